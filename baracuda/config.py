@@ -1,0 +1,44 @@
+"""Settings, read from the environment when they are first needed."""
+
+import os
+import sys
+from pathlib import Path
+
+from baracuda.errors import ArgumentError
+
+
+def _choice(name: str, *allowed: str) -> str:
+    value = os.environ.get(name, "").strip().lower() or allowed[0]
+    if value not in allowed:
+        raise ArgumentError(f"{name}={os.environ[name]!r} is not understood; use one of {', '.join(allowed)}")
+    return value
+
+
+def device() -> str | None:
+    """The default device's name, or None to choose the best one present."""
+    return os.environ.get("BARACUDA_DEVICE", "").strip().lower() or None
+
+
+def fusion() -> bool:
+    """Whether operations are deferred and fused."""
+    return _choice("BARACUDA_FUSION", "1", "0") == "1"
+
+
+def cpu_jit() -> str:
+    """Whether the CPU back end compiles: "auto", "always" or "never"."""
+    return _choice("BARACUDA_CPU_JIT", "auto", "always", "never")
+
+
+def cache_dir() -> Path:
+    """Where compiled kernels are kept."""
+    if chosen := os.environ.get("BARACUDA_CACHE_DIR"):
+        return Path(chosen).expanduser()
+    base = os.environ.get("LOCALAPPDATA" if sys.platform == "win32" else "XDG_CACHE_HOME")
+    return Path(base or os.path.expanduser("~/.cache")) / "baracuda"
+
+
+def kernels_dir() -> Path:
+    """Where the hand-written device source is: inside an installed package, or beside it in a checkout."""
+    package = Path(__file__).parent
+    installed = package / "_kernels"
+    return installed if installed.is_dir() else package.parent / "kernels"

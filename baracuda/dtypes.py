@@ -1,0 +1,86 @@
+"""The supported dtypes, and the facts about each that the rest of the package needs."""
+
+from typing import Any, NamedTuple
+
+import ml_dtypes
+import numpy as np
+
+from baracuda.errors import DTypeError, translate
+
+DType = np.dtype[Any]
+
+BOOL = np.dtype(np.bool_)
+INT32 = np.dtype(np.int32)
+UINT32 = np.dtype(np.uint32)
+INT64 = np.dtype(np.int64)
+UINT64 = np.dtype(np.uint64)
+FLOAT16 = np.dtype(np.float16)
+BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
+FLOAT32 = np.dtype(np.float32)
+FLOAT64 = np.dtype(np.float64)
+COMPLEX64 = np.dtype(np.complex64)
+COMPLEX128 = np.dtype(np.complex128)
+
+
+class Facts(NamedTuple):
+    dtype: DType
+    kind: str  # NumPy's letter, except that bfloat16 is "f"
+    c_name: str  # in namespace bc of kernels/prelude.h
+    code: str  # how the struct module packs a scalar; "s" codes take the value's bytes
+
+
+FACTS: dict[DType, Facts] = {
+    facts.dtype: facts
+    for facts in (
+        Facts(BOOL, "b", "bool", "?"),
+        Facts(np.dtype(np.int8), "i", "i8", "b"),
+        Facts(np.dtype(np.int16), "i", "i16", "h"),
+        Facts(INT32, "i", "i32", "i"),
+        Facts(INT64, "i", "i64", "q"),
+        Facts(np.dtype(np.uint8), "u", "u8", "B"),
+        Facts(np.dtype(np.uint16), "u", "u16", "H"),
+        Facts(UINT32, "u", "u32", "I"),
+        Facts(UINT64, "u", "u64", "Q"),
+        Facts(FLOAT16, "f", "f16", "2s"),
+        Facts(BFLOAT16, "f", "bf16", "2s"),
+        Facts(FLOAT32, "f", "f32", "f"),
+        Facts(FLOAT64, "f", "f64", "d"),
+        Facts(COMPLEX64, "c", "c64", "8s"),
+        Facts(COMPLEX128, "c", "c128", "16s"),
+    )
+}
+
+
+def as_dtype(spelling: Any) -> DType:
+    """Return the supported, native-endian dtype that ``spelling`` names."""
+    try:
+        dtype = np.dtype(spelling)
+    except TypeError as error:
+        raise translate(error) from None
+    facts = FACTS.get(dtype if dtype.isnative else dtype.newbyteorder("="))
+    if facts is None:
+        raise DTypeError(
+            f"dtype {dtype} is not supported: arrays hold bool, integers, float16, bfloat16, float32, float64, "
+            "complex64 or complex128. Convert the data, or keep it in NumPy"
+        )
+    return facts.dtype
+
+
+def kind(dtype: DType) -> str:
+    """Return one of "b", "i", "u", "f" and "c"."""
+    return FACTS[dtype].kind
+
+
+def to_argument(value: Any, dtype: DType) -> Any:
+    """Convert a number to ``dtype`` as NumPy would, in the form that the dtype's ``code`` packs."""
+    try:
+        with np.errstate(all="ignore"):
+            converted = np.asarray(value, dtype)
+    except (OverflowError, TypeError, ValueError) as error:
+        raise translate(error) from None
+    return converted.tobytes() if FACTS[dtype].code[-1] == "s" else converted.item()
+
+
+def from_argument(argument: Any, dtype: DType) -> np.generic:
+    """Undo ``to_argument``."""
+    return np.frombuffer(argument, dtype)[0] if type(argument) is bytes else dtype.type(argument)

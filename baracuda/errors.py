@@ -1,0 +1,112 @@
+"""Every error that Baracuda raises. Each also inherits the class that NumPy would raise."""
+
+import numpy as np
+
+
+class Error(Exception):
+    """The root of all of Baracuda's errors."""
+
+
+class ArgumentError(Error, ValueError):
+    """An argument has the right type but an unusable value."""
+
+
+class ShapeError(ArgumentError):
+    """Shapes do not fit together, or do not fit the operation."""
+
+
+class ReadOnlyError(ArgumentError):
+    """The destination of a write is read-only."""
+
+
+class AxisError(Error, np.exceptions.AxisError):
+    """An axis is out of range. Takes NumPy's arguments: the axis, and the number of dimensions."""
+
+
+class ArgumentTypeError(Error, TypeError):
+    """An argument has a type that the operation does not take."""
+
+
+class DTypeError(ArgumentTypeError):
+    """A dtype is not supported, or the operation or cast is not defined for it."""
+
+
+class IndexingError(Error, IndexError):
+    """An index is out of range, or is not a valid index."""
+
+
+class RangeError(Error, OverflowError):
+    """A Python number does not fit the dtype that it must take."""
+
+
+class OutOfMemoryError(Error, MemoryError):
+    """An allocation failed even after every cache was released."""
+
+
+class ExchangeError(Error, BufferError):
+    """An array cannot be shared with, or taken from, another library as asked."""
+
+
+class DeviceError(Error, ValueError):
+    """A device does not exist, or operands are on different devices."""
+
+
+class UnavailableError(Error, RuntimeError):
+    """A driver, library or compiler is missing. The message says what to install."""
+
+
+class ClosedError(Error, ValueError):
+    """A handle was used after ``close()``."""
+
+
+class LaunchError(Error, RuntimeError):
+    """The work that should have computed this array failed. ``__cause__`` says why."""
+
+
+class CompileError(Error, RuntimeError):
+    """Device source did not compile. ``log`` is the compiler's output."""
+
+    def __init__(self, message: str, log: str = "") -> None:
+        super().__init__(f"{message}\n{log}" if log else message)
+        self.log = log
+
+
+class LibraryError(Error, RuntimeError):
+    """A vendor library returned a failure. ``status`` is its code."""
+
+    def __init__(self, message: str, status: int = 0) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+class DriverError(LibraryError):
+    """The CUDA driver returned a failure."""
+
+
+class NvrtcError(LibraryError):
+    """NVRTC failed for a reason other than the source that it was given."""
+
+
+class CublasError(LibraryError):
+    """cuBLAS returned a failure."""
+
+
+def translate(error: Exception) -> Exception:
+    """Return our twin of an error that NumPy raised while checking arguments for us."""
+    if isinstance(error, Error):
+        return error
+    if isinstance(error, np.exceptions.AxisError):
+        return AxisError(str(error))
+    for theirs, ours in _TWINS:
+        if isinstance(error, theirs):
+            return ours(str(error))
+    return error
+
+
+_TWINS: tuple[tuple[type[Exception], type[Error]], ...] = (
+    (OverflowError, RangeError),
+    (IndexError, IndexingError),
+    (TypeError, DTypeError),
+    (ValueError, ArgumentError),
+    (MemoryError, OutOfMemoryError),
+)
