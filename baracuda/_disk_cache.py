@@ -1,0 +1,148 @@
+"""Compiled kernels, kept between processes. Any failure of the disk is a miss, never an error."""
+
+import contextlib
+import functools
+import hashlib
+import os
+import re
+import stat
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+from baracuda import config
+
+LIMIT_BYTES = 512 << 20
+
+_SUFFIX = ".bckernel"
+_OUR_NAMES = re.compile(r"[0-9a-f]{64}\.bckernel(\.[0-9a-f]{16}\.partial)?")
+_CHECKSUM_BYTES = 32
+_DISK_BLOCK = 4096
+
+# Listing the directory costs more than a store, so it is done once a process and then once per this share of the limit.
+_TRIMS_PER_LIMIT = 16
+_allowance: dict[Path, int] = {}
+
+
+class _Entry(NamedTuple):
+    last_used: int
+    nbytes: int
+    path: str
+
+
+def key(*parts: str) -> str:
+    """Return a name for whatever is built from ``parts`` and the files of ``kernels/``."""
+    return _digest([_kernels_digest(), *(part.encode(errors="surrogatepass") for part in parts)]).hex()
+
+
+def load(key: str) -> bytes | None:
+    """Return what was stored under ``key``, or None if it is absent or damaged."""
+    folder = config.cache_dir()
+    path = folder / (key + _SUFFIX)
+    try:
+        if not _is_private(folder):
+            return None
+        content = path.read_bytes()
+    except OSError:
+        return None
+    data = content[_CHECKSUM_BYTES:]
+    if content[:_CHECKSUM_BYTES] != _checksum(key, data):
+        return None
+    with contextlib.suppress(OSError):
+        os.utime(path)
+    return data
+
+
+def store(key: str, data: bytes) -> None:
+    """Keep ``data`` under ``key``, if the disk allows."""
+    folder = config.cache_dir()
+    with contextlib.suppress(OSError):
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if not _is_private(folder):
+            return
+        _write_atomically(folder / (key + _SUFFIX), _checksum(key, data) + data)
+        _allowance[folder] = _allowance.get(folder, 0) - _on_disk(_CHECKSUM_BYTES + len(data))
+        if _allowance[folder] < 0:
+            _allowance[folder] = LIMIT_BYTES // _TRIMS_PER_LIMIT
+            _trim(LIMIT_BYTES - _allowance[folder])
+
+
+def usage() -> tuple[int, int]:
+    """Return the number of entries, and the bytes of disk that they take."""
+    entries = _entries()
+    return len(entries), sum(entry.nbytes for entry in entries)
+
+
+def clear() -> None:
+    """Delete every entry, and nothing else."""
+    _trim(0)
+
+
+def _digest(parts: Iterable[bytes]) -> bytes:
+    digest = hashlib.sha256()
+    for part in parts:
+        digest.update(len(part).to_bytes(8, "little"))
+        digest.update(part)
+    return digest.digest()
+
+
+def _checksum(key: str, data: bytes) -> bytes:
+    return _digest([key.encode(), data])
+
+
+@functools.cache
+def _kernels_digest() -> bytes:
+    root = config.kernels_dir()
+    parts = []
+    for path in sorted(root.rglob("*")):
+        if path.is_file():
+            parts += [os.fsencode(path.relative_to(root)), path.read_bytes()]
+    return _digest(parts)
+
+
+def _is_private(folder: Path) -> bool:
+    """Entries are executed, so a folder in which someone else could plant one is not used."""
+    status = folder.stat()
+    if sys.platform == "win32":
+        return True
+    return status.st_uid == os.geteuid() and not status.st_mode & (stat.S_IWGRP | stat.S_IWOTH)
+
+
+def _write_atomically(path: Path, content: bytes) -> None:
+    partial = path.with_name(f"{path.name}.{os.urandom(8).hex()}.partial")
+    try:
+        with open(partial, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+            file.write(content)
+        os.replace(partial, path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def _on_disk(nbytes: int) -> int:
+    return max(1, -(-nbytes // _DISK_BLOCK)) * _DISK_BLOCK
+
+
+def _entries() -> list[_Entry]:
+    folder = config.cache_dir()
+    entries = []
+    with contextlib.suppress(OSError), os.scandir(folder) as listing:
+        if not _is_private(folder):
+            return []
+        for file in listing:
+            if _OUR_NAMES.fullmatch(file.name) and file.is_file(follow_symlinks=False):
+                with contextlib.suppress(OSError):  # another process may be trimming too
+                    status = file.stat()
+                    entries.append(_Entry(status.st_mtime_ns, _on_disk(status.st_size), file.path))
+    return entries
+
+
+def _trim(limit: int) -> None:
+    entries = sorted(_entries())
+    total = sum(entry.nbytes for entry in entries)
+    for entry in entries:
+        if total <= limit:
+            break
+        with contextlib.suppress(OSError):
+            os.unlink(entry.path)
+        total -= entry.nbytes

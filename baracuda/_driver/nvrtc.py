@@ -1,0 +1,154 @@
+"""CUDA C++ to machine code, through NVRTC and the disk cache. Needs neither a driver nor a GPU."""
+
+import functools
+import os
+import re
+import threading
+from collections.abc import Sequence
+from typing import Any
+
+from baracuda import _counters, _disk_cache, config
+from baracuda._driver import status
+from baracuda.errors import ArgumentError, CompileError, NvrtcError, UnavailableError
+
+# Fusion must not change a bit, so arithmetic is IEEE's, one rounding to each operation.
+EXACT_OPTIONS = ("--std=c++17", "--fmad=false", "--ftz=false", "--prec-div=true", "--prec-sqrt=true")
+
+_INVALID_OPTION = 5
+_COMPILATION = 6
+_BUILTINS_MISSING = 7
+_MAX_THREADS = 8
+
+
+@functools.cache
+def _library() -> Any:
+    nvrtc = status.import_bindings("nvrtc")
+    try:
+        nvrtc.nvrtcVersion()
+    except (RuntimeError, OSError) as error:
+        raise UnavailableError(f"NVRTC, CUDA's run-time compiler, was not found; {status.INSTALL_EXTRA}") from error
+    return nvrtc
+
+
+def _check(result: tuple[Any, ...], action: str) -> Any:
+    if result[0] == _BUILTINS_MISSING:
+        raise UnavailableError(f"NVRTC cannot find its nvrtc-builtins library; {status.INSTALL_EXTRA}")
+    if result[0]:
+        raise NvrtcError(f"{action} failed with {result[0].name}", int(result[0]))
+    return result[1] if len(result) == 2 else result[1:]
+
+
+@functools.cache
+def version() -> tuple[int, int]:
+    """Return NVRTC's major and minor version, or raise UnavailableError."""
+    major, minor = _check(_library().nvrtcVersion(), "reading NVRTC's version")
+    return major, minor
+
+
+@functools.cache
+def architectures() -> tuple[int, ...]:
+    """Return the compute capabilities that NVRTC compiles for, such as 90, in rising order."""
+    return tuple(sorted(_check(_library().nvrtcGetSupportedArchs(), "listing NVRTC's architectures")))
+
+
+def target(arch: str) -> str:
+    """Return ``arch`` if NVRTC knows it, or else the newest virtual architecture whose PTX runs on it."""
+    match = re.fullmatch(r"(?:sm|compute)_(\d+)[af]?", arch)
+    if match is None:
+        raise ArgumentError(f"{arch!r} is not an architecture; give one such as 'sm_90'")
+    capability = int(match[1])
+    if capability in architectures():
+        return arch
+    older = [known for known in architectures() if known < capability]
+    if not older:
+        raise UnavailableError(
+            f"NVRTC {version()[0]}.{version()[1]} compiles for sm_{architectures()[0]} and later, not for {arch}; "
+            "for an older GPU, run `pip install 'baracuda[cuda12]'`"
+        )
+    return f"compute_{older[-1]}"
+
+
+def compile_cubin(source: str, arch: str, options: Sequence[str] = ()) -> bytes:
+    """Compile one of our own kernels with exact arithmetic. It may include files of ``kernels/``.
+
+    The result is PTX, which the driver finishes, if ``arch`` is newer than NVRTC.
+    """
+    return compile_many([source], arch, options)[0]
+
+
+def compile_many(sources: Sequence[str], arch: str, options: Sequence[str] = ()) -> list[bytes]:
+    """Like ``compile_cubin``, with the sources that are not on disk compiled in parallel."""
+    return compile_cached(sources, arch, (*EXACT_OPTIONS, *options))
+
+
+def compile_cached(sources: Sequence[str], arch: str, options: Sequence[str]) -> list[bytes]:
+    """Compile with just these options. The cache sees no header but those of ``kernels/``."""
+    keys = {source: _disk_cache.key("nvrtc", str(version()), target(arch), *options, source) for source in sources}
+    images = {source: image for source, key in keys.items() if (image := _disk_cache.load(key)) is not None}
+    missing = [source for source in keys if source not in images]
+    for source, image in _compile_in_parallel(missing, arch, options).items():
+        _counters.report("compiles")
+        _disk_cache.store(keys[source], image)
+        images[source] = image
+    return [images[source] for source in sources]
+
+
+def compile_uncached(source: str, arch: str, options: Sequence[str]) -> bytes:
+    """Compile a source whose headers may change behind the cache's back."""
+    image = _compile(source, arch, options)
+    _counters.report("compiles")
+    return image
+
+
+def _compile_in_parallel(sources: list[str], arch: str, options: Sequence[str]) -> dict[str, bytes]:
+    # Plain threads, because an executor refuses work once the interpreter has begun to exit.
+    waiting = iter(sources)
+    images: dict[str, bytes] = {}
+    errors: list[Exception] = []
+
+    def work() -> None:
+        try:
+            for source in waiting:
+                images[source] = _compile(source, arch, options)
+        except Exception as error:
+            errors.append(error)
+
+    threads = []
+    for _ in range(min(len(sources), os.cpu_count() or 1, _MAX_THREADS) - 1):
+        thread = threading.Thread(target=work, name="baracuda-nvrtc")
+        try:
+            thread.start()
+        except RuntimeError:
+            break
+        threads.append(thread)
+    work()
+    for thread in threads:
+        thread.join()
+    if errors:
+        raise errors[0]
+    return images
+
+
+def _compile(source: str, arch: str, options: Sequence[str]) -> bytes:
+    nvrtc = _library()
+    chosen = target(arch)
+    flags = [f"--gpu-architecture={chosen}", *options, f"--include-path={config.kernels_dir()}"]
+    program = _check(nvrtc.nvrtcCreateProgram(source.encode(), b"kernel.cu", 0, [], []), "creating an NVRTC program")
+    try:
+        result = nvrtc.nvrtcCompileProgram(program, len(flags), [os.fsencode(flag) for flag in flags])
+        if result[0] in (_COMPILATION, _INVALID_OPTION):
+            log = _read(program, nvrtc.nvrtcGetProgramLogSize, nvrtc.nvrtcGetProgramLog)
+            raise CompileError(f"NVRTC could not compile for {chosen}:", log.decode(errors="replace").rstrip("\0\n"))
+        _check(result, "compiling")
+        if chosen.startswith("compute"):
+            return _read(program, nvrtc.nvrtcGetPTXSize, nvrtc.nvrtcGetPTX)
+        return _read(program, nvrtc.nvrtcGetCUBINSize, nvrtc.nvrtcGetCUBIN)
+    finally:
+        nvrtc.nvrtcDestroyProgram(program)
+
+
+def _read(program: Any, get_size: Any, get_content: Any) -> bytes:
+    content = bytearray(_check(get_size(program), "sizing NVRTC's output"))
+    if content:
+        _check(get_content(program, content), "reading NVRTC's output")
+    return bytes(content)

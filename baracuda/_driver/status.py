@@ -1,0 +1,101 @@
+"""Reaches ``cuda.bindings`` at first use, and turns the driver's status codes into typed errors."""
+
+import functools
+import importlib
+import os
+from typing import Any
+
+from baracuda.errors import DeviceError, DriverError, Error, OutOfMemoryError, UnavailableError
+
+INSTALL_EXTRA = (
+    "run `pip install 'baracuda[cuda13]'`, or `pip install 'baracuda[cuda12]'` if nvidia-smi shows CUDA 12 "
+    "or the GPU is older than Turing"
+)
+INSTALL_DRIVER = "install NVIDIA's driver, version 525 or later, and check that nvidia-smi runs"
+FORKED = (
+    "CUDA cannot be used in a process forked after CUDA was started; use multiprocessing's 'spawn' or 'forkserver' "
+    "start method"
+)
+
+INVALID_VALUE = 1
+OUT_OF_MEMORY = 2
+NOT_INITIALIZED = 3
+NOT_FOUND = 500
+NOT_READY = 600
+
+_FAULT = "a kernel faulted, and this process can no longer use the device; check its indices, and restart Python"
+_OLD_DRIVER = "the driver is older than NVRTC; update the driver, or install the extra for its CUDA version"
+_MEANINGS: dict[int, tuple[type[Error], str]] = {
+    OUT_OF_MEMORY: (OutOfMemoryError, "free some arrays, or stop other programs that use the GPU"),
+    NOT_INITIALIZED: (UnavailableError, f"if this process was forked: {FORKED}"),
+    34: (UnavailableError, f"only a stub of the driver was found; {INSTALL_DRIVER}"),
+    35: (UnavailableError, _OLD_DRIVER),
+    36: (UnavailableError, "update the driver"),
+    46: (UnavailableError, "the GPU is in exclusive use by another process"),
+    100: (UnavailableError, "no GPU is visible; check nvidia-smi and CUDA_VISIBLE_DEVICES"),
+    101: (DeviceError, "check nvidia-smi and CUDA_VISIBLE_DEVICES"),
+    222: (UnavailableError, _OLD_DRIVER),
+    803: (UnavailableError, "the driver's library and kernel module differ in version; reboot, or reinstall it"),
+    **dict.fromkeys((700, 702, 710, 714, 715, 716, 717, 718, 719), (DriverError, _FAULT)),
+}
+
+
+class _Process:
+    """A forked child inherits the driver's handles, but must neither use nor release them."""
+
+    started = False
+    forked = False
+
+
+process = _Process()
+
+
+def _after_fork() -> None:
+    process.forked = process.started
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)
+
+
+def import_bindings(name: str) -> Any:
+    """Import one module of ``cuda.bindings``."""
+    try:
+        return importlib.import_module(f"cuda.bindings.{name}")
+    except ImportError as error:
+        raise UnavailableError(f"cuda-bindings cannot be imported ({error}); {INSTALL_EXTRA}") from error
+
+
+def driver() -> Any:
+    """Return ``cuda.bindings.driver``, initialized."""
+    if process.forked:
+        raise UnavailableError(FORKED)
+    return _start()
+
+
+@functools.cache
+def _start() -> Any:
+    cuda = import_bindings("driver")
+    try:
+        result = cuda.cuInit(0)
+    except (RuntimeError, OSError) as error:
+        raise UnavailableError(f"no CUDA driver was found; {INSTALL_DRIVER}") from error
+    check(result, "starting the CUDA driver")
+    process.started = True
+    return cuda
+
+
+def check(result: tuple[Any, ...], action: str) -> Any:
+    """Take what a driver function returned: raise its failure, or return its one value, or a tuple of several."""
+    if result[0]:
+        raise failure(result[0], action)
+    return result[1] if len(result) == 2 else result[1:]
+
+
+def failure(status: Any, action: str) -> Error:
+    """Return the error for a ``CUresult`` met while doing ``action``."""
+    if process.forked:
+        return UnavailableError(FORKED)
+    kind, advice = _MEANINGS.get(int(status), (DriverError, ""))
+    message = f"{action} failed with {getattr(status, 'name', status)}" + (f": {advice}" if advice else "")
+    return DriverError(message, int(status)) if kind is DriverError else kind(message)
