@@ -1,0 +1,60 @@
+"""NumPy's version of each operation that is not a single-output ufunc, called as a ufunc is.
+
+``out`` may overlap the inputs, so each result is computed in full before it is stored.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+Twin = Callable[..., Any]
+
+
+def copy(x: Any, out: np.ndarray | None = None) -> Any:
+    return np.array(x) if out is None else _deliver(x, out)
+
+
+def where(condition: Any, chosen: Any, otherwise: Any, out: np.ndarray | None = None) -> Any:
+    return _deliver(np.where(condition, chosen, otherwise), out)
+
+
+def real(z: Any, out: np.ndarray | None = None) -> Any:
+    return copy(np.real(z), out)
+
+
+def imag(z: Any, out: np.ndarray | None = None) -> Any:
+    return copy(np.imag(z), out)
+
+
+def make_complex(re: Any, im: Any, out: np.ndarray | None = None) -> Any:
+    # re + 1j * im would turn an infinite imaginary part into a NaN real part.
+    result = np.empty(np.broadcast(re, im).shape, np.result_type(re, im, np.complex64))
+    result.real = re
+    result.imag = im
+    return _deliver(result, out)
+
+
+def one_output(ufunc: np.ufunc, position: int) -> Twin:
+    """Return the function that gives one of the two outputs of ``ufunc``."""
+
+    def twin(x: Any, out: np.ndarray | None = None) -> Any:
+        return _deliver(ufunc(x)[position], out)
+
+    return twin
+
+
+def fixed_power(exponent: float) -> Twin:
+    """Return the function that raises its argument to ``exponent``, keeping its dtype."""
+
+    def twin(x: Any, out: np.ndarray | None = None) -> Any:
+        return np.power(x, np.asarray(x).dtype.type(exponent), out=out)
+
+    return twin
+
+
+def _deliver(result: Any, out: np.ndarray | None) -> Any:
+    if out is None:
+        return result
+    np.copyto(out, result, casting="unsafe")
+    return out
