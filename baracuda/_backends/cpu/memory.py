@@ -1,0 +1,162 @@
+"""Aligned host memory. A block's bytes stay valid while the block, or any NumPy view of its array, is alive."""
+
+import contextlib
+import functools
+import gc
+import itertools
+import os
+from ctypes import addressof, c_char
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from baracuda._counters import listeners, report
+from baracuda.errors import OutOfMemoryError
+
+_ALIGNMENT = 64
+_LARGE = 128 << 10  # from here up, malloc may take fresh pages from the system, and each one faults
+_MAX_IDLE_BLOCKS = 128
+_IDLE_SHARE = 8  # idle blocks hold at most one part in this many of the machine's memory
+_CGROUP_ROOT = Path("/sys/fs/cgroup")
+_OWN_CGROUPS = Path("/proc/self/cgroup")
+_ASSUMED_MEMORY = 8 << 30  # where the system does not say
+
+_BYTE = np.dtype(np.uint8)
+_first_byte: Any = c_char.from_buffer  # with addressof, several times as fast as ndarray.ctypes.data
+
+# Keyed by (capacity, serial number), oldest first. Finalizers write to it at any moment and take no lock, so it
+# is only iterated as a copy, and an entry belongs to whoever pops it.
+_idle: dict[tuple[int, int], np.ndarray] = {}
+_serial_numbers = itertools.count()
+
+
+class HostBlock:
+    """``nbytes`` bytes at ``ptr``. ``array`` is the same bytes as a uint8 array."""
+
+    __slots__ = ("array", "nbytes", "ptr", "stream")
+
+    def __init__(self, ptr: int, nbytes: int, array: np.ndarray) -> None:
+        self.ptr = ptr
+        self.nbytes = nbytes
+        self.array = array
+        self.stream: Any = None
+
+
+class _OwnBlock(HostBlock):
+    __slots__ = ()
+
+    def __del__(self) -> None:
+        if listeners:
+            report("memory", -getattr(self, "nbytes", 0))  # unset if Ctrl-C stopped __init__
+
+
+class _Span:
+    """The base of an array over memory that ``owner`` keeps alive."""
+
+    __slots__ = ("__array_interface__", "owner")
+
+    def __init__(self, ptr: int, nbytes: int, owner: Any) -> None:
+        self.owner = owner
+        self.__array_interface__ = {"version": 3, "typestr": "|u1", "shape": (nbytes,), "data": (ptr, False)}
+
+
+class _Lease(_Span):
+    """A span whose owner becomes idle when the last view goes, which may be later than the block does."""
+
+    __slots__ = ()
+
+    def __del__(self) -> None:
+        # At exit, this module's names may have been cleared already.
+        if _retire is not None and hasattr(self, "owner"):
+            _retire(self.owner)
+
+
+def allocate(nbytes: int) -> HostBlock:
+    """Return uninitialized memory aligned to 64 bytes, or raise OutOfMemoryError."""
+    try:
+        storage = np.empty(nbytes + _ALIGNMENT, _BYTE) if nbytes < _LARGE else _large_storage(nbytes)
+    except (MemoryError, ValueError):
+        storage = _last_resort(nbytes)
+    start = addressof(_first_byte(storage))
+    skip = -start % _ALIGNMENT
+    array = storage[skip : skip + nbytes] if nbytes < _LARGE else np.asarray(_Lease(start + skip, nbytes, storage))
+    if listeners:
+        report("memory", nbytes)
+    return _OwnBlock(start + skip, nbytes, array)
+
+
+def wrap(ptr: int, nbytes: int, owner: Any) -> HostBlock:
+    """Return a block over foreign memory, which keeps ``owner`` alive."""
+    address = ptr if nbytes else ptr or _ALIGNMENT  # NumPy takes no null pointer, even to nothing
+    return HostBlock(ptr, nbytes, np.asarray(_Span(address, nbytes, owner)))
+
+
+def release() -> None:
+    """Give idle memory back to the system."""
+    _idle.clear()
+
+
+@functools.cache
+def total_memory() -> int:
+    """The bytes of memory that the machine has, or the container's limit if that is lower."""
+    try:
+        limits = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")]
+    except (AttributeError, OSError, ValueError):
+        limits = [_ASSUMED_MEMORY]
+    for folder in cgroup_folders("memory"):
+        limits += read_limits(folder / "memory.max", folder / "memory.limit_in_bytes")
+    return min(limits)
+
+
+def cgroup_folders(controller: str) -> list[Path]:
+    """Return this process's control groups, of either version, and their ancestors, whose limits also bind."""
+    folders = []
+    with contextlib.suppress(OSError, ValueError):
+        for line in _OWN_CGROUPS.read_text().splitlines():
+            _, controllers, path = line.split(":", 2)
+            if not controllers or controller in controllers.split(","):
+                group = Path(path.lstrip("/"))
+                folders += [_CGROUP_ROOT / controllers / ancestor for ancestor in (group, *group.parents)]
+    return folders
+
+
+def read_limits(*paths: Path) -> list[int]:
+    """Return the positive numbers in some files. No limit is spelled "max" or "-1", or has no file."""
+    words = []
+    for path in paths:
+        with contextlib.suppress(OSError):
+            words += path.read_text().split()
+    return [int(word) for word in words if word.isdigit() and int(word) > 0]
+
+
+def _large_storage(nbytes: int) -> np.ndarray:
+    step = 1 << (nbytes.bit_length() - 4)  # eight sizes an octave, so that sizes which drift still find a block
+    capacity = -(-nbytes // step) * step + _ALIGNMENT
+    for key in reversed(_idle.copy()):
+        if key[0] == capacity and (storage := _idle.pop(key, None)) is not None:
+            return storage
+    return np.empty(capacity, _BYTE)  # NumPy asks the system for huge pages
+
+
+def _retire(storage: np.ndarray) -> None:
+    room = total_memory() // _IDLE_SHARE
+    if storage.size > room:
+        return
+    _idle[storage.size, next(_serial_numbers)] = storage
+    for age, key in enumerate(reversed(_idle.copy())):
+        room -= key[0]
+        if room < 0 or age >= _MAX_IDLE_BLOCKS:
+            _idle.pop(key, None)
+
+
+def _last_resort(nbytes: int) -> np.ndarray:
+    gc.collect()
+    release()
+    try:
+        return np.empty(nbytes + _ALIGNMENT, _BYTE)
+    except (MemoryError, ValueError):
+        raise OutOfMemoryError(
+            f"cannot allocate {nbytes:,} bytes on the CPU, which has {total_memory():,} in all: "
+            "delete arrays that are no longer needed, or work on smaller pieces"
+        ) from None

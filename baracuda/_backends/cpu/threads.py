@@ -1,0 +1,46 @@
+"""Runs a compiled loop on all usable cores. The pool itself is ``kernels/thread_pool.cpp``."""
+
+import ctypes
+import functools
+import math
+import os
+from collections.abc import Callable
+
+from baracuda._backends.cpu import toolchain
+from baracuda._backends.cpu.memory import cgroup_folders, read_limits
+
+_run_range = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_longlong, ctypes.c_longlong)
+
+_pools: list[ctypes.CDLL] = []  # never unloaded, since their workers never end
+
+
+def parallel_for(function_address: int, arguments_address: int, items: int, grain: int) -> None:
+    """Call ``void f(const void* arguments, long long begin, long long end)`` on ranges that cover ``range(items)``.
+
+    Every range starts at a multiple of ``grain`` and, unless it is the only one, holds at least ``grain`` items.
+    Returns when all are done. The interpreter lock is released meanwhile.
+    """
+    if items > grain:
+        _pool()(function_address, arguments_address, items, grain, usable_cores())
+    elif items > 0:
+        _run_range(function_address)(arguments_address, 0, items)
+
+
+@functools.cache
+def usable_cores() -> int:
+    """The number of cores that the affinity mask and the container's quota allow."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    for folder in cgroup_folders("cpu"):
+        match read_limits(folder / "cpu.max", folder / "cpu.cfs_quota_us", folder / "cpu.cfs_period_us"):
+            case [quota, period]:
+                cores = min(cores, math.ceil(quota / period))
+    return cores
+
+
+@functools.cache
+def _pool() -> Callable[[int, int, int, int, int], None]:
+    _pools.extend(toolchain.build(['#include "thread_pool.cpp"\n'], ["-pthread", "-lpthread"]))
+    entry = _pools[0].parallel_for
+    entry.argtypes = (ctypes.c_void_p, ctypes.c_void_p, ctypes.c_longlong, ctypes.c_longlong, ctypes.c_int)
+    entry.restype = None
+    return entry

@@ -1,0 +1,231 @@
+"""Turns C++ source into loaded libraries, with the system's compiler."""
+
+import _ctypes
+import contextlib
+import ctypes
+import functools
+import itertools
+import json
+import os
+import platform
+import shlex
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+import weakref
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import NamedTuple
+
+from baracuda import _counters, _disk_cache, config
+from baracuda.errors import CompileError, UnavailableError
+
+_MAX_LOADED = 256
+_FEATURE_FIELDS = ("vendor_id", "model", "flags", "Features", "CPU implementer", "CPU part", "cpu\t", "isa")
+
+# The compiler would fold these with its own arithmetic, so a result would depend on what was fused with what.
+_INEXACT = (
+    *("exp", "exp2", "exp10", "expm1", "log", "log2", "log10", "log1p", "pow", "cbrt", "hypot", "erf", "erfc"),
+    *("sin", "cos", "tan", "asin", "acos", "atan", "atan2", "sinh", "cosh", "tanh", "asinh", "acosh", "atanh"),
+    *("sincos", "lgamma", "tgamma"),
+)
+_REQUIRED_FLAGS = (
+    *("-std=c++17", "-O3", "-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math", "-fwrapv"),
+    *("-fno-strict-aliasing", "-fno-exceptions", "-fno-rtti", "-fno-threadsafe-statics", "-fPIC", "-shared", "-pipe"),
+    *(f"-fno-builtin-{name}{suffix}" for name in _INEXACT for suffix in ("", "f")),
+)
+_PROBE = """
+extern "C" double exp(double);
+extern "C" double probe(double x) { return exp(x); }
+"""
+
+_loaded: dict[tuple[str, tuple[str, ...]], ctypes.CDLL] = {}  # least recently used first
+
+
+class Compiler(NamedTuple):
+    command: tuple[str, ...]
+    version: str
+    flags: tuple[str, ...]
+
+
+@functools.cache
+def find_compiler() -> Compiler | None:
+    """Return the first of ``$CXX``, g++, clang++ and c++ that makes a library which this process can load."""
+    for spelling in (os.environ.get("CXX", ""), "g++", "clang++", "c++"):
+        with contextlib.suppress(OSError, ValueError):
+            words = shlex.split(spelling)
+            program = shutil.which(words[0]) if words else None
+            if program and (compiler := _examine((program, *words[1:]))):
+                return compiler
+    return None
+
+
+def build(sources: Sequence[str], extra_flags: Sequence[str] = ()) -> list[ctypes.CDLL]:
+    """Compile and load each source, in parallel and through the caches. A source may include files of ``kernels/``.
+
+    A library is unloaded when its last reference goes, so keep it for as long as an address in it is in use.
+    """
+    extra = tuple(extra_flags)
+    found = {source: library for source in sources if (library := _loaded.get((source, extra)))}
+    if missing := [source for source in dict.fromkeys(sources) if source not in found]:
+        found.update(_build_missing(missing, extra))
+    for source, library in found.items():
+        _loaded.pop((source, extra), None)
+        _loaded[source, extra] = library
+    if len(_loaded) > _MAX_LOADED:
+        for oldest in list(_loaded)[:-_MAX_LOADED]:
+            _loaded.pop(oldest, None)
+    return [found[source] for source in sources]
+
+
+def _build_missing(sources: list[str], extra_flags: tuple[str, ...]) -> dict[str, ctypes.CDLL]:
+    compiler = find_compiler()
+    if compiler is None:
+        raise UnavailableError("no working C++ compiler was found: install g++ or clang++, or name one in $CXX")
+    compiler = compiler._replace(flags=compiler.flags + extra_flags)
+    keys = {source: _cache_key(compiler, source) for source in sources}
+
+    libraries = {}
+    for source in sources:
+        if image := _disk_cache.load(keys[source]):
+            # One that does not load came from a system with other libraries, and is replaced below.
+            with contextlib.suppress(UnavailableError):
+                libraries[source] = _load(image)
+
+    def compile_and_load(source: str) -> ctypes.CDLL:
+        image = _compile(compiler, source)
+        _disk_cache.store(keys[source], image)
+        return _load(image)
+
+    uncached = [source for source in sources if source not in libraries]
+    executor = ThreadPoolExecutor(thread_name_prefix="baracuda-compile")
+    try:
+        built = executor.map(compile_and_load, uncached) if len(uncached) > 1 else map(compile_and_load, uncached)
+        for source, library in zip(uncached, built, strict=True):
+            libraries[source] = library
+            _counters.report("compiles")
+    finally:
+        executor.shutdown(wait=False, cancel_futures=True)
+    return libraries
+
+
+def _cache_key(compiler: Compiler, subject: str) -> str:
+    machine = (_cpu_features(), _glibc_minor_version())
+    return _disk_cache.key("cpu", repr(compiler), repr(machine), subject)
+
+
+@functools.cache
+def _cpu_features() -> str:
+    """Text that differs between any two processors for which native code could differ."""
+    try:
+        with open("/proc/cpuinfo", encoding="utf-8") as lines:
+            first_processor = itertools.takewhile(str.strip, lines)
+            features = "".join(line for line in first_processor if line.startswith(_FEATURE_FIELDS))
+    except OSError:
+        features = ""
+    return f"{platform.system()} {platform.machine()} {features or platform.node()}"
+
+
+def _glibc_minor_version() -> str | None:
+    try:
+        return (os.confstr("CS_GNU_LIBC_VERSION") or "").split(".")[1]
+    except (AttributeError, IndexError, OSError, ValueError):
+        return None
+
+
+def _optional_flags() -> list[tuple[str, ...]]:
+    """Return groups of flags, each of which is used if the compiler takes it."""
+    x86 = platform.machine().lower() in ("x86_64", "amd64")
+    groups: list[tuple[str, ...]] = [("-march=native",), ("-mprefer-vector-width=512",)] if x86 else [("-mcpu=native",)]
+    groups.append(("-fno-gnu-unique",))  # unique symbols are shared between libraries, and prevent unloading
+    groups.append(("-fno-semantic-interposition",))
+    groups.append(("-nodefaultlibs", "-Wl,-z,defs", "-lm", "-lc", "-lgcc"))  # libstdc++ is most of a link's time
+    if x86 and (minor := _glibc_minor_version()):
+        groups.append((f"-DBC_LIBMVEC={minor}", "-lmvec"))
+    return groups
+
+
+def _examine(command: tuple[str, ...]) -> Compiler | None:
+    """Find the best flags that work for a compiler, or return None if none do."""
+    status, version = _run([*command, "--version"])
+    if status != 0:
+        return None
+    groups = _optional_flags()
+    plain = Compiler(command, version.strip(), _REQUIRED_FLAGS)
+    best = plain._replace(flags=sum(groups, _REQUIRED_FLAGS))
+    key = _cache_key(best, "working flags")
+    if remembered := _disk_cache.load(key):
+        return plain._replace(flags=tuple(json.loads(remembered)))
+    if not _works(best):
+        if not _works(plain):
+            return None
+        best = plain
+        for group in groups:
+            if _works(trial := best._replace(flags=best.flags + group)):
+                best = trial
+    _disk_cache.store(key, json.dumps(best.flags).encode())
+    return best
+
+
+def _works(compiler: Compiler) -> bool:
+    try:
+        probe = _load(_compile(compiler, _PROBE)).probe
+    except (CompileError, UnavailableError, AttributeError):
+        return False
+    probe.restype = ctypes.c_double
+    return probe(ctypes.c_double(0)) == 1
+
+
+def _run(command: list[str]) -> tuple[int, str]:
+    # In a session of its own, the compiler does not see the terminal's Ctrl-C, which would look like a failure.
+    with subprocess.Popen(
+        command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, start_new_session=True
+    ) as process:
+        try:
+            output, _ = process.communicate()
+        except BaseException:
+            with contextlib.suppress(OSError, AttributeError):
+                os.killpg(process.pid, signal.SIGTERM)
+            raise
+    return process.returncode, output.decode(errors="replace")
+
+
+def _compile(compiler: Compiler, source: str) -> bytes:
+    with tempfile.TemporaryDirectory(prefix="baracuda-", ignore_cleanup_errors=True) as folder:
+        text, library = Path(folder, "kernel.cpp"), Path(folder, "kernel.so")
+        text.write_text(source, encoding="utf-8")
+        # The source comes first: a linker drops the libraries that nothing before them needs.
+        arguments = [str(text), "-o", str(library), "-I", str(config.kernels_dir()), *compiler.flags]
+        try:
+            status, log = _run([*compiler.command, *arguments])
+        except OSError as error:
+            raise UnavailableError(f"cannot run {compiler.command[0]} ({error}): name a compiler in $CXX") from error
+        if status != 0 or not library.exists():
+            raise CompileError(f"{compiler.command[0]} failed with status {status}", log)
+        return library.read_bytes()
+
+
+def _load(image: bytes) -> ctypes.CDLL:
+    """Load a library from a private copy, which neither a read-only cache nor its eviction can disturb."""
+    failures = []
+    for parent in (None, config.cache_dir()):  # the temporary folder may be mounted noexec
+        try:
+            with tempfile.TemporaryDirectory(prefix="baracuda-", dir=parent, ignore_cleanup_errors=True) as folder:
+                path = Path(folder, "kernel.so")
+                path.write_bytes(image)
+                library = ctypes.CDLL(str(path))
+        except OSError as error:
+            failures.append(str(error))
+            continue
+        if sys.platform == "win32":
+            unload = _ctypes.FreeLibrary
+        else:
+            unload = _ctypes.dlclose
+        weakref.finalize(library, unload, library._handle).atexit = False  # other threads may be running it then
+        return library
+    raise UnavailableError(
+        f"a compiled kernel could not be loaded ({failures[0]}): set TMPDIR to a folder that allows execution"
+    )
