@@ -29,7 +29,7 @@ def imag(z: Any, out: np.ndarray | None = None) -> Any:
 
 def make_complex(re: Any, im: Any, out: np.ndarray | None = None) -> Any:
     # re + 1j * im would turn an infinite imaginary part into a NaN real part.
-    result = np.empty(np.broadcast(re, im).shape, np.result_type(re, im, np.complex64))
+    result = np.empty(np.broadcast(re, im).shape, np.promote_types(np.result_type(re, im), np.complex64))
     result.real = re
     result.imag = im
     return _deliver(result, out)

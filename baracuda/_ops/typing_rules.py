@@ -36,13 +36,12 @@ def _ufunc_loop(ufunc: np.ufunc, operands: Sequence[Operand], dtype: DType | Non
         operands = (INT64,) * len(operands)
     outputs = (None,) * ufunc.nout
     options: dict[str, Any] = {"casting": casting}
+    if casting == "equiv":
+        # resolve_dtypes crashes on a weak scalar under "equiv", which differs from "no" only in byte order.
+        options["casting"] = "no"
     if dtype is not None:
         options["signature"] = (None,) * ufunc.nin + (dtype,) + outputs[1:]
     loop = ufunc.resolve_dtypes((*operands, *outputs), **options)
-    if ufunc.nin == 2 and (loop[0].hasobject != loop[1].hasobject):
-        # So is one Python integer beside an array, since it may be out of the array's range.
-        numeric = loop[1] if loop[0].hasobject else loop[0]
-        loop = (numeric, numeric, *loop[2:])
     return tuple(as_dtype(member) for member in loop)
 
 
