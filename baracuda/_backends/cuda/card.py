@@ -1,0 +1,121 @@
+"""A real GPU behind the ``Gpu`` protocol."""
+
+import ctypes
+from collections import OrderedDict
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from baracuda._backends.cuda.transfer import Transfers
+from baracuda._backends.protocol import Block
+from baracuda._driver import device, nvrtc, status
+from baracuda._driver.memory import ForeignBlock
+from baracuda._driver.module import Function, Module
+from baracuda._driver.status import check, failure
+from baracuda._driver.stream import LEGACY, Stream, order
+from baracuda.errors import ExchangeError
+
+KERNELS_KEPT = 2048
+
+
+class Card:
+    """See ``Gpu`` for the methods that it declares. ``stream`` is what the last ``activate`` returned."""
+
+    def __init__(self, ordinal: int) -> None:
+        device.require_usable(ordinal)
+        self.ordinal = ordinal
+        self.arch = device.architecture(ordinal)
+        self.multiprocessors = device.attribute(ordinal, "MULTIPROCESSOR_COUNT")
+        self.total_memory = device.total_memory(ordinal)
+        self.context = device.get_context(ordinal)
+        self.stream = self.context.activate()
+        self._cuda = self.context.cuda
+        self._pool = self.context.pool
+        self._transfers = Transfers(self.context)
+        self._kernels: OrderedDict[str, Function] = OrderedDict()
+
+    def activate(self) -> Stream:
+        self.stream = stream = self.context.activate()
+        return stream
+
+    def allocate(self, nbytes: int) -> Block:
+        return self._pool.allocate(nbytes, self.stream)
+
+    def wrap(self, ptr: int, nbytes: int, owner: object) -> Block:
+        """Return foreign memory as a block. ``owner`` lives until the block is dropped and its work is done."""
+        return ForeignBlock(ptr, nbytes, self.context.current.stream, owner)
+
+    def acquire(self, block: Block) -> None:
+        if block.stream is not self.stream:
+            self.stream.wait_stream(block.stream)
+            block.stream = self.stream
+
+    def build(self, sources: Sequence[str]) -> list[Any]:
+        kernels = self._kernels
+        missing = [source for source in dict.fromkeys(sources) if source not in kernels]
+        if missing:
+            for source, image in zip(missing, nvrtc.compile_many(missing, self.arch), strict=True):
+                kernels[source] = Module(self.context, image).function("run")
+        built = [kernels[source] for source in sources]
+        for source in sources:
+            kernels.move_to_end(source)
+        while len(kernels) > KERNELS_KEPT:
+            kernels.popitem(last=False)
+        return built
+
+    def launcher(self, kernel: Any, blocks: int, threads: int, arguments: ctypes.Array[Any]) -> Callable[[], None]:
+        # The bindings pass a CUfunction, a CUstream and an integer address through without converting them.
+        launch_kernel = self._cuda.cuLaunchKernel
+        function = kernel.handle
+        pointers = (ctypes.c_void_p * 1)(ctypes.addressof(arguments))
+        parameters = ctypes.addressof(pointers)
+
+        def launch() -> None:
+            (result,) = launch_kernel(function, blocks, 1, 1, threads, 1, 1, 0, self.stream.handle, parameters, 0)
+            if result:
+                raise failure(result, f"launching {blocks} blocks of {threads} threads")
+
+        launch.keeps_alive = (kernel, arguments, pointers)  # type: ignore[attr-defined]
+        return launch
+
+    def clear(self, ptr: int, nbytes: int) -> None:
+        if nbytes:
+            check(self._cuda.cuMemsetD8Async(ptr, 0, nbytes, self.stream.handle), "clearing memory")
+
+    def upload(self, ptr: int, host: np.ndarray) -> None:
+        self._transfers.upload(ptr, host, self.stream)
+
+    def download(self, host: np.ndarray, ptr: int) -> None:
+        self._transfers.download(host, ptr, self.stream)
+
+    def synchronize(self) -> None:
+        self.context.tidy()  # marks dropped foreign blocks, so that the second call can let their owners go
+        self.context.synchronize()
+        self.context.tidy()
+
+    def release_memory(self) -> None:
+        self._transfers.release()
+        self.synchronize()
+        self._pool.release()
+
+    def stream_handle(self) -> int:
+        """Return the raw current stream, with 1 for the legacy one, as DLPack and the CUDA array interface do."""
+        return self.context.current.stream.raw
+
+    def wait_for(self, handle: int) -> None:
+        """Make the current stream wait for a foreign one: 1 is the legacy stream, 2 the per-thread one."""
+        order(self.context, handle or LEGACY, self.activate().raw)
+
+    def signal_to(self, handle: int) -> None:
+        """Make a foreign stream wait for the current one."""
+        order(self.context, self.activate().raw, handle or LEGACY)
+
+
+def ordinal_of(ptr: int) -> int:
+    """Return the device that holds an address."""
+    cuda = status.driver()
+    result = cuda.cuPointerGetAttribute(cuda.CUpointer_attribute.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, ptr)
+    if result[0] == status.INVALID_VALUE:
+        raise ExchangeError(f"address {ptr:#x} is not memory that CUDA knows; it may be host memory, or already freed")
+    return int(check(result, f"finding the device of address {ptr:#x}"))

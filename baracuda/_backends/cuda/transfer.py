@@ -1,0 +1,173 @@
+"""Copies between host arrays and a card.
+
+The driver stages pageable memory on one thread, at a fifth of the speed that eight reach on an H200's host. So a large
+copy is split among lanes: each is a thread that fills one pinned buffer while the bus drains the other.
+"""
+
+import ctypes
+import os
+import threading
+from collections.abc import Callable
+from concurrent import futures
+from typing import NamedTuple
+
+import numpy as np
+
+from baracuda._driver.device import Context
+from baracuda._driver.event import Event
+from baracuda._driver.pinned import PinnedBlock, is_pageable
+from baracuda._driver.status import check, failure
+from baracuda._driver.stream import Stream
+from baracuda.errors import OutOfMemoryError
+
+SMALL_BYTES = 64 << 10
+STAGED_BYTES = 4 << 20
+CHUNK_BYTES = 4 << 20
+
+_LEAST_PER_LANE = 2 << 20
+_MAX_LANES = 8
+_PAGE = 4096
+
+
+class Chunk(NamedTuple):
+    offset: int
+    nbytes: int
+
+
+def split(nbytes: int, lanes: int) -> list[list[Chunk]]:
+    """Give each of at most ``lanes`` lanes one run of the bytes, so that threads fault in different pages."""
+    count = lanes * max(2, -(-nbytes // (lanes * CHUNK_BYTES)))
+    size = -(-nbytes // (count * _PAGE)) * _PAGE
+    chunks = [Chunk(offset, min(size, nbytes - offset)) for offset in range(0, nbytes, size)]
+    each = count // lanes
+    return [chunks[first : first + each] for first in range(0, len(chunks), each)]
+
+
+class _Lane:
+    """Two pinned buffers, each with an event that marks the end of the device's last use of it."""
+
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._memory = PinnedBlock(context, 2 * CHUNK_BYTES)
+        self._buffers = [(self._memory.ptr + half * CHUNK_BYTES, Event(context)) for half in range(2)]
+        self._busy = threading.Lock()  # Ctrl-C can leave a worker running when the next copy starts
+
+    def upload(self, ptr: int, host: np.ndarray, chunks: list[Chunk], stream: Stream) -> None:
+        copy = self._context.cuda.cuMemcpyHtoDAsync
+        source = host.ctypes.data
+        with self._busy:
+            self._context.bind()
+            for index, (offset, nbytes) in enumerate(chunks):
+                buffer, drained = self._buffers[index % 2]
+                drained.synchronize()
+                ctypes.memmove(buffer, source + offset, nbytes)
+                check(copy(ptr + offset, buffer, nbytes, stream.handle), "copying to the device")
+                drained.record(stream)
+
+    def download(self, ptr: int, host: np.ndarray, chunks: list[Chunk], stream: Stream) -> None:
+        copy = self._context.cuda.cuMemcpyDtoHAsync
+        destination = host.ctypes.data
+
+        def request(index: int) -> None:
+            buffer, filled = self._buffers[index % 2]
+            offset, nbytes = chunks[index]
+            check(copy(buffer, ptr + offset, nbytes, stream.handle), "copying from the device")
+            filled.record(stream)
+
+        with self._busy:
+            self._context.bind()
+            for _, drained in self._buffers:
+                drained.synchronize()  # an upload on another stream may still be reading
+            request(0)
+            for index, (offset, nbytes) in enumerate(chunks):
+                if index + 1 < len(chunks):
+                    request(index + 1)
+                buffer, filled = self._buffers[index % 2]
+                filled.synchronize()
+                ctypes.memmove(destination + offset, buffer, nbytes)
+
+
+_LaneCopy = Callable[[_Lane, int, np.ndarray, list[Chunk], Stream], None]
+
+
+class Transfers:
+    """One card's staging memory and threads. Used by one thread at a time, with the context current."""
+
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._cuda = context.cuda
+        self._landing = PinnedBlock(context, SMALL_BYTES)
+        self._landing_bytes = np.asarray(self._landing).data
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        self._max_lanes = min(cores, _MAX_LANES)
+        self._lanes: list[_Lane] = []
+        self._workers = futures.ThreadPoolExecutor(_MAX_LANES, "baracuda-copy")
+
+    def upload(self, ptr: int, host: np.ndarray, stream: Stream) -> None:
+        # The driver has read pageable memory by the time it returns, but reads pinned memory later.
+        nbytes = host.nbytes
+        copy = self._cuda.cuMemcpyHtoDAsync
+        if nbytes <= SMALL_BYTES:
+            if nbytes:  # a pageable duplicate costs less than asking whether the array is pinned
+                check(copy(ptr, host.tobytes(), nbytes, stream.handle), "copying to the device")
+            return
+        address = host.ctypes.data
+        pageable = is_pageable(self._cuda, address)
+        if pageable and nbytes >= STAGED_BYTES and self._stage(_Lane.upload, ptr, host, stream):
+            return
+        check(copy(ptr, address, nbytes, stream.handle), "copying to the device")
+        if not pageable:
+            stream.synchronize()
+
+    def download(self, host: np.ndarray, ptr: int, stream: Stream) -> None:
+        nbytes = host.nbytes
+        cuda = self._cuda
+        if nbytes <= SMALL_BYTES:
+            handle = stream.handle
+            result = cuda.cuMemcpyDtoHAsync(self._landing.ptr, ptr, nbytes, handle)[0] if nbytes else 0
+            landed = np.ndarray(host.shape, host.dtype, self._landing_bytes)  # made while the device works
+            if result := result or cuda.cuStreamSynchronize(handle)[0]:
+                raise failure(result, "copying from the device")
+            host[...] = landed
+            return
+        address = host.ctypes.data
+        if nbytes >= STAGED_BYTES and is_pageable(cuda, address) and self._stage(_Lane.download, ptr, host, stream):
+            return
+        check(cuda.cuMemcpyDtoHAsync(address, ptr, nbytes, stream.handle), "copying from the device")
+        stream.synchronize()
+
+    def release(self) -> None:
+        """Drop the staging memory."""
+        self._lanes.clear()
+
+    def _stage(self, copy: _LaneCopy, ptr: int, host: np.ndarray, stream: Stream) -> bool:
+        """Copy through the lanes, or return False if the host has no memory to pin."""
+        shares = split(host.nbytes, min(self._max_lanes, host.nbytes // _LEAST_PER_LANE))
+        try:
+            while len(self._lanes) < len(shares):
+                self._lanes.append(_Lane(self._context))
+        except OutOfMemoryError:
+            return False
+
+        started = []
+        try:
+            for lane, chunks in zip(self._lanes[1:], shares[1:], strict=False):
+                try:
+                    started.append(self._workers.submit(copy, lane, ptr, host, chunks, stream))
+                except RuntimeError:  # the interpreter is exiting, and starts no more work on threads
+                    copy(lane, ptr, host, chunks, stream)
+            copy(self._lanes[0], ptr, host, shares[0], stream)
+        finally:
+            _wait_through_interrupts(started)
+        for future in started:
+            future.result()
+        return True
+
+
+def _wait_through_interrupts(started: list[futures.Future[None]]) -> None:
+    """The caller frees the device memory when it is interrupted, so no worker may still be queuing copies."""
+    try:
+        futures.wait(started)
+    except KeyboardInterrupt:
+        futures.wait(started)
+        raise

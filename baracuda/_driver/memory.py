@@ -1,0 +1,233 @@
+"""Device memory: a caching, stream-ordered pool, and blocks that other libraries own.
+
+A dropped block goes on a free list of the stream that used it last. Work on that stream runs in order, so the next
+allocation there can take it without waiting. The fast paths take no lock: ``list.pop`` and ``append`` are atomic.
+"""
+
+import bisect
+import gc
+import sys
+import threading
+from collections import Counter
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from baracuda import _counters
+from baracuda._driver import status
+from baracuda._driver.status import check
+from baracuda._driver.stream import LEGACY, Stream, take_all
+from baracuda.errors import OutOfMemoryError
+
+if TYPE_CHECKING:
+    from baracuda._driver.device import Context
+
+ALIGNMENT = 256
+LARGEST_CARVED = 1 << 20
+SLAB_BYTES = 4 << 20
+
+_DRIVER_PAGE = 2 << 20
+_COARSEST_STEP = 64 << 20
+_CACHED_SHARE = 4  # before asking the driver for more, the cache is cut to this fraction of the device
+
+
+def _step(bits: int) -> int:
+    """Eight sizes to each doubling, so that sizes that keep changing still meet cached blocks."""
+    finest = ALIGNMENT if 1 << bits <= LARGEST_CARVED else _DRIVER_PAGE
+    return min(max((1 << bits) // 16, finest), _COARSEST_STEP)
+
+
+_MASKS = tuple(_step(bits) - 1 for bits in range(65))
+
+
+def rounded(nbytes: int) -> int:
+    """Return the size of the block that serves a request."""
+    last = max(nbytes, 1) - 1
+    return (last | _MASKS[min(last.bit_length(), 64)]) + 1
+
+
+class Block:
+    """Pooled memory, which returns to the pool when the last reference is dropped."""
+
+    __slots__ = ("_size", "nbytes", "ptr", "stream")
+
+    def __init__(self, ptr: int, nbytes: int, stream: Stream, size: int) -> None:
+        self.ptr = ptr
+        self.nbytes = nbytes
+        self.stream = stream
+        self._size = size
+
+    def __del__(self, counters: Any = _counters) -> None:  # bound early, since globals vanish at exit
+        try:
+            self.stream.free_lists[self._size].append(self.ptr)
+        except KeyError:
+            self.stream.free_lists.setdefault(self._size, []).append(self.ptr)
+        except AttributeError:  # Ctrl-C cut __init__ short
+            return
+        if counters.listeners:
+            counters.report("memory", -self.nbytes)
+
+
+class ForeignBlock:
+    """Another library's memory. Its owner outlives both this object and the work that was queued on it."""
+
+    __slots__ = ("_owner", "nbytes", "ptr", "stream")
+
+    def __init__(self, ptr: int, nbytes: int, stream: Stream, owner: object) -> None:
+        self.ptr = ptr
+        self.nbytes = nbytes
+        self.stream = stream
+        self._owner = owner
+
+    def __del__(self, exiting: Any = sys.is_finalizing) -> None:
+        if exiting() or status.process.forked:
+            return
+        context = self.stream.context
+        # Any other stream could be closed by another thread in the middle of the query.
+        if self.stream.raw != LEGACY or not context.legacy_is_idle():
+            context.chores.append(partial(context.hold, self._owner, self.stream))
+
+
+class Pool:
+    """One device's memory. Small blocks are carved from slabs; each large one is its own ``cuMemAlloc``."""
+
+    def __init__(self, context: "Context", total: int) -> None:
+        self.cache_limit = total // _CACHED_SHARE
+        self.reserved_bytes = 0
+        self._context = context
+        self._total = total
+        self._lock = threading.RLock()
+        self._carved: dict[int, int] = {}  # bytes handed out so far, by the slab's address
+        self._open_slab: int | None = None
+
+    def allocate(self, nbytes: int, stream: Stream) -> Block:
+        """Return memory that work queued on ``stream`` from now on may use."""
+        try:
+            last = nbytes - 1
+            size = (last | _MASKS[last.bit_length()]) + 1  # rounded(nbytes), without the call
+            ptr = stream.free_lists[size].pop()
+        except LookupError:
+            size = rounded(nbytes)
+            ptr = 0
+        block = Block(ptr or self._obtain(nbytes, size, stream), nbytes, stream, size)
+        if _counters.listeners:
+            _counters.report("memory", nbytes)
+        return block
+
+    def cached_bytes(self) -> int:
+        """Return the bytes that are reserved from the driver, and in no live block."""
+        with self._lock:
+            uncarved = sum(SLAB_BYTES - carved for carved in self._carved.values())
+            return uncarved + sum(size * len(addresses) for _, size, addresses in self._free_lists())
+
+    def used_bytes(self) -> int:
+        with self._lock:
+            return self.reserved_bytes - self.cached_bytes()
+
+    def release(self) -> None:
+        """Give the driver every free large block, and every slab with no live block. Waits for the device."""
+        with self._lock:
+            taken = [(stream, size, take_all(addresses)) for stream, size, addresses in self._free_lists()]
+            self._context.synchronize()
+            for _, size, addresses in taken:
+                if size > LARGEST_CARVED:
+                    for ptr in addresses:
+                        self._free(ptr, size)
+            self._release_slabs([entry for entry in taken if entry[1] <= LARGEST_CARVED])
+
+    def _free_lists(self) -> list[tuple[Stream, int, list[int]]]:
+        streams = self._context.streams.copy()
+        return [(stream, *entry) for stream in streams for entry in stream.free_lists.copy().items()]
+
+    def _release_slabs(self, taken: list[tuple[Stream, int, list[int]]]) -> None:
+        slabs = sorted(self._carved)
+
+        def slab_of(ptr: int) -> int:
+            return slabs[bisect.bisect_right(slabs, ptr) - 1]
+
+        free: Counter[int] = Counter()
+        for _, size, addresses in taken:
+            for ptr in addresses:
+                free[slab_of(ptr)] += size
+        for slab in slabs:
+            if free[slab] == self._carved[slab]:
+                del self._carved[slab]
+                if slab == self._open_slab:
+                    self._open_slab = None
+                self._free(slab, SLAB_BYTES)
+        for stream, size, addresses in taken:
+            kept = [ptr for ptr in addresses if slab_of(ptr) in self._carved]
+            stream.free_lists.setdefault(size, []).extend(kept)
+
+    def _obtain(self, nbytes: int, size: int, stream: Stream) -> int:
+        if size <= self._total:
+            if ptr := self._try_obtain(size, stream):
+                return ptr
+            self.release()
+            if ptr := self._try_obtain(size, stream):
+                return ptr
+            gc.collect()
+            self._context.bind()
+            self._context.synchronize()
+            self._context.tidy()
+            self.release()
+            if ptr := self._try_obtain(size, stream):
+                return ptr
+        free, total = self._context.memory_info()
+        raise OutOfMemoryError(
+            f"cannot allocate {describe(nbytes)} on cuda:{self._context.ordinal}: {describe(free)} of its "
+            f"{describe(total)} are free, and live arrays take {describe(self.used_bytes())}. "
+            "Delete arrays that are no longer needed, or work in smaller pieces"
+        )
+
+    def _try_obtain(self, size: int, stream: Stream) -> int:
+        """Return an address, or 0 if the driver has no memory."""
+        if ptr := _pop(stream, size):
+            return ptr
+        # Closed streams leave their memory to the legacy one. Waiting for it would undo the point of a second stream.
+        legacy = self._context.legacy
+        if ptr := _pop(legacy, size):
+            if legacy.query():
+                return ptr
+            legacy.free_lists[size].append(ptr)
+        with self._lock:
+            return self._carve(size) if size <= LARGEST_CARVED else self._reserve(size)
+
+    def _carve(self, size: int) -> int:
+        slab = self._open_slab
+        if slab is None or self._carved[slab] + size > SLAB_BYTES:
+            slab = self._reserve(SLAB_BYTES)
+            if not slab:
+                return 0
+            self._carved[slab] = 0
+            self._open_slab = slab
+        self._carved[slab] += size
+        return slab + self._carved[slab] - size
+
+    def _reserve(self, size: int) -> int:
+        if self.reserved_bytes > self.cache_limit and self.cached_bytes() > self.cache_limit:
+            self.release()
+        result = self._context.cuda.cuMemAlloc(size)
+        if result[0] == status.OUT_OF_MEMORY:
+            return 0
+        ptr = int(check(result, f"allocating {size} bytes"))
+        self.reserved_bytes += size
+        return ptr
+
+    def _free(self, ptr: int, size: int) -> None:
+        self.reserved_bytes -= size
+        check(self._context.cuda.cuMemFree(ptr), "freeing device memory")
+
+
+def _pop(stream: Stream, size: int) -> int:
+    try:
+        return stream.free_lists[size].pop()
+    except LookupError:
+        return 0
+
+
+def describe(nbytes: int) -> str:
+    """Spell a size for a message."""
+    for unit, shift in (("GiB", 30), ("MiB", 20), ("KiB", 10)):
+        if nbytes >> shift:
+            return f"{nbytes / (1 << shift):,.2f} {unit}"
+    return f"{nbytes} bytes"

@@ -1,0 +1,57 @@
+"""Page-locked host memory, which the device copies to and from at the full speed of the bus."""
+
+import gc
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from baracuda._driver import status
+from baracuda._driver.memory import describe
+from baracuda._driver.status import check
+from baracuda.errors import OutOfMemoryError
+
+if TYPE_CHECKING:
+    from baracuda._driver.device import Context
+
+_PORTABLE = 1
+_BEYOND_ANY_HOST = 1 << 60
+
+
+class PinnedBlock:
+    """Host memory that is pinned for every device, and freed after the last reference is dropped."""
+
+    ptr = 0
+
+    def __init__(self, context: "Context", nbytes: int) -> None:
+        cuda = context.cuda
+        size = min(max(nbytes, 1), _BEYOND_ANY_HOST)
+        result = cuda.cuMemHostAlloc(size, _PORTABLE)
+        if result[0] == status.OUT_OF_MEMORY:
+            gc.collect()
+            context.activate()
+            result = cuda.cuMemHostAlloc(size, _PORTABLE)
+        if result[0] in (status.OUT_OF_MEMORY, status.INVALID_VALUE):
+            raise OutOfMemoryError(f"cannot pin {describe(nbytes)} of host memory; pin less, or use ordinary arrays")
+        ptr = int(check(result, "allocating pinned memory"))
+        self._context = context
+        self._free = partial(_free, context, ptr)
+        self.nbytes = nbytes
+        self.ptr = ptr
+
+    @property
+    def __array_interface__(self) -> dict[str, Any]:
+        return {"version": 3, "shape": (self.nbytes,), "typestr": "|u1", "data": (self.ptr, False)}
+
+    def __del__(self) -> None:
+        if self.ptr:
+            self._context.chores.append(self._free)
+
+
+def _free(context: "Context", ptr: int) -> None:
+    context.synchronize()  # a copy or a kernel may still be using it
+    check(context.cuda.cuMemFreeHost(ptr), "freeing pinned memory")
+
+
+def is_pageable(cuda: Any, ptr: int) -> bool:
+    """Tell whether a host address is unknown to the driver: neither pinned, by anyone, nor managed."""
+    result = cuda.cuPointerGetAttribute(cuda.CUpointer_attribute.CU_POINTER_ATTRIBUTE_MEMORY_TYPE, ptr)
+    return bool(result[0]) or not result[1]

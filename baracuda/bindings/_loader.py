@@ -1,0 +1,32 @@
+"""Finds a vendor's library, and gives its functions their prototypes."""
+
+import ctypes
+import importlib
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from baracuda.errors import UnavailableError
+
+_INSTALL = "run `pip install 'baracuda[cuda13]'`, or `pip install 'baracuda[cuda12]'` if nvidia-smi shows CUDA 12"
+
+
+class Prototype(NamedTuple):
+    result: Any
+    parameters: Sequence[Any]
+
+
+def load(name: str, title: str, prototypes: Mapping[str, Prototype]) -> ctypes.CDLL:
+    """Load the library that cuda-pathfinder calls ``name``. A copy that is already in the process is reused."""
+    try:
+        found = importlib.import_module("cuda.pathfinder").load_nvidia_dynamic_lib(name)
+        library = ctypes.CDLL(found.abs_path)
+    except (ImportError, RuntimeError, OSError) as error:
+        raise UnavailableError(f"{title} was not found; {_INSTALL}") from error
+    for symbol, prototype in prototypes.items():
+        try:
+            function = getattr(library, symbol)
+        except AttributeError:
+            raise UnavailableError(f"{found.abs_path} is too old to have {symbol}; {_INSTALL}") from None
+        function.restype = prototype.result
+        function.argtypes = prototype.parameters
+    return library

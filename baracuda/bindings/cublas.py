@@ -1,0 +1,112 @@
+"""cuBLAS, as ``cublas_api.h`` declares it: ``check(library().cublasCreate_v2(byref(handle)), "creating a handle")``.
+
+Handles, streams and addresses are ``c_void_p``. An enum's members drop the prefix that they share in C.
+"""
+
+import ctypes
+import functools
+from ctypes import POINTER, c_char_p, c_int, c_int64, c_longlong, c_size_t, c_void_p
+from enum import IntEnum
+from typing import Any
+
+from baracuda.bindings._loader import Prototype, load
+from baracuda.errors import CublasError, OutOfMemoryError
+
+__all__ = ["PROTOTYPES", "ComputeType", "DataType", "GemmAlgo", "Math", "Operation", "Status", "check", "library"]
+
+
+class Status(IntEnum):
+    """``CUBLAS_STATUS_*``"""
+
+    SUCCESS = 0
+    NOT_INITIALIZED = 1
+    ALLOC_FAILED = 3
+    INVALID_VALUE = 7
+    ARCH_MISMATCH = 8
+    MAPPING_ERROR = 11
+    EXECUTION_FAILED = 13
+    INTERNAL_ERROR = 14
+    NOT_SUPPORTED = 15
+    LICENSE_ERROR = 16
+
+
+class Operation(IntEnum):
+    """``CUBLAS_OP_*``"""
+
+    N = 0
+    T = 1
+    C = 2
+
+
+class Math(IntEnum):
+    """``CUBLAS_*``"""
+
+    DEFAULT_MATH = 0
+    PEDANTIC_MATH = 2
+    TF32_TENSOR_OP_MATH = 3
+    MATH_DISALLOW_REDUCED_PRECISION_REDUCTION = 16
+
+
+class ComputeType(IntEnum):
+    """``CUBLAS_*``"""
+
+    COMPUTE_16F = 64
+    COMPUTE_32F = 68
+    COMPUTE_64F = 70
+    COMPUTE_32I = 72
+    COMPUTE_32F_FAST_TF32 = 77
+
+
+class GemmAlgo(IntEnum):
+    """``CUBLAS_GEMM_*``"""
+
+    DEFAULT = -1
+
+
+class DataType(IntEnum):
+    """``CUDA_*``"""
+
+    R_32F = 0
+    R_64F = 1
+    R_16F = 2
+    C_32F = 4
+    C_64F = 5
+    R_16BF = 14
+
+
+def _gemm(index: Any, batched: bool) -> Prototype:
+    matrix = [c_void_p, c_int, index, *([c_longlong] if batched else [])]  # address, type, leading dimension, stride
+    problem = [c_int, c_int, index, index, index]  # two operations, m, n, k
+    operands = [c_void_p, *matrix, *matrix, c_void_p, *matrix]  # alpha, A, B, beta, C
+    return Prototype(c_int, [c_void_p, *problem, *operands, *([index] if batched else []), c_int, c_int])
+
+
+PROTOTYPES: dict[str, Prototype] = {
+    "cublasCreate_v2": Prototype(c_int, [POINTER(c_void_p)]),
+    "cublasDestroy_v2": Prototype(c_int, [c_void_p]),
+    "cublasGetVersion_v2": Prototype(c_int, [c_void_p, POINTER(c_int)]),
+    "cublasGetStatusName": Prototype(c_char_p, [c_int]),
+    "cublasSetStream_v2": Prototype(c_int, [c_void_p, c_void_p]),
+    "cublasSetWorkspace_v2": Prototype(c_int, [c_void_p, c_void_p, c_size_t]),
+    "cublasSetMathMode": Prototype(c_int, [c_void_p, c_int]),
+    "cublasGemmEx": _gemm(c_int, batched=False),
+    "cublasGemmEx_64": _gemm(c_int64, batched=False),
+    "cublasGemmStridedBatchedEx": _gemm(c_int, batched=True),
+    "cublasGemmStridedBatchedEx_64": _gemm(c_int64, batched=True),
+}
+
+
+@functools.cache
+def library() -> ctypes.CDLL:
+    """Return cuBLAS with the prototypes of ``PROTOTYPES`` set, or raise UnavailableError."""
+    return load("cublas", "cuBLAS", PROTOTYPES)
+
+
+def check(status: int, action: str) -> None:
+    """Raise the error for a ``cublasStatus_t`` met while doing ``action``, unless it is success."""
+    if status == Status.SUCCESS:
+        return
+    message = f"{action} failed with {library().cublasGetStatusName(status).decode()}"
+    if status == Status.ALLOC_FAILED:
+        raise OutOfMemoryError(f"{message}: free some arrays, or stop other programs that use the GPU")
+    raise CublasError(message, status)
