@@ -1,0 +1,1 @@
+"""NumPy on the GPU, with operations fused and no decorator: ``import baracuda as bc``."""

@@ -1,7 +1,15 @@
 """What the engine asks of a back end."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from baracuda._compiler.kernel import Kernel
+from baracuda._compiler.layout import Layout
+from baracuda._compiler.site import Site
+from baracuda._compiler.target import Target
+from baracuda.dtypes import DType
 
 
 class Block(Protocol):
@@ -22,3 +30,68 @@ class Task(NamedTuple):
     run: Callable[..., None]
     scratch: int = 0
     launches: int = 1
+
+
+class Direct(NamedTuple):
+    """A way to run any entry of one site, with no planning.
+
+    ``run`` takes the blocks and byte offsets of the output and the array inputs, the scalars, and the address of
+    ``scratch`` bytes. An input either is the very view that is written, or does not overlap it.
+    """
+
+    run: Callable[[Sequence[Any], Sequence[int], Sequence[Any], int], None]
+    scratch: int = 0
+    launches: int = 1
+
+
+class Program(NamedTuple):
+    """A generated kernel, ready to launch.
+
+    ``run`` takes the address of each of the kernel's bindings, its scalars, and the address of ``scratch`` bytes.
+    """
+
+    run: Callable[..., None]
+    scratch: int = 0
+    launches: int = 1
+
+
+class Backend(Protocol):
+    """The engine calls ``activate`` before a run of other calls, and holds the device's lock throughout."""
+
+    target: Target
+    total_memory: int
+    ordered_scatter: bool  # whether the last write to a repeated index wins by itself
+
+    def activate(self) -> Any:
+        """Prepare this thread to use the device, and return its current stream, or None."""
+
+    def allocate(self, nbytes: int) -> Block: ...
+
+    def acquire(self, block: Block) -> None:
+        """Order what follows after the block's last use on another stream."""
+
+    def upload(self, block: Block, host: np.ndarray) -> None:
+        """Fill the block from a C-contiguous array."""
+
+    def download(self, host: np.ndarray, block: Block, offset: int) -> None:
+        """Fill a C-contiguous array from the block, and wait for it."""
+
+    def synchronize(self) -> None: ...
+
+    def release_memory(self) -> None: ...
+
+    def fuses_at_once(self, work: int) -> bool:
+        """Whether a loop of this many elements is worth compiling the first time that it is seen."""
+
+    def direct(self, site: Site) -> Direct | None:
+        """Return a way to run the site with no planning. There must be one if the target calls it opaque."""
+
+    def source(self, kernel: Kernel) -> str: ...
+
+    def compile(self, kernels: Sequence[Kernel]) -> list[Program]: ...
+
+    def multiplies(self, dtype: DType, m: int, n: int, k: int) -> bool:
+        """Whether a library computes this matrix product better than a generated sum of products."""
+
+    def takes_matrix(self, layout: Layout) -> bool:
+        """Whether that library reads the last two axes of ``layout`` in place."""

@@ -1,0 +1,1 @@
+"""``DeviceArray``, and the primitives from which the routines are composed."""

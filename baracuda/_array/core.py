@@ -1,0 +1,295 @@
+"""``DeviceArray``, and the short path by which its operators reach the tape."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from baracuda._array import late
+from baracuda._array.exchange import ExchangeMethods
+from baracuda._array.methods import ArrayMethods
+from baracuda._compiler.layout import Layout, Shape
+from baracuda._compiler.site import Site
+from baracuda._engine.buffer import Buffer, new_buffer
+from baracuda._ops.table import OPS, Op
+from baracuda.dtypes import DType
+from baracuda.errors import ArgumentTypeError, ShapeError, translate
+
+READ_ONLY = 1
+SCALAR = 2  # stands where NumPy gives a scalar: it is immutable and hashable, and ``+=`` rebinds it
+
+_new = object.__new__
+
+# For each operation: from the operands' layouts or Python types, to the site and the range of scalars that it
+# takes unconverted. ``elementwise.apply`` fills these, and bounds them.
+Shortcuts = dict[Any, tuple[Site, Any, Any]]
+FRESH: dict[Op, Shortcuts] = {op: {} for op in OPS.values()}
+IN_PLACE: dict[Op, Shortcuts] = {op: {} for op in OPS.values()}
+
+
+def record(site: Site, inputs: tuple[Buffer, ...], offsets: tuple[int, ...], scalars: tuple[Any, ...]) -> "DeviceArray":
+    """Record an entry that makes a new array, and return the array. ``offsets`` begins with the output's zero."""
+    array = _new(DeviceArray)
+    array._buffer = buffer = Buffer(array)  # new_buffer, spelled out: a call would cost a tenth of the whole
+    array._layout = buffer.layout = layout = site.out
+    array._base = buffer.block = buffer.note = None
+    array._offset = buffer.shared = buffer.version = 0
+    array._flags = 0 if layout.shape else SCALAR
+    engine = site.engine
+    tape = engine.tape
+    for each in inputs:
+        if each.shared:
+            break
+    else:
+        if len(tape) < engine.limit:
+            tape.append((site, buffer, inputs, offsets, scalars))
+            return array
+    engine.record((site, buffer, inputs, offsets, scalars))
+    return array
+
+
+def record_write(
+    site: Site, buffer: Buffer, inputs: tuple[Buffer, ...], offsets: tuple[int, ...], scalars: tuple[Any, ...]
+) -> None:
+    """Record an entry that writes to an existing buffer. No input may overlap the output, unless it is that view."""
+    buffer.version += 1
+    engine = site.engine
+    tape = engine.tape
+    for each in inputs:
+        if each.shared:
+            break
+    else:
+        if len(tape) < engine.limit and not buffer.shared:
+            tape.append((site, buffer, inputs, offsets, scalars))
+            return
+    engine.record((site, buffer, inputs, offsets, scalars))
+
+
+def unary(op: Op) -> Callable[["DeviceArray"], "DeviceArray"]:
+    shortcuts = FRESH[op]
+
+    def operator(a: "DeviceArray") -> "DeviceArray":
+        found = shortcuts.get((a._layout,))
+        if found is not None:
+            return record(found[0], (a._buffer,), (0, a._offset), ())
+        return late.elementwise.apply(op, (a,))
+
+    return operator
+
+
+def binary(op: Op) -> Callable[["DeviceArray", Any], "DeviceArray"]:
+    shortcuts = FRESH[op]
+
+    def operator(a: "DeviceArray", b: Any) -> "DeviceArray":
+        if type(b) is DeviceArray:
+            found = shortcuts.get((a._layout, b._layout))
+            if found is not None:
+                return record(found[0], (a._buffer, b._buffer), (0, a._offset, b._offset), ())
+        else:
+            found = shortcuts.get((a._layout, type(b)))
+            if found is not None and found[1] <= b <= found[2]:
+                return record(found[0], (a._buffer,), (0, a._offset), (b,))
+        return late.elementwise.operate(op, (a, b))
+
+    return operator
+
+
+def _reflected(op: Op) -> Callable[["DeviceArray", Any], "DeviceArray"]:
+    shortcuts = FRESH[op]
+
+    def operator(b: "DeviceArray", a: Any) -> "DeviceArray":
+        found = shortcuts.get((type(a), b._layout))
+        if found is not None and found[1] <= a <= found[2]:
+            return record(found[0], (b._buffer,), (0, b._offset), (a,))
+        return late.elementwise.operate(op, (a, b))
+
+    return operator
+
+
+def _in_place(op: Op) -> Callable[["DeviceArray", Any], "DeviceArray"]:
+    shortcuts = IN_PLACE[op]
+
+    def operator(a: "DeviceArray", b: Any) -> "DeviceArray":
+        if a._flags:
+            if a._flags & SCALAR:
+                return late.elementwise.operate(op, (a, b))
+        elif type(b) is DeviceArray:
+            found = shortcuts.get((a._layout, b._layout))
+            buffer, other = a._buffer, b._buffer
+            if found is not None and other is not buffer and not other.shared:
+                record_write(found[0], buffer, (buffer, other), (a._offset, a._offset, b._offset), ())
+                return a
+        else:
+            found = shortcuts.get((a._layout, type(b)))
+            if found is not None and found[1] <= b <= found[2]:
+                record_write(found[0], a._buffer, (a._buffer,), (a._offset, a._offset), (b,))
+                return a
+        return late.elementwise.operate(op, (a, b), a)
+
+    return operator
+
+
+def _arithmetic(name: str) -> tuple[Callable[["DeviceArray", Any], "DeviceArray"], ...]:
+    return binary(OPS[name]), _reflected(OPS[name]), _in_place(OPS[name])
+
+
+class DeviceArray(ArrayMethods, ExchangeMethods):
+    """An array on a device, with the interface of ``numpy.ndarray``.
+
+    Make one with ``asarray``, ``zeros`` and the like, and read it with ``get``. Operations on it are recorded, and
+    run fused when a value is needed.
+    """
+
+    __slots__ = ("__weakref__", "_base", "_buffer", "_flags", "_layout", "_offset")
+    __module__ = "baracuda"
+    # Makes ``ndarray + DeviceArray`` call our reflected operator.
+    __array_priority__ = 100.0
+
+    _base: "DeviceArray | None"  # the array that the buffer was made for, unless that is this one
+    _buffer: Buffer
+    _flags: int
+    _layout: Layout
+    _offset: int  # in bytes
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        raise ArgumentTypeError("make an array with baracuda.asarray, empty, zeros or the like")
+
+    @staticmethod
+    def _over(layout: Layout, block: Any = None, note: Any = None) -> "DeviceArray":
+        """Return an array that is the whole of a new buffer. ``layout`` is dense."""
+        array = _new(DeviceArray)
+        array._buffer = new_buffer(array, layout, block, note)
+        array._layout = layout
+        array._base = None
+        array._offset = array._flags = 0
+        return array
+
+    def _view(self, layout: Layout, offset: int | None = None, flags: int = 0) -> "DeviceArray":
+        """Return a view of the same buffer, at a byte offset. A view of a scalar is of a copy, as in NumPy."""
+        source = late.elementwise.copy(self) if self._flags & SCALAR and not flags & READ_ONLY else self
+        view = _new(DeviceArray)
+        view._buffer = source._buffer
+        view._layout = layout
+        view._base = source if source._base is None else source._base
+        view._offset = source._offset if offset is None else offset - self._offset + source._offset
+        view._flags = self._flags & READ_ONLY | flags
+        return view
+
+    def _address(self) -> int:
+        """Return the address of the first element. It holds while the buffer is accessed or shared."""
+        return self._buffer.block.ptr + self._offset
+
+    @property
+    def shape(self) -> Shape:
+        return self._layout.shape
+
+    @property
+    def dtype(self) -> DType:
+        return self._layout.dtype
+
+    @property
+    def ndim(self) -> int:
+        return len(self._layout.shape)
+
+    @property
+    def size(self) -> int:
+        return self._layout.size
+
+    @property
+    def itemsize(self) -> int:
+        return self.dtype.itemsize
+
+    @property
+    def nbytes(self) -> int:
+        return self._layout.nbytes
+
+    @property
+    def strides(self) -> Shape:
+        """The bytes from one element to the next along each axis."""
+        return tuple(stride * self.itemsize for stride in self._layout.strides)
+
+    @property
+    def base(self) -> "DeviceArray | None":
+        """The array whose elements this one views, or None."""
+        return None if self._flags & SCALAR else self._base
+
+    @property
+    def device(self) -> str:
+        """The name of the device, such as "cuda:0" or "cpu"."""
+        return self._layout.engine.name
+
+    def get(self) -> np.ndarray:
+        """Return a copy on the host, waiting for whatever computes it."""
+        return late.transfer.download(self)
+
+    def to_device(self, device: Any, /, *, stream: Any = None) -> "DeviceArray":
+        """Return this array if it is on ``device``, and otherwise a copy there."""
+        return late.transfer.to_device(self, device, stream)
+
+    def __len__(self) -> int:
+        if not self._layout.shape:
+            raise ArgumentTypeError("len() of unsized object")
+        return self._layout.shape[0]
+
+    def _number(self, convert: Callable[[Any], Any]) -> Any:
+        if self._layout.shape:
+            raise ArgumentTypeError("only 0-dimensional arrays can be converted to Python scalars")
+        try:
+            return convert(self.get().item())
+        except (TypeError, ValueError, OverflowError) as error:
+            raise translate(error) from None
+
+    def __float__(self) -> float:
+        return self._number(float)
+
+    def __int__(self) -> int:
+        return self._number(int)
+
+    def __complex__(self) -> complex:
+        return self._number(complex)
+
+    def __index__(self) -> int:
+        if self._layout.shape or self.dtype.kind not in "iu":
+            raise ArgumentTypeError("only integer scalar arrays can be converted to a scalar index")
+        return self._number(int)
+
+    def __bool__(self) -> bool:
+        if self.size != 1:
+            what = "an array with more than one element" if self.size else "an empty array"
+            raise ShapeError(f"The truth value of {what} is ambiguous. Use a.any(), a.all() or a.size")
+        return bool(self.get())
+
+    def __hash__(self) -> int:
+        if not self._flags & SCALAR:
+            raise ArgumentTypeError("unhashable type: 'baracuda.DeviceArray'")
+        value = self.get().item()
+        return hash(value) if value == value else id(self)
+
+    __add__, __radd__, __iadd__ = _arithmetic("add")
+    __sub__, __rsub__, __isub__ = _arithmetic("subtract")
+    __mul__, __rmul__, __imul__ = _arithmetic("multiply")
+    __truediv__, __rtruediv__, __itruediv__ = _arithmetic("divide")
+    __floordiv__, __rfloordiv__, __ifloordiv__ = _arithmetic("floor_divide")
+    __mod__, __rmod__, __imod__ = _arithmetic("remainder")
+    __pow__, __rpow__, __ipow__ = _arithmetic("power")
+    __and__, __rand__, __iand__ = _arithmetic("bitwise_and")
+    __or__, __ror__, __ior__ = _arithmetic("bitwise_or")
+    __xor__, __rxor__, __ixor__ = _arithmetic("bitwise_xor")
+    __lshift__, __rlshift__, __ilshift__ = _arithmetic("left_shift")
+    __rshift__, __rrshift__, __irshift__ = _arithmetic("right_shift")
+    __lt__ = binary(OPS["less"])
+    __le__ = binary(OPS["less_equal"])
+    __gt__ = binary(OPS["greater"])
+    __ge__ = binary(OPS["greater_equal"])
+    __eq__ = binary(OPS["equal"])  # type: ignore[assignment]
+    __ne__ = binary(OPS["not_equal"])  # type: ignore[assignment]
+    __neg__ = unary(OPS["negative"])
+    __pos__ = unary(OPS["positive"])
+    __abs__ = unary(OPS["absolute"])
+    __invert__ = unary(OPS["invert"])
+
+    def __divmod__(self, other: Any) -> tuple["DeviceArray", "DeviceArray"]:
+        return self // other, self % other
+
+    def __rdivmod__(self, other: Any) -> tuple["DeviceArray", "DeviceArray"]:
+        return other // self, other % self

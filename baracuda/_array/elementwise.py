@@ -1,0 +1,252 @@
+"""Recording an elementwise operation: broadcasting, type rules, ``out=``, and the caches that skip them."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from baracuda._array import late
+from baracuda._array.core import FRESH, IN_PLACE, READ_ONLY, SCALAR, DeviceArray, record, record_write
+from baracuda._array.operands import PYTHON_SCALARS, as_operand, common_engine, overlaps
+from baracuda._compiler.layout import Layout, broadcast_shapes, dense_strides, intern, memory_order
+from baracuda._compiler.site import Input, Kind, Site, Source
+from baracuda._engine.buffer import Mark
+from baracuda._engine.engine import Engine
+from baracuda._ops.power import specialize_power
+from baracuda._ops.table import OPS, Op
+from baracuda._ops.typing_rules import resolve
+from baracuda.dtypes import BOOL, FLOAT32, FLOAT64, DType, as_dtype, from_argument, kind, to_argument
+from baracuda.errors import ArgumentError, ArgumentTypeError, DTypeError, ReadOnlyError, ShapeError
+
+_MAX_SITES = 8192
+_COPY, _POWER = OPS["copy"], OPS["power"]
+_COMPARISONS = {OPS[name] for name in ("less", "less_equal", "greater", "greater_equal", "equal", "not_equal")}
+
+_sites: dict[Any, Site] = {}
+
+
+class Fixed:
+    """A scalar operand that follows from shapes alone. Unlike other scalars, two equal ones are known to be so."""
+
+    __slots__ = ("value",)
+
+    def __init__(self, value: int) -> None:
+        self.value = value
+
+
+def operate(op: Op, operands: Sequence[Any], out: DeviceArray | None = None) -> Any:
+    """As ``apply``, for an operator, which must give way to an operand that it does not know."""
+    for operand in operands:
+        if not isinstance(operand, _KNOWN):
+            foreign = getattr(operand, "__array_ufunc__", True) is None
+            if foreign or not (hasattr(operand, "__array__") or isinstance(operand, PYTHON_SCALARS)):
+                return NotImplemented
+    return apply(op, operands, out)
+
+
+_KNOWN = (DeviceArray, float, int, complex, np.generic, np.ndarray, list, tuple, range)
+
+
+def apply(
+    op: Op,
+    operands: Sequence[Any],
+    out: DeviceArray | None = None,
+    dtype: DType | None = None,
+    casting: str = "same_kind",
+    engine: Engine | None = None,
+) -> DeviceArray:
+    """Record ``op`` as NumPy's ufunc would run it, and return the result or ``out``.
+
+    ``engine`` places the result when no operand is an array.
+    """
+    for each in (*operands, out):
+        if isinstance(each, DeviceArray) and type(each) is not DeviceArray:
+            # A selection whose length is not known yet. If it declines, it has become an ordinary array.
+            result = each._apply(op, operands, out, dtype, casting)  # type: ignore[attr-defined]
+            if result is not None:
+                return result
+    if out is not None:
+        check_writable(out)
+    engine = engine or common_engine((*operands, out))
+    operands = [each if type(each) is Fixed else as_operand(each, engine) for each in operands]
+    if out is not None:
+        operands = [_apart_from(out, each) for each in operands]
+    site = _site(op, operands, None if out is None else out._layout, dtype, casting, engine)
+
+    if op is _POWER:
+        return _power(site, operands, out, casting)
+    if op in _COMPARISONS and (verdict := _beyond_range(site, operands)) is not None:
+        target = blank(site.out) if out is None else out
+        assign(target, verdict)
+        target._flags |= SCALAR if out is None and not target.shape else 0
+        return target
+    if dtype is None and casting == "same_kind":
+        _add_shortcut(site, operands, out)
+    return _record(site, operands, out)
+
+
+def copy(array: DeviceArray, layout: Layout | None = None) -> DeviceArray:
+    """Return a copy, cast and broadcast to the dense ``layout`` if one is given. A 0-d copy is a scalar."""
+    if layout is None:
+        return apply(_COPY, (array,))
+    key = (array._layout, layout)
+    site = _sites.get(key)
+    if site is None:
+        inputs = (Input(Source.ARRAY, layout.dtype),)
+        site = _keep(key, Site(Kind.MAP, _COPY, layout, inputs, (array._layout.broadcast(layout.shape),)))
+    return _record(site, (array,), None)
+
+
+def full(layout: Layout, value: Any) -> DeviceArray:
+    """Return a new array with the dense ``layout``, filled with a Python or NumPy scalar."""
+    site = _sites.get(layout) or _keep(layout, Site(Kind.MAP, _COPY, layout, (Input(Source.SCALAR, layout.dtype),), ()))
+    array = _record(site, (value,), None)
+    array._flags = 0
+    return array
+
+
+def blank(layout: Layout) -> DeviceArray:
+    """Return a new array with the dense ``layout``, whose elements are unspecified."""
+    return DeviceArray._over(layout, note=Mark.BLANK)
+
+
+def assign(target: DeviceArray, value: Any) -> None:
+    """Record ``target[...] = value``, for an array or a scalar: any cast is allowed, and leading ones may drop."""
+    check_writable(target)
+    if not isinstance(value, DeviceArray):
+        value = from_argument(to_argument(value, target.dtype), target.dtype)
+    elif value._buffer is target._buffer and value._offset == target._offset and value._layout is target._layout:
+        return  # the second half of ``x[i:j] += y``
+    else:
+        layout, extra = value._layout, value.ndim - target.ndim
+        if extra > 0 and layout.shape[:extra] == (1,) * extra:
+            value = value._view(layout.restride(layout.shape[extra:], layout.strides[extra:]), flags=READ_ONLY)
+        value._layout.broadcast(target.shape)
+    apply(_COPY, (value,), target, target.dtype, "unsafe")
+
+
+def check_writable(out: Any) -> None:
+    if not isinstance(out, DeviceArray):
+        raise ArgumentTypeError(f"the output must be a DeviceArray, not {type(out).__name__}")
+    if out._flags & SCALAR:
+        raise ArgumentTypeError("a scalar cannot be written to; make it an array with baracuda.array")
+    if out._flags & READ_ONLY:
+        raise ReadOnlyError("assignment destination is read-only")
+
+
+def _apart_from(out: DeviceArray, operand: Any) -> Any:
+    """Return the operand, or a copy if writing ``out`` could change it midway. The planner drops needless copies."""
+    if type(operand) is not DeviceArray or not overlaps(out, operand):
+        return operand
+    same = operand._buffer is out._buffer and operand._offset == out._offset
+    return operand if same and operand._layout.same_elements(out._layout) else copy(operand)
+
+
+def _record(site: Site, operands: Sequence[Any], out: DeviceArray | None) -> DeviceArray:
+    buffers, offsets, scalars = [], [0 if out is None else out._offset], []
+    for operand, (source, dtype, _) in zip(operands, site.inputs, strict=True):
+        if source is Source.ARRAY:
+            buffers.append(operand._buffer)
+            offsets.append(operand._offset)
+        elif source is Source.SCALAR:
+            scalars.append(to_argument(operand, dtype))
+    if out is None:
+        return record(site, tuple(buffers), tuple(offsets), tuple(scalars)) if site.work else blank(site.out)
+    if site.work:
+        record_write(site, out._buffer, tuple(buffers), tuple(offsets), tuple(scalars))
+    return out
+
+
+def _describe(operand: Any) -> Any:
+    if type(operand) is DeviceArray:
+        return operand._layout
+    if type(operand) is Fixed:
+        return (operand.value,)
+    # A NumPy scalar is described by its class, not its dtype, because ``np.dtype(float) == float``.
+    return type(operand)
+
+
+def _site(
+    op: Op, operands: Sequence[Any], out: Layout | None, dtype: DType | None, casting: str, engine: Engine
+) -> Site:
+    key = (op, engine, out, dtype is None, dtype, casting, *map(_describe, operands))
+    site = _sites.get(key)
+    if site is not None:
+        return site
+    *loop, result = resolve(op, [_type_of(each) for each in operands], dtype, casting)
+    layouts = [each._layout for each in operands if type(each) is DeviceArray]
+    shape = broadcast_shapes([each.shape for each in layouts] + ([] if out is None else [out.shape]))
+    layouts = [each.broadcast(shape) for each in layouts]
+    if out is not None and shape != out.shape:
+        raise ShapeError(f"non-broadcastable output operand with shape {out.shape} doesn't match the shape {shape}")
+    if out is not None and not np.can_cast(result, out.dtype, casting):  # type: ignore[arg-type]
+        raise DTypeError(f"Cannot cast ufunc {op.name!r} output from {result!r} to {out.dtype!r} with rule {casting!r}")
+    target = out or intern(engine, result, shape, dense_strides(shape, memory_order(shape, layouts)))
+    inputs = tuple(_input(each, wanted) for each, wanted in zip(operands, loop, strict=True))
+    return _keep(key, Site(Kind.MAP, op, target, inputs, tuple(layouts), fresh=out is None, result=result))
+
+
+def _type_of(operand: Any) -> Any:
+    if type(operand) is Fixed:
+        return int
+    if type(operand) is bool:
+        return BOOL
+    return type(operand) if type(operand) in PYTHON_SCALARS else as_dtype(operand.dtype)
+
+
+def _input(operand: Any, dtype: DType) -> Input:
+    if type(operand) is Fixed:
+        return Input(Source.FIXED, dtype, to_argument(operand.value, dtype))
+    return Input(Source.ARRAY if type(operand) is DeviceArray else Source.SCALAR, dtype)
+
+
+def _keep(key: Any, site: Site) -> Site:
+    if len(_sites) >= _MAX_SITES:
+        _sites.clear()
+        for shortcuts in (*FRESH.values(), *IN_PLACE.values()):
+            shortcuts.clear()
+    _sites[key] = site
+    return site
+
+
+def _add_shortcut(site: Site, operands: Sequence[Any], out: DeviceArray | None) -> None:
+    """Let the operators skip ``apply`` the next time that they meet these layouts."""
+    if not site.work or site.op not in FRESH or len(operands) > 2 or (out is not None and out is not operands[0]):
+        return
+    low = high = 0.0
+    for operand, (source, dtype, _) in zip(operands, site.inputs, strict=True):
+        if source is Source.ARRAY:
+            continue
+        if type(operand) in (float, int) and dtype in (FLOAT32, FLOAT64):
+            # Within these bounds the struct module rounds as NumPy does, and does not raise.
+            high = 2.0**53 if type(operand) is int else 3e38 if dtype == FLOAT32 else math.inf
+            low = -high
+        elif type(operand) is int and kind(dtype) in "iu":
+            low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
+        else:
+            return
+    (FRESH if out is None else IN_PLACE)[site.op][tuple(map(_describe, operands))] = (site, low, high)
+
+
+def _beyond_range(site: Site, operands: Sequence[Any]) -> bool | None:
+    """Return the one result of comparing integers with a Python int that their dtype cannot hold."""
+    for operand, (_, dtype, _) in zip(operands, site.inputs, strict=True):
+        if type(operand) is int and kind(dtype) in "iu" and not np.iinfo(dtype).min <= operand <= np.iinfo(dtype).max:
+            return bool(site.op.twin(*(each if type(each) is int else 0 for each in operands)))
+    return None
+
+
+def _power(site: Site, operands: Sequence[Any], out: DeviceArray | None, casting: str) -> DeviceArray:
+    base, exponent = operands
+    dtype = site.result
+    if type(exponent) is DeviceArray:
+        negative = kind(dtype) == "i" and site.work and late.primitives.value_range(exponent)[0] < 0
+    else:
+        exponent = from_argument(to_argument(exponent, dtype), dtype).item()
+        negative = kind(dtype) == "i" and site.work and exponent < 0
+        if not negative and (special := specialize_power(dtype, exponent)):
+            return apply(special, (base,), out, dtype, casting, site.engine)
+    if negative:
+        raise ArgumentError("Integers to negative integer powers are not allowed.")
+    return _record(site, operands, out)

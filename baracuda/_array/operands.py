@@ -1,0 +1,54 @@
+"""Turning whatever a user passes into arrays and scalars on one device."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from baracuda._array.core import DeviceArray
+from baracuda._array.transfer import upload
+from baracuda._compiler.layout import may_overlap
+from baracuda._engine.buffer import Buffer, Mark
+from baracuda._engine.devices import get_engine
+from baracuda._engine.engine import Engine
+from baracuda.errors import DeviceError, translate
+
+PYTHON_SCALARS = (bool, int, float, complex)
+
+
+def common_engine(operands: Iterable[Any]) -> Engine:
+    """Return the engine of the arrays among ``operands``, or the default one if there are none."""
+    found = None
+    for operand in operands:
+        if isinstance(operand, DeviceArray):
+            engine = operand._layout.engine
+            if found is not None and engine is not found:
+                raise DeviceError(f"operands are on {found.name} and {engine.name}; move one with to_device")
+            found = engine
+    return found or get_engine()
+
+
+def as_operand(value: Any, engine: Engine) -> Any:
+    """Return a DeviceArray, a Python scalar (which is weakly typed), or a NumPy scalar."""
+    if type(value) in PYTHON_SCALARS or isinstance(value, DeviceArray | np.generic):
+        return value
+    try:
+        host = np.asarray(value)
+    except ValueError as error:
+        raise translate(error) from None
+    return host[()] if host.ndim == 0 and host.dtype.kind != "O" else upload(host, engine)
+
+
+def overlaps(a: DeviceArray, b: DeviceArray) -> bool:
+    """Whether two arrays on one device might share memory."""
+    distance = _distance(a._buffer, b._buffer)
+    return distance is not None and may_overlap(a._layout, a._offset, b._layout, b._offset + distance)
+
+
+def _distance(a: Buffer, b: Buffer) -> int | None:
+    """Return the bytes from one buffer to another, or None if they are certainly apart."""
+    if a is b:
+        return 0
+    if (a.shared or a.note is Mark.BORROWED) and (b.shared or b.note is Mark.BORROWED):
+        return b.block.ptr - a.block.ptr
+    return None

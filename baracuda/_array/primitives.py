@@ -1,0 +1,287 @@
+"""The operations, beyond maps, that the engine records. Callers have checked and normalized the arguments."""
+
+import weakref
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from baracuda._array.core import READ_ONLY, SCALAR, DeviceArray, record, record_write
+from baracuda._array.elementwise import apply, assign, blank, check_writable, copy, full
+from baracuda._array.operands import common_engine, overlaps
+from baracuda._compiler.layout import Layout, Shape, dense_strides, intern, memory_order
+from baracuda._compiler.site import Input, Kind, Site, Source
+from baracuda._engine.buffer import Buffer, Mark
+from baracuda._engine.engine import Engine
+from baracuda._ops.reductions import MAX, MIN, PROD, SUM, Reduction
+from baracuda._ops.table import OPS
+from baracuda.dtypes import BOOL, FLOAT32, INT32, INT64, DType, kind, to_argument
+from baracuda.errors import ShapeError
+
+_MAX_SITES = 8192
+_sites: dict[Any, Site] = {}
+_ranges: weakref.WeakKeyDictionary[Buffer, tuple[Any, tuple[int, int]]] = weakref.WeakKeyDictionary()
+
+
+def _site(make: Callable[..., Site], *key: Any) -> Site:
+    site = _sites.get((make, key))
+    if site is None:
+        if len(_sites) >= _MAX_SITES:
+            _sites.clear()
+        site = _sites[make, key] = make(*key)
+    return site
+
+
+def _record(site: Site, *arrays: DeviceArray) -> DeviceArray:
+    if not site.out.size:
+        return blank(site.out)
+    return record(site, tuple([each._buffer for each in arrays]), (0, *[each._offset for each in arrays]), ())
+
+
+def _like(layout: Layout, dtype: DType, shape: Shape) -> Layout:
+    """Return a dense layout whose axes lie in memory in the order of ``layout``'s."""
+    return intern(layout.engine, dtype, shape, dense_strides(shape, memory_order(layout.shape, [layout])))
+
+
+def _array(dtype: DType) -> Input:
+    return Input(Source.ARRAY, dtype)
+
+
+def _reshaped(array: DeviceArray, layout: Layout) -> DeviceArray:
+    """Give a new array, which nothing else has seen, another layout over the same elements."""
+    array._layout = layout
+    array._flags = 0 if layout.shape else SCALAR
+    return array
+
+
+def _cast(array: DeviceArray, dtype: DType) -> DeviceArray:
+    return array if array.dtype == dtype else apply(OPS["copy"], (array,), None, dtype, "unsafe")
+
+
+def _accumulator(dtype: DType) -> DType:
+    return FLOAT32 if kind(dtype) == "f" and dtype.itemsize == 2 else dtype
+
+
+def positions(engine: Engine, shape: Shape) -> DeviceArray:
+    """Return the int64 array in which each element is its own flat index. Fused, it needs no memory."""
+    return _record(_site(_positions_site, engine, shape))
+
+
+def _positions_site(engine: Engine, shape: Shape) -> Site:
+    return Site(Kind.MAP, OPS["copy"], intern(engine, INT64, shape), (Input(Source.POSITION, INT64),), ())
+
+
+def roll(array: DeviceArray, shifts: Shape) -> DeviceArray:
+    """Return a copy rolled along each axis by its entry in ``shifts``."""
+    shifts = tuple(shift % (n or 1) for shift, n in zip(shifts, array.shape, strict=True))
+    return _record(_site(_roll_site, array._layout, shifts), array)
+
+
+def _roll_site(layout: Layout, shifts: Shape) -> Site:
+    out = _like(layout, layout.dtype, layout.shape)
+    return Site(Kind.MAP, OPS["copy"], out, (_array(layout.dtype),), (layout,), detail=shifts if any(shifts) else None)
+
+
+def reduce(op: Reduction, array: DeviceArray, axes: Shape, dtype: DType, keepdims: bool = False) -> DeviceArray:
+    """Cast to ``dtype`` and reduce over ``axes``, which are sorted and not negative.
+
+    Half precision accumulates in float32. A position counts along ``axes`` in C order.
+    """
+    wide = _accumulator(dtype)
+    if wide != dtype:
+        result = reduce(op, _cast(array, dtype), axes, wide, keepdims)
+        return result if op.positional else _cast(result, dtype)
+    site = _site(_reduce_site, op, array._layout, axes, dtype)
+    if site.work:
+        result = _record(site, array)
+    elif op.identity is None and any(array.shape[axis] == 0 for axis in axes):
+        if op.positional:
+            raise ShapeError(f"attempt to get {op.name} of an empty sequence")
+        raise ShapeError(f"zero-size array to reduction operation {op.name} which has no identity")
+    else:
+        result = full(site.out, op.identity or 0)
+    out = site.out
+    if not keepdims:
+        kept = [axis for axis in range(len(out.shape)) if axis not in axes]
+        out = out.restride(tuple([out.shape[axis] for axis in kept]), tuple([out.strides[axis] for axis in kept]))
+    return _reshaped(result, out)
+
+
+def _reduce_site(op: Reduction, layout: Layout, axes: Shape, dtype: DType) -> Site:
+    shape = tuple(1 if axis in axes else n for axis, n in enumerate(layout.shape))
+    out = intern(layout.engine, INT64, shape) if op.positional else _like(layout, dtype, shape)
+    return Site(Kind.REDUCE, op, out, (_array(dtype),), (layout,), detail=axes)
+
+
+def scan(op: Reduction, array: DeviceArray, axis: int, dtype: DType) -> DeviceArray:
+    """Cast to ``dtype`` and return the running SUM or PROD along ``axis``. Half precision accumulates in float32."""
+    assert op in (SUM, PROD)
+    if _accumulator(dtype) != dtype:
+        return _cast(scan(op, _cast(array, dtype), axis, FLOAT32), dtype)
+    return _record(_site(_scan_site, op, array._layout, axis, dtype), array)
+
+
+def _scan_site(op: Reduction, layout: Layout, axis: int, dtype: DType) -> Site:
+    return Site(Kind.SCAN, op, _like(layout, dtype, layout.shape), (_array(dtype),), (layout,), detail=axis)
+
+
+def value_range(array: DeviceArray) -> tuple[int, int]:
+    """Return the least and greatest element of a non-empty integer array. This waits, unless it is unchanged."""
+    buffer = array._buffer
+    state = (buffer.version, array._layout, array._offset)
+    known = _ranges.get(buffer)
+    if known is not None and known[0] == state and not buffer.shared and buffer.note is not Mark.BORROWED:
+        return known[1]
+    axes = tuple(range(array.ndim))
+    least, greatest = reduce(MIN, array, axes, array.dtype), reduce(MAX, array, axes, array.dtype)
+    extremes = int(least), int(greatest)
+    if not buffer.shared:
+        _ranges[buffer] = state, extremes
+    return extremes
+
+
+def gather(source: DeviceArray, indices: Sequence[DeviceArray]) -> DeviceArray:
+    """Return the C-ordered ``out[p] = source[*p, indices[0][p], indices[1][p], ...]``.
+
+    ``source`` has the axes of the result (with stride zero where it does not vary), then one for each index.
+    The indices broadcast to the result, may be negative, and must be in range: see ``value_range``.
+    """
+    common_engine((source, *indices))
+    return _record(_site(_gather_site, source._layout, *[each._layout for each in indices]), source, *indices)
+
+
+def _gather_site(source: Layout, *indices: Layout) -> Site:
+    shape = source.shape[: -len(indices)]
+    inputs = (_array(source.dtype), *[_array(INT64)] * len(indices))
+    layouts = (source, *(each.broadcast(shape) for each in indices))
+    return Site(Kind.GATHER, None, intern(source.engine, source.dtype, shape), inputs, layouts)
+
+
+def scatter(
+    target: DeviceArray,
+    indices: Sequence[DeviceArray],
+    value: Any,
+    op: Reduction | None = None,
+    *,
+    unique: bool = False,
+) -> None:
+    """Record ``target[*p, indices[0][p], ...] = value[p]``, with ``target`` and ``indices`` as in ``gather``.
+
+    ``value`` is a scalar, or an array that broadcasts to the loop. The last write to a place wins; pass ``unique``
+    if none is written twice, which is faster. With SUM (for 32- and 64-bit reals) values are added instead.
+    """
+    check_writable(target)
+    engine = common_engine((target, value, *indices))
+    value, *indices = (
+        copy(each) if isinstance(each, DeviceArray) and overlaps(target, each) else each for each in (value, *indices)
+    )
+    varies = isinstance(value, DeviceArray) and value._layout.distinct > 1
+    if op is None and varies and not unique and not engine.backend.ordered_scatter:
+        _scatter(target, indices, value, _last_writers(target, indices), None)
+    else:
+        _scatter(target, indices, value, True, op)
+
+
+def _scatter(target: DeviceArray, indices: Sequence[DeviceArray], value: Any, condition: Any, op: Any) -> None:
+    operands = (value, condition, *indices)
+    site = _site(_scatter_site, op, target._layout, *[getattr(each, "_layout", None) for each in operands])
+    arrays = [each for each in operands if isinstance(each, DeviceArray)]
+    scalars = () if isinstance(value, DeviceArray) else (to_argument(value, target.dtype),)
+    if site.work:
+        offsets = (target._offset, *[each._offset for each in arrays])
+        record_write(site, target._buffer, tuple([each._buffer for each in arrays]), offsets, scalars)
+
+
+def _scatter_site(op: Any, target: Layout, value: Layout | None, condition: Layout | None, *indices: Layout) -> Site:
+    shape = target.shape[: -len(indices)]
+    inputs = (
+        Input(Source.SCALAR if value is None else Source.ARRAY, target.dtype),
+        Input(Source.FIXED, BOOL, True) if condition is None else _array(BOOL),
+        *[_array(INT64)] * len(indices),
+    )
+    layouts = tuple(each.broadcast(shape) for each in (value, condition, *indices) if each is not None)
+    return Site(Kind.SCATTER, op, target, inputs, layouts, fresh=False)
+
+
+def _last_writers(target: DeviceArray, indices: Sequence[DeviceArray]) -> DeviceArray:
+    """Return which places in a scatter's loop are the last to write their element."""
+    layout, rank = target._layout, target.ndim - len(indices)
+    engine = layout.engine
+    # Only the axes along which an index varies, or the target does not, can repeat a place.
+    loop = layout.shape[:rank]
+    varying = [any(each._layout.broadcast(loop).strides[axis] for each in indices) for axis in range(rank)]
+    shape = tuple(n if varying[axis] or not layout.strides[axis] else 1 for axis, n in enumerate(loop))
+    owned = tuple(n if layout.strides[axis] else 1 for axis, n in enumerate(shape)) + layout.shape[rank:]
+    indices = [
+        each._view(each._layout.restride(shape, each._layout.broadcast(loop).strides), flags=READ_ONLY)
+        for each in indices
+    ]
+    turn = positions(engine, shape)
+    table = blank(intern(engine, INT32 if turn.size < 1 << 31 else INT64, owned))
+    table = table._view(table._layout.broadcast(shape + layout.shape[rank:]))
+    if table._buffer.layout.size <= 8 * turn.size:
+        assign(table._view(table._buffer.layout), 0)
+    else:
+        _scatter(table, indices, 0, True, None)
+    _scatter(table, indices, turn, True, MAX)
+    return gather(table, indices) == turn
+
+
+def compress(values: DeviceArray | None, condition: DeviceArray, count: int) -> DeviceArray:
+    """Return, flat and in C order, the ``count`` values where a boolean array of the same shape is true.
+
+    Without ``values``, return the flat positions. ``count`` must be exact.
+    """
+    if values is None:
+        values = positions(condition._layout.engine, condition.shape)
+    common_engine((values, condition))
+    return _record(_site(_compress_site, values._layout, condition._layout, count), values, condition)
+
+
+def _compress_site(values: Layout, condition: Layout, count: int) -> Site:
+    out = intern(values.engine, values.dtype, (count,))
+    return Site(Kind.COMPRESS, None, out, (_array(values.dtype), _array(BOOL)), (values, condition))
+
+
+def sort(array: DeviceArray, indices: bool = False) -> DeviceArray:
+    """Return, C-ordered, the array sorted along its last axis, or the indices that sort it stably."""
+    if not array._layout.c_contiguous:
+        array = copy(array, intern(array._layout.engine, array.dtype, array.shape))
+    return _record(_site(_sort_site, array._layout, indices), array)
+
+
+def _sort_site(layout: Layout, indices: bool) -> Site:
+    out = intern(layout.engine, INT64 if indices else layout.dtype, layout.shape)
+    return Site(Kind.CALL, "argsort" if indices else "sort", out, (_array(layout.dtype),), (layout,))
+
+
+def matmul(a: DeviceArray, b: DeviceArray, dtype: DType) -> DeviceArray:
+    """Return, C-ordered, the products in ``dtype`` of (..., m, k) and (..., k, n) with equal leading axes."""
+    engine = common_engine((a, b))
+    shape, k = a.shape[:-1] + b.shape[-1:], a.shape[-1]
+    if not k or 0 in shape:
+        return full(intern(engine, dtype, shape), 0)
+    if engine.backend.multiplies(dtype, shape[-2], shape[-1], k):
+        a, b = _library_operand(a, dtype), _library_operand(b, dtype)
+        return _record(_site(_matmul_site, a._layout, b._layout), a, b)
+    *batch_a, row, inner_a = a._layout.strides
+    *batch_b, inner_b, column = b._layout.strides
+    a = a._view(a._layout.restride((*shape, k), (*batch_a, row, 0, inner_a)))
+    b = b._view(b._layout.restride((*shape, k), (*batch_b, 0, column, inner_b)))
+    wide = _accumulator(dtype)
+    total = reduce(SUM, apply(OPS["multiply"], (a, b), None, wide, "unsafe"), (len(shape),), wide)
+    return total if total._layout.c_contiguous and wide == dtype else copy(total, intern(engine, dtype, shape))
+
+
+def _library_operand(array: DeviceArray, dtype: DType) -> DeviceArray:
+    layout = array._layout
+    if layout.dtype == dtype and layout.engine.backend.takes_matrix(layout):
+        return array
+    # A matrix that is broadcast over the batch is copied once.
+    shape = tuple(n if stride else 1 for n, stride in zip(layout.shape[:-2], layout.strides, strict=False))
+    shape += layout.shape[-2:]
+    copied = copy(array._view(layout.restride(shape, layout.strides)), intern(layout.engine, dtype, shape))
+    return copied._view(copied._layout.broadcast(layout.shape))
+
+
+def _matmul_site(a: Layout, b: Layout) -> Site:
+    out = intern(a.engine, a.dtype, a.shape[:-1] + b.shape[-1:])
+    return Site(Kind.CALL, "matmul", out, (_array(a.dtype),) * 2, (a, b))

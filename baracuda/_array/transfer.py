@@ -1,0 +1,57 @@
+"""Copies between the host and a device, and between devices."""
+
+from typing import Any
+
+import numpy as np
+
+from baracuda._array import late
+from baracuda._array.core import SCALAR, DeviceArray
+from baracuda._compiler.layout import dense_strides, intern
+from baracuda._engine.buffer import Mark
+from baracuda._engine.devices import get_engine
+from baracuda._engine.engine import Engine
+from baracuda.dtypes import as_dtype
+from baracuda.errors import ArgumentError, translate
+
+
+def upload(host: np.ndarray, engine: Engine) -> DeviceArray:
+    """Return a copy of ``host`` as it is now, with its axes in the same order in memory."""
+    dtype = as_dtype(host.dtype)
+    if host.flags.c_contiguous:
+        layout, flat = intern(engine, dtype, host.shape), host
+    else:
+        order = sorted(range(host.ndim), key=lambda axis: -abs(host.strides[axis]) or -host.nbytes)
+        layout, flat = intern(engine, dtype, host.shape, dense_strides(host.shape, order)), host.transpose(order)
+    if not layout.size:
+        return DeviceArray._over(layout, note=Mark.BLANK)
+    flat = np.asarray(flat, dtype, order="C")
+    if dtype.kind == "b" and flat.view(np.uint8).max() > 1:
+        flat = np.asarray(flat.view(np.uint8) != 0)  # kernels take a bool to be 0 or 1
+    return DeviceArray._over(layout, engine.upload(flat))
+
+
+def download(array: DeviceArray) -> np.ndarray:
+    """Return a copy on the host, with its axes in the same order in memory."""
+    if not array._layout.dense:
+        array = late.elementwise.copy(array)
+    layout = array._layout
+    try:
+        host = np.empty(layout.shape if layout.c_contiguous else layout.size, layout.dtype)
+    except MemoryError as error:
+        raise translate(error) from None
+    if layout.size:
+        layout.engine.download(host, array._buffer, array._offset)
+    if layout.c_contiguous:
+        return host
+    return np.ndarray(layout.shape, layout.dtype, host.view(np.uint8), 0, array.strides)
+
+
+def to_device(array: DeviceArray, device: Any, stream: Any = None) -> DeviceArray:
+    if stream is not None:
+        raise ArgumentError("to_device copies on the current stream; make another current instead of passing it")
+    engine = get_engine(device)
+    if engine is array._layout.engine:
+        return array
+    moved = upload(download(array), engine)
+    moved._flags = array._flags & SCALAR
+    return moved

@@ -1,0 +1,1 @@
+"""The fusion planner, the IR and source rendering: pure functions that touch no device."""

@@ -1,0 +1,2 @@
+def plan_segment(*args):
+    raise RuntimeError

@@ -1,0 +1,62 @@
+"""A run of tape entries with its buffers replaced by numbers: the planner's input, and the plan cache's key."""
+
+import enum
+from typing import NamedTuple
+
+from baracuda._compiler.layout import Layout
+from baracuda._compiler.site import Site, Source
+
+
+class Demand(enum.IntEnum):
+    """How much of what is live, but was not asked for, should be computed."""
+
+    LEAST = 0  # memory is short
+    USUAL = 1
+    ALL = 2  # all but intermediates that are far larger than their inputs
+
+
+class Existing(NamedTuple):
+    """A buffer that is older than the segment."""
+
+    number: int
+    layout: Layout
+    alignment: int | None  # its address modulo 16; None if it has no memory yet
+    pinned: bool  # others hold its address
+    windowed: bool  # its offsets count from some place within it, so its ends are not known
+
+
+class View(NamedTuple):
+    buffer: int
+    offset: int  # in bytes
+    layout: Layout
+
+
+class Entry(NamedTuple):
+    position: int
+    site: Site
+    out: View
+    reads: tuple[View, ...]
+    first_scalar: int  # where its scalars begin, among the segment's
+
+
+class Segment(NamedTuple):
+    sites: tuple[Site, ...]
+    outputs: tuple[int, ...]
+    inputs: tuple[int, ...]  # of all entries, end to end
+    offsets: tuple[int, ...]  # of each entry's output and inputs, end to end; empty if all are zero
+    existing: tuple[Existing, ...]
+    live: tuple[bool, ...]  # by buffer: whether anything can still read it
+    wanted: tuple[int, ...]  # buffers that must have memory afterwards
+    demand: Demand
+
+    def entries(self) -> list[Entry]:
+        inputs = iter(self.inputs)
+        offsets = iter(self.offsets)
+        entries = []
+        scalars = 0
+        for position, (site, output) in enumerate(zip(self.sites, self.outputs, strict=True)):
+            out = View(output, next(offsets, 0), site.out)
+            reads = tuple(View(next(inputs), next(offsets, 0), layout) for layout in site.layouts)
+            entries.append(Entry(position, site, out, reads, scalars))
+            scalars += sum(each.source is Source.SCALAR for each in site.inputs)
+        return entries

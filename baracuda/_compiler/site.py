@@ -1,0 +1,89 @@
+"""What is the same each time that one line of array code runs: the operation, the layouts, the types."""
+
+import enum
+import math
+from typing import Any, NamedTuple
+
+from baracuda._compiler.layout import Layout, Shape
+from baracuda.dtypes import DType
+
+
+class Kind(enum.Enum):
+    """What a site does. Inputs are listed in order; "loop" is the site's ``shape``."""
+
+    MAP = "map"  # out = op(inputs). ``detail``: None, or the amount to roll the inputs by along each axis
+    REDUCE = "reduce"  # out, with ``detail``'s axes of length one, = op over them
+    SCAN = "scan"  # out = running op along axis ``detail``
+    GATHER = "gather"  # (source, *indices); source has the loop's axes, then one for each index
+    SCATTER = "scatter"  # (value, condition, *indices); out is shaped as a gather's source; op is None, SUM or MAX
+    COMPRESS = "compress"  # (value, condition); out is flat, and exactly as long as the condition's count
+    CALL = "call"  # op is "sort", "argsort" or "matmul", which the back end provides
+
+
+class Source(enum.Enum):
+    ARRAY = "array"
+    SCALAR = "scalar"  # differs from entry to entry
+    FIXED = "fixed"  # follows from the layouts, like the count in a mean, so that equal work can be recognized
+    POSITION = "position"  # the element's flat index in the loop
+
+
+class Input(NamedTuple):
+    source: Source
+    dtype: DType  # the type that the operation takes; an array is cast to it
+    value: Any = None  # for FIXED, as ``dtypes.to_argument`` gives it
+
+
+class Site:
+    """An entry on the tape is a site, with the buffers, offsets and scalars of one use. Hashes by identity."""
+
+    __slots__ = (
+        "detail",
+        "direct",
+        "engine",
+        "fresh",
+        "inputs",
+        "kind",
+        "layouts",
+        "op",
+        "out",
+        "result",
+        "shape",
+        "work",
+    )
+
+    def __init__(
+        self,
+        kind: Kind,
+        op: Any,
+        out: Layout,
+        inputs: tuple[Input, ...],
+        layouts: tuple[Layout, ...],
+        *,
+        fresh: bool = True,
+        result: DType | None = None,
+        detail: Any = None,
+    ) -> None:
+        self.kind = kind
+        self.op = op
+        self.out = out
+        self.inputs = inputs
+        self.layouts = layouts  # of the array inputs, broadcast to the loop
+        self.fresh = fresh  # whether the output is the whole of a new buffer
+        self.result = out.dtype if result is None else result  # the operation's own type, before the cast to out
+        self.detail = detail
+        self.engine = out.engine
+        self.shape: Shape = out.shape
+        if kind in (Kind.REDUCE, Kind.SCATTER, Kind.COMPRESS):
+            self.shape = layouts[-1].shape
+        self.work = max(out.size, layouts[0].size) if kind is Kind.CALL else math.prod(self.shape)
+        self.direct: Any = None  # the engine's note of how to run it alone
+
+    @property
+    def name(self) -> str:
+        if self.kind is Kind.MAP:
+            return "roll" if self.detail else self.op.name
+        if self.kind is Kind.CALL:
+            return self.op
+        if self.kind is Kind.REDUCE:
+            return self.op.name
+        return self.kind.value if self.op is None else f"{self.op.name} {self.kind.value}"

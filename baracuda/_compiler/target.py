@@ -1,0 +1,58 @@
+"""What the planner must know of a back end."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from baracuda._compiler.site import Site
+
+# A reduction this short is a plain loop, in order, wherever its result is needed.
+SHORT_REDUCTION = 32
+
+
+class Order(NamedTuple):
+    """The order in which a reduction or scan combines its elements.
+
+    It follows from the site alone, and every schedule keeps to it, so that fusion never changes a bit.
+    The elements, taken with ``axes`` from slowest to fastest, are cut into runs of ``chunk``. Within a run they
+    are dealt out, ``pack`` at a time, to ``lanes`` accumulators. A back end defines the rest.
+    """
+
+    axes: tuple[int, ...]
+    length: int
+    lanes: int = 1
+    pack: int = 1
+    chunk: int = SHORT_REDUCTION
+    across: bool = False  # neighbours in memory belong to different results
+
+    @property
+    def splits(self) -> int:
+        return -(-self.length // self.chunk)
+
+    @property
+    def short(self) -> bool:
+        return self.length <= SHORT_REDUCTION
+
+
+class Target(NamedTuple):
+    order: Callable[[Site], Order]
+    opaque: Callable[[Site], bool]  # whether a site must run by itself, and not in a generated kernel
+    bytes_per_operation: float  # the memory traffic that takes as long as one float32 instruction
+
+
+def reduction_geometry(site: Site, axes: tuple[int, ...]) -> tuple[tuple[int, ...], int, int]:
+    """Return the reduced axes in the order to visit them, their total length, and the width of the input.
+
+    The width is the number of results whose elements lie between two neighbours of one result.
+    """
+    layout = site.layouts[0]
+    reduced = [axis for axis in axes if layout.shape[axis] > 1]
+    if not site.op.positional:
+        reduced.sort(key=lambda axis: -abs(layout.strides[axis]))
+    length = width = 1
+    step = min((abs(layout.strides[axis]) for axis in reduced if layout.strides[axis]), default=None)
+    for axis, (n, stride) in enumerate(zip(layout.shape, layout.strides, strict=True)):
+        if axis in axes:
+            length *= n
+        elif step and 0 < abs(stride) < step:
+            width *= n
+    return tuple(reduced), length, width

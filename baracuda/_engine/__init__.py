@@ -1,0 +1,1 @@
+"""Buffers, the tape of recorded operations, and the caches that run it."""

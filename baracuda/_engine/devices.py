@@ -1,0 +1,87 @@
+"""Device names, the default device, and the one engine that each device has."""
+
+import os
+import re
+import threading
+import warnings
+from typing import Any
+
+from baracuda import config
+from baracuda._engine.engine import Engine
+from baracuda.errors import DeviceError, UnavailableError
+
+_engines: dict[str, Engine] = {}
+_opening = threading.RLock()
+_default: str | None = None
+
+
+def get_engine(device: Any = None) -> Engine:
+    """Return the engine of a device: a name, a ``bc.cuda.Device``, or None for the default."""
+    if device is None:
+        device = _default or _choose_default()
+    name = device if type(device) is str else str(device)
+    engine = _engines.get(name)
+    if engine is None:
+        if name == "cuda":
+            from baracuda._driver.device import current_ordinal
+
+            return get_engine(f"cuda:{current_ordinal()}")
+        with _opening:
+            engine = _engines.get(name) or _engines.setdefault(name, _open(name))
+    return engine
+
+
+def open_engines() -> list[Engine]:
+    return list(_engines.values())
+
+
+def synchronize() -> None:
+    """Run all pending work on every device, and wait for it to end."""
+    for engine in open_engines():
+        engine.synchronize()
+
+
+def _open(name: str) -> Engine:
+    if name == "cpu":
+        from baracuda._backends.cpu.backend import CpuBackend
+
+        return Engine(name, CpuBackend(config.cpu_jit()))
+    if match := re.fullmatch(r"cuda:(0|[1-9][0-9]{0,3})", name):
+        from baracuda._backends.cuda.backend import CudaBackend
+        from baracuda._backends.cuda.card import Card
+
+        return Engine(name, CudaBackend(Card(int(match[1]))))
+    if name in ("wgpu", "hip"):
+        raise UnavailableError(f"this version has no {name} back end; use 'cpu' or 'cuda'")
+    raise DeviceError(f"{name!r} is not a device; use 'cpu', 'cuda' or 'cuda:N'")
+
+
+def _choose_default() -> str:
+    global _default
+    name = config.device()
+    if name is None:
+        from baracuda._driver.device import unusable_reason
+
+        reason = unusable_reason()
+        name = "cuda" if reason is None else "cpu"
+        if reason is not None and os.path.exists("/dev/nvidiactl") and "CUDA_VISIBLE_DEVICES" not in os.environ:
+            warnings.warn(f"this machine has an NVIDIA GPU, but arrays will be on the CPU: {reason}", stacklevel=2)
+    _default = name
+    return name
+
+
+def _before_fork() -> None:
+    # A child must not inherit a lock held by a thread that it lacks, nor a half-finished flush.
+    _opening.acquire()
+    for engine in _engines.values():
+        engine.lock.acquire()
+
+
+def _after_fork() -> None:
+    for engine in _engines.values():
+        engine.lock.release()
+    _opening.release()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_after_fork)

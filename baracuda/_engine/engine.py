@@ -1,0 +1,202 @@
+"""One device's tape, and the decisions of when to run it."""
+
+import contextlib
+import threading
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from baracuda import _counters, config
+from baracuda._backends.protocol import Backend, Block
+from baracuda._compiler.segment import Demand
+from baracuda._engine.buffer import Buffer, Failure, Mark, TapeEntry
+from baracuda._engine.interrupts import Hold
+from baracuda._engine.profile import calling_line
+from baracuda._engine.recipes import Recipe, Recipes
+from baracuda._engine.runner import Runner
+from baracuda._engine.signature import Signature
+from baracuda.errors import LaunchError, OutOfMemoryError
+
+MAX_ENTRIES = 192
+# How many opening entries must recur for a place to count as the start of a loop's next round.
+_OPENING = 12
+_MAX_HELD_BYTES = 1 << 30
+
+
+class Engine:
+    """Recording only appends to ``tape``, which needs no lock. Everything else holds ``lock``."""
+
+    def __init__(self, name: str, backend: Backend, fusion: bool | None = None) -> None:
+        self.name = name
+        self.backend = backend
+        self.fusion = config.fusion() if fusion is None else fusion
+        self.lock = threading.RLock()
+        self.tape: list[TapeEntry] = []
+        self.recipes = Recipes()
+        self.runner = Runner(backend, self.tape, self.recipes)
+        self.borrowed = 0  # how many ``bc.borrow`` blocks are open
+        self._held = 0  # bytes allocated outside a flush since the last one, which the tape may be keeping alive
+        self._max_held = min(_MAX_HELD_BYTES, backend.total_memory // 16)
+        self.limit = 0
+        self.update_limit()
+
+    def update_limit(self) -> None:
+        """``limit`` is the length below which an entry may be appended without calling ``record``."""
+        self.limit = MAX_ENTRIES if self.fusion and not _counters.listeners else 0
+
+    def record(self, entry: TapeEntry) -> None:
+        """Add an entry, and run whatever must not wait."""
+        shared = entry[1].shared or any(each.shared for each in entry[2])
+        with self.lock:
+            if shared and self.borrowed:
+                # The planner cannot see that a borrowed buffer and a shared one are the same memory.
+                self.flush()
+            if _counters.listeners:
+                self.runner.lines[id(entry)] = calling_line()
+            self.tape.append(entry)
+            if shared or not self.fusion:
+                self.flush((entry[1],))
+            elif len(self.tape) >= MAX_ENTRIES:
+                self.flush(count=self._cut())
+
+    def _cut(self) -> int:
+        """Return how much of a full tape to run, so that a loop gives the same segment every time."""
+        sites = [entry[0] for entry in self.tape]
+        opening = sites[:_OPENING]
+        for start in range(len(sites) - _OPENING, len(sites) // 4, -1):
+            if sites[start] is opening[0] and sites[start : start + _OPENING] == opening:
+                return start
+        return len(sites)
+
+    def flush(self, wanted: Sequence[Buffer] = (), demand: Demand = Demand.USUAL, count: int | None = None) -> None:
+        """Launch the tape, or its first ``count`` entries. Each of ``wanted`` is then stored, blank or failed."""
+        with self.lock:
+            try:
+                self._flush(wanted, demand, count)
+                return
+            except OutOfMemoryError:
+                self.runner.forget_plans()
+            # Clear the tape of everything else first, so that one value too large for the device harms no other.
+            try:
+                self._flush((), Demand.LEAST, None)
+            except OutOfMemoryError:
+                self.runner.run_each(len(self.tape), desperate=True)
+            try:
+                self._flush(wanted, Demand.LEAST, None)
+            except OutOfMemoryError:
+                self._flush((), Demand.LEAST, None)
+                raise
+
+    def _flush(self, wanted: Sequence[Buffer], demand: Demand, count: int | None) -> None:
+        tape = self.tape
+        if count is None:
+            count = len(tape)
+        if self.recipes.used:
+            count, wanted = self._revive(count, wanted, demand)
+        if count:
+            self.runner.run(Signature(tape[:count], tape, wanted, demand), self.fusion)
+        self._held = 0
+
+    def _needed_recipes(self, entries: list[TapeEntry], wanted: Sequence[Buffer]) -> list[Buffer]:
+        """Return the values left pending earlier that these entries use, or whose inputs they overwrite."""
+        written = [entry[1] for entry in entries if not entry[0].fresh]
+        used = [*wanted, *written, *(buffer for entry in entries for buffer in entry[2])]
+        pending = [buffer for buffer in used if type(buffer.note) is Recipe]
+        return list(dict.fromkeys(pending + self.recipes.readers(written)))
+
+    def _revive(self, count: int, wanted: Sequence[Buffer], demand: Demand) -> tuple[int, Sequence[Buffer]]:
+        """Put those values back at the front of the tape."""
+        if demand is not Demand.LEAST:
+            wanted = [*wanted, *self.recipes.burdens()]
+        wanted = list(wanted)
+        for buffer in self._needed_recipes(self.tape[:count], wanted):
+            entries = self.recipes.entries(buffer)
+            with Hold():
+                self.tape[:0] = entries
+                if self.recipes.forget(buffer) and demand is not Demand.LEAST and buffer() is not None:
+                    wanted.append(buffer)
+            count += len(entries)
+        return count, wanted
+
+    def preview(self, buffer: Buffer) -> Signature | None:
+        """Return the segment that reading ``buffer`` would run, and change nothing."""
+        with self.lock:
+            entries = list(self.tape)
+            revived = [
+                entry for each in self._needed_recipes(entries, [buffer]) for entry in self.recipes.entries(each)
+            ]
+            return Signature(revived + entries, [], [buffer], Demand.USUAL) if revived or entries else None
+
+    def issue(self) -> None:
+        """Launch all pending work on the current stream, and do not wait."""
+        with self.lock:
+            self.flush(self.recipes.outstanding() if self.recipes.used else (), Demand.ALL)
+
+    def synchronize(self) -> None:
+        with self.lock:
+            self.issue()
+            self.backend.activate()
+            self.backend.synchronize()
+
+    def allocate(self, nbytes: int) -> Block:
+        """Return memory for a new buffer. The caller holds the lock."""
+        if self._held > self._max_held:
+            self.flush()
+        self._held += nbytes
+        self.backend.activate()
+        try:
+            return self.backend.allocate(nbytes)
+        except OutOfMemoryError:
+            self.flush(demand=Demand.LEAST)  # the tape may be all that keeps some memory alive
+            return self.backend.allocate(nbytes)
+
+    def upload(self, host: np.ndarray) -> Block:
+        """Return new memory that holds a copy of a C-contiguous array."""
+        with self.lock:
+            block = self.allocate(host.nbytes)
+            self.backend.upload(block, host)
+        if _counters.listeners:
+            _counters.report("transfer", host.nbytes)
+        return block
+
+    def download(self, host: np.ndarray, buffer: Buffer, offset: int) -> None:
+        """Fill a C-contiguous array with the buffer's bytes from ``offset`` on."""
+        with self.lock:
+            self.flush((buffer,))
+            self.backend.download(host, self._ready(buffer), offset)
+        if _counters.listeners:
+            _counters.report("transfer", host.nbytes)
+
+    def _ready(self, buffer: Buffer) -> Block:
+        """Return the memory of a buffer that has no pending writes, ordered on the current stream."""
+        note = buffer.note
+        if type(note) is Failure:
+            if isinstance(note.cause, OutOfMemoryError):
+                raise OutOfMemoryError(f"this array was never computed: {note.cause}")
+            raise LaunchError(f"this array was never computed: {note.cause}") from note.cause
+        stream = self.backend.activate()
+        if note is Mark.BLANK:
+            block = self.backend.allocate(buffer.layout.nbytes)
+            buffer.block, buffer.note = block, None
+        elif buffer.block.stream is not stream:
+            self.backend.acquire(buffer.block)
+        return buffer.block
+
+    @contextlib.contextmanager
+    def access(self, buffers: Sequence[Buffer]) -> Iterator[None]:
+        """Let code outside the engine read and write these buffers' memory, on the current stream."""
+        with self.lock:
+            self.expose(buffers)
+            yield
+
+    def expose(self, buffers: Sequence[Buffer]) -> None:
+        """Run the pending readers and writers of these buffers, and give them memory. The caller holds the lock."""
+        self.flush(buffers)
+        if self.recipes.used and (readers := self.recipes.readers(buffers)):
+            self.flush(readers)
+        for buffer in buffers:
+            self._ready(buffer)
+            buffer.version += 1
+
+    def __repr__(self) -> str:
+        return f"<engine of {self.name}>"

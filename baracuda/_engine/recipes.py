@@ -1,0 +1,104 @@
+"""Values that stay pending after their entries have left the tape.
+
+A named intermediate is not stored just for having a name. Its buffer keeps a recipe, which goes back on the
+tape when the value is used, or before one of its inputs is overwritten.
+"""
+
+import weakref
+from collections import deque
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+from baracuda._compiler.site import Site
+from baracuda._engine.buffer import Buffer, TapeEntry, temporary
+
+# A value that has been recomputed this often is stored.
+_MAX_REVIVALS = 3
+# How many recipes may hold inputs that are larger than their value.
+_MAX_HEAVY = 32
+
+
+class Recipe(NamedTuple):
+    """Steps in order, of which the last is the value. An input is a stored buffer, or an earlier step's number."""
+
+    steps: tuple[tuple[Site, tuple[Buffer | int, ...], tuple[int, ...], tuple[Any, ...]], ...]
+    leaves: frozenset[Buffer]
+
+
+class Recipes:
+    def __init__(self) -> None:
+        self._pending: weakref.WeakSet[Buffer] = weakref.WeakSet()
+        self._readers: weakref.WeakKeyDictionary[Buffer, weakref.WeakSet[Buffer]] = weakref.WeakKeyDictionary()
+        self._revivals: weakref.WeakKeyDictionary[Buffer, int] = weakref.WeakKeyDictionary()
+        self._heavy: deque[weakref.ref[Buffer]] = deque()
+        self._unread: weakref.WeakSet[Buffer] = weakref.WeakSet()
+        self._modest: weakref.WeakSet[Buffer] = weakref.WeakSet()
+        self.used = False  # false only if there are none; cheaper than asking
+
+    def park(self, entries: Sequence[TapeEntry], expanding: bool, read: bool) -> None:
+        """Leave the output of the last of ``entries`` pending. ``read`` tells whether any operation has used it."""
+        steps = []
+        numbers: dict[Buffer, int] = {}
+        leaves = set()
+        for site, out, inputs, offsets, scalars in entries:
+            leaves.update(each for each in inputs if each not in numbers)
+            steps.append((site, tuple(numbers.get(each, each) for each in inputs), offsets, scalars))
+            numbers[out] = len(numbers)
+        buffer = entries[-1][1]
+        buffer.note = Recipe(tuple(steps), frozenset(leaves))
+        self.used = True
+        self._pending.add(buffer)
+        if not expanding:
+            self._modest.add(buffer)
+        if not read:
+            self._unread.add(buffer)
+        for leaf in leaves:
+            self._readers.setdefault(leaf, weakref.WeakSet()).add(buffer)
+        if sum(leaf.layout.nbytes for leaf in leaves) > buffer.layout.nbytes:
+            self._heavy.append(weakref.ref(buffer))
+
+    def entries(self, buffer: Buffer) -> list[TapeEntry]:
+        """Return entries that would compute a pending buffer."""
+        steps = buffer.note.steps
+        outputs = [*(temporary(step[0].out) for step in steps[:-1]), buffer]
+        return [
+            (site, out, tuple(outputs[each] if isinstance(each, int) else each for each in inputs), offsets, scalars)
+            for out, (site, inputs, offsets, scalars) in zip(outputs, steps, strict=True)
+        ]
+
+    def forget(self, buffer: Buffer) -> bool:
+        """Drop the recipe of a buffer that is back on the tape. Return whether it is time to store it."""
+        recipe = buffer.note
+        for leaf in recipe.leaves:
+            self._readers[leaf].discard(buffer)
+        for group in self._pending, self._modest, self._unread:
+            group.discard(buffer)
+        buffer.note = None
+        count = self._revivals[buffer] = self._revivals.get(buffer, 0) + 1
+        return count >= _MAX_REVIVALS and bool(recipe.leaves)
+
+    def readers(self, buffers: Iterable[Buffer]) -> list[Buffer]:
+        """Return the pending values that read any of ``buffers``."""
+        if not self._pending:
+            self.used = False
+            return []
+        return [reader for buffer in buffers for reader in self._readers.get(buffer, ())]
+
+    def burdens(self) -> list[Buffer]:
+        """Return the pending values that would take less memory if stored, and any past the bound on such."""
+        due = []
+        for _ in range(len(self._heavy)):
+            reference = self._heavy.popleft()
+            buffer = reference()
+            if buffer is None or type(buffer.note) is not Recipe:
+                continue
+            orphaned = sum(leaf.layout.nbytes for leaf in buffer.note.leaves if leaf() is None)
+            if orphaned > buffer.layout.nbytes or len(self._heavy) >= _MAX_HEAVY:
+                due.append(buffer)
+            else:
+                self._heavy.append(reference)
+        return due
+
+    def outstanding(self) -> list[Buffer]:
+        """Return what ``synchronize`` should compute: all but intermediates far larger than their inputs."""
+        return [*self._unread, *self._modest]

@@ -1,0 +1,168 @@
+"""Running a segment: by its cached plan, by a new plan, or entry by entry."""
+
+import time
+from typing import Any
+
+from baracuda import _counters
+from baracuda._backends.protocol import Backend, Direct
+from baracuda._compiler.planner import plan_segment
+from baracuda._compiler.site import Site
+from baracuda._engine import profile
+from baracuda._engine.buffer import Buffer, Failure, Mark, TapeEntry
+from baracuda._engine.interrupts import Hold
+from baracuda._engine.recipes import Recipes
+from baracuda._engine.replay import Replay
+from baracuda._engine.signature import Signature
+from baracuda._engine.tiers import Tiers
+from baracuda.errors import OutOfMemoryError
+
+_MAX_PLANS = 1024
+_BY_PLAN = Direct(lambda *operands: None)  # stands for a site that has no direct way to run
+
+
+class Runner:
+    """Takes entries off the front of the tape as it launches them. The caller holds the device's lock."""
+
+    def __init__(self, backend: Backend, tape: list[TapeEntry], recipes: Recipes) -> None:
+        self.lines: dict[int, profile.Line] = {}  # by the id of an entry recorded under a profile
+        self._backend = backend
+        self._tape = tape
+        self._recipes = recipes
+        self._tiers = Tiers()
+        # Two generations: a plan that is not used for a whole generation is dropped.
+        self._plans: dict[Any, Replay] = {}
+        self._older: dict[Any, Replay] = {}
+
+    def forget_plans(self) -> None:
+        self._plans.clear()
+        self._older.clear()
+
+    def run(self, signature: Signature, fusion: bool) -> None:
+        replay = None if signature.irregular else self._plans.get(signature.key) or self._plan(signature, fusion)
+        if replay is None:
+            count = len(signature.entries)
+            # The signature would keep every temporary's memory until the end.
+            signature.entries.clear()
+            signature.buffers.clear()
+            signature.bases.clear()
+            self.run_each(count)
+        else:
+            self._replay(replay, signature)
+
+    def _plan(self, signature: Signature, fusion: bool) -> Replay | None:
+        """Return a plan for a segment that is not in the newer generation, if it deserves one."""
+        replay = self._older.get(signature.key)
+        if replay is None:
+            sites = signature.key[0]
+            opaque = self._backend.target.opaque
+            if all(map(opaque, sites)):
+                return None
+            works = [site.work for site in sites]
+            if not self._tiers.should_fuse(hash(signature.key), works, self._backend.fuses_at_once(max(works))):
+                return None
+            start = time.perf_counter()
+            try:
+                replay = self._compile(signature, specialize=True)
+            except OutOfMemoryError:
+                raise
+            except Exception:
+                # Running each entry finds the one at fault, and fails only what depends on it.
+                if STRICT:
+                    raise
+                return None
+            finally:
+                self._tiers.charge(works, time.perf_counter() - start)
+        self._remember(signature.key, replay)
+        return replay
+
+    def _compile(self, signature: Signature, specialize: bool) -> Replay:
+        self._backend.activate()
+        return Replay(plan_segment(signature.segment(), self._backend.target, specialize), self._backend)
+
+    def _remember(self, key: Any, replay: Replay) -> None:
+        if len(self._plans) >= _MAX_PLANS // 2:
+            self._older, self._plans = self._plans, {}
+        self._plans[key] = replay
+
+    def _replay(self, replay: Replay, signature: Signature) -> None:
+        entries = signature.entries
+        blocks, addresses = replay.prepare(signature)
+        with Hold():
+            lines = [self.lines.pop(id(entry), None) for entry in entries] if self.lines else None
+            try:
+                replay.launch(blocks, addresses, signature.scalars, lines)
+            except Exception as error:
+                if STRICT:
+                    raise
+                for entry in entries:
+                    _fail(entry[1], error)
+            else:
+                replay.commit(signature, blocks, self._recipes)
+            del self._tape[: len(entries)]
+
+    def run_each(self, count: int, desperate: bool = False) -> None:
+        """Run entries one at a time. If ``desperate``, one that finds no memory fails instead of staying pending."""
+        tape = self._tape
+        stream = self._backend.activate()
+        while count:
+            with Hold() as hold:
+                while count and not hold.interrupted:
+                    entry = tape[0]
+                    if self.lines:
+                        profile.running.line = self.lines.pop(id(entry), None)
+                    try:
+                        self._run_one(entry, stream)
+                    except Exception as error:
+                        if STRICT or (isinstance(error, OutOfMemoryError) and not desperate):
+                            raise
+                        _fail(entry[1], error)
+                    finally:
+                        profile.running.line = None
+                    del tape[0]
+                    count -= 1
+
+    def _run_one(self, entry: TapeEntry, stream: Any) -> None:
+        site, out, inputs, offsets, scalars = entry
+        backend = self._backend
+        for buffer in (out, *inputs):
+            if type(buffer.note) is Failure:
+                _fail(out, buffer.note.cause)
+                return
+            if buffer.note is Mark.BLANK:
+                buffer.block, buffer.note = backend.allocate(buffer.layout.nbytes), None
+            elif buffer.block is not None and buffer.block.stream is not stream:
+                backend.acquire(buffer.block)
+        direct = site.direct or self._direct(site)
+        if direct is _BY_PLAN:
+            self._run_by_plan(entry)
+            return
+        target = out.block or backend.allocate(out.layout.nbytes)
+        scratch = backend.allocate(direct.scratch) if direct.scratch else None
+        direct.run([target, *[each.block for each in inputs]], offsets, scalars, scratch.ptr if scratch else 0)
+        out.block = target
+        if _counters.listeners:
+            _counters.report("launches", direct.launches)
+
+    def _direct(self, site: Site) -> Direct:
+        site.direct = self._backend.direct(site) or _BY_PLAN
+        return site.direct
+
+    def _run_by_plan(self, entry: TapeEntry) -> None:
+        """Run one entry on a kernel that is not specialized to its sizes."""
+        signature = Signature.of_one(entry)
+        key = (signature.key, "alone")
+        replay = self._plans.get(key)
+        if replay is None:
+            replay = self._older.get(key) or self._compile(signature, specialize=False)
+            self._remember(key, replay)
+        blocks, addresses = replay.prepare(signature)
+        replay.launch(blocks, addresses, signature.scalars, None)
+        replay.commit(signature, blocks, self._recipes)
+
+
+# Tests set this, so that a fault in the planner or a kernel is raised where it happens.
+STRICT = False
+
+
+def _fail(buffer: Buffer, cause: BaseException) -> None:
+    buffer.note = Failure(cause.with_traceback(None))

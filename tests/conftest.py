@@ -1,0 +1,72 @@
+"""Fixtures that run one test on each way that Baracuda can compute.
+
+"cpu" is the default CPU device, which runs small work through NumPy. "cpu-jit" compiles everything. "emulated" runs
+the CUDA back end's kernels on the CPU. "cuda" needs a GPU.
+"""
+
+import functools
+
+import pytest
+
+from baracuda._driver.device import unusable_reason
+from baracuda._engine import devices, runner
+from baracuda._engine.engine import Engine
+
+runner.STRICT = True
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "gpu: needs an NVIDIA GPU")
+
+
+def pytest_collection_modifyitems(items):
+    if (reason := unusable_reason()) is not None:
+        for item in items:
+            if item.get_closest_marker("gpu"):
+                item.add_marker(pytest.mark.skip(reason=f"no GPU: {reason}"))
+
+
+@functools.cache
+def open_device(name):
+    """Open one of the devices above, or its "/unfused" twin, and return its name."""
+    kind, _, variant = name.partition("/")
+    if kind == "cpu-jit":
+        from baracuda._backends.cpu.backend import CpuBackend
+        from baracuda._backends.cpu.toolchain import find_compiler
+
+        if find_compiler() is None:
+            pytest.skip("no C++ compiler")
+        backend = CpuBackend("always")
+    elif kind == "emulated":
+        from baracuda._backends.cuda.backend import CudaBackend
+        from tests.emulator import Emulator
+
+        open_device("cpu-jit")
+        backend = CudaBackend(Emulator(), fuse_from=0)
+    elif not variant:
+        return devices.get_engine(kind).name
+    else:
+        backend = devices.get_engine(kind).backend
+    devices._engines[name] = Engine(name, backend, fusion=not variant)
+    return name
+
+
+def _default_device(request, monkeypatch):
+    name = open_device(request.param)
+    monkeypatch.setattr(devices, "_default", name)
+    return name
+
+
+_CUDA = pytest.param("cuda", marks=pytest.mark.gpu)
+
+
+@pytest.fixture(params=["cpu", _CUDA])
+def device(request, monkeypatch):
+    """Make each real device the default in turn, and give its name."""
+    return _default_device(request, monkeypatch)
+
+
+@pytest.fixture(params=["cpu-jit", "emulated", _CUDA])
+def compiled_device(request, monkeypatch):
+    """The same for each device that compiles. A compile takes a third of a second, so put much in each kernel."""
+    return _default_device(request, monkeypatch)
