@@ -217,7 +217,7 @@ template <class R> BC_INLINE complex<R> power(complex<R> base, complex<R> expone
 
 template <class R> BC_INLINE complex<R> sinh(complex<R> z) {
     if (z.im == 0) return {lib::sinh(z.re), z.im};
-    if (!op::isfinite(z.im) & ((z.re == 0) | op::isinf(z.re))) return {z.re, quiet_nan<R>()};
+    if (!op::isfinite(z.im) & ((z.re == 0) | op::isinf(z.re))) return {lib::fabs(z.re), quiet_nan<R>()};
     const R cosine = lib::cos(z.im), sine = lib::sin(z.im);
     if (lib::fabs(z.re) > exp_limit) return huge_exp(lib::fabs(z.re), 0.5, {z.re < 0 ? -cosine : cosine, sine});
     return {lib::sinh(z.re) * cosine, lib::cosh(z.re) * sine};
@@ -292,7 +292,7 @@ template <class R> BC_INLINE complex<R> arcsinh(complex<R> z) { return times_i(c
 
 template <class R> BC_INLINE complex<R> arccosh(complex<R> z) {
     const complex<R> angle = complex_math::arccos(z);
-    return {lib::fabs(angle.im), lib::copysign(angle.re, z.im)};
+    return {lib::fabs(angle.im), op::isnan(z.im) ? angle.re : lib::copysign(angle.re, z.im)};
 }
 
 template <class R> BC_INLINE complex<R> arctanh(complex<R> z) {

@@ -37,6 +37,20 @@ template <class U> BC_INLINE U euclid(U a, U b) {
     return a;
 }
 
+template <bool base_two, class F> BC_INLINE F log_of_sum(F x, F y) {
+    // The difference of two like infinities would be NaN.
+    if (x == y) return x + F(base_two ? 1 : lib::ln2);
+    const F large = x > y ? x : y, small = x > y ? y : x;
+    const F gap = small - large;
+    const F ratio = base_two ? lib::exp2(gap) : lib::exp(gap);
+    if (ratio == 0) return large + ratio;
+    // The exponential magnifies what the subtraction rounded away, which Knuth's two-sum recovers.
+    const F kept = gap + large;
+    const F lost = (small - kept) - (large + (gap - kept));
+    const F excess = lib::log1p(lib::fma(ratio, base_two ? lost * F(lib::ln2) : lost, ratio));
+    return large + (base_two ? excess * F(lib::log2e) : excess);
+}
+
 }  // namespace detail
 
 namespace op {
@@ -302,20 +316,8 @@ BC_FUNCTION(arctanh, atanh)
 template <class T> BC_INLINE T arctan2(T y, T x) { return cast<T>(lib::atan2(widen(y), widen(x))); }
 template <class T> BC_INLINE T hypot(T x, T y) { return cast<T>(lib::hypot(widen(x), widen(y))); }
 
-// Equal operands are set apart because the difference of two like infinities is NaN.
-template <class T> BC_INLINE T logaddexp(T a, T b) {
-    using F = decltype(widen(a));
-    const F x = widen(a), y = widen(b);
-    const F excess = x == y ? F(lib::ln2) : lib::log1p(lib::exp(-lib::fabs(x - y)));
-    return cast<T>((x > y ? x : y) + excess);
-}
-
-template <class T> BC_INLINE T logaddexp2(T a, T b) {
-    using F = decltype(widen(a));
-    const F x = widen(a), y = widen(b);
-    const F excess = x == y ? F(1) : F(lib::log2e) * lib::log1p(lib::exp2(-lib::fabs(x - y)));
-    return cast<T>((x > y ? x : y) + excess);
-}
+template <class T> BC_INLINE T logaddexp(T a, T b) { return cast<T>(detail::log_of_sum<false>(widen(a), widen(b))); }
+template <class T> BC_INLINE T logaddexp2(T a, T b) { return cast<T>(detail::log_of_sum<true>(widen(a), widen(b))); }
 
 template <class T> BC_INLINE T deg2rad(T x) {
     using F = decltype(widen(x));

@@ -1,0 +1,28 @@
+"""NVRTC accepts every operation, with no GPU present."""
+
+import pytest
+
+from baracuda._driver import nvrtc
+from baracuda.dtypes import BFLOAT16, FACTS, FLOAT16
+from baracuda.errors import UnavailableError
+from tests.ops.harness import cases_of, cuda_source
+
+
+@pytest.fixture(scope="module")
+def architectures():
+    try:
+        return nvrtc.architectures()
+    except UnavailableError as error:
+        pytest.skip(str(error))
+
+
+@pytest.mark.parametrize("dtype", FACTS, ids=str)
+def test_every_operation_compiles(architectures, dtype):
+    assert nvrtc.compile_cubin(cuda_source(cases_of(dtype)), "sm_90").startswith(b"\x7fELF")
+
+
+@pytest.mark.parametrize("position", [0, -1], ids=["oldest", "newest"])
+def test_conversions_compile_for_other_architectures(architectures, position):
+    halves = {FLOAT16, BFLOAT16}
+    cases = [case for dtype in FACTS for case in cases_of(dtype) if case.name == "cast" and halves & set(case.loop)]
+    assert nvrtc.compile_cubin(cuda_source(cases), f"sm_{architectures[position]}").startswith(b"\x7fELF")
