@@ -10,7 +10,7 @@ import sys
 import threading
 from collections import Counter
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from baracuda import _counters
 from baracuda._driver import status
@@ -70,21 +70,25 @@ class Block:
 class ForeignBlock:
     """Another library's memory. Its owner outlives both this object and the work that was queued on it."""
 
-    __slots__ = ("_owner", "nbytes", "ptr", "stream")
+    __slots__ = ("nbytes", "ptr", "stream")
+
+    # Not an attribute of the block: the collector finalizes all that a dead cycle refers to, in no set order.
+    _owners: ClassVar[dict[int, object]] = {}
 
     def __init__(self, ptr: int, nbytes: int, stream: Stream, owner: object) -> None:
         self.ptr = ptr
         self.nbytes = nbytes
         self.stream = stream
-        self._owner = owner
+        self._owners[id(self)] = owner
 
     def __del__(self, exiting: Any = sys.is_finalizing) -> None:
         if exiting() or status.process.forked:
             return
+        owner = self._owners.pop(id(self), None)
         context = self.stream.context
         # Any other stream could be closed by another thread in the middle of the query.
         if self.stream.raw != LEGACY or not context.legacy_is_idle():
-            context.chores.append(partial(context.hold, self._owner, self.stream))
+            context.chores.append(partial(context.hold, owner, self.stream))
 
 
 class Pool:

@@ -1,8 +1,9 @@
 """Streams: queues of device work, each with the free memory that is safe to reuse on it."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from baracuda._driver.status import NOT_READY, check
+from baracuda.errors import DeviceError
 
 if TYPE_CHECKING:
     from baracuda._driver.device import Context
@@ -38,6 +39,14 @@ class Stream:
         stream = cls(context, int(check(context.cuda.cuStreamCreate(_NON_BLOCKING), "creating a stream")))
         stream._owned = True
         return stream
+
+    @classmethod
+    def borrow(cls, context: "Context", raw: int, owner: object) -> "Stream":
+        """Return a stream that another library made in this context."""
+        home = check(context.cuda.cuStreamGetCtx(context.cuda.CUstream(raw)), f"inspecting stream {raw:#x}")
+        if int(home) != int(context.handle):
+            raise DeviceError(f"stream {raw:#x} is not of cuda:{context.ordinal}'s primary context; name its device")
+        return cls(context, raw, owner)
 
     def __cuda_stream__(self) -> tuple[int, int]:
         return 0, self.raw
@@ -86,7 +95,7 @@ def order(context: "Context", first: int, then: int) -> None:
     if first == then:
         return
     cuda = context.cuda
-    event: Any = context.ordering_event.handle
+    event = context.ordering_event.handle
     # A wait refers to the event as it was recorded at that moment, so one event serves for all.
     with context.stream_lock:
         check(cuda.cuEventRecord(event, cuda.CUstream(first)), f"recording an event on stream {first:#x}")

@@ -90,9 +90,9 @@ class Card:
         self._transfers.download(host, ptr, self.stream)
 
     def synchronize(self) -> None:
-        self.context.tidy()  # marks dropped foreign blocks, so that the second call can let their owners go
+        self.context.activate()
         self.context.synchronize()
-        self.context.tidy()
+        self.context.tidy()  # the owners of dropped foreign blocks can go now
 
     def release_memory(self) -> None:
         self._transfers.release()
@@ -105,11 +105,11 @@ class Card:
 
     def wait_for(self, handle: int) -> None:
         """Make the current stream wait for a foreign one: 1 is the legacy stream, 2 the per-thread one."""
-        order(self.context, handle or LEGACY, self.activate().raw)
+        order(self.context, handle or LEGACY, self.context.activate().raw)
 
     def signal_to(self, handle: int) -> None:
         """Make a foreign stream wait for the current one."""
-        order(self.context, self.activate().raw, handle or LEGACY)
+        order(self.context, self.context.activate().raw, handle or LEGACY)
 
 
 def ordinal_of(ptr: int) -> int:

@@ -1,0 +1,84 @@
+"""Checks a launch's arguments against the kernel's parameters. A bad pointer would cost the process its context."""
+
+from typing import Any
+
+import numpy as np
+
+from baracuda import dtypes
+from baracuda._array.core import DeviceArray
+from baracuda.cuda._memory import Memory, PinnedMemory
+from baracuda.cuda._signature import Parameter
+from baracuda.errors import ArgumentError, ArgumentTypeError, DTypeError, RangeError, ReadOnlyError
+
+_POINTER_BYTES = 8
+_WIDER_KINDS = {bool: "biuf", int: "iuf", float: "f"}
+
+
+def check_pointer(argument: DeviceArray | Memory | PinnedMemory | None, parameter: Parameter, where: str) -> None:
+    """Check an argument that is passed by its address."""
+    if parameter.pointer is False or parameter.nbytes not in (None, _POINTER_BYTES):
+        raise ArgumentTypeError(
+            f"{where} is {_describe(parameter)}, but {type(argument).__name__} is passed as a pointer; pass a number"
+        )
+    if not isinstance(argument, DeviceArray):
+        return
+    flags = argument.flags
+    if not (flags.c_contiguous or flags.f_contiguous):
+        raise ArgumentError(
+            f"{where} has shape {argument.shape} and strides {argument.strides}, but a kernel gets only an address; "
+            "pass a contiguous array, such as a copy"
+        )
+    if parameter.writes and not flags.writeable:
+        raise ReadOnlyError(f"{where} is a read-only array; declare the parameter const, or pass a copy")
+    if parameter.dtype is not None and not _may_point_at(parameter.dtype, argument.dtype):
+        raise DTypeError(f"{where} is {_describe(parameter)}, but the array holds {argument.dtype}; use astype or view")
+
+
+def scalar_bytes(argument: Any, parameter: Parameter, where: str) -> bytes:
+    """Return the bytes of an argument that is passed by value."""
+    if parameter.pointer and not isinstance(argument, np.uint64):
+        raise ArgumentTypeError(
+            f"{where} is {_describe(parameter)}, but got {type(argument).__name__}; pass an array on the device "
+            "(from bc.asarray or bc.from_dlpack), Memory, None, or a raw address as numpy.uint64"
+        )
+    if not isinstance(argument, np.generic | int | float) or np.asarray(argument).dtype.kind in "SU":
+        raise ArgumentTypeError(
+            f"{where} cannot be {type(argument).__name__}; pass a number, a NumPy scalar, or an array on the device"
+        )
+    if parameter.dtype is not None and not parameter.pointer:
+        return _convert(argument, parameter.dtype, where)
+    if not isinstance(argument, np.generic):
+        raise ArgumentTypeError(
+            f"{where} is {_describe(parameter)}, so the Python number {argument!r} cannot be converted; "
+            "pass a NumPy scalar of the parameter's type"
+        )
+    if parameter.nbytes not in (None, argument.nbytes):
+        raise ArgumentTypeError(f"{where} takes {parameter.nbytes} bytes, but a {argument.dtype} has {argument.nbytes}")
+    return np.asarray(argument).tobytes()
+
+
+def _convert(argument: Any, dtype: dtypes.DType, where: str) -> bytes:
+    number = argument.item() if isinstance(argument, np.generic) else argument
+    kinds = next((kinds for kind, kinds in _WIDER_KINDS.items() if isinstance(number, kind)), "")
+    if dtypes.kind(dtype) not in kinds:
+        raise DTypeError(f"{where} is {dtype}, which cannot hold {argument!r}; convert it first")
+    try:
+        with np.errstate(all="ignore"):
+            return np.asarray(float(number) if dtypes.kind(dtype) == "f" else number, dtype).tobytes()
+    except OverflowError:
+        raise RangeError(f"{where} is {dtype}, which cannot hold {number}") from None
+
+
+def _may_point_at(declared: dtypes.DType, held: dtypes.DType) -> bool:
+    """Allow the reinterpretations that C programmers mean: bytes, a change of sign, and a complex number's parts."""
+    if dtypes.kind(declared) in "iu":
+        return declared.itemsize == 1 or (dtypes.kind(held) in "iu" and declared.itemsize == held.itemsize)
+    return declared == (np.finfo(held).dtype if dtypes.kind(held) == "c" else held)
+
+
+def _describe(parameter: Parameter) -> str:
+    if parameter.pointer:
+        return "a pointer" if parameter.dtype is None else f"a pointer to {parameter.dtype}"
+    if parameter.dtype is not None:
+        return str(parameter.dtype)
+    return "of unknown type" if parameter.nbytes is None else f"{parameter.nbytes} bytes of unknown type"

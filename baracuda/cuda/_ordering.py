@@ -1,0 +1,34 @@
+"""Orders direct use of a device with the array operations that are pending on it."""
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from typing import Any, cast
+
+from baracuda._backends.cuda.card import Card
+from baracuda._driver.device import Context, get_context
+from baracuda._engine.devices import get_engine, open_engines
+
+
+def activate(ordinal: int) -> Context:
+    """Return the device's context, made current on this thread."""
+    context = get_context(ordinal)
+    context.activate()
+    return context
+
+
+def issue(ordinal: int) -> Context:
+    """Launch the device's pending array operations on the current stream, and return its context, made current."""
+    for engine in open_engines():
+        if engine.name == f"cuda:{ordinal}":
+            engine.issue()
+    return activate(ordinal)
+
+
+@contextlib.contextmanager
+def access(ordinal: int, buffers: Sequence[Any] = ()) -> Iterator[Card]:
+    """Hold the device's lock, with the buffers ready to be read and written on the current stream."""
+    engine = get_engine(f"cuda:{ordinal}")
+    with engine.access(list(buffers)):
+        card: Card = cast(Any, engine.backend).gpu
+        card.activate()
+        yield card
