@@ -15,7 +15,7 @@ import subprocess
 import sys
 import tempfile
 import weakref
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
@@ -103,7 +103,10 @@ def _build_missing(sources: list[str], extra_flags: tuple[str, ...]) -> dict[str
     uncached = [source for source in sources if source not in libraries]
     executor = ThreadPoolExecutor(thread_name_prefix="baracuda-compile")
     try:
-        built = executor.map(compile_and_load, uncached) if len(uncached) > 1 else map(compile_and_load, uncached)
+        built: Iterator[ctypes.CDLL] = map(compile_and_load, uncached)
+        if len(uncached) > 1:
+            with contextlib.suppress(RuntimeError):  # no threads are to be had once the interpreter is exiting
+                built = executor.map(compile_and_load, uncached)
         for source, library in zip(uncached, built, strict=True):
             libraries[source] = library
             _counters.report("compiles")
