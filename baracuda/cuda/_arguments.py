@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from baracuda import dtypes
-from baracuda._array.core import DeviceArray
+from baracuda._array.core import READ_ONLY, SCALAR, DeviceArray
 from baracuda.cuda._memory import Memory, PinnedMemory
 from baracuda.cuda._signature import Parameter
 from baracuda.errors import ArgumentError, ArgumentTypeError, DTypeError, RangeError, ReadOnlyError
@@ -22,14 +22,15 @@ def check_pointer(argument: DeviceArray | Memory | PinnedMemory | None, paramete
         )
     if not isinstance(argument, DeviceArray):
         return
-    flags = argument.flags
-    if not (flags.c_contiguous or flags.f_contiguous):
+    if argument.size and not (argument._layout.c_contiguous or argument._layout.f_contiguous):
         raise ArgumentError(
             f"{where} has shape {argument.shape} and strides {argument.strides}, but a kernel gets only an address; "
             "pass a contiguous array, such as a copy"
         )
-    if parameter.writes and not flags.writeable:
-        raise ReadOnlyError(f"{where} is a read-only array; declare the parameter const, or pass a copy")
+    if parameter.writes and argument._flags & (READ_ONLY | SCALAR):
+        raise ReadOnlyError(
+            f"{where} is a scalar or a read-only array; declare the parameter const, or pass bc.array of it"
+        )
     if parameter.dtype is not None and not _may_point_at(parameter.dtype, argument.dtype):
         raise DTypeError(f"{where} is {_describe(parameter)}, but the array holds {argument.dtype}; use astype or view")
 
@@ -41,7 +42,8 @@ def scalar_bytes(argument: Any, parameter: Parameter, where: str) -> bytes:
             f"{where} is {_describe(parameter)}, but got {type(argument).__name__}; pass an array on the device "
             "(from bc.asarray or bc.from_dlpack), Memory, None, or a raw address as numpy.uint64"
         )
-    if not isinstance(argument, np.generic | int | float) or np.asarray(argument).dtype.kind in "SU":
+    plain = not argument.dtype.hasobject if isinstance(argument, np.generic) else isinstance(argument, int | float)
+    if not plain:
         raise ArgumentTypeError(
             f"{where} cannot be {type(argument).__name__}; pass a number, a NumPy scalar, or an array on the device"
         )

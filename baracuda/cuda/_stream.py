@@ -54,7 +54,7 @@ class Stream(Handle[driver.Stream]):
     def current(cls, device: DeviceLike = None) -> "Stream":
         """Return the stream on which this thread's work is queued."""
         streams = _entered.streams[Device(device).ordinal]
-        return streams[-1] if streams else cls.default(device)
+        return streams[-1] if streams and not streams[-1].closed else cls.default(device)
 
     @classmethod
     def wrap(cls, stream: Any, device: DeviceLike = None) -> "Stream":

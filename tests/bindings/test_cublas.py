@@ -1,0 +1,68 @@
+import ctypes
+import re
+from pathlib import Path
+
+import pytest
+
+from baracuda.bindings import cublas
+from baracuda.errors import CublasError, OutOfMemoryError, UnavailableError
+
+ENUMS = {
+    cublas.Status: "CUBLAS_STATUS_",
+    cublas.Operation: "CUBLAS_OP_",
+    cublas.Math: "CUBLAS_",
+    cublas.ComputeType: "CUBLAS_",
+    cublas.GemmAlgo: "CUBLAS_GEMM_",
+    cublas.DataType: "CUDA_",
+}
+C_ENUMS = ("cublasStatus_t", "cublasOperation_t", "cublasMath_t", "cublasComputeType_t", "cublasGemmAlgo_t")
+C_TYPES = {
+    **dict.fromkeys(("int", "cudaDataType", *C_ENUMS), ctypes.c_int),
+    **dict.fromkeys(("void*", "cublasHandle_t", "cudaStream_t"), ctypes.c_void_p),
+    "cublasHandle_t*": ctypes.POINTER(ctypes.c_void_p),
+    "int*": ctypes.POINTER(ctypes.c_int),
+    "char*": ctypes.c_char_p,
+    "int64_t": ctypes.c_int64,
+    "long long int": ctypes.c_longlong,
+    "size_t": ctypes.c_size_t,
+}
+
+
+def header(library, name):
+    pathfinder = pytest.importorskip("cuda.pathfinder")
+    folder = pathfinder.find_nvidia_header_directory(library)
+    if folder is None:
+        pytest.skip(f"{name} is not installed")
+    text = (Path(folder) / name).read_text(errors="replace")
+    return re.sub(r"/\*.*?\*/|//[^\n]*|\bconst\b", "", text, flags=re.DOTALL)
+
+
+@pytest.mark.parametrize("name", cublas.PROTOTYPES)
+def test_prototypes_match_the_header(name):
+    result, parameters = re.search(
+        rf"(\S+) CUBLASWINAPI {name}\((.*?)\);", header("cublas", "cublas_api.h"), re.S
+    ).groups()
+    declared = [C_TYPES[re.sub(r"\w+$", "", parameter.strip()).strip()] for parameter in parameters.split(",")]
+    assert cublas.PROTOTYPES[name] == (C_TYPES[result], declared)
+
+
+@pytest.mark.parametrize("enum", ENUMS)
+def test_enums_match_the_header(enum):
+    text = header("cudart", "library_types.h") if enum is cublas.DataType else header("cublas", "cublas_api.h")
+    values = {name: int(value) for name, value in re.findall(r"(\w+)\s*=\s*(-?\d+)\b", text)}
+    assert {member.name: member.value for member in enum} == {
+        member.name: values[ENUMS[enum] + member.name] for member in enum
+    }
+
+
+def test_the_library_loads_and_its_statuses_become_errors():
+    try:
+        cublas.library()
+    except UnavailableError:
+        pytest.skip("cuBLAS is not installed")
+    cublas.check(0, "testing")
+    with pytest.raises(CublasError, match="testing failed with CUBLAS_STATUS_INVALID_VALUE") as caught:
+        cublas.check(7, "testing")
+    assert caught.value.status == cublas.Status.INVALID_VALUE
+    with pytest.raises(OutOfMemoryError):
+        cublas.check(3, "testing")

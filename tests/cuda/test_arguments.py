@@ -1,0 +1,106 @@
+"""The checks of a launch's arguments, which need NVRTC but no GPU."""
+
+import numpy as np
+import pytest
+
+import baracuda as bc
+from baracuda import dtypes, errors
+from baracuda.cuda._arguments import check_pointer, scalar_bytes
+from baracuda.cuda._signature import Parameter, combine, declared_parameters
+from tests.driver.support import needs_nvrtc
+
+SOURCE = """
+typedef unsigned short Index;
+struct Pair { float a, b; };
+extern "C" __global__ void many(float* __restrict__ out, const float* in, const Index i, long long n, double x,
+                                bool flag, Pair pair, void* any, Pair* pairs, float** rows, signed char c) {}
+extern "C" __global__ void none() {}
+namespace hidden { extern "C" __global__ void inner(int) {} }
+"""
+INT, FLOAT = Parameter(4, False, dtypes.INT32), Parameter(4, False, dtypes.FLOAT32)
+FLOATS = Parameter(8, True, dtypes.FLOAT32, True)
+
+
+@needs_nvrtc
+@pytest.mark.parametrize("arch", ["sm_80", "sm_120"])
+def test_parameter_types_are_read_from_the_source(arch):
+    assert declared_parameters(SOURCE, "many", arch, ()) == [
+        FLOATS,
+        FLOATS._replace(writes=False),
+        Parameter(2, False, np.dtype(np.uint16)),
+        Parameter(8, False, dtypes.INT64),
+        Parameter(8, False, dtypes.FLOAT64),
+        Parameter(1, False, dtypes.BOOL),
+        Parameter(None, False),
+        *[Parameter(8, True, None, True)] * 3,
+        Parameter(1, False, np.dtype(np.int8)),
+    ]
+    assert declared_parameters(SOURCE, "none", arch, ()) == []
+    assert declared_parameters(SOURCE, "inner", arch, ()) is None
+
+
+def test_the_drivers_sizes_win():
+    assert combine([Parameter(None, False)], [12]) == [Parameter(12, False)]
+    assert combine([INT], [8, 8]) == combine(None, [8, 8]) == [Parameter(8)] * 2
+    assert combine([INT], None) == [INT]
+
+
+@pytest.mark.parametrize(
+    ("argument", "parameter", "expected"),
+    [
+        (-3, INT, np.int32(-3)),
+        (np.int64(3), INT, np.int32(3)),
+        (True, INT, np.int32(1)),
+        (2, FLOAT, np.float32(2)),
+        (np.float64(0.1), FLOAT, np.float32(0.1)),
+        (dtypes.BFLOAT16.type(1.5), FLOAT, np.float32(1.5)),
+        (1.5, Parameter(2, False, dtypes.BFLOAT16), np.uint16(0x3FC0)),
+        (np.uint64(4096), FLOATS, np.uint64(4096)),
+        (np.complex64(1j), Parameter(8, False), np.complex64(1j)),
+        (np.array((1, 2), "i4,i4")[()], Parameter(8), np.int32([1, 2])),
+    ],
+)
+def test_scalars_take_the_parameters_type(argument, parameter, expected):
+    assert scalar_bytes(argument, parameter, "it") == expected.tobytes()
+
+
+@pytest.mark.parametrize(
+    ("argument", "parameter", "error"),
+    [
+        (2**31, INT, errors.RangeError),
+        (np.int64(2**31), INT, errors.RangeError),
+        (10**400, FLOAT, errors.RangeError),
+        (1.5, INT, errors.DTypeError),
+        (np.complex64(1), FLOAT, errors.DTypeError),
+        ("1", INT, errors.ArgumentTypeError),
+        (1, Parameter(4), errors.ArgumentTypeError),
+        (np.int64(1), Parameter(4), errors.ArgumentTypeError),
+        (np.zeros(1, "i4,O")[0], Parameter(12), errors.ArgumentTypeError),
+        (5, FLOATS, errors.ArgumentTypeError),
+        (np.zeros(3, np.float32), FLOATS, errors.ArgumentTypeError),
+    ],
+    ids=lambda value: type(value).__name__,
+)
+def test_bad_scalars_are_refused(argument, parameter, error):
+    with pytest.raises(error, match="argument 2"):
+        scalar_bytes(argument, parameter, "argument 2")
+
+
+def test_arrays_must_suit_the_pointer():
+    x = bc.asarray(np.zeros((4, 6), np.float32), device="cpu")
+    for array in (x, x.T, x[1], x[1:2, :3], x[:0, ::2], x.astype(np.complex64), None):
+        check_pointer(array, FLOATS, "it")
+    check_pointer(x, FLOATS._replace(dtype=np.dtype(np.uint8)), "it")
+    check_pointer(x.sum(), FLOATS._replace(writes=False), "it")
+    for array, parameter, error in [
+        (x.astype(np.float64), FLOATS, errors.DTypeError),
+        (x, FLOATS._replace(dtype=dtypes.INT32), errors.DTypeError),
+        (x[:, ::2], FLOATS, errors.ArgumentError),
+        (x[::-1], FLOATS, errors.ArgumentError),
+        (bc.broadcast_to(x, (1, 4, 6)), FLOATS, errors.ReadOnlyError),
+        (x.sum(), FLOATS, errors.ReadOnlyError),
+        (x, INT, errors.ArgumentTypeError),
+        (x, Parameter(4), errors.ArgumentTypeError),
+    ]:
+        with pytest.raises(error):
+            check_pointer(array, parameter, "it")
