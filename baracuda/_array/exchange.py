@@ -1,5 +1,203 @@
-"""The protocols by which other libraries take an array."""
+"""The protocols by which other libraries take an array: NumPy's, DLPack, and the CUDA array interface."""
+
+import functools
+import weakref
+from typing import TYPE_CHECKING, Any, cast
+
+import numpy as np
+
+from baracuda._array import dlpack, late
+from baracuda._compiler.layout import intern
+from baracuda._engine.buffer import Buffer
+from baracuda._engine.engine import Engine
+from baracuda.dtypes import FACTS
+from baracuda.errors import ArgumentError, ArgumentTypeError, ExchangeError
+
+if TYPE_CHECKING:
+    from baracuda._array.core import DeviceArray
+    from baracuda._backends.cuda.card import Card
+    from baracuda._backends.cuda.fences import Fences
+
+READ_ONLY = 1
+SCALAR = 2
+
+_LEGACY_STREAM = 1
+_NO_ORDERING = -1
+_TYPE_STRINGS = {dtype: dtype.str for dtype in FACTS}
+
+# The CUDA array interface has no way to end sharing, so these entries last as long as the buffers that key them.
+_published: dict[weakref.ref[Buffer], tuple["Fences", Any]] = {}
+_stand_ins: weakref.WeakKeyDictionary[Buffer, dict[Any, "DeviceArray"]] = weakref.WeakKeyDictionary()
+
+
+@functools.cache
+def card_of(engine: Engine) -> "Card | None":
+    """Return the GPU that holds the engine's arrays, or None if they are in host memory."""
+    return cast(Any, engine.backend).gpu if engine.name.startswith("cuda") else None
+
+
+@functools.cache
+def fences_of(card: "Card") -> "Fences":
+    from baracuda._backends.cuda.fences import Fences
+
+    return Fences(card.context)
+
+
+def fresh_copy(array: "DeviceArray") -> "DeviceArray":
+    """Return a writable copy, which is not a scalar even if it is 0-d."""
+    layout = array._layout
+    copied = late.elementwise.copy(array, None if layout.shape else intern(layout.engine, layout.dtype, ()))
+    copied._flags = 0
+    return copied
 
 
 class ExchangeMethods:
     __slots__ = ()
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        """Return a copy on the host, for ``numpy.asarray``."""
+        array = cast("DeviceArray", self)
+        if copy is not None and not copy:
+            raise ArgumentError(
+                f"converting an array on {array.device} to NumPy makes a copy; leave out copy=False, or share the "
+                "memory of an array on the CPU with numpy.from_dlpack"
+            )
+        host = array.get()
+        return host if dtype is None else host.astype(dtype, copy=False)
+
+    @property
+    def __cuda_array_interface__(self) -> dict[str, Any]:
+        """Version 3. From now on, operations on this array's memory run at once. A scalar gives a copy."""
+        array = cast("DeviceArray", self)
+        engine = array._layout.engine
+        card = card_of(engine)
+        if card is None:
+            raise AttributeError(f"an array on {engine.name} has no __cuda_array_interface__; use DLPack")
+        with engine.lock:
+            if array._flags & SCALAR:
+                array = _stand_in(array)
+            buffer, layout = array._buffer, array._layout
+            engine.expose((buffer,))
+            if not buffer.shared or weakref.ref(buffer) not in _published:
+                buffer.shared += 1
+                _published[weakref.ref(buffer, _unpublish)] = fences_of(card), buffer.block
+            return {
+                "version": 3,
+                "shape": layout.shape,
+                "typestr": _TYPE_STRINGS[layout.dtype],
+                "data": (buffer.block.ptr + array._offset if layout.size else 0, bool(array._flags & READ_ONLY)),
+                "strides": None if layout.c_contiguous else array.strides,
+                "stream": card.stream.raw,
+            }
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        """Return DLPack's device type and number."""
+        card = card_of(cast("DeviceArray", self)._layout.engine)
+        return (dlpack.CPU, 0) if card is None else (dlpack.CUDA, card.ordinal)
+
+    def __dlpack__(
+        self,
+        /,
+        *,
+        stream: int | None = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> Any:
+        """Return a DLPack capsule, and make the consumer's ``stream`` wait for the array's value.
+
+        Until the consumer lets go, operations on this array's memory run at once.
+        """
+        array = cast("DeviceArray", self)
+        here = array.__dlpack_device__()
+        device = here if dl_device is None else _requested_device(dl_device)
+        stream = _consumer_stream(stream, device)
+        versioned = max_version is not None and max_version[0] >= dlpack.VERSION[0]
+
+        reason = "it is on another device" if device != here else _reason_not_to_share(array, versioned)
+        if reason and copy is not None and not copy:
+            raise ExchangeError(f"this array on {array.device} cannot be exported with copy=False: {reason}")
+        if device != here:
+            array = array.to_device("cpu" if device[0] == dlpack.CPU else f"cuda:{device[1]}")
+        elif reason or copy:
+            array = fresh_copy(array)
+
+        layout, export = array._layout, _Export(array, stream)
+        address = array._address() if layout.size else 0
+        memory = dlpack.Memory(
+            address, layout.dtype, layout.shape, array.strides, bool(array._flags & READ_ONLY), export
+        )
+        return dlpack.pack(memory, device, versioned, copied=bool(reason or copy))
+
+
+class _Export:
+    """One DLPack consumer's hold on an array. The buffer is shared for as long as this lives."""
+
+    __slots__ = ("_array", "_fences", "_other_stream")
+
+    def __init__(self, array: "DeviceArray", stream: int) -> None:
+        engine = array._layout.engine
+        card = card_of(engine)
+        self._fences = None if card is None else fences_of(card)
+        with engine.lock:
+            engine.expose((array._buffer,))
+            self._other_stream = card is not None and stream != card.stream.raw
+            if card is not None and self._other_stream and stream != _NO_ORDERING:
+                card.signal_to(stream)
+            array._buffer.shared += 1
+            self._array = array  # a buffer whose array has died counts as dead
+
+    def __del__(self) -> None:
+        if not hasattr(self, "_array"):
+            return
+        buffer = self._array._buffer
+        if self._fences is not None:
+            self._fences.take_back(buffer.block, at_once=self._other_stream)
+        buffer.version += 1
+        buffer.shared -= 1
+
+
+def _unpublish(reference: weakref.ref[Buffer], published: Any = _published) -> None:  # globals vanish at exit
+    fences, block = published.pop(reference)
+    fences.take_back(block, at_once=False)
+
+
+def _stand_in(scalar: "DeviceArray") -> "DeviceArray":
+    """Return the copy that consumers get. They keep only the scalar alive, so the scalar must keep the copy."""
+    copies = _stand_ins.setdefault(scalar._buffer, {})
+    part = scalar.dtype, scalar._offset
+    if part not in copies:
+        copies[part] = fresh_copy(scalar)
+    return copies[part]
+
+
+def _reason_not_to_share(array: "DeviceArray", versioned: bool) -> str | None:
+    if array._flags & SCALAR:
+        return "a scalar is immutable, and not every consumer honours the read-only flag"
+    if array._flags & READ_ONLY and not versioned:
+        return "it is read-only, which a capsule can say only if max_version is at least (1, 0)"
+    return None
+
+
+def _requested_device(dl_device: Any) -> tuple[int, int]:
+    if not isinstance(dl_device, tuple) or len(dl_device) != 2:
+        raise ArgumentTypeError(f"dl_device must be a tuple of a device type and a number, not {dl_device!r}")
+    device = int(dl_device[0]), int(dl_device[1])
+    if device[0] != dlpack.CUDA and device != (dlpack.CPU, 0):
+        raise ExchangeError(f"cannot export to DLPack device {device}; ask for the CPU, (1, 0), or for CUDA, (2, n)")
+    return device
+
+
+def _consumer_stream(stream: Any, device: tuple[int, int]) -> int:
+    if stream is None:
+        return _LEGACY_STREAM
+    if not isinstance(stream, int | np.integer):
+        raise ArgumentTypeError(f"stream must be an integer handle or None, not {type(stream).__name__}")
+    if device[0] == dlpack.CPU and stream != _NO_ORDERING:
+        raise ArgumentError(f"the CPU has no streams, so stream must be None, not {stream}")
+    if stream == 0 or stream < _NO_ORDERING:
+        raise ArgumentError(
+            f"DLPack does not allow stream={stream}; pass a stream's handle, 1 for the legacy default stream, "
+            "2 for the per-thread one, or -1 for no ordering"
+        )
+    return int(stream)
