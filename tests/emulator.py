@@ -122,13 +122,11 @@ class Emulator:
     def upload(self, ptr, host):
         assert host.flags.c_contiguous
         ctypes.memmove(ptr, host.ctypes.data, host.nbytes)
-        _counters.report("transfer", host.nbytes)
 
     def download(self, host, ptr):
         assert host.flags.c_contiguous
         self._raise_faults()
         ctypes.memmove(host.ctypes.data, ptr, host.nbytes)
-        _counters.report("transfer", host.nbytes)
 
     def synchronize(self):
         for ptr, (nbytes, _storage) in self._live.copy().items():
