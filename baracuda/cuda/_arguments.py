@@ -22,7 +22,7 @@ def check_pointer(argument: DeviceArray | Memory | PinnedMemory | None, paramete
         )
     if not isinstance(argument, DeviceArray):
         return
-    if argument.size and not (argument._layout.c_contiguous or argument._layout.f_contiguous):
+    if not (argument._layout.c_contiguous or argument._layout.f_contiguous):
         raise ArgumentError(
             f"{where} has shape {argument.shape} and strides {argument.strides}, but a kernel gets only an address; "
             "pass a contiguous array, such as a copy"

@@ -61,14 +61,17 @@ class Stream(Handle[driver.Stream]):
         """Use a stream made elsewhere: PyTorch's, CuPy's, anything with ``__cuda_stream__``, or a raw ``CUstream``.
 
         An object is kept alive. A raw value must stay valid while the result is open. Closing does not destroy it.
+        A Stream is returned as it is.
         """
+        if isinstance(stream, Stream):
+            return stream
         raw = _raw_value(stream)
         if raw == driver.PER_THREAD:
             raise ArgumentError("the per-thread default stream cannot be wrapped; make a Stream for each thread")
         if raw in (0, driver.LEGACY):
             return cls.default(device)
         device = Device(device)
-        owner = None if hasattr(stream, "__index__") or isinstance(stream, Stream) else stream
+        owner = None if hasattr(stream, "__index__") else stream
         return cls._adopt(device, driver.Stream.borrow(_ordering.activate(device.ordinal), raw, owner))
 
     @property

@@ -182,6 +182,7 @@ def test_a_foreign_owner_outlives_queued_work(card, in_cycle):
     assert released.pop()
 
     gc.collect()
+    card.synchronize()
     gc.disable()  # keeps the cycle young, so that collecting it is quick beside the kernel
     try:
         holder = [card.wrap(memory.ptr, 4, Owner())]

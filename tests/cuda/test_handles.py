@@ -1,6 +1,7 @@
 import copy
 import gc
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -124,13 +125,14 @@ def test_a_stream_can_be_closed_while_it_is_current():
 @pytest.mark.gpu
 def test_closing_a_wrapper_leaves_the_stream():
     original = cuda.Stream()
-    for spelling in (original, original.raw):
+    for spelling in (SimpleNamespace(__cuda_stream__=original.__cuda_stream__), original.raw):
         with cuda.Stream.wrap(spelling) as wrapper:
             assert wrapper.raw == original.raw
             x = bc.asarray(np.arange(3), device="cuda:0") + 1
         wrapper.close()
         original.synchronize()
         assert x.get().tolist() == [1, 2, 3]
+    assert cuda.Stream.wrap(original) is original
     assert cuda.Stream.wrap(0) is cuda.Stream.default()
 
 
