@@ -175,6 +175,10 @@ class DeviceArray(ArrayMethods, ExchangeMethods):
         view._flags = self._flags & READ_ONLY | flags
         return view
 
+    def _apply(self, *arguments: Any) -> "DeviceArray | None":
+        """See ``Selection``. Another thread may have made one ordinary since the caller looked at its type."""
+        return None
+
     def _address(self) -> int:
         """Return the address of the first element. It holds while the buffer is accessed or shared."""
         return self._buffer.block.ptr + self._offset

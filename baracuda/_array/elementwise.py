@@ -63,7 +63,7 @@ def apply(
     for each in (*operands, out):
         if isinstance(each, DeviceArray) and type(each) is not DeviceArray:
             # A selection whose length is not known yet. If it declines, it has become an ordinary array.
-            result = each._apply(op, operands, out, dtype, casting)  # type: ignore[attr-defined]
+            result = each._apply(op, operands, out, dtype, casting)
             if result is not None:
                 return result
     if out is not None:

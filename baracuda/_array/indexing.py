@@ -1,12 +1,13 @@
 """``array[key]`` and ``array[key] = value``. Basic keys are handled here; those with arrays are passed on."""
 
-import operator
 from typing import Any
 
 import numpy as np
 
-from baracuda._array.core import READ_ONLY, SCALAR, DeviceArray, record_write
+from baracuda._array import advanced_indexing, selection
+from baracuda._array.core import READ_ONLY, DeviceArray, record_write
 from baracuda._array.elementwise import assign, check_writable, copy
+from baracuda._array.selection import count_true, nonzero_positions
 from baracuda._array.transfer import upload
 from baracuda._compiler.layout import MAX_DIMENSIONS, Layout, intern
 from baracuda._compiler.site import Input, Kind, Site, Source
@@ -15,6 +16,7 @@ from baracuda._ops.table import OPS
 from baracuda.dtypes import to_argument
 from baracuda.errors import IndexingError, ShapeError, translate
 
+__all__ = ["count_true", "getitem", "nonzero_positions", "setitem"]
 
 _MAX_CACHED = 4096
 # A longer step selects one element at most, and could overflow a stride.
@@ -28,17 +30,24 @@ def getitem(array: DeviceArray, key: Any) -> DeviceArray:
     """Return ``array[key]``."""
     place = _locate(array._layout, array._offset, key)
     if place is None:
-        if _is_whole_mask(array, key):
-            return selection.select(array, key)
-        items = advanced_indexing.parse(key, array._layout)
-        if advanced_indexing.has_arrays(items):
-            view, indices = _split(array, items, READ_ONLY)
-            return advanced_indexing.read(view, indices, advanced_indexing.adjacent(items))
-        return getitem(array, items)
+        return _get_advanced(array, key)
     layout, offset, element = place
     if element:
         return copy(array._view(layout, offset, READ_ONLY), layout)
     return array._view(layout, offset)
+
+
+def _get_advanced(array: DeviceArray, key: Any) -> DeviceArray:
+    if selection.can_select(array, key):
+        return selection.select(array, key)
+    parsed = advanced_indexing.parse(key, array.shape)
+    picked = getitem(array, parsed.basic)
+    if parsed.indices:
+        return advanced_indexing.read(picked, parsed)
+    if parsed.copies and picked.base is not None:
+        picked = copy(picked)
+        picked._flags = 0
+    return picked
 
 
 def setitem(array: DeviceArray, key: Any, value: Any) -> None:
@@ -64,27 +73,22 @@ def setitem(array: DeviceArray, key: Any, value: Any) -> None:
         if site is not None:
             record_write(site, buffer, (), (offset,), (argument,))
         return
+    elif isinstance(value, np.number) and layout.dtype.kind == "i":
+        to_argument(value.real.item(), layout.dtype)  # NumPy checks its range here, though not for advanced keys
     value = _as_value(value, layout)
-    if element and getattr(value, "ndim", 0):
+    if element and value.ndim:
         raise ShapeError(f"setting an array element with a sequence: the value has shape {value.shape}")
     assign(array._view(layout, offset), value)
 
 
 def _set_advanced(array: DeviceArray, key: Any, value: Any) -> None:
-    if _is_whole_mask(array, key):
-        selection.put(array, key, _as_value(value, array._layout))
+    if selection.can_select(array, key) and selection.put(array, key, value):
         return
-    items = advanced_indexing.parse(key, array._layout)
-    if not advanced_indexing.has_arrays(items):
-        setitem(array, items, value)
-        return
-    value = _as_value(value, array._layout)
-    view, indices = _split(array, items, 0)
-    advanced_indexing.write(view, indices, advanced_indexing.adjacent(items), value)
-
-
-def _is_whole_mask(array: DeviceArray, key: Any) -> bool:
-    return isinstance(key, DeviceArray) and key.dtype.kind == "b" and key.shape == array.shape != ()
+    parsed = advanced_indexing.parse(key, array.shape)
+    if parsed.indices:
+        advanced_indexing.write(getitem(array, parsed.basic), parsed, _as_value(value, array._layout))
+    else:
+        setitem(array, parsed.basic, value)
 
 
 def _as_value(value: Any, target: Layout) -> Any:
@@ -168,7 +172,3 @@ def _row_layout(layout: Layout) -> Layout:
         _rows.clear()
     row = _rows[layout] = layout.restride(layout.shape[1:], layout.strides[1:])
     return row
-
-
-def _split(array: DeviceArray, items: tuple[Any, ...], flags: int) -> tuple[DeviceArray, Any]:
-    raise NotImplementedError

@@ -233,7 +233,11 @@ def compress(values: DeviceArray | None, condition: DeviceArray, count: int) -> 
     if values is None:
         values = positions(condition._layout.engine, condition.shape)
     common_engine((values, condition))
-    return _record(_site(_compress_site, values._layout, condition._layout, count), values, condition)
+    return _record(compress_site(values._layout, condition._layout, count), values, condition)
+
+
+def compress_site(values: Layout, condition: Layout, count: int) -> Site:
+    return _site(_compress_site, values, condition, count)
 
 
 def _compress_site(values: Layout, condition: Layout, count: int) -> Site:

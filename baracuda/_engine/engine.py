@@ -2,7 +2,7 @@
 
 import contextlib
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
@@ -35,6 +35,7 @@ class Engine:
         self.recipes = Recipes()
         self.runner = Runner(backend, self.tape, self.recipes)
         self.borrowed = 0  # how many ``bc.borrow`` blocks are open
+        self.finish_deferred: Callable[[Engine], None] | None = None  # records the selections not yet counted
         self._held = 0  # bytes allocated outside a flush since the last one, which the tape may be keeping alive
         self._max_held = min(_MAX_HELD_BYTES, backend.total_memory // 16)
         self.limit = 0
@@ -134,6 +135,8 @@ class Engine:
 
     def synchronize(self) -> None:
         with self.lock:
+            if self.finish_deferred is not None:
+                self.finish_deferred(self)
             self.issue()
             self.backend.activate()
             self.backend.synchronize()

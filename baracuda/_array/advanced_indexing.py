@@ -1,0 +1,298 @@
+"""Indexing by integer arrays and boolean masks: a key becomes a view, and a gather from it or a scatter to it."""
+
+import math
+import operator
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from baracuda._array import primitives, selection
+from baracuda._array.core import READ_ONLY, SCALAR, DeviceArray
+from baracuda._array.elementwise import blank
+from baracuda._array.operands import common_engine
+from baracuda._array.transfer import upload
+from baracuda._compiler.layout import MAX_DIMENSIONS, Shape, broadcast_shapes, intern, memory_order
+from baracuda.dtypes import INT64
+from baracuda.errors import ArgumentTypeError, IndexingError, ShapeError, translate
+
+# Past this many indices, sorting them on the host costs more than settling repeats on the device.
+_MAX_SORTED = 1 << 14
+_ALL = slice(None)
+
+
+class Index(NamedTuple):
+    """An array in a key. It is on the host or on the device, and holds integers or is a mask."""
+
+    array: Any
+    axis: int  # the first that it indexes in the view
+    named: int  # that axis in the user's array, for messages
+
+
+class Key(NamedTuple):
+    basic: tuple[Any, ...]  # picks the view: it has whole slices in place of the arrays
+    indices: list[Index]
+    position: int  # where the indices' axes go among the result's others
+    copies: bool  # NumPy takes a 0-d array as an integer, but does not return a view for it
+
+
+def parse(key: Any, shape: Shape) -> Key:
+    """Take any key apart, and check all of it but the values in its integer arrays."""
+    given = key if isinstance(key, tuple) else (key,)
+    items = [_convert(item) for item in given]
+    if sum(item is Ellipsis for item in items) > 1:
+        raise IndexingError("an index can only have a single ellipsis ('...')")
+    indexed = sum(map(_width, items))
+    if indexed > len(shape):
+        raise IndexingError(
+            f"too many indices for array: array is {len(shape)}-dimensional, but {indexed} were indexed"
+        )
+
+    basic: list[Any] = []
+    indices: list[Index] = []
+    advanced: list[int] = []  # beside arrays, integers count as advanced
+    axis = view_axis = position = 0
+    for place, item in enumerate(items):
+        width = len(shape) - indexed if item is Ellipsis else _width(item)
+        if item is None or item is Ellipsis or type(item) is slice:
+            basic.append(item)
+            view_axis += 1 if item is None else width
+            axis += width
+            continue
+        if not advanced:
+            position = view_axis
+        advanced.append(place)
+        if type(item) is int:
+            _check_range(item, item, shape[axis], axis)
+            basic.append(item)
+        elif not item.ndim:
+            # A lone True or False masks a new axis of length one.
+            basic.append(None)
+            indices.append(Index(item.reshape(1), view_axis, axis))
+            view_axis += 1
+        else:
+            if item.dtype.kind == "b":
+                _check_mask(item.shape, shape, axis)
+            basic += [_ALL] * width
+            indices.append(Index(item, view_axis, axis))
+            view_axis += width
+        axis += width
+    if advanced and advanced[-1] - advanced[0] >= len(advanced):
+        position = 0
+    return Key(tuple(basic), indices, position, any(map(_is_array, given)))
+
+
+def _is_array(item: Any) -> bool:
+    return isinstance(item, np.ndarray) or (isinstance(item, DeviceArray) and not item._flags & SCALAR)
+
+
+def _convert(item: Any) -> Any:
+    """Return None, Ellipsis, a slice, an int, or an array of integers or booleans. Only a host mask is 0-d."""
+    if item is None or item is Ellipsis or type(item) in (slice, int):
+        return item
+    if isinstance(item, np.integer):
+        return int(item)
+    array: Any = item
+    if not isinstance(item, DeviceArray | np.ndarray):
+        if hasattr(item, "__index__") and not isinstance(item, bool | np.bool_):
+            try:
+                return operator.index(item)
+            except TypeError:
+                pass  # another library's array
+        try:
+            array = np.asarray(item)
+        except (TypeError, ValueError) as error:
+            raise translate(error) from None
+        if not array.size and array.dtype.kind != "b":
+            array = array.astype(INT64)
+    if array.dtype.kind not in "biu":
+        raise IndexingError(
+            "only integers, slices (`:`), ellipsis (`...`), newaxis (`None`) and integer or boolean arrays are valid "
+            f"indices, not {type(item).__name__} of {array.dtype}"
+        )
+    if array.ndim:
+        return array
+    return np.asarray(bool(array)) if array.dtype.kind == "b" else int(array)
+
+
+def _width(item: Any) -> int:
+    """Return how many axes an item indexes, counting none for an ellipsis."""
+    if item is None or item is Ellipsis:
+        return 0
+    return 1 if type(item) in (slice, int) or item.dtype.kind != "b" else item.ndim
+
+
+def _check_range(least: int, greatest: int, length: int, axis: int) -> None:
+    if least < -length or greatest >= length:
+        culprit = greatest if greatest >= length else least
+        raise IndexingError(f"index {culprit} is out of bounds for axis {axis} with size {length}")
+
+
+def _check_mask(mask: Shape, shape: Shape, first: int) -> None:
+    for axis, length in enumerate(mask, first):
+        if length not in (0, shape[axis]):  # NumPy lets an empty mask index any axis
+            raise IndexingError(
+                f"boolean index did not match indexed array along axis {axis}; size of axis is {shape[axis]} "
+                f"but size of corresponding boolean axis is {length}"
+            )
+
+
+class _Picks(NamedTuple):
+    """A key's arrays as integers in range, one array for each axis that they index."""
+
+    arrays: list[Any]
+    axes: list[int]
+    shape: Shape  # that they broadcast to
+    others: list[int]  # the view's remaining axes
+    unique: bool  # whether a mask ensures that no place is picked twice
+
+
+def _pick(view: DeviceArray, key: Key) -> _Picks:
+    common_engine((view, *(index.array for index in key.indices)))
+    arrays: list[Any] = []
+    axes: list[int] = []
+    unchecked, mask_shapes = [], []
+    for array, axis, named in key.indices:
+        if array.dtype.kind == "b":
+            found = _coordinates(array)
+            mask_shapes.append(found[0].shape)
+        else:
+            found = [array if isinstance(array, DeviceArray) else np.asarray(array, INT64)]
+            unchecked.append((found[0], view.shape[axis], named))
+        arrays += found
+        axes += range(axis, axis + len(found))
+    try:
+        shape = broadcast_shapes([each.shape for each in arrays])
+    except ShapeError:
+        shapes = " ".join(str(each.shape) for each in arrays)
+        raise IndexingError(
+            f"shape mismatch: indexing arrays could not be broadcast together with shapes {shapes}"
+        ) from None
+    if view.ndim + len(shape) > MAX_DIMENSIONS:
+        raise IndexingError(f"an array and its indices can have at most {MAX_DIMENSIONS} dimensions between them")
+    if 0 not in shape:
+        for array, length, named in unchecked:
+            _check_range(*_extremes(array), length, named)
+    return _Picks(arrays, axes, shape, [axis for axis in range(view.ndim) if axis not in axes], shape in mask_shapes)
+
+
+def _coordinates(mask: Any) -> list[Any]:
+    if isinstance(mask, np.ndarray):
+        return list(np.asarray(mask).nonzero())
+    rest = selection.nonzero_positions(mask)
+    found = []
+    for length in reversed(mask.shape[1:]):
+        found.append(rest % length)
+        rest = rest // length
+    return [rest, *reversed(found)]
+
+
+def _extremes(index: Any) -> tuple[int, int]:
+    if isinstance(index, np.ndarray):
+        return int(index.min()), int(index.max())
+    least, greatest = primitives.value_range(index)
+    if greatest >= 1 << 63:
+        # Indices are cast to int64, here as in NumPy, which makes the largest uint64s negative.
+        return primitives.value_range(selection.cast(index, INT64))
+    return least, greatest
+
+
+def _arrange(
+    view: DeviceArray, picks: _Picks, loop: Sequence[int], flags: int = 0
+) -> tuple[DeviceArray, list[DeviceArray]]:
+    """Return the view and the indices as a gather or scatter takes them.
+
+    ``loop`` lists the loop's axes: the view's by their numbers, and the picks' counted from the end, as negatives.
+    """
+    layout = view._layout
+    shape = [picks.shape[axis] if axis < 0 else layout.shape[axis] for axis in (*loop, *picks.axes)]
+    strides = [0 if axis < 0 else layout.strides[axis] for axis in (*loop, *picks.axes)]
+    indices = []
+    for array in picks.arrays:
+        index = array if isinstance(array, DeviceArray) else upload(array, layout.engine)
+        own = index._layout
+        lengths = tuple(own.shape[axis] if -len(own.shape) <= axis < 0 else 1 for axis in loop)
+        steps = tuple(own.strides[axis] if -len(own.shape) <= axis < 0 else 0 for axis in loop)
+        indices.append(index._view(own.restride(lengths, steps), flags=READ_ONLY))
+    return view._view(layout.restride(tuple(shape), tuple(strides)), flags=flags), indices
+
+
+def _result_axes(picks: _Picks, position: int) -> list[int]:
+    return [*picks.others[:position], *range(-len(picks.shape), 0), *picks.others[position:]]
+
+
+def read(view: DeviceArray, key: Key) -> DeviceArray:
+    """Return what the key's arrays pick from the view that its basic part gave."""
+    picks = _pick(view, key)
+    layout = view._layout
+    axes = _result_axes(picks, key.position)
+    shape = tuple(picks.shape[axis] if axis < 0 else layout.shape[axis] for axis in axes)
+    if 0 in shape:
+        return blank(intern(layout.engine, layout.dtype, shape))
+
+    # In memory NumPy puts the indices' axes first, and then the others in the order that they had.
+    order: Sequence[int] = range(len(picks.shape))
+    if len(order) > 1 and math.prod(shape) == math.prod(picks.shape):
+        arrays = [each if isinstance(each, DeviceArray) else upload(each, layout.engine) for each in picks.arrays]
+        picks = picks._replace(arrays=arrays)
+        order = memory_order(picks.shape, [each._layout.broadcast(picks.shape) for each in arrays])
+    loop = [axis - len(order) for axis in order] + sorted(picks.others, key=lambda axis: -abs(layout.strides[axis]))
+    result = primitives.gather(*_arrange(view, picks, loop, READ_ONLY))
+    if loop != axes:
+        strides = dict(zip(loop, result._layout.strides, strict=True))
+        result._layout = result._layout.restride(shape, tuple(strides[axis] for axis in axes))
+    return result
+
+
+def write(view: DeviceArray, key: Key, value: Any) -> None:
+    """Record the writing of a DeviceArray or a NumPy scalar to what the key's arrays pick from the view."""
+    common_engine((view, value))
+    (first, axis, _), *more = key.indices
+    lone_mask = not more and first.dtype.kind == "b"
+    if lone_mask and value.ndim > 1 and first.shape == view.shape and key.basic == (_ALL,) * view.ndim:
+        raise ArgumentTypeError(
+            f"boolean array indexing assignment requires a 0 or 1-dimensional input, input has {value.ndim} dimensions"
+        )
+    if lone_mask and isinstance(first, DeviceArray) and first.shape == view.shape[axis : axis + first.ndim]:
+        after = view.ndim - axis - first.ndim
+        fits_after = value.ndim <= after and key.position == axis
+        if fits_after or value.size == 1:
+            # The value is the same wherever the mask is true, so their number is not needed.
+            value = _fit(value, view.shape[view.ndim - after :] if fits_after else ())
+            selection.blend(view, selection.pad(first, after), value)
+            return
+
+    picks = _pick(view, key)
+    loop = _result_axes(picks, key.position)
+    shape = tuple(picks.shape[axis] if axis < 0 else view.shape[axis] for axis in loop)
+    value = _fit(value, shape)
+    if 0 not in shape:
+        unique = picks.unique or (value.size > 1 and _distinct_on_host(picks, view.shape))
+        primitives.scatter(*_arrange(view, picks, loop), value, unique=unique)
+
+
+def _fit(value: Any, shape: Shape) -> Any:
+    """Check that a value broadcasts to ``shape``, and return it without the leading ones that it has in excess."""
+    if not value.ndim:
+        return value
+    layout = value._layout
+    extra = max(value.ndim - len(shape), 0)
+    wanted = (1,) * extra + shape
+    if any(n not in (1, m) for n, m in zip(reversed(layout.shape), reversed(wanted), strict=False)):
+        raise ShapeError(
+            f"shape mismatch: value array of shape {layout.shape} could not be broadcast to indexing result "
+            f"of shape {shape}"
+        )
+    if not extra:
+        return value
+    return value._view(layout.restride(layout.shape[extra:], layout.strides[extra:]), flags=READ_ONLY)
+
+
+def _distinct_on_host(picks: _Picks, shape: Shape) -> bool:
+    """Whether the indices are on the host and can cheaply be seen to pick no place twice."""
+    if not all(isinstance(each, np.ndarray) for each in picks.arrays):
+        return False
+    places = np.ravel_multi_index(picks.arrays, [shape[axis] for axis in picks.axes], mode="wrap").ravel()
+    if places.size <= _MAX_SORTED:
+        places = np.sort(places)
+    return bool((places[1:] > places[:-1]).all())
