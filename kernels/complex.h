@@ -249,7 +249,12 @@ template <class R> BC_INLINE complex<R> tanh(complex<R> z) {
     return {re, t * flatness / divisor};
 }
 
-template <class R> BC_INLINE complex<R> sin(complex<R> z) { return over_i(complex_math::sinh(times_i(z))); }
+template <class R> BC_INLINE complex<R> sin(complex<R> z) {
+    const complex<R> w = over_i(complex_math::sinh(times_i(z)));
+    // C99 leaves the sign beside a NaN open, and glibc makes it positive.
+    return {w.re, op::isnan(w.re) ? lib::fabs(w.im) : w.im};
+}
+
 template <class R> BC_INLINE complex<R> cos(complex<R> z) { return complex_math::cosh(times_i(z)); }
 template <class R> BC_INLINE complex<R> tan(complex<R> z) { return over_i(complex_math::tanh(times_i(z))); }
 

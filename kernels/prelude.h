@@ -4,6 +4,7 @@
 // Every kernel parses this file, so it includes no system header and is made of templates.
 // It needs floating-point contraction and flush-to-zero to be off.
 // Conditions are joined by | and &, since a branch would keep GCC from vectorizing the loop around it.
+// So would a load of a bool: read a u8, and compare it with 0.
 #pragma once
 #include "math_library.h"
 #include "scalar_types.h"
@@ -48,7 +49,7 @@ template <bool base_two, class F> BC_INLINE F log_of_sum(F x, F y) {
     const F kept = gap + large;
     const F lost = (small - kept) - (large + (gap - kept));
     const F excess = lib::log1p(lib::fma(ratio, base_two ? lost * F(lib::ln2) : lost, ratio));
-    return large + (base_two ? excess * F(lib::log2e) : excess);
+    return base_two ? lib::fma(excess, F(lib::log2e), large) : large + excess;
 }
 
 }  // namespace detail
@@ -64,6 +65,7 @@ template <class T> BC_INLINE T imag(T) { return T{}; }
 template <class T> BC_INLINE T where(bool condition, T a, T b) {
     if constexpr (is_half<T>) return T{condition ? a.bits : b.bits};
     else if constexpr (is_complex<T>) return T{condition ? a.re : b.re, condition ? a.im : b.im};
+    else if constexpr (is_same<T, bool>) return (condition & a) | (!condition & b);
     else return condition ? a : b;
 }
 

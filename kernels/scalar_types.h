@@ -48,6 +48,7 @@ template <> struct format<f64> { using bits = u64; static constexpr int fraction
 template <class T> using bits_of = typename format<T>::bits;
 template <class T> constexpr bits_of<T> sign_mask = bits_of<T>(1) << (8 * sizeof(T) - 1);
 template <class T> constexpr bits_of<T> exponent_mask = sign_mask<T> - (bits_of<T>(1) << format<T>::fraction);
+template <class T> constexpr bits_of<T> bits_of_one = exponent_mask<T> >> 1 & exponent_mask<T>;
 
 template <class T> BC_INLINE bits_of<T> to_bits(T x) {
     if constexpr (is_half<T>) return x.bits;
@@ -104,7 +105,7 @@ template <class F> BC_INLINE f16 round_to_f16(F x) {
 #else
     using U = bits_of<F>;
     constexpr int dropped = format<F>::fraction - 10;
-    constexpr U rebias = (exponent_mask<F> >> 1 & exponent_mask<F>) - (U(15) << format<F>::fraction);
+    constexpr U rebias = bits_of_one<F> - (U(15) << format<F>::fraction);
     // The last place of this number is worth 2^-24, so adding it rounds to a subnormal f16.
     constexpr F anchor = F(U(1) << format<F>::fraction) * F(0x1p-24);
     const U magnitude = to_bits(x) & ~sign_mask<F>;
@@ -162,6 +163,9 @@ template <class To, class From> BC_INLINE To cast(From x) {
         return cast<To>(widen(x));
     } else if constexpr (is_same<To, bool>) {
         return x != 0;
+    } else if constexpr (is_same<From, bool> && is_float<To>) {
+        // GCC vectorizes a choice between two constants, but not a conversion from bool.
+        return from_bits<To>(x ? bits_of_one<To> : bits_of<To>(0));
     } else if constexpr (is_same<To, f16>) {
         // Every integer within the range of f16 is exact in f32.
         if constexpr (is_same<From, f64>) return detail::round_to_f16(x);

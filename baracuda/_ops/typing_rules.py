@@ -6,12 +6,15 @@ from typing import Any
 import numpy as np
 
 from baracuda._ops.table import FIXED_POWERS, Op
-from baracuda.dtypes import BFLOAT16, BOOL, COMPLEX64, FLOAT32, INT64, DType, as_dtype, kind
+from baracuda.dtypes import BOOL, COMPLEX64, INT64, DType, as_dtype, kind
 from baracuda.errors import DTypeError, translate
 
 # A Python type stands for a weak scalar, whose precision yields to an array's (NEP 50).
 Operand = DType | type
 Loop = tuple[DType, ...]
+
+# The ufunc behind np.clip has no public name.
+_CLIP: np.ufunc = np._core.umath.clip  # type: ignore[attr-defined]
 
 
 def resolve(op: Op, operands: Sequence[Operand], dtype: DType | None = None, casting: Any = "same_kind") -> Loop:
@@ -69,13 +72,14 @@ def _same(operands: Sequence[Operand], dtype: DType | None) -> Loop:
 
 
 def _where(operands: Sequence[Operand], dtype: DType | None) -> Loop:
-    return (BOOL, *(_chosen(operands[1:], dtype),) * 3)
+    # With bfloat16 and a Python float, np.where's answer depends on their order, unlike np.result_type's.
+    chosen, otherwise = (each() if isinstance(each, type) else np.zeros((), each) for each in operands[1:])
+    common = as_dtype(np.where(True, chosen, otherwise).dtype if dtype is None else dtype)
+    return BOOL, common, common, common
 
 
 def _clip(operands: Sequence[Operand], dtype: DType | None) -> Loop:
-    common = _chosen(operands, dtype)
-    # ml_dtypes registers no loop for clip, so NumPy moves on to the next type.
-    return (FLOAT32 if common == BFLOAT16 and dtype is None else common,) * 4
+    return _ufunc_loop(_CLIP, operands, dtype)
 
 
 def _component(operands: Sequence[Operand], dtype: DType | None) -> Loop:

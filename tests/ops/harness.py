@@ -57,7 +57,11 @@ def _preamble(cases):
 def _statement(case):
     *inputs, output = map(c_type, case.loop)
     function = f"bc::cast<{output}>" if case.name == "cast" else f"bc::op::{case.name}"
-    call = f"{function}({', '.join(f'(({name}*)a.data[{k + 1}])[i]' for k, name in enumerate(inputs))})"
+    loads = [
+        f"((bc::u8*)a.data[{k}])[i] != 0" if name == "bool" else f"(({name}*)a.data[{k}])[i]"
+        for k, name in enumerate(inputs, 1)
+    ]
+    call = f"{function}({', '.join(loads)})"
     return f"static_assert(bc::is_same<decltype({call}), {output}>); (({output}*)a.data[0])[i] = {call};"
 
 

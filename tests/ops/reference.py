@@ -63,6 +63,8 @@ def _numpys(case, inputs):
 
 def _fixes_sign_of_zero(case):
     # Between 0.0 and -0.0, NumPy's choice depends on the length of the array, or on its own version.
+    if case.name in ("maximum", "minimum"):
+        return _IS_X86
     return case.name not in ("fmax", "fmin", "clip") and (case.name, case.loop[0]) != ("nextafter", FLOAT16)
 
 
@@ -160,6 +162,11 @@ def _complex_too_far(case, inputs, got, true, errors):
     if name in ("expm1", "exp2"):
         # C99 has neither, and NumPy's formulas make NaN of inf * 0. Its exp2 also rounds the angle.
         return wrong & np.isfinite(z) & (np.abs(z.real) < 5000) & ((np.abs(z.imag) < 200) | (name == "expm1"))
+    if name in ("arcsin", "arccos", "arcsinh", "arccosh"):
+        # NumPy's versions disagree on the sign of an infinity beside a NaN, which C99 leaves open,
+        # and on arccosh(0 + NaN i), which C17 changed.
+        wrong &= ~(np.isnan(true) & np.isinf(true) & np.isnan(got) & np.isinf(got))
+        wrong &= ~((name == "arccosh") & (z.real == 0) & np.isnan(z.imag) & np.isnan(got.real))
     if kind(got.dtype) == "c":
         # The sign of a zero tells which side of a branch cut a result is on.
         for part in (np.real, np.imag):

@@ -44,10 +44,8 @@ def test_result_dtypes_are_numpys(name):
             continue  # np.clip makes an array of its first argument
         loop = outcome(resolve, op, operands)
         result = outcome(op.twin, *map(example, operands))
-        assert (loop and loop[-1], loop is None) == (
-            None if result is None else np.asarray(result).dtype,
-            result is None,
-        ), operands
+        assert (loop is None) == (result is None), operands
+        assert loop is None or loop[-1] == np.asarray(result).dtype, operands
 
 
 def test_twins_write_to_out_even_if_it_is_an_input():
@@ -101,7 +99,9 @@ def test_a_specialized_power_has_numpys_special_values(dtype):
                 assert op is None
                 continue
             assert resolve(op, (dtype,)) == (dtype, dtype)
-            assert not reference.differs(op.twin(x), np.power(x, dtype.type(exponent))).any(), exponent
+            # In NumPy 2.1 only the operator takes a root for 0.5.
+            expected = x**exponent if dtype in (FLOAT32, FLOAT64) else np.power(x, dtype.type(exponent))
+            assert not reference.differs(op.twin(x), expected).any(), exponent
 
 
 @pytest.mark.parametrize("exponent", [6, -5, 0.25, float("nan"), float("inf"), 2j])
