@@ -18,9 +18,6 @@ if TYPE_CHECKING:
     from baracuda._backends.cuda.card import Card
     from baracuda._backends.cuda.fences import Fences
 
-READ_ONLY = 1
-SCALAR = 2
-
 _LEGACY_STREAM = 1
 _NO_ORDERING = -1
 _TYPE_STRINGS = {dtype: dtype.str for dtype in FACTS}
@@ -74,18 +71,19 @@ class ExchangeMethods:
         if card is None:
             raise AttributeError(f"an array on {engine.name} has no __cuda_array_interface__; use DLPack")
         with engine.lock:
-            if array._flags & SCALAR:
+            if array._flags & late.core.SCALAR:
                 array = _stand_in(array)
             buffer, layout = array._buffer, array._layout
             engine.expose((buffer,))
             if not buffer.shared or weakref.ref(buffer) not in _published:
                 buffer.shared += 1
                 _published[weakref.ref(buffer, _unpublish)] = fences_of(card), buffer.block
+            address = buffer.block.ptr + array._offset if layout.size else 0
             return {
                 "version": 3,
                 "shape": layout.shape,
                 "typestr": _TYPE_STRINGS[layout.dtype],
-                "data": (buffer.block.ptr + array._offset if layout.size else 0, bool(array._flags & READ_ONLY)),
+                "data": (address, bool(array._flags & late.core.READ_ONLY)),
                 "strides": None if layout.c_contiguous else array.strides,
                 "stream": card.stream.raw,
             }
@@ -124,9 +122,8 @@ class ExchangeMethods:
 
         layout, export = array._layout, _Export(array, stream)
         address = array._address() if layout.size else 0
-        memory = dlpack.Memory(
-            address, layout.dtype, layout.shape, array.strides, bool(array._flags & READ_ONLY), export
-        )
+        read_only = bool(array._flags & late.core.READ_ONLY)
+        memory = dlpack.Memory(address, layout.dtype, layout.shape, array.strides, read_only, export)
         return dlpack.pack(memory, device, versioned, copied=bool(reason or copy))
 
 
@@ -172,9 +169,9 @@ def _stand_in(scalar: "DeviceArray") -> "DeviceArray":
 
 
 def _reason_not_to_share(array: "DeviceArray", versioned: bool) -> str | None:
-    if array._flags & SCALAR:
+    if array._flags & late.core.SCALAR:
         return "a scalar is immutable, and not every consumer honours the read-only flag"
-    if array._flags & READ_ONLY and not versioned:
+    if array._flags & late.core.READ_ONLY and not versioned:
         return "it is read-only, which a capsule can say only if max_version is at least (1, 0)"
     return None
 

@@ -170,7 +170,8 @@ def _share(regions: Sequence[_Region]) -> list[DeviceArray]:
     engine, dtype = first.engine, first.dtype
     if not first.size:
         whole = blank(intern(engine, dtype, first.shape))
-        return [whole._view(whole._layout, flags=READ_ONLY if regions[0].memory.read_only else 0)]
+        whole._flags = READ_ONLY if regions[0].memory.read_only else 0
+        return [whole._view(whole._layout)]
     start = min(region.start for region in regions)
     nbytes = max(region.stop for region in regions) - start
     wrap = host_memory.wrap if (card := card_of(engine)) is None else card.wrap
@@ -183,7 +184,7 @@ def _share(regions: Sequence[_Region]) -> list[DeviceArray]:
         whole._view(layout, memory.address - start, READ_ONLY if memory.read_only or _overlaps_itself(layout) else 0)
         for _, _, layout, memory in regions
     ]
-    whole._flags = READ_ONLY  # it can be reached as ``base``, and takes in the gaps between the elements
+    whole._flags = max(view._flags for view in views)  # it can be reached as ``base``
     return views
 
 
