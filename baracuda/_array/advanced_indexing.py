@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from baracuda._array import primitives, selection
+from baracuda._array import late, primitives, selection
 from baracuda._array.core import READ_ONLY, SCALAR, DeviceArray
 from baracuda._array.elementwise import blank
 from baracuda._array.operands import common_engine
@@ -93,7 +93,9 @@ def _convert(item: Any) -> Any:
     if isinstance(item, np.integer):
         return int(item)
     array: Any = item
-    if not isinstance(item, DeviceArray | np.ndarray):
+    if isinstance(item, list | tuple) and DeviceArray in map(type, item):
+        array = late.conversion.asarray(item)
+    elif not isinstance(item, DeviceArray | np.ndarray):
         if hasattr(item, "__index__") and not isinstance(item, bool | np.bool_):
             try:
                 return operator.index(item)

@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from baracuda._array import advanced_indexing, selection
+from baracuda._array import advanced_indexing, late, selection
 from baracuda._array.core import READ_ONLY, DeviceArray, record_write
 from baracuda._array.elementwise import assign, check_writable, copy
+from baracuda._array.operands import PYTHON_SCALARS
 from baracuda._array.selection import count_true, nonzero_positions
 from baracuda._array.transfer import upload
 from baracuda._compiler.layout import MAX_DIMENSIONS, Layout, intern
@@ -21,6 +22,8 @@ __all__ = ["count_true", "getitem", "nonzero_positions", "setitem"]
 _MAX_CACHED = 4096
 # A longer step selects one element at most, and could overflow a stride.
 _MAX_STEP = 1 << 40
+
+_NUMBERS = (*PYTHON_SCALARS, np.generic, np.ndarray)
 
 _rows: dict[Layout, Layout] = {}
 _writes: dict[tuple[Layout, Layout | None], Site] = {}
@@ -95,6 +98,9 @@ def _as_value(value: Any, target: Layout) -> Any:
     """Return what is to be assigned as a DeviceArray or a NumPy scalar."""
     if isinstance(value, DeviceArray):
         return value
+    if not isinstance(value, _NUMBERS):
+        # A list may hold device arrays, and another library's array may be on the device already.
+        return late.conversion.asarray(value, target.dtype, device=target.engine.name)
     try:
         with np.errstate(all="ignore"):
             host = np.asarray(value, target.dtype)

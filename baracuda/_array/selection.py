@@ -16,8 +16,8 @@ from baracuda._array import primitives
 from baracuda._array.core import READ_ONLY, DeviceArray
 from baracuda._array.elementwise import Fixed, apply, copy, operate
 from baracuda._array.operands import PYTHON_SCALARS, common_engine
+from baracuda._compiler import liveness
 from baracuda._compiler.layout import Layout, intern
-from baracuda._compiler.segment import Demand
 from baracuda._engine.buffer import Buffer, Mark, new_buffer
 from baracuda._engine.engine import Engine
 from baracuda._ops.reductions import SUM
@@ -58,15 +58,12 @@ def count_true(mask: DeviceArray) -> int:
     return _count(mask, _identify(mask))
 
 
-def _count(mask: DeviceArray, identity: _Identity | None, demand: Demand = Demand.USUAL) -> int:
+def _count(mask: DeviceArray, identity: _Identity | None) -> int:
     if not mask.size:
         return 0
     if identity is not None and (known := _counts.get(identity.buffer)) and known[0] == identity[1:]:
         return known[1]
-    total = primitives.reduce(SUM, mask, tuple(range(mask.ndim)), INT32 if mask.size < 1 << 31 else INT64)
-    if demand is not Demand.USUAL:
-        mask._layout.engine.flush((total._buffer,), demand)
-    count = int(total)
+    count = int(primitives.reduce(SUM, mask, tuple(range(mask.ndim)), INT32 if mask.size < 1 << 31 else INT64))
     if identity is not None:
         _counts[identity.buffer] = identity[1:], count
     return count
@@ -187,9 +184,12 @@ def _materialize(selection: Any) -> None:
     with state.identity.layout.engine.lock:
         if id(selection) not in _deferred:
             return
-        # The copies must stay pending through the count, so that the compress can read their sources instead.
-        count = _count(state.mask, state.identity, Demand.LEAST)
-        _compress_into(selection, state.values, state.mask, count)
+        buffer = state.values._buffer
+        if buffer.block is None and buffer.note is None and state.values.size >= liveness.PARK_FROM:
+            # The count's flush would store a value that nothing has read yet. This unused reader lets it stay
+            # pending, so that the compress reads its sources instead.
+            copy(state.values)
+        _compress_into(selection, state.values, state.mask, _count(state.mask, state.identity))
         selection.__class__ = DeviceArray
         del _deferred[id(selection)]
 

@@ -1,0 +1,301 @@
+"""Random programs over a pool of named arrays, aimed at aliasing and liveness."""
+
+import math
+import random
+import textwrap
+from typing import NamedTuple
+
+import numpy as np
+
+from tests.programs.expressions import DTYPES, Expressions
+from tests.programs.model import INVALID, Model
+
+# Either side of the 32 elements up to which a reduction counts as short.
+_LENGTHS = [1, 2, 3, 3, 4, 5, 7, 8, 16, 31, 32, 33, 40, 64, 130, 300]
+_LARGE_LENGTHS = [2, 3, 8, 32, 33, 100, 257, 512, 1025, 4096, 20011, 70000]
+_MAX_NAMES = 9
+
+
+class Program(NamedTuple):
+    statements: tuple[str, ...]
+    exact: bool  # whether NumPy's results are the only right ones; if not, fused is compared with unfused
+
+
+def generate(seeds, exact, large=False):
+    """Return a program with a statement for each seed but the first, which chooses its inputs."""
+    writer = _Writer(Model(exact), seeds[0], large)
+    for seed in seeds[1:]:
+        writer.rng = random.Random(seed)
+        writer.add(_ANYWHERE | _OUTSIDE_LOOPS)
+    names = list(writer.model.arrays)
+    writer.rng.shuffle(names)
+    return Program((*writer.model.statements, *(f"read({name})" for name in names)), exact)
+
+
+def _writable(array):
+    return isinstance(array, np.ndarray) and array.flags.writeable
+
+
+def _has_axes(array):
+    return array.ndim > 0
+
+
+class _Writer(Expressions):
+    """Each method named in the tables below returns a statement, which the model may still refuse."""
+
+    def __init__(self, model, seed, large):
+        super().__init__(model)
+        self.rng = random.Random(seed)
+        self.large = large
+        self.max_size = 400_000 if large else 3000
+        self.lengths = self.rng.sample(_LARGE_LENGTHS if large else _LENGTHS, 3)
+        self.dtypes = [self.rng.choice(DTYPES if model.exact else ["f4", "f8"]), "f4", self.rng.choice(DTYPES)]
+        self.count = 0
+        for _ in range(3):
+            self.add({"upload": 1})
+
+    def add(self, weights):
+        if len(self.model.arrays) > _MAX_NAMES and not self.in_loop:
+            self.model.accept(self.delete())
+        for _ in range(8):
+            write = getattr(self, self.weighted(weights))
+            try:
+                statement = write()
+            except INVALID:
+                continue
+            if self.model.accept(statement):
+                return
+
+    def new_name(self):
+        self.count += 1
+        return f"v{self.count}"
+
+    def bind(self, source):
+        if np.size(self.model.evaluate(source)) > self.max_size:
+            raise ValueError("too large")
+        return f"{self.new_name()} = {source}"
+
+    def shape(self):
+        if self.model.arrays and self.chance(0.7):
+            return self.model.names[self.name()].shape
+        shape = tuple(self.rng.choices(self.lengths, k=self.rng.choice([1, 2, 2, 2, 3])))
+        while len(shape) > 1 and math.prod(shape) > self.max_size:
+            shape = shape[1:]
+        return shape
+
+    def target(self, suits=lambda array: True):
+        """Return the name of an array that can be written to, and the array."""
+        name = self.name(lambda array: _writable(array) and suits(array))
+        return name, self.model.names[name]
+
+    def part(self):
+        """Return all or some of a writable array, as source and as a value."""
+        name, array = self.target()
+        if array.ndim > 1 and self.chance(0.15):
+            name, array = f"{name}.T", array.T
+        source = f"{name}[{'...' if self.chance(0.25) else self.key(array.shape)}]"
+        return source, self.model.evaluate(source)
+
+    # New names
+
+    def upload(self):
+        arguments = f"{self.rng.randrange(100)}, {self.shape()}, {self.rng.choice(self.dtypes)!r}"
+        return self.bind(f"xp.asarray(data({arguments}{'' if self.model.exact else ', False'}))")
+
+    def create(self):
+        shape, dtype = self.shape(), self.rng.choice(self.dtypes)
+        if self.chance(0.3):
+            return self.bind(f"xp.astype(xp.arange({math.prod(shape)}) % 9, {dtype!r}).reshape({shape})")
+        return self.bind(f"xp.{self.rng.choice(['zeros', 'ones'])}({shape}, {dtype!r})")
+
+    def fill_empty(self):
+        shape, dtype, name = self.shape(), np.dtype(self.rng.choice(self.dtypes)), self.new_name()
+        axis = self.rng.choice(range(len(shape)))
+        cut = self.rng.randint(0, shape[axis])
+        lines = []
+        for piece in self.rng.choice([[f":{cut}", f"{cut}:"], ["::2", "1::2"], ["0", "1:-1", "-1"], [":"]]):
+            key = ":, " * axis + piece
+            value = self.suited(self.value(self.shape_of(f"xp.empty({shape})[{key}]")), dtype)
+            lines.append(f"{name}[{key}] = {value}")
+        if self.chance(0.2):
+            lines.append(self.read())
+        self.rng.shuffle(lines)
+        return "\n".join([f"{name} = xp.empty({shape}, {dtype.name!r})", *lines])
+
+    def view(self):
+        name = self.name(_has_axes)
+        shape = self.model.names[name].shape
+        size = math.prod(shape)
+        factor = self.rng.choice([n for n in (1, 2, 3, 4, 8, *shape) if size % n == 0])
+        options = [
+            *[f"{name}[{self.key(shape)}]"] * 4,
+            f"{name}.transpose({tuple(self.rng.sample(range(len(shape)), len(shape)))})",
+            f"{name}.T",
+            f"{name}.reshape({self.rng.choice([(-1,), (factor, -1), (-1, factor)])})",
+            f"xp.broadcast_to({name}, {(self.rng.choice(self.lengths), *shape[:2])})",
+            f"{name}[{', '.join(map(self.position, shape))}]",
+        ]
+        return self.bind(self.rng.choice(options))
+
+    def compute(self):
+        return self.bind(self.value(self.shape(), self.rng.randint(1, 3)))
+
+    def compare(self):
+        return self.bind(self.mask(self.shape()))
+
+    def reduce(self):
+        return self.bind(self.reduction(self.full(self.shape(), self.rng.randint(0, 2))))
+
+    def normalize(self):
+        name = self.name(_has_axes)
+        centred, axis = self.new_name(), self.rng.choice([-1, -1, 0])
+        total = f"xp.sum(abs({centred}), axis={axis}, keepdims=True)"
+        return (
+            f"{centred} = {name} - xp.max({name}, axis={axis}, keepdims=True)\n"
+            f"{self.new_name()} = {centred} {'+' if self.model.exact else '/'} ({total} + 1)"
+        )
+
+    def along_axis(self):
+        shape = self.shape()
+        call = self.rng.choice(["cumsum({}, {})"] * 2 + ["sort({}, {})", "argsort({}, {}, kind='stable')"])
+        return self.bind("xp." + call.format(self.full(shape, 1), self.rng.choice(range(len(shape)))))
+
+    def join(self):
+        shape = self.shape()
+        parts = ", ".join(self.full(shape, self.rng.randint(0, 1)) for _ in range(self.rng.randint(2, 3)))
+        return self.bind(f"xp.concatenate([{parts}], {self.rng.choice(range(len(shape)))})")
+
+    def multiply(self):
+        rows, inner = self.model.names[self.name(lambda array: array.ndim == 2)].shape
+        columns = self.rng.choice([(), (min(rows, 300),), (3,)])
+        if inner * math.prod(columns) > self.max_size:
+            raise ValueError("too large")
+        return self.bind(f"xp.matmul({self.full((rows, inner), 1)}, {self.full((inner, *columns), 1)})")
+
+    def integer_key(self, shape):
+        axis = self.rng.randrange(len(shape))
+        index = self.index(shape[axis], self.rng.choice([2, shape[axis], min(self.lengths)]))
+        if axis + 1 < len(shape) and self.chance(0.3):
+            index += f", xp.arange({len(self.model.evaluate(index))}) % {shape[axis + 1]}"
+        return ":, " * axis + index
+
+    def gather(self):
+        source = self.full(self.model.names[self.name(_has_axes)].shape, self.rng.randint(0, 1))
+        return self.bind(f"{source}[{self.integer_key(self.shape_of(source))}]")
+
+    def select(self):
+        shape = self.model.names[self.name(_has_axes)].shape
+        source = f"{self.full(shape, 1)}[{self.mask(shape[: self.rng.choice([1, len(shape)])])}]"
+        # Only in an exact program does the model know the length.
+        return self.bind(source) if self.model.exact and not self.in_loop else f"read({source})"
+
+    def export(self):
+        return self.bind(f"share({self.part()[0]})")
+
+    # Writes
+
+    def assign(self):
+        source, array = self.part()
+        if self.chance(0.15):
+            return f"{source} = {self.number()}"
+        return f"{source} = {self.suited(self.value(array.shape, self.rng.randint(0, 2)), array.dtype)}"
+
+    def update(self):
+        source, array = self.part() if self.chance(0.6) else self.target()
+        value = self.suited(self.value(array.shape, self.rng.randint(0, 2)), array.dtype)
+        operator = "^=" if array.dtype.kind == "b" else self.rng.choice(["+=", "-=", "+=" if self.in_loop else "*="])
+        return f"{source} {operator} {self.number() if self.chance(0.2) else value}"
+
+    def write_out(self):
+        source, array = self.part()
+        a, b = (self.suited(self.value(array.shape, self.rng.randint(0, 1)), array.dtype) for _ in range(2))
+        return f"xp.{self.rng.choice(['add', 'subtract', 'multiply', 'maximum'])}({a}, {b}, out={source})"
+
+    def stencil(self):
+        name, array = self.target(lambda array: array.ndim and min(array.shape) > 2)
+        other = self.name(lambda each: each.shape == array.shape)
+        inner = ["1:-1"] * array.ndim
+        terms = [
+            f"{other}[{', '.join([*inner[:axis], side, *inner[axis + 1 :]])}]"
+            for axis in range(array.ndim)
+            for side in (":-2", "2:")
+        ]
+        total = f"({' + '.join(terms)})" if self.model.exact else f"(0.3 * ({' + '.join(terms)}))"
+        return f"{name}[{', '.join(inner)}] {self.rng.choice(['=', '=', '+='])} {self.suited(total, array.dtype)}"
+
+    def swap(self):
+        name, array = self.target(_has_axes)
+        if self.chance(0.5):
+            other = self.name(lambda each: (each.shape, each.dtype) == (array.shape, array.dtype))
+            return f"{name}, {other} = {other}, {name}"
+        a, b = (f"{name}[{', '.join(map(self.position, array.shape))}]" for _ in range(2))
+        return f"{a}, {b} = {b}, {a}"
+
+    def rebind(self):
+        name = self.name()
+        array = self.model.names[name]
+        value = self.suited(f"({name} + {self.value(array.shape)})", array.dtype)
+        if self.model.evaluate(value).dtype != array.dtype:
+            value = f"xp.astype({value}, {array.dtype.name!r})"
+        return f"{name} = {value}"
+
+    def scatter(self):
+        name, array = self.target(_has_axes)
+        source = f"{name}[{self.integer_key(array.shape)}]"
+        value = self.suited(self.value(self.shape_of(source), 1), array.dtype)
+        return f"{source} {self.rng.choice(['=', '=', '+='])} {self.number() if self.chance(0.2) else value}"
+
+    def write_masked(self):
+        name, array = self.target(_has_axes)
+        shape = array.shape[: self.rng.choice([1, array.ndim, array.ndim])]
+        mask, chosen = self.new_name(), self.new_name()
+        other = self.suited(self.full(array.shape, 1), array.dtype)
+        lines = [f"{mask} = {self.mask(shape)}"]
+        if self.chance(0.7):
+            value = self.rng.choice([self.number(), f"{other}[{mask}]", f"xp.maximum({other}[{mask}], {name}[{mask}])"])
+            lines.append(f"{name}[{mask}] {self.rng.choice(['=', '+='])} {value}")
+        else:
+            # The mask is a copy, so that what comes between cannot change how much it selects.
+            lines = [f"{lines[0]}.copy()", f"{chosen} = {other}[{mask}]"]
+            lines.append(self.rng.choice([self.assign(), self.read(), f"{mask}[...] = {mask}[::-1]"]))
+            lines += [f"{name}[{mask}] = {chosen}", f"del {chosen}"]
+        return "\n".join([*lines, f"del {mask}"] if self.chance(0.5) else lines)
+
+    def write_from_outside(self):
+        return f"poke({self.part()[0]}, {self.number()})"
+
+    # Liveness, and when work runs
+
+    def delete(self):
+        if len(self.model.arrays) <= 2:
+            raise IndexError("too few arrays are left")
+        return f"del {self.name()}"
+
+    def read(self):
+        return f"read({self.name() if self.chance(0.5) else self.value(self.shape(), 1)})"
+
+    def wait(self):
+        return "synchronize()"
+
+    def loop(self):
+        before = list(self.model.statements)
+        self.model.accept("i = 0")
+        self.in_loop = True
+        for _ in range(self.rng.randint(1, 4)):
+            self.add(_ANYWHERE | _FAVOURED_IN_LOOPS)
+        self.in_loop = False
+        body = textwrap.indent("\n".join(self.model.statements[len(before) + 1 :]) or "pass", "    ")
+        self.model.rewind(before)
+        # The long ones fill the tape several times.
+        rounds = self.rng.choice([2, 3, 6, 6, 50] if self.large else [3, 8, 40, 90])
+        return f"for i in range({rounds}):\n{body}"
+
+
+_ANYWHERE = {
+    **{"create": 1, "fill_empty": 2, "view": 8, "compute": 10, "compare": 1, "reduce": 5, "normalize": 2},
+    **{"along_axis": 2, "join": 2, "multiply": 2, "gather": 2, "select": 1},
+    **{"assign": 10, "update": 8, "write_out": 3, "stencil": 4, "swap": 2, "rebind": 3, "scatter": 3},
+    **{"write_masked": 4, "read": 4, "wait": 1},
+}
+_OUTSIDE_LOOPS = {"upload": 2, "delete": 8, "loop": 4, "export": 1, "write_from_outside": 1}
+_FAVOURED_IN_LOOPS = {"assign": 20, "update": 15, "stencil": 12, "swap": 6, "rebind": 15}

@@ -1,0 +1,131 @@
+"""Running a random program on a device, judging what it reads, and reporting a failure."""
+
+import contextlib
+import traceback
+
+import numpy as np
+
+import baracuda as bc
+from baracuda._compiler import liveness
+from baracuda._engine import devices
+from tests.conftest import open_device
+from tests.programs.model import INVALID, Model, data
+
+
+class _Foreign:
+    """Hides that an array is ours, so that importing it makes a second buffer over the same memory."""
+
+    def __init__(self, array):
+        self._array = array
+
+    def __dlpack__(self, **options):
+        return self._array.__dlpack__(**options)
+
+    def __dlpack_device__(self):
+        return self._array.__dlpack_device__()
+
+
+def share(array):
+    """Return an alias of ``array`` that has been through DLPack, where the device can import it again."""
+    if array.device.partition(":")[0] in ("cpu", "cuda") and "/" not in array.device:
+        return bc.from_dlpack(_Foreign(array))
+    return array[...]
+
+
+def poke(array, value):
+    """Fill ``array`` as another library would."""
+    if array.device.startswith("cpu") and (alias := np.from_dlpack(array)).flags.writeable:
+        alias[...] = value
+    else:
+        share(array)[...] = value
+
+
+@contextlib.contextmanager
+def using(device, parking=False):
+    """Make one of ``open_device``'s devices the default. With ``parking``, even small values may be left pending."""
+    engine = devices.get_engine(open_device(device))
+    with contextlib.ExitStack() as stack:
+        stack.callback(setattr, devices, "_default", devices._default)
+        devices._default = engine.name
+        if parking:
+            stack.callback(setattr, liveness, "PARK_FROM", liveness.PARK_FROM)
+            liveness.PARK_FROM = 0
+            # A plan's key does not include the threshold that it was made under.
+            engine.runner.forget_plans()
+            stack.callback(engine.runner.forget_plans)
+        yield
+
+
+def _run(program, device, parking):
+    reads = []
+    names = {"xp": bc, "data": data, "synchronize": bc.synchronize, "share": share, "poke": poke}
+    names["read"] = lambda array: reads.append(array.get())
+    with using(device, parking):
+        try:
+            exec(compile("\n".join(program.statements), "<program>", "exec"), names)
+        finally:
+            names.clear()
+    return reads
+
+
+def _differs(actual, expected, bitwise):
+    if (actual.shape, actual.dtype) != (expected.shape, expected.dtype):
+        return True
+    if not np.array_equal(actual, expected, equal_nan=True):
+        return True
+    return bitwise and bool(np.any((np.signbit(actual) != np.signbit(expected)) & ~np.isnan(actual)))
+
+
+def find_fault(program, device, parking=False, runs=2):
+    """Return what went wrong, or None. Later runs meet the plans of the first, and count as repeated work."""
+    try:
+        if program.exact:
+            model = Model(exact=True)
+            model.rewind(program.statements)
+            judge, wanted = "NumPy", model.reads
+        else:
+            judge, wanted = "the unfused device", _run(program, f"{device}/unfused", False)
+        for run in range(1, runs + 1):
+            for number, (actual, expected) in enumerate(zip(_run(program, device, parking), wanted, strict=True), 1):
+                if _differs(actual, expected, bitwise=not program.exact):
+                    return f"Read {number} of run {run} gave\n{actual!r}\nbut {judge} gives\n{expected!r}"
+    except Exception:
+        return traceback.format_exc()
+    return None
+
+
+def shrink(program, fails):
+    """Return the program without each statement that it can lose and still be valid and fail."""
+    for place in reversed(range(len(program.statements))):
+        shorter = program._replace(statements=program.statements[:place] + program.statements[place + 1 :])
+        try:
+            Model(program.exact).rewind(shorter.statements)
+        except INVALID:
+            continue
+        if fails(shorter):
+            program = shorter
+    return program
+
+
+def as_script(program, device, parking=False, runs=2):
+    """Return Python that runs the program from the repository's root, and prints what it reads."""
+    lines = [
+        "import baracuda as xp",
+        "from baracuda import synchronize",
+        "from tests.programs.harness import data, poke, share, using",
+        "",
+        "read = print",
+        "",
+        "def program():",
+        *(f"    {line}" for statement in program.statements for line in statement.splitlines()),
+        "",
+        f"with using({device!r}, parking={parking}):",
+        f"    for run in range({runs}):",
+        "        program()",
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def report(program, fault, device, parking=False, runs=2):
+    """Return a script, headed by the fault as a comment."""
+    return "".join(f"# {line}\n" for line in fault.splitlines()) + as_script(program, device, parking, runs)

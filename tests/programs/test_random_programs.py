@@ -1,0 +1,74 @@
+"""Random programs give NumPy's results where those are exact, and the same bits fused as unfused where they are not.
+
+``BARACUDA_TEST_SCALE=20`` runs twenty times as many, from a seed that depends on the number. See also ``fuzz.py``.
+"""
+
+import os
+
+import hypothesis
+import pytest
+from hypothesis import strategies
+
+from baracuda._array import elementwise
+from tests.programs import fuzz
+from tests.programs.generator import Program, generate
+from tests.programs.harness import find_fault, report
+
+SCALE = int(os.environ.get("BARACUDA_TEST_SCALE", "1"))
+
+exactness = pytest.mark.parametrize("exact", [True, False], ids=["numpy", "unfused"])
+pending = pytest.mark.parametrize("parking", [False, True], ids=["usual", "parking"])
+
+
+def check_programs(device, exact, parking, examples, statements, large=False):
+    # One seed for each statement lets Hypothesis shrink a program by dropping statements.
+    seeds = strategies.lists(strategies.integers(0, 2**32), min_size=statements // 2, max_size=statements, unique=True)
+
+    @hypothesis.seed(f"{SCALE} {exact} {parking}")
+    @hypothesis.settings(
+        max_examples=examples * SCALE,
+        deadline=None,
+        database=None,
+        suppress_health_check=list(hypothesis.HealthCheck),
+        # Where every attempt compiles, shrinking would take hours. ``fuzz.py`` shrinks within a time limit.
+        phases=["generate", "shrink"] if device == "cpu" else ["generate"],
+    )
+    @hypothesis.given(seeds)
+    def check(seeds):
+        # Hypothesis starts every test from the same simplest list.
+        program = generate([seed + 2**33 * (2 * exact + parking) for seed in seeds], exact, large)
+        if fault := find_fault(program, device, parking):
+            pytest.fail(report(program, fault, device, parking), pytrace=False)
+
+    check()
+
+
+@exactness
+@pending
+def test_programs(device, exact, parking):
+    check_programs(device, exact, parking, examples=25 if device == "cpu" else 4, statements=24)
+
+
+@exactness
+@pending
+def test_compiled_programs(compiled_device, exact, parking):
+    if compiled_device.startswith("cuda"):
+        check_programs(compiled_device, exact, parking, examples=6, statements=16, large=True)
+    else:
+        # The unfused run compiles a kernel for every operation.
+        check_programs(compiled_device, exact, parking, examples=2 if exact else 1, statements=12 if exact else 6)
+
+
+def test_a_wrong_result_is_found_shrunk_and_printed_as_a_script(monkeypatch, capsys):
+    monkeypatch.setattr("baracuda._array.primitives.roll", lambda array, shifts: elementwise.copy(array))
+    assert fuzz.main(["cpu", "0", "100", "--failures", "1", "--exact", "--no-parking"]) == 1
+    script = capsys.readouterr().out
+    assert "but NumPy gives" in script
+    assert "xp.roll" in script
+    exec(script, {})
+    assert capsys.readouterr().out
+
+
+def test_an_exception_is_a_fault():
+    program = Program(("read(xp.zeros(2, 'U1'))",), exact=True)
+    assert "DTypeError" in find_fault(program, "cpu")
