@@ -246,6 +246,14 @@ def read(view: DeviceArray, key: Key) -> DeviceArray:
     return result
 
 
+def take(vector: DeviceArray, index: DeviceArray) -> DeviceArray:
+    """The commonest case of ``read``: one axis, and a vector of integers that is not empty."""
+    layout = vector._layout
+    _check_range(*_extremes(index), layout.size, 0)
+    source = layout.restride((index.size, layout.size), (0, *layout.strides))
+    return primitives.gather(vector._view(source, flags=READ_ONLY), (index,))
+
+
 def write(view: DeviceArray, key: Key, value: Any) -> None:
     """Record the writing of a DeviceArray or a NumPy scalar to what the key's arrays pick from the view."""
     common_engine((view, value))

@@ -43,6 +43,8 @@ def getitem(array: DeviceArray, key: Any) -> DeviceArray:
 def _get_advanced(array: DeviceArray, key: Any) -> DeviceArray:
     if selection.can_select(array, key):
         return selection.select(array, key)
+    if type(key) is DeviceArray and array.ndim == key.ndim == 1 and key.size and key.dtype.kind in "iu":
+        return advanced_indexing.take(array, key)
     parsed = advanced_indexing.parse(key, array.shape)
     picked = getitem(array, parsed.basic)
     if parsed.indices:
@@ -85,8 +87,12 @@ def setitem(array: DeviceArray, key: Any, value: Any) -> None:
 
 
 def _set_advanced(array: DeviceArray, key: Any, value: Any) -> None:
-    if selection.can_select(array, key) and selection.put(array, key, value):
-        return
+    if selection.can_select(array, key):
+        if type(value) in PYTHON_SCALARS:
+            selection.blend(array, selection.pad(key, array.ndim - key.ndim), _as_value(value, array._layout))
+            return
+        if selection.put(array, key, value):
+            return
     parsed = advanced_indexing.parse(key, array.shape)
     if parsed.indices:
         advanced_indexing.write(getitem(array, parsed.basic), parsed, _as_value(value, array._layout))

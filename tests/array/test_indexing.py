@@ -241,6 +241,12 @@ def test_a_bad_value_raises_numpys_error_and_writes_nothing(device, statement):
     assert array.get().tolist() == [1, 2, 3]
 
 
+@pytest.mark.parametrize("dtype", [np.int8, np.int64, np.uint64])
+def test_a_vector_indexed_by_a_vector(device, dtype):
+    host, index = np.arange(10)[::-2], np.array([4, 9, 0, 9, -5, 9, 4]).astype(dtype)
+    check_read(host, bc.arange(10)[::-2], index[::2], bc.asarray(index)[::2])
+
+
 def test_an_index_is_checked_again_after_it_changes(device):
     array, index = bc.arange(4), bc.asarray([0, 1])
     assert array[index].get().tolist() == [0, 1]
