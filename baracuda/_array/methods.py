@@ -1,5 +1,330 @@
-"""The methods of ``ndarray`` that have a function of the same name, and indexing."""
+"""The methods of ``ndarray``. Most pass to the function of the same name, which has the documentation."""
+
+import enum
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, NoReturn
+
+import numpy as np
+
+from baracuda._array import late
+from baracuda.errors import ArgumentError, ArgumentTypeError, translate
+
+if TYPE_CHECKING:
+    from baracuda._array.core import DeviceArray
+    from baracuda._routines.memory import Flags
+
+
+class _Default(enum.Enum):
+    NO_VALUE = enum.auto()
+
+    def __repr__(self) -> str:
+        return "<no value>"
+
+
+NO_VALUE: Any = _Default.NO_VALUE  # the default of an argument for which None has a meaning
+
+
+def _defers(other: Any) -> bool:
+    """Whether ``@`` should give way to an operand that it does not know."""
+    if getattr(other, "__array_ufunc__", True) is None:
+        return True
+    return not isinstance(other, ArrayMethods | list | tuple | int | float | complex) and not hasattr(
+        other, "__array__"
+    )
 
 
 class ArrayMethods:
     __slots__ = ()
+
+    # Indexing and iteration
+
+    def __getitem__(self: Any, key: Any) -> "DeviceArray":
+        return late.indexing.getitem(self, key)
+
+    def __setitem__(self: Any, key: Any, value: Any) -> None:
+        late.indexing.setitem(self, key, value)
+
+    def __delitem__(self, key: Any) -> NoReturn:
+        raise ArgumentError("cannot delete array elements")
+
+    def __iter__(self: Any) -> "Iterator[DeviceArray]":
+        if not self.shape:
+            raise ArgumentTypeError("iteration over a 0-d array")
+        return map(self.__getitem__, range(self.shape[0]))
+
+    def __contains__(self: Any, value: Any) -> bool:
+        equal = self == value
+        return equal if type(equal) is bool else bool(equal.any())
+
+    def take(self, indices: Any, axis: Any = None, out: Any = None, mode: str = "raise") -> "DeviceArray":
+        return late.searching.take(self, indices, axis, out, mode)
+
+    def nonzero(self) -> "tuple[DeviceArray, ...]":
+        return late.searching.nonzero(self)
+
+    def diagonal(self, offset: int = 0, axis1: int = 0, axis2: int = 1) -> "DeviceArray":
+        return late.matrices.diagonal(self, offset, axis1, axis2)
+
+    def fill(self: Any, value: Any) -> None:
+        """Set every element to a scalar."""
+        (value, _) = late.conversion.as_operands(value, self)
+        if np.ndim(value):
+            raise ArgumentError(f"fill takes a scalar, not an array of shape {value.shape}; use x[...] = value")
+        late.elementwise.assign(self, value)
+
+    # Reading on the host
+
+    def __repr__(self: Any) -> str:
+        return late.printing.array_repr(self)
+
+    def __str__(self: Any) -> str:
+        return late.printing.array_str(self)
+
+    def __format__(self: Any, spec: str) -> str:
+        return late.printing.array_format(self, spec)
+
+    def item(self: Any, *args: Any) -> Any:
+        """Return one element as a Python number: the only one, or that at a flat position or an index."""
+        if len(args) == 1 and type(args[0]) is tuple:
+            args = args[0]
+        if not args:
+            if self.size != 1:
+                raise ArgumentError(f"can only convert an array of size 1 to a Python scalar, not of size {self.size}")
+            return self.get().item()
+        try:
+            # NumPy checks the index, against an array that has this shape and no memory.
+            np.broadcast_to(0, self.shape).item(*args)
+        except (TypeError, ValueError, IndexError) as error:
+            raise translate(error) from None
+        index = np.unravel_index(int(args[0]) % self.size, self.shape) if len(args) == 1 else args
+        return self[(*map(int, index), ...)].get().item()
+
+    def tolist(self: Any) -> Any:
+        """Return the elements as nested lists of Python numbers."""
+        return self.get().tolist()
+
+    def tobytes(self: Any, order: Any = "C") -> bytes:
+        """Return the elements' bytes."""
+        return self.ravel("C" if order == "K" else order).get().tobytes()
+
+    # Copies and casts
+
+    def astype(
+        self: Any, dtype: Any, order: Any = "K", casting: str = "unsafe", subok: bool = True, copy: bool = True
+    ) -> "DeviceArray":
+        """Return a copy cast to ``dtype``; or with ``copy=False``, this array if it will do."""
+        return late.conversion.cast(self, dtype, order, casting, copy)
+
+    def copy(self: Any, order: Any = "C") -> "DeviceArray":
+        """Return a copy, by default in C order."""
+        return late.conversion.cast(self, self.dtype, "C" if order is None else order)
+
+    def __copy__(self) -> "DeviceArray":
+        return self.copy("K")
+
+    def __deepcopy__(self, memo: Any) -> "DeviceArray":
+        return self.copy("K")
+
+    def __reduce_ex__(self, protocol: Any) -> NoReturn:
+        raise ArgumentTypeError("a DeviceArray cannot be pickled; pickle x.get(), and restore it with asarray")
+
+    def view(self: Any, dtype: Any = None, type: Any = None) -> "DeviceArray":
+        """Return a view of the same bytes, as ``dtype`` if one is given.
+
+        Only booleans can be viewed as bool, and a view of booleans as anything else is read-only.
+        """
+        if isinstance(dtype, self.__class__.__class__) and issubclass(dtype, ArrayMethods | np.ndarray):
+            dtype, type = None, dtype
+        if type is not None and not isinstance(self, type):
+            raise ArgumentTypeError(f"a DeviceArray cannot be viewed as {type!r}; x.get() gives an ndarray")
+        return late.memory.view(self, dtype)
+
+    @property
+    def flags(self: Any) -> "Flags":
+        """Whether the array is ``c_contiguous``, ``f_contiguous`` or ``writeable``, and has ``owndata``."""
+        return late.memory.Flags(self)
+
+    def setflags(self, write: Any = None, align: Any = None, uic: Any = None) -> None:
+        """Make the array read-only, or writable again."""
+        if uic or (align is not None and not align):
+            raise ArgumentError("only the write flag can be changed")
+        if write is not None:
+            self.flags.writeable = write
+
+    # Shape
+
+    @property
+    def T(self) -> "DeviceArray":
+        """A view with the axes reversed."""
+        return late.manipulation.transpose(self)
+
+    @property
+    def mT(self) -> "DeviceArray":
+        """A view with the last two axes swapped."""
+        return late.manipulation.matrix_transpose(self)
+
+    def transpose(self, *axes: Any) -> "DeviceArray":
+        return late.manipulation.transpose(self, axes[0] if len(axes) == 1 else axes or None)
+
+    def swapaxes(self, axis1: int, axis2: int, /) -> "DeviceArray":
+        return late.manipulation.swapaxes(self, axis1, axis2)
+
+    def reshape(self, *shape: Any, order: Any = "C", copy: bool | None = None) -> "DeviceArray":
+        if not shape:
+            raise ArgumentTypeError("reshape() takes a shape; for no axes, pass ()")
+        return late.manipulation.reshape(self, shape[0] if len(shape) == 1 else shape, order, copy=copy)
+
+    def ravel(self, order: Any = "C") -> "DeviceArray":
+        return late.manipulation.ravel(self, order)
+
+    def flatten(self: Any, order: Any = "C") -> "DeviceArray":
+        """Return a copy with one axis."""
+        return late.manipulation.flatten(self, order)
+
+    def squeeze(self, axis: Any = None) -> "DeviceArray":
+        return late.manipulation.squeeze(self, axis)
+
+    # Arithmetic
+
+    @property
+    def real(self) -> "DeviceArray":
+        """The real part, as a view."""
+        return late.mathematical.real(self)
+
+    @real.setter
+    def real(self: Any, value: Any) -> None:
+        late.mathematical.set_component(self, "real", value)
+
+    @property
+    def imag(self) -> "DeviceArray":
+        """The imaginary part: a view of a complex array, and otherwise read-only zeros."""
+        return late.mathematical.imag(self)
+
+    @imag.setter
+    def imag(self: Any, value: Any) -> None:
+        late.mathematical.set_component(self, "imag", value)
+
+    def conjugate(self: Any) -> "DeviceArray":
+        """Return the complex conjugate. That of a real array is the array itself."""
+        return late.ufuncs.conjugate(self) if self.dtype.kind == "c" else self
+
+    conj = conjugate
+
+    def clip(self, min: Any = None, max: Any = None, out: Any = None, **options: Any) -> "DeviceArray":
+        return late.mathematical.clip(self, min, max, out, **options)
+
+    def round(self, decimals: int = 0, out: Any = None) -> "DeviceArray":
+        return late.mathematical.round(self, decimals, out)
+
+    def __round__(self: Any, ndigits: int | None = None) -> Any:
+        if self.shape or self.dtype.kind == "c":
+            raise ArgumentTypeError("round() takes a real scalar; for an array, use its round method")
+        if ndigits is not None:
+            return self.round(ndigits)
+        return int(self if self.dtype.kind in "biu" else self.round())
+
+    def dot(self, other: Any, /, out: Any = None) -> "DeviceArray":
+        return late.products.dot(self, other, out)
+
+    def __matmul__(self, other: Any) -> "DeviceArray":
+        if type(other) is not type(self) and _defers(other):
+            return NotImplemented
+        return late.products.matmul(self, other)
+
+    def __rmatmul__(self, other: Any) -> "DeviceArray":
+        return NotImplemented if _defers(other) else late.products.matmul(other, self)
+
+    def __imatmul__(self: Any, other: Any) -> "DeviceArray":
+        return NotImplemented if _defers(other) else late.products.matmul_in_place(self, other)
+
+    # Sorting
+
+    def sort(self: Any, axis: int = -1, kind: Any = None, order: Any = None, *, stable: Any = None) -> None:
+        """Sort along ``axis``, in place."""
+        late.sorting.sort_in_place(self, axis, kind, order, stable)
+
+    def argsort(self, axis: Any = -1, kind: Any = None, order: Any = None, *, stable: Any = None) -> "DeviceArray":
+        return late.sorting.argsort(self, axis, kind, order, stable=stable)
+
+    # Reductions
+
+    def sum(
+        self,
+        axis: Any = None,
+        dtype: Any = None,
+        out: Any = None,
+        keepdims: bool = False,
+        initial: Any = NO_VALUE,
+        where: Any = True,
+    ) -> "DeviceArray":
+        return late.reductions.sum(self, axis, dtype, out, keepdims, initial, where)
+
+    def prod(
+        self,
+        axis: Any = None,
+        dtype: Any = None,
+        out: Any = None,
+        keepdims: bool = False,
+        initial: Any = NO_VALUE,
+        where: Any = True,
+    ) -> "DeviceArray":
+        return late.reductions.prod(self, axis, dtype, out, keepdims, initial, where)
+
+    def max(
+        self, axis: Any = None, out: Any = None, keepdims: bool = False, initial: Any = NO_VALUE, where: Any = True
+    ) -> "DeviceArray":
+        return late.reductions.max(self, axis, out, keepdims, initial, where)
+
+    def min(
+        self, axis: Any = None, out: Any = None, keepdims: bool = False, initial: Any = NO_VALUE, where: Any = True
+    ) -> "DeviceArray":
+        return late.reductions.min(self, axis, out, keepdims, initial, where)
+
+    def any(self, axis: Any = None, out: Any = None, keepdims: bool = False, *, where: Any = True) -> "DeviceArray":
+        return late.reductions.any(self, axis, out, keepdims, where=where)
+
+    def all(self, axis: Any = None, out: Any = None, keepdims: bool = False, *, where: Any = True) -> "DeviceArray":
+        return late.reductions.all(self, axis, out, keepdims, where=where)
+
+    def argmax(self, axis: Any = None, out: Any = None, *, keepdims: bool = False) -> "DeviceArray":
+        return late.reductions.argmax(self, axis, out, keepdims=keepdims)
+
+    def argmin(self, axis: Any = None, out: Any = None, *, keepdims: bool = False) -> "DeviceArray":
+        return late.reductions.argmin(self, axis, out, keepdims=keepdims)
+
+    def cumsum(self, axis: Any = None, dtype: Any = None, out: Any = None) -> "DeviceArray":
+        return late.reductions.cumsum(self, axis, dtype, out)
+
+    def cumprod(self, axis: Any = None, dtype: Any = None, out: Any = None) -> "DeviceArray":
+        return late.reductions.cumprod(self, axis, dtype, out)
+
+    def mean(
+        self, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: bool = False, *, where: Any = True
+    ) -> "DeviceArray":
+        return late.statistics.mean(self, axis, dtype, out, keepdims, where=where)
+
+    def var(
+        self,
+        axis: Any = None,
+        dtype: Any = None,
+        out: Any = None,
+        ddof: Any = 0,
+        keepdims: bool = False,
+        *,
+        where: Any = True,
+        mean: Any = None,
+    ) -> "DeviceArray":
+        return late.statistics.var(self, axis, dtype, out, ddof, keepdims, where=where, mean=mean)
+
+    def std(
+        self,
+        axis: Any = None,
+        dtype: Any = None,
+        out: Any = None,
+        ddof: Any = 0,
+        keepdims: bool = False,
+        *,
+        where: Any = True,
+        mean: Any = None,
+    ) -> "DeviceArray":
+        return late.statistics.std(self, axis, dtype, out, ddof, keepdims, where=where, mean=mean)

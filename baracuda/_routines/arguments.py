@@ -1,0 +1,152 @@
+"""Checking and normalizing the arguments that many functions share: axes, shapes, orders and ``out``."""
+
+import functools
+import operator
+from typing import Any
+
+import numpy as np
+
+from baracuda._array.core import SCALAR, DeviceArray
+from baracuda._array.elementwise import assign, check_writable
+from baracuda._compiler.layout import Layout, Shape, dense_strides, intern
+from baracuda.dtypes import DType
+from baracuda.errors import ArgumentError, ArgumentTypeError, AxisError, DTypeError, OutOfMemoryError, ShapeError
+
+# The bound on each cache that is keyed by layouts.
+CACHE_SIZE = 2048
+
+
+class ZeroStepError(ArgumentError, ZeroDivisionError):
+    """A step or a number of sections is zero, for which NumPy lets a division fail."""
+
+
+def as_int(value: Any) -> int:
+    try:
+        return operator.index(value)
+    except TypeError:
+        raise ArgumentTypeError(f"{type(value).__name__!r} object cannot be interpreted as an integer") from None
+
+
+def as_ints(value: Any) -> Shape:
+    """Return one integer, or a sequence of them, as a tuple."""
+    if type(value) is int:
+        return (value,)
+    if isinstance(value, tuple | list | range):
+        return tuple(map(as_int, value))
+    if getattr(value, "ndim", 0):
+        return as_ints(value.tolist())
+    return (as_int(value),)
+
+
+def as_shape(value: Any) -> Shape:
+    shape = as_ints(value)
+    if shape and min(shape) < 0:
+        raise ShapeError(f"negative dimensions are not allowed: got shape {shape}")
+    return shape
+
+
+def as_axis(axis: Any, ndim: int) -> int:
+    """Return an axis counted from the front."""
+    if type(axis) is not int:
+        axis = as_int(axis)
+    if not -ndim <= axis < ndim:
+        raise AxisError(axis, ndim)
+    return axis % ndim
+
+
+def as_axes(axes: Any, ndim: int) -> Shape:
+    """Return one axis or several, counted from the front, in the order given."""
+    normal = tuple([as_axis(axis, ndim) for axis in as_ints(axes)])
+    if len(set(normal)) != len(normal):
+        raise ArgumentError(f"repeated axis in {axes}")
+    return normal
+
+
+def as_order(order: Any, default: str, allowed: str = "CFAK") -> str:
+    if order is None:
+        return default
+    if not isinstance(order, str):
+        raise ArgumentTypeError(f"order must be str, not {type(order).__name__}")
+    if len(order) != 1 or order.upper() not in allowed:
+        raise ArgumentError(f"order must be one of {', '.join(map(repr, allowed))} (got {order!r})")
+    return order.upper()
+
+
+def check_cast(source: DType, target: DType, casting: Any) -> None:
+    if casting not in ("no", "equiv", "safe", "same_kind", "unsafe"):
+        raise ArgumentError(f"casting must be one of 'no', 'equiv', 'safe', 'same_kind', 'unsafe' (got {casting!r})")
+    if not np.can_cast(source, target, casting):
+        raise DTypeError(f"Cannot cast array data from {source!r} to {target!r} according to the rule {casting!r}")
+
+
+def check_fits(layout: Layout) -> Layout:
+    """Refuse an array that could never be stored. Memory is taken lazily, so it would otherwise fail much later."""
+    engine = layout.engine
+    if layout.nbytes > engine.backend.total_memory:
+        raise OutOfMemoryError(
+            f"an array of shape {layout.shape} and dtype {layout.dtype} needs {layout.nbytes:,} bytes, "
+            f"and {engine.name} has {engine.backend.total_memory:,} in all"
+        )
+    return layout
+
+
+def ordered_layout(engine: Any, dtype: DType, shape: Shape, order: str) -> Layout:
+    """Return the dense layout in order "C" or "F"."""
+    if order == "C":
+        return intern(engine, dtype, shape)
+    return intern(engine, dtype, shape, dense_strides(shape, range(len(shape))[::-1]))
+
+
+def axes_in_order(layout: Layout, order: str) -> list[int]:
+    """Return the axes from slowest to fastest, as a copy of ``layout`` in this order has them."""
+    axes = list(range(len(layout.shape)))
+    if order == "C" or (order != "F" and layout.c_contiguous):
+        return axes
+    if order == "F" or layout.f_contiguous:
+        return axes[::-1]
+    return axes if order == "A" else sorted(axes, key=lambda axis: -abs(layout.strides[axis]))
+
+
+@functools.lru_cache(CACHE_SIZE)
+def layout_like(layout: Layout, dtype: DType, order: str) -> Layout:
+    """Return the layout of a copy."""
+    return intern(layout.engine, dtype, layout.shape, dense_strides(layout.shape, axes_in_order(layout, order)))
+
+
+def has_order(layout: Layout, order: str) -> bool:
+    if order == "A":
+        return layout.c_contiguous or layout.f_contiguous
+    return order == "K" or (layout.c_contiguous if order == "C" else layout.f_contiguous)
+
+
+def relabel(fresh: DeviceArray, layout: Layout) -> DeviceArray:
+    """Give a result that nothing else has seen another shape. With no axes, it is a scalar."""
+    fresh._layout = layout
+    fresh._flags = 0 if layout.shape else SCALAR
+    return fresh
+
+
+def never_scalar(fresh: DeviceArray) -> DeviceArray:
+    """Make a result that nothing else has seen an ordinary array, even if it has no axes."""
+    fresh._flags &= ~SCALAR
+    return fresh
+
+
+def deliver(result: DeviceArray, out: Any, casting: str = "unsafe") -> DeviceArray:
+    """Return ``result``, or write it to ``out``, which must have its shape, and return that."""
+    if out is None:
+        return result
+    out = as_output(out)
+    if out.shape != result.shape:
+        raise ShapeError(f"the output has shape {out.shape}, but the result has shape {result.shape}")
+    check_cast(result.dtype, out.dtype, casting)
+    assign(out, result)
+    return out
+
+
+def as_output(out: Any) -> DeviceArray:
+    """Return the writable array that ``out`` is, or is a tuple of."""
+    if type(out) is tuple and len(out) == 1:
+        (out,) = out
+    check_writable(out)
+    return out

@@ -1,0 +1,228 @@
+"""Making arrays from existing data, and casting and copying them."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from baracuda._array import elementwise
+from baracuda._array.core import SCALAR, DeviceArray
+from baracuda._array.foreign import import_foreign
+from baracuda._array.operands import PYTHON_SCALARS, common_engine
+from baracuda._array.transfer import upload
+from baracuda._compiler.layout import MAX_DIMENSIONS, intern
+from baracuda._engine.devices import get_engine
+from baracuda._engine.engine import Engine
+from baracuda._ops.table import OPS
+from baracuda._routines.arguments import (
+    as_int,
+    as_order,
+    check_cast,
+    check_fits,
+    has_order,
+    layout_like,
+    never_scalar,
+)
+from baracuda._routines.data_types import result_type
+from baracuda.dtypes import BOOL, DType, as_dtype
+from baracuda.errors import ArgumentError, ArgumentTypeError, DeviceError, ShapeError, translate
+
+_HOST_DATA = (np.ndarray, np.generic, list, tuple, range, *PYTHON_SCALARS)
+
+
+def asarray(
+    a: Any, dtype: Any = None, order: Any = None, *, device: Any = None, copy: bool | None = None, like: Any = None
+) -> DeviceArray:
+    """Return ``a`` as an array on ``device``: by default, where it already is, or else on the default device.
+
+    Host data is always copied, even to the "cpu" device. Another library's device array is shared if it can be.
+    """
+    if like is not None:
+        device = device_like(like, device)
+    elif type(a) is DeviceArray and dtype is order is device is copy is None and not a._flags & SCALAR:
+        return a
+    order = as_order(order, "K")
+    dtype = None if dtype is None else as_dtype(dtype)
+    source = _on_a_device(a)
+    if source is None or source._flags & SCALAR or (device is not None and source.device != get_engine(device).name):
+        if copy is not None and not copy:
+            raise ArgumentError("Unable to avoid copy while creating an array as requested; pass copy=None")
+        if source is None:
+            source, copy = _from_host(a, dtype, None if device is None else get_engine(device)), None
+        elif source._flags & SCALAR:
+            source, copy = source if device is None else source.to_device(device), True
+        else:
+            source, copy = source.to_device(device), None
+    if dtype is None:
+        dtype = source.dtype
+    if not copy and dtype == source.dtype and (order == "A" or has_order(source._layout, order)):
+        return source
+    if copy is not None and not copy:
+        raise ArgumentError("Unable to avoid copy while creating an array as requested; pass copy=None")
+    return never_scalar(elementwise.copy(source, check_fits(layout_like(source._layout, dtype, order))))
+
+
+def array(
+    object: Any,
+    dtype: Any = None,
+    *,
+    copy: bool | None = True,
+    order: Any = "K",
+    subok: bool = False,
+    ndmin: int = 0,
+    like: Any = None,
+    device: Any = None,
+) -> DeviceArray:
+    """As ``asarray``, but copy by default, and give the result at least ``ndmin`` axes."""
+    result = asarray(object, dtype, order, device=device, copy=copy, like=like)
+    extra = as_int(ndmin) - result.ndim
+    if extra <= 0:
+        return result
+    layout = result._layout
+    return result._view(layout.restride((1,) * extra + layout.shape, (layout.size,) * extra + layout.strides))
+
+
+def ascontiguousarray(a: Any, dtype: Any = None, *, like: Any = None) -> DeviceArray:
+    """Return a C-contiguous array of at least one axis, copying only if needed."""
+    return array(a, dtype, copy=None, order="C", ndmin=1, like=like)
+
+
+def asfortranarray(a: Any, dtype: Any = None, *, like: Any = None) -> DeviceArray:
+    """Return a Fortran-contiguous array of at least one axis, copying only if needed."""
+    return array(a, dtype, copy=None, order="F", ndmin=1, like=like)
+
+
+def asnumpy(a: Any) -> np.ndarray:
+    """Return ``a`` as a NumPy array. A device array is copied to the host, which waits for whatever computes it."""
+    source = _on_a_device(a)
+    return np.asarray(a) if source is None else source.get()
+
+
+def copy(a: Any, order: Any = "K", subok: bool = False) -> DeviceArray:
+    """Return a copy, by default with its axes in the same order in memory."""
+    return asarray(a, order=order, copy=True)
+
+
+def astype(x: DeviceArray, dtype: Any, /, *, copy: bool = True, device: Any = None) -> DeviceArray:
+    """Return ``x`` cast to ``dtype``."""
+    if not isinstance(x, DeviceArray | np.ndarray | np.generic):
+        raise ArgumentTypeError(f"astype takes an array, not {type(x).__name__}; use asarray")
+    moved = as_array(x) if device is None else asarray(x, device=device)
+    return cast(moved, dtype, copy=copy and moved is x)
+
+
+def cast(a: DeviceArray, dtype: Any, order: Any = "K", casting: Any = "unsafe", copy: bool = True) -> DeviceArray:
+    """The method ``astype``, which leaves a scalar a scalar."""
+    dtype, order = as_dtype(dtype), as_order(order, "K")
+    if casting != "unsafe":
+        check_cast(a.dtype, dtype, casting)
+    if not copy and dtype == a.dtype and has_order(a._layout, order):
+        return a
+    if type(a) is not DeviceArray:
+        # A selection can be cast without waiting for its length.
+        return elementwise.apply(OPS["copy"], (a,), None, dtype, "unsafe")
+    result = elementwise.copy(a, layout_like(a._layout, dtype, order))
+    result._flags = a._flags & SCALAR
+    return result
+
+
+def as_array(value: Any, engine: Engine | None = None) -> DeviceArray:
+    """Return an argument as an array to read from. Unlike ``asarray``, this leaves a scalar as it is."""
+    if isinstance(value, DeviceArray):
+        return value
+    source = _on_a_device(value)
+    return _from_host(value, None, engine) if source is None else source
+
+
+def as_arrays(*values: Any) -> list[DeviceArray]:
+    """Return several arguments as arrays on one device."""
+    engine = _engine_of(values)
+    arrays = [as_array(value, engine) for value in values]
+    common_engine(arrays)
+    return arrays
+
+
+def as_operands(*values: Any) -> list[Any]:
+    """As ``as_arrays``, but leave Python's and NumPy's scalars on the host, where they cost nothing."""
+    if all(isinstance(value, _OPERANDS) for value in values):
+        return list(values)
+    engine = _engine_of(values)
+    return [value if isinstance(value, _OPERANDS) else as_array(value, engine) for value in values]
+
+
+_OPERANDS = (DeviceArray, *PYTHON_SCALARS, np.generic)
+
+
+def as_mask(where: Any, engine: Engine) -> DeviceArray:
+    """Return the ``where`` argument of a ufunc or a reduction as a boolean array."""
+    mask = as_array(where, engine)
+    if hasattr(where, "dtype"):
+        check_cast(mask.dtype, BOOL, "safe")
+    return cast(mask, BOOL, copy=False)
+
+
+def device_like(like: Any, device: Any) -> Any:
+    """Return the device that the ``like`` and ``device`` arguments of a creation function ask for."""
+    if like is None:
+        return device
+    if not isinstance(like, DeviceArray):
+        raise ArgumentTypeError(f"like must be a DeviceArray, not {type(like).__name__}")
+    return like.device if device is None else device
+
+
+def _engine_of(values: Sequence[Any]) -> Engine | None:
+    return next((value._layout.engine for value in values if isinstance(value, DeviceArray)), None)
+
+
+def _on_a_device(value: Any) -> DeviceArray | None:
+    if isinstance(value, DeviceArray):
+        return value
+    return None if isinstance(value, _HOST_DATA) else import_foreign(value)
+
+
+def _from_host(value: Any, dtype: DType | None, engine: Engine | None) -> DeviceArray:
+    if isinstance(value, list | tuple) and (inner := _first_device_array(value)) is not None:
+        return _from_nested(value, dtype, engine or inner._layout.engine, move=engine is not None)
+    engine = engine or get_engine()
+    try:
+        with np.errstate(all="ignore"):
+            host = np.asarray(value, dtype)
+    except (TypeError, ValueError, OverflowError, MemoryError) as error:
+        raise translate(error) from None
+    layout = check_fits(intern(engine, as_dtype(host.dtype), host.shape))
+    return upload(host, engine) if host.ndim else elementwise.full(layout, host[()])
+
+
+def _first_device_array(items: Sequence[Any], depth: int = 1) -> DeviceArray | None:
+    if depth > MAX_DIMENSIONS:
+        raise ShapeError(f"an array has at most {MAX_DIMENSIONS} dimensions, and these lists are nested deeper")
+    # Looking at the types first keeps a long list of numbers out of a Python loop.
+    if all(issubclass(each, (*PYTHON_SCALARS, np.generic, np.ndarray)) for each in set(map(type, items))):
+        return None
+    for item in items:
+        found = _first_device_array(item, depth + 1) if isinstance(item, list | tuple) else _on_a_device(item)
+        if found is not None:
+            return found
+    return None
+
+
+def _from_nested(items: Sequence[Any], dtype: DType | None, engine: Engine, move: bool) -> DeviceArray:
+    """Stack a list that holds device arrays, with no trip to the host."""
+    parts = []
+    for item in items:
+        part = _on_a_device(item)
+        if part is None:
+            part = _from_host(item, dtype, engine)
+        elif part._layout.engine is not engine and not move:
+            raise DeviceError(f"the list holds arrays on {engine.name} and {part.device}; pass device= to choose")
+        parts.append(part.to_device(engine.name))
+    shapes = {part.shape for part in parts}
+    if len(shapes) > 1:
+        raise ShapeError(f"the requested array has an inhomogeneous shape: its items have shapes {sorted(shapes)}")
+    if dtype is None:
+        dtype = as_dtype(result_type(*{part.dtype for part in parts}))
+    row = intern(engine, dtype, parts[0].shape)
+    result = elementwise.blank(check_fits(intern(engine, dtype, (len(parts), *row.shape))))
+    for position, part in enumerate(parts):
+        elementwise.assign(result._view(row, position * row.nbytes), part)
+    return result

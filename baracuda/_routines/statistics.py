@@ -1,0 +1,178 @@
+"""Averages, spreads and counts."""
+
+import math
+import warnings
+from typing import Any
+
+from baracuda._array import primitives
+from baracuda._array.core import DeviceArray
+from baracuda._array.elementwise import Fixed, apply, full
+from baracuda._compiler.layout import Shape, intern
+from baracuda._ops.reductions import SUM
+from baracuda._ops.table import OPS
+from baracuda._routines import reductions, ufuncs
+from baracuda._routines.arguments import as_axis, as_int, as_output, check_cast, check_fits, deliver, relabel
+from baracuda._routines.conversion import as_array, as_mask, cast
+from baracuda._routines.data_types import result_type
+from baracuda._routines.manipulation import broadcast_to, without_axes
+from baracuda.dtypes import COMPLEX128, FLOAT32, FLOAT64, INT64, DType, as_dtype, kind
+from baracuda.errors import ArgumentError, ShapeError
+
+
+def ptp(a: Any, axis: Any = None, out: Any = None, keepdims: bool = False) -> DeviceArray:
+    """Return the greatest element less the least, over the given axes."""
+    a = as_array(a)
+    return deliver(reductions.max(a, axis, None, keepdims) - reductions.min(a, axis, None, keepdims), out)
+
+
+def mean(
+    a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: bool = False, *, where: Any = True
+) -> DeviceArray:
+    """Return the average over the given axes. Integers are summed in float64, and half precision in float32."""
+    a = as_array(a)
+    axes = _axes(a, axis)
+    count = _count(a, axes, where)
+    if type(count) is int and not count:
+        warnings.warn("Mean of empty slice", RuntimeWarning, stacklevel=2)
+    if dtype is None and kind(a.dtype) == "f" and a.itemsize == 2:
+        total = reductions.sum(a, axes, FLOAT32, keepdims=True, where=where)
+        # NumPy rounds an array of means to float32 first, and a scalar straight to half precision.
+        scalar = len(axes) == a.ndim and not keepdims and out is None
+        result = _divide(total, count, a.dtype if scalar else FLOAT32)
+        if out is None:
+            result = cast(result, a.dtype, copy=False)
+    else:
+        total = reductions.sum(a, axes, _sum_dtype(a, dtype, out), keepdims=True, where=where)
+        result = _divide(total, count, total.dtype)
+    return _finish(result, axes, keepdims, out)
+
+
+def var(
+    a: Any,
+    axis: Any = None,
+    dtype: Any = None,
+    out: Any = None,
+    ddof: Any = 0,
+    keepdims: bool = False,
+    *,
+    where: Any = True,
+    mean: Any = None,
+    correction: Any = None,
+) -> DeviceArray:
+    """Return the variance over the given axes: the squared distances from the mean, over the count less ``ddof``."""
+    a = as_array(a)
+    axes = _axes(a, axis)
+    if correction is not None:
+        if ddof != 0:
+            raise ArgumentError("ddof and correction can't be provided simultaneously.")
+        ddof = correction
+    count = _count(a, axes, where)
+    if mean is None:
+        total = reductions.sum(a, axes, _sum_dtype(a, dtype, None), keepdims=True, where=where)
+        mean = _divide(total, count, total.dtype)
+    squares = _squared_magnitude(ufuncs.subtract(a, mean))
+    if dtype is None and kind(a.dtype) in "biu":
+        dtype = FLOAT64
+    total = reductions.sum(squares, axes, _sum_dtype(squares, dtype, out), keepdims=True, where=where)
+    freedom = count - ddof
+    if isinstance(freedom, DeviceArray):
+        freedom = ufuncs.maximum(freedom, 0)
+    elif freedom <= 0:
+        warnings.warn("Degrees of freedom <= 0 for slice", RuntimeWarning, stacklevel=2)
+        freedom = 0
+    return _finish(_divide(total, freedom, total.dtype), axes, keepdims, out)
+
+
+def std(
+    a: Any,
+    axis: Any = None,
+    dtype: Any = None,
+    out: Any = None,
+    ddof: Any = 0,
+    keepdims: bool = False,
+    *,
+    where: Any = True,
+    mean: Any = None,
+    correction: Any = None,
+) -> DeviceArray:
+    """Return the standard deviation over the given axes: the square root of ``var``."""
+    variance = var(a, axis, dtype, out, ddof, keepdims, where=where, mean=mean, correction=correction)
+    if out is not None:
+        return ufuncs.sqrt(variance, variance)
+    root = ufuncs.sqrt(variance)
+    return (
+        root
+        if root.dtype == variance.dtype
+        else cast(root, variance.dtype, "K", "same_kind" if root.ndim else "unsafe")
+    )
+
+
+def _axes(a: DeviceArray, axis: Any) -> Shape:
+    if not a.ndim and axis is not None and type(axis) is not tuple:
+        as_axis(axis, 0)  # a sum lets a 0-d array have an axis, and a mean does not
+    return reductions.reduced_axes(axis, a.ndim)
+
+
+def _count(a: DeviceArray, axes: Shape, where: Any) -> Any:
+    if where is True:
+        return math.prod([a.shape[axis] for axis in axes])
+    return reductions.sum(broadcast_to(as_mask(where, a._layout.engine), a.shape), axes, keepdims=True)
+
+
+def _sum_dtype(a: DeviceArray, dtype: Any, out: Any) -> DType:
+    if dtype is not None:
+        return as_dtype(dtype)
+    if a.dtype.kind in "biu":
+        return FLOAT64
+    return a.dtype if out is None else result_type(a.dtype, as_output(out).dtype)
+
+
+def _divide(total: DeviceArray, count: Any, dtype: DType) -> DeviceArray:
+    """Divide as NumPy does, whose count is an int64: in double precision, and then rounded to ``dtype``."""
+    divisor = Fixed(count) if type(count) is int else count
+    # Rounding twice changes no quotient of two float32s, so a count that is one needs no double precision.
+    if total.dtype == dtype == FLOAT32 and type(count) is int and count <= (count & -count) << 24:
+        return apply(OPS["divide"], (total, divisor))
+    wide = COMPLEX128 if kind(total.dtype) == "c" else FLOAT64
+    quotient = apply(OPS["divide"], (total, divisor), None, wide, "unsafe")
+    return quotient if dtype == wide else cast(quotient, dtype)
+
+
+def _squared_magnitude(x: DeviceArray) -> DeviceArray:
+    if kind(x.dtype) != "c":
+        return ufuncs.square(x)
+    return ufuncs.square(apply(OPS["real"], (x,))) + ufuncs.square(apply(OPS["imag"], (x,)))
+
+
+def _finish(result: DeviceArray, axes: Shape, keepdims: bool, out: Any) -> DeviceArray:
+    # The axes are dropped last, so that a mean is the same recorded work with or without them, and inside ``var``.
+    return deliver(result if keepdims else relabel(result, without_axes(result._layout, axes)), out)
+
+
+def bincount(x: Any, /, weights: Any = None, minlength: int = 0) -> DeviceArray:
+    """Return how often each non-negative integer occurs, or the sum of its weights. Waits for the greatest."""
+    listed = isinstance(x, list | tuple)
+    x = as_array(x)
+    engine = x._layout.engine
+    if x.ndim != 1:
+        raise ShapeError(f"bincount takes a 1-dimensional array, not one of shape {x.shape}")
+    if x.size or not listed:
+        check_cast(x.dtype, INT64, "same_kind")
+    length = as_int(minlength)
+    if length < 0:
+        raise ArgumentError(f"'minlength' must not be negative, and is {length}")
+    if not x.size:
+        return full(check_fits(intern(engine, INT64, (length,))), 0)
+    if weights is not None:
+        weights = as_array(weights, engine)
+        check_cast(weights.dtype, FLOAT64, "safe")
+        if weights.shape != x.shape:
+            raise ShapeError(f"the weights have shape {weights.shape}, and the values {x.shape}")
+    least, greatest = primitives.value_range(x)
+    if least < 0:
+        raise ArgumentError(f"bincount takes no negative elements, and was given {least}")
+    length = max(length, greatest + 1)
+    bins = full(check_fits(intern(engine, INT64 if weights is None else FLOAT64, (length,))), 0)
+    target = bins._view(bins._layout.broadcast((x.size, length)))
+    primitives.scatter(target, (x,), 1 if weights is None else weights, SUM)
+    return bins
