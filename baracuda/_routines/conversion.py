@@ -28,6 +28,7 @@ from baracuda.dtypes import BOOL, DType, as_dtype
 from baracuda.errors import ArgumentError, ArgumentTypeError, DeviceError, ShapeError, translate
 
 _HOST_DATA = (np.ndarray, np.generic, list, tuple, range, *PYTHON_SCALARS)
+_OPERANDS = (DeviceArray, *PYTHON_SCALARS, np.generic)
 
 
 def asarray(
@@ -118,7 +119,7 @@ def cast(a: DeviceArray, dtype: Any, order: Any = "K", casting: Any = "unsafe", 
         check_cast(a.dtype, dtype, casting)
     if not copy and dtype == a.dtype and has_order(a._layout, order):
         return a
-    if type(a) is not DeviceArray:
+    if type(a) is not DeviceArray and order != "F":
         # A selection can be cast without waiting for its length.
         return elementwise.apply(OPS["copy"], (a,), None, dtype, "unsafe")
     result = elementwise.copy(a, layout_like(a._layout, dtype, order))
@@ -144,13 +145,13 @@ def as_arrays(*values: Any) -> list[DeviceArray]:
 
 def as_operands(*values: Any) -> list[Any]:
     """As ``as_arrays``, but leave Python's and NumPy's scalars on the host, where they cost nothing."""
-    if all(isinstance(value, _OPERANDS) for value in values):
+    for value in values:
+        if not isinstance(value, _OPERANDS):
+            break
+    else:
         return list(values)
     engine = _engine_of(values)
     return [value if isinstance(value, _OPERANDS) else as_array(value, engine) for value in values]
-
-
-_OPERANDS = (DeviceArray, *PYTHON_SCALARS, np.generic)
 
 
 def as_mask(where: Any, engine: Engine) -> DeviceArray:

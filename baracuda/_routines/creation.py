@@ -219,20 +219,26 @@ def linspace(
     start, stop = as_operands(start, stop)
     engine = common_engine((start, stop)) if device is None else get_engine(device)
     working = as_dtype(result_type(start, stop, 1.0))
-    start, stop = (asarray(each, working, device=engine.name) for each in (start, stop))
-    delta = stop - start
+    if isinstance(start, DeviceArray) or isinstance(stop, DeviceArray):
+        start, stop = (asarray(each, working, device=engine.name) for each in (start, stop))
+    else:
+        start, stop = working.type(start), working.type(stop)
+    intervals = num - 1 if endpoint else num
+    with np.errstate(all="ignore"):
+        delta = stop - start
+        step = delta / intervals if intervals > 0 else math.nan
     check_fits(intern(engine, working if dtype is None else as_dtype(dtype), (num, *delta.shape)))
 
     index = primitives.positions(engine, (num,) + (1,) * delta.ndim)
-    intervals = num - 1 if endpoint else num
-    step: Any = math.nan
-    if intervals > 0:
-        step = delta / intervals
-        # A step that underflows is applied in two parts.
-        vanishes = (step == 0).any()
-        values = where(vanishes, cast(index, working) / intervals * delta, cast(index, working) * step) + start
+    counts = cast(index, working)
+    # A step that underflows to zero is applied in two parts.
+    if intervals <= 0:
+        values = counts * delta + start
+    elif isinstance(step, DeviceArray):
+        values = where((step == 0).any(), counts / intervals * delta, counts * step) + start
     else:
-        values = cast(index, working) * delta + start
+        values = (counts / intervals * delta if step == 0 else counts * step) + start
+        step = elementwise.apply(OPS["copy"], (step,), engine=engine) if retstep else step
     if endpoint and num > 1:
         values = where(index == num - 1, stop, values)
     if axis != 0:

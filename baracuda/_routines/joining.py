@@ -112,7 +112,7 @@ def column_stack(tup: Any) -> DeviceArray:
 
 
 def _is_count(indices_or_sections: Any) -> bool:
-    return not (isinstance(indices_or_sections, Sequence) or getattr(indices_or_sections, "ndim", 0))
+    return not isinstance(indices_or_sections, Sequence) and getattr(indices_or_sections, "ndim", 0) == 0
 
 
 def array_split(ary: Any, indices_or_sections: Any, axis: int = 0) -> list[DeviceArray]:

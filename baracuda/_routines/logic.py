@@ -11,10 +11,7 @@ from baracuda._routines.data_types import result_type
 def isclose(a: Any, b: Any, rtol: Any = 1e-05, atol: Any = 1e-08, equal_nan: bool = False) -> DeviceArray:
     """Return where ``abs(a - b) <= atol + rtol * abs(b)``. An infinity is close only to itself."""
     a, b, rtol, atol = as_operands(a, b, rtol, atol)
-    if isinstance(b, DeviceArray):
-        b = cast(b, result_type(b, 1.0), copy=False)
-    else:
-        b = b * 1.0
+    b = cast(b, result_type(b, 1.0), copy=False) if isinstance(b, DeviceArray) else b * 1.0
     # Operators, not ufuncs, so that arithmetic on Python scalars stays on the host and weakly typed.
     finite = ufuncs.isfinite(b) if isinstance(b, DeviceArray) else bool(b - b == 0)
     close = ufuncs.less_equal(abs(a - b), atol + rtol * abs(b)) & finite | (a == b)

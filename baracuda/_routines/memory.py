@@ -137,16 +137,16 @@ def _reinterpreted(layout: Layout, dtype: DType) -> Layout:
     return intern(layout.engine, dtype, (*outer, last * old // new), (*strides, 1))
 
 
-def shares_memory(a: Any, b: Any, /, max_work: int = -1) -> bool:
+def shares_memory(a: Any, b: Any, /, max_work: Any = -1) -> bool:
     """Return whether two arrays have a byte in common."""
     shadows = _shadows(a, b)
-    return shadows is not None and np.shares_memory(*shadows, max_work=max_work)  # type: ignore[call-overload]
+    return shadows is not None and np.shares_memory(*shadows, max_work=max_work)
 
 
-def may_share_memory(a: Any, b: Any, /, max_work: int = 0) -> bool:
+def may_share_memory(a: Any, b: Any, /, max_work: Any = 0) -> bool:
     """Return whether the spans of memory of two arrays meet."""
     shadows = _shadows(a, b)
-    return shadows is not None and np.may_share_memory(*shadows, max_work=max_work)  # type: ignore[call-overload]
+    return shadows is not None and np.may_share_memory(*shadows, max_work=max_work)
 
 
 class _Shadow:

@@ -15,7 +15,7 @@ from baracuda._routines.arguments import CACHE_SIZE, as_order, as_output, check_
 from baracuda._routines.conversion import as_arrays, cast
 from baracuda._routines.data_types import result_type
 from baracuda._routines.manipulation import moveaxis, reshape, view_strides
-from baracuda.dtypes import DType, as_dtype, kind
+from baracuda.dtypes import as_dtype, kind
 from baracuda.errors import ArgumentError, ShapeError, translate
 
 
@@ -46,11 +46,7 @@ def matmul(
         check_cast(x1.dtype, dtype, casting)
         check_cast(x2.dtype, dtype, casting)
         x1, x2 = cast(x1, dtype, copy=False), cast(x2, dtype, copy=False)
-    a, b, result = _plan(x1._layout, x2._layout, dtype is not None, casting)
-    product = primitives.matmul(
-        x1 if a is x1._layout else x1._view(a), x2 if b is x2._layout else x2._view(b), result.dtype
-    )
-    relabel(product, result)
+    product = _multiply(x1, x2, dtype is not None, casting)
     if out is None:
         if order != "K":
             order = as_order(order, "K")
@@ -74,6 +70,14 @@ def matmul_in_place(a: DeviceArray, b: Any) -> DeviceArray:
     return matmul(a, b, a)
 
 
+def _multiply(x1: DeviceArray, x2: DeviceArray, keep_dtype: bool, casting: str) -> DeviceArray:
+    """``keep_dtype`` skips matmul's type rule, which takes bfloat16 to float32, for operands of one dtype."""
+    a, b, result = _plan(x1._layout, x2._layout, keep_dtype, casting)
+    left = x1 if a is x1._layout else x1._view(a)
+    right = x2 if b is x2._layout else x2._view(b)
+    return relabel(primitives.matmul(left, right, result.dtype), result)
+
+
 @functools.lru_cache(CACHE_SIZE)
 def _plan(a: Layout, b: Layout, keep_dtype: bool, casting: Any) -> _Product:
     if not a.shape or not b.shape:
@@ -84,7 +88,7 @@ def _plan(a: Layout, b: Layout, keep_dtype: bool, casting: Any) -> _Product:
         raise translate(error) from None
     rows, columns = a.shape[-2:-1], b.shape[-1:] if len(b.shape) > 1 else ()
     if a.shape[-1] != b.shape[-2 if columns else -1]:
-        raise ShapeError(f"matmul: shapes {a.shape} and {b.shape} have a mismatch in their core dimension")
+        raise ShapeError(f"shapes {a.shape} and {b.shape} are not aligned: the dimensions to be summed over differ")
     if not rows:
         a = a.restride((1, *a.shape), (a.size * a.strides[0], *a.strides))
     if not columns:
@@ -100,8 +104,8 @@ def _plan(a: Layout, b: Layout, keep_dtype: bool, casting: Any) -> _Product:
 
 
 def _contract(a: DeviceArray, b: DeviceArray, b_axis: int) -> DeviceArray:
-    """Sum the products over the last axis of ``a`` and one of ``b``. The result has the others, those of ``a`` first."""
-    dtype: DType = as_dtype(result_type(a, b))
+    """Sum the products over the last axis of ``a`` and one of ``b``. The result has the rest, ``a``'s first."""
+    dtype = as_dtype(result_type(a, b))
     if not a.ndim or not b.ndim:
         return ufuncs.multiply(a, b)
     if a.shape[-1] != b.shape[b_axis]:
@@ -114,8 +118,12 @@ def _contract(a: DeviceArray, b: DeviceArray, b_axis: int) -> DeviceArray:
 
 def dot(a: Any, b: Any, out: Any = None) -> DeviceArray:
     """Return the sums of products over the last axis of ``a`` and the second to last, or only, axis of ``b``."""
-    a, b = as_arrays(a, b)
-    result = _contract(a, b, -2 if b.ndim > 1 else 0)
+    if type(a) is not DeviceArray or type(b) is not DeviceArray:
+        a, b = as_arrays(a, b)
+    if a.ndim and 0 < b.ndim <= 2 and a.dtype == b.dtype:
+        result = _multiply(a, b, True, "no")
+    else:
+        result = _contract(a, b, -2 if b.ndim > 1 else 0)
     if out is not None and (as_output(out).dtype != result.dtype or not as_output(out)._layout.c_contiguous):
         raise ArgumentError(f"the output of dot must be C-contiguous, and have dtype {result.dtype}")
     return deliver(result, out)

@@ -34,6 +34,7 @@ class Ufunc:
     """
 
     def __init__(self, twin: np.ufunc, *ops: Op) -> None:
+        self.__module__ = "baracuda"  # where pickle looks for it by name
         self.__name__ = twin.__name__
         self.nin, self.nout, self.nargs = twin.nin, twin.nout, twin.nargs
         self.identity = twin.identity
@@ -82,12 +83,19 @@ class BinaryUfunc(Ufunc):
     def __init__(self, twin: np.ufunc) -> None:
         super().__init__(twin, OPS[twin.__name__])
         self._short = core.binary(self._ops[0])
+        self._reflected = core._reflected(self._ops[0])
 
     def __call__(  # type: ignore[override]
         self, x1: Any, x2: Any, /, out: Any = None, **options: Unpack[Options]
     ) -> DeviceArray:
-        if type(x1) is DeviceArray and type(x2) in _SHORT_OPERANDS and out is None and not options:
-            return self._short(x1, x2)
+        if not options and type(x1) in _SHORT_OPERANDS and type(x2) in _SHORT_OPERANDS:
+            if out is None:
+                if type(x1) is DeviceArray:
+                    return self._short(x1, x2)
+                if type(x2) is DeviceArray:
+                    return self._reflected(x2, x1)
+            elif type(out) is DeviceArray:
+                return apply(self._ops[0], (x1, x2), out)
         return call(self._ops[0], (x1, x2), out, **options)
 
 

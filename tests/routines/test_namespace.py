@@ -1,0 +1,57 @@
+import inspect
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import baracuda as bc
+from tests.compare import compare
+
+ROOT = Path(__file__).parents[2]
+
+
+def test_all_lists_every_public_name():
+    public = {name for name, value in vars(bc).items() if not name.startswith("_") and not inspect.ismodule(value)}
+    assert public | {"errors"} == set(bc.__all__)
+    assert {"cuda", "bindings", "sin"} <= set(dir(bc))
+    with pytest.raises(AttributeError, match="no_such_name"):
+        _ = bc.no_such_name
+
+
+def test_importing_loads_nothing_of_cuda():
+    program = (
+        "import sys, baracuda\n"
+        "heavy = ('cuda', 'baracuda.cuda', 'baracuda.bindings', 'baracuda._driver', 'scipy')\n"
+        "assert not (found := [name for name in sys.modules if name.startswith(heavy)]), found\n"
+        "assert baracuda.cuda.Stream and baracuda.bindings.__name__ == 'baracuda.bindings'\n"
+    )
+    subprocess.run([sys.executable, "-c", program], cwd=ROOT, check=True)
+
+
+def test_questions_about_dtypes(device):
+    def ask(xp, a):
+        answers = xp.result_type(a, 1.0), xp.result_type(a, np.int32), xp.promote_types("i1", "u1"), xp.dtype("f4")
+        return answers, xp.can_cast(a, "f8"), xp.can_cast(a, int), xp.issubdtype(a.dtype, xp.floating)
+
+    compare(ask, np.ones(2, np.float32))
+    compare(lambda xp: xp.result_type(), raises=True)
+    assert (bc.finfo(bc.bfloat16).eps, bc.finfo(bc.float32).eps, bc.iinfo(bc.int8).max) == (2**-7, 2**-23, 127)
+
+
+def test_error_states_that_let_work_go_on_are_accepted(device):
+    with bc.errstate(all="ignore", divide="warn"):
+        assert bc.geterr()["over"] == "ignore"
+        assert (bc.ones(1) / 0).tolist() == [np.inf]
+    before = bc.seterr(over="ignore")
+    assert bc.seterr(**before)["over"] == "ignore"
+
+
+@pytest.mark.parametrize("setter", [bc.errstate, bc.seterr])
+@pytest.mark.parametrize("mode", ["raise", "call", "print", "log"])
+def test_other_error_states_are_refused(setter, mode):
+    before = np.geterr()
+    with pytest.raises(bc.errors.ArgumentError, match=mode):
+        setter(divide=mode)
+    assert np.geterr() == before
