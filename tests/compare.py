@@ -12,6 +12,8 @@ from baracuda.dtypes import FACTS, kind
 DTYPES = list(FACTS)
 NUMPY_DTYPES = [dtype for dtype in DTYPES if dtype != ml_dtypes.bfloat16]
 
+_COUNTS_ARE_INTS = type(np.count_nonzero([1])) is int  # in older versions of NumPy
+
 
 def sample(shape, dtype=np.float64, seed=0):
     """Return small whole numbers, on which sums and products are exact in any order."""
@@ -54,6 +56,8 @@ def compare(function, *inputs, ulps=0, atol=0, raises=False, layout=True):
         results = function(bc, *ours)
     arrays = [(mine, other) for mine, other in zip(ours, theirs, strict=True) if isinstance(other, np.ndarray)]
     for got, want in _pairs(results, wanted):
+        if _COUNTS_ARE_INTS and type(want) is int and isinstance(got, bc.DeviceArray):
+            want = np.intp(want)
         if not isinstance(want, np.ndarray | np.generic):
             assert type(got) is type(want), f"got {got!r}, expected {want!r}"
             assert got == want or (got != got and want != want), f"got {got!r}, expected {want!r}"

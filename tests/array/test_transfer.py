@@ -42,6 +42,13 @@ def test_unusual_host_memory():
     assert_same(bc.asarray(np.broadcast_to(values, (2, 6))).get(), np.stack([values, values]))
 
 
+def test_a_tensor_on_the_host_is_copied():
+    tensor = pytest.importorskip("torch").arange(3.0)
+    x = bc.asarray(tensor)
+    tensor += 1
+    assert_same(x.get(), np.arange(3, dtype=np.float32))
+
+
 def test_both_directions_copy():
     host = np.zeros(3)
     x = bc.asarray(host)

@@ -127,7 +127,7 @@ def test_functions(function):
         lambda xp, a: a.take(xp.asarray([-3]), 0),
         lambda xp, a: a.take(np.array([0.5])),
         lambda xp, a: a[:0].take([0], 0, mode="wrap"),
-        lambda xp, a: a.take([0], mode="reflect"),
+        lambda xp, a: a.take([0], mode="bounce"),
     ),
 )
 def test_errors(function):

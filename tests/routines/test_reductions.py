@@ -101,6 +101,20 @@ def test_a_mean_divides_by_a_count_that_float32_cannot_hold():
     compare(mean_of_one_element)
 
 
+def test_var_records_the_same_work_for_its_mean_as_mean_does():
+    x = bc.asarray(noise((5, 3), np.float32))
+    tape = x._layout.engine.tape
+
+    def sites(function):
+        bc.synchronize()
+        function(x, axis=0)
+        return [entry[0] for entry in tape]
+
+    of_mean = sites(bc.mean)
+    assert len(of_mean) == 2
+    assert sites(bc.var)[:2] == of_mean
+
+
 def test_variance_survives_a_large_mean():
     compare(lambda xp, a: a.var(), noise(1000) + 1e8, atol=1e-12)
 
