@@ -65,6 +65,7 @@ from numpy import (
 
 from baracuda import errors
 from baracuda._array.core import DeviceArray
+from baracuda._array.explain import explain
 from baracuda._array.foreign import borrow, from_dlpack
 from baracuda._engine.devices import synchronize
 from baracuda._engine.profile import profile
@@ -376,6 +377,7 @@ __all__ = [
     "exp",
     "exp2",
     "expand_dims",
+    "explain",
     "expm1",
     "eye",
     "fabs",

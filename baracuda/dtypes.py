@@ -10,6 +10,7 @@ from baracuda.errors import DTypeError, translate
 DType = np.dtype[Any]
 
 BOOL = np.dtype(np.bool_)
+UINT8 = np.dtype(np.uint8)
 INT32 = np.dtype(np.int32)
 UINT32 = np.dtype(np.uint32)
 INT64 = np.dtype(np.int64)
@@ -37,7 +38,7 @@ FACTS: dict[DType, Facts] = {
         Facts(np.dtype(np.int16), "i", "i16", "h"),
         Facts(INT32, "i", "i32", "i"),
         Facts(INT64, "i", "i64", "q"),
-        Facts(np.dtype(np.uint8), "u", "u8", "B"),
+        Facts(UINT8, "u", "u8", "B"),
         Facts(np.dtype(np.uint16), "u", "u16", "H"),
         Facts(UINT32, "u", "u32", "I"),
         Facts(UINT64, "u", "u64", "Q"),

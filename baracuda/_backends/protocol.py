@@ -47,12 +47,21 @@ class Direct(NamedTuple):
 class Program(NamedTuple):
     """A generated kernel, ready to launch.
 
-    ``run`` takes the address of each of the kernel's bindings, its scalars, and the address of ``scratch`` bytes.
+    ``run`` takes one sequence: the address of each binding, the address of ``scratch`` bytes, then the scalars.
     """
 
     run: Callable[..., None]
     scratch: int = 0
     launches: int = 1
+
+    def as_direct(self) -> Direct:
+        """For a kernel whose bindings are an entry's output and array inputs."""
+        launch = self.run
+
+        def run(blocks: Sequence[Block], offsets: Sequence[int], scalars: Sequence[Any], scratch: int) -> None:
+            launch((*[block.ptr + offset for block, offset in zip(blocks, offsets, strict=True)], scratch, *scalars))
+
+        return Direct(run, self.scratch, self.launches)
 
 
 class Backend(Protocol):

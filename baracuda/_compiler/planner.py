@@ -1,2 +1,160 @@
-def plan_segment(*args):
-    raise RuntimeError
+"""Planning a segment: its kernels and calls in order, and the memory that they use."""
+
+from typing import NamedTuple
+
+from baracuda._compiler import liveness
+from baracuda._compiler.freezing import freeze, used_terms
+from baracuda._compiler.grouping import Group, group_values
+from baracuda._compiler.inlining import choose_inline
+from baracuda._compiler.kernel import Form, Kernel, Role
+from baracuda._compiler.lowering import Write
+from baracuda._compiler.segment import Entry, Segment
+from baracuda._compiler.target import Target
+from baracuda._compiler.values import Memory, Value, number_values
+
+
+class Step(NamedTuple):
+    work: Kernel | Entry  # an entry runs by itself, and binds its output and then its reads
+    bindings: tuple[tuple[int, int], ...]  # a slot and a byte offset each
+    scalars: tuple[int, ...]
+    positions: tuple[int, ...]  # the entries that it computes
+    reason: str  # why it is not part of the step before
+
+
+class Plan(NamedTuple):
+    """Slots are numbered through ``existing`` and then ``allocations``."""
+
+    steps: tuple[Step, ...]
+    existing: tuple[int, ...]  # buffers whose memory is used
+    allocations: tuple[int, ...]  # in bytes
+    results: tuple[tuple[int, int], ...]  # a buffer, and the slot that becomes its memory
+    parked: tuple[liveness.Parked, ...]
+
+
+class _Draft(NamedTuple):
+    group: Group
+    work: Kernel | Entry
+    bindings: list[tuple[Memory, int]]
+    scalars: list[int]
+    writes: list[Write]
+
+
+def plan_segment(segment: Segment, target: Target, specialize: bool = True) -> Plan:
+    entries = segment.entries()
+    kept, parked = liveness.decide(segment, entries, target)
+    values, last, movable = number_values(segment, entries, kept, target)
+    choose_inline(values, movable, target)
+    drafts, stored = _drop_unread(group_values(values, target), specialize)
+
+    # A value that had to be stored anyway is kept, and not computed again.
+    for each in parked:
+        value = last[each.buffer]
+        if value.memory in stored and value.out.buffer == each.buffer:
+            kept.add(each.buffer)
+    finals = {buffer: memory for buffer in sorted(kept) if (memory := last[buffer].memory) is not None}
+    replaced = {entry.out.buffer for entry in entries}
+    slots = _Slots(drafts, set(finals.values()), replaced)
+    steps = tuple(
+        Step(
+            draft.work,
+            tuple((slots.of[memory], offset) for memory, offset in draft.bindings),
+            tuple(draft.scalars),
+            _positions(draft.group),
+            draft.group.reason,
+        )
+        for draft in drafts
+    )
+    return Plan(
+        steps,
+        tuple(slots.existing),
+        tuple(slots.sizes[len(slots.existing) :]),
+        tuple((buffer, slots.of[memory]) for buffer, memory in finals.items() if memory.existing is None),
+        tuple(each for each in parked if each.buffer not in kept),
+    )
+
+
+def _drop_unread(groups: list[Group], specialize: bool) -> tuple[list[_Draft], set[Memory]]:
+    """Keep only the stores that are required or that a later step loads, and the steps that have any."""
+    loaded: set[Memory] = set()
+    drafts = []
+    for group in reversed(groups):
+        value = group.first
+        if group.lowering is None:
+            assert value.entry is not None and value.memory is not None
+            bindings = [(value.memory, value.out.offset)]
+            for source, view in value.reads():
+                # What was never written has no memory, but a call needs some to read.
+                bindings.append((source.memory or Memory(view.offset + view.layout.high), view.offset))
+            drafts.append(_Draft(group, value.entry, bindings, [], []))
+            loaded.update(memory for memory, _ in bindings)
+            continue
+        writes = [each for each in group.lowering.writes if each.value.required or each.value.memory in loaded]
+        if writes:
+            drafts.append(_Draft(group, *freeze(group.lowering, writes, specialize), writes))
+            loaded.update(memory for memory, _ in drafts[-1].bindings)
+    return drafts[::-1], loaded
+
+
+def _positions(group: Group) -> tuple[int, ...]:
+    stack: list[Value] = list(group.lowering.values) if group.lowering and group.lowering.values else [group.first]
+    seen = set(stack)
+    while stack and (group.lowering is None or group.lowering.values):
+        for source in stack.pop().sources:
+            if source.inline and source not in seen:
+                seen.add(source)
+                stack.append(source)
+    return tuple(sorted(value.position for value in seen))
+
+
+class _Slots:
+    """Gives each memory a block, using again those whose contents are no longer needed."""
+
+    def __init__(self, drafts: list[_Draft], finals: set[Memory], replaced: set[int]) -> None:
+        last_use = {memory: number for number, draft in enumerate(drafts) for memory, _ in draft.bindings}
+        old = [(memory, memory.existing) for memory in last_use if memory.existing is not None]
+        self.of = {memory: slot for slot, (memory, _) in enumerate(old)}
+        self.existing = [existing.number for _, existing in old]
+        self.sizes = [memory.nbytes for memory, _ in old]
+        # An old block is free only if its buffer moves: a value pending off the tape may read one that looks dead.
+        held = {memory for memory, each in old if each.pinned or each.windowed or each.number not in replaced}
+        free: list[int] = []
+        for number, draft in enumerate(drafts):
+            used = list(dict.fromkeys(memory for memory, _ in draft.bindings))
+            ending = [each for each in used if last_use[each] == number and each not in finals and each not in held]
+            for memory in used:
+                if memory in self.of:
+                    continue
+                donor = next((each for each in ending if each in self.of and _in_step(draft, each, memory)), None)
+                if donor is not None and (memory not in finals or self.sizes[self.of[donor]] == memory.nbytes):
+                    ending.remove(donor)
+                    self.of[memory] = self.of[donor]
+                else:
+                    self.of[memory] = self._take(free, memory.nbytes, exact=memory in finals)
+            free += [self.of[memory] for memory in ending]
+
+    def _take(self, free: list[int], nbytes: int, exact: bool) -> int:
+        fitting = [slot for slot in free if self.sizes[slot] == nbytes or (self.sizes[slot] > nbytes and not exact)]
+        if fitting:
+            slot = min(fitting, key=self.sizes.__getitem__)
+            free.remove(slot)
+            return slot
+        self.sizes.append(nbytes)
+        return len(self.sizes) - 1
+
+
+def _in_step(draft: _Draft, old: Memory, new: Memory) -> bool:
+    """Whether a kernel reads each element of ``old`` only in the round that writes that element of ``new``."""
+    work = draft.work
+    if not isinstance(work, Kernel) or work.structure.form is not Form.MAP or work.structure.inner:
+        return False
+    writes = [each for each in draft.writes if each.value.memory in (old, new)]
+    if old.nbytes != new.nbytes or len(writes) != 1 or writes[0].value.memory is not new:
+        return False
+    write = writes[0]
+    if write.value.previous is not None:
+        return False
+    return all(
+        (term.detail[1], term.index) == write.address and term.dtype.itemsize == write.term.dtype.itemsize
+        for term in used_terms(draft.writes)
+        if term.role is Role.LOAD and term.detail[0] is old
+    )

@@ -23,6 +23,7 @@ class Order(NamedTuple):
     pack: int = 1
     chunk: int = SHORT_REDUCTION
     across: bool = False  # neighbours in memory belong to different results
+    revisits: bool = False  # one group of threads sees all of a result's elements, and can go over them again
 
     @property
     def splits(self) -> int:
@@ -46,7 +47,7 @@ def reduction_geometry(site: Site, axes: tuple[int, ...]) -> tuple[tuple[int, ..
     """
     layout = site.layouts[0]
     reduced = [axis for axis in axes if layout.shape[axis] > 1]
-    if not site.op.positional:
+    if not site.op.positional:  # a position counts in C order
         reduced.sort(key=lambda axis: -abs(layout.strides[axis]))
     length = width = 1
     step = min((abs(layout.strides[axis]) for axis in reduced if layout.strides[axis]), default=None)

@@ -1,0 +1,62 @@
+"""``bc.explain``: the kernels that would compute an array."""
+
+from typing import NamedTuple
+
+from baracuda._array.core import DeviceArray
+from baracuda._compiler.kernel import Kernel
+from baracuda._compiler.planner import plan_segment
+from baracuda.errors import ArgumentTypeError
+
+
+class Launch(NamedTuple):
+    """One kernel or library call."""
+
+    operations: tuple[str, ...]
+    shape: tuple[int, ...]  # of its longest loop
+    reason: str  # why it is not fused with the launch before; empty for the first
+    source: str  # empty for a library call, or an operation that NumPy runs
+
+
+class Explanation:
+    """The ``launches`` that reading an array would make. Printing it shows their source too."""
+
+    def __init__(self, device: str, launches: tuple[Launch, ...]) -> None:
+        self.device = device
+        self.launches = launches
+
+    def __repr__(self) -> str:
+        if not self.launches:
+            return f"nothing is pending on {self.device}"
+        count = len(self.launches)
+        lines = [f"{count} launch{'es' if count > 1 else ''} on {self.device}"]
+        for number, launch in enumerate(self.launches, 1):
+            lines.append(f"{number}. {', '.join(launch.operations)} over {launch.shape}")
+            if launch.reason:
+                lines.append(f"   not fused: {launch.reason}")
+        return "\n".join(lines)
+
+    def __str__(self) -> str:
+        sources = [f"// kernel {i}\n{each.source}" for i, each in enumerate(self.launches, 1) if each.source]
+        return "\n\n".join([repr(self), *sources])
+
+
+def explain(x: DeviceArray, /) -> Explanation:
+    """Return the kernels that would compute ``x``, their source, and why each fusion stopped. Nothing is run.
+
+    This is the fused plan. Small work runs unfused the first time that it is seen, with the same results.
+    """
+    if not isinstance(x, DeviceArray):
+        raise ArgumentTypeError(f"explain takes a DeviceArray, not {type(x).__name__}")
+    engine = x._layout.engine
+    with engine.lock:
+        signature = engine.preview(x._buffer)
+        if signature is None or signature.irregular:
+            return Explanation(engine.name, ())
+        segment = signature.segment()
+        launches = []
+        for number, step in enumerate(plan_segment(segment, engine.backend.target).steps):
+            sites = [segment.sites[position] for position in step.positions]
+            source = engine.backend.source(step.work) if isinstance(step.work, Kernel) else ""
+            shape = max(sites, key=lambda site: site.work).shape
+            launches.append(Launch(tuple(site.name for site in sites), shape, step.reason if number else "", source))
+    return Explanation(engine.name, tuple(launches))

@@ -1,0 +1,132 @@
+"""Code for the CPU: each statement runs over a block of lanes, in loops simple enough for a compiler to vectorize."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+
+from baracuda._compiler import ir
+from baracuda._compiler.code import Code
+from baracuda._compiler.emitter import Emitter, Place
+from baracuda._compiler.ir import Expression, Operand
+from baracuda._compiler.kernel import Store, Structure
+from baracuda.dtypes import BOOL, FLOAT32, FLOAT64, INT64, UINT8, DType
+
+LANES = 64  # kernels/vector_math.h knows this too
+
+BEGIN = ir.Builtin(ir.INDEX, False, "begin")
+END = ir.Builtin(ir.INDEX, False, "end")
+LANE = ir.Local(ir.INDEX, True, "lane")
+
+
+class LaneCode(Code):
+    """A value that varies by lane is a local array. Statements on such values share a loop for as long as they can.
+
+    The compiler keeps in registers whatever is used only within one loop.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.count: Expression = ir.index(1)
+        self._hint = "independent"
+        self._open: ir.Loop | None = None
+
+    @contextlib.contextmanager
+    def lanes(self, count: Operand, in_order: bool = False) -> Iterator[None]:
+        """Let ``LANE`` run up to ``count``. If ``in_order``, a lane may use what the ones before it assigned."""
+        outside = self.count, self._hint
+        self.close()
+        self.count, self._hint = self.let(count), "" if in_order else "independent"
+        try:
+            yield
+        finally:
+            self.count, self._hint = outside
+            self.close()
+
+    def close(self) -> None:
+        """End the loop over lanes, so that what follows sees all of its results."""
+        self._open = None
+
+    def _in_loop(self) -> bool:
+        return bool(self._block) and self._block[-1] is self._open
+
+    def add_to_lanes(self, statement: ir.Statement) -> None:
+        """Run a statement once for each lane, even if nothing in it varies."""
+        if not self._in_loop():
+            self._open = ir.Loop(LANE, ir.index(0), self.count, ir.index(1), self._hint)
+            super().add(self._open)
+        assert self._open is not None
+        self._open.body.append(statement)
+
+    def add(self, statement: ir.Statement) -> None:
+        if _varies(statement):
+            self.add_to_lanes(statement)
+        elif isinstance(statement, ir.Declare) and self._in_loop():
+            self._block.insert(-1, statement)
+        else:
+            super().add(statement)
+
+    def let(self, value: Operand) -> Expression:
+        value = ir.index(value)
+        if not value.varying:
+            return super().let(value)
+        if value.type is ir.INDEX:
+            return value  # it stays an expression, so that the compiler can see when it is contiguous
+        if value.type is BOOL:
+            return _cast(self.variable(_cast(value, UINT8), True), BOOL)
+        return self.variable(value, True)
+
+    def variable(self, value: Expression, varying: bool = False) -> Expression:
+        if not varying:
+            return super().variable(value)
+        target = ir.element(self.array(value.type, LANES), LANE)
+        self.assign(target, value)
+        return target
+
+
+def _cast(value: Expression, dtype: DType) -> Expression:
+    return ir.call(dtype, "cast", value, generics=(dtype,))
+
+
+def _varies(statement: ir.Statement) -> bool:
+    return isinstance(statement, ir.Assign) and (statement.target.varying or statement.value.varying)
+
+
+class CpuEmitter(Emitter):
+    code: LaneCode
+
+    def __init__(self, structure: Structure) -> None:
+        super().__init__(structure, LaneCode())
+
+    def done(self) -> tuple[Emitter, ir.Function]:
+        return self, self.function(INT64)
+
+    def load(self, binding: int, index: int, place: Place) -> Expression:
+        if self.structure.bindings[binding] != BOOL:
+            return super().load(binding, index, place)
+        # GCC does not vectorize a loop that loads a bool, so bools are bytes in memory, here and in local arrays.
+        as_bytes = ir.Reinterpret(ir.Pointer(UINT8), False, self.bindings[binding], ir.index(0))
+        return self.code.let(_cast(ir.element(as_bytes, self.index(index, place)), BOOL))
+
+    def write(self, store: Store, target: Expression, value: Expression, condition: Expression | None) -> None:
+        # A scatter may hit the same place from every lane.
+        statement = self.update(store, target, value)
+        self.code.add_to_lanes(statement if condition is None else ir.Branch(condition, [statement]))
+
+    def apply(self, op: Any, dtype: DType, operands: list[Expression]) -> Expression:
+        if not op.vector or dtype not in (FLOAT32, FLOAT64) or any(each.type != dtype for each in operands):
+            return super().apply(op, dtype, operands)
+        # Even a single value goes through the vector function, whose last bits differ from the scalar one's.
+        code = self.code
+        self.headers.append("vector_math.h")
+        varying = any(each.varying for each in operands)
+        lane = LANE if varying else ir.index(0)
+        arrays = []
+        for operand in operands:
+            if isinstance(operand, ir.Element) and operand.offset is LANE and isinstance(operand.array, ir.Local):
+                arrays.append(operand.array)
+            else:
+                arrays.append(code.array(dtype, LANES))
+                code.assign(ir.element(arrays[-1], lane), operand)
+        result = code.array(dtype, LANES)
+        code.add(ir.Evaluate(ir.call(None, f"block::{op.name}", result, *arrays, code.count if varying else 1)))
+        return ir.element(result, lane)

@@ -1,0 +1,129 @@
+"""The CUDA back end: chooses each kernel's schedule, and binds it for launching."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from baracuda._backends.cuda.emitter import THREADS, Schedule
+from baracuda._backends.cuda.gpu import Gpu
+from baracuda._backends.cuda.maps import schedule_map
+from baracuda._backends.cuda.reductions import reduction_order, schedule_reduction
+from baracuda._backends.cuda.scans import scan_order, schedule_scan
+from baracuda._backends.protocol import Block, Direct, Program, Task
+from baracuda._compiler.generic import generic_kernel
+from baracuda._compiler.kernel import Form, Kernel
+from baracuda._compiler.layout import Layout
+from baracuda._compiler.site import Kind, Site
+from baracuda._compiler.target import Order, Target
+from baracuda.dtypes import DType, kind
+
+# Below this many elements a kernel takes no longer than its launch, so fusing pays only if the work comes again.
+_FUSE_FROM = 1 << 14
+_BYTES_PER_OPERATION = 0.15
+_MIN_TICKETS = 1024
+
+
+def _order(site: Site) -> Order:
+    return reduction_order(site) if site.kind is Kind.REDUCE else scan_order(site)
+
+
+class CudaBackend:
+    ordered_scatter = False
+
+    def __init__(self, gpu: Gpu, fuse_from: int = _FUSE_FROM) -> None:
+        self.gpu = gpu
+        self.total_memory = gpu.total_memory
+        self.target = Target(_order, lambda site: site.kind is Kind.CALL, _BYTES_PER_OPERATION)
+        self.activate = gpu.activate
+        self.allocate = gpu.allocate
+        self.acquire = gpu.acquire
+        self.synchronize = gpu.synchronize
+        self.release_memory = gpu.release_memory
+        self._fuse_from = fuse_from
+        self._tickets: Block | None = None
+        self._has_cublas = hasattr(gpu, "context")
+
+    def upload(self, block: Block, host: np.ndarray) -> None:
+        self.gpu.upload(block.ptr, host)
+
+    def download(self, host: np.ndarray, block: Block, offset: int) -> None:
+        self.gpu.download(host, block.ptr + offset)
+
+    def fuses_at_once(self, work: int) -> bool:
+        return work >= self._fuse_from
+
+    def multiplies(self, dtype: DType, m: int, n: int, k: int) -> bool:
+        # A product with a vector is bound by memory, so it gains from fusing with its neighbours.
+        return self._has_cublas and kind(dtype) in "fc" and m > 1 and n > 1
+
+    def takes_matrix(self, layout: Layout) -> bool:
+        from baracuda._backends.cuda.matmul import usable
+
+        return usable(*layout.shape[-2:], *layout.strides[-2:])
+
+    def schedule(self, kernel: Kernel, specialize: bool = True) -> Schedule:
+        form = kernel.structure.form
+        if form is Form.REDUCE:
+            return schedule_reduction(kernel, specialize)
+        if form in (Form.SCAN, Form.COMPRESS):
+            return schedule_scan(kernel)
+        return schedule_map(kernel, self.gpu.multiprocessors, specialize)
+
+    def source(self, kernel: Kernel) -> str:
+        return self.schedule(kernel).generated.source
+
+    def compile(self, kernels: Sequence[Kernel], specialize: bool = True) -> list[Program]:
+        schedules = [self.schedule(kernel, specialize) for kernel in kernels]
+        built = self.gpu.build([schedule.generated.source for schedule in schedules])
+        return [self._bind(*each) for each in zip(kernels, schedules, built, strict=True)]
+
+    def _bind(self, kernel: Kernel, schedule: Schedule, function: Any) -> Program:
+        gpu = self.gpu
+        tickets = self._reserve_tickets(schedule.tickets) if schedule.tickets else None
+        arguments = schedule.generated.arguments(kernel, schedule.geometry | {"tickets": tickets.ptr if tickets else 0})
+        launch = gpu.launcher(function, schedule.blocks, THREADS, arguments)
+        pack = schedule.generated.dynamic.pack_into
+        cleared, scratch = schedule.cleared, len(kernel.structure.bindings)
+
+        def run(values: Sequence[Any]) -> None:
+            if tickets is not None:
+                gpu.acquire(tickets)
+            if cleared:
+                gpu.clear(values[scratch], cleared)
+            pack(arguments, 0, *values)
+            launch()
+
+        return Program(run, schedule.scratch)
+
+    def _reserve_tickets(self, count: int) -> Block:
+        """Return counters that all split reductions share. Each leaves them zero, so none needs to clear them."""
+        if self._tickets is None or self._tickets.nbytes < 4 * count:
+            tickets = self.gpu.allocate(4 * max(2 * count, _MIN_TICKETS))
+            self.gpu.clear(tickets.ptr, tickets.nbytes)
+            self._tickets = tickets
+        return self._tickets
+
+    def direct(self, site: Site) -> Direct | None:
+        if site.kind is Kind.CALL:
+            task = self._task(site)
+
+            def call(blocks: Sequence[Block], offsets: Sequence[int], scalars: Sequence[Any], scratch: int) -> None:
+                task.run(*[block.ptr + offset for block, offset in zip(blocks, offsets, strict=True)], scratch)
+
+            return Direct(call, task.scratch, task.launches)
+
+        kernel = generic_kernel(site, self.target)
+        return None if kernel is None else self.compile([kernel], specialize=False)[0].as_direct()
+
+    def _task(self, site: Site) -> Task:
+        out, first = site.out, site.layouts[0]
+        if site.op == "matmul":
+            from baracuda._backends.cuda.matmul import plan_matmul
+
+            strides = (each.strides for each in (out, *site.layouts))
+            return plan_matmul(self.gpu, out.dtype, out.shape, first.shape[-1], *strides)  # type: ignore[arg-type]
+        from baracuda._backends.cuda.sort import plan_sort
+
+        length = first.shape[-1]
+        return plan_sort(self.gpu, first.dtype, first.size // length, length, site.op == "argsort")

@@ -1,0 +1,169 @@
+"""Which values their readers compute for themselves, and how each update avoids the reads that it would spoil."""
+
+from typing import NamedTuple
+
+from baracuda._compiler.kernel import operation_cost
+from baracuda._compiler.layout import Layout
+from baracuda._compiler.segment import View
+from baracuda._compiler.site import Kind
+from baracuda._compiler.target import Target
+from baracuda._compiler.values import Memory, Value, overlap, same_view
+
+_MAX_ENTRIES = 96  # in one inline expression
+_MAX_OPERATIONS = 4096
+# A value this many times the size of its inputs is recomputed up to this many times, to keep it out of memory.
+_EXPANSION = 8
+_MAX_RECOMPUTATIONS = 16
+# An update that covers this share of its buffer may write new memory and carry the rest over.
+_MOSTLY = 0.75
+
+
+class _Cost(NamedTuple):
+    operations: int  # for one element
+    entries: int
+
+
+def choose_inline(values: list[Value], movable: dict[int, Layout], target: Target) -> None:
+    costs: dict[Value, _Cost] = {}
+    for count, value in enumerate(values):
+        inner = [costs[source] for source in set(value.sources) if source.inline]
+        site = value.site
+        operations = sum(each.operations for each in inner)
+        if site.kind is Kind.MAP:
+            operations += operation_cost(site.op, site.result) + bool(site.detail)
+        elif site.kind is Kind.REDUCE:
+            operations = (operations + 1) * (site.work // site.out.size)
+        else:
+            operations += 16
+        costs[value] = _Cost(operations, 1 + sum(each.entries for each in inner))
+        value.reason = _why_not_inline(value, costs[value], target)
+        value.inline = not value.reason
+        if value.previous is not None:
+            _place_update(value, values[:count], movable.get(value.out.buffer), target)
+
+
+def _why_not_inline(value: Value, cost: _Cost, target: Target) -> str:
+    site = value.site
+    if target.opaque(site):
+        return f"{site.name} runs by itself"
+    if value.previous is not None:
+        return "it is written into an existing array"
+    if site.kind not in (Kind.MAP, Kind.GATHER) and not (site.kind is Kind.REDUCE and target.order(site).short):
+        return f"the {site.name} must end before its result is used"
+    for reader, view in value.uses:
+        if target.opaque(reader.site):
+            return f"{reader.site.name} reads it from memory"
+        if view.layout.dtype != site.out.dtype:
+            return "it is viewed as another dtype"
+        if reader.site.kind is Kind.GATHER and reader.sources[0] is value and cost.operations > 1:
+            return "a gather reads it"
+    if cost.entries > _MAX_ENTRIES or cost.operations > _MAX_OPERATIONS:
+        return "the expression is too long for one kernel"
+    if not cost.operations:
+        return ""
+    if value.required:
+        return "it is wanted later"
+    if value.updated_at >= 0 and value.uses:
+        return "part of it is overwritten"
+    if not value.uses:
+        return ""
+    repeats = sum(reader.site.work for reader, _ in set(value.uses)) / site.out.size
+    if repeats <= 1 and len(set(value.uses)) == 1:
+        return ""
+    return "" if _cheap_to_repeat(value, cost, repeats, target) else "recomputing it costs more than storing it"
+
+
+def _cheap_to_repeat(value: Value, cost: _Cost, repeats: float, target: Target) -> bool:
+    out = value.site.out
+    loads = value.loads()
+    if any(source.entry is not None and source.site.kind is Kind.REDUCE for source, _ in loads) and all(
+        view.layout.distinct == out.size for _, view in loads
+    ):
+        return False  # it costs nothing at the end of that reduction's kernel
+    traffic = sum(view.layout.distinct * view.layout.dtype.itemsize for _, view in loads) / out.size
+    if traffic * _EXPANSION <= out.dtype.itemsize and repeats <= _MAX_RECOMPUTATIONS:
+        return True
+    uses = len(set(value.uses))
+    if repeats > 1.5 * uses:
+        # It is broadcast, so its inputs come from the cache.
+        return len(loads) <= 3 and cost.operations <= (64 if out.size == 1 else 4)
+    once = cost.operations * target.bytes_per_operation + traffic
+    return repeats * once <= once + out.dtype.itemsize * (1 + repeats)
+
+
+def _place_update(update: Value, earlier: list[Value], whole: Layout | None, target: Target) -> None:
+    """Decide whether ``update`` writes in place, and store whatever would otherwise see the new elements."""
+    previous = update.previous
+    assert previous is not None
+    if previous.memory is not None:
+        update.memory = previous.memory
+    # Whether each inline value that loads the overwritten elements loads each at the place where it is written.
+    in_step: dict[Value, bool] = {}
+    for value in earlier:
+        if value.inline and (verdicts := _verdicts(value, update, in_step)):
+            in_step[value] = all(verdicts)
+    clash = not all(_verdicts(update, update, in_step, direct=False))
+
+    plain = update.site.kind is Kind.MAP and not target.opaque(update.site)
+    unstored = previous.inline and previous.site.out.dtype == update.site.out.dtype
+    if plain and whole is not None and (unstored or (clash and not previous.inline)):
+        update.border = _border(update.out, whole)
+        if update.border is not None:
+            assert update.memory is not None
+            update.memory = Memory(update.memory.nbytes)
+            return
+
+    previous.required = True
+    in_step.clear()
+    for value in earlier:
+        if value.inline and (verdicts := _verdicts(value, update, in_step)):
+            outlives = max([value.updated_at, *(reader.position for reader, _ in value.uses)]) > update.position
+            in_step[value] = all(verdicts)
+            direct = [view for source, view in update.reads() if source is value]
+            spoiled = direct and not (plain and in_step[value] and all(same_view(v, value.out) for v in direct))
+            if outlives or spoiled:
+                value.inline, value.reason = False, "one of its inputs is overwritten"
+                del in_step[value]
+
+
+def _verdicts(value: Value, update: Value, in_step: dict[Value, bool], direct: bool = True) -> list[bool]:
+    """For each read of ``value`` that reaches what ``update`` overwrites, whether it keeps in step with the write."""
+    pointwise = value.site.kind is Kind.MAP and not value.site.detail
+    verdicts = []
+    for source, view in value.reads():
+        if source.inline:
+            if source in in_step:
+                verdicts.append(pointwise and in_step[source] and same_view(view, source.out))
+        elif direct and source.memory is update.memory and overlap(view, update.out):
+            verdicts.append(pointwise and same_view(view, update.out))
+    return verdicts
+
+
+def _border(part: View, whole: Layout) -> list[View] | None:
+    """Return boxes that make up the rest of a buffer, if ``part`` is a box that covers most of it."""
+    layout = part.layout
+    if layout.dtype != whole.dtype or layout.size < _MOSTLY * whole.size:
+        return None
+    axes = sorted((pair for pair in zip(layout.strides, layout.shape, strict=True) if pair[1] > 1), reverse=True)
+    if not axes or axes[-1][0] != 1:
+        return None
+    strides = tuple(stride for stride, _ in axes)
+    lengths = [n for _, n in axes]
+    spans = (whole.size, *strides[:-1])
+    if any(span % stride for span, stride in zip(spans, strides, strict=True)):
+        return None
+    shape = [span // stride for span, stride in zip(spans, strides, strict=True)]
+    itemsize = layout.dtype.itemsize
+    boxes = []
+    corner = 0
+    for axis, stride in enumerate(strides):
+        start = part.offset // itemsize % spans[axis] // stride
+        end = start + lengths[axis]
+        if end > shape[axis]:
+            return None
+        for first, count in (0, start), (end, shape[axis] - end):
+            if count:
+                box = layout.restride((*lengths[:axis], count, *shape[axis + 1 :]), strides)
+                boxes.append(View(part.buffer, (corner + first * stride) * itemsize, box))
+        corner += start * stride
+    return boxes

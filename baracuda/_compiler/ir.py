@@ -1,0 +1,240 @@
+"""The typed, structured code that schedules write and renderers print.
+
+Memory is a binding and an offset. Arithmetic on indices is written with Python's operators; arithmetic on elements
+is a ``Call`` of a row of the operation table.
+"""
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from baracuda.dtypes import BOOL, DType
+
+# The signed type of indices, whose width is chosen for each kernel.
+INDEX = "index"
+
+
+class Reducer(NamedTuple):
+    """A row of the reduction table, for one dtype. As a type, it is that reduction's running state."""
+
+    reduction: Any
+    dtype: Any
+
+
+class Pack(NamedTuple):
+    dtype: DType
+    width: int
+
+
+class Pointer(NamedTuple):
+    """The type of a binding."""
+
+    element: Any
+
+
+Type = Any  # a dtype, INDEX, Reducer, Pack or Pointer
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Expression:
+    type: Type
+    varying: bool  # whether it differs between the lanes of a vectorized loop
+
+    def __add__(self, other: "Operand") -> "Expression":
+        return self if _is(other, 0) else index(other) if _is(self, 0) else _binary("+", self, other)
+
+    def __sub__(self, other: "Operand") -> "Expression":
+        return self if _is(other, 0) else _binary("-", self, other)
+
+    def __mul__(self, other: "Operand") -> "Expression":
+        if _is(other, 0) or _is(self, 0):
+            return index(0)
+        return self if _is(other, 1) else _binary("*", self, other)
+
+    def __floordiv__(self, other: "Operand") -> "Expression":
+        """Only for operands that are not negative, as is ``%``."""
+        return self if _is(other, 1) else _binary("/", self, other)
+
+    def __mod__(self, other: "Operand") -> "Expression":
+        return _binary("%", self, other)
+
+    def __lshift__(self, other: "Operand") -> "Expression":
+        return _binary("<<", self, other)
+
+    def __rshift__(self, other: "Operand") -> "Expression":
+        return _binary(">>", self, other)
+
+    def __and__(self, other: "Operand") -> "Expression":
+        return _binary("&", self, other)
+
+    def __lt__(self, other: "Operand") -> "Expression":
+        return _binary("<", self, other, BOOL)
+
+    def __le__(self, other: "Operand") -> "Expression":
+        return _binary("<=", self, other, BOOL)
+
+    def equals(self, other: "Operand") -> "Expression":
+        return _binary("==", self, other, BOOL)
+
+
+Operand = Expression | int
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Literal(Expression):
+    value: int
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Local(Expression):
+    name: str
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Parameter(Expression):
+    name: str
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Builtin(Expression):
+    name: str  # "thread" or "block" on a GPU; "begin" or "end" of the range of items on the CPU
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Binary(Expression):
+    symbol: str
+    left: Expression
+    right: Expression
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Select(Expression):
+    condition: Expression
+    chosen: Expression
+    otherwise: Expression
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Call(Expression):
+    """A function of ``kernels/``, or if ``owner`` is set, of that reduction."""
+
+    function: str
+    generics: tuple[Any, ...]  # types, reducers and integers
+    arguments: tuple[Expression, ...]
+    owner: Reducer | None = None
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Element(Expression):
+    """An element of a binding, of a local or shared array, or of a pack."""
+
+    array: Expression
+    offset: Expression
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Reinterpret(Expression):
+    """A binding of another element type, at a byte offset in ``memory``."""
+
+    memory: Expression
+    offset: Expression
+
+
+def index(value: Operand) -> Expression:
+    return value if isinstance(value, Expression) else Literal(INDEX, False, value)
+
+
+def select(condition: Expression, chosen: Operand, otherwise: Operand) -> Expression:
+    a, b = index(chosen), index(otherwise)
+    return Select(a.type, condition.varying or a.varying or b.varying, condition, a, b)
+
+
+def least(a: Operand, b: Operand) -> Expression:
+    return select(index(a) < b, a, b)
+
+
+def call(result: Type, function: str, *arguments: Operand, generics: tuple[Any, ...] = ()) -> Expression:
+    values = tuple(map(index, arguments))
+    return Call(result, any(each.varying for each in values), function, generics, values)
+
+
+def method(reducer: Reducer, name: str, *arguments: Operand, result: Type = None) -> Expression:
+    values = tuple(map(index, arguments))
+    return Call(reducer if result is None else result, any(each.varying for each in values), name, (), values, reducer)
+
+
+def element(array: Expression, offset: Operand) -> Expression:
+    """``array`` is a binding, a pack, or a local array, whose type is a Pointer too."""
+    place = index(offset)
+    return Element(array.type[0], place.varying, array, place)
+
+
+def _is(operand: Operand, value: int) -> bool:
+    return operand == value if isinstance(operand, int) else isinstance(operand, Literal) and operand.value == value
+
+
+def _binary(symbol: str, left: Expression, right: Operand, result: Type = None) -> Expression:
+    other = index(right)
+    return Binary(left.type if result is None else result, left.varying or other.varying, symbol, left, other)
+
+
+@dataclass(slots=True)
+class Declare:
+    local: Local
+    value: Expression | None = None
+    mutable: bool = False
+    length: int = 0  # for an array
+    shared: bool = False  # among the threads of a block
+
+
+@dataclass(slots=True)
+class Assign:
+    target: Expression
+    value: Expression
+
+
+@dataclass(slots=True)
+class Atomic:
+    reduction: Any
+    target: Element
+    value: Expression
+
+
+@dataclass(slots=True)
+class Evaluate:
+    call: Expression
+
+
+@dataclass(slots=True)
+class Loop:
+    counter: Local
+    start: Expression
+    stop: Expression
+    step: Expression
+    hint: str = ""  # "rolled": keep the code small. "independent": no round reads what another writes
+    body: list["Statement"] = field(default_factory=list)
+
+
+@dataclass(slots=True)
+class Branch:
+    condition: Expression
+    body: list["Statement"] = field(default_factory=list)
+    otherwise: list["Statement"] = field(default_factory=list)
+
+
+class Barrier:
+    """Waits for all threads of the block."""
+
+
+class Return:
+    pass
+
+
+Statement = Declare | Assign | Atomic | Evaluate | Loop | Branch | Barrier | Return
+
+
+class Function(NamedTuple):
+    parameters: list[Parameter]
+    body: list[Statement]
+    index_dtype: DType
+    headers: list[str]
+    threads: int = 0  # in a block, on a GPU

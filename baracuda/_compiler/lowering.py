@@ -1,0 +1,265 @@
+"""Building one kernel's graph from the values that share its loops.
+
+A pending value is a function of its index, so reading it through any view is a substitution.
+"""
+
+from collections.abc import Generator
+from typing import Any, NamedTuple
+
+from baracuda._compiler.graph import ZERO, Graph, Index, Term, combine
+from baracuda._compiler.kernel import Form, Role
+from baracuda._compiler.layout import Shape, dense_strides, intern
+from baracuda._compiler.segment import View
+from baracuda._compiler.site import Kind, Source
+from baracuda._compiler.target import Order, Target
+from baracuda._compiler.values import Memory, Value, overlap, same_view
+from baracuda._ops.table import OPS
+from baracuda.dtypes import BOOL, INT64
+
+# With these a kernel's arguments fit the 4 KB that every CUDA device allows, and it compiles in about a second.
+_MAX_ADDRESSES = 128
+_MAX_TERMS = 1500
+
+Place = tuple[Index, ...]
+# Steps that yield each value and place that they need, and are sent its term. Chains are too long to recurse on.
+Steps = Generator[tuple[Value, Place], Term, Term]
+
+
+class Conflict(Exception):
+    """A value cannot share this kernel. The message says why."""
+
+
+class Frame(NamedTuple):
+    """A kernel's loops: the axes of ``shape`` in ``inner`` run inside the others."""
+
+    shape: Shape  # without axes of length one
+    inner: tuple[int, ...] = ()
+    order: Order | None = None  # with its axes left out; None if any inner loop is a plain one
+    form: Form = Form.MAP
+
+    @property
+    def outer(self) -> Shape:
+        return tuple(n for axis, n in enumerate(self.shape) if axis not in self.inner)
+
+
+class Address(NamedTuple):
+    offset: int  # in bytes
+    index: Index  # in elements, with no constant
+
+
+class Write(NamedTuple):
+    value: Value
+    view: View
+    address: Address
+    term: Term
+    inner: bool
+    condition: Term | None = None
+
+
+class Read(NamedTuple):
+    memory: Memory
+    view: View
+    address: Address
+
+
+def squeeze(shape: Shape) -> Shape:
+    return tuple(n for n in shape if n != 1)
+
+
+def _address(view: View, place: Place) -> Address:
+    index = combine(zip(place, view.layout.strides, strict=True))
+    return Address(view.offset + index.constant * view.layout.dtype.itemsize, Index(0, index.terms))
+
+
+class Lowering:
+    """A kernel in the making. ``add`` either takes a value whole, or raises Conflict and changes nothing."""
+
+    def __init__(self, frame: Frame, target: Target) -> None:
+        self.frame = frame
+        self.graph = Graph()
+        self.variables = [self.graph.variable(n) for n in frame.shape]
+        self.values: list[Value] = []
+        self.writes: list[Write] = []
+        self.reads: list[Read] = []
+        self.connected = False  # whether a value has used another of this kernel's without a trip through memory
+        self._target = target
+        self._known: dict[tuple[Value, Place], Term] = {}
+
+    def add(self, value: Value, *, only_if_connected: bool = False) -> None:
+        state = dict(self._known), list(self.reads), self.connected
+        self.connected = False
+        try:
+            write = self._lower(value)
+            self._check(write)
+            if only_if_connected and not self.connected:
+                raise Conflict("its loop has another shape")
+        except Conflict:
+            self._known, self.reads, self.connected = state
+            raise
+        self.writes = [
+            each for each in self.writes if each.value.memory is not value.memory or not same_view(each.view, value.out)
+        ]
+        self.writes.append(write)
+        self.values.append(value)
+
+    def add_border(self, update: Value) -> None:
+        """Carry the parts of a buffer that ``update`` leaves alone over to its new memory, side by side."""
+        assert update.border and update.previous is not None
+        graph = self.graph
+        count = self.variables[0] if self.variables else ZERO
+        for box in update.border:
+            layout = box.layout
+            flat = graph.divide(count, layout.size)[1] if layout.size > 1 else ZERO
+            place = graph.unravel(flat, intern(layout.engine, layout.dtype, layout.shape))
+            size = graph.term(Role.FIXED, INT64, detail=(layout.size, len(self.writes)))
+            within = graph.term(Role.APPLY, BOOL, (graph.term(Role.POSITION, INT64, index=count), size), OPS["less"])
+            term = self._run(self._read(update.previous, box, place))
+            self.writes.append(Write(update, box, _address(box, place), term, False, within))
+
+    def _place(self, shape: Shape, inner: bool) -> Place:
+        chosen = (each for axis, each in enumerate(self.variables) if inner or axis not in self.frame.inner)
+        return tuple(ZERO if n == 1 else next(chosen) for n in shape)
+
+    def _lower(self, value: Value) -> Write:
+        site, frame, graph = value.site, self.frame, self.graph
+        if frame.form in (Form.SCAN, Form.SCATTER, Form.COMPRESS):
+            place = self._place(site.shape, True)
+            first, *others = self._run(self._inputs(value, place))  # type: ignore[misc]
+            if frame.form is Form.SCAN:
+                running = graph.term(Role.SCAN, first.dtype, (first,), site.op)
+                return Write(value, value.out, _address(value.out, place), running, True)
+            if frame.form is Form.COMPRESS:
+                return Write(value, value.out, Address(0, ZERO), first, True, others[0])
+            condition = None if site.inputs[1].source is Source.FIXED else others[0]
+            address = _address(value.out, self._indexed(place, others[1:], site.out.shape))
+            return Write(value, value.out, address, first, False, condition)
+
+        if site.kind is Kind.REDUCE and not self._target.order(site).short:
+            if frame_of(value, self._target) != frame:
+                raise Conflict("it reduces in another order")
+            (body,) = self._run(self._inputs(value, self._place(site.shape, True)))  # type: ignore[misc]
+            self._check_revisit(body)
+            term = graph.term(Role.REDUCE, site.out.dtype, (body,), site.op)
+            return Write(value, value.out, _address(value.out, self._place(site.out.shape, False)), term, False)
+
+        shape = squeeze(site.out.shape)
+        if shape not in (frame.outer, frame.shape):
+            raise Conflict("its loop has another shape")
+        inner = shape != frame.outer
+        place = self._place(site.out.shape, inner)
+        term = self._run(self._compute(value, place))
+        if inner:
+            self._check_revisit(term)
+        return Write(value, value.out, _address(value.out, place), term, inner)
+
+    def _check_revisit(self, term: Term) -> None:
+        if term.after_reduce and not (self.frame.order and self.frame.order.revisits):
+            raise Conflict("it needs the result of a reduction that is shared among many threads")
+
+    def _check(self, write: Write) -> None:
+        memory = write.value.memory
+        # Many threads may load what belongs to the outer loop, and only one of them stores it.
+        exclusive = write.inner or self.frame.order is None
+        others = [(each.view, each.address) for each in self.reads if each.memory is memory]
+        others += [(each.view, each.address) for each in self.writes if each.value.memory is memory]
+        for view, address in others:
+            same = address == write.address and view.layout.dtype == write.view.layout.dtype
+            if not (same and exclusive) and overlap(view, write.view):
+                raise Conflict("it overwrites elements that the kernel before uses at another index")
+        if self.values and (len(self.reads) + len(self.writes) > _MAX_ADDRESSES * 4 or len(self.graph) > _MAX_TERMS):
+            raise Conflict("the kernel before is full")
+        addresses = {(each.memory, each.address.offset) for each in self.reads}
+        if self.values and len(addresses) + sum(each.value.required for each in self.writes) > _MAX_ADDRESSES:
+            raise Conflict("the kernel before is full")
+
+    def _run(self, steps: Generator[tuple[Value, Place], Term, Any]) -> Any:
+        stack: list[tuple[Any, Any]] = [(steps, None)]
+        result = None
+        while stack:
+            try:
+                request = stack[-1][0].send(result)
+            except StopIteration as stop:
+                result = self._known[stack[-1][1]] = stop.value
+                stack.pop()
+            else:
+                result = self._known.get(request)
+                if result is None:
+                    stack.append((self._compute(*request), request))
+        return result
+
+    def _compute(self, value: Value, place: Place) -> Steps:
+        site, graph = value.site, self.graph
+        if site.kind is Kind.REDUCE:
+            axes = self._target.order(site).axes
+            loops = {axis: graph.variable(site.shape[axis]) for axis in axes}
+            (body,) = yield from self._inputs(value, tuple(loops.get(axis, each) for axis, each in enumerate(place)))
+            variables = tuple(loops[axis].terms[0][0] for axis in axes)
+            return graph.term(Role.FOLD, site.out.dtype, (body, *variables), site.op)
+        if site.kind is Kind.GATHER:
+            (source, view), *indices = value.reads()
+            terms = []
+            for each in indices:
+                terms.append(graph.cast((yield from self._read(*each, place)), INT64))
+            return (yield from self._read(source, view, self._indexed(place, terms, view.layout.shape)))
+        if site.detail:
+            place = tuple(graph.roll(*each) for each in zip(place, site.detail, site.shape, strict=True))
+        terms = yield from self._inputs(value, place)
+        term = terms[0] if site.op.name == "copy" else graph.term(Role.APPLY, site.result, tuple(terms), site.op)
+        return graph.cast(term, site.out.dtype)
+
+    def _indexed(self, place: Place, indices: list[Term], shape: Shape) -> Place:
+        return (*place, *(self.graph.lookup(*each) for each in zip(indices, shape[len(place) :], strict=True)))
+
+    def _inputs(self, value: Value, place: Place) -> Generator[tuple[Value, Place], Term, list[Term]]:
+        assert value.entry is not None
+        graph, site = self.graph, value.site
+        reads = iter(value.reads())
+        scalar = value.entry.first_scalar
+        terms = []
+        for source, dtype, fixed in site.inputs:
+            if source is Source.ARRAY:
+                terms.append(graph.cast((yield from self._read(*next(reads), place)), dtype))
+            elif source is Source.SCALAR:
+                terms.append(graph.term(Role.SCALAR, dtype, detail=scalar))
+                scalar += 1
+            elif source is Source.FIXED:
+                terms.append(graph.term(Role.FIXED, dtype, detail=(fixed, None)))
+            else:
+                flat = combine(zip(place, dense_strides(site.shape, range(len(place))), strict=True))
+                terms.append(graph.term(Role.POSITION, dtype, index=flat))
+        return terms
+
+    def _read(self, source: Value, view: View, place: Place) -> Steps:
+        dtype = view.layout.dtype
+        if source.inline and same_view(view, source.out):
+            return (yield source, place)
+        address = _address(view, place)
+        if source.inline:
+            flat = Index(address.offset // dtype.itemsize, address.index.terms)
+            return (yield source, self.graph.unravel(flat, source.site.out))
+        if source.memory is None:
+            return self.graph.term(Role.ZERO, dtype)
+        for write in reversed(self.writes):
+            if write.value.memory is source.memory and overlap(write.view, view):
+                if write.address != address or write.view.layout.dtype != dtype:
+                    raise Conflict("it reads elements that the kernel before writes at another index")
+                self.connected = True
+                return write.term
+        self.reads.append(Read(source.memory, view, address))
+        return self.graph.term(Role.LOAD, dtype, detail=(source.memory, address.offset), index=address.index)
+
+
+def frame_of(value: Value, target: Target) -> Frame:
+    """Return the loops that a value would have in a kernel of its own; for a short reduction, with its inner one."""
+    site = value.site
+    shape = squeeze(site.shape)
+    if site.kind in (Kind.MAP, Kind.GATHER):
+        return Frame(shape)
+    if site.kind is Kind.SCATTER:
+        return Frame(shape, form=Form.SCATTER)
+    order = target.order(site)
+    inner = tuple(len(squeeze(site.shape[:axis])) for axis in order.axes)
+    if site.kind is Kind.REDUCE and order.short:
+        return Frame(shape, inner)
+    form = {Kind.REDUCE: Form.REDUCE, Kind.SCAN: Form.SCAN, Kind.COMPRESS: Form.COMPRESS}[site.kind]
+    return Frame(shape, inner, order._replace(axes=()), form)

@@ -1,0 +1,147 @@
+"""Printing IR as C++, for CUDA or for the CPU."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from baracuda._compiler import ir
+from baracuda.dtypes import FACTS, DType
+
+_BUILTINS = {"thread": "Index(threadIdx.x)", "block": "Index(blockIdx.x)", "begin": "begin", "end": "end"}
+_HINTS = {"rolled": "#pragma unroll 1", "independent": "BC_INDEPENDENT"}
+_CPU_HINT = """#if defined(__clang__)
+#define BC_INDEPENDENT _Pragma("clang loop vectorize(assume_safety)")
+#else
+#define BC_INDEPENDENT _Pragma("GCC ivdep")
+#endif"""
+
+
+def argument_layout(function: ir.Function) -> list[tuple[int, str]]:
+    """Return the padding before each parameter in the struct of arguments, and its code in the struct module."""
+    layout = []
+    offset = 0
+    for parameter in function.parameters:
+        if isinstance(parameter.type, ir.Pointer):
+            size, code = 8, "Q"
+        else:
+            dtype: DType = function.index_dtype if parameter.type is ir.INDEX else parameter.type
+            size, code = dtype.itemsize, FACTS[dtype].code
+        layout.append((-offset % size, code))
+        offset += -offset % size + size
+    return layout
+
+
+def render(function: ir.Function) -> str:
+    """A function with ``threads`` is a CUDA kernel. Any other runs a range of items on the CPU."""
+    lines = [f'#include "{header}"' for header in function.headers]
+    if not function.threads:
+        lines.append(_CPU_HINT)
+    lines += ["using namespace bc;", f"using Index = {_type(function.index_dtype)};", "", "struct Arguments {"]
+    for parameter, (padding, _) in zip(function.parameters, argument_layout(function), strict=True):
+        if padding:
+            lines.append(f"    char before_{parameter.name}[{padding}];")
+        lines.append(f"    {_type(parameter.type)} {parameter.name};")
+    lines += ["};", ""]
+    if function.threads:
+        lines.append(f'extern "C" __global__ void __launch_bounds__({function.threads}) run(const Arguments p) {{')
+    else:
+        lines.append('extern "C" __attribute__((visibility("default")))')
+        lines.append("void run(const Arguments* arguments, Index begin, Index end) {")
+        lines.append("    Arguments p;\n    __builtin_memcpy(&p, arguments, sizeof p);")
+    return "\n".join([*lines, *_block(function.body, "    "), "}", ""])
+
+
+def _reducer(reducer: ir.Reducer) -> str:
+    return f"{reducer.reduction.struct}<{_type(reducer.dtype)}, Index>"
+
+
+def _type(kind: Any) -> str:
+    if isinstance(kind, np.dtype):
+        return FACTS[kind].c_name
+    if isinstance(kind, ir.Reducer):
+        return f"{_reducer(kind)}::State"
+    if isinstance(kind, ir.Pack):
+        return f"Pack<{_type(kind.dtype)}, {kind.width}>"
+    if isinstance(kind, ir.Pointer):
+        return f"{_type(kind.element)}*"
+    return "Index"
+
+
+def _generic(argument: Any) -> str:
+    if isinstance(argument, int):
+        return str(argument)
+    return _reducer(argument) if isinstance(argument, ir.Reducer) else _type(argument)
+
+
+def _text(value: ir.Expression, bare: bool = False) -> str:
+    """``bare`` leaves off the outermost parentheses."""
+    match value:
+        case ir.Local():
+            return value.name
+        case ir.Parameter():
+            return f"p.{value.name}"
+        case ir.Literal():
+            if value.type is ir.INDEX:
+                return str(value.value)
+            return f"cast<{_type(value.type)}>({value.value})"
+        case ir.Builtin():
+            return _BUILTINS[value.name]
+        case ir.Element():
+            return f"{_text(value.array)}[{_text(value.offset, True)}]"
+        case ir.Reinterpret():
+            return f"reinterpret_cast<{_type(value.type)}>({_text(value.memory)} + {_text(value.offset)})"
+        case ir.Call():
+            owner = "bc" if value.owner is None else _reducer(value.owner)
+            generics = f"<{', '.join(map(_generic, value.generics))}>" if value.generics else ""
+            return f"{owner}::{value.function}{generics}({', '.join(_text(each, True) for each in value.arguments)})"
+        case ir.Binary():
+            text = f"{_text(value.left)} {value.symbol} {_text(value.right)}"
+        case ir.Select():
+            text = f"{_text(value.condition)} ? {_text(value.chosen)} : {_text(value.otherwise)}"
+    return text if bare else f"({text})"
+
+
+def _declaration(statement: ir.Declare) -> str:
+    local = statement.local
+    if statement.length:
+        storage = "__shared__" if statement.shared else "alignas(64)"
+        return f"{storage} {_type(local.type.element)} {local.name}[{statement.length}];"
+    if statement.value is None:
+        return f"{_type(local.type)} {local.name};"
+    constant = "" if statement.mutable or isinstance(local.type, ir.Pointer) else "const "
+    return f"{constant}{_type(local.type)} {local.name} = {_text(statement.value, True)};"
+
+
+def _block(statements: list[ir.Statement], indent: str) -> Iterator[str]:
+    deeper = indent + "    "
+    for statement in statements:
+        match statement:
+            case ir.Declare():
+                yield indent + _declaration(statement)
+            case ir.Assign():
+                yield f"{indent}{_text(statement.target)} = {_text(statement.value, True)};"
+            case ir.Atomic():
+                operands = f"&{_text(statement.target)}, {_text(statement.value, True)}"
+                yield f"{indent}bc::atomic_{statement.reduction.name}({operands});"
+            case ir.Evaluate():
+                yield f"{indent}{_text(statement.call)};"
+            case ir.Loop():
+                if statement.hint:
+                    yield indent + _HINTS[statement.hint]
+                name = statement.counter.name
+                start, stop, step = _text(statement.start, True), _text(statement.stop), _text(statement.step, True)
+                yield f"{indent}for (Index {name} = {start}; {name} < {stop}; {name} += {step}) {{"
+                yield from _block(statement.body, deeper)
+                yield indent + "}"
+            case ir.Branch():
+                yield f"{indent}if ({_text(statement.condition, True)}) {{"
+                yield from _block(statement.body, deeper)
+                if statement.otherwise:
+                    yield indent + "} else {"
+                    yield from _block(statement.otherwise, deeper)
+                yield indent + "}"
+            case ir.Barrier():
+                yield indent + "__syncthreads();"
+            case ir.Return():
+                yield indent + "return;"

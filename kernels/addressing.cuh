@@ -1,0 +1,55 @@
+// Wide loads and stores, division by a launch constant, and atomic updates, for generated CUDA kernels.
+#pragma once
+#include "scalar_types.h"
+
+#if BC_DEVICE
+#define BC_COPY_BYTES memcpy
+#else
+#define BC_COPY_BYTES __builtin_memcpy
+#endif
+
+namespace bc {
+
+// Neighbouring elements that move in one instruction.
+template <class T, int width> struct alignas(sizeof(T) * width) Pack {
+    T elements[width];
+    BC_INLINE T& operator[](int i) { return elements[i]; }
+    BC_INLINE const T& operator[](int i) const { return elements[i]; }
+};
+
+namespace detail {
+
+// A pack is moved as whole words, or the compiler may split the move to suit the elements.
+template <int bytes> struct alignas(bytes) Words { u32 words[bytes / 4]; };
+template <> struct Words<2> { u16 word; };
+
+}  // namespace detail
+
+template <class T, int width> BC_INLINE Pack<T, width> load_pack(const T* address) {
+    const auto words = *reinterpret_cast<const detail::Words<sizeof(T) * width>*>(address);
+    Pack<T, width> pack;
+    BC_COPY_BYTES(&pack, &words, sizeof pack);
+    return pack;
+}
+
+template <class T, int width> BC_INLINE void store_pack(T* address, Pack<T, width> pack) {
+    detail::Words<sizeof(T) * width> words;
+    BC_COPY_BYTES(&words, &pack, sizeof pack);
+    *reinterpret_cast<decltype(words)*>(address) = words;
+}
+
+// The quotient of a non-negative x. For a divisor d of a type with n bits, shift is ceil(log2(d)), and multiplier is
+// floor(2^n * (2^shift - d) / d) + 1 (Granlund and Montgomery). A GPU has no instruction that divides integers.
+template <class I> BC_INLINE I divide(I x, I multiplier, I shift) {
+    if constexpr (sizeof(I) == 4) return (__umulhi(x, multiplier) + u32(x)) >> shift;
+    else return (__umul64hi(x, multiplier) + u64(x)) >> shift;
+}
+
+template <class T> BC_INLINE void atomic_sum(T* address, T value) {
+    if constexpr (is_same<T, i64>) atomicAdd(reinterpret_cast<u64*>(address), u64(value));
+    else atomicAdd(address, value);
+}
+
+template <class T> BC_INLINE void atomic_maximum(T* address, T value) { atomicMax(address, value); }
+
+}  // namespace bc

@@ -1,0 +1,80 @@
+// Combining a reduction's States across the threads of a block, and across blocks.
+//
+// A block has `block_threads` threads. The lanes of one result are those whose numbers differ only in the bits from
+// `first` up to but not including `end`, both powers of two. Every thread of the block must make each call.
+#pragma once
+#include "addressing.cuh"
+#include "reductions.h"
+
+namespace bc {
+
+constexpr int block_threads = 256;
+constexpr int block_warps = block_threads / 32;
+constexpr u32 whole_warp = 0xffffffffu;
+
+template <class State> struct AsWords {
+    static constexpr int count = (sizeof(State) + 3) / 4;
+    u32 words[count] = {};
+
+    BC_INLINE AsWords() {}
+    BC_INLINE explicit AsWords(State state) { BC_COPY_BYTES(words, &state, sizeof state); }
+    BC_INLINE State state() const {
+        State state;
+        BC_COPY_BYTES(&state, words, sizeof state);
+        return state;
+    }
+};
+
+template <class State> BC_INLINE State shuffle(State state, int lane) {
+    AsWords<State> moved(state);
+#pragma unroll
+    for (int i = 0; i < moved.count; ++i) moved.words[i] = __shfl_sync(whole_warp, moved.words[i], lane);
+    return moved.state();
+}
+
+template <class R> BC_INLINE typename R::State combine_in_warp(typename R::State state, int first, int end) {
+    const int lane = threadIdx.x % 32;
+#pragma unroll
+    for (int bit = 1; bit < 32; bit *= 2) {
+        if (bit < first || bit >= end) continue;
+        const auto other = shuffle(state, lane ^ bit);
+        state = R::combine(lane & bit ? other : state, lane & bit ? state : other);
+    }
+    return state;
+}
+
+// Gives every lane the same result: neighbours combined in pairs, then pairs of those, and so on.
+template <class R> BC_INLINE typename R::State combine_lanes(typename R::State state, int first, int end) {
+    state = combine_in_warp<R>(state, first, end);
+    const int step = first > 32 ? first : 32;
+    if (step >= end) return state;
+
+    __shared__ typename R::State exchange[block_threads];
+    __syncthreads();
+    exchange[threadIdx.x] = state;
+    __syncthreads();
+    const auto* mine = exchange + (threadIdx.x & ~(end - step));
+    const auto pair = [&](int i) { return R::combine(mine[i * step], mine[(i + 1) * step]); };
+    static_assert(block_warps == 8);
+    state = pair(0);
+    if (end > 2 * step) state = R::combine(state, pair(2));
+    if (end > 4 * step) state = R::combine(state, R::combine(pair(4), pair(6)));
+    return state;
+}
+
+// Whether this is the last of `count` blocks to get here, and so can read what the others wrote before they did.
+// The ticket is zero beforehand, and is left so.
+BC_INLINE bool arrives_last(u32* ticket, u32 count) {
+    __shared__ bool last;
+    __threadfence();
+    __syncthreads();
+    if (threadIdx.x == 0) {
+        __threadfence();
+        last = atomicInc(ticket, count - 1) == count - 1;
+        __threadfence();
+    }
+    __syncthreads();
+    return last;
+}
+
+}  // namespace bc

@@ -1,0 +1,88 @@
+// The rows of baracuda/_ops/reductions.py, on elements of type T whose positions have type I.
+//
+// Each has a State, the one to `start` from, one for each element (`lift`), a way to `combine` an earlier State
+// with a later one, and the result of a State (`finish`). Include complex.h first if T is complex.
+#pragma once
+#include "prelude.h"
+
+namespace bc {
+namespace detail {
+
+// The value that no other of its type is below or, if `highest`, above.
+template <class T, bool highest> BC_INLINE T extreme() {
+    if constexpr (is_complex<T>) {
+        const auto part = extreme<decltype(T::re), highest>();
+        return T{part, part};
+    } else if constexpr (is_float<T>) {
+        return highest ? infinity<T>() : op::negative(infinity<T>());
+    } else if constexpr (is_same<T, bool>) {
+        return highest;
+    } else {
+        constexpr u64 top = ~0ull >> (64 - 8 * sizeof(T) + is_signed_integer<T>);
+        return T(highest ? top : ~top);
+    }
+}
+
+template <class T, class I> struct Plain {
+    using State = T;
+    static BC_INLINE T lift(T x, I) { return x; }
+    static BC_INLINE T finish(T state) { return state; }
+};
+
+// As in NumPy, the first NaN wins, and otherwise the first of equal values.
+template <class T, class I, bool greatest> struct Position {
+    struct State {
+        T value;
+        I position;
+    };
+    static BC_INLINE State start() { return {extreme<T, !greatest>(), extreme<I, true>()}; }
+    static BC_INLINE State lift(T x, I position) { return {x, position}; }
+    static BC_INLINE State combine(State a, State b) {
+        const bool a_nan = op::isnan(a.value), b_nan = op::isnan(b.value);
+        const bool beats = greatest ? op::greater(b.value, a.value) : op::less(b.value, a.value);
+        const bool ties = op::equal(a.value, b.value) | (a_nan & b_nan);
+        const bool take = (!a_nan & (b_nan | beats)) | (ties & (b.position < a.position));
+        return {op::where(take, b.value, a.value), take ? b.position : a.position};
+    }
+    static BC_INLINE i64 finish(State state) { return state.position; }
+};
+
+}  // namespace detail
+
+// `neutral` changes nothing that it is combined with. NumPy's sum of -0.0 is 0.0, but its running sum is -0.0.
+template <class T, class I> struct Sum : detail::Plain<T, I> {
+    static BC_INLINE T start() { return T{}; }
+    static BC_INLINE T neutral() {
+        if constexpr (is_float<T> || is_complex<T>) return op::negative(T{});
+        else return T{};
+    }
+    static BC_INLINE T combine(T a, T b) { return op::add(a, b); }
+};
+
+template <class T, class I> struct Product : detail::Plain<T, I> {
+    static BC_INLINE T start() { return cast<T>(1); }
+    static BC_INLINE T neutral() { return start(); }
+    static BC_INLINE T combine(T a, T b) {
+        if constexpr (is_complex<T>) {
+            // Multiplying by 1 + 0i would turn an infinity into NaN.
+            if (op::equal(a, start())) return b;
+            if (op::equal(b, start())) return a;
+        }
+        return op::multiply(a, b);
+    }
+};
+
+template <class T, class I> struct Maximum : detail::Plain<T, I> {
+    static BC_INLINE T start() { return detail::extreme<T, false>(); }
+    static BC_INLINE T combine(T a, T b) { return op::maximum(a, b); }
+};
+
+template <class T, class I> struct Minimum : detail::Plain<T, I> {
+    static BC_INLINE T start() { return detail::extreme<T, true>(); }
+    static BC_INLINE T combine(T a, T b) { return op::minimum(a, b); }
+};
+
+template <class T, class I> using ArgMaximum = detail::Position<T, I, true>;
+template <class T, class I> using ArgMinimum = detail::Position<T, I, false>;
+
+}  // namespace bc
