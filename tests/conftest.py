@@ -1,7 +1,8 @@
 """Fixtures that run one test on each way that Baracuda can compute.
 
 "cpu" is the default CPU device, which runs small work through NumPy. "cpu-jit" compiles everything. "emulated" runs
-the CUDA back end's kernels on the CPU. "cuda" needs a GPU.
+the CUDA back end's kernels on the CPU. "cuda" needs a GPU. "planned" and "planned-cpu" plan as those back ends
+do, and check and evaluate each kernel with NumPy instead of compiling it.
 """
 
 import functools
@@ -30,6 +31,11 @@ def pytest_collection_modifyitems(items):
 def open_device(name):
     """Open one of the devices above, or its "/unfused" twin, and return its name."""
     kind, _, variant = name.partition("/")
+    if kind in ("planned", "planned-cpu"):
+        from tests.kernel_interpreter import InterpretingBackend, interpreting_engine
+
+        devices._engines[name] = interpreting_engine(name, InterpretingBackend(kind == "planned-cpu"), not variant)
+        return name
     if kind == "cpu-jit":
         from baracuda._backends.cpu.backend import CpuBackend
         from baracuda._backends.cpu.toolchain import find_compiler
@@ -63,6 +69,12 @@ _CUDA = pytest.param("cuda", marks=pytest.mark.gpu)
 @pytest.fixture(params=["cpu", _CUDA])
 def device(request, monkeypatch):
     """Make each real device the default in turn, and give its name."""
+    return _default_device(request, monkeypatch)
+
+
+@pytest.fixture(params=["planned", "planned-cpu"])
+def planned_device(request, monkeypatch):
+    """The same for the devices that test the planner without compiling."""
     return _default_device(request, monkeypatch)
 
 

@@ -10,12 +10,12 @@ import sys
 import time
 
 from tests.programs.generator import generate
-from tests.programs.harness import find_fault, report, shrink
+from tests.programs.harness import Strain, find_fault, report, shrink
 
 
 def _parser():
     parser = argparse.ArgumentParser(prog="python -m tests.programs.fuzz", description=__doc__)
-    parser.add_argument("device", help="cpu, cpu-jit, emulated or cuda")
+    parser.add_argument("device", help="planned, planned-cpu, cpu, cpu-jit, emulated or cuda")
     parser.add_argument("first_seed", type=int)
     parser.add_argument("count", type=int)
     parser.add_argument("--seconds", type=float, default=math.inf, help="start nothing new after this long")
@@ -24,6 +24,7 @@ def _parser():
     parser.add_argument("--large", action="store_true", help="use arrays of up to 400,000 elements, not 3,000")
     parser.add_argument("--exact", action=argparse.BooleanOptionalAction, help="compare with NumPy, not unfused")
     parser.add_argument("--parking", action=argparse.BooleanOptionalAction, help="leave small values pending too")
+    parser.add_argument("--tape", type=int, help="the tape's cap in entries (default: now and then a tiny one)")
     return parser
 
 
@@ -35,13 +36,14 @@ def _try_seed(seed, options, deadline):
     parking = parking if options.parking is None else options.parking
     seeds = [rng.getrandbits(32) for _ in range(1 + rng.randint(1, options.statements))]
     program = generate(seeds, exact, options.large)
-    fault = find_fault(program, options.device, parking)
+    strain = Strain(parking, options.tape or rng.choice([None, None, None, 3, 7, 20]))
+    fault = find_fault(program, options.device, strain)
     if fault is None:
         return None
-    shorter = shrink(program, lambda each: time.monotonic() < deadline and find_fault(each, options.device, parking))
-    if again := find_fault(shorter, options.device, parking):
+    shorter = shrink(program, lambda each: time.monotonic() < deadline and find_fault(each, options.device, strain))
+    if again := find_fault(shorter, options.device, strain):
         program, fault = shorter, again
-    return report(program, f"Seed {seed}. {fault}", options.device, parking)
+    return report(program, f"Seed {seed}. {fault}", options.device, strain)
 
 
 def main(arguments=None):

@@ -36,6 +36,10 @@ def _writable(array):
     return isinstance(array, np.ndarray) and array.flags.writeable
 
 
+def _base(array):
+    return array if array.base is None else array.base
+
+
 def _has_axes(array):
     return array.ndim > 0
 
@@ -189,6 +193,45 @@ class _Writer(Expressions):
         # Only in an exact program does the model know the length.
         return self.bind(source) if self.model.exact and not self.in_loop else f"read({source})"
 
+    def reinterpret(self):
+        name = self.name(lambda array: array.ndim and array.dtype.kind in "iuf")
+        dtype = self.model.names[name].dtype
+        if dtype.kind != "f":
+            return self.bind(f"{name}.view({self.rng.choice(['i1', 'u1', 'u2', 'i4', 'i8'])!r})")
+        # Complex arrays get no name, since most expressions are not defined for them.
+        a, b = self.new_name(), self.new_name()
+        wide = "c16" if dtype.itemsize == 8 else "c8"
+        shape = self.model.names[name].shape
+        made = f"xp.astype({self.full(shape, 1)}, {wide!r}) + xp.astype({name}, {wide!r}) * 1j"
+        if dtype.itemsize > 2 and self.chance(0.3):
+            made = f"xp.copy({name}).reshape(-1).view({wide!r})"
+        lines = [f"z = {made}", f"{a}, {b} = z.real, z.imag"]
+        lines += self.rng.sample(
+            [f"{a}[...] = {b}", f"z += {a}", "z[...] = z[::-1]", "z[1:] = z[:-1] + 1", f"{b} -= {a}[::-1]", "read(z)"],
+            self.rng.randint(0, 3),
+        )
+        return "\n".join([*lines, "del z"])
+
+    def repeat(self):
+        """The same expression twice, perhaps with a write between or after."""
+        name = self.name(_has_axes)
+        shape = self.model.names[name].shape
+        source = self.rng.choice(["abs({0})", "({0} + {1})", "xp.maximum({0}, {1})", "xp.copy({0})", "(-{0})"])
+        source = source.format(name, self.fitted(self.name(), shape))
+        source = self.reduction(source) if self.chance(0.4) else source
+        first, second = self.new_name(), self.new_name()
+        between = self.rng.choice(["pass", "pass", self.assign(), self.update(), f"{first} += 1"])
+        after = self.rng.choice(["pass", f"del {first}", f"{second} += {first}", f"{second} = {second} + {first}"])
+        return f"{first} = {source}\n{between}\n{second} = {source}\n{after}"
+
+    def fill_some(self):
+        """Only the filled part of an empty array gets a name."""
+        shape, dtype = self.shape(), np.dtype(self.rng.choice(self.dtypes))
+        key = self.rng.choice([self.key(shape), ", ".join(["1:-1"] * len(shape)), "1:"])
+        value = self.suited(self.value(self.shape_of(f"xp.empty({shape})[{key}]")), dtype)
+        name = self.new_name()
+        return f"{name} = xp.empty({shape}, {dtype.name!r})[{key}]\n{name}[...] = {value}"
+
     def export(self):
         return self.bind(f"share({self.part()[0]})")
 
@@ -222,6 +265,57 @@ class _Writer(Expressions):
         ]
         total = f"({' + '.join(terms)})" if self.model.exact else f"(0.3 * ({' + '.join(terms)}))"
         return f"{name}[{', '.join(inner)}] {self.rng.choice(['=', '=', '+='])} {self.suited(total, array.dtype)}"
+
+    def shift(self):
+        """Overwrite most of an array from itself, which the planner may do in new memory."""
+        name, array = self.target(lambda array: array.ndim and array.size > 7)
+        cuts = [self.rng.choice([0, 1, 1, 2]) if n > 7 else 0 for n in array.shape]
+
+        def box():
+            starts = [self.rng.randint(0, cut) for cut in cuts]
+            parts = (f"{start}:{start + n - cut}" for start, n, cut in zip(starts, array.shape, cuts, strict=True))
+            return f"{name}[{', '.join(parts)}]"
+
+        value = self.rng.choice([box(), f"xp.maximum({box()}, {box()})", f"({box()} + {box()}[::-1])"])
+        return f"{box()} = {self.suited(value, array.dtype)}"
+
+    def update_rows(self):
+        name, array = self.target(_has_axes)
+        axis = self.rng.choice([-1, -1, 0])
+        operand = name if self.chance(0.6) else self.full(array.shape, 1)
+        total = f"xp.{self.rng.choice(['max', 'sum'])}({operand}, axis={axis}, keepdims=True)"
+        total = self.suited(total, array.dtype)
+        first = f"{name}[{'..., :1' if axis else ':1'}]"
+        kept = self.new_name()
+        options = [f"{name} -= {total}", f"{first} = {total}", f"{first} += {total}"]
+        return self.rng.choice([*options, f"{kept} = {total}\n{name} += 1", f"{kept} = {total}\n{name} -= {kept}"])
+
+    def sweep(self):
+        """Flush once a round, with windows that move, so that a plan is replayed at other offsets."""
+        name, array = self.target(lambda array: array.ndim and len(array) > 3)
+        width = self.rng.choice([1, 1, 2, len(array) // 4])
+        rounds = min(len(array) - width - 1, 9)
+        here, before, after = (f"{name}[j + {step}:j + {step + width}]" for step in (1, 0, 2))
+        source = self.rng.choice([before, after, f"{name}[:{width}]", f"{after}[::-1]", f"xp.max({name}, axis=0)"])
+        value = self.suited(f"xp.maximum({source}, {self.value((width, *array.shape[1:]), 1)})", array.dtype)
+        flush = self.rng.choice(["synchronize()", f"read({before})", f"read({here} + {after})"])
+        return f"for j in range({rounds}):\n    {here} {self.rng.choice(['=', '-='])} {value}\n    {flush}"
+
+    def lend(self):
+        source, _ = self.part()
+        name, before, names = self.new_name(), list(self.model.statements), dict(self.model.arrays)
+        owner = self.model.evaluate(source)
+        if not self.model.accept(f"{name} = {source}"):
+            raise ValueError("not valid")
+        # Inside the block, the owner must leave the memory alone.
+        for other, array in names.items():
+            if _base(array) is _base(owner):
+                del self.model.names[other]
+        for _ in range(self.rng.randint(1, 5)):
+            self.add(_IN_PLACE)
+        body = textwrap.indent("\n".join(self.model.statements[len(before) + 1 :]) or "pass", "    ")
+        self.model.rewind(before)
+        return f"with borrow({source}) as {name}:\n{body}"
 
     def swap(self):
         name, array = self.target(_has_axes)
@@ -296,6 +390,8 @@ _ANYWHERE = {
     **{"along_axis": 2, "join": 2, "multiply": 2, "gather": 2, "select": 1},
     **{"assign": 10, "update": 8, "write_out": 3, "stencil": 4, "swap": 2, "rebind": 3, "scatter": 3},
     **{"write_masked": 4, "read": 4, "wait": 1},
+    **{"reinterpret": 2, "repeat": 3, "fill_some": 1, "shift": 5, "update_rows": 4},
 }
-_OUTSIDE_LOOPS = {"upload": 2, "delete": 8, "loop": 4, "export": 1, "write_from_outside": 1}
+_OUTSIDE_LOOPS = {"upload": 2, "delete": 8, "loop": 3, "export": 1, "write_from_outside": 1, "sweep": 3, "lend": 1}
+_IN_PLACE = {"assign": 3, "update": 3, "shift": 2, "update_rows": 1, "compute": 2, "reduce": 1, "read": 1}
 _FAVOURED_IN_LOOPS = {"assign": 20, "update": 15, "stencil": 12, "swap": 6, "rebind": 15}

@@ -2,12 +2,15 @@
 
 import contextlib
 import traceback
+from typing import NamedTuple
+from unittest import mock
 
 import numpy as np
 
 import baracuda as bc
 from baracuda._compiler import liveness
 from baracuda._engine import devices
+from baracuda._engine import engine as engine_module
 from tests.conftest import open_device
 from tests.programs.model import INVALID, Model, data
 
@@ -25,24 +28,56 @@ class _Foreign:
         return self._array.__dlpack_device__()
 
 
+def _importing(array):
+    """Return a context in which host memory is imported to the device of ``array``."""
+    return mock.patch.dict(devices._engines, {} if _on_gpu(array) else {"cpu": devices.get_engine(array.device)})
+
+
+def _on_gpu(array):
+    return array.device.startswith("cuda")
+
+
+def _can_import(array):
+    return array.device.startswith(("cpu", "planned")) or (_on_gpu(array) and "/" not in array.device)
+
+
 def share(array):
     """Return an alias of ``array`` that has been through DLPack, where the device can import it again."""
-    if array.device.partition(":")[0] in ("cpu", "cuda") and "/" not in array.device:
-        return bc.from_dlpack(_Foreign(array))
-    return array[...]
+    with _importing(array):
+        return bc.from_dlpack(_Foreign(array)) if _can_import(array) else array[...]
+
+
+@contextlib.contextmanager
+def borrow(array):
+    """The same for ``bc.borrow``."""
+    if _can_import(array):
+        with _importing(array), bc.borrow(_Foreign(array)) as alias:
+            yield alias
+    else:
+        yield array[...]
 
 
 def poke(array, value):
     """Fill ``array`` as another library would."""
-    if array.device.startswith("cpu") and (alias := np.from_dlpack(array)).flags.writeable:
+    if array.device.startswith(("cpu", "planned")) and (alias := np.from_dlpack(array)).flags.writeable:
         alias[...] = value
     else:
         share(array)[...] = value
 
 
+class Strain(NamedTuple):
+    """Settings that bring what large programs meet within reach of small ones."""
+
+    parking: bool = False  # whether even small values may be left pending
+    tape: int | None = None  # the tape's cap, in entries
+
+
+_USUAL = Strain()
+
+
 @contextlib.contextmanager
-def using(device, parking=False):
-    """Make one of ``open_device``'s devices the default. With ``parking``, even small values may be left pending."""
+def using(device, parking=False, tape=None):
+    """Make one of ``open_device``'s devices the default, under a ``Strain``."""
     engine = devices.get_engine(open_device(device))
     with contextlib.ExitStack() as stack:
         stack.callback(setattr, devices, "_default", devices._default)
@@ -53,16 +88,25 @@ def using(device, parking=False):
             # A plan's key does not include the threshold that it was made under.
             engine.runner.forget_plans()
             stack.callback(engine.runner.forget_plans)
-        yield
+        if tape:
+            stack.callback(engine.update_limit)
+            stack.enter_context(mock.patch.multiple(engine_module, MAX_ENTRIES=tape, _OPENING=2))
+            engine.update_limit()
+        yield engine
 
 
-def _run(program, device, parking):
+def _run(program, device, strain):
     reads = []
-    names = {"xp": bc, "data": data, "synchronize": bc.synchronize, "share": share, "poke": poke}
+    names = {"xp": bc, "data": data, "synchronize": bc.synchronize, "share": share, "poke": poke, "borrow": borrow}
     names["read"] = lambda array: reads.append(array.get())
-    with using(device, parking):
+    source = "\n".join(program.statements)
+    with using(device, *strain) as engine:
         try:
-            exec(compile("\n".join(program.statements), "<program>", "exec"), names)
+            with mock.patch.object(engine.backend, "allows_unwritten", "xp.empty" in source, create=True):
+                exec(compile(source, "<program>", "exec"), names)
+        except BaseException:
+            engine.tape.clear()  # or the next program would meet the same fault
+            raise
         finally:
             names.clear()
     return reads
@@ -73,10 +117,12 @@ def _differs(actual, expected, bitwise):
         return True
     if not np.array_equal(actual, expected, equal_nan=True):
         return True
+    if actual.dtype.kind == "c":
+        return _differs(actual.real, expected.real, bitwise) or _differs(actual.imag, expected.imag, bitwise)
     return bitwise and bool(np.any((np.signbit(actual) != np.signbit(expected)) & ~np.isnan(actual)))
 
 
-def find_fault(program, device, parking=False, runs=2):
+def find_fault(program, device, strain=_USUAL, runs=2):
     """Return what went wrong, or None. Later runs meet the plans of the first, and count as repeated work."""
     try:
         if program.exact:
@@ -84,9 +130,9 @@ def find_fault(program, device, parking=False, runs=2):
             model.rewind(program.statements)
             judge, wanted = "NumPy", model.reads
         else:
-            judge, wanted = "the unfused device", _run(program, f"{device}/unfused", False)
+            judge, wanted = "the unfused device", _run(program, f"{device}/unfused", _USUAL)
         for run in range(1, runs + 1):
-            for number, (actual, expected) in enumerate(zip(_run(program, device, parking), wanted, strict=True), 1):
+            for number, (actual, expected) in enumerate(zip(_run(program, device, strain), wanted, strict=True), 1):
                 if _differs(actual, expected, bitwise=not program.exact):
                     return f"Read {number} of run {run} gave\n{actual!r}\nbut {judge} gives\n{expected!r}"
     except Exception:
@@ -107,25 +153,25 @@ def shrink(program, fails):
     return program
 
 
-def as_script(program, device, parking=False, runs=2):
+def as_script(program, device, strain=_USUAL, runs=2):
     """Return Python that runs the program from the repository's root, and prints what it reads."""
     lines = [
         "import baracuda as xp",
         "from baracuda import synchronize",
-        "from tests.programs.harness import data, poke, share, using",
+        "from tests.programs.harness import borrow, data, poke, share, using",
         "",
         "read = print",
         "",
         "def program():",
         *(f"    {line}" for statement in program.statements for line in statement.splitlines()),
         "",
-        f"with using({device!r}, parking={parking}):",
+        f"with using({device!r}, parking={strain.parking}, tape={strain.tape}):",
         f"    for run in range({runs}):",
         "        program()",
     ]
     return "\n".join(lines) + "\n"
 
 
-def report(program, fault, device, parking=False, runs=2):
+def report(program, fault, device, strain=_USUAL, runs=2):
     """Return a script, headed by the fault as a comment."""
-    return "".join(f"# {line}\n" for line in fault.splitlines()) + as_script(program, device, parking, runs)
+    return "".join(f"# {line}\n" for line in fault.splitlines()) + as_script(program, device, strain, runs)

@@ -1,6 +1,7 @@
 """What a random program should do: NumPy runs it, and refuses one whose answer NumPy does not fix."""
 
 import ast
+import contextlib
 import functools
 
 import numpy as np
@@ -104,6 +105,7 @@ class Model:
             "synchronize": lambda: None,
             "share": lambda array: array[...],
             "poke": _poke,
+            "borrow": lambda array: contextlib.nullcontext(array[...]),
             "_copied": lambda value: value.copy() if isinstance(value, np.ndarray) else value,
         }
         for statement in statements:
@@ -121,7 +123,7 @@ class Model:
         with np.errstate(all="ignore"):
             exec(_compile(statement), self.names)
         for value in self.arrays.values():
-            if value.dtype.kind == "f" and not _magnitude(value).max(initial=0) < _LARGEST:
+            if value.dtype.kind in "fc" and not np.abs(value).astype(float).max(initial=0) < _LARGEST:
                 raise Unspecified  # infinities and NaNs spread, and would hide other differences
         self.statements.append(statement)
 

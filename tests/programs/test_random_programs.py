@@ -12,7 +12,7 @@ from hypothesis import strategies
 from baracuda._array import elementwise
 from tests.programs import fuzz
 from tests.programs.generator import Program, generate
-from tests.programs.harness import find_fault, report
+from tests.programs.harness import Strain, find_fault, report
 
 SCALE = int(os.environ.get("BARACUDA_TEST_SCALE", "1"))
 
@@ -37,8 +37,8 @@ def check_programs(device, exact, parking, examples, statements, large=False):
     def check(seeds):
         # Hypothesis starts every test from the same simplest list.
         program = generate([seed + 2**33 * (2 * exact + parking) for seed in seeds], exact, large)
-        if fault := find_fault(program, device, parking):
-            pytest.fail(report(program, fault, device, parking), pytrace=False)
+        if fault := find_fault(program, device, Strain(parking)):
+            pytest.fail(report(program, fault, device, Strain(parking)), pytrace=False)
 
     check()
 
@@ -57,6 +57,11 @@ def test_compiled_programs(compiled_device, exact, parking):
     else:
         # The unfused run compiles a kernel for every operation.
         check_programs(compiled_device, exact, parking, examples=2 if exact else 1, statements=12 if exact else 6)
+
+
+def test_planned_programs(planned_device, capsys):
+    failed = fuzz.main([planned_device, str(1000 * SCALE), str(40 * SCALE), "--failures", "1"])
+    assert not failed, capsys.readouterr().out
 
 
 def test_a_wrong_result_is_found_shrunk_and_printed_as_a_script(monkeypatch, capsys):
