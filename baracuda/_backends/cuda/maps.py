@@ -124,7 +124,9 @@ def _write_plain(structure: Structure, choice: _Plain) -> tuple[Emitter, ir.Func
         if counting:
             emitter.evaluate([store.value], [{}])
             amount = ir.call(dtype, "op::multiply", amount, emitter.value(store.value, {}))
-        emitter.write(store, ir.element(emitter.bindings[store.binding], place), amount, None)
+        # Adding zero would change a -0.0, and a GPU's atomics flush subnormals.
+        used = ir.element(bins, place).equals(0).equals(0)
+        emitter.write(store, ir.element(emitter.bindings[store.binding], place), amount, used)
     return emitter.done()
 
 
