@@ -145,6 +145,8 @@ def _optional_flags() -> list[tuple[str, ...]]:
     groups: list[tuple[str, ...]] = [("-march=native",), ("-mprefer-vector-width=512",)] if x86 else [("-mcpu=native",)]
     groups.append(("-fno-gnu-unique",))  # unique symbols are shared between libraries, and prevent unloading
     groups.append(("-fno-semantic-interposition",))
+    # GCC 12 splits a loop that copies structs (complex numbers, halves) into memcpy calls in the wrong order.
+    groups.append(("-fno-tree-loop-distribution", "-fno-tree-loop-distribute-patterns"))
     groups.append(("-nodefaultlibs", "-Wl,-z,defs", "-lm", "-lc", "-lgcc"))  # libstdc++ is most of a link's time
     if x86 and (minor := _glibc_minor_version()):
         groups.append((f"-DBC_LIBMVEC={minor}", "-lmvec"))
