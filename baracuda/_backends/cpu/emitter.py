@@ -12,6 +12,8 @@ from baracuda._compiler.kernel import Store, Structure
 from baracuda.dtypes import BOOL, FLOAT32, FLOAT64, INT64, UINT8, DType
 
 LANES = 64  # kernels/vector_math.h knows this too
+# Each roll or reshape repeats the index beneath it, so a chain of them would grow exponentially if written out.
+_MAX_INDEX_TERMS = 64
 
 BEGIN = ir.Builtin(ir.INDEX, False, "begin")
 END = ir.Builtin(ir.INDEX, False, "end")
@@ -69,7 +71,7 @@ class LaneCode(Code):
         value = ir.index(value)
         if not value.varying:
             return super().let(value)
-        if value.type is ir.INDEX:
+        if value.type is ir.INDEX and _terms(value) <= _MAX_INDEX_TERMS:
             return value  # it stays an expression, so that the compiler can see when it is contiguous
         if value.type is BOOL:
             return _cast(self.variable(_cast(value, UINT8), True), BOOL)
@@ -85,6 +87,14 @@ class LaneCode(Code):
 
 def _cast(value: Expression, dtype: DType) -> Expression:
     return ir.call(dtype, "cast", value, generics=(dtype,))
+
+
+def _terms(value: Expression) -> int:
+    if isinstance(value, ir.Binary):
+        return _terms(value.left) + _terms(value.right)
+    if isinstance(value, ir.Select):
+        return _terms(value.condition) + _terms(value.chosen) + _terms(value.otherwise)
+    return 1
 
 
 def _varies(statement: ir.Statement) -> bool:
