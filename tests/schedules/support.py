@@ -10,6 +10,8 @@ import numpy as np
 import pytest
 
 import baracuda as bc
+from baracuda._engine import devices
+from baracuda._engine.engine import Engine
 from baracuda._engine.tiers import Tiers
 from baracuda.dtypes import kind
 from tests.compare import DTYPES, assert_same
@@ -102,3 +104,11 @@ def scattered(shape, dtype, values, share, seed=0, rest=1):
     """Return ``rest``, with about this share of the elements drawn from ``values`` instead."""
     rng = np.random.default_rng(seed)
     return np.where(rng.random(shape) < share, rng.choice(np.array(values, dtype), shape), np.array(rest, dtype))
+
+
+def fresh_device(monkeypatch, backend):
+    """Make the default device one that has no plans yet, and return its name."""
+    name = "fresh"
+    monkeypatch.setitem(devices._engines, name, Engine(name, backend, fusion=True))
+    monkeypatch.setattr(devices, "_default", name)
+    return name

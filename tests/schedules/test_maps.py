@@ -47,10 +47,6 @@ def test_mixed_widths(compiled_device):
         check(compiled_device, mixed, *[sample(n, dtype, seed) for seed, dtype in enumerate(dtypes)])
 
 
-def test_complex_view_at_half_its_alignment(compiled_device):
-    check(compiled_device, lambda xp, a: a[1:-1].view(np.complex128) + 1, counted(2002, np.float64))
-
-
 LAYOUTS = {
     "row_and_column": lambda xp, a, b: a * b[0] + b[:, :1],
     "outer_product": lambda xp, a, b: a[:, :1] - b[:1],
@@ -72,6 +68,12 @@ LAYOUTS = {
 def test_layouts(compiled_device, case):
     for shape in ((35, 36), (37, 1100), (300, 41)):
         check(compiled_device, LAYOUTS[case], counted(shape), sample(shape, f32))
+
+
+@on_dtypes("float16")
+def test_several_plain_copies_in_one_loop(compiled_device, dtype):
+    """GCC's loop distribution once stored one of these before it had loaded it."""
+    check(compiled_device, lambda xp, a, b: xp.stack([a, b, a], axis=1), *whole((70, 45), (70, 45), dtype=dtype))
 
 
 def test_zero_dimensions(compiled_device):

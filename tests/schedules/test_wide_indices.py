@@ -6,9 +6,8 @@ import pytest
 import baracuda as bc
 from baracuda._backends.cuda import emitter
 from baracuda._engine import devices
-from baracuda._engine.engine import Engine
 from tests.compare import sample
-from tests.schedules.support import check, set_fusing
+from tests.schedules.support import check, fresh_device, set_fusing
 
 FAMILIES = {
     "map": lambda xp, a: xp.roll(a, 3, 1)[::-1] + a[0],
@@ -31,8 +30,7 @@ on_cuda_kernels = pytest.mark.parametrize(
 def wide_device(compiled_device, monkeypatch):
     """An engine with no plans yet, on which every kernel has 64-bit indices."""
     monkeypatch.setattr(emitter, "_NARROW_REACH", 0)
-    name = f"{compiled_device}/wide"
-    monkeypatch.setitem(devices._engines, name, Engine(name, devices.get_engine(compiled_device).backend, fusion=True))
+    name = fresh_device(monkeypatch, devices.get_engine(compiled_device).backend)
     assert "using Index = i64" in str(bc.explain(bc.asarray([1, 2], device=name) + 1))
     return name
 

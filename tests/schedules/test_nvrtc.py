@@ -1,0 +1,98 @@
+"""NVRTC accepts every family of generated source, for old and new architectures, with no GPU present."""
+
+import numpy as np
+import pytest
+
+import baracuda as bc
+from baracuda._backends.cuda import emitter
+from baracuda._backends.cuda.backend import CudaBackend
+from baracuda._driver import nvrtc
+from baracuda.errors import UnavailableError
+from tests.emulator import Emulator
+from tests.schedules.support import fresh_device, set_fusing
+
+
+class Recorder(Emulator):
+    """Keeps the sources that it is asked to build, and runs nothing. All that is read from it is ones."""
+
+    def __init__(self):
+        super().__init__()
+        self.sources = {}
+
+    def build(self, sources):
+        self.sources |= dict.fromkeys(sources)
+        return list(sources)
+
+    def launcher(self, kernel, blocks, threads, arguments):
+        return lambda: None
+
+    def download(self, host, ptr):
+        host[...] = 1
+
+
+def _stencil(a):
+    a[1:-1, 1:-1] = a[2:, 1:-1] + a[1:-1, :-2]
+
+
+def _scatter(a):
+    a[a[:, 0].astype(np.int16)] = a[::-1] * 2
+
+
+# A function, its input's dtype, and something that only this family's source contains.
+FAMILIES = {
+    "packed": (lambda a: (a * 2, a > 0), np.float16, "store_pack"),
+    "addressed": (lambda a: bc.roll(a, 1, 0)[:, ::2] + bc.arange(256), np.complex64, "bc::divide"),
+    "tiles": (lambda a: a.T.copy(), np.complex128, "__shared__"),
+    "fold": (lambda a: a[:, :3] / a[:, :3].sum(axis=1, keepdims=True), bc.bfloat16, "::finish"),
+    "border": (_stencil, np.uint8, "op::less"),
+    "rows": (lambda a: (a.sum(), a.argmax()), np.complex128, "arrives_last"),
+    "columns": (lambda a: (a.min(axis=0), a.any(axis=0)), np.int8, "combine_lanes"),
+    "passes": (lambda a: bc.exp(a - a.max(axis=1, keepdims=True)), np.float32, "combine_lanes"),
+    "scan": (lambda a: bc.cumprod(a), np.complex64, "look_back"),
+    "compress": (lambda a: a[a].copy(), np.bool_, "look_back"),
+    "scatter": (_scatter, np.float64, "atomic_maximum"),
+    "histogram": (lambda a: (bc.bincount(a[0]), bc.bincount(a[0], a[1])), np.int32, "atomic_sum"),
+}
+
+
+@pytest.fixture(scope="module")
+def architectures():
+    try:
+        known = nvrtc.architectures()
+    except UnavailableError as error:
+        pytest.skip(str(error))
+    return {"turing": max(75, known[0]), "hopper": 90, "newest": known[-1]}
+
+
+def sources_of(family, monkeypatch):
+    recorder = Recorder()
+    fresh_device(monkeypatch, CudaBackend(recorder))
+    function, dtype, _ = FAMILIES[family]
+    array = bc.asarray(np.zeros((128, 512), dtype))
+    _alive = function(array)
+    bc.synchronize()
+    return list(recorder.sources)
+
+
+def assert_compile(sources, architecture):
+    assert sources
+    assert all(image.startswith(b"\x7fELF") for image in nvrtc.compile_many(sources, f"sm_{architecture}"))
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_family_compiles(architectures, monkeypatch, family):
+    sources = [source for source in sources_of(family, monkeypatch) if FAMILIES[family][2] in source]
+    for architecture in architectures.values():
+        assert_compile(sources, architecture)
+
+
+@pytest.mark.parametrize("family", ["addressed", "rows", "compress", "histogram"])
+def test_wide_indices_compile(architectures, monkeypatch, family):
+    monkeypatch.setattr(emitter, "_NARROW_REACH", 0)
+    sources = [source for source in sources_of(family, monkeypatch) if FAMILIES[family][2] in source]
+    assert_compile(sources, architectures["hopper"])
+
+
+def test_generic_kernels_compile(architectures, monkeypatch):
+    set_fusing(monkeypatch, False)
+    assert_compile(sources_of("passes", monkeypatch), architectures["hopper"])
