@@ -70,12 +70,23 @@ BC_ROUNDED(asinh, BC_ONE, (x))
 BC_ROUNDED(acosh, BC_ONE, (x))
 BC_ROUNDED(atanh, BC_ONE, (x))
 BC_ROUNDED(atan2, BC_TWO, (x, y))
-BC_ROUNDED(hypot, BC_TWO, (x, y))
 BC_ROUNDED(pow, BC_TWO, (x, y))
+
+namespace vendor {
+BC_ROUNDED(hypot, BC_TWO, (x, y))
+}
+
+// CUDA's hypot can round up where one side is negligible, which takes the largest number to infinity.
+template <class F> BC_INLINE F hypot(F x, F y) {
+    const F a = fabs(x), b = fabs(y);
+    const F large = a > b ? a : b, small = a > b ? b : a;
+    return BC_DEVICE && small < large * F(0x1p-30) ? large : vendor::hypot(x, y);
+}
 
 constexpr f64 pi = 3.14159265358979323846;
 constexpr f64 ln2 = 0.69314718055994530942;
 constexpr f64 log2e = 1.44269504088896340736;
+constexpr f64 log2e_remainder = 2.0355273740931033e-17;  // what rounding log2e to f64 left out
 constexpr f64 log10e = 0.43429448190325182765;
 
 }  // namespace bc::lib

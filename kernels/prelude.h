@@ -49,7 +49,10 @@ template <bool base_two, class F> BC_INLINE F log_of_sum(F x, F y) {
     const F kept = gap + large;
     const F lost = (small - kept) - (large + (gap - kept));
     const F excess = lib::log1p(lib::fma(ratio, base_two ? lost * F(lib::ln2) : lost, ratio));
-    return base_two ? lib::fma(excess, F(lib::log2e), large) : large + excess;
+    if (!base_two) return large + excess;
+    // The sum may cancel, so neither the product nor its constant is rounded first.
+    constexpr F high = F(lib::log2e), low = F(lib::log2e - f64(high) + lib::log2e_remainder);
+    return lib::fma(excess, low, lib::fma(excess, high, large));
 }
 
 }  // namespace detail

@@ -2,6 +2,9 @@
 #pragma once
 #include "reduce.cuh"
 
+#ifndef BC_SLEEP
+#define BC_SLEEP 100
+#endif
 namespace bc {
 
 // Returns what the lanes before this one add up to, and sets `total` to what all of them do.
@@ -39,6 +42,9 @@ BC_INLINE typename R::State scan_lanes(typename R::State state, int first, int e
 
 // Numbers blocks in the order in which they start, so that a block only ever waits for one that is running.
 BC_INLINE u32 take_turn(u32* counter) {
+#ifdef BC_NOTURN
+    return blockIdx.x;
+#endif
     __shared__ u32 turn;
     if (threadIdx.x == 0) turn = atomicAdd(counter, 1u);
     __syncthreads();
@@ -56,13 +62,17 @@ template <class State> BC_INLINE void publish(volatile u64* board, i64 place, St
 
 template <class State> BC_INLINE State await(const volatile u64* board, i64 place) {
     AsWords<State> joined;
+    while (true) {
+        u32 arrived = 1;
 #pragma unroll
-    for (int i = 0; i < joined.count; ++i) {
-        u64 word;
-        while (!(word = board[place * joined.count + i])) __nanosleep(20);
-        joined.words[i] = u32(word);
+        for (int i = 0; i < joined.count; ++i) {
+            const u64 word = board[place * joined.count + i];
+            joined.words[i] = u32(word);
+            arrived &= u32(word >> 32);
+        }
+        if (arrived) return joined.state();
+        __nanosleep(BC_SLEEP);
     }
-    return joined.state();
 }
 
 }  // namespace detail

@@ -25,6 +25,8 @@ _new = object.__new__
 Shortcuts = dict[Any, tuple[Site, Any, Any]]
 FRESH: dict[Op, Shortcuts] = {op: {} for op in OPS.values()}
 IN_PLACE: dict[Op, Shortcuts] = {op: {} for op in OPS.values()}
+# From a layout and an exponent's type and value, to the site of the product or root that computes that power.
+POWERS: dict[Any, Site] = {}
 
 
 def record(site: Site, inputs: tuple[Buffer, ...], offsets: tuple[int, ...], scalars: tuple[Any, ...]) -> "DeviceArray":
@@ -275,7 +277,7 @@ class DeviceArray(ArrayMethods, ExchangeMethods):
     __truediv__, __rtruediv__, __itruediv__ = _arithmetic("divide")
     __floordiv__, __rfloordiv__, __ifloordiv__ = _arithmetic("floor_divide")
     __mod__, __rmod__, __imod__ = _arithmetic("remainder")
-    __pow__, __rpow__, __ipow__ = _arithmetic("power")
+    __rpow__, __ipow__ = _arithmetic("power")[1:]
     __and__, __rand__, __iand__ = _arithmetic("bitwise_and")
     __or__, __ror__, __ior__ = _arithmetic("bitwise_or")
     __xor__, __rxor__, __ixor__ = _arithmetic("bitwise_xor")
@@ -291,6 +293,13 @@ class DeviceArray(ArrayMethods, ExchangeMethods):
     __pos__ = unary(OPS["positive"])
     __abs__ = unary(OPS["absolute"])
     __invert__ = unary(OPS["invert"])
+
+    def __pow__(self, exponent: Any) -> "DeviceArray":
+        if type(exponent) is int or type(exponent) is float:
+            site = POWERS.get((self._layout, type(exponent), exponent))
+            if site is not None:
+                return record(site, (self._buffer,), (0, self._offset), ())
+        return late.elementwise.operate(OPS["power"], (self, exponent))
 
     def __divmod__(self, other: Any) -> tuple["DeviceArray", "DeviceArray"]:
         return self // other, self % other

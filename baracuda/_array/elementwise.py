@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from baracuda._array import late
-from baracuda._array.core import FRESH, IN_PLACE, READ_ONLY, SCALAR, DeviceArray, record, record_write
+from baracuda._array.core import FRESH, IN_PLACE, POWERS, READ_ONLY, SCALAR, DeviceArray, record, record_write
 from baracuda._array.operands import PYTHON_SCALARS, as_operand, common_engine, overlaps
 from baracuda._compiler.layout import Layout, broadcast_shapes, dense_strides, intern, memory_order
 from baracuda._compiler.site import Input, Kind, Site, Source
@@ -75,7 +75,7 @@ def apply(
     site = _site(op, operands, None if out is None else out._layout, dtype, casting, engine)
 
     if op is _POWER:
-        return _power(site, operands, out, casting)
+        return _power(site, operands, out, casting, usual=dtype is None and out is None)
     if op in _COMPARISONS and (verdict := _beyond_range(site, operands)) is not None:
         target = blank(site.out) if out is None else out
         assign(target, verdict)
@@ -204,7 +204,7 @@ def _input(operand: Any, dtype: DType) -> Input:
 def _keep(key: Any, site: Site) -> Site:
     if len(_sites) >= _MAX_SITES:
         _sites.clear()
-        for shortcuts in (*FRESH.values(), *IN_PLACE.values()):
+        for shortcuts in (*FRESH.values(), *IN_PLACE.values(), POWERS):
             shortcuts.clear()
     _sites[key] = site
     return site
@@ -222,6 +222,8 @@ def _add_shortcut(site: Site, operands: Sequence[Any], out: DeviceArray | None) 
             # Within these bounds the struct module rounds as NumPy does, and does not raise.
             high = 2.0**53 if type(operand) is int else 3e38 if dtype == FLOAT32 else math.inf
             low = -high
+        elif type(operand) is dtype.type and dtype in (FLOAT32, FLOAT64):
+            low, high = -math.inf, math.inf
         elif type(operand) is int and kind(dtype) in "iu":
             low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
         else:
@@ -237,7 +239,7 @@ def _beyond_range(site: Site, operands: Sequence[Any]) -> bool | None:
     return None
 
 
-def _power(site: Site, operands: Sequence[Any], out: DeviceArray | None, casting: str) -> DeviceArray:
+def _power(site: Site, operands: Sequence[Any], out: DeviceArray | None, casting: str, usual: bool) -> DeviceArray:
     base, exponent = operands
     dtype = site.result
     if type(exponent) is DeviceArray:
@@ -246,6 +248,11 @@ def _power(site: Site, operands: Sequence[Any], out: DeviceArray | None, casting
         exponent = from_argument(to_argument(exponent, dtype), dtype).item()
         negative = kind(dtype) == "i" and site.work and exponent < 0
         if not negative and (special := specialize_power(dtype, exponent)):
+            if usual and site.work and type(base) is DeviceArray and type(operands[1]) in (int, float):
+                # Only exponents that are exactly special are remembered, or the table could grow without bound.
+                if operands[1] == exponent:
+                    unary = _site(special, (base,), None, dtype, casting, site.engine)
+                    POWERS[base._layout, type(operands[1]), operands[1]] = unary
             return apply(special, (base,), out, dtype, casting, site.engine)
     if negative:
         raise ArgumentError("Integers to negative integer powers are not allowed.")

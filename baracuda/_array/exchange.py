@@ -37,7 +37,7 @@ def card_of(engine: Engine) -> "Card | None":
 def fences_of(card: "Card") -> "Fences":
     from baracuda._backends.cuda.fences import Fences
 
-    return Fences(card.context)
+    return Fences(card.context, card.total_memory)
 
 
 def fresh_copy(array: "DeviceArray") -> "DeviceArray":
@@ -77,7 +77,9 @@ class ExchangeMethods:
             engine.expose((buffer,))
             if not buffer.shared or weakref.ref(buffer) not in _published:
                 buffer.shared += 1
-                _published[weakref.ref(buffer, _unpublish)] = fences_of(card), buffer.block
+                fences = fences_of(card)
+                _published[weakref.ref(buffer, _unpublish)] = fences, buffer.block
+                fences.settle()
             address = buffer.block.ptr + array._offset if layout.size else 0
             return {
                 "version": 3,
@@ -141,6 +143,8 @@ class _Export:
             self._other_stream = card is not None and stream != card.stream.raw
             if card is not None and self._other_stream and stream != _NO_ORDERING:
                 card.signal_to(stream)
+            if self._fences is not None:
+                self._fences.settle()
             array._buffer.shared += 1
             self._array = array  # a buffer whose array has died counts as dead
 

@@ -29,6 +29,7 @@ class Plan(NamedTuple):
     allocations: tuple[int, ...]  # in bytes
     results: tuple[tuple[int, int], ...]  # a buffer, and the slot that becomes its memory
     parked: tuple[liveness.Parked, ...]
+    pure: bool  # whether it only makes new arrays
 
 
 class _Draft(NamedTuple):
@@ -70,6 +71,7 @@ def plan_segment(segment: Segment, target: Target, specialize: bool = True) -> P
         tuple(slots.sizes[len(slots.existing) :]),
         tuple((buffer, slots.of[memory]) for buffer, memory in finals.items() if memory.existing is None),
         tuple(each for each in parked if each.buffer not in kept),
+        all(site.fresh for site in segment.sites) and not replaced & {each.number for each in segment.existing},
     )
 
 

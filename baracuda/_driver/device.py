@@ -134,6 +134,7 @@ class Context:
         self.handle = check(self.cuda.cuDevicePrimaryCtxRetain(device_handle(ordinal)), f"opening cuda:{ordinal}")
         self._set_current = self.cuda.cuCtxSetCurrent
         self.chores: deque[Callable[[], None]] = deque()
+        self.reclaimers: list[Callable[[], None]] = []  # chores that give back memory, for when it runs short
         self._held: deque[tuple[Event, object]] = deque()
         self._tidying = threading.Lock()
         self.bind()

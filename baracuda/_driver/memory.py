@@ -129,6 +129,8 @@ class Pool:
 
     def release(self) -> None:
         """Give the driver every free large block, and every slab with no live block. Waits for the device."""
+        self._context.chores.extend(self._context.reclaimers)
+        self._context.tidy()
         with self._lock:
             taken = [(stream, size, take_all(addresses)) for stream, size, addresses in self._free_lists()]
             self._context.synchronize()

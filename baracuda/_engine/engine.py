@@ -38,12 +38,29 @@ class Engine:
         self.finish_deferred: Callable[[Engine], None] | None = None  # records the selections not yet counted
         self._held = 0  # bytes allocated outside a flush since the last one, which the tape may be keeping alive
         self._max_held = min(_MAX_HELD_BYTES, backend.total_memory // 16)
+        self._trace: list[TapeEntry] | None = None
+        self._flushing = False  # the lock does not keep out a signal handler or finalizer on the same thread
         self.limit = 0
         self.update_limit()
 
     def update_limit(self) -> None:
         """``limit`` is the length below which an entry may be appended without calling ``record``."""
-        self.limit = MAX_ENTRIES if self.fusion and not _counters.listeners else 0
+        self.limit = MAX_ENTRIES if self.fusion and not _counters.listeners and self._trace is None else 0
+
+    @contextlib.contextmanager
+    def tracing(self) -> Iterator[list[TapeEntry]]:
+        """Collect the entries that this thread records meanwhile. Other threads wait for the lock in ``record``."""
+        with self.lock:
+            outer = self._trace
+            entries: list[TapeEntry] = []
+            try:
+                self._trace, self.limit = entries, 0
+                yield entries
+            finally:
+                self._trace = outer
+                if outer is not None:
+                    outer += entries
+                self.update_limit()
 
     def record(self, entry: TapeEntry) -> None:
         """Add an entry, and run whatever must not wait."""
@@ -54,6 +71,8 @@ class Engine:
                 self.flush()
             if _counters.listeners:
                 self.runner.lines[id(entry)] = calling_line()
+            if self._trace is not None:
+                self._trace.append(entry)
             self.tape.append(entry)
             if shared or not self.fusion:
                 self.flush((entry[1],))
@@ -72,21 +91,43 @@ class Engine:
     def flush(self, wanted: Sequence[Buffer] = (), demand: Demand = Demand.USUAL, count: int | None = None) -> None:
         """Launch the tape, or its first ``count`` entries. Each of ``wanted`` is then stored, blank or failed."""
         with self.lock:
+            if self._flushing:
+                if count is not None:
+                    return  # a full tape can wait
+                raise LaunchError(
+                    f"a signal handler or finalizer needs arrays on {self.name} while the code that it interrupted is "
+                    "computing them. Have it set a flag, and use the arrays from the main program"
+                )
             try:
-                self._flush(wanted, demand, count)
-                return
-            except OutOfMemoryError:
-                self.runner.forget_plans()
-            # Clear the tape of everything else first, so that one value too large for the device harms no other.
+                self._flushing = True
+                try:
+                    self._flush(wanted, demand, count)
+                    return
+                except OutOfMemoryError:
+                    self.runner.forget_plans()
+                # Clear the tape of everything else first, so that one value too large for the device harms no other.
+                self._drain()
+                try:
+                    self._flush(wanted, Demand.LEAST, None)
+                except OutOfMemoryError:
+                    self._drain()
+                    raise
+            finally:
+                self._flushing = False
+
+    def _drain(self) -> None:
+        """Empty the tape with the least memory, in ever shorter segments. Only an entry that fits nowhere fails."""
+        tape = self.tape
+        size = len(tape)
+        last = tape[-1] if tape else None
+        while left := _count_through(tape, last):
+            size, first = min(size, left), tape[0]
             try:
-                self._flush((), Demand.LEAST, None)
+                self._flush((), Demand.LEAST, size)
             except OutOfMemoryError:
-                self.runner.run_each(len(self.tape), desperate=True)
-            try:
-                self._flush(wanted, Demand.LEAST, None)
-            except OutOfMemoryError:
-                self._flush((), Demand.LEAST, None)
-                raise
+                if size == 1:
+                    self.runner.run_each(_count_through(tape, first), desperate=True)
+                size = (size + 1) // 2
 
     def _flush(self, wanted: Sequence[Buffer], demand: Demand, count: int | None) -> None:
         tape = self.tape
@@ -95,7 +136,7 @@ class Engine:
         if self.recipes.used:
             count, wanted = self._revive(count, wanted, demand)
         if count:
-            self.runner.run(Signature(tape[:count], tape, wanted, demand), self.fusion)
+            self.runner.run(Signature(tape[:count], tape, wanted, demand))
         self._held = 0
 
     def _needed_recipes(self, entries: list[TapeEntry], wanted: Sequence[Buffer]) -> list[Buffer]:
@@ -203,3 +244,8 @@ class Engine:
 
     def __repr__(self) -> str:
         return f"<engine of {self.name}>"
+
+
+def _count_through(tape: list[TapeEntry], entry: TapeEntry | None) -> int:
+    """Return how many entries lie up to and including this one, or 0 if it has left the tape."""
+    return next((count for count, each in enumerate(tape, 1) if each is entry), 0)

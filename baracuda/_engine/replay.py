@@ -11,6 +11,7 @@ from baracuda._compiler.planner import Plan, Step
 from baracuda._compiler.segment import Entry
 from baracuda._compiler.site import Source
 from baracuda._engine import profile
+from baracuda._engine.buffer import Buffer
 from baracuda._engine.recipes import Recipes
 from baracuda._engine.signature import Signature
 
@@ -26,20 +27,22 @@ class Replay:
             next(programs) if isinstance(step.work, Kernel) else _direct(step.work, backend) for step in plan.steps
         ]
         self._scratch = max((each.scratch for each in runnables), default=0)
+        # Running such a plan again after an interruption does no harm, so it needs no protection from Ctrl-C.
+        self.repeatable = plan.pure and not plan.parked
         self._launches = [(each.launches, step.positions[-1]) for each, step in zip(runnables, plan.steps, strict=True)]
 
         # A launch picks its arguments from one list: the addresses, the scratch address, then the scalars.
         kernels = [step for step in plan.steps if isinstance(step.work, Kernel)]
         self._addresses = list(dict.fromkeys(binding for step in kernels for binding in step.bindings))
         places = {binding: place for place, binding in enumerate(self._addresses)}
-        self._steps: list[tuple[Callable[..., None], Callable[[Any], Any] | None]] = []
+        self._steps: list[tuple[Callable[..., None], Callable[[Any], Any] | None, Step]] = []
         for step, runnable in zip(plan.steps, runnables, strict=True):
             if isinstance(runnable, Direct):
-                self._steps.append((_bind_direct(runnable, step), None))
+                self._steps.append((_bind_direct(runnable, step), None, step))
             else:
                 scalars = (len(places) + 1 + number for number in step.scalars)
                 picker = itemgetter(*(places[binding] for binding in step.bindings), len(places), *scalars)
-                self._steps.append((runnable.run, picker))
+                self._steps.append((runnable.run, picker, step))
 
     def prepare(self, signature: Signature) -> tuple[list[Any], list[int]]:
         """Return every slot's block, and where its offsets count from. All that can run out of memory is here."""
@@ -61,22 +64,36 @@ class Replay:
 
     def launch(
         self, blocks: list[Any], bases: list[int], scalars: list[Any], lines: Sequence[profile.Line | None] | None
-    ) -> None:
+    ) -> dict[int, Exception] | None:
+        """Launch every step that can be. If any fails, return the error that spoiled each memory, by its number."""
         scratch = blocks[-1].ptr if self._scratch else 0
         arguments = [blocks[slot].ptr + bases[slot] + offset for slot, offset in self._addresses]
         arguments.append(scratch)
         arguments += scalars
-        for run, picker in self._steps:
-            if picker is None:
-                run(blocks, bases, scalars, scratch)
-            else:
-                run(picker(arguments))
+        spoiled: dict[int, Exception] | None = None
+        for run, picker, step in self._steps:
+            if spoiled and (causes := [spoiled[memory] for memory in step.uses if memory in spoiled]):
+                spoiled.update(dict.fromkeys(step.writes, causes[0]))
+                continue
+            try:
+                if picker is None:
+                    run(blocks, bases, scalars, scratch)
+                else:
+                    run(picker(arguments))
+            except Exception as error:
+                spoiled = (spoiled or {}) | dict.fromkeys(step.writes, error)
         if _counters.listeners:
             outer = getattr(profile.running, "line", None)
             for launches, position in self._launches:
                 profile.running.line = lines[position] if lines else outer
                 _counters.report("launches", launches)
             profile.running.line = outer
+        return spoiled
+
+    def casualties(self, signature: Signature, spoiled: dict[int, Exception]) -> list[tuple[Buffer, Exception]]:
+        """Return the buffers whose memory a failed launch left wrong."""
+        contents = self._plan.contents
+        return [(signature.buffers[number], spoiled[memory]) for number, memory in contents if memory in spoiled]
 
     def commit(self, signature: Signature, blocks: list[Any], recipes: Recipes) -> None:
         buffers = signature.buffers

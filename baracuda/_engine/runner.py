@@ -1,11 +1,13 @@
 """Running a segment: by its cached plan, by a new plan, or entry by entry."""
 
+import contextlib
 import time
 from typing import Any
 
 from baracuda import _counters
 from baracuda._backends.protocol import Backend, Direct
 from baracuda._compiler.planner import plan_segment
+from baracuda._compiler.segment import Demand
 from baracuda._compiler.site import Site
 from baracuda._engine import profile
 from baracuda._engine.buffer import Buffer, Failure, Mark, TapeEntry
@@ -14,9 +16,10 @@ from baracuda._engine.recipes import Recipes
 from baracuda._engine.replay import Replay
 from baracuda._engine.signature import Signature
 from baracuda._engine.tiers import Tiers
-from baracuda.errors import OutOfMemoryError
+from baracuda.errors import CompileError, OutOfMemoryError
 
 _MAX_PLANS = 1024
+_UNGUARDED = contextlib.nullcontext()
 _BY_PLAN = Direct(lambda *operands: None)  # stands for a site that has no direct way to run
 
 
@@ -37,8 +40,8 @@ class Runner:
         self._plans.clear()
         self._older.clear()
 
-    def run(self, signature: Signature, fusion: bool) -> None:
-        replay = None if signature.irregular else self._plans.get(signature.key) or self._plan(signature, fusion)
+    def run(self, signature: Signature) -> None:
+        replay = None if signature.irregular else self._plans.get(signature.key) or self._plan(signature)
         if replay is None:
             count = len(signature.entries)
             # The signature would keep every temporary's memory until the end.
@@ -49,7 +52,7 @@ class Runner:
         else:
             self._replay(replay, signature)
 
-    def _plan(self, signature: Signature, fusion: bool) -> Replay | None:
+    def _plan(self, signature: Signature) -> Replay | None:
         """Return a plan for a segment that is not in the newer generation, if it deserves one."""
         replay = self._older.get(signature.key)
         if replay is None:
@@ -58,7 +61,11 @@ class Runner:
             if all(map(opaque, sites)):
                 return None
             works = [site.work for site in sites]
-            if not self._tiers.should_fuse(hash(signature.key), works, self._backend.fuses_at_once(max(works))):
+            at_once = self._backend.fuses_at_once(max(works))
+            # When memory is short, only a plan can do without the intermediates.
+            if signature.key[-1] is not Demand.LEAST and not self._tiers.should_fuse(
+                hash(signature.key), works, at_once
+            ):
                 return None
             start = time.perf_counter()
             try:
@@ -87,18 +94,16 @@ class Runner:
     def _replay(self, replay: Replay, signature: Signature) -> None:
         entries = signature.entries
         blocks, addresses = replay.prepare(signature)
-        with Hold():
+        with _UNGUARDED if replay.repeatable else Hold():
             lines = [self.lines.pop(id(entry), None) for entry in entries] if self.lines else None
-            try:
-                replay.launch(blocks, addresses, signature.scalars, lines)
-            except Exception as error:
-                if STRICT:
-                    raise
-                for entry in entries:
-                    _fail(entry[1], error)
-            else:
-                replay.commit(signature, blocks, self._recipes)
+            spoiled = replay.launch(blocks, addresses, signature.scalars, lines)
+            replay.commit(signature, blocks, self._recipes)
             del self._tape[: len(entries)]
+            if spoiled:
+                for buffer, error in replay.casualties(signature, spoiled):
+                    _fail(buffer, error)
+                if STRICT:
+                    raise next(iter(spoiled.values()))
 
     def run_each(self, count: int, desperate: bool = False) -> None:
         """Run entries one at a time. If ``desperate``, one that finds no memory fails instead of staying pending."""
@@ -115,6 +120,8 @@ class Runner:
                     except Exception as error:
                         if STRICT or (isinstance(error, OutOfMemoryError) and not desperate):
                             raise
+                        if hold.interrupted and isinstance(error, CompileError):
+                            break  # Ctrl-C at a terminal stops the compiler too, which is no fault of the entry's
                         _fail(entry[1], error)
                     finally:
                         profile.running.line = None
@@ -156,7 +163,8 @@ class Runner:
             replay = self._older.get(key) or self._compile(signature, specialize=False)
             self._remember(key, replay)
         blocks, addresses = replay.prepare(signature)
-        replay.launch(blocks, addresses, signature.scalars, None)
+        if spoiled := replay.launch(blocks, addresses, signature.scalars, None):
+            raise next(iter(spoiled.values()))
         replay.commit(signature, blocks, self._recipes)
 
 
@@ -165,4 +173,10 @@ STRICT = False
 
 
 def _fail(buffer: Buffer, cause: BaseException) -> None:
-    buffer.note = Failure(cause.with_traceback(None))
+    # A traceback would keep its frames alive, and with them every block of the flush.
+    linked: list[BaseException | None] = [cause]
+    for error in linked:
+        if error is not None:
+            error.__traceback__ = None
+            linked += [each for each in (error.__cause__, error.__context__) if each not in linked]
+    buffer.note = Failure(cause)

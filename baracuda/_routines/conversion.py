@@ -10,6 +10,7 @@ from baracuda._array.core import SCALAR, DeviceArray
 from baracuda._array.foreign import import_foreign
 from baracuda._array.operands import PYTHON_SCALARS, common_engine
 from baracuda._array.transfer import upload
+from baracuda._array.tracing import traced
 from baracuda._compiler.layout import MAX_DIMENSIONS, intern
 from baracuda._engine.devices import get_engine
 from baracuda._engine.engine import Engine
@@ -122,6 +123,11 @@ def cast(a: DeviceArray, dtype: Any, order: Any = "K", casting: Any = "unsafe", 
     if type(a) is not DeviceArray and order != "F":
         # A selection can be cast without waiting for its length.
         return elementwise.apply(OPS["copy"], (a,), None, dtype, "unsafe")
+    return _converted(a, None, dtype, order)
+
+
+@traced
+def _converted(a: DeviceArray, _: None, dtype: DType, order: str) -> DeviceArray:
     result = elementwise.copy(a, layout_like(a._layout, dtype, order))
     result._flags = a._flags & SCALAR
     return result

@@ -9,6 +9,7 @@ import numpy as np
 from baracuda._array import primitives
 from baracuda._array.core import DeviceArray
 from baracuda._array.elementwise import assign, check_writable
+from baracuda._array.tracing import traced
 from baracuda._compiler.layout import Layout, broadcast_shapes, intern
 from baracuda._routines import ufuncs
 from baracuda._routines.arguments import CACHE_SIZE, as_order, as_output, check_cast, deliver, relabel
@@ -70,6 +71,7 @@ def matmul_in_place(a: DeviceArray, b: Any) -> DeviceArray:
     return matmul(a, b, a)
 
 
+@traced
 def _multiply(x1: DeviceArray, x2: DeviceArray, keep_dtype: bool, casting: str) -> DeviceArray:
     """``keep_dtype`` skips matmul's type rule, which takes bfloat16 to float32, for operands of one dtype."""
     a, b, result = _plan(x1._layout, x2._layout, keep_dtype, casting)

@@ -8,6 +8,7 @@ from baracuda._array import primitives
 from baracuda._array.core import DeviceArray
 from baracuda._array.elementwise import apply, copy
 from baracuda._array.methods import NO_VALUE
+from baracuda._array.tracing import traced
 from baracuda._compiler.layout import Shape
 from baracuda._ops.reductions import ARGMAX, ARGMIN, MAX, MIN, PROD, SUM, Reduction
 from baracuda._ops.table import OPS
@@ -118,11 +119,28 @@ def _working_dtype(op: Reduction, own: DType, dtype: Any, out: Any) -> DType:
     return own if op.identity is None else _WIDENED.get(own.kind, own)
 
 
+def is_plain(axis: Any, keepdims: Any) -> bool:
+    """Whether these arguments can key a trace: ``True`` and ``1.0`` equal the axis ``1``, but are refused."""
+    return (axis is None or type(axis) is int) and type(keepdims) is bool
+
+
+@traced
+def _plain_reduction(a: DeviceArray, _: None, op: Reduction, axis: int | None, keepdims: bool) -> DeviceArray:
+    return _reduce(op, a, reduced_axes(axis, a.ndim), _working_dtype(op, a.dtype, None, None), keepdims)
+
+
+@traced
+def _plain_position(a: DeviceArray, _: None, op: Reduction, axis: int | None, keepdims: bool) -> DeviceArray:
+    return primitives.reduce(op, a, reduced_axes(axis, a.ndim), a.dtype, keepdims)
+
+
 def _reduction(
     op: Reduction, a: Any, axis: Any, dtype: Any, out: Any, keepdims: bool, initial: Any, where: Any
 ) -> DeviceArray:
     if type(a) is not DeviceArray:
         a = as_array(a)
+    if dtype is None and out is None and initial is NO_VALUE and where is True and is_plain(axis, keepdims):
+        return _plain_reduction(a, None, op, axis, keepdims)
     layout = a._layout
     axes = reduced_axes(axis, len(layout.shape))
     dtype = _working_dtype(op, layout.dtype, dtype, out)
@@ -166,6 +184,8 @@ def _reduce(op: Reduction, a: DeviceArray, axes: Shape, dtype: DType, keepdims: 
 
 
 def _position(op: Reduction, a: DeviceArray, axis: Any, out: Any, keepdims: bool) -> DeviceArray:
+    if out is None and a._layout.shape and is_plain(axis, keepdims):
+        return _plain_position(a, None, op, axis, keepdims)
     if type(axis) is tuple:
         raise ArgumentTypeError(f"{op.name} takes one axis, not {axis}")
     if out is not None and not np.can_cast(as_output(out).dtype, INT64):

@@ -7,6 +7,7 @@ from typing import Any
 from baracuda._array import primitives
 from baracuda._array.core import DeviceArray
 from baracuda._array.elementwise import Fixed, apply, full
+from baracuda._array.tracing import traced
 from baracuda._compiler.layout import Shape, intern
 from baracuda._ops.reductions import SUM
 from baracuda._ops.table import OPS
@@ -29,11 +30,21 @@ def mean(
     a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: bool = False, *, where: Any = True
 ) -> DeviceArray:
     """Return the average over the given axes. Integers are summed in float64, and half precision in float32."""
-    a = as_array(a)
+    if dtype is None and out is None and where is True and reductions.is_plain(axis, keepdims):
+        return _plain_mean(as_array(a), None, axis, keepdims)
+    return _mean(as_array(a), axis, dtype, out, keepdims, where)
+
+
+@traced
+def _plain_mean(a: DeviceArray, _: None, axis: int | None, keepdims: bool) -> DeviceArray:
+    return _mean(a, axis, None, None, keepdims, True)
+
+
+def _mean(a: DeviceArray, axis: Any, dtype: Any, out: Any, keepdims: bool, where: Any) -> DeviceArray:
     axes = _axes(a, axis)
     count = _count(a, axes, where)
     if type(count) is int and not count:
-        warnings.warn("Mean of empty slice", RuntimeWarning, stacklevel=2)
+        warnings.warn("Mean of empty slice", RuntimeWarning, stacklevel=3)
     if dtype is None and kind(a.dtype) == "f" and a.itemsize == 2:
         total = reductions.sum(a, axes, FLOAT32, keepdims=True, where=where)
         # NumPy rounds an array of means to float32 first, and a scalar straight to half precision.
@@ -61,11 +72,26 @@ def var(
 ) -> DeviceArray:
     """Return the variance over the given axes: the squared distances from the mean, over the count less ``ddof``."""
     a = as_array(a)
-    axes = _axes(a, axis)
     if correction is not None:
         if ddof != 0:
             raise ArgumentError("ddof and correction can't be provided simultaneously.")
         ddof = correction
+    plain = dtype is None and out is None and where is True and mean is None and reductions.is_plain(axis, keepdims)
+    # With too few degrees of freedom it must warn, which a trace would not.
+    if plain and type(ddof) is int and (not ddof or _count(a, _axes(a, axis), True) > ddof):
+        return _plain_variance(a, None, axis, ddof, keepdims)
+    return _variance(a, axis, dtype, out, ddof, keepdims, where, mean)
+
+
+@traced
+def _plain_variance(a: DeviceArray, _: None, axis: int | None, ddof: int, keepdims: bool) -> DeviceArray:
+    return _variance(a, axis, None, None, ddof, keepdims, True, None)
+
+
+def _variance(
+    a: DeviceArray, axis: Any, dtype: Any, out: Any, ddof: Any, keepdims: bool, where: Any, mean: Any
+) -> DeviceArray:
+    axes = _axes(a, axis)
     count = _count(a, axes, where)
     if mean is None:
         total = reductions.sum(a, axes, _sum_dtype(a, dtype, None), keepdims=True, where=where)
@@ -78,7 +104,7 @@ def var(
     if isinstance(freedom, DeviceArray):
         freedom = ufuncs.maximum(freedom, 0)
     elif freedom <= 0:
-        warnings.warn("Degrees of freedom <= 0 for slice", RuntimeWarning, stacklevel=2)
+        warnings.warn("Degrees of freedom <= 0 for slice", RuntimeWarning, stacklevel=3)
         freedom = 0
     return _finish(_divide(total, freedom, total.dtype), axes, keepdims, out)
 

@@ -4,16 +4,20 @@ from baracuda._backends.protocol import Block
 from baracuda._driver.device import Context, driver_version
 from baracuda._driver.status import check
 
-# Small blocks share one fence, so that exporting in a loop does not pay for a fence each time.
+# A fence takes as long as several launches. So returned blocks wait for one until just after the next export has
+# launched its work, when the host has time to spare, or until they are this many, or this part of the device.
 _BATCH_BLOCKS = 16
-_BATCH_BYTES = 64 << 10
+_BATCH_SHARE = 32
+_SMALL_BYTES = 64 << 10
 
 
 class Fences:
     """Fences between one of our streams and all of a context's. Before CUDA 12.5 they make the host wait."""
 
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: Context, total_memory: int) -> None:
         self._context = context
+        self._batch_bytes = total_memory // _BATCH_SHARE
+        context.reclaimers.append(self._wait_for_others)
         self._on_device = driver_version() >= (12, 5) and hasattr(context.cuda, "cuCtxRecordEvent")
         self._returned: list[Block] = []
 
@@ -23,8 +27,17 @@ class Fences:
         With ``at_once``, the wait also comes before our next launch.
         """
         self._returned.append(block)
-        if at_once or block.nbytes > _BATCH_BYTES or len(self._returned) >= _BATCH_BLOCKS:
+        if at_once or len(self._returned) >= _BATCH_BLOCKS or self._returned_bytes() > self._batch_bytes:
             self._context.chores.append(self._wait_for_others)
+
+    def settle(self) -> None:
+        """Give the pool any large blocks that are waiting. The context is current."""
+        if self._returned and self._returned_bytes() > _SMALL_BYTES:
+            self._context.chores.append(self._wait_for_others)
+            self._context.tidy()
+
+    def _returned_bytes(self) -> int:
+        return sum([block.nbytes for block in self._returned.copy()])
 
     def _wait_for_others(self) -> None:
         context = self._context

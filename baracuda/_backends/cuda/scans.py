@@ -22,21 +22,21 @@ from baracuda._backends.cuda.emitter import (
 from baracuda._compiler import ir
 from baracuda._compiler.emitter import Emitter, Place
 from baracuda._compiler.generated import generate
-from baracuda._compiler.ir import Expression
 from baracuda._compiler.kernel import Form, Kernel, Structure
 from baracuda._compiler.site import Kind, Site
 from baracuda._compiler.target import Order, reduction_geometry
 from baracuda._ops.reductions import SUM
-from baracuda.dtypes import INT32, INT64, UINT32, UINT64
+from baracuda.dtypes import BOOL, INT32, INT64, UINT32, UINT64
 
 _RUN_BYTES = 64
+_MAX_RUN = 16
 _MANY_ROWS = 1024  # this many fill a GPU with no row split
 _HEADER_BYTES = 16  # of the scratch, for the counter that numbers the blocks
 _LEVELS = 7  # of the board, as in kernels/scan.cuh
 
 
 def scan_order(site: Site) -> Order:
-    pack = min(16, _RUN_BYTES // site.out.dtype.itemsize)
+    pack = min(_MAX_RUN, _RUN_BYTES // site.out.dtype.itemsize)
     if site.kind is Kind.COMPRESS:
         axes = tuple(axis for axis, n in enumerate(site.shape) if n > 1)
         return Order(axes, math.prod(site.shape), THREADS, pack, THREADS * pack)
@@ -108,68 +108,71 @@ def _write(structure: Structure, choice: _Choice) -> tuple[Emitter, ir.Function]
     end = code.let(ir.least(begin + emitter.static("chunk"), length))
     carry = code.variable(neutral)
 
+    dtype = structure.bindings[store.binding]
+    # A lane's elements are neighbours, so they pass through shared memory to be stored side by side.
+    # Each lane's run is one longer than it need be, to spread the lanes over the banks.
+    staged = None if choice.across else code.array(dtype, THREADS * (pack + 1), shared=True)
+
     with code.loop(begin, end, team.lanes * pack, "rolled") as start:
         first = code.let(start + team.lane * pack)
-        whole = code.let(first + pack <= end)
-        totals = [code.variable(neutral) for _ in range(pack)]
-        kept = [code.variable(ir.Literal(structure.bindings[store.binding], False, 0)) for _ in totals if compressing]
+        totals = [code.variable(ir.Literal(BOOL, False, 0) if compressing else neutral) for _ in range(pack)]
+        kept = [code.variable(ir.Literal(dtype, False, 0)) for _ in totals if compressing]
 
-        def neighbours() -> list[Place]:
-            return [outer | each for each in emitter.neighbours(first, structure.inner, pack, choice.together)]
-
-        def fetch(places: list[Place], lanes: range) -> None:
+        def fetch(inner: list[Place], lanes: range) -> None:
+            places = [outer | each for each in inner]
             emitter.evaluate([scanned, store.value] if compressing else [scanned], places)
             for lane, place in zip(lanes, places, strict=True):
-                value = ir.call(reducer, "cast", emitter.value(scanned, place), generics=(reducer.dtype,))
-                code.assign(totals[lane], value)
+                code.assign(totals[lane], emitter.value(scanned, place))
                 if compressing:
                     code.assign(kept[lane], emitter.value(store.value, place))
 
-        with code.when(whole):
-            fetch(neighbours(), range(pack))
+        with code.when(first + pack <= end):
+            fetch(emitter.neighbours(first, structure.inner, pack, choice.together), range(pack))
         with code.otherwise():
             for lane in range(pack - 1):
                 with code.when(first + lane < end):
-                    fetch([outer | emitter.decode(first + lane, structure.inner)], range(lane, lane + 1))
-        for lane in range(1, pack):
-            code.assign(totals[lane], ir.method(reducer, "combine", totals[lane - 1], totals[lane]))
+                    fetch([emitter.decode(first + lane, structure.inner)], range(lane, lane + 1))
+        if compressing:
+            own = code.let(sum((ir.call(ir.INDEX, "cast", each, generics=(ir.INDEX,)) for each in totals), ir.index(0)))
+        else:
+            for lane in range(1, pack):
+                code.assign(totals[lane], ir.method(reducer, "combine", totals[lane - 1], totals[lane]))
+            own = totals[-1]
 
         total = code.variable(neutral)
-        before = code.let(ir.call(reducer, "scan_lanes", totals[-1], team.first, team.end, total, generics=(reducer,)))
-        if compressing:
-            staged = _stage(emitter, before, totals, kept)
+        before = code.let(ir.call(reducer, "scan_lanes", own, team.first, team.end, total, generics=(reducer,)))
+        if staged is not None:
+            code.add(ir.Barrier())  # the tile before this one has been stored
+            place = code.variable(before) if compressing else THREAD * (pack + 1)
+            for lane, running in enumerate(totals):
+                with code.when(running if compressing else None):
+                    if compressing:
+                        code.assign(ir.element(staged, place), kept[lane])
+                        code.assign(place, place + 1)
+                    else:
+                        code.assign(ir.element(staged, place + lane), ir.method(reducer, "combine", before, running))
         with code.when(is_split):
             board = ir.Reinterpret(ir.Pointer(UINT64), False, emitter.scratch, ir.index(_HEADER_BYTES))
-            own = board + team.item * emitter.static("board")
-            code.assign(carry, ir.call(reducer, "look_back", total, split, splits, own, generics=(reducer,)))
+            row = board + team.item * emitter.static("board")
+            code.assign(carry, ir.call(reducer, "look_back", total, split, splits, row, generics=(reducer,)))
+        if staged is not None:
+            code.add(ir.Barrier())
 
         if compressing:
-            code.add(ir.Barrier())
+            assert staged is not None
             with code.loop(THREAD, total, THREADS) as place:
                 code.assign(ir.element(emitter.bindings[store.binding], carry + place), ir.element(staged, place))
-        else:
-            prefix = code.let(ir.method(reducer, "combine", carry, before))
-
-            def put(places: list[Place], values: list[Expression]) -> None:
-                for place, value in zip(places, values, strict=True):
-                    emitter.define(store.value, place, code.let(ir.method(reducer, "combine", prefix, value)))
-                emitter.store(store, places)
-
-            with code.when(whole & team.real):
-                put(neighbours(), totals)
-            with code.otherwise():
-                for lane in range(pack - 1):
-                    with code.when((first + lane < end) & team.real):
-                        put([outer | emitter.decode(first + lane, structure.inner)], totals[lane : lane + 1])
-            code.assign(carry, ir.method(reducer, "combine", carry, total))
+            return emitter.done()
+        for lane in range(pack):
+            if staged is None:
+                position, running = first + lane, ir.method(reducer, "combine", before, totals[lane])
+            else:
+                offset = code.let(team.lane + team.lanes * lane)
+                position = start + offset
+                running = ir.element(staged, (THREAD - team.lane) * (pack + 1) + offset + offset // pack)
+            with code.when((position < end) & team.real):
+                index = emitter.index(store.index, outer | emitter.decode(position, structure.inner))
+                target = ir.element(emitter.bindings[store.binding], index)
+                code.assign(target, ir.method(reducer, "combine", carry, running))
+        code.assign(carry, ir.method(reducer, "combine", carry, total))
     return emitter.done()
-
-
-def _stage(emitter: CudaEmitter, before: Expression, totals: list[Expression], kept: list[Expression]) -> Expression:
-    """Gather a tile's chosen elements in shared memory, so that the block can store them side by side."""
-    code = emitter.code
-    staged = code.array(kept[0].type, THREADS * len(kept), shared=True)
-    for earlier, later, value in zip([ir.index(0), *totals], totals, kept, strict=False):
-        with code.when(earlier < later):
-            code.assign(ir.element(staged, before + earlier), value)
-    return staged
