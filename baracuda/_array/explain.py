@@ -50,9 +50,12 @@ def explain(x: DeviceArray, /) -> Explanation:
     engine = x._layout.engine
     with engine.lock:
         signature = engine.preview(x._buffer)
-        if signature is None or signature.irregular:
+        if signature is None:
             return Explanation(engine.name, ())
         segment = signature.segment()
+        if signature.irregular:
+            reason = "some of this work needs an array that was never computed, so each operation runs by itself"
+            return Explanation(engine.name, tuple(Launch((s.name,), s.shape, reason, "") for s in segment.sites))
         launches = []
         for number, step in enumerate(plan_segment(segment, engine.backend.target).steps):
             sites = [segment.sites[position] for position in step.positions]

@@ -19,6 +19,9 @@ class Step(NamedTuple):
     scalars: tuple[int, ...]
     positions: tuple[int, ...]  # the entries that it computes
     reason: str  # why it is not part of the step before
+    # Memories by number, to trace what a failure spoils. Slots cannot tell, since one serves many memories in turn.
+    uses: tuple[int, ...]
+    writes: tuple[int, ...]
 
 
 class Plan(NamedTuple):
@@ -29,6 +32,7 @@ class Plan(NamedTuple):
     allocations: tuple[int, ...]  # in bytes
     results: tuple[tuple[int, int], ...]  # a buffer, and the slot that becomes its memory
     parked: tuple[liveness.Parked, ...]
+    contents: tuple[tuple[int, int], ...]  # a buffer, and the number of the memory that it ends in
     pure: bool  # whether it only makes new arrays
 
 
@@ -55,6 +59,7 @@ def plan_segment(segment: Segment, target: Target, specialize: bool = True) -> P
     finals = {buffer: memory for buffer in sorted(kept) if (memory := last[buffer].memory) is not None}
     replaced = {entry.out.buffer for entry in entries}
     slots = _Slots(drafts, set(finals.values()), replaced)
+    numbers = {memory: number for number, memory in enumerate(slots.of)}
     steps = tuple(
         Step(
             draft.work,
@@ -62,6 +67,8 @@ def plan_segment(segment: Segment, target: Target, specialize: bool = True) -> P
             tuple(draft.scalars),
             _positions(draft.group),
             draft.group.reason,
+            tuple(numbers[memory] for memory, _ in draft.bindings),
+            tuple(numbers[value.memory] for value in _stored(draft) if value.memory is not None),
         )
         for draft in drafts
     )
@@ -71,8 +78,13 @@ def plan_segment(segment: Segment, target: Target, specialize: bool = True) -> P
         tuple(slots.sizes[len(slots.existing) :]),
         tuple((buffer, slots.of[memory]) for buffer, memory in finals.items() if memory.existing is None),
         tuple(each for each in parked if each.buffer not in kept),
+        tuple((buffer, numbers[memory]) for buffer, memory in finals.items() if memory in numbers),
         all(site.fresh for site in segment.sites) and not replaced & {each.number for each in segment.existing},
     )
+
+
+def _stored(draft: _Draft) -> list[Value]:
+    return [each.value for each in draft.writes] or [draft.group.first]
 
 
 def _drop_unread(groups: list[Group], specialize: bool) -> tuple[list[_Draft], set[Memory]]:

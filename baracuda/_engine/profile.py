@@ -3,10 +3,12 @@
 import os
 import sys
 import threading
+import weakref
 from collections import Counter, defaultdict
 from typing import Self
 
 from baracuda import _counters
+from baracuda._engine.buffer import Buffer
 
 Line = tuple[str, int]
 
@@ -45,7 +47,7 @@ class Profile:
         self._lines: defaultdict[Line, Counter[str]] = defaultdict(Counter)
 
     def __enter__(self) -> Self:
-        self._issue()
+        self._earlier = self._issue(None)
         _counters.listeners.append(self)
         self._tell_engines()
         return self
@@ -53,17 +55,26 @@ class Profile:
     def __exit__(self, kind: object, *exception: object) -> None:
         try:
             if kind is None:
-                self._issue()
+                self._issue(self._earlier)
         finally:
             _counters.listeners.remove(self)
             self._tell_engines()
 
     @staticmethod
-    def _issue() -> None:
+    def _issue(earlier: weakref.WeakSet[Buffer] | None) -> weakref.WeakSet[Buffer]:
+        """Flush, and return the results that stay pending. Given ``earlier`` ones, let no others stay."""
         from baracuda._engine.devices import open_engines
 
+        pending: weakref.WeakSet[Buffer] = weakref.WeakSet()
         for engine in open_engines():
-            engine.flush()
+            with engine.lock:
+                engine.flush()
+                if earlier is not None:
+                    engine.flush(
+                        [each for each in engine.recipes.unread() if each not in earlier and each() is not None]
+                    )
+                pending.update(engine.recipes.unread())
+        return pending
 
     @staticmethod
     def _tell_engines() -> None:

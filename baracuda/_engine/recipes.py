@@ -99,6 +99,10 @@ class Recipes:
                 self._heavy.append(reference)
         return due
 
+    def unread(self) -> list[Buffer]:
+        """Return the pending values that no operation has used: results, and not intermediates."""
+        return list(self._unread)
+
     def outstanding(self) -> list[Buffer]:
         """Return what ``synchronize`` should compute: all but intermediates far larger than their inputs."""
         return [*self._unread, *self._modest]

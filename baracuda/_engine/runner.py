@@ -63,9 +63,8 @@ class Runner:
             works = [site.work for site in sites]
             at_once = self._backend.fuses_at_once(max(works))
             # When memory is short, only a plan can do without the intermediates.
-            if signature.key[-1] is not Demand.LEAST and not self._tiers.should_fuse(
-                hash(signature.key), works, at_once
-            ):
+            short = signature.key[-1] is Demand.LEAST
+            if not short and not self._tiers.should_fuse(hash(signature.key), works, at_once):
                 return None
             start = time.perf_counter()
             try:
@@ -98,12 +97,12 @@ class Runner:
             lines = [self.lines.pop(id(entry), None) for entry in entries] if self.lines else None
             spoiled = replay.launch(blocks, addresses, signature.scalars, lines)
             replay.commit(signature, blocks, self._recipes)
-            del self._tape[: len(entries)]
             if spoiled:
                 for buffer, error in replay.casualties(signature, spoiled):
                     _fail(buffer, error)
-                if STRICT:
-                    raise next(iter(spoiled.values()))
+            del self._tape[: len(entries)]
+            if spoiled and STRICT:
+                raise next(iter(spoiled.values()))
 
     def run_each(self, count: int, desperate: bool = False) -> None:
         """Run entries one at a time. If ``desperate``, one that finds no memory fails instead of staying pending."""

@@ -35,7 +35,7 @@ def _try_seed(seed, options, deadline):
     exact = exact if options.exact is None else options.exact
     parking = parking if options.parking is None else options.parking
     seeds = [rng.getrandbits(32) for _ in range(1 + rng.randint(1, options.statements))]
-    program = generate(seeds, exact, options.large)
+    program = generate(seeds, exact, options.large, long_loops=seed % 8 == 0)
     strain = Strain(parking, options.tape or rng.choice([None, None, None, 3, 7, 20]))
     fault = find_fault(program, options.device, strain)
     if fault is None:

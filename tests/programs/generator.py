@@ -21,9 +21,9 @@ class Program(NamedTuple):
     exact: bool  # whether NumPy's results are the only right ones; if not, fused is compared with unfused
 
 
-def generate(seeds, exact, large=False):
+def generate(seeds, exact, large=False, long_loops=True):
     """Return a program with a statement for each seed but the first, which chooses its inputs."""
-    writer = _Writer(Model(exact), seeds[0], large)
+    writer = _Writer(Model(exact), seeds[0], large, long_loops)
     for seed in seeds[1:]:
         writer.rng = random.Random(seed)
         writer.add(_ANYWHERE | _OUTSIDE_LOOPS)
@@ -47,10 +47,11 @@ def _has_axes(array):
 class _Writer(Expressions):
     """Each method named in the tables below returns a statement, which the model may still refuse."""
 
-    def __init__(self, model, seed, large):
+    def __init__(self, model, seed, large, long_loops):
         super().__init__(model)
         self.rng = random.Random(seed)
         self.large = large
+        self.long_loops = long_loops
         self.max_size = 400_000 if large else 3000
         self.lengths = self.rng.sample(_LARGE_LENGTHS if large else _LENGTHS, 3)
         self.dtypes = [self.rng.choice(DTYPES if model.exact else ["f4", "f8"]), "f4", self.rng.choice(DTYPES)]
@@ -227,7 +228,7 @@ class _Writer(Expressions):
     def fill_some(self):
         """Only the filled part of an empty array gets a name."""
         shape, dtype = self.shape(), np.dtype(self.rng.choice(self.dtypes))
-        key = self.rng.choice([self.key(shape), ", ".join(["1:-1"] * len(shape)), "1:"])
+        key = self.rng.choice([self.key(shape), ", ".join(["1:-1"] * len(shape)) or "...", "1:"])
         value = self.suited(self.value(self.shape_of(f"xp.empty({shape})[{key}]")), dtype)
         name = self.new_name()
         return f"{name} = xp.empty({shape}, {dtype.name!r})[{key}]\n{name}[...] = {value}"
@@ -382,6 +383,7 @@ class _Writer(Expressions):
         self.model.rewind(before)
         # The long ones fill the tape several times.
         rounds = self.rng.choice([2, 3, 6, 6, 50] if self.large else [3, 8, 40, 90])
+        rounds = rounds if self.long_loops else min(rounds, 5)
         return f"for i in range({rounds}):\n{body}"
 
 
