@@ -241,7 +241,7 @@ class DeviceArray(ArrayMethods, ExchangeMethods):
         if self._layout.shape:
             raise ArgumentTypeError("only 0-dimensional arrays can be converted to Python scalars")
         try:
-            return convert(self.get().item())
+            return convert(late.transfer.read_item(self))
         except (TypeError, ValueError, OverflowError) as error:
             raise translate(error) from None
 

@@ -204,7 +204,8 @@ def _input(operand: Any, dtype: DType) -> Input:
 def _keep(key: Any, site: Site) -> Site:
     if len(_sites) >= _MAX_SITES:
         _sites.clear()
-        for shortcuts in (*FRESH.values(), *IN_PLACE.values(), POWERS):
+        POWERS.clear()
+        for shortcuts in (*FRESH.values(), *IN_PLACE.values()):
             shortcuts.clear()
     _sites[key] = site
     return site
@@ -248,11 +249,11 @@ def _power(site: Site, operands: Sequence[Any], out: DeviceArray | None, casting
         exponent = from_argument(to_argument(exponent, dtype), dtype).item()
         negative = kind(dtype) == "i" and site.work and exponent < 0
         if not negative and (special := specialize_power(dtype, exponent)):
-            if usual and site.work and type(base) is DeviceArray and type(operands[1]) in (int, float):
-                # Only exponents that are exactly special are remembered, or the table could grow without bound.
-                if operands[1] == exponent:
-                    unary = _site(special, (base,), None, dtype, casting, site.engine)
-                    POWERS[base._layout, type(operands[1]), operands[1]] = unary
+            # Only exponents that are exactly special are remembered, or the table could grow without bound.
+            exact = type(operands[1]) in (int, float) and operands[1] == exponent
+            if exact and usual and site.work and type(base) is DeviceArray:
+                unary = _site(special, (base,), None, dtype, casting, site.engine)
+                POWERS[base._layout, type(operands[1]), operands[1]] = unary
             return apply(special, (base,), out, dtype, casting, site.engine)
     if negative:
         raise ArgumentError("Integers to negative integer powers are not allowed.")

@@ -7,6 +7,7 @@ from typing import Any
 from baracuda._array.core import READ_ONLY, SCALAR, DeviceArray, record, record_write
 from baracuda._array.elementwise import apply, assign, blank, check_writable, copy, full
 from baracuda._array.operands import common_engine, overlaps
+from baracuda._backends.procedures import ARGSORT, MATMUL, SORT, Procedure
 from baracuda._compiler.layout import Layout, Shape, dense_strides, intern, memory_order
 from baracuda._compiler.site import Input, Kind, Site, Source
 from baracuda._engine.buffer import Buffer, Mark
@@ -245,16 +246,22 @@ def _compress_site(values: Layout, condition: Layout, count: int) -> Site:
     return Site(Kind.COMPRESS, None, out, (_array(values.dtype), _array(BOOL)), (values, condition))
 
 
+def call(procedure: Procedure, out: Layout, arrays: Sequence[DeviceArray], *settings: Any) -> DeviceArray:
+    """Return the new array, with the dense layout ``out``, that a procedure fills. The settings are hashable."""
+    common_engine(arrays)
+    return _record(_site(_call_site, procedure, out, tuple([each._layout for each in arrays]), settings), *arrays)
+
+
+def _call_site(procedure: Procedure, out: Layout, layouts: tuple[Layout, ...], settings: tuple[Any, ...]) -> Site:
+    return Site(Kind.CALL, procedure, out, tuple(_array(each.dtype) for each in layouts), layouts, detail=settings)
+
+
 def sort(array: DeviceArray, indices: bool = False) -> DeviceArray:
     """Return, C-ordered, the array sorted along its last axis, or the indices that sort it stably."""
     if not array._layout.c_contiguous:
         array = copy(array, intern(array._layout.engine, array.dtype, array.shape))
-    return _record(_site(_sort_site, array._layout, indices), array)
-
-
-def _sort_site(layout: Layout, indices: bool) -> Site:
-    out = intern(layout.engine, INT64 if indices else layout.dtype, layout.shape)
-    return Site(Kind.CALL, "argsort" if indices else "sort", out, (_array(layout.dtype),), (layout,))
+    out = intern(array._layout.engine, INT64 if indices else array.dtype, array.shape)
+    return call(ARGSORT if indices else SORT, out, (array,))
 
 
 def matmul(a: DeviceArray, b: DeviceArray, dtype: DType) -> DeviceArray:
@@ -265,7 +272,7 @@ def matmul(a: DeviceArray, b: DeviceArray, dtype: DType) -> DeviceArray:
         return full(intern(engine, dtype, shape), 0)
     if engine.backend.multiplies(dtype, shape[-2], shape[-1], k):
         a, b = _library_operand(a, dtype), _library_operand(b, dtype)
-        return _record(_site(_matmul_site, a._layout, b._layout), a, b)
+        return call(MATMUL, intern(engine, dtype, shape), (a, b))
     *batch_a, row, inner_a = a._layout.strides
     *batch_b, inner_b, column = b._layout.strides
     a = a._view(a._layout.restride((*shape, k), (*batch_a, row, 0, inner_a)))
@@ -284,8 +291,3 @@ def _library_operand(array: DeviceArray, dtype: DType) -> DeviceArray:
     shape += layout.shape[-2:]
     copied = copy(array._view(layout.restride(shape, layout.strides)), intern(layout.engine, dtype, shape))
     return copied._view(copied._layout.broadcast(layout.shape))
-
-
-def _matmul_site(a: Layout, b: Layout) -> Site:
-    out = intern(a.engine, a.dtype, a.shape[:-1] + b.shape[-1:])
-    return Site(Kind.CALL, "matmul", out, (_array(a.dtype),) * 2, (a, b))

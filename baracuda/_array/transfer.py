@@ -46,6 +46,14 @@ def download(array: DeviceArray) -> np.ndarray:
     return np.ndarray(layout.shape, layout.dtype, host.view(np.uint8), 0, array.strides)
 
 
+def read_item(array: DeviceArray) -> Any:
+    """Return the element of a 0-d array as a Python number."""
+    layout = array._layout
+    host = np.empty((), layout.dtype)
+    layout.engine.download(host, array._buffer, array._offset)
+    return host.item()
+
+
 def to_device(array: DeviceArray, device: Any, stream: Any = None) -> DeviceArray:
     if stream is not None:
         raise ArgumentError("to_device copies on the current stream; make another current instead of passing it")

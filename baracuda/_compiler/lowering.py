@@ -44,7 +44,7 @@ class Frame(NamedTuple):
 
 class Address(NamedTuple):
     offset: int  # in bytes
-    index: Index  # in elements, with no constant
+    index: Index  # type: ignore[assignment]  # in elements, with no constant
 
 
 class Write(NamedTuple):
@@ -124,7 +124,7 @@ class Lowering:
         site, frame, graph = value.site, self.frame, self.graph
         if frame.form in (Form.SCAN, Form.SCATTER, Form.COMPRESS):
             place = self._place(site.shape, True)
-            first, *others = self._run(self._inputs(value, place))  # type: ignore[misc]
+            first, *others = self._run(self._inputs(value, place))
             if frame.form is Form.SCAN:
                 running = graph.term(Role.SCAN, first.dtype, (first,), site.op)
                 return Write(value, value.out, _address(value.out, place), running, True)
@@ -137,7 +137,7 @@ class Lowering:
         if site.kind is Kind.REDUCE and not self._target.order(site).short:
             if frame_of(value, self._target) != frame:
                 raise Conflict("it reduces in another order")
-            (body,) = self._run(self._inputs(value, self._place(site.shape, True)))  # type: ignore[misc]
+            (body,) = self._run(self._inputs(value, self._place(site.shape, True)))
             self._check_revisit(body)
             term = graph.term(Role.REDUCE, site.out.dtype, (body,), site.op)
             return Write(value, value.out, _address(value.out, self._place(site.out.shape, False)), term, False)

@@ -17,7 +17,7 @@ class Kind(enum.Enum):
     GATHER = "gather"  # (source, *indices); source has the loop's axes, then one for each index
     SCATTER = "scatter"  # (value, condition, *indices); out is shaped as a gather's source; op is None, SUM or MAX
     COMPRESS = "compress"  # (value, condition); out is flat, and exactly as long as the condition's count
-    CALL = "call"  # op is "sort", "argsort" or "matmul", which the back end provides
+    CALL = "call"  # op is a Procedure, and ``detail`` its settings
 
 
 class Source(enum.Enum):
@@ -82,8 +82,6 @@ class Site:
     def name(self) -> str:
         if self.kind is Kind.MAP:
             return "roll" if self.detail else self.op.name
-        if self.kind is Kind.CALL:
-            return self.op
-        if self.kind is Kind.REDUCE:
+        if self.kind in (Kind.CALL, Kind.REDUCE):
             return self.op.name
         return self.kind.value if self.op is None else f"{self.op.name} {self.kind.value}"

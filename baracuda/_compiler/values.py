@@ -68,7 +68,7 @@ class Value:
 
 
 def loads_of(reads: list[tuple[Value, View]]) -> list[tuple[Value, View]]:
-    found = {}
+    found: dict[tuple[Value, View], None] = {}
     seen = set()
     stack = list(reads)
     while stack:

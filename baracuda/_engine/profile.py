@@ -98,7 +98,7 @@ class Profile:
     def __repr__(self) -> str:
         import linecache
 
-        rows = [("line", *_COLUMNS, "")]
+        rows: list[tuple[str, ...]] = [("line", *_COLUMNS, "")]
         for (path, number), counts in sorted(self._lines.items()):
             text = linecache.getline(path, number).strip()
             rows.append((f"{os.path.basename(path)}:{number}", *(str(counts[each]) for each in _COLUMNS), text[:60]))

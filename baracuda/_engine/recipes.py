@@ -39,7 +39,7 @@ class Recipes:
         """Leave the output of the last of ``entries`` pending. ``read`` tells whether any operation has used it."""
         steps = []
         numbers: dict[Buffer, int] = {}
-        leaves = set()
+        leaves: set[Buffer] = set()
         for site, out, inputs, offsets, scalars in entries:
             leaves.update(each for each in inputs if each not in numbers)
             steps.append((site, tuple(numbers.get(each, each) for each in inputs), offsets, scalars))

@@ -41,8 +41,8 @@ class Replay:
                 self._steps.append((_bind_direct(runnable, step), None, step))
             else:
                 scalars = (len(places) + 1 + number for number in step.scalars)
-                picker = itemgetter(*(places[binding] for binding in step.bindings), len(places), *scalars)
-                self._steps.append((runnable.run, picker, step))
+                picks = [*(places[binding] for binding in step.bindings), len(places), *scalars]
+                self._steps.append((runnable.run, itemgetter(*picks), step))
 
     def prepare(self, signature: Signature) -> tuple[list[Any], list[int]]:
         """Return every slot's block, and where its offsets count from. All that can run out of memory is here."""

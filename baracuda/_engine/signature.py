@@ -52,7 +52,7 @@ class Signature:
             pinned = buffer.shared > 0 or note is Mark.BORROWED
             existing.append((number(buffer), buffer.layout, alignment, pinned, self.bases.get(buffer, -1) >= 0))
 
-        self.key = (
+        self.key: tuple[Any, ...] = (
             sites,
             tuple(map(number, outputs)),
             tuple(map(number, flat_inputs)),

@@ -9,8 +9,8 @@ from baracuda._array import elementwise
 from baracuda._array.core import SCALAR, DeviceArray
 from baracuda._array.foreign import import_foreign
 from baracuda._array.operands import PYTHON_SCALARS, common_engine
-from baracuda._array.transfer import upload
 from baracuda._array.tracing import traced
+from baracuda._array.transfer import upload
 from baracuda._compiler.layout import MAX_DIMENSIONS, intern
 from baracuda._engine.devices import get_engine
 from baracuda._engine.engine import Engine
@@ -27,6 +27,8 @@ from baracuda._routines.arguments import (
 from baracuda._routines.data_types import result_type
 from baracuda.dtypes import BOOL, DType, as_dtype
 from baracuda.errors import ArgumentError, ArgumentTypeError, DeviceError, ShapeError, translate
+
+__all__ = ["array", "asarray", "ascontiguousarray", "asfortranarray", "asnumpy", "astype", "copy"]
 
 _HOST_DATA = (np.ndarray, np.generic, list, tuple, range, *PYTHON_SCALARS)
 _OPERANDS = (DeviceArray, *PYTHON_SCALARS, np.generic)

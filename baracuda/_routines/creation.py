@@ -30,6 +30,8 @@ from baracuda._routines.searching import where
 from baracuda.dtypes import FLOAT32, INT64, DType, as_dtype, kind
 from baracuda.errors import ArgumentError, ArgumentTypeError, ShapeError, translate
 
+__all__ = ["arange", "empty", "empty_like", "full", "full_like", "linspace", "ones", "ones_like", "zeros", "zeros_like"]
+
 
 def empty(shape: Any, dtype: Any = None, order: Any = "C", *, device: Any = None, like: Any = None) -> DeviceArray:
     """Return an array whose elements are unspecified."""

@@ -8,6 +8,8 @@ from baracuda._array.core import DeviceArray
 from baracuda.dtypes import DType
 from baracuda.errors import translate
 
+__all__ = ["can_cast", "result_type"]
+
 
 def _described(value: Any) -> Any:
     return value.dtype if isinstance(value, DeviceArray) else value

@@ -9,6 +9,8 @@ import numpy as np
 
 from baracuda.errors import ArgumentError
 
+__all__ = ["errstate", "seterr"]
+
 
 def _check(**modes: Any) -> dict[str, Any]:
     for name, mode in modes.items():

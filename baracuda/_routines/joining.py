@@ -23,6 +23,22 @@ from baracuda._routines.manipulation import atleast_3d, expand_dims, narrow, res
 from baracuda.dtypes import as_dtype
 from baracuda.errors import ArgumentError, ArgumentTypeError, ShapeError
 
+__all__ = [
+    "array_split",
+    "column_stack",
+    "concat",
+    "concatenate",
+    "dsplit",
+    "dstack",
+    "hsplit",
+    "hstack",
+    "split",
+    "stack",
+    "tile",
+    "vsplit",
+    "vstack",
+]
+
 
 def _items(arrays: Any) -> list[Any]:
     if not hasattr(arrays, "__getitem__"):

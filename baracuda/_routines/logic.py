@@ -7,6 +7,8 @@ from baracuda._routines import reductions, ufuncs
 from baracuda._routines.conversion import as_arrays, as_operands, cast
 from baracuda._routines.data_types import result_type
 
+__all__ = ["allclose", "array_equal", "isclose"]
+
 
 def isclose(a: Any, b: Any, rtol: Any = 1e-05, atol: Any = 1e-08, equal_nan: bool = False) -> DeviceArray:
     """Return where ``abs(a - b) <= atol + rtol * abs(b)``. An infinity is close only to itself."""

@@ -29,6 +29,30 @@ from baracuda._routines.conversion import as_array, as_arrays, as_mask, as_opera
 from baracuda._routines.data_types import result_type
 from baracuda.errors import ArgumentError, ShapeError
 
+__all__ = [
+    "atleast_1d",
+    "atleast_2d",
+    "atleast_3d",
+    "broadcast_arrays",
+    "broadcast_shapes",
+    "broadcast_to",
+    "copyto",
+    "expand_dims",
+    "flip",
+    "matrix_transpose",
+    "moveaxis",
+    "ndim",
+    "permute_dims",
+    "ravel",
+    "reshape",
+    "roll",
+    "shape",
+    "size",
+    "squeeze",
+    "swapaxes",
+    "transpose",
+]
+
 
 def shape(a: Any) -> Shape:
     """Return the length of each axis."""

@@ -20,6 +20,8 @@ from baracuda._routines.ufunc import Options, call
 from baracuda.dtypes import BOOL, FLOAT64, as_dtype, kind
 from baracuda.errors import ArgumentError, ArgumentTypeError, DTypeError, ShapeError
 
+__all__ = ["angle", "around", "clip", "diff", "imag", "nan_to_num", "real", "round"]
+
 
 def clip(
     a: Any,

@@ -15,6 +15,8 @@ from baracuda._routines.searching import where
 from baracuda.dtypes import as_dtype
 from baracuda.errors import ArgumentError, ArgumentTypeError, ShapeError
 
+__all__ = ["diag", "diagonal", "eye", "identity", "meshgrid", "tril", "triu"]
+
 
 def _diagonal_numbers(engine: Engine, rows: int, columns: int) -> DeviceArray:
     """Return which diagonal each element of a matrix is on: zero for the main one, and positive above it."""

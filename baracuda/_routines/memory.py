@@ -12,6 +12,8 @@ from baracuda._engine.buffer import Mark
 from baracuda.dtypes import BOOL, DType, as_dtype
 from baracuda.errors import ArgumentError, DTypeError
 
+__all__ = ["may_share_memory", "shares_memory"]
+
 _FLAG_NAMES = {
     "C_CONTIGUOUS": "C",
     "F_CONTIGUOUS": "F",

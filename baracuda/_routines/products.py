@@ -19,6 +19,8 @@ from baracuda._routines.manipulation import moveaxis, reshape, view_strides
 from baracuda.dtypes import as_dtype, kind
 from baracuda.errors import ArgumentError, ShapeError, translate
 
+__all__ = ["dot", "inner", "matmul", "outer", "vdot"]
+
 
 class _Product(NamedTuple):
     """Two operands as stacks of matrices with equal leading axes, and the layout that their product is given."""

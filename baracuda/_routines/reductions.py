@@ -19,6 +19,22 @@ from baracuda._routines.manipulation import ravel
 from baracuda.dtypes import BOOL, INT64, UINT64, DType, as_dtype, from_argument, to_argument
 from baracuda.errors import ArgumentError, ArgumentTypeError, ShapeError
 
+__all__ = [
+    "all",
+    "amax",
+    "amin",
+    "any",
+    "argmax",
+    "argmin",
+    "count_nonzero",
+    "cumprod",
+    "cumsum",
+    "max",
+    "min",
+    "prod",
+    "sum",
+]
+
 _WIDENED = {"b": INT64, "i": INT64, "u": UINT64}
 
 

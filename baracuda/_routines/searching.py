@@ -18,6 +18,8 @@ from baracuda._routines.manipulation import ravel, reshape
 from baracuda.dtypes import BOOL, INT64
 from baracuda.errors import ArgumentError, IndexingError, ShapeError
 
+__all__ = ["argwhere", "flatnonzero", "nonzero", "take", "where"]
+
 _WHERE = OPS["where"]
 
 

@@ -16,6 +16,8 @@ from baracuda._routines.statistics import bincount
 from baracuda.dtypes import BOOL, INT64, kind
 from baracuda.errors import ArgumentError, ArgumentTypeError
 
+__all__ = ["argsort", "sort", "unique"]
+
 # From this many integers on, a pass to find their range costs little beside the sort that it may save.
 _COUNT_FROM = 1 << 16
 

@@ -19,6 +19,8 @@ from baracuda._routines.manipulation import broadcast_to, without_axes
 from baracuda.dtypes import COMPLEX128, FLOAT32, FLOAT64, INT64, DType, as_dtype, kind
 from baracuda.errors import ArgumentError, ShapeError
 
+__all__ = ["bincount", "mean", "ptp", "std", "var"]
+
 
 def ptp(a: Any, axis: Any = None, out: Any = None, keepdims: bool = False) -> DeviceArray:
     """Return the greatest element less the least, over the given axes."""

@@ -107,20 +107,7 @@ def _compress(site: Site, out: np.ndarray, values: np.ndarray, condition: np.nda
 
 
 def _call(site: Site, out: np.ndarray, *operands: np.ndarray) -> None:
-    if site.op == "matmul":
-        np.matmul(*operands, out=out)
-        return
-    # NumPy's half-precision sorts do not order NaNs as its other ones do.
-    keys = (
-        operands[0].astype(np.float32) if kind(operands[0].dtype) == "f" and operands[0].itemsize == 2 else operands[0]
-    )
-    if site.op == "argsort":
-        out[...] = np.argsort(keys, kind="stable")
-    elif keys is operands[0]:
-        out[...] = keys
-        out.sort()
-    else:
-        out[...] = np.sort(keys)
+    site.op.on_host(out, *operands, *site.detail)
 
 
 _KINDS: dict[Kind, Callable[..., None]] = {

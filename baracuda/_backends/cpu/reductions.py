@@ -102,16 +102,19 @@ class _Writer:
                 if len(self._passes) > 1:
                     emitter.run_stores(outer_stores, places)
         if len(self._passes) == 1:
-            with code.otherwise(), code.loop(BEGIN, END) as item:
-                with self._strips.blocks(emitter, *self._strips.locate(emitter, item)) as (place, _):
-                    for node in self._passes[0][0]:
-                        reducer = emitter.reducer(node)
-                        first = self._partials(node) + self._output(place)
-                        counts = emitter.static("outputs"), emitter.static("splits")
-                        state = ir.call(reducer, "combine_splits", first, *counts, generics=(reducer,))
-                        emitter.define(node, place, emitter.finish(node, state))
-                    code.close()
-                    emitter.run_stores(outer_stores, [place])
+            with (
+                code.otherwise(),
+                code.loop(BEGIN, END) as item,
+                self._strips.blocks(emitter, *self._strips.locate(emitter, item)) as (place, _),
+            ):
+                for node in self._passes[0][0]:
+                    reducer = emitter.reducer(node)
+                    first = self._partials(node) + self._output(place)
+                    counts = emitter.static("outputs"), emitter.static("splits")
+                    state = ir.call(reducer, "combine_splits", first, *counts, generics=(reducer,))
+                    emitter.define(node, place, emitter.finish(node, state))
+                code.close()
+                emitter.run_stores(outer_stores, [place])
         return emitter.done()
 
     def _partials(self, node: int) -> Expression:

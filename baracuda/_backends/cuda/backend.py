@@ -10,7 +10,7 @@ from baracuda._backends.cuda.gpu import Gpu
 from baracuda._backends.cuda.maps import schedule_map
 from baracuda._backends.cuda.reductions import reduction_order, schedule_reduction
 from baracuda._backends.cuda.scans import scan_order, schedule_scan
-from baracuda._backends.protocol import Block, Direct, Program, Task
+from baracuda._backends.protocol import Block, Direct, Program
 from baracuda._compiler.generic import generic_kernel
 from baracuda._compiler.kernel import Form, Kernel
 from baracuda._compiler.layout import Layout
@@ -106,7 +106,7 @@ class CudaBackend:
 
     def direct(self, site: Site) -> Direct | None:
         if site.kind is Kind.CALL:
-            task = self._task(site)
+            task = site.op.on_cuda(self.gpu, site.out, *site.layouts, *site.detail)
 
             def call(blocks: Sequence[Block], offsets: Sequence[int], scalars: Sequence[Any], scratch: int) -> None:
                 task.run(*[block.ptr + offset for block, offset in zip(blocks, offsets, strict=True)], scratch)
@@ -115,15 +115,3 @@ class CudaBackend:
 
         kernel = generic_kernel(site, self.target)
         return None if kernel is None else self.compile([kernel], specialize=False)[0].as_direct()
-
-    def _task(self, site: Site) -> Task:
-        out, first = site.out, site.layouts[0]
-        if site.op == "matmul":
-            from baracuda._backends.cuda.matmul import plan_matmul
-
-            strides = (each.strides for each in (out, *site.layouts))
-            return plan_matmul(self.gpu, out.dtype, out.shape, first.shape[-1], *strides)  # type: ignore[arg-type]
-        from baracuda._backends.cuda.sort import plan_sort
-
-        length = first.shape[-1]
-        return plan_sort(self.gpu, first.dtype, first.size // length, length, site.op == "argsort")

@@ -1,5 +1,6 @@
 """CUDA schedules for maps and scatters: a plain one, tiles for transposes, and a histogram in shared memory."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 from baracuda._backends.cuda.emitter import (
@@ -83,9 +84,8 @@ def _write_plain(structure: Structure, choice: _Plain) -> tuple[Emitter, ir.Func
     emitter = CudaEmitter(structure, choice.wide, choice.packs)
     code, total = emitter.code, emitter.static("total")
     tile = THREADS * choice.lanes * choice.repeats
-    run = emitter.run_map
 
-    def run_tile(start: ir.Expression) -> None:
+    def run_tile(start: ir.Expression, run: Callable[[list[Place]], None]) -> None:
         if tile == THREADS:
             with code.when(start + THREAD < total):
                 run([emitter.decode(start + THREAD, structure.outer)])
@@ -97,7 +97,7 @@ def _write_plain(structure: Structure, choice: _Plain) -> tuple[Emitter, ir.Func
             run([emitter.decode(flat, structure.outer)])
 
     if not choice.histogram:
-        run_tile(code.let(BLOCK * tile))
+        run_tile(code.let(BLOCK * tile), emitter.run_map)
         return emitter.done()
 
     (store,) = structure.stores
@@ -106,7 +106,7 @@ def _write_plain(structure: Structure, choice: _Plain) -> tuple[Emitter, ir.Func
     counting = kind(dtype) in "iu" and not structure.nodes[store.value].variables
     bins = code.array(UINT32 if counting else dtype, _BINS, shared=True)
 
-    def run(places: list[Place]) -> None:  # type: ignore[no-redef]
+    def count(places: list[Place]) -> None:
         emitter.evaluate(emitter.roots([store]), places)
         for place in places:
             amount = ir.Literal(UINT32, False, 1) if counting else emitter.value(store.value, place)
@@ -117,7 +117,7 @@ def _write_plain(structure: Structure, choice: _Plain) -> tuple[Emitter, ir.Func
         code.assign(ir.element(bins, place), 0)
     code.add(ir.Barrier())
     with code.loop(BLOCK * tile, total, emitter.static("blocks") * tile) as start:
-        run_tile(start)
+        run_tile(start, count)
     code.add(ir.Barrier())
     with code.loop(THREAD, emitter.static("bins"), THREADS) as place:
         amount = code.let(ir.call(dtype, "cast", ir.element(bins, place), generics=(dtype,)))

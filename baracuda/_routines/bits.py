@@ -1,0 +1,3 @@
+"""Packing bits into bytes."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Differences, integrals and interpolation."""
+
+__all__: list[str] = []

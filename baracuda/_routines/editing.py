@@ -1,0 +1,3 @@
+"""Adding, removing and repeating elements."""
+
+__all__: list[str] = []

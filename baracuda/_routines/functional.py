@@ -1,0 +1,3 @@
+"""Applying Python functions over arrays."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Making index arrays and grids."""
+
+__all__: list[str] = []

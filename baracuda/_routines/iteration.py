@@ -1,0 +1,3 @@
+"""Iterating over arrays."""
+
+__all__: list[str] = []

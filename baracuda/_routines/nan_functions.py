@@ -1,0 +1,3 @@
+"""Reductions that skip NaNs."""
+
+__all__: list[str] = []

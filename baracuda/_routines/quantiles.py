@@ -1,0 +1,3 @@
+"""Medians and quantiles."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Convolution and windows."""
+
+__all__: list[str] = []

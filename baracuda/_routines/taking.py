@@ -1,0 +1,3 @@
+"""Taking and putting elements by index or by mask."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Arrays as text."""
+
+__all__: list[str] = []
