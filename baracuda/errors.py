@@ -39,6 +39,10 @@ class RangeError(Error, OverflowError):
     """A Python number does not fit the dtype that it must take."""
 
 
+class LinAlgError(Error, np.linalg.LinAlgError):
+    """A matrix is singular, or has a shape or values that a function of ``linalg`` cannot work with."""
+
+
 class OutOfMemoryError(Error, MemoryError):
     """An allocation failed even after every cache was released."""
 
@@ -91,6 +95,14 @@ class CublasError(LibraryError):
     """cuBLAS returned a failure."""
 
 
+class CusolverError(LibraryError):
+    """cuSOLVER returned a failure."""
+
+
+class CufftError(LibraryError):
+    """cuFFT returned a failure."""
+
+
 def translate(error: Exception) -> Exception:
     """Return our twin of an error that NumPy raised while checking arguments for us."""
     if isinstance(error, Error):
@@ -104,6 +116,7 @@ def translate(error: Exception) -> Exception:
 
 
 _TWINS: tuple[tuple[type[Exception], type[Error]], ...] = (
+    (np.linalg.LinAlgError, LinAlgError),
     (OverflowError, RangeError),
     (IndexError, IndexingError),
     (TypeError, DTypeError),

@@ -1,11 +1,10 @@
 import ctypes
-import re
-from pathlib import Path
 
 import pytest
 
 from baracuda.bindings import cublas
 from baracuda.errors import CublasError, OutOfMemoryError, UnavailableError
+from tests.bindings.headers import assert_enum_matches, declared_prototype, header
 
 ENUMS = {
     cublas.Status: "CUBLAS_STATUS_",
@@ -28,31 +27,15 @@ C_TYPES = {
 }
 
 
-def header(library, name):
-    pathfinder = pytest.importorskip("cuda.pathfinder")
-    folder = pathfinder.find_nvidia_header_directory(library)
-    if folder is None:
-        pytest.skip(f"{name} is not installed")
-    text = (Path(folder) / name).read_text(errors="replace")
-    return re.sub(r"/\*.*?\*/|//[^\n]*|\bconst\b", "", text, flags=re.DOTALL)
-
-
 @pytest.mark.parametrize("name", cublas.PROTOTYPES)
 def test_prototypes_match_the_header(name):
-    result, parameters = re.search(
-        rf"(\S+) CUBLASWINAPI {name}\((.*?)\);", header("cublas", "cublas_api.h"), re.S
-    ).groups()
-    declared = [C_TYPES[re.sub(r"\w+$", "", parameter.strip()).strip()] for parameter in parameters.split(",")]
-    assert cublas.PROTOTYPES[name] == (C_TYPES[result], declared)
+    assert cublas.PROTOTYPES[name] == declared_prototype(header("cublas", "cublas_api.h"), name, C_TYPES)
 
 
 @pytest.mark.parametrize("enum", ENUMS)
 def test_enums_match_the_header(enum):
     text = header("cudart", "library_types.h") if enum is cublas.DataType else header("cublas", "cublas_api.h")
-    values = {name: int(value) for name, value in re.findall(r"(\w+)\s*=\s*(-?\d+)\b", text)}
-    assert {member.name: member.value for member in enum} == {
-        member.name: values[ENUMS[enum] + member.name] for member in enum
-    }
+    assert_enum_matches(text, enum, ENUMS[enum])
 
 
 def test_the_library_loads_and_its_statuses_become_errors():
