@@ -153,6 +153,8 @@ _ROWS = (
     _ufunc(np.radians, 1),
     _ufunc(np.rad2deg, 1),
     _ufunc(np.degrees, 1),
+    # The one special function that is NumPy's
+    Op("i0", twins.i0, 1, 120, header="special_bessel.h"),
 )
 
 OPS: dict[str, Op] = {op.name: op for op in _ROWS}

@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from baracuda.dtypes import kind
+
 Twin = Callable[..., Any]
 
 
@@ -33,6 +35,14 @@ def make_complex(re: Any, im: Any, out: np.ndarray | None = None) -> Any:
     result.real = re
     result.imag = im
     return _deliver(result, out)
+
+
+def i0(x: Any, out: np.ndarray | None = None) -> Any:
+    x = np.asarray(x)
+    wide = x.astype(np.float64, casting="same_kind")
+    # np.i0 makes NaN of an infinity.
+    result = np.where(np.isinf(wide), np.inf, np.i0(wide))
+    return _deliver(result.astype(x.dtype if kind(x.dtype) == "f" else np.float64), out)
 
 
 def one_output(ufunc: np.ufunc, position: int) -> Twin:

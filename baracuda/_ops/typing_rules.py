@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from baracuda._ops.table import FIXED_POWERS, Op
-from baracuda.dtypes import BOOL, COMPLEX64, INT64, DType, as_dtype, kind
+from baracuda.dtypes import BOOL, COMPLEX64, FLOAT64, INT64, DType, as_dtype, kind
 from baracuda.errors import DTypeError, translate
 
 # A Python type stands for a weak scalar, whose precision yields to an array's (NEP 50).
@@ -95,6 +95,13 @@ def _make_complex(operands: Sequence[Operand], dtype: DType | None) -> Loop:
     return part, part, whole
 
 
+def _real_function(operands: Sequence[Operand], dtype: DType | None) -> Loop:
+    argument = _chosen(operands, dtype)
+    if kind(argument) == "c":
+        raise DTypeError(f"i0 is not supported for complex values, and the argument is {argument}")
+    return (argument if kind(argument) == "f" else FLOAT64,) * 2
+
+
 _Rule = Callable[[Sequence[Operand], DType | None], Loop]
 
 
@@ -124,6 +131,7 @@ _RULES: dict[str, _Rule] = {
     "real": _component,
     "imag": _component,
     "make_complex": _make_complex,
+    "i0": _real_function,
     "modf_fraction": _one_output(np.modf, 0),
     "modf_whole": _one_output(np.modf, 1),
     "frexp_mantissa": _one_output(np.frexp, 0),

@@ -28,6 +28,8 @@ def all_cases():
     cases = [Case("cast", pair) for pair in itertools.product(FACTS, repeat=2)]
     mixed = [(INT64, UINT64), (UINT64, INT64), *itertools.product(FACTS, (INT32, INT64))]
     for op in OPS.values():
+        if op.name == "i0":
+            continue  # NumPy's is too rough to judge it by, so tests/special does
         for operands in [(dtype,) * op.arity for dtype in FACTS] + (mixed if op.arity == 2 else []):
             try:
                 cases.append(Case(op.name, resolve(op, operands)))
