@@ -97,6 +97,16 @@ def ordered_layout(engine: Any, dtype: DType, shape: Shape, order: str) -> Layou
     return intern(engine, dtype, shape, dense_strides(shape, range(len(shape))[::-1]))
 
 
+def is_fortran(layout: Layout) -> bool:
+    """Whether a layout is contiguous in Fortran's order and not in C's, which many of NumPy's results then keep."""
+    return not layout.c_contiguous and layout.f_contiguous
+
+
+def with_length(shape: Shape, axis: int, length: int) -> Shape:
+    """Return ``shape`` with another length along one axis."""
+    return (*shape[:axis], length, *shape[axis + 1 :])
+
+
 def axes_in_order(layout: Layout, order: str) -> list[int]:
     """Return the axes from slowest to fastest, as a copy of ``layout`` in this order has them."""
     axes = list(range(len(layout.shape)))

@@ -162,6 +162,12 @@ def as_operands(*values: Any) -> list[Any]:
     return [value if isinstance(value, _OPERANDS) else as_array(value, engine) for value in values]
 
 
+def host_data(value: Any, dtype: DType | None = None) -> np.ndarray | None:
+    """Return an argument as an ndarray, which can be checked with no wait; or None if any of it is on a device."""
+    nested = _first_device_array(value) if isinstance(value, list | tuple) else _on_a_device(value)
+    return _as_ndarray(value, dtype) if nested is None else None
+
+
 def as_mask(where: Any, engine: Engine) -> DeviceArray:
     """Return the ``where`` argument of a ufunc or a reduction as a boolean array."""
     mask = as_array(where, engine)
@@ -193,13 +199,17 @@ def _from_host(value: Any, dtype: DType | None, engine: Engine | None) -> Device
     if isinstance(value, list | tuple) and (inner := _first_device_array(value)) is not None:
         return _from_nested(value, dtype, engine or inner._layout.engine, move=engine is not None)
     engine = engine or get_engine()
-    try:
-        with np.errstate(all="ignore"):
-            host = np.asarray(value, dtype)
-    except (TypeError, ValueError, OverflowError, MemoryError) as error:
-        raise translate(error) from None
+    host = _as_ndarray(value, dtype)
     layout = check_fits(intern(engine, as_dtype(host.dtype), host.shape))
     return upload(host, engine) if host.ndim else elementwise.full(layout, host[()])
+
+
+def _as_ndarray(value: Any, dtype: DType | None) -> np.ndarray:
+    try:
+        with np.errstate(all="ignore"):
+            return np.asarray(value, dtype)
+    except (TypeError, ValueError, OverflowError, MemoryError) as error:
+        raise translate(error) from None
 
 
 def _first_device_array(items: Sequence[Any], depth: int = 1) -> DeviceArray | None:

@@ -4,18 +4,21 @@ from typing import Any
 
 from baracuda._array import primitives
 from baracuda._array.core import READ_ONLY, DeviceArray
-from baracuda._array.elementwise import assign, copy, full
+from baracuda._array.elementwise import assign, blank, copy, full
 from baracuda._compiler.layout import intern
 from baracuda._engine.devices import get_engine
 from baracuda._engine.engine import Engine
-from baracuda._routines.arguments import as_axis, as_int, as_order, as_shape, check_fits, ordered_layout
+from baracuda._ops.reductions import PROD
+from baracuda._routines import reductions
+from baracuda._routines.arguments import as_axis, as_int, as_ints, as_order, as_shape, check_fits, ordered_layout
 from baracuda._routines.conversion import as_array, as_arrays, cast, device_like
-from baracuda._routines.manipulation import broadcast_arrays, reshape, without_axes
+from baracuda._routines.data_types import result_type
+from baracuda._routines.manipulation import broadcast_arrays, broadcast_to, flip, narrow, reshape, without_axes
 from baracuda._routines.searching import where
-from baracuda.dtypes import as_dtype
+from baracuda.dtypes import INT64, as_dtype
 from baracuda.errors import ArgumentError, ArgumentTypeError, ShapeError
 
-__all__ = ["diag", "diagonal", "eye", "identity", "meshgrid", "tril", "triu"]
+__all__ = ["diag", "diagflat", "diagonal", "eye", "identity", "meshgrid", "trace", "tri", "tril", "triu", "vander"]
 
 
 def _diagonal_numbers(engine: Engine, rows: int, columns: int) -> DeviceArray:
@@ -43,6 +46,16 @@ def eye(
 def identity(n: int, dtype: Any = None, *, device: Any = None, like: Any = None) -> DeviceArray:
     """Return the identity matrix."""
     return eye(n, dtype=dtype, device=device, like=like)
+
+
+def tri(
+    N: int, M: int | None = None, k: int = 0, dtype: Any = float, *, like: Any = None, device: Any = None
+) -> DeviceArray:
+    """Return a matrix with ones on and below diagonal ``k``, and zeros elsewhere. Fused, it needs no memory."""
+    engine = get_engine(device_like(like, device))
+    rows, columns = (max(n, 0) for n in as_ints((N, N if M is None else M)))
+    layout = check_fits(intern(engine, as_dtype(dtype), (rows, columns)))
+    return copy(_diagonal_numbers(engine, rows, columns) <= as_int(k), layout)
 
 
 def _triangle(m: Any) -> tuple[DeviceArray, DeviceArray]:
@@ -93,6 +106,31 @@ def diag(v: Any, k: int = 0) -> DeviceArray:
         raise ShapeError(f"Input must be 1- or 2-d, not of shape {v.shape}")
     matrix = full(check_fits(intern(v._layout.engine, v.dtype, (v.size + abs(k),) * 2)), 0)
     assign(_diagonal(matrix, k, 0, 1, 0), v)
+    return matrix
+
+
+def diagflat(v: Any, k: int = 0) -> DeviceArray:
+    """Return the matrix that has the flattened ``v`` as diagonal ``k``."""
+    return diag(reshape(v, -1), k)
+
+
+def trace(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: Any = None, out: Any = None) -> DeviceArray:
+    """Return the sum along a diagonal of two axes."""
+    return reductions.sum(diagonal(a, offset, axis1, axis2), -1, dtype, out)
+
+
+def vander(x: Any, N: int | None = None, increasing: bool = False) -> DeviceArray:
+    """Return the Vandermonde matrix, whose ``N`` columns are the powers of ``x``: by default, highest first."""
+    x = as_array(x)
+    if x.ndim != 1:
+        raise ShapeError(f"x must be a one-dimensional array or sequence, not of shape {x.shape}")
+    rows, columns = as_shape((x.size, x.size if N is None else N))
+    matrix = blank(check_fits(intern(x._layout.engine, as_dtype(result_type(x, INT64)), (rows, columns))))
+    rising = matrix if increasing else flip(matrix, 1)
+    assign(narrow(rising, 1, 0, 1), 1)
+    if columns > 1:
+        factors = broadcast_to(reshape(x, (rows, 1)), (rows, columns - 1))
+        assign(narrow(rising, 1, 1, None), primitives.scan(PROD, factors, 1, matrix.dtype))
     return matrix
 
 
