@@ -2,9 +2,6 @@
 #pragma once
 #include "reduce.cuh"
 
-#ifndef BC_SLEEP
-#define BC_SLEEP 100
-#endif
 namespace bc {
 
 // Returns what the lanes before this one add up to, and sets `total` to what all of them do.
@@ -42,9 +39,6 @@ BC_INLINE typename R::State scan_lanes(typename R::State state, int first, int e
 
 // Numbers blocks in the order in which they start, so that a block only ever waits for one that is running.
 BC_INLINE u32 take_turn(u32* counter) {
-#ifdef BC_NOTURN
-    return blockIdx.x;
-#endif
     __shared__ u32 turn;
     if (threadIdx.x == 0) turn = atomicAdd(counter, 1u);
     __syncthreads();
@@ -71,7 +65,7 @@ template <class State> BC_INLINE State await(const volatile u64* board, i64 plac
             arrived &= u32(word >> 32);
         }
         if (arrived) return joined.state();
-        __nanosleep(BC_SLEEP);
+        __nanosleep(100);
     }
 }
 

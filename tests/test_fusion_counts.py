@@ -195,7 +195,8 @@ def test_a_transposed_factor_is_not_copied(device, size):
     a, b = noise(size), noise((size[0], 8), seed=1)
     profile = profiled(lambda xp, a, b: a.T @ b, a, b)
     assert profile.launches == 1
-    assert profile.peak_bytes < a.nbytes
+    # cuBLAS is lent the same workspace either way.
+    assert profile.peak_bytes == profiled(lambda xp, a, b: a @ b, a.T.copy(), b).peak_bytes
 
 
 @on_cases(CASES, "input_changed_after_use", "same_array_passed_twice", "outputs_keep_their_own_shapes")

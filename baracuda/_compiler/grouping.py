@@ -27,7 +27,8 @@ def group_values(values: list[Value], target: Target) -> list[Group]:
             continue
         if value.border:
             assert value.previous is not None
-            lowering = Lowering(Frame(squeeze((max(box.layout.size for box in value.border),))), target)
+            # With one idle round no box fills the loop, so the source does not depend on which box is the largest.
+            lowering = Lowering(Frame((1 + max(box.layout.size for box in value.border),)), target)
             lowering.add_border(value)
             groups.append(Group(value, lowering, "it carries over the elements that an update leaves alone", True))
             # The update itself writes other elements, so it need not wait for this.
@@ -88,6 +89,8 @@ def _alone(value: Value, target: Target) -> Lowering:
 def _join(group: Group, value: Value, target: Target) -> None:
     """Add ``value`` to a kernel, with other loops if need be, or raise Conflict."""
     lowering = group.lowering
+    if group.closed and group.first.border:
+        raise Conflict("the kernel before it carries over the elements that an update leaves alone")
     if lowering is None or group.closed:
         raise Conflict(f"nothing can follow {group.first.site.name} in its kernel")
     current, own = lowering.frame, frame_of(value, target)

@@ -85,7 +85,7 @@ def test_every_dtype(gpu, dtype):
 
 
 @BOTH_RESULTS
-@pytest.mark.parametrize("length", [1, 2, 31, 48, 49, 511, 512, 513, 4096, 4097, 8192, 8193, 10_240, 10_241, 26_000])
+@pytest.mark.parametrize("length", [1, 2, 31, 48, 49, 511, 512, 513, 4096, 4097, 8192, 8193, 14_336, 14_337, 26_000])
 def test_lengths_around_each_boundary(gpu, length, indices):
     for rows in (1, 20_000 // length + 3):
         check(gpu, awkward(dtypes.FLOAT32, (rows, length)), indices)

@@ -28,7 +28,7 @@ from baracuda._compiler.target import Order, reduction_geometry
 from baracuda._ops.reductions import SUM
 from baracuda.dtypes import BOOL, INT32, INT64, UINT32, UINT64
 
-_RUN_BYTES = 64
+_RUN_BYTES = 128
 _MAX_RUN = 16
 _MANY_ROWS = 1024  # this many fill a GPU with no row split
 _HEADER_BYTES = 16  # of the scratch, for the counter that numbers the blocks

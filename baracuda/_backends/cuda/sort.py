@@ -27,12 +27,12 @@ _ALIGNMENT = 256
 _SHARED_BYTES = 48 << 10
 _PROGRESS_BYTES = 68
 _NARROW_LENGTH = 1 << 30  # shorter rows leave two bits of a 32-bit word for a tile's state
-_LOOK_BACK_WINDOW = 8
+_LOOK_BACK_WINDOW = 4
 
 _COMPARING = _Tile(256, 4, 4)
-_IN_BLOCK = _Tile(512, 16, 2)
+_IN_BLOCK = _Tile(256, 32, 3)
 _COUNTING = _Tile(512, 8, 2)
-_MOVING = _Tile(256, 20, 4)  # with fewer items where they would not fit
+_MOVING = _Tile(256, 28, 3)  # with fewer items where they would not fit
 
 
 def plan_sort(gpu: Gpu, dtype: DType, rows: int, length: int, indices: bool) -> Task:

@@ -1,0 +1,66 @@
+"""A routine recorded again from its trace gives what running its Python gives."""
+
+import numpy as np
+import pytest
+
+import baracuda as bc
+from baracuda._array import tracing
+from tests.compare import cases, compare, sample
+
+_ROUNDS = 4  # seen, traced, and replayed twice
+
+
+@pytest.mark.parametrize(
+    "routine",
+    cases(
+        lambda xp, a, b: xp.sum(a),
+        lambda xp, a, b: xp.max(a, axis=1, keepdims=True),
+        lambda xp, a, b: xp.argmin(a, axis=0),
+        lambda xp, a, b: xp.mean(a[:4], axis=0),
+        lambda xp, a, b: xp.var(a[:4, :2], axis=1),
+        lambda xp, a, b: a.astype("f4"),
+        lambda xp, a, b: a[0, 0].astype("i1"),
+        lambda xp, a, b: a @ b[0],
+        lambda xp, a, b: a.T @ b,
+        lambda xp, a, b: a @ a.T,
+    ),
+)
+def test_a_replay_follows_its_operands_offsets_and_values(device, routine):
+    for start in range(_ROUNDS):
+
+        def shifted(xp, a, b, start=start):
+            return routine(xp, a[start : start + 5], b[_ROUNDS - start :][:5])
+
+        compare(shifted, sample((12, 3), seed=start) + 5, sample((12, 3), seed=start + 9) + 5)
+
+
+def test_a_trace_of_two_arrays_serves_one_array_twice_and_back(device):
+    for seed in range(_ROUNDS):
+        compare(lambda xp, a, b: (a @ b, a @ a, b @ a), sample(6, seed=seed) + 5, sample(6, seed=seed + 9) + 5)
+
+
+def test_an_axis_that_only_equals_an_integer_is_still_refused(device):
+    for _ in range(_ROUNDS):
+        compare(lambda xp, a: xp.sum(a, axis=1), sample((2, 3)))
+    compare(lambda xp, a: xp.sum(a, axis=True), sample((2, 3)), raises=True)
+    compare(lambda xp, a: xp.sum(a, axis=1.0), sample((2, 3)), raises=True)
+
+
+def test_an_empty_mean_warns_every_time(device):
+    for _ in range(_ROUNDS):
+        with pytest.warns(RuntimeWarning, match="empty"):
+            assert np.isnan(float(bc.mean(bc.zeros(0))))
+
+
+def test_python_runs_twice_for_each_layout_and_traces_are_bounded(device, monkeypatch):
+    monkeypatch.setattr(tracing, "_MAX_TRACES", 4)
+    calls = []
+
+    @tracing.traced
+    def double(a, _):
+        calls.append(a.size)
+        return a + a
+
+    for size in (*[1] * _ROUNDS, 2, 3, 4, 5, 1):
+        assert double(bc.ones(size), None).tolist() == [2] * size
+    assert calls == [1, 1, 2, 3, 4, 5, 1]

@@ -1,0 +1,172 @@
+"""Nothing grows without bound: the tape, what it keeps alive, the caches, or the time spent compiling."""
+
+import gc
+import types
+
+import numpy as np
+import pytest
+
+import baracuda as bc
+from baracuda._array import elementwise, primitives
+from baracuda._compiler import layout, liveness
+from baracuda._compiler.site import Site
+from baracuda._engine import engine as engine_module
+from baracuda._engine import runner, tiers
+from baracuda._engine.buffer import Buffer
+
+
+def count_alive(kind):
+    gc.collect()
+    return sum(type(each) is kind for each in gc.get_objects())
+
+
+def watch_memory(backend):
+    """Return a list whose one item is the most bytes that have been in use."""
+    peak, allocate = [0], backend.allocate
+
+    def watched(nbytes):
+        block = allocate(nbytes)
+        peak[0] = max(peak[0], backend.bytes_in_use())
+        return block
+
+    backend.allocate = watched
+    return peak
+
+
+def test_a_chain_of_100_000_operations(device):
+    x = bc.zeros(4)
+    tape = x._layout.engine.tape
+    for _ in range(100_000):
+        x = x + 1
+        assert len(tape) <= engine_module.MAX_ENTRIES + 1
+    assert x.get().tolist() == [100_000] * 4
+
+
+@pytest.mark.parametrize("size", [4, liveness.PARK_FROM])
+def test_a_long_chain_needs_few_plans_and_little_memory(engine, size):
+    peak = watch_memory(engine.backend)
+    x = bc.zeros(size, "f4")
+    for _ in range(5000):
+        x = x * 1 + 1
+    assert (x.get() == 5000).all()
+    assert engine.backend.compiled <= 12
+    assert peak[0] <= 3 * x.nbytes
+
+
+def test_a_chain_that_is_flushed_at_every_step_does_not_grow_its_recipe(engine):
+    x = bc.zeros(liveness.PARK_FROM, "f4")
+    for _ in range(100):
+        x = x + 1
+        engine.flush()
+        assert len(getattr(x._buffer.note, "steps", ())) <= 32
+    assert (x.get() == 100).all()
+
+
+@pytest.mark.parametrize("profiled", [False, True])
+def test_a_loop_with_changing_shapes_keeps_every_cache_bounded(engine, monkeypatch, profiled):
+    limits = (layout, "_MAX_INTERNED"), (elementwise, "_MAX_SITES"), (primitives, "_MAX_SITES"), (runner, "_MAX_PLANS")
+    for module, name in limits:
+        monkeypatch.setattr(module, name, 16)
+    monkeypatch.setattr(liveness, "PARK_FROM", 0)
+    x = bc.asarray(np.ones(400))
+
+    def run(sizes):
+        for n in sizes:
+            table = x[:n, None] + x[:9]
+            scaled = table * 2
+            assert float(scaled.sum()) == 36 * n
+
+    run(range(2, 40))
+    sites, buffers = count_alive(Site), count_alive(Buffer)
+    with bc.profile() if profiled else bc.borrow():
+        run(range(40, 240))
+        assert not engine.runner.lines
+    assert count_alive(Site) <= sites + 100
+    assert count_alive(Buffer) <= buffers
+    assert len(engine.runner._plans) + len(engine.runner._older) <= 16
+    assert len(layout._interned) <= 17
+    assert len(engine.recipes._heavy) <= 32
+    assert not list(engine.recipes.outstanding())
+    assert engine.backend.bytes_in_use() == x.nbytes
+
+
+def test_the_tape_does_not_keep_every_upload_alive(new_engine):
+    engine = new_engine(memory=16 * 40_000)
+    peak = watch_memory(engine.backend)
+    total = bc.zeros(1000)
+    for _ in range(150):
+        total += bc.asarray(np.ones(1000))
+    assert (total.get() == 150).all()
+    assert peak[0] <= 40_000 + 3 * total.nbytes
+
+
+def test_pending_values_do_not_keep_large_inputs_alive(engine, monkeypatch):
+    monkeypatch.setattr(liveness, "PARK_FROM", 0)
+    kept = []
+    for i in range(60):
+        large = bc.asarray(np.full((100, 100), float(i)))
+        kept.append(large[0] + 1)
+        assert float(kept[-1].sum()) == 100 * (i + 1)
+    assert engine.backend.bytes_in_use() <= 3 * large.nbytes
+    assert [float(each[0]) for each in kept] == list(range(1, 61))
+
+
+@pytest.mark.parametrize("columns", [64, 33])
+def test_a_loop_over_rows_replays_its_plan(engine, columns):
+    host = np.arange(40.0 * columns).reshape(40, columns)
+    grid = bc.asarray(host)
+    for array in host, grid:
+        for i in range(1, 40):
+            array[i] -= array[i - 1] * 0.5
+            float(array[i].sum())
+    np.testing.assert_array_equal(grid.get(), host)
+    # Rows that are not a multiple of 16 bytes alternate between two alignments.
+    assert len(engine.runner._plans) == (1 if columns == 64 else 2)
+
+
+def test_without_fusion_each_operation_is_one_launch_at_once(monkeypatch, new_engine):
+    monkeypatch.setenv("BARACUDA_FUSION", "0")
+    engine = new_engine(fusion=None, tiers=True)
+    x = bc.asarray(np.arange(float(liveness.PARK_FROM)))
+    steps = [lambda: x + 1, lambda: x.sum(), lambda: x.__iadd__(2), lambda: bc.cumsum(x), lambda: bc.ones(x.size)]
+    with bc.profile() as p:
+        for count, step in enumerate(steps * 3, 1):
+            result = step()
+            assert p.launches == count
+            assert result._buffer.block is not None
+    x + 1
+    assert not engine.tape
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    now = types.SimpleNamespace(seconds=0.0)
+    monkeypatch.setattr(tiers, "time", types.SimpleNamespace(monotonic=lambda: now.seconds))
+    return now
+
+
+def test_small_work_is_fused_the_second_time_and_large_work_at_once(clock):
+    choice = tiers.Tiers()
+    assert [choice.should_fuse(1, [10], False) for _ in range(2)] == [False, True]
+    assert choice.should_fuse(2, [1 << 15], True)
+
+
+@pytest.mark.parametrize("work", [1 << 15, 1 << 21])
+def test_compiling_takes_a_bounded_share_of_a_long_run(clock, work):
+    choice, compiling = tiers.Tiers(), 0.0
+    for key in range(50_000):
+        if choice.should_fuse(key, [work], True):
+            choice.charge([work], 0.3)
+            compiling += 0.3
+            clock.seconds += 0.3
+        clock.seconds += 0.02
+    assert 100 < compiling <= 31 + 0.25 * clock.seconds
+    assert len(choice._seen) <= 4096
+
+
+def test_with_no_allowance_left_huge_and_often_repeated_work_is_still_fused(clock):
+    choice = tiers.Tiers()
+    choice.charge([100], 1000)
+    assert not choice.should_fuse(1, [1 << 15], True)
+    assert choice.should_fuse(2, [1 << 20], True)
+    assert [choice.should_fuse(3, [100] * 100, False) for _ in range(110)].index(True) in range(90, 110)
