@@ -2,24 +2,40 @@
 
 import functools
 import math
+import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from baracuda._array import primitives
 from baracuda._array.core import DeviceArray
-from baracuda._array.elementwise import assign, check_writable
+from baracuda._array.elementwise import assign, check_writable, copy
 from baracuda._array.tracing import traced
-from baracuda._compiler.layout import Layout, broadcast_shapes, intern
+from baracuda._compiler.layout import Layout, Shape, broadcast_shapes, intern
 from baracuda._routines import ufuncs
-from baracuda._routines.arguments import CACHE_SIZE, as_order, as_output, check_cast, deliver, relabel
-from baracuda._routines.conversion import as_arrays, cast
+from baracuda._routines.arguments import (
+    CACHE_SIZE,
+    as_axes,
+    as_axis,
+    as_int,
+    as_ints,
+    as_order,
+    as_output,
+    check_cast,
+    check_fits,
+    deliver,
+    never_scalar,
+    relabel,
+)
+from baracuda._routines.conversion import as_arrays, asarray, cast
 from baracuda._routines.data_types import result_type
-from baracuda._routines.manipulation import moveaxis, reshape, view_strides
+from baracuda._routines.joining import stack
+from baracuda._routines.manipulation import moveaxis, reshape, view_strides, with_rank
+from baracuda._routines.pairwise import contract
 from baracuda.dtypes import as_dtype, kind
 from baracuda.errors import ArgumentError, ShapeError, translate
 
-__all__ = ["dot", "inner", "matmul", "outer", "vdot"]
+__all__ = ["cross", "dot", "inner", "kron", "matmul", "outer", "tensordot", "vdot"]
 
 
 class _Product(NamedTuple):
@@ -107,27 +123,37 @@ def _plan(a: Layout, b: Layout, keep_dtype: bool, casting: Any) -> _Product:
     return _Product(a.broadcast(batch + a.shape[-2:]), b.broadcast(batch + b.shape[-2:]), out)
 
 
-def _contract(a: DeviceArray, b: DeviceArray, b_axis: int) -> DeviceArray:
-    """Sum the products over the last axis of ``a`` and one of ``b``. The result has the rest, ``a``'s first."""
-    dtype = as_dtype(result_type(a, b))
-    if not a.ndim or not b.ndim:
-        return ufuncs.multiply(a, b)
-    if a.shape[-1] != b.shape[b_axis]:
-        raise ShapeError(f"shapes {a.shape} and {b.shape} not aligned: {a.shape[-1]} != {b.shape[b_axis]}")
-    b = moveaxis(b, b_axis, 0)
-    left = reshape(a, (math.prod(a.shape[:-1]), a.shape[-1]))
-    right = reshape(b, (b.shape[0], math.prod(b.shape[1:])))
-    return relabel(primitives.matmul(left, right, dtype), intern(a._layout.engine, dtype, a.shape[:-1] + b.shape[1:]))
+def _contract(a: DeviceArray, b: DeviceArray, a_axes: Shape, b_axes: Shape) -> DeviceArray:
+    """Sum the products over pairs of axes. The result is C-ordered, and has the other axes, ``a``'s first."""
+    lengths = [a.shape[axis] for axis in a_axes], [b.shape[axis] for axis in b_axes]
+    if lengths[0] != lengths[1]:
+        raise ShapeError(
+            f"shapes {a.shape} and {b.shape} are not aligned: the axes to be summed over have lengths "
+            f"{lengths[0]} and {lengths[1]}"
+        )
+    partners = dict(zip(b_axes, a_axes, strict=True))
+    left = tuple(range(a.ndim))
+    right = tuple([partners.get(axis, a.ndim + axis) for axis in range(b.ndim)])
+    kept = tuple([label for label in left + right if label not in a_axes])
+    return contract(a, b, left, right, kept, as_dtype(result_type(a, b)), kept)
+
+
+def _scaled(a: DeviceArray, b: DeviceArray) -> DeviceArray:
+    """Multiply by an operand with no axes. NumPy gives C order to the products that it leaves to BLAS."""
+    by_blas = a.ndim + b.ndim <= 2 and result_type(a, b).char in "fdFD"
+    return ufuncs.multiply(a, b, order="C" if by_blas else "K")
 
 
 def dot(a: Any, b: Any, out: Any = None) -> DeviceArray:
     """Return the sums of products over the last axis of ``a`` and the second to last, or only, axis of ``b``."""
     if type(a) is not DeviceArray or type(b) is not DeviceArray:
         a, b = as_arrays(a, b)
-    if a.ndim and 0 < b.ndim <= 2 and a.dtype == b.dtype:
+    if not a.ndim or not b.ndim:
+        result = _scaled(a, b)
+    elif b.ndim <= 2 and a.dtype == b.dtype:
         result = _multiply(a, b, True, "no")
     else:
-        result = _contract(a, b, -2 if b.ndim > 1 else 0)
+        result = _contract(a, b, (a.ndim - 1,), (max(b.ndim - 2, 0),))
     if out is not None and (as_output(out).dtype != result.dtype or not as_output(out)._layout.c_contiguous):
         raise ArgumentError(f"the output of dot must be C-contiguous, and have dtype {result.dtype}")
     return deliver(result, out)
@@ -136,16 +162,94 @@ def dot(a: Any, b: Any, out: Any = None) -> DeviceArray:
 def inner(a: Any, b: Any, /) -> DeviceArray:
     """Return the sums of products over the last axis of each."""
     a, b = as_arrays(a, b)
-    return _contract(a, b, -1)
+    return _contract(a, b, (a.ndim - 1,), (b.ndim - 1,)) if a.ndim and b.ndim else _scaled(a, b)
 
 
 def vdot(a: Any, b: Any, /) -> DeviceArray:
     """Return the dot product of the flattened arrays, with the first conjugated."""
     a, b = as_arrays(a, b)
-    return _contract(reshape(ufuncs.conjugate(a) if kind(a.dtype) == "c" else a, -1), reshape(b, -1), 0)
+    if a.shape != b.shape:
+        a, b = reshape(a, -1), reshape(b, -1)
+    axes = tuple(range(a.ndim))
+    return _contract(ufuncs.conjugate(a) if kind(a.dtype) == "c" else a, b, axes, axes)
+
+
+def tensordot(a: Any, b: Any, axes: Any = 2) -> DeviceArray:
+    """Return the sums of products over the last ``axes`` axes of ``a`` and the first of ``b``.
+
+    ``axes`` may instead be a pair: the axes of ``a``, and the axes of ``b`` that go with them.
+    """
+    a, b = as_arrays(a, b)
+    if not np.iterable(axes):
+        count = as_int(axes)
+        axes = range(-count, 0), range(count)
+    pair = [as_ints(each) for each in axes]
+    if len(pair) != 2 or len(pair[0]) != len(pair[1]):
+        raise ShapeError(f"axes must be a count, or as many axes of the first array as of the second, not {pair}")
+    return never_scalar(_contract(a, b, as_axes(pair[0], a.ndim), as_axes(pair[1], b.ndim)))
 
 
 def outer(a: Any, b: Any, out: Any = None) -> DeviceArray:
     """Return the product of each element of ``a`` with each of ``b``, as a matrix."""
     a, b = as_arrays(a, b)
     return ufuncs.multiply(reshape(a, (a.size, 1)), reshape(b, (1, b.size)), out)
+
+
+def kron(a: Any, b: Any) -> DeviceArray:
+    """Return the Kronecker product: a block ``a[i] * b`` in the place of each element of ``a``."""
+    a, b = as_arrays(a, b)
+    if not b.ndim:
+        return ufuncs.multiply(a, b)
+    a, b = with_rank(a, b.ndim), with_rank(b, a.ndim)
+    shape = tuple([m * n for m, n in zip(a.shape, b.shape, strict=True)])
+    check_fits(intern(a._layout.engine, as_dtype(result_type(a, b)), shape))
+    blocks = reshape(a, [length for m in a.shape for length in (m, 1)])
+    within = reshape(b, [length for n in b.shape for length in (1, n)])
+    return reshape(ufuncs.multiply(blocks, within), shape)
+
+
+def cross(a: Any, b: Any, axisa: int = -1, axisb: int = -1, axisc: int = -1, axis: int | None = None) -> DeviceArray:
+    """Return the cross products of the vectors along ``axisa`` and ``axisb``, along ``axisc``. ``axis`` sets all three.
+
+    A vector of two components, which is deprecated, has zero for its third. Two such give only the third of the result.
+    """
+    if axis is not None:
+        axisa = axisb = axisc = axis
+    a, b = as_arrays(a, b)
+    if not a.ndim or not b.ndim:
+        raise ShapeError(f"a cross product needs vectors, and the operands have shapes {a.shape} and {b.shape}")
+    a, b = moveaxis(a, as_axis(axisa, a.ndim), -1), moveaxis(b, as_axis(axisb, b.ndim), -1)
+    components = {a.shape[-1], b.shape[-1]}
+    if not components <= {2, 3}:
+        raise ShapeError(f"a cross product needs vectors of 3 components, not of {a.shape[-1]} and {b.shape[-1]}")
+    if 2 in components:
+        message = "cross products of 2-dimensional vectors are deprecated, as in NumPy; give them a third component"
+        warnings.warn(message, DeprecationWarning, stacklevel=2)
+    shape = (*broadcast_shapes((a.shape[:-1], b.shape[:-1])), 3)
+    out = check_fits(intern(a._layout.engine, as_dtype(result_type(a, b)), shape))
+    if components == {2}:
+        return asarray(_minor(a, b, 0, 1), order="C")
+    axisc = as_axis(axisc, len(shape))
+    if components == {3}:
+        result = _cross(a, b, out)
+    else:
+        result = copy(stack([_minor(a, b, 1, 2), _minor(a, b, 2, 0), _minor(a, b, 0, 1)], -1), out)
+    return moveaxis(result, -1, axisc)
+
+
+@traced
+def _cross(a: DeviceArray, b: DeviceArray, out: Layout) -> DeviceArray:
+    def ahead(x: DeviceArray, places: int) -> DeviceArray:
+        return primitives.roll(x, (0,) * (x.ndim - 1) + (-places,))
+
+    result = ahead(a, 1) * ahead(b, 2) - ahead(a, 2) * ahead(b, 1)
+    return result if result._layout.c_contiguous else copy(result, out)
+
+
+def _minor(a: DeviceArray, b: DeviceArray, i: int, j: int) -> DeviceArray:
+    """Return ``a[i] * b[j] - a[j] * b[i]``. A missing component's term is left out, since zero times inf is NaN."""
+    if j >= a.shape[-1] or i >= b.shape[-1]:
+        return a[..., i] * b[..., j]
+    if i >= a.shape[-1] or j >= b.shape[-1]:
+        return -(a[..., j] * b[..., i])
+    return a[..., i] * b[..., j] - a[..., j] * b[..., i]
