@@ -16,7 +16,7 @@ from baracuda._routines.arguments import as_axis, as_int, as_output, check_cast,
 from baracuda._routines.conversion import as_array, as_mask, cast
 from baracuda._routines.data_types import result_type
 from baracuda._routines.manipulation import broadcast_to, without_axes
-from baracuda.dtypes import COMPLEX128, FLOAT32, FLOAT64, INT64, DType, as_dtype, kind
+from baracuda.dtypes import COMPLEX128, FLOAT32, FLOAT64, INT64, DType, kind
 from baracuda.errors import ArgumentError, ShapeError
 
 __all__ = ["bincount", "mean", "ptp", "std", "var"]
@@ -25,7 +25,9 @@ __all__ = ["bincount", "mean", "ptp", "std", "var"]
 def ptp(a: Any, axis: Any = None, out: Any = None, keepdims: bool = False) -> DeviceArray:
     """Return the greatest element less the least, over the given axes."""
     a = as_array(a)
-    return deliver(reductions.max(a, axis, None, keepdims) - reductions.min(a, axis, None, keepdims), out)
+    # The least comes first, since ``out`` may overlap the input.
+    least = reductions.min(a, axis, None, keepdims)
+    return ufuncs.subtract(reductions.max(a, axis, out, keepdims), least, out)
 
 
 def mean(
@@ -47,17 +49,15 @@ def _mean(a: DeviceArray, axis: Any, dtype: Any, out: Any, keepdims: bool, where
     count = _count(a, axes, where)
     if type(count) is int and not count:
         warnings.warn("Mean of empty slice", RuntimeWarning, stacklevel=3)
-    if dtype is None and kind(a.dtype) == "f" and a.itemsize == 2:
-        total = reductions.sum(a, axes, FLOAT32, keepdims=True, where=where)
+    narrow = dtype is None and kind(a.dtype) == "f" and a.itemsize < 4
+    total = kept_sum(a, axes, FLOAT32 if narrow else _sum_dtype(a, dtype), out, where)
+    if narrow and out is None:
         # NumPy rounds an array of means to float32 first, and a scalar straight to half precision.
-        scalar = len(axes) == a.ndim and not keepdims and out is None
-        result = _divide(total, count, a.dtype if scalar else FLOAT32)
-        if out is None:
-            result = cast(result, a.dtype, copy=False)
+        scalar = len(axes) == a.ndim and not keepdims
+        result = cast(divide_by_count(total, count, a.dtype if scalar else FLOAT32), a.dtype, copy=False)
     else:
-        total = reductions.sum(a, axes, _sum_dtype(a, dtype, out), keepdims=True, where=where)
-        result = _divide(total, count, total.dtype)
-    return _finish(result, axes, keepdims, out)
+        result = divide_by_count(total, count, total.dtype)
+    return finish_reduction(result, axes, keepdims, out)
 
 
 def var(
@@ -74,10 +74,7 @@ def var(
 ) -> DeviceArray:
     """Return the variance over the given axes: the squared distances from the mean, over the count less ``ddof``."""
     a = as_array(a)
-    if correction is not None:
-        if ddof != 0:
-            raise ArgumentError("ddof and correction can't be provided simultaneously.")
-        ddof = correction
+    ddof = lost_degrees(ddof, correction)
     plain = dtype is None and out is None and where is True and mean is None and reductions.is_plain(axis, keepdims)
     # With too few degrees of freedom it must warn, which a trace would not.
     if plain and type(ddof) is int and (not ddof or _count(a, _axes(a, axis), True) > ddof):
@@ -96,19 +93,17 @@ def _variance(
     axes = _axes(a, axis)
     count = _count(a, axes, where)
     if mean is None:
-        total = reductions.sum(a, axes, _sum_dtype(a, dtype, None), keepdims=True, where=where)
-        mean = _divide(total, count, total.dtype)
-    squares = _squared_magnitude(ufuncs.subtract(a, mean))
-    if dtype is None and kind(a.dtype) in "biu":
-        dtype = FLOAT64
-    total = reductions.sum(squares, axes, _sum_dtype(squares, dtype, out), keepdims=True, where=where)
+        total = kept_sum(a, axes, _sum_dtype(a, dtype), None, where)
+        mean = divide_by_count(total, count, total.dtype)
+    squares = squared_magnitude(ufuncs.subtract(a, mean))
+    total = kept_sum(squares, axes, _sum_dtype(a, dtype), out, where)
     freedom = count - ddof
     if isinstance(freedom, DeviceArray):
         freedom = ufuncs.maximum(freedom, 0)
     elif freedom <= 0:
         warnings.warn("Degrees of freedom <= 0 for slice", RuntimeWarning, stacklevel=3)
         freedom = 0
-    return _finish(_divide(total, freedom, total.dtype), axes, keepdims, out)
+    return finish_reduction(divide_by_count(total, freedom, total.dtype), axes, keepdims, out)
 
 
 def std(
@@ -124,7 +119,20 @@ def std(
     correction: Any = None,
 ) -> DeviceArray:
     """Return the standard deviation over the given axes: the square root of ``var``."""
-    variance = var(a, axis, dtype, out, ddof, keepdims, where=where, mean=mean, correction=correction)
+    return deviation(var(a, axis, dtype, out, ddof, keepdims, where=where, mean=mean, correction=correction), out)
+
+
+def lost_degrees(ddof: Any, correction: Any) -> Any:
+    """Return whichever of the two names for the lost degrees of freedom was used."""
+    if correction is None:
+        return ddof
+    if ddof != 0:
+        raise ArgumentError(f"ddof and correction can't be provided simultaneously, and are {ddof} and {correction}")
+    return correction
+
+
+def deviation(variance: DeviceArray, out: Any) -> DeviceArray:
+    """Return the root of a variance in its own dtype: in place, if it was written to ``out``."""
     if out is not None:
         return ufuncs.sqrt(variance, variance)
     root = ufuncs.sqrt(variance)
@@ -147,15 +155,20 @@ def _count(a: DeviceArray, axes: Shape, where: Any) -> Any:
     return reductions.sum(broadcast_to(as_mask(where, a._layout.engine), a.shape), axes, keepdims=True)
 
 
-def _sum_dtype(a: DeviceArray, dtype: Any, out: Any) -> DType:
-    if dtype is not None:
-        return as_dtype(dtype)
-    if a.dtype.kind in "biu":
-        return FLOAT64
-    return a.dtype if out is None else result_type(a.dtype, as_output(out).dtype)
+def _sum_dtype(a: DeviceArray, dtype: Any) -> Any:
+    return FLOAT64 if dtype is None and a.dtype.kind in "biu" else dtype
 
 
-def _divide(total: DeviceArray, count: Any, dtype: DType) -> DeviceArray:
+def kept_sum(a: DeviceArray, axes: Shape, dtype: Any, out: Any, where: Any) -> DeviceArray:
+    """Return the sum with its axes kept, in the dtype of ``out`` if there is one: NumPy divides it there."""
+    if out is None:
+        return reductions.sum(a, axes, dtype, keepdims=True, where=where)
+    out = as_output(out)
+    total = reductions.sum(a, axes, result_type(a, out) if dtype is None else dtype, keepdims=True, where=where)
+    return cast(total, out.dtype, copy=False)
+
+
+def divide_by_count(total: DeviceArray, count: Any, dtype: DType) -> DeviceArray:
     """Divide as NumPy does, whose count is an int64: in double precision, and then rounded to ``dtype``."""
     divisor = Fixed(count) if type(count) is int else count
     # Rounding twice changes no quotient of two float32s, so a count that is one needs no double precision.
@@ -166,13 +179,13 @@ def _divide(total: DeviceArray, count: Any, dtype: DType) -> DeviceArray:
     return quotient if dtype == wide else cast(quotient, dtype)
 
 
-def _squared_magnitude(x: DeviceArray) -> DeviceArray:
+def squared_magnitude(x: DeviceArray) -> DeviceArray:
     if kind(x.dtype) != "c":
         return ufuncs.square(x)
     return ufuncs.square(apply(OPS["real"], (x,))) + ufuncs.square(apply(OPS["imag"], (x,)))
 
 
-def _finish(result: DeviceArray, axes: Shape, keepdims: bool, out: Any) -> DeviceArray:
+def finish_reduction(result: DeviceArray, axes: Shape, keepdims: bool, out: Any) -> DeviceArray:
     # The axes are dropped last, so that a mean is the same recorded work with or without them, and inside ``var``.
     return deliver(result if keepdims else relabel(result, without_axes(result._layout, axes)), out)
 
