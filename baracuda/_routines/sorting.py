@@ -1,57 +1,71 @@
-"""Sorting, and finding distinct elements."""
+"""Sorting, partitioning, and searching what is sorted."""
 
+import functools
+from collections.abc import Callable, Sequence
 from typing import Any
+
+import numpy as np
 
 from baracuda._array import primitives
 from baracuda._array.core import DeviceArray
-from baracuda._array.elementwise import assign, blank, check_writable, copy, full
-from baracuda._array.selection import count_true, nonzero_positions
-from baracuda._compiler.layout import intern
-from baracuda._routines import reductions, ufuncs
-from baracuda._routines.arguments import as_axis, layout_like
-from baracuda._routines.conversion import as_array, cast
+from baracuda._array.elementwise import assign, check_writable, copy, full
+from baracuda._backends.ordering import ARGPARTITION, MAX_RANKS, PARTITION
+from baracuda._compiler.layout import Shape, intern
+from baracuda._routines import ufuncs
+from baracuda._routines.arguments import as_axis, as_int, layout_like, relabel
+from baracuda._routines.conversion import as_array, as_arrays, asnumpy, cast, host_data
 from baracuda._routines.manipulation import moveaxis, reshape, swapaxes
-from baracuda._routines.searching import pick, where
-from baracuda._routines.statistics import bincount
-from baracuda.dtypes import BOOL, INT64, kind
-from baracuda.errors import ArgumentError, ArgumentTypeError
+from baracuda._routines.ranks import as_keys, key_dtype, order_rows, pick_in_rows, search, sort_rows
+from baracuda._routines.searching import pick
+from baracuda.dtypes import COMPLEX64, COMPLEX128, INT64, kind
+from baracuda.errors import ArgumentError, ArgumentTypeError, DTypeError, ShapeError, translate
 
-__all__ = ["argsort", "sort", "unique"]
+__all__ = ["argpartition", "argsort", "lexsort", "partition", "searchsorted", "sort", "sort_complex"]
 
-# From this many integers on, a pass to find their range costs little beside the sort that it may save.
-_COUNT_FROM = 1 << 16
+# More keys than this are merged in pairs, all at once, instead of being sorted one after another.
+_MAX_KEYS = 16
+
+_RowFunction = Callable[[DeviceArray], DeviceArray]
 
 
-def sort(a: Any, axis: Any = -1, kind: Any = None, order: Any = None, *, stable: Any = None) -> DeviceArray:
-    """Return a copy sorted along ``axis``, or flattened and sorted. NaNs go last."""
+def sort(
+    a: Any, axis: Any = -1, kind: Any = None, order: Any = None, *, stable: Any = None, descending: Any = None
+) -> DeviceArray:
+    """Return a copy sorted along ``axis``, or flattened and sorted. NaNs go last, even if ``descending``."""
     _check_method(kind, order, stable)
-    a = as_array(a)
-    if axis is None:
-        a, axis = reshape(a, -1), 0
-    result = _along(a, as_axis(axis, a.ndim), indices=False)
-    wanted = layout_like(a._layout, a.dtype, "K")
-    return result if result.base is None and wanted.c_contiguous else copy(result, wanted)
+    return _rearranged(_sort_down if descending else sort_rows, as_array(a), axis)
 
 
-def sort_in_place(a: DeviceArray, axis: int, kind: Any, order: Any, stable: Any) -> None:
+def sort_in_place(a: DeviceArray, axis: int, kind: Any, order: Any, stable: Any, descending: Any = None) -> None:
     _check_method(kind, order, stable)
     check_writable(a)
-    assign(a, _along(a, as_axis(axis, a.ndim), indices=False))
+    assign(a, _along(_sort_down if descending else sort_rows, a, axis))
 
 
-def argsort(a: Any, axis: Any = -1, kind: Any = None, order: Any = None, *, stable: Any = None) -> DeviceArray:
-    """Return the indices that sort along ``axis``, or the flattened array. Every ``kind`` is stable."""
+def argsort(
+    a: Any, axis: Any = -1, kind: Any = None, order: Any = None, *, stable: Any = None, descending: Any = None
+) -> DeviceArray:
+    """Return the indices that sort along ``axis``, or the flattened array. Every ``kind`` is stable, either way."""
     _check_method(kind, order, stable)
     a = as_array(a)
-    if axis is None or not a.ndim:
-        a = reshape(a, -1)
-    result = _along(a, 0 if axis is None else as_axis(axis, a.ndim), indices=True)
-    return result if result.base is None else cast(result, INT64, "C")
+    return _indices(order_rows, _mirrored(a) if descending else a, axis)
+
+
+def sort_complex(a: Any) -> DeviceArray:
+    """Return a complex copy, sorted along the last axis by real and then imaginary part."""
+    ordered = sort(a)
+    if kind(ordered.dtype) == "c":
+        return ordered
+    return cast(ordered, COMPLEX64 if kind(ordered.dtype) in "iu" and ordered.itemsize <= 2 else COMPLEX128)
+
+
+def _check_no_fields(order: Any) -> None:
+    if order is not None:
+        raise ArgumentError("Cannot specify order when the array has no fields.")
 
 
 def _check_method(method: Any, order: Any, stable: Any) -> None:
-    if order is not None:
-        raise ArgumentError("Cannot specify order when the array has no fields.")
+    _check_no_fields(order)
     if method is None:
         return
     if not isinstance(method, str):
@@ -62,99 +76,142 @@ def _check_method(method: Any, order: Any, stable: Any) -> None:
         raise ArgumentError("`kind` and `stable` parameters can't be provided at the same time. Use only one of them.")
 
 
-def _along(a: DeviceArray, axis: int, indices: bool) -> DeviceArray:
-    if axis == a.ndim - 1:
-        return primitives.sort(a, indices)
-    return swapaxes(primitives.sort(swapaxes(a, axis, -1), indices), axis, -1)
+def _mirrored(a: DeviceArray) -> DeviceArray:
+    """Return values in the opposite order, with the same ties and NaNs. Doing so twice restores them."""
+    return ~a if kind(a.dtype) in "biu" else -cast(a, key_dtype(a.dtype), copy=False)
 
 
-def unique(
-    ar: Any,
-    return_index: bool = False,
-    return_inverse: bool = False,
-    return_counts: bool = False,
-    axis: Any = None,
-    *,
-    equal_nan: bool = True,
-    sorted: bool = True,
-) -> Any:
-    """Return the distinct elements, or slices along ``axis``, in order. Waits for their count.
+def _sort_down(rows: DeviceArray) -> DeviceArray:
+    return cast(_mirrored(sort_rows(_mirrored(rows))), rows.dtype, copy=False)
 
-    As asked, also return where each first occurs, which of them each element is, and how often each occurs.
+
+def _along(function: _RowFunction, a: DeviceArray, axis: Any) -> DeviceArray:
+    axis = as_axis(axis, a.ndim)
+    return function(a) if axis == a.ndim - 1 else swapaxes(function(swapaxes(a, axis, -1)), axis, -1)
+
+
+def _rearranged(function: _RowFunction, a: DeviceArray, axis: Any) -> DeviceArray:
+    """Apply a function that returns each row's own elements, and lay them out as a copy of ``a`` would be."""
+    if axis is None:
+        a, axis = reshape(a, -1), 0
+    result = _along(function, a, axis)
+    wanted = layout_like(a._layout, a.dtype, "K")
+    return result if result.base is None and wanted.c_contiguous else copy(result, wanted)
+
+
+def _indices(function: _RowFunction, a: DeviceArray, axis: Any) -> DeviceArray:
+    """Apply a function that returns positions in each row, and lay them out in C order."""
+    if axis is None or not a.ndim:
+        a = reshape(a, -1)
+    result = _along(function, a, 0 if axis is None else axis)
+    return result if result.base is None else cast(result, INT64, "C")
+
+
+def partition(a: Any, kth: Any, axis: Any = -1, kind: Any = "introselect", order: Any = None) -> DeviceArray:
+    """Return a copy in which each ``kth`` element along ``axis`` is where a sort would put it.
+
+    Nothing before it is greater, and nothing after it is less. The order is otherwise unspecified.
     """
-    ar = as_array(ar)
-    if axis is not None:
-        axis = as_axis(axis, ar.ndim)
-    flat = axis is None or ar.ndim == 1
-    items = reshape(ar, -1) if flat else moveaxis(ar, axis, 0)
-    if flat and not return_index and not return_inverse and (counted := _by_counting(items, return_counts)) is not None:
-        return counted
-
-    if flat and not return_index and not return_inverse:
-        ordered = primitives.sort(items)
-    else:
-        permutation = primitives.sort(items, indices=True) if flat else _sort_slices(items)
-        ordered = pick(items, permutation)
-    starts = _run_starts(ordered, equal_nan and flat)
-    count = count_true(starts)
-
-    if flat:
-        results = [primitives.compress(ordered, starts, count)]
-    else:
-        results = [moveaxis(pick(ordered, primitives.compress(None, starts, count)), 0, axis)]
-    if return_index:
-        results.append(primitives.compress(permutation, starts, count))
-    if return_inverse:
-        inverse = blank(permutation._layout)
-        _place(inverse, permutation, reductions.cumsum(starts) - 1, unique=True)
-        results.append(reshape(inverse, ar.shape) if flat else inverse)
-    if return_counts:
-        first = primitives.compress(None, starts, count)
-        is_last = primitives.positions(first._layout.engine, (count,)) == count - 1
-        results.append(where(is_last, len(items), primitives.roll(first, (-1,))) - first)
-    return results[0] if len(results) == 1 else tuple(results)
+    return _rearranged(functools.partial(_partition_rows, _as_kth(kth, kind, order), False), as_array(a), axis)
 
 
-def _place(target: DeviceArray, indices: DeviceArray, values: Any, unique: bool = False) -> None:
-    """Record ``target[indices] = values`` for vectors, whose indices are known to be in range."""
-    looped = target._view(target._layout.broadcast(indices.shape + target.shape))
-    primitives.scatter(looped, (indices,), values, unique=unique)
+def argpartition(a: Any, kth: Any, axis: Any = -1, kind: Any = "introselect", order: Any = None) -> DeviceArray:
+    """Return indices that partition along ``axis``, or the flattened array."""
+    return _indices(functools.partial(_partition_rows, _as_kth(kth, kind, order), True), as_array(a), axis)
 
 
-def _by_counting(values: DeviceArray, return_counts: bool) -> Any:
-    """Find distinct integers with a table and no sort, if they lie close enough together. Otherwise return None."""
-    if values.size < _COUNT_FROM or kind(values.dtype) not in "iu":
-        return None
-    least, greatest = primitives.value_range(values)
-    span = greatest - least + 1
-    if span > values.size // 4 or greatest >= 1 << 63:
-        return None
-    if return_counts:
-        table = bincount(ufuncs.subtract(values, least, dtype=INT64, casting="unsafe"))
-    else:
-        table = full(intern(values._layout.engine, BOOL, (span,)), False)
-        _place(table, ufuncs.subtract(values, least, dtype=INT64, casting="unsafe"), True)
-    present = nonzero_positions(cast(table, BOOL, copy=False))
-    distinct = cast(present + least, values.dtype, copy=False)
-    return (distinct, pick(table, present)) if return_counts else distinct
+def _as_kth(kth: Any, method: Any, order: Any) -> np.ndarray:
+    _check_no_fields(order)
+    if not isinstance(method, str):
+        raise ArgumentTypeError(f"select kind must be str, not {type(method).__name__}")
+    if method != "introselect":
+        raise ArgumentError(f"select kind must be 'introselect' (got {method!r})")
+    try:
+        ranks = asnumpy(kth)
+    except ValueError as error:
+        raise translate(error) from None
+    if ranks.ndim > 1:
+        raise ShapeError(f"kth must be an integer or a sequence of them, and has shape {ranks.shape}")
+    if ranks.dtype.kind == "b":
+        raise ArgumentError("Booleans unacceptable as partition index")
+    if ranks.dtype.kind not in "iu":
+        raise DTypeError(f"Partition index must be integer, not {ranks.dtype}")
+    return ranks.reshape(-1)
 
 
-def _sort_slices(slices: DeviceArray) -> DeviceArray:
-    """Return the indices that order slices as words are ordered, by a stable sort on each element from the last."""
-    permutation = primitives.positions(slices._layout.engine, slices.shape[:1])
-    if slices.size:
-        columns = reshape(slices, (len(slices), -1)).T
-        for column in reversed(columns):
-            permutation = pick(permutation, primitives.sort(pick(column, permutation), indices=True))
+def _partition_rows(kth: np.ndarray, indices: bool, rows: DeviceArray) -> DeviceArray:
+    length = rows.shape[-1]
+    if rows.size and kth.size:
+        for rank in int(kth.min()), int(kth.max()):
+            if not -length <= rank < length:
+                raise ArgumentError(f"kth(={rank}) out of bounds ({length})")
+    if not rows.size or not 0 < kth.size <= MAX_RANKS:
+        return order_rows(rows) if indices else sort_rows(rows)
+    ranks, keys = tuple(rank % length for rank in kth.tolist()), as_keys(rows)
+    out = intern(rows._layout.engine, INT64 if indices else keys.dtype, rows.shape)
+    result = primitives.call(ARGPARTITION if indices else PARTITION, out, (keys,), ranks)
+    return result if indices else cast(result, rows.dtype, copy=False)
+
+
+def lexsort(keys: Any, axis: int = -1) -> DeviceArray:
+    """Return the indices that sort stably along ``axis`` by the last key, then by the one before it, and so on."""
+    is_array = hasattr(keys, "shape")
+    if not (keys.shape[:1] > (0,) if is_array else isinstance(keys, Sequence) and len(keys)):
+        raise ArgumentTypeError("need sequence of keys with len > 0 in lexsort")
+    keys = as_array(keys) if is_array else as_arrays(*keys)
+    shapes: set[Shape] = {keys.shape[1:]} if is_array else {key.shape for key in keys}
+    if len(shapes) > 1:
+        raise ShapeError(f"all keys need to be the same shape, and have shapes {sorted(shapes)}")
+    (shape,) = shapes
+    if not shape and as_int(axis) in (0, -1):
+        scalar = intern(keys[0]._layout.engine, INT64, ())
+        return relabel(full(scalar, 0), scalar)
+    axis = as_axis(axis, len(shape))
+    rows = moveaxis(keys, axis + 1, -1) if is_array else [moveaxis(key, axis, -1) for key in keys]
+    permutation = order_by_keys(rows)
+    return permutation if axis == len(shape) - 1 else cast(moveaxis(permutation, -1, axis), INT64, "C")
+
+
+def order_by_keys(keys: DeviceArray | list[DeviceArray]) -> DeviceArray:
+    """As ``lexsort`` along the last axis, for at least one key."""
+    while isinstance(keys, DeviceArray) and len(keys) > _MAX_KEYS and keys.shape[-1] < 1 << 31:
+        # A rank is less than the length, so two fit in one integer. An odd key out is paired with itself.
+        ranks = search(sort_rows(keys), keys, right=False)
+        minor = primitives.positions(keys._layout.engine, ((len(keys) + 1) // 2,)) * 2
+        major = ufuncs.minimum(minor + 1, len(keys) - 1)
+        keys = pick(ranks, major) * keys.shape[-1] + pick(ranks, minor)
+    first, *others = keys
+    permutation = order_rows(first)
+    for key in others:
+        permutation = pick_in_rows(permutation, order_rows(pick_in_rows(key, permutation)))
     return permutation
 
 
-def _run_starts(ordered: DeviceArray, equal_nan: bool) -> DeviceArray:
-    """Return which of the sorted items differ from the one before."""
-    previous = primitives.roll(ordered, (1,) + (0,) * (ordered.ndim - 1))
-    differs = ordered != previous
-    if ordered.ndim > 1:
-        differs = reductions.any(differs, tuple(range(1, ordered.ndim)))
-    elif equal_nan and kind(ordered.dtype) in "fc":
-        differs = differs & ~ufuncs.isnan(previous)
-    return differs | (primitives.positions(ordered._layout.engine, differs.shape) == 0)
+def searchsorted(a: Any, v: Any, side: Any = "left", sorter: Any = None) -> DeviceArray:
+    """Return where each of ``v`` would go in the sorted vector ``a``: before its equals, or on their right.
+
+    ``sorter`` holds the indices that sort ``a``. If it is on the device, checking its range takes a wait.
+    """
+    if not isinstance(side, str):
+        raise ArgumentTypeError(f"search side must be str, not {type(side).__name__}")
+    if side not in ("left", "right"):
+        raise ArgumentError(f"search side must be 'left' or 'right' (got {side!r})")
+    a, v, *indices = as_arrays(a, v) if sorter is None else as_arrays(a, v, sorter)
+    if a.ndim != 1:
+        raise ShapeError(f"searchsorted looks in a 1-dimensional array, not one of shape {a.shape}")
+    if indices:
+        _check_sorter(indices[0], sorter, a.size)
+        a = pick(a, indices[0])
+    return search(a, v, side == "right")
+
+
+def _check_sorter(indices: DeviceArray, given: Any, length: int) -> None:
+    if indices.ndim != 1 or kind(indices.dtype) not in "iu":
+        raise DTypeError(f"sorter must be a vector of integers, not {indices.dtype} of shape {indices.shape}")
+    if indices.size != length:
+        raise ShapeError(f"sorter.size must equal a.size, and they are {indices.size} and {length}")
+    if length:
+        host = host_data(given)
+        least, greatest = primitives.value_range(indices) if host is None else (host.min(), host.max())
+        if least < 0 or greatest >= length:
+            raise ArgumentError(f"Sorter index out of range: they span {least} to {greatest}, for {length} elements")
