@@ -35,6 +35,7 @@ from baracuda._routines.matrices import *
 from baracuda._routines.memory import *
 from baracuda._routines.nan_functions import *
 from baracuda._routines.padding import *
+from baracuda._routines.pickling import unpickle as _unpickle  # noqa: F401
 from baracuda._routines.polynomials import *
 from baracuda._routines.products import *
 from baracuda._routines.quantiles import *

@@ -1,5 +1,8 @@
 """Every error that Baracuda raises. Each also inherits the class that NumPy would raise."""
 
+import contextlib
+from collections.abc import Iterator
+
 import numpy as np
 
 
@@ -113,6 +116,17 @@ def translate(error: Exception) -> Exception:
         if isinstance(error, theirs):
             return ours(str(error))
     return error
+
+
+@contextlib.contextmanager
+def translated() -> Iterator[None]:
+    """Raise our twin of whatever NumPy raises in the block."""
+    try:
+        yield
+    except (TypeError, ValueError, OverflowError, IndexError, MemoryError) as error:
+        if isinstance(error, Error):
+            raise
+        raise translate(error) from None
 
 
 _TWINS: tuple[tuple[type[Exception], type[Error]], ...] = (
