@@ -11,6 +11,7 @@ from baracuda._array import late, primitives, selection
 from baracuda._array.core import READ_ONLY, SCALAR, DeviceArray
 from baracuda._array.elementwise import blank
 from baracuda._array.operands import common_engine
+from baracuda._array.reach import check_indices, check_range
 from baracuda._array.transfer import upload
 from baracuda._compiler.layout import MAX_DIMENSIONS, Shape, broadcast_shapes, intern, memory_order
 from baracuda.dtypes import INT64
@@ -63,7 +64,7 @@ def parse(key: Any, shape: Shape) -> Key:
             position = view_axis
         advanced.append(place)
         if type(item) is int:
-            _check_range(item, item, shape[axis], axis)
+            check_range(item, item, shape[axis], axis)
             basic.append(item)
         elif not item.ndim:
             # A lone True or False masks a new axis of length one.
@@ -124,12 +125,6 @@ def _width(item: Any) -> int:
     return 1 if type(item) in (slice, int) or item.dtype.kind != "b" else item.ndim
 
 
-def _check_range(least: int, greatest: int, length: int, axis: int) -> None:
-    if least < -length or greatest >= length:
-        culprit = greatest if greatest >= length else least
-        raise IndexingError(f"index {culprit} is out of bounds for axis {axis} with size {length}")
-
-
 def _check_mask(mask: Shape, shape: Shape, first: int) -> None:
     for axis, length in enumerate(mask, first):
         if length not in (0, shape[axis]):  # NumPy lets an empty mask index any axis
@@ -173,30 +168,23 @@ def _pick(view: DeviceArray, key: Key) -> _Picks:
     if view.ndim + len(shape) > MAX_DIMENSIONS:
         raise IndexingError(f"an array and its indices can have at most {MAX_DIMENSIONS} dimensions between them")
     if 0 not in shape:
-        for array, length, named in unchecked:
-            _check_range(*_extremes(array), length, named)
+        check_indices(unchecked)
     return _Picks(arrays, axes, shape, [axis for axis in range(view.ndim) if axis not in axes], shape in mask_shapes)
 
 
 def _coordinates(mask: Any) -> list[Any]:
     if isinstance(mask, np.ndarray):
         return list(np.asarray(mask).nonzero())
-    rest = selection.nonzero_positions(mask)
+    return unravel(selection.nonzero_positions(mask), mask.shape)
+
+
+def unravel(positions: DeviceArray, shape: Shape) -> list[DeviceArray]:
+    """Return the index along each axis of flat int64 positions in C order. A negative one counts from the end."""
     found = []
-    for length in reversed(mask.shape[1:]):
-        found.append(rest % length)
-        rest = rest // length
-    return [rest, *reversed(found)]
-
-
-def _extremes(index: Any) -> tuple[int, int]:
-    if isinstance(index, np.ndarray):
-        return int(index.min()), int(index.max())
-    least, greatest = primitives.value_range(index)
-    if greatest >= 1 << 63:
-        # Indices are cast to int64, here as in NumPy, which makes the largest uint64s negative.
-        return primitives.value_range(selection.cast(index, INT64))
-    return least, greatest
+    for length in reversed(shape[1:]):
+        found.append(positions % (length or 1))
+        positions = positions // (length or 1)
+    return [positions, *reversed(found)]
 
 
 def _arrange(
@@ -249,7 +237,7 @@ def read(view: DeviceArray, key: Key) -> DeviceArray:
 def take(vector: DeviceArray, index: DeviceArray) -> DeviceArray:
     """The commonest case of ``read``: one axis, and a vector of integers that is not empty."""
     layout = vector._layout
-    _check_range(*_extremes(index), layout.size, 0)
+    check_indices([(index, layout.size, 0)])
     source = layout.restride((index.size, layout.size), (0, *layout.strides))
     return primitives.gather(vector._view(source, flags=READ_ONLY), (index,))
 
@@ -268,20 +256,20 @@ def write(view: DeviceArray, key: Key, value: Any) -> None:
         fits_after = value.ndim <= after and key.position == axis
         if fits_after or value.size == 1:
             # The value is the same wherever the mask is true, so their number is not needed.
-            value = _fit(value, view.shape[view.ndim - after :] if fits_after else ())
+            value = fit(value, view.shape[view.ndim - after :] if fits_after else ())
             selection.blend(view, selection.pad(first, after), value)
             return
 
     picks = _pick(view, key)
     loop = _result_axes(picks, key.position)
     shape = tuple(picks.shape[axis] if axis < 0 else view.shape[axis] for axis in loop)
-    value = _fit(value, shape)
+    value = fit(value, shape)
     if 0 not in shape:
         unique = picks.unique or (value.size > 1 and _distinct_on_host(picks, view.shape))
         primitives.scatter(*_arrange(view, picks, loop), value, unique=unique)
 
 
-def _fit(value: Any, shape: Shape) -> Any:
+def fit(value: Any, shape: Shape) -> Any:
     """Check that a value broadcasts to ``shape``, and return it without the leading ones that it has in excess."""
     if not value.ndim:
         return value

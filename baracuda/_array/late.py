@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from baracuda._array import primitives as primitives
     from baracuda._array import printing as printing
     from baracuda._array import transfer as transfer
+    from baracuda._routines import arguments as arguments
     from baracuda._routines import array_api as array_api
     from baracuda._routines import bits as bits
     from baracuda._routines import calculus as calculus

@@ -56,14 +56,32 @@ class ArrayMethods:
         equal = self == value
         return equal if type(equal) is bool else bool(equal.any())
 
-    def take(self, indices: Any, axis: Any = None, out: Any = None, mode: str = "raise") -> "DeviceArray":
+    def take(self, indices: Any, axis: Any = None, out: Any = None, mode: Any = "raise") -> "DeviceArray":
         return late.searching.take(self, indices, axis, out, mode)
+
+    def put(self: Any, indices: Any, values: Any, mode: Any = "raise") -> None:
+        late.taking.put(self, indices, values, mode)
+
+    def choose(self, *choices: Any, out: Any = None, mode: Any = "raise") -> "DeviceArray":
+        """As ``choose``. The choices are one sequence, or several arguments."""
+        return late.taking.choose(self, choices[0] if len(choices) == 1 else choices, out, mode)
+
+    def compress(self, condition: Any, axis: Any = None, out: Any = None) -> "DeviceArray":
+        return late.taking.compress(condition, self, axis, out)
+
+    def repeat(self, repeats: Any, axis: Any = None) -> "DeviceArray":
+        return late.editing.repeat(self, repeats, axis)
 
     def nonzero(self) -> "tuple[DeviceArray, ...]":
         return late.searching.nonzero(self)
 
     def diagonal(self, offset: int = 0, axis1: int = 0, axis2: int = 1) -> "DeviceArray":
         return late.matrices.diagonal(self, offset, axis1, axis2)
+
+    def trace(
+        self, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: Any = None, out: Any = None
+    ) -> "DeviceArray":
+        return late.matrices.trace(self, offset, axis1, axis2, dtype, out)
 
     def fill(self: Any, value: Any) -> None:
         """Set every element to a scalar."""
@@ -107,6 +125,22 @@ class ArrayMethods:
         """Return the elements' bytes."""
         return self.ravel("C" if order == "K" else order).get().tobytes()
 
+    def tofile(self: Any, fid: Any, /, sep: str = "", format: str = "%s") -> None:
+        """Write the elements to a file in C order: as bytes, or with ``sep`` as text."""
+        late.files.tofile(self, fid, sep, format)
+
+    def dump(self: Any, file: Any) -> None:
+        """Write a pickle of the array to a file."""
+        late.files.dump(self, file)
+
+    def dumps(self: Any) -> bytes:
+        """Return a pickle of the array."""
+        return late.files.dumps(self)
+
+    def __array_namespace__(self, /, *, api_version: str | None = None) -> Any:
+        """Return ``baracuda``, which implements the Array API standard."""
+        return late.array_api.namespace(api_version)
+
     # Copies and casts
 
     def astype(
@@ -125,8 +159,8 @@ class ArrayMethods:
     def __deepcopy__(self, memo: Any) -> "DeviceArray":
         return self.copy("K")
 
-    def __reduce_ex__(self, protocol: Any) -> NoReturn:
-        raise ArgumentTypeError("a DeviceArray cannot be pickled; pickle x.get(), and restore it with asarray")
+    def __reduce_ex__(self: Any, protocol: Any) -> Any:
+        return late.pickling.reduce(self)
 
     def view(self: Any, dtype: Any = None, type: Any = None) -> "DeviceArray":
         """Return a view of the same bytes, as ``dtype`` if one is given.
@@ -245,6 +279,18 @@ class ArrayMethods:
 
     def argsort(self, axis: Any = -1, kind: Any = None, order: Any = None, *, stable: Any = None) -> "DeviceArray":
         return late.sorting.argsort(self, axis, kind, order, stable=stable)
+
+    def partition(self: Any, kth: Any, axis: int = -1, kind: Any = "introselect", order: Any = None) -> None:
+        """Partition along ``axis``, in place."""
+        late.elementwise.check_writable(self)
+        axis = late.arguments.as_axis(axis, self.ndim)
+        late.elementwise.assign(self, late.sorting.partition(self, kth, axis, kind, order))
+
+    def argpartition(self, kth: Any, axis: Any = -1, kind: Any = "introselect", order: Any = None) -> "DeviceArray":
+        return late.sorting.argpartition(self, kth, axis, kind, order)
+
+    def searchsorted(self, v: Any, side: str = "left", sorter: Any = None) -> "DeviceArray":
+        return late.sorting.searchsorted(self, v, side, sorter)
 
     # Reductions
 

@@ -5,18 +5,19 @@ from typing import Any
 import numpy as np
 
 from baracuda._array import primitives
+from baracuda._array.advanced_indexing import unravel
 from baracuda._array.core import READ_ONLY, DeviceArray
-from baracuda._array.elementwise import apply, blank
+from baracuda._array.elementwise import apply, assign, blank
+from baracuda._array.reach import promise_reach
 from baracuda._array.selection import nonzero_positions
-from baracuda._compiler.layout import intern
+from baracuda._compiler.layout import Shape, dense_strides, intern, memory_order
 from baracuda._ops.table import OPS
-from baracuda._routines import ufuncs
-from baracuda._routines.arguments import as_axis, check_cast, deliver, never_scalar
+from baracuda._routines.arguments import as_axis, as_output, check_cast, check_fits, deliver, never_scalar
 from baracuda._routines.conversion import as_array, as_operands, cast
-from baracuda._routines.joining import stack
+from baracuda._routines.index_arguments import as_indices, as_mode, in_range
 from baracuda._routines.manipulation import ravel, reshape
 from baracuda.dtypes import BOOL, INT64
-from baracuda.errors import ArgumentError, IndexingError, ShapeError
+from baracuda.errors import ArgumentError, IndexingError, RangeError, ShapeError, translate
 
 __all__ = ["argwhere", "flatnonzero", "nonzero", "take", "where"]
 
@@ -29,13 +30,27 @@ def where(condition: Any, x: Any = None, y: Any = None, /) -> Any:
         return nonzero(condition)
     if x is None or y is None:
         raise ArgumentError("either both or neither of x and y should be given")
-    return never_scalar(apply(_WHERE, as_operands(condition, x, y)))
+    condition, x, y = as_operands(condition, x, y)
+    try:
+        return never_scalar(apply(_WHERE, (condition, x, y)))
+    except RangeError:
+        return never_scalar(apply(_WHERE, (condition, _narrowed(x, y), _narrowed(y, x))))
+
+
+def _narrowed(value: Any, other: Any) -> Any:
+    """Let the installed NumPy say what becomes of an int that is out of range: it wraps, or it raises."""
+    if type(value) is not int:
+        return value
+    try:
+        return np.where(True, value, np.zeros((), other.dtype) if isinstance(other, DeviceArray) else other)[()]
+    except OverflowError as error:
+        raise translate(error) from None
 
 
 def flatnonzero(a: Any) -> DeviceArray:
     """Return the positions of the non-zero elements in the flattened array. Waits for their count."""
     a = as_array(a)
-    return nonzero_positions(cast(a if a.ndim else ravel(a), BOOL, copy=False))
+    return promise_reach(nonzero_positions(cast(a if a.ndim else ravel(a), BOOL, copy=False)), a.size)
 
 
 def nonzero(a: Any) -> tuple[DeviceArray, ...]:
@@ -43,54 +58,69 @@ def nonzero(a: Any) -> tuple[DeviceArray, ...]:
     a = as_array(a)
     if not a.ndim:
         raise ShapeError("Calling nonzero on 0d arrays is not allowed. Use atleast_1d(scalar).nonzero() instead")
-    rest = flatnonzero(a)
-    indices = []
-    for n in a.shape[:0:-1]:
-        indices.append(rest % (n or 1))
-        rest = rest // (n or 1)
-    return (rest, *reversed(indices))
+    positions = flatnonzero(a)
+    return (positions,) if a.ndim == 1 else interleave(unravel(positions, a.shape), a.shape)
+
+
+def interleave(indices: list[DeviceArray], lengths: Shape) -> tuple[DeviceArray, ...]:
+    """Return copies of an index for each of these axes, lying side by side in one array as NumPy's do."""
+    model = indices[0]._layout
+    shape = (*model.shape, len(indices))
+    strides = dense_strides(shape, [*memory_order(model.shape, [model]), len(model.shape)])
+    table = blank(check_fits(intern(model.engine, INT64, shape, strides)))
+    column = table._layout.restride(model.shape, strides[:-1])
+    columns = [table._view(column, axis * INT64.itemsize if column.size else 0) for axis in range(len(indices))]
+    for target, index in zip(columns, indices, strict=True):
+        assign(target, index)
+    return tuple(map(promise_reach, columns, lengths))
 
 
 def argwhere(a: Any) -> DeviceArray:
     """Return the indices of the non-zero elements, as one row for each. Waits for their count."""
     a = as_array(a)
+    engine = a._layout.engine
     if not a.ndim:
-        return blank(intern(a._layout.engine, INT64, (int(bool(a)), 0)))
-    return stack(nonzero(a), axis=1)
+        return blank(intern(engine, INT64, (int(bool(a)), 0)))
+    positions = flatnonzero(a)
+    table = blank(check_fits(intern(engine, INT64, (a.ndim, positions.size))))
+    for axis, index in enumerate(unravel(positions, a.shape)):
+        table[axis] = index
+    return table.T
 
 
-def take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: str = "raise") -> DeviceArray:
+def take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: Any = "raise") -> DeviceArray:
     """Return the elements at ``indices`` along ``axis``, or in the flattened array.
 
     An index out of range is an error, which takes a wait to find, unless ``mode`` is "wrap" or "clip".
     """
-    if mode not in ("raise", "wrap", "clip"):
-        raise ArgumentError(f"mode must be one of 'clip', 'raise', or 'wrap' (got {mode!r})")
-    a = as_array(a)
+    mode, indices = as_mode(mode), as_indices(indices, "same_kind")
+    a, axis = along(beside(a, indices), axis)
+    engine, length = a._layout.engine, a.shape[axis]
+    if not length and indices.size and 0 not in a.shape[:axis] + a.shape[axis + 1 :]:
+        raise IndexingError(f"cannot take {indices.size} elements from axis {axis}, which is empty")
+    # NumPy looks at the indices once for each place along the earlier axes.
+    unread = 0 in a.shape[:axis] or (not length and mode != "raise")
+    indices = as_array(indices, engine) if unread else in_range(indices, length, mode, engine, axis)
+    return deliver_taken(pick(a, indices, axis), out)
+
+
+def beside(a: Any, other: Any) -> DeviceArray:
+    """Return ``a`` as an array. Host data goes to the device of ``other``, if that has one."""
+    return as_array(a, other._layout.engine if isinstance(other, DeviceArray) else None)
+
+
+def along(a: DeviceArray, axis: Any) -> tuple[DeviceArray, int]:
+    """Return the array and its axis, flattening it if there is none."""
     if axis is None or not a.ndim:
         a = reshape(a, -1)
-    axis = 0 if axis is None else as_axis(axis, a.ndim)
-    n = a.shape[axis]
-    given, indices = indices, as_array(indices, a._layout.engine)
-    if hasattr(given, "dtype"):
-        check_cast(indices.dtype, INT64, "same_kind")
-    if indices.dtype.kind != "i":
-        indices = cast(indices, INT64)
-    if indices.size and mode == "raise":
-        known = isinstance(given, int | np.ndarray)  # on the host, where the range costs no wait
-        extremes = (int(np.min(given)), int(np.max(given))) if known else primitives.value_range(indices)
-        for index in extremes:
-            if not -n <= index < n:
-                raise IndexingError(f"index {index} is out of bounds for axis {axis} with size {n}")
-    elif indices.size and not n and 0 not in a.shape[:axis] + a.shape[axis + 1 :]:
-        raise IndexingError("cannot do a non-empty take from an empty axes.")
-    elif mode == "wrap":
-        indices = ufuncs.remainder(indices, n, dtype=INT64)
-    elif mode == "clip":
-        indices = apply(OPS["clip"], (indices, 0, n - 1), None, INT64)
-    if out is not None and isinstance(out, DeviceArray):
-        check_cast(out.dtype, a.dtype, "safe")
-    return deliver(pick(a, indices, axis), out)
+    return a, 0 if axis is None else as_axis(axis, a.ndim)
+
+
+def deliver_taken(result: DeviceArray, out: Any) -> DeviceArray:
+    check_fits(result._layout)
+    if out is not None and (dtype := as_output(out).dtype) != result.dtype:
+        check_cast(dtype, result.dtype, "safe")  # backwards, since NumPy reads ``out`` into a temporary first
+    return deliver(result, out)
 
 
 def pick(a: DeviceArray, indices: DeviceArray, axis: int = 0) -> DeviceArray:

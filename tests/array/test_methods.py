@@ -1,5 +1,4 @@
 import copy
-import pickle
 
 import numpy as np
 import pytest
@@ -75,7 +74,6 @@ def test_errors(function):
         (lambda a: bc.broadcast_to(a, (2, 3, 4)).setflags(write=True), "broadcast"),
         (lambda a: a.view(np.ndarray), "get"),
         (lambda a: a.astype(object), "not supported"),
-        (lambda a: pickle.dumps(a), "pickled"),
         (lambda a: round(a), "round method"),
     ],
 )

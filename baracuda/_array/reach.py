@@ -1,0 +1,102 @@
+"""Checking that integer arrays are in range as indices, with as few waits as possible.
+
+An array's reach is the shortest axis that it can index: one more than the greatest of ``i`` and ``-1 - i``.
+"""
+
+import weakref
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from baracuda._array import primitives
+from baracuda._array.core import READ_ONLY, DeviceArray
+from baracuda._array.elementwise import apply, assign, blank
+from baracuda._compiler.layout import intern
+from baracuda._engine.buffer import Buffer, Mark
+from baracuda._ops.reductions import MAX
+from baracuda._ops.table import OPS
+from baracuda.dtypes import INT64, UINT64
+from baracuda.errors import IndexingError
+
+_MAX_VIEWS = 16
+
+# For one version of a buffer, bounds on reach: that of a view by its layout and offset, and that of all by None.
+_bounds: weakref.WeakKeyDictionary[Buffer, tuple[int, dict[Any, int]]] = weakref.WeakKeyDictionary()
+
+
+def check_indices(checks: Sequence[tuple[Any, int, int]]) -> None:
+    """Given indices on the host or the device, each with the length and number of its axis, raise if any is outside.
+
+    This waits once, unless all are on the host or have not changed since their reach was last known.
+    """
+    unknown = []
+    for check in checks:
+        index, length, axis = check
+        if not index.size:
+            continue
+        if isinstance(index, np.ndarray):
+            check_range(int(index.min()), int(index.max()), length, axis)
+        elif not _is_known_within(index, length):
+            unknown.append(check)
+    if unknown:
+        for (index, length, axis), reach in zip(unknown, _measure([check[0] for check in unknown]), strict=True):
+            promise_reach(index, reach)
+            if reach > length:
+                check_range(*primitives.value_range(_signed(index)), length, axis)
+
+
+def check_range(least: int, greatest: int, length: int, axis: int) -> None:
+    if least < -length or greatest >= length:
+        culprit = greatest if greatest >= length else least
+        raise IndexingError(f"index {culprit} is out of bounds for axis {axis} with size {length}")
+
+
+def promise_reach(index: DeviceArray, length: int) -> DeviceArray:
+    """Return ``index``, noting that it can index an axis of this length, so that doing so needs no wait."""
+    buffer, layout = index._buffer, index._layout
+    if not buffer.shared and buffer.note is not Mark.BORROWED:
+        known = _bounds.get(buffer)
+        if known is None or known[0] != buffer.version or len(known[1]) >= _MAX_VIEWS:
+            known = _bounds[buffer] = buffer.version, {}
+        whole = layout.dense and layout.size == buffer.layout.size and layout.dtype == buffer.layout.dtype
+        known[1][None if whole else (layout, index._offset)] = length
+    return index
+
+
+def _is_known_within(index: DeviceArray, length: int) -> bool:
+    buffer, layout = index._buffer, index._layout
+    if 1 << (8 * layout.dtype.itemsize - (layout.dtype.kind == "i")) <= length:
+        return True
+    known = _bounds.get(buffer)
+    if known is None or known[0] != buffer.version or buffer.shared or buffer.note is Mark.BORROWED:
+        return False
+    if layout.dtype == buffer.layout.dtype and known[1].get(None, length + 1) <= length:
+        return True
+    return known[1].get((layout, index._offset), length + 1) <= length
+
+
+def _signed(index: DeviceArray) -> DeviceArray:
+    # Indices are cast to int64, here as in NumPy, which makes the largest uint64s negative.
+    return apply(OPS["copy"], (index,), None, INT64, "unsafe") if index.dtype == UINT64 else index
+
+
+def _farthest(index: DeviceArray) -> DeviceArray:
+    layout = index._layout
+    if 0 in layout.strides:
+        shape = tuple(n if stride else 1 for n, stride in zip(layout.shape, layout.strides, strict=True))
+        index = index._view(layout.restride(shape, layout.strides), flags=READ_ONLY)
+    index = _signed(index)
+    if index.dtype.kind == "i":
+        index = apply(OPS["maximum"], (index, ~index))
+    return primitives.reduce(MAX, index, tuple(range(index.ndim)), index.dtype)
+
+
+def _measure(indices: list[DeviceArray]) -> list[int]:
+    if len(indices) == 1:
+        return [int(_farthest(indices[0])) + 1]
+    engine = indices[0]._layout.engine
+    together = blank(intern(engine, INT64, (len(indices),)))
+    for position, index in enumerate(indices):
+        assign(together._view(intern(engine, INT64, ()), position * INT64.itemsize), _farthest(index))
+    return [each + 1 for each in together.get().tolist()]
