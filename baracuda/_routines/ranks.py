@@ -1,7 +1,5 @@
 """Sorting, searching and selecting along the last axis, for routines that have checked their arguments."""
 
-
-
 from baracuda._array import primitives
 from baracuda._array.core import READ_ONLY, DeviceArray
 from baracuda._array.elementwise import copy, full
