@@ -1,10 +1,14 @@
 """Settings, read from the environment when they are first needed."""
 
+import contextlib
 import os
 import sys
 from pathlib import Path
 
 from baracuda.errors import ArgumentError
+
+_HOST_COPY_MODES = ("allow", "warn", "error")
+_host_copies: str | None = None
 
 
 def _choice(name: str, *allowed: str) -> str:
@@ -27,6 +31,25 @@ def fusion() -> bool:
 def cpu_jit() -> str:
     """Whether the CPU back end compiles: "auto", "always" or "never"."""
     return _choice("BARACUDA_CPU_JIT", "auto", "always", "never")
+
+
+def host_copies() -> str:
+    """What an implicit copy to the host does, such as that in ``numpy.asarray(x)``: "allow", "warn" or "error"."""
+    return _host_copies or _choice("BARACUDA_HOST_COPIES", *_HOST_COPY_MODES)
+
+
+def set_host_copies(mode: str | None) -> contextlib.AbstractContextManager[object]:
+    """Set ``host_copies`` for all threads: from now on, or in a ``with`` statement, until its end.
+
+    None goes back to what ``BARACUDA_HOST_COPIES`` says.
+    """
+    global _host_copies
+    if mode is not None and mode not in _HOST_COPY_MODES:
+        raise ArgumentError(f"host copies cannot be set to {mode!r}; use one of {', '.join(_HOST_COPY_MODES)}")
+    restore = contextlib.ExitStack()
+    restore.callback(set_host_copies, _host_copies)
+    _host_copies = mode
+    return restore
 
 
 def cache_dir() -> Path:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 
 from baracuda._array import dlpack, late
+from baracuda._array.host_copies import check_host_copy
 from baracuda._compiler.layout import intern
 from baracuda._engine.buffer import Buffer
 from baracuda._engine.engine import Engine
@@ -59,6 +60,7 @@ class ExchangeMethods:
                 f"converting an array on {array.device} to NumPy makes a copy; leave out copy=False, or share the "
                 "memory of an array on the CPU with numpy.from_dlpack"
             )
+        check_host_copy(f"converting an array of shape {array.shape} to NumPy")
         host = array.get()
         return host if dtype is None else host.astype(dtype, copy=False)
 

@@ -107,7 +107,10 @@ __all__ = [
     "tanh",
     "true_divide",
     "trunc",
+    "ufunc",
 ]
+
+ufunc = Ufunc
 
 add = BinaryUfunc(np.add)
 subtract = BinaryUfunc(np.subtract)

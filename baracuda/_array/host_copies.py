@@ -1,0 +1,65 @@
+"""Copies to the host that a program does not spell out, and the setting that reports or refuses them."""
+
+import sys
+import warnings
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from baracuda import config
+from baracuda._array import late
+from baracuda._compiler.layout import intern
+from baracuda._engine.engine import Engine
+from baracuda.dtypes import as_dtype
+from baracuda.errors import ExchangeError, ReadOnlyError
+
+if TYPE_CHECKING:
+    from baracuda._array.core import DeviceArray
+
+_MAX_REMEMBERED = 1024
+_warned: set[str] = set()
+
+
+def check_host_copy(cause: str) -> None:
+    """Warn or raise, if the setting asks for it. ``cause`` is the subject of "copies data to the host"."""
+    mode = config.host_copies()
+    if mode == "error":
+        raise ExchangeError(
+            f"{cause} copies data to the host, and implicit host copies are set to be errors. Call .get() where the "
+            "copy is meant, or change BARACUDA_HOST_COPIES or config.set_host_copies"
+        )
+    if mode == "warn":
+        _warn(f"{cause} copies data to the host")
+
+
+def warn_of_host_work(name: str, reason: str) -> None:
+    """Say, once for each name, that a function computes on the host."""
+    if name not in _warned:
+        if len(_warned) >= _MAX_REMEMBERED:
+            _warned.clear()
+        _warn(f"{name} runs on the host, since {reason}. Call .get() on its arguments to make the copy explicit")
+        _warned.add(name)
+
+
+def _warn(message: str) -> None:
+    """Blame the innermost line that is not Baracuda's own."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back is not None and frame.f_globals.get("__name__", "").startswith("baracuda."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, stacklevel=level)
+
+
+def stand_in(out: np.ndarray, engine: Engine, keep: bool = False) -> "DeviceArray":
+    """Return an array to write in place of a host output. With ``keep``, it starts with the same values."""
+    if not out.flags.writeable:
+        raise ReadOnlyError("output array is read-only")
+    check_host_copy("writing a result to an ndarray")
+    if keep:
+        return late.transfer.upload(np.asarray(out), engine)
+    return late.elementwise.blank(intern(engine, as_dtype(out.dtype), out.shape))
+
+
+def copy_back(out: np.ndarray, written: "DeviceArray") -> Any:
+    """Finish what ``stand_in`` began, and return the host output."""
+    out[...] = written.get()
+    return out
