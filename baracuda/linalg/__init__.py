@@ -1,0 +1,34 @@
+"""``numpy.linalg``, computed on the device that holds the operands."""
+
+from baracuda.errors import LinAlgError
+from baracuda.linalg._eigen import eig, eigh, eigvals, eigvalsh
+from baracuda.linalg._factors import cholesky, qr
+from baracuda.linalg._norms import cond, matrix_norm, norm, vector_norm
+from baracuda.linalg._singular import lstsq, matrix_rank, pinv, svd, svdvals
+from baracuda.linalg._solving import det, inv, matrix_power, slogdet, solve, tensorinv, tensorsolve
+
+__all__ = [
+    "LinAlgError",
+    "cholesky",
+    "cond",
+    "det",
+    "eig",
+    "eigh",
+    "eigvals",
+    "eigvalsh",
+    "inv",
+    "lstsq",
+    "matrix_norm",
+    "matrix_power",
+    "matrix_rank",
+    "norm",
+    "pinv",
+    "qr",
+    "slogdet",
+    "solve",
+    "svd",
+    "svdvals",
+    "tensorinv",
+    "tensorsolve",
+    "vector_norm",
+]
