@@ -1,17 +1,25 @@
 """Sorting, searching and selecting along the last axis, for routines that have checked their arguments."""
 
+from typing import Any
+
 from baracuda._array import primitives
 from baracuda._array.core import READ_ONLY, DeviceArray
 from baracuda._array.elementwise import copy, full
 from baracuda._backends.ordering import MAX_RANKS, SEARCH, SELECT
 from baracuda._compiler.layout import intern
 from baracuda._routines.arguments import check_fits, relabel
-from baracuda._routines.conversion import cast
+from baracuda._routines.conversion import as_arrays, cast, host_data
 from baracuda._routines.data_types import result_type
 from baracuda.dtypes import FLOAT32, INT32, INT64, UINT8, DType, as_dtype, kind
 
 # A block sorts shorter rows, several at a time, faster than it selects from one.
 _SELECT_FROM = 4096
+
+
+def checkable(value: Any, other: DeviceArray) -> Any:
+    """Return host data as an ndarray, which can be checked with no wait, and else an array on ``other``'s device."""
+    host = host_data(value)
+    return as_arrays(other, value)[1] if host is None else host.astype(as_dtype(host.dtype), copy=False)
 
 
 def key_dtype(dtype: DType) -> DType:
