@@ -107,6 +107,12 @@ def with_length(shape: Shape, axis: int, length: int) -> Shape:
     return (*shape[:axis], length, *shape[axis + 1 :])
 
 
+def layout_along(layout: Layout, dtype: DType, axis: int, length: int) -> Layout:
+    """Return the layout of a result that differs in the length of one axis. It keeps Fortran's order, and no other."""
+    order = "F" if is_fortran(layout) else "C"
+    return check_fits(ordered_layout(layout.engine, dtype, with_length(layout.shape, axis, length), order))
+
+
 def axes_in_order(layout: Layout, order: str) -> list[int]:
     """Return the axes from slowest to fastest, as a copy of ``layout`` in this order has them."""
     axes = list(range(len(layout.shape)))

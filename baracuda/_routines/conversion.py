@@ -25,12 +25,33 @@ from baracuda._routines.arguments import (
     never_scalar,
 )
 from baracuda._routines.data_types import result_type
-from baracuda.dtypes import BOOL, DType, as_dtype
-from baracuda.errors import ArgumentError, ArgumentTypeError, DeviceError, ShapeError, translate
+from baracuda.dtypes import BOOL, FLOAT64, DType, as_dtype, kind
+from baracuda.errors import ArgumentError, ArgumentTypeError, DeviceError, DTypeError, ShapeError, translate
 
-__all__ = ["array", "asarray", "ascontiguousarray", "asfortranarray", "asnumpy", "astype", "copy"]
+__all__ = [
+    "array",
+    "asanyarray",
+    "asarray",
+    "asarray_chkfinite",
+    "ascontiguousarray",
+    "asfortranarray",
+    "asnumpy",
+    "astype",
+    "copy",
+    "require",
+]
 
 _HOST_DATA = (np.ndarray, np.generic, list, tuple, range, *PYTHON_SCALARS)
+_NOT_NUMBERS = {
+    "O": "Python objects (such as None, or integers of more than 64 bits)",
+    "M": "dates",
+    "m": "time differences",
+    **dict.fromkeys("SUT", "strings"),
+}
+_REQUIREMENTS = {
+    **{name: name[0] for name in ("C_CONTIGUOUS", "CONTIGUOUS", "F_CONTIGUOUS", "FORTRAN")},
+    **{name: name[0] for name in ("ALIGNED", "WRITEABLE", "OWNDATA", "ENSUREARRAY", *"CFAWOE")},
+}
 _OPERANDS = (DeviceArray, *PYTHON_SCALARS, np.generic)
 
 
@@ -74,16 +95,62 @@ def array(
     order: Any = "K",
     subok: bool = False,
     ndmin: int = 0,
+    ndmax: int = 0,
     like: Any = None,
     device: Any = None,
 ) -> DeviceArray:
-    """As ``asarray``, but copy by default, and give the result at least ``ndmin`` axes."""
+    """As ``asarray``, but copy by default, and give the result at least ``ndmin`` axes.
+
+    Lists nested more than ``ndmax`` deep are refused, unless that is zero.
+    """
+    ndmin, ndmax = as_int(ndmin), as_int(ndmax)
+    if not 0 <= ndmax <= MAX_DIMENSIONS or ndmin > (ndmax or MAX_DIMENSIONS):
+        raise ShapeError(f"ndmin must be <= ndmax, which is from 0 to {MAX_DIMENSIONS}; they are {ndmin} and {ndmax}")
     result = asarray(object, dtype, order, device=device, copy=copy, like=like)
-    extra = as_int(ndmin) - result.ndim
+    if 0 < ndmax < result.ndim and not hasattr(object, "dtype"):
+        raise ShapeError(f"the requested array has {result.ndim} dimensions, which is more than ndmax={ndmax}")
+    extra = ndmin - result.ndim
     if extra <= 0:
         return result
     layout = result._layout
     return result._view(layout.restride((1,) * extra + layout.shape, (layout.size,) * extra + layout.strides))
+
+
+def asanyarray(
+    a: Any, dtype: Any = None, order: Any = None, *, device: Any = None, copy: bool | None = None, like: Any = None
+) -> DeviceArray:
+    """As ``asarray``: there are no subclasses to let through."""
+    return asarray(a, dtype, order, device=device, copy=copy, like=like)
+
+
+def asarray_chkfinite(a: Any, dtype: Any = None, order: Any = None) -> DeviceArray:
+    """As ``asarray``, but refuse infinities and NaNs. For an array on the device, this waits."""
+    host = host_data(a, None if dtype is None else as_dtype(dtype))
+    result = asarray(a if host is None else host, dtype, order)
+    if kind(result.dtype) in "fc":
+        finite = elementwise.apply(OPS["isfinite"], (result,)) if host is None else np.isfinite(host)
+        if not finite.all():
+            raise ArgumentError("array must not contain infs or NaNs")
+    return result
+
+
+def require(a: Any, dtype: Any = None, requirements: Any = None, *, like: Any = None) -> DeviceArray:
+    """Return ``a`` as an array with the named flags ("C", "F", "A", "W", "O", "E"), copying only if needed."""
+    wanted = set()
+    for name in requirements or ():
+        if not isinstance(name, str) or name.upper() not in _REQUIREMENTS:
+            raise UnknownRequirementError(f"unknown requirement {name!r}; they are {', '.join(_REQUIREMENTS)}")
+        wanted.add(_REQUIREMENTS[name.upper()])
+    if wanted >= {"C", "F"}:
+        raise ArgumentError('Cannot specify both "C" and "F" order')
+    order = "C" if "C" in wanted else "F" if "F" in wanted else "A" if wanted else "K"
+    result = asarray(a, dtype, order, like=like)
+    lacking = ("W" in wanted and not result.flags.writeable) or ("O" in wanted and not result.flags.owndata)
+    return asarray(result, order=order, copy=True) if lacking else result
+
+
+class UnknownRequirementError(ArgumentError, KeyError):
+    """A requirement names no flag, for which NumPy lets a look-up fail."""
 
 
 def ascontiguousarray(a: Any, dtype: Any = None, *, like: Any = None) -> DeviceArray:
@@ -118,7 +185,9 @@ def astype(x: DeviceArray, dtype: Any, /, *, copy: bool = True, device: Any = No
 def cast(a: DeviceArray, dtype: Any, order: Any = "K", casting: Any = "unsafe", copy: bool = True) -> DeviceArray:
     """The method ``astype``, which leaves a scalar a scalar."""
     dtype, order = as_dtype(dtype), as_order(order, "K")
-    if casting != "unsafe":
+    if casting == "same_value":
+        _check_same_values(a, dtype)
+    elif casting != "unsafe":
         check_cast(a.dtype, dtype, casting)
     if not copy and dtype == a.dtype and has_order(a._layout, order):
         return a
@@ -126,6 +195,20 @@ def cast(a: DeviceArray, dtype: Any, order: Any = "K", casting: Any = "unsafe", 
         # A selection can be cast without waiting for its length.
         return elementwise.apply(OPS["copy"], (a,), None, dtype, "unsafe")
     return _converted(a, None, dtype, order)
+
+
+def _check_same_values(a: DeviceArray, dtype: DType) -> None:
+    if dtype == a.dtype or a.dtype == BOOL:
+        return
+    converted = cast(a, dtype)
+    # Either comparison alone misses something: the first rounds large integers, and the second wraps round.
+    same = (converted == a) & (cast(converted, a.dtype) == a)
+    if kind(a.dtype) in "iu" and kind(dtype) in "fc":
+        same &= cast(converted.real, FLOAT64) < float(np.iinfo(a.dtype).max + 1)
+    elif kind(a.dtype) in "fc" and kind(dtype) in "iu":
+        same &= cast(a.real, FLOAT64) < float(np.iinfo(dtype).max + 1)
+    if not (same | ((a != a) & (converted != converted))).all():
+        raise ArgumentError(f"could not cast 'same_value' {a.dtype} to {dtype}: some elements would change")
 
 
 @traced
@@ -168,6 +251,16 @@ def host_data(value: Any, dtype: DType | None = None) -> np.ndarray | None:
     return _as_ndarray(value, dtype) if nested is None else None
 
 
+def check_numeric(dtype: DType) -> DType:
+    """Return the supported dtype that host data of this one takes on a device."""
+    if dtype.kind in _NOT_NUMBERS:
+        raise DTypeError(
+            f"arrays hold only numbers and booleans, and this data holds {_NOT_NUMBERS[dtype.kind]}: its dtype is "
+            f"{dtype}. Convert it to numbers, or keep it in NumPy"
+        )
+    return as_dtype(dtype)
+
+
 def as_mask(where: Any, engine: Engine) -> DeviceArray:
     """Return the ``where`` argument of a ufunc or a reduction as a boolean array."""
     mask = as_array(where, engine)
@@ -200,7 +293,7 @@ def _from_host(value: Any, dtype: DType | None, engine: Engine | None) -> Device
         return _from_nested(value, dtype, engine or inner._layout.engine, move=engine is not None)
     engine = engine or get_engine()
     host = _as_ndarray(value, dtype)
-    layout = check_fits(intern(engine, as_dtype(host.dtype), host.shape))
+    layout = check_fits(intern(engine, check_numeric(host.dtype), host.shape))
     return upload(host, engine) if host.ndim else elementwise.full(layout, host[()])
 
 
@@ -240,8 +333,7 @@ def _from_nested(items: Sequence[Any], dtype: DType | None, engine: Engine, move
         raise ShapeError(f"the requested array has an inhomogeneous shape: its items have shapes {sorted(shapes)}")
     if dtype is None:
         dtype = as_dtype(result_type(*{part.dtype for part in parts}))
-    row = intern(engine, dtype, parts[0].shape)
-    result = elementwise.blank(check_fits(intern(engine, dtype, (len(parts), *row.shape))))
+    result = elementwise.blank(check_fits(intern(engine, dtype, (len(parts), *parts[0].shape))))
     for position, part in enumerate(parts):
-        elementwise.assign(result._view(row, position * row.nbytes), part)
+        result[position] = part
     return result

@@ -8,7 +8,7 @@ import numpy as np
 from baracuda._array import primitives
 from baracuda._array.core import READ_ONLY, DeviceArray
 from baracuda._array.elementwise import assign, blank, copy, full
-from baracuda._compiler.layout import Layout, intern
+from baracuda._compiler.layout import intern
 from baracuda._ops.reductions import MIN, SUM
 from baracuda._routines.arguments import (
     as_axes,
@@ -17,14 +17,14 @@ from baracuda._routines.arguments import (
     check_cast,
     check_fits,
     is_fortran,
+    layout_along,
     never_scalar,
-    ordered_layout,
     relabel,
     with_length,
 )
 from baracuda._routines.conversion import array, as_array, as_arrays, asarray, cast, host_data
 from baracuda._routines.joining import concatenate, stack, tile
-from baracuda._routines.manipulation import broadcast_to, moveaxis, narrow, ravel, reshape, transpose
+from baracuda._routines.manipulation import broadcast_to, flat_or_along, moveaxis, narrow, reshape, transpose
 from baracuda._routines.searching import pick, where
 from baracuda.dtypes import BOOL, FLOAT64, INT32, INT64
 from baracuda.errors import ArgumentError, ArgumentTypeError, IndexingError, ShapeError, translate
@@ -40,10 +40,7 @@ def repeat(a: Any, repeats: Any, axis: Any = None) -> DeviceArray:
 
     ``repeats`` is one count for all, or one for each. If it is on the device, this waits for the total.
     """
-    a = _beside(a, repeats)
-    if axis is None or not a.ndim:
-        a = reshape(a, -1)
-    axis = 0 if axis is None else as_axis(axis, a.ndim)
+    a, axis = flat_or_along(_beside(a, repeats), axis)
     counts = _control(repeats, None if hasattr(repeats, "ndim") and repeats.ndim else INT64)
     if isinstance(repeats, np.ndarray | DeviceArray):
         check_cast(repeats.dtype, INT64, "safe")
@@ -119,19 +116,14 @@ def resize(a: Any, new_shape: Any) -> DeviceArray:
 
 
 def _along(a: DeviceArray, axis: Any) -> tuple[DeviceArray, int]:
-    return (ravel(a) if a.ndim != 1 else a, 0) if axis is None else (a, as_axis(axis, a.ndim))
-
-
-def _resized(a: DeviceArray, axis: int, length: int) -> Layout:
-    order = "F" if is_fortran(a._layout) else "C"
-    return check_fits(ordered_layout(a._layout.engine, a.dtype, with_length(a.shape, axis, length), order))
+    return flat_or_along(a, None) if axis is None else (a, as_axis(axis, a.ndim))
 
 
 def _picked(a: DeviceArray, indices: DeviceArray, axis: int) -> DeviceArray:
-    """Return the slices at ``indices``, in the layout that ``_resized`` gives."""
+    """Return the slices at ``indices``, in the layout that ``layout_along`` gives."""
     if not is_fortran(a._layout):
         return pick(a, indices, axis)
-    return relabel(pick(transpose(a), indices, a.ndim - 1 - axis), _resized(a, axis, indices.size))
+    return relabel(pick(transpose(a), indices, a.ndim - 1 - axis), layout_along(a._layout, a.dtype, axis, indices.size))
 
 
 def _slice_range(obj: slice, n: int) -> range:
@@ -203,7 +195,7 @@ def _without_range(a: DeviceArray, dropped: range, axis: int) -> DeviceArray:
         skipped = ((places - dropped.start) // (dropped.step - 1) + 1).clip(0, count)
         return _picked(a, places + skipped, axis)
     start = dropped.start if count else 0
-    result = blank(_resized(a, axis, length))
+    result = blank(layout_along(a._layout, a.dtype, axis, length))
     assign(narrow(result, axis, 0, start), narrow(a, axis, 0, start))
     assign(narrow(result, axis, start, None), narrow(a, axis, start + count, None))
     return result
@@ -228,7 +220,7 @@ def insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> DeviceArray:
     if not indices.ndim:
         values = moveaxis(values, 0, axis)
     stop = start + values.shape[axis]
-    result = blank(_resized(a, axis, n + stop - start))
+    result = blank(layout_along(a._layout, a.dtype, axis, n + stop - start))
     assign(narrow(result, axis, 0, start), narrow(a, axis, 0, start))
     assign(narrow(result, axis, start, stop), values)
     assign(narrow(result, axis, stop, None), narrow(a, axis, start, None))
@@ -250,7 +242,7 @@ def _insertion_points(obj: Any, n: int) -> Control:
 
 def _interleaved(a: DeviceArray, indices: DeviceArray, values: DeviceArray, axis: int) -> DeviceArray:
     engine, n, count = a._layout.engine, a.shape[axis], indices.size
-    layout = _resized(a, axis, n + count)
+    layout = layout_along(a._layout, a.dtype, axis, n + count)
     inserted = with_length(a.shape, axis, count)
     extra = max(values.ndim - a.ndim, 0)
     if math.prod(values.shape[:extra]) == 1:

@@ -1,30 +1,39 @@
 """Joining, splitting and tiling arrays."""
 
 import itertools
-from collections.abc import Sequence
+import warnings
+from collections.abc import Iterator, Sequence
 from typing import Any
+
+import numpy as np
 
 from baracuda._array import elementwise
 from baracuda._array.core import READ_ONLY, DeviceArray
-from baracuda._compiler.layout import Layout, Shape, dense_strides, intern, memory_order
+from baracuda._array.operands import PYTHON_SCALARS, common_engine
+from baracuda._compiler.layout import MAX_DIMENSIONS, Layout, Shape, dense_strides, intern, memory_order
+from baracuda._engine.engine import Engine
 from baracuda._routines.arguments import (
     ZeroStepError,
     as_axis,
+    as_int,
     as_ints,
     as_shape,
     check_cast,
     check_fits,
     deliver,
+    ordered_layout,
     relabel,
+    with_length,
 )
-from baracuda._routines.conversion import as_array, as_arrays, as_operands, asarray
+from baracuda._routines.conversion import as_array, asarray, check_numeric, host_data
 from baracuda._routines.data_types import result_type
-from baracuda._routines.manipulation import atleast_3d, expand_dims, narrow, reshape, with_rank
-from baracuda.dtypes import as_dtype
-from baracuda.errors import ArgumentError, ArgumentTypeError, ShapeError
+from baracuda._routines.manipulation import check_rank, moveaxis, narrow, with_rank
+from baracuda.dtypes import DType, as_dtype
+from baracuda.errors import ArgumentError, ArgumentTypeError, ShapeError, translate
 
 __all__ = [
     "array_split",
+    "block",
     "column_stack",
     "concat",
     "concatenate",
@@ -32,21 +41,49 @@ __all__ = [
     "dstack",
     "hsplit",
     "hstack",
+    "row_stack",
     "split",
     "stack",
     "tile",
+    "unstack",
     "vsplit",
     "vstack",
 ]
 
 
+# What is to be joined. Host data stays there for now, so that neighbours can be uploaded together.
+Part = DeviceArray | np.ndarray
+
+# From this many, evenly spaced views of one array are copied as one. Fewer fuse better apart.
+_LONG_RUN = 8
+
+
 def _items(arrays: Any) -> list[Any]:
     if not hasattr(arrays, "__getitem__"):
         raise ArgumentTypeError(f"the arrays to join must be a sequence, such as a list, not {type(arrays).__name__}")
-    items = list(arrays)
+    try:
+        items = list(arrays)
+    except TypeError as error:
+        raise translate(error) from None
     if not items:
         raise ArgumentError("need at least one array to join")
     return items
+
+
+def _as_part(item: Any) -> Part:
+    if isinstance(item, DeviceArray):
+        return item
+    host = host_data(item)
+    if host is None:
+        return as_array(item)
+    check_numeric(host.dtype)
+    return host
+
+
+def _parts(arrays: Any, rank: int = 0) -> list[Part]:
+    """Return the items of a sequence, with leading axes of length one for those that have fewer than ``rank``."""
+    parts = map(_as_part, _items(arrays))
+    return [part if part.ndim >= rank else part.reshape((1,) * (rank - part.ndim) + part.shape) for part in parts]
 
 
 def concatenate(
@@ -58,34 +95,88 @@ def concatenate(
             raise ArgumentTypeError("concatenate() only takes `out` or `dtype` as an argument, but both were provided")
         elementwise.check_writable(out)
         dtype = out.dtype
-    operands = as_operands(*_items(arrays))
-    dtype = as_dtype(result_type(*operands) if dtype is None else dtype)
-    for each in operands:
-        check_cast(each.dtype if hasattr(each, "dtype") else result_type(each, dtype), dtype, casting)
-    parts = as_arrays(*operands)
+    items = _items(arrays)
+    parts = _parts(items)
+    if axis is not None:
+        axis = _check_shapes([part.shape for part in parts], axis)
+    weak = [item for item in items if type(item) in PYTHON_SCALARS]
+    strong = {part.dtype for part, item in zip(parts, items, strict=True) if type(item) not in PYTHON_SCALARS}
+    dtype = as_dtype(result_type(*strong, *weak) if dtype is None else dtype)
+    for each in (*strong, *{result_type(number, dtype) for number in weak}):
+        check_cast(each, dtype, casting)
     if axis is None:
-        parts, axis = [reshape(part, -1) for part in parts], 0
-    first = parts[0]
-    if not first.ndim:
-        raise ShapeError("zero-dimensional arrays cannot be concatenated")
-    axis = as_axis(axis, first.ndim)
-    before, after = first.shape[:axis], first.shape[axis + 1 :]
-    for position, part in enumerate(parts):
-        if part.ndim != first.ndim or part.shape[:axis] != before or part.shape[axis + 1 :] != after:
-            raise ShapeError(
-                f"all the input arrays must have the same shape except along axis {axis}, "
-                f"but array 0 has shape {first.shape} and array {position} has shape {part.shape}"
-            )
-    edges = [0, *itertools.accumulate(part.shape[axis] for part in parts)]
-    shape = (*before, edges[-1], *after)
-    order = memory_order(shape, [_voting(layout) for layout in {part._layout for part in parts}])
-    result = elementwise.blank(check_fits(intern(first._layout.engine, dtype, shape, dense_strides(shape, order))))
-    for part, (start, stop) in zip(parts, itertools.pairwise(edges), strict=True):
-        elementwise.assign(narrow(result, axis, start, stop), part)
-    return deliver(result, out)
+        parts, axis = [part.reshape(-1) for part in parts], 0
+
+    engine = common_engine((*parts, out))
+    joined: list[DeviceArray] = []
+    for on_host, group in itertools.groupby(parts, lambda part: isinstance(part, np.ndarray)):
+        neighbours: list[Any] = list(group)
+        joined += [_uploaded(neighbours, axis, dtype, engine)] if on_host else neighbours
+    if len(joined) == 1 and isinstance(parts[0], np.ndarray):
+        return deliver(joined[0], out)
+    return deliver(_joined(joined, axis, dtype), out)
 
 
 concat = concatenate
+
+
+def _check_shapes(shapes: Sequence[Shape], axis: Any) -> int:
+    """Return the axis, counted from the front, along which these shapes can be joined."""
+    first = shapes[0]
+    if not first:
+        raise ShapeError("zero-dimensional arrays cannot be concatenated")
+    axis = as_axis(axis, len(first))
+    for shape in dict.fromkeys(shapes):
+        if len(shape) != len(first) or with_length(shape, axis, first[axis]) != first:
+            raise ShapeError(
+                f"all the input arrays must have the same shape except along axis {axis}, "
+                f"but array 0 has shape {first} and array {shapes.index(shape)} has shape {shape}"
+            )
+    return axis
+
+
+def _uploaded(parts: list[np.ndarray], axis: int, dtype: DType, engine: Engine) -> DeviceArray:
+    check_fits(intern(engine, dtype, with_length(parts[0].shape, axis, sum(part.shape[axis] for part in parts))))
+    with np.errstate(all="ignore"):
+        return as_array(np.concatenate(parts, axis, dtype=dtype, casting="unsafe"), engine)
+
+
+def _joined(parts: list[DeviceArray], axis: int, dtype: DType) -> DeviceArray:
+    first = parts[0]._layout
+    shape = with_length(first.shape, axis, sum(part.shape[axis] for part in parts))
+    order = memory_order(shape, [_voting(layout) for layout in {part._layout for part in parts}])
+    result = elementwise.blank(check_fits(intern(first.engine, dtype, shape, dense_strides(shape, order))))
+    strides, earlier, start = result._layout.strides, (slice(None),) * axis, 0
+    for part, count, step in _runs(parts):
+        length = part.shape[axis]
+        if count == 1:
+            result[(*earlier, slice(start, start + length))] = part
+        else:
+            shape = (count, *part.shape)
+            source = part._view(part._layout.restride(shape, (step, *part._layout.strides)), flags=READ_ONLY)
+            target = result._layout.restride(shape, (length * strides[axis], *strides))
+            elementwise.assign(result._view(target, start * strides[axis] * dtype.itemsize), source)
+        start += count * length
+    return result
+
+
+def _runs(parts: list[DeviceArray]) -> Iterator[tuple[DeviceArray, int, int]]:
+    """Yield the first part of each run of evenly spaced views, their number, and the elements from each to the next."""
+    start = 0
+    while start < len(parts):
+        first, stop = parts[start], start + 1
+        step = parts[stop]._offset - first._offset if stop < len(parts) else 0
+        while (
+            stop < len(parts)
+            and parts[stop]._buffer is first._buffer
+            and parts[stop]._layout is first._layout
+            and parts[stop]._offset == first._offset + (stop - start) * step
+        ):
+            stop += 1
+        if stop - start < _LONG_RUN or step % first.itemsize or first.ndim == MAX_DIMENSIONS:
+            stop = start + 1
+        yield first, stop - start, step // first.itemsize
+        start = stop
 
 
 def _voting(layout: Layout) -> Layout:
@@ -96,35 +187,96 @@ def _voting(layout: Layout) -> Layout:
 
 def stack(arrays: Any, axis: int = 0, out: Any = None, *, dtype: Any = None, casting: str = "same_kind") -> DeviceArray:
     """Join arrays of one shape along a new axis."""
-    parts = as_arrays(*_items(arrays))
+    parts = _parts(arrays)
     shapes = {part.shape for part in parts}
     if len(shapes) > 1:
         raise ShapeError(f"all input arrays must have the same shape, not {sorted(shapes)}")
-    axis = as_axis(axis, parts[0].ndim + 1)
-    return concatenate([expand_dims(part, axis) for part in parts], axis, out, dtype=dtype, casting=casting)
+    (shape,) = shapes
+    axis = as_axis(axis, len(shape) + 1)
+    expanded = (*shape[:axis], 1, *shape[axis:])
+    return concatenate([part.reshape(expanded) for part in parts], axis, out, dtype=dtype, casting=casting)
+
+
+def unstack(x: Any, /, *, axis: int = 0) -> tuple[DeviceArray, ...]:
+    """Return the views at each position along an axis. Those of a vector are scalars."""
+    return tuple(moveaxis(check_rank(x, 1, "unstack"), as_int(axis), 0))
 
 
 def hstack(tup: Any, *, dtype: Any = None, casting: str = "same_kind") -> DeviceArray:
     """Join arrays along their second axis, or vectors along their only one."""
-    parts = [with_rank(part, 1) for part in as_arrays(*_items(tup))]
+    parts = _parts(tup, 1)
     return concatenate(parts, 0 if parts[0].ndim == 1 else 1, dtype=dtype, casting=casting)
 
 
 def vstack(tup: Any, *, dtype: Any = None, casting: str = "same_kind") -> DeviceArray:
     """Join arrays along their first axis. Vectors are rows."""
-    return concatenate([with_rank(part, 2) for part in as_arrays(*_items(tup))], 0, dtype=dtype, casting=casting)
+    return concatenate(_parts(tup, 2), 0, dtype=dtype, casting=casting)
+
+
+def row_stack(tup: Any, *, dtype: Any = None, casting: str = "same_kind") -> DeviceArray:
+    """The deprecated name of ``vstack``."""
+    warnings.warn("row_stack is deprecated; use vstack", DeprecationWarning, stacklevel=2)
+    return vstack(tup, dtype=dtype, casting=casting)
 
 
 def dstack(tup: Any) -> DeviceArray:
     """Join arrays along their third axis."""
-    return concatenate([atleast_3d(part) for part in as_arrays(*_items(tup))], 2)
+    return concatenate([part if part.ndim > 2 else part.reshape(*part.shape, 1) for part in _parts(tup, 2)], 2)
 
 
 def column_stack(tup: Any) -> DeviceArray:
     """Join arrays along their second axis. Vectors are columns."""
-    return concatenate(
-        [part if part.ndim > 1 else reshape(part, (part.size, 1)) for part in as_arrays(*_items(tup))], 1
-    )
+    return concatenate([part if part.ndim > 1 else part.reshape(part.size, 1) for part in _parts(tup)], 1)
+
+
+def block(arrays: Any) -> DeviceArray:
+    """Assemble nested lists of blocks: the innermost lists join along the last axis, and so on outwards.
+
+    Each block is copied once, however deep the lists are.
+    """
+    leaves, depth = _leaves(arrays, 0)
+    if not depth:
+        return asarray(arrays, copy=True)
+    parts = _parts(leaves)
+    parts = _parts(parts, max(depth, *(part.ndim for part in parts)))
+    engine, dtype = common_engine(parts), as_dtype(result_type(*{part.dtype for part in parts}))
+    shape, corners = _arranged(arrays, iter(parts), parts[0].ndim - depth)
+    fortran = all(part.flags.f_contiguous for part in parts) and not all(part.flags.c_contiguous for part in parts)
+    layout = check_fits(ordered_layout(engine, dtype, shape, "F" if fortran else "C"))
+    on_host = all(isinstance(part, np.ndarray) for part in parts)
+    result: Any = np.empty(shape, dtype, "F" if fortran else "C") if on_host else elementwise.blank(layout)
+    for part, corner in zip(parts, corners, strict=True):
+        place = tuple(slice(start, start + n) for start, n in zip(corner, part.shape[-depth:], strict=True))
+        result[(..., *place)] = part.reshape(())[()] if isinstance(part, np.ndarray) and part.size == 1 else part
+    return as_array(result, engine)
+
+
+def _leaves(arrays: Any, level: int) -> tuple[list[Any], int]:
+    """Return the blocks in order, and how many lists deep they all are."""
+    if isinstance(arrays, tuple):
+        raise ArgumentTypeError("blocks are arranged by lists only, and a tuple could also mean an array; use either")
+    if not isinstance(arrays, list):
+        return [arrays], level
+    if not arrays or level == MAX_DIMENSIONS:
+        raise ShapeError(f"a list of blocks cannot be empty, or be nested more than {MAX_DIMENSIONS} deep")
+    inner = [_leaves(each, level + 1) for each in arrays]
+    depths = {depth for _, depth in inner}
+    if len(depths) > 1:
+        raise ShapeError(f"List depths are mismatched: there are blocks at depths {sorted(depths)}")
+    return [leaf for leaves, _ in inner for leaf in leaves], depths.pop()
+
+
+def _arranged(arrays: Any, parts: Iterator[Part], axis: int) -> tuple[Shape, list[Shape]]:
+    """Return the shape that a list makes along ``axis``, and where each of its blocks starts from that axis on."""
+    if not isinstance(arrays, list):
+        return next(parts).shape, [()]
+    inner = [_arranged(each, parts, axis + 1) for each in arrays]
+    _check_shapes([shape for shape, _ in inner], axis)
+    start, corners = 0, []
+    for shape, within in inner:
+        corners += [(start, *corner) for corner in within]
+        start += shape[axis]
+    return with_length(shape, axis, start), corners
 
 
 def _is_count(indices_or_sections: Any) -> bool:
@@ -158,27 +310,20 @@ def split(ary: Any, indices_or_sections: Any, axis: int = 0) -> list[DeviceArray
     return array_split(ary, indices_or_sections, axis)
 
 
-def _of_rank(ary: Any, rank: int, name: str) -> DeviceArray:
-    ary = as_array(ary)
-    if ary.ndim < rank:
-        raise ShapeError(f"{name} only works on arrays of {rank} or more dimensions, not {ary.ndim}")
-    return ary
-
-
 def hsplit(ary: Any, indices_or_sections: Any) -> list[DeviceArray]:
     """Split along the second axis, or a vector along its only one."""
-    ary = _of_rank(ary, 1, "hsplit")
+    ary = check_rank(ary, 1, "hsplit")
     return split(ary, indices_or_sections, 1 if ary.ndim > 1 else 0)
 
 
 def vsplit(ary: Any, indices_or_sections: Any) -> list[DeviceArray]:
     """Split along the first axis."""
-    return split(_of_rank(ary, 2, "vsplit"), indices_or_sections, 0)
+    return split(check_rank(ary, 2, "vsplit"), indices_or_sections, 0)
 
 
 def dsplit(ary: Any, indices_or_sections: Any) -> list[DeviceArray]:
     """Split along the third axis."""
-    return split(_of_rank(ary, 3, "dsplit"), indices_or_sections, 2)
+    return split(check_rank(ary, 3, "dsplit"), indices_or_sections, 2)
 
 
 def tile(A: Any, reps: Any) -> DeviceArray:

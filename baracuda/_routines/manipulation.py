@@ -5,8 +5,6 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from baracuda._array import elementwise, primitives
 from baracuda._array.core import READ_ONLY, SCALAR, DeviceArray
 from baracuda._compiler.layout import Layout, Shape, intern
@@ -16,18 +14,21 @@ from baracuda._routines.arguments import (
     CACHE_SIZE,
     as_axes,
     as_axis,
+    as_int,
     as_ints,
     as_order,
     as_shape,
     axes_in_order,
     check_cast,
+    is_fortran,
     layout_like,
     ordered_layout,
     relabel,
+    with_length,
 )
-from baracuda._routines.conversion import as_array, as_arrays, as_mask, as_operands, asarray
+from baracuda._routines.conversion import as_array, as_arrays, as_mask, as_operands, asarray, host_data
 from baracuda._routines.data_types import result_type
-from baracuda.errors import ArgumentError, ShapeError
+from baracuda.errors import ArgumentError, AxisError, ShapeError
 
 __all__ = [
     "atleast_1d",
@@ -39,6 +40,8 @@ __all__ = [
     "copyto",
     "expand_dims",
     "flip",
+    "fliplr",
+    "flipud",
     "matrix_transpose",
     "moveaxis",
     "ndim",
@@ -46,6 +49,8 @@ __all__ = [
     "ravel",
     "reshape",
     "roll",
+    "rollaxis",
+    "rot90",
     "shape",
     "size",
     "squeeze",
@@ -56,7 +61,10 @@ __all__ = [
 
 def shape(a: Any) -> Shape:
     """Return the length of each axis."""
-    return a.shape if isinstance(a, DeviceArray | np.ndarray | np.generic) else as_array(a).shape
+    if isinstance(a, DeviceArray):
+        return a.shape
+    host = host_data(a)
+    return (as_array(a) if host is None else host).shape
 
 
 def ndim(a: Any) -> int:
@@ -96,7 +104,7 @@ def reshape(a: Any, /, shape: Any, order: Any = "C", *, copy: bool | None = None
     if order != "C":
         order = as_order(order, "C", "CFA")
         if order == "A":
-            order = "F" if a._layout.f_contiguous and not a._layout.c_contiguous else "C"
+            order = "F" if is_fortran(a._layout) else "C"
     viewed, packed = _reshaped(a._layout, as_ints(shape), order)
     if viewed is not None and not copy:
         return _view(a, viewed)
@@ -150,6 +158,13 @@ def ravel(a: Any, order: Any = "C") -> DeviceArray:
     if walked.c_contiguous:
         return a._view(intern(walked.engine, walked.dtype, (walked.size,)))
     return flatten(a, order)
+
+
+def flat_or_along(a: DeviceArray, axis: Any) -> tuple[DeviceArray, int]:
+    """Return an array and one of its axes, counted from the front. With no axis, or none to choose, it is flattened."""
+    if a.ndim != 1 and (axis is None or not a.ndim):
+        a = reshape(a, -1)
+    return a, 0 if axis is None else as_axis(axis, a.ndim)
 
 
 def flatten(a: DeviceArray, order: Any = "C") -> DeviceArray:
@@ -209,6 +224,16 @@ def moveaxis(a: Any, source: Any, destination: Any) -> DeviceArray:
     return _view(a, _permuted(a._layout, tuple(axes)))
 
 
+def rollaxis(a: Any, axis: int, start: int = 0) -> DeviceArray:
+    """Return a view with ``axis`` moved to just before the axis that is now at ``start``."""
+    a = as_array(a)
+    axis, start = as_axis(axis, a.ndim), as_int(start)
+    if not -a.ndim <= start <= a.ndim:
+        raise AxisError(f"'start' must be from {-a.ndim} to {a.ndim}, not {start}")
+    place = start + a.ndim if start < 0 else start
+    return moveaxis(a, axis, place - (axis < place))
+
+
 def expand_dims(a: Any, axis: Any) -> DeviceArray:
     """Return a view with axes of length one at the given places."""
     a = as_array(a)
@@ -240,7 +265,7 @@ def narrow(a: DeviceArray, axis: int, start: int | None, stop: int | None) -> De
     """Return the view ``start:stop`` along one axis."""
     layout = a._layout
     kept = range(layout.shape[axis])[start:stop]
-    lengths = (*layout.shape[:axis], len(kept), *layout.shape[axis + 1 :])
+    lengths = with_length(layout.shape, axis, len(kept))
     skipped = kept.start * layout.strides[axis] * layout.dtype.itemsize if kept else 0
     return a._view(layout.restride(lengths, layout.strides), a._offset + skipped)
 
@@ -256,6 +281,35 @@ def flip(m: Any, axis: Any = None) -> DeviceArray:
         offset += max(m.shape[each] - 1, 0) * strides[each] * m.itemsize
         strides[each] = -strides[each]
     return m._view(m._layout.restride(m.shape, tuple(strides)), offset)
+
+
+def check_rank(a: Any, rank: int, name: str) -> DeviceArray:
+    """Return an argument of the function ``name`` as an array, which must have ``rank`` axes or more."""
+    a = as_array(a)
+    if a.ndim < rank:
+        raise ShapeError(f"{name} only works on arrays of {rank} or more dimensions, not {a.ndim}")
+    return a
+
+
+def flipud(m: Any) -> DeviceArray:
+    """Return a view reversed along the first axis."""
+    return flip(check_rank(m, 1, "flipud"), 0)
+
+
+def fliplr(m: Any) -> DeviceArray:
+    """Return a view reversed along the second axis."""
+    return flip(check_rank(m, 2, "fliplr"), 1)
+
+
+def rot90(m: Any, k: int = 1, axes: Any = (0, 1)) -> DeviceArray:
+    """Return a view turned by ``k`` right angles, from the first of ``axes`` towards the second."""
+    m, plane = as_array(m), as_ints(axes)
+    if len(plane) != 2:
+        raise ArgumentError(f"len(axes) must be 2, not {len(plane)}")
+    first, second = as_axes(plane, m.ndim)
+    turns = as_int(int(k) if isinstance(k, float) and k.is_integer() else k) % 4
+    flipped = flip(m, ((), (second,), (first, second), (first,))[turns])
+    return swapaxes(flipped, first, second) if turns % 2 else flipped
 
 
 def roll(a: Any, shift: Any, axis: Any = None) -> DeviceArray:
