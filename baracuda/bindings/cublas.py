@@ -12,7 +12,18 @@ from typing import Any
 from baracuda.bindings._loader import Prototype, load
 from baracuda.errors import CublasError, OutOfMemoryError
 
-__all__ = ["PROTOTYPES", "ComputeType", "DataType", "GemmAlgo", "Math", "Operation", "Status", "check", "library"]
+__all__ = [
+    "PROTOTYPES",
+    "ComputeType",
+    "DataType",
+    "FillMode",
+    "GemmAlgo",
+    "Math",
+    "Operation",
+    "Status",
+    "check",
+    "library",
+]
 
 
 class Status(IntEnum):
@@ -36,6 +47,13 @@ class Operation(IntEnum):
     N = 0
     T = 1
     C = 2
+
+
+class FillMode(IntEnum):
+    """``CUBLAS_FILL_MODE_*``"""
+
+    LOWER = 0
+    UPPER = 1
 
 
 class Math(IntEnum):
@@ -81,6 +99,13 @@ def _gemm(index: Any, batched: bool) -> Prototype:
     return Prototype(c_int, [c_void_p, *problem, *operands, *([index] if batched else []), c_int, c_int])
 
 
+# handle, n, matrices, leading dimension, pivots, status words, count
+_GETRF_BATCHED = Prototype(c_int, [c_void_p, c_int, c_void_p, c_int, c_void_p, c_void_p, c_int])
+# handle, operation, n, columns, factors, leading dimension, pivots, sides, leading dimension, status on the host, count
+_GETRS_BATCHED = Prototype(
+    c_int, [c_void_p, c_int, c_int, c_int, c_void_p, c_int, c_void_p, c_void_p, c_int, POINTER(c_int), c_int]
+)
+
 PROTOTYPES: dict[str, Prototype] = {
     "cublasCreate_v2": Prototype(c_int, [POINTER(c_void_p)]),
     "cublasDestroy_v2": Prototype(c_int, [c_void_p]),
@@ -93,6 +118,10 @@ PROTOTYPES: dict[str, Prototype] = {
     "cublasGemmEx_64": _gemm(c_int64, batched=False),
     "cublasGemmStridedBatchedEx": _gemm(c_int, batched=True),
     "cublasGemmStridedBatchedEx_64": _gemm(c_int64, batched=True),
+    "cublasDgetrfBatched": _GETRF_BATCHED,
+    "cublasZgetrfBatched": _GETRF_BATCHED,
+    "cublasDgetrsBatched": _GETRS_BATCHED,
+    "cublasZgetrsBatched": _GETRS_BATCHED,
 }
 
 

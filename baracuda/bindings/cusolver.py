@@ -1,0 +1,138 @@
+"""cuSOLVER's dense routines, as ``cusolverDn.h`` declares them.
+
+Handles, streams and addresses on the device are ``c_void_p``. An enum's members drop the prefix that they share in C.
+The enums that it shares with cuBLAS are in ``cublas``.
+"""
+
+import ctypes
+import functools
+from ctypes import POINTER, c_byte, c_int, c_int64, c_size_t, c_void_p
+from enum import IntEnum
+from typing import Any
+
+from baracuda.bindings._loader import Prototype, load
+from baracuda.errors import CusolverError, OutOfMemoryError, UnavailableError
+
+__all__ = ["NEWER_PROTOTYPES", "PROTOTYPES", "EigMode", "Status", "check", "function", "library"]
+
+
+class Status(IntEnum):
+    """``CUSOLVER_STATUS_*``"""
+
+    SUCCESS = 0
+    NOT_INITIALIZED = 1
+    ALLOC_FAILED = 2
+    INVALID_VALUE = 3
+    ARCH_MISMATCH = 4
+    MAPPING_ERROR = 5
+    EXECUTION_FAILED = 6
+    INTERNAL_ERROR = 7
+    MATRIX_TYPE_NOT_SUPPORTED = 8
+    NOT_SUPPORTED = 9
+    ZERO_PIVOT = 10
+    INVALID_LICENSE = 11
+    INVALID_WORKSPACE = 31
+
+
+class EigMode(IntEnum):
+    """``CUSOLVER_EIG_MODE_*``"""
+
+    NOVECTOR = 0
+    VECTOR = 1
+
+
+_VECTOR = (c_int, c_void_p)  # type, address
+_MATRIX = (c_int, c_void_p, c_int64)  # type, address, leading dimension
+_MATRIX_32 = (c_void_p, c_int)  # address, leading dimension
+
+
+def _status_of(*parameters: Any) -> Prototype:
+    return Prototype(c_int, list(parameters))
+
+
+def _generic(name: str, *problem: Any, unsized: tuple[Any, ...] = ()) -> dict[str, Prototype]:
+    """A routine of the 64-bit interface, and the query for its workspaces, which does not take ``unsized``."""
+    start = (c_void_p, c_void_p, *problem)  # the handle and the options come first
+    return {
+        f"cusolverDnX{name}_bufferSize": _status_of(*start, c_int, POINTER(c_size_t), POINTER(c_size_t)),
+        # The type to compute in, workspace on the device and on the host, and the status word.
+        f"cusolverDnX{name}": _status_of(*start, *unsized, c_int, c_void_p, c_size_t, c_void_p, c_size_t, c_void_p),
+    }
+
+
+def _typed(names: tuple[str, str], *problem: Any, last: tuple[Any, ...] = ()) -> dict[str, Prototype]:
+    """The real and the complex form of a routine of the 32-bit interface, and the queries for their workspace."""
+    query = _status_of(c_void_p, *problem, POINTER(c_int), *last)
+    routine = _status_of(c_void_p, *problem, c_void_p, c_int, c_void_p, *last)  # workspace, its length, status words
+    return {f"cusolverDn{name}{end}": each for name in names for end, each in (("_bufferSize", query), ("", routine))}
+
+
+_JACOBI = (c_void_p, c_int)  # options, count
+_POTRF_BATCHED = _status_of(c_void_p, c_int, c_int, *_MATRIX_32, c_void_p, c_int)
+
+PROTOTYPES: dict[str, Prototype] = {
+    "cusolverDnCreate": _status_of(POINTER(c_void_p)),
+    "cusolverDnDestroy": _status_of(c_void_p),
+    "cusolverDnSetStream": _status_of(c_void_p, c_void_p),
+    "cusolverDnCreateParams": _status_of(POINTER(c_void_p)),
+    "cusolverDnDestroyParams": _status_of(c_void_p),
+    "cusolverDnCreateGesvdjInfo": _status_of(POINTER(c_void_p)),
+    "cusolverDnDestroyGesvdjInfo": _status_of(c_void_p),
+    "cusolverDnCreateSyevjInfo": _status_of(POINTER(c_void_p)),
+    "cusolverDnDestroySyevjInfo": _status_of(c_void_p),
+    **_generic("getrf", c_int64, c_int64, *_MATRIX, unsized=(c_void_p,)),
+    "cusolverDnXgetrs": _status_of(c_void_p, c_void_p, c_int, c_int64, c_int64, *_MATRIX, c_void_p, *_MATRIX, c_void_p),
+    **_generic("potrf", c_int, c_int64, *_MATRIX),
+    "cusolverDnDpotrfBatched": _POTRF_BATCHED,
+    "cusolverDnZpotrfBatched": _POTRF_BATCHED,
+    **_generic("geqrf", c_int64, c_int64, *_MATRIX, *_VECTOR),
+    **_typed(("Dorgqr", "Zungqr"), c_int, c_int, c_int, *_MATRIX_32, c_void_p),
+    **_generic("gesvd", c_byte, c_byte, c_int64, c_int64, *_MATRIX, *_VECTOR, *_MATRIX, *_MATRIX),
+    **_typed(
+        ("DgesvdjBatched", "ZgesvdjBatched"),
+        c_int,
+        c_int,
+        c_int,
+        *_MATRIX_32,
+        c_void_p,
+        *_MATRIX_32,
+        *_MATRIX_32,
+        last=_JACOBI,
+    ),
+    **_generic("syevd", c_int, c_int, c_int64, *_MATRIX, *_VECTOR),
+    **_typed(("DsyevjBatched", "ZheevjBatched"), c_int, c_int, c_int, *_MATRIX_32, c_void_p, last=_JACOBI),
+}
+
+# These came with cuSOLVER 11.7.1, in CUDA 12.6 Update 2.
+NEWER_PROTOTYPES: dict[str, Prototype] = _generic("geev", c_int, c_int, c_int64, *_MATRIX, *_VECTOR, *_MATRIX, *_MATRIX)
+
+
+@functools.cache
+def library() -> ctypes.CDLL:
+    """Return cuSOLVER with the prototypes of ``PROTOTYPES`` set, or raise UnavailableError."""
+    return load("cusolver", "cuSOLVER", PROTOTYPES)
+
+
+@functools.cache
+def function(name: str) -> Any:
+    """Return a function of ``PROTOTYPES`` or ``NEWER_PROTOTYPES``, or raise UnavailableError."""
+    found = getattr(library(), name, None)
+    if found is None:
+        raise UnavailableError(
+            f"this cuSOLVER is too old to have {name}, which came with CUDA 12.6 Update 2; "
+            "run `pip install --upgrade 'cuda-toolkit[cusolver]>=12.6.2,<13'`"
+        )
+    found.restype, found.argtypes = (PROTOTYPES | NEWER_PROTOTYPES)[name]
+    return found
+
+
+def check(status: int, action: str) -> None:
+    """Raise the error for a ``cusolverStatus_t`` met while doing ``action``, unless it is success."""
+    if status == Status.SUCCESS:
+        return
+    name = f"CUSOLVER_STATUS_{Status(status).name}" if status in list(Status) else f"cuSOLVER's status {status}"
+    if status == Status.ALLOC_FAILED:
+        raise OutOfMemoryError(
+            f"{action} failed with {name}: free some arrays, or stop other programs that use the GPU"
+        )
+    raise CusolverError(f"{action} failed with {name}", status)
