@@ -14,6 +14,7 @@ from baracuda._array.core import READ_ONLY, DeviceArray
 from baracuda._array.elementwise import apply, copy, full
 from baracuda._array.tracing import traced
 from baracuda._compiler.layout import Layout, dense_strides, intern, memory_order
+from baracuda._engine.engine import Engine
 from baracuda._ops.reductions import SUM
 from baracuda._ops.table import OPS
 from baracuda._routines.arguments import CACHE_SIZE, check_fits, relabel
@@ -59,6 +60,12 @@ def aligned(layout: Layout, own: Labels, labels: Sequence[int]) -> Layout:
     )
 
 
+def dense_layout(engine: Engine, dtype: DType, lengths: ByLabel, labels: Labels, order: Sequence[int]) -> Layout:
+    """Return the layout whose axes are ``labels``, and lie in memory in ``order``, slowest first."""
+    shape = tuple([lengths[label] for label in labels])
+    return intern(engine, dtype, shape, dense_strides(shape, [labels.index(label) for label in order]))
+
+
 def natural_order(layouts: Sequence[Layout], terms: Sequence[Labels], lengths: ByLabel, labels: Labels) -> Labels:
     """Return ``labels`` from slowest to fastest, as NumPy's order "K" would lay out a result of these operands."""
     loop = (*labels, *sorted(label for label in lengths if label not in labels))
@@ -76,14 +83,15 @@ def contract(
     """Return a new array of ``a * b`` in ``dtype``, whose axes are ``labels``, summed over all other labels.
 
     ``left`` and ``right`` label the operands' axes, each with no repeats. Axes with one label have one length, or
-    length one. ``order`` lists ``labels`` as they must lie in memory, slowest first; None leaves that free.
+    length one, as has a label of the result that neither operand has. ``order`` lists ``labels`` as they must lie in
+    memory, slowest first. None asks for NumPy's order "K", unless a matrix product would have to be copied for it.
     """
-    lengths = dict(zip(left, a.shape, strict=True))
+    lengths = dict.fromkeys(labels, 1) | dict(zip(left, a.shape, strict=True))
     for label, n in zip(right, b.shape, strict=True):
         if lengths.get(label, 1) == 1:
             lengths[label] = n
     wanted = natural_order((a._layout, b._layout), (left, right), lengths, labels) if order is None else order
-    out = check_fits(_dense(intern(a._layout.engine, dtype, ()), lengths, labels, wanted))
+    out = check_fits(dense_layout(a._layout.engine, dtype, lengths, labels, wanted))
     if 0 in lengths.values():
         return relabel(full(out, 0), out)
 
@@ -95,13 +103,14 @@ def contract(
     working = dtype if a.dtype == b.dtype == dtype else accumulator(dtype)
     if not _library_pays(out, working, *(_size(each, lengths) for each in (rows, columns, inner))):
         result = _fused(a, b, left, right, labels, inner, dtype)
+        order = wanted
     else:
         if wanted.index(rows[-1]) > wanted.index(columns[-1]):
             a, b, left, right = b, a, right, left
         plan = _arrange(a._layout, b._layout, left, right, wanted, order is not None, working)
         result = primitives.matmul(_as_matrices(a, plan.a), _as_matrices(b, plan.b), working)
         units = [label for label in wanted if lengths[label] == 1]
-        result = relabel(result, _dense(result._layout, lengths, labels, (*units, *plan.order)))
+        result = relabel(result, dense_layout(out.engine, working, lengths, labels, (*units, *plan.order)))
     if result.dtype == dtype and result._layout.same_elements(out):
         return relabel(result, out)
     return result if result.dtype == dtype and order is None else copy(result, out)
@@ -114,11 +123,6 @@ def _size(labels: Iterable[int], lengths: ByLabel) -> int:
 def _varying(layout: Layout, labels: Labels) -> dict[int, int]:
     """Return the stride for each label whose axis is not of length one."""
     return {label: stride for label, n, stride in zip(labels, layout.shape, layout.strides, strict=True) if n != 1}
-
-
-def _dense(like: Layout, lengths: ByLabel, labels: Labels, order: Sequence[int]) -> Layout:
-    shape = tuple([lengths[label] for label in labels])
-    return like.restride(shape, dense_strides(shape, [labels.index(label) for label in order]))
 
 
 def _summed_alone(x: DeviceArray, own: Labels, needed: Labels, dtype: DType) -> DeviceArray:
@@ -215,7 +219,9 @@ def _arrangement(
         if copied:
             matrix = free + inner if _by_stride(steps, steps)[-1] in inner else inner + free
             units = [label for label in own if label not in steps]
-            layout = _dense(like, dict(zip(own, layout.shape, strict=True)), own, units + batch + matrix)
+            layout = dense_layout(
+                like.engine, dtype, dict(zip(own, layout.shape, strict=True)), own, units + batch + matrix
+            )
             steps = _varying(layout, own)
             cost += 2 * layout.size
         runs = _runs(_by_stride(free, steps), lengths, steps)
