@@ -15,7 +15,7 @@ from baracuda._array.reach import check_indices, check_range
 from baracuda._array.transfer import upload
 from baracuda._compiler.layout import MAX_DIMENSIONS, Shape, broadcast_shapes, intern, memory_order
 from baracuda.dtypes import INT64
-from baracuda.errors import ArgumentTypeError, IndexingError, ShapeError, translate
+from baracuda.errors import ArgumentTypeError, IndexingError, RangeError, ShapeError, translate
 
 # Past this many indices, sorting them on the host costs more than settling repeats on the device.
 _MAX_SORTED = 1 << 14
@@ -64,6 +64,8 @@ def parse(key: Any, shape: Shape) -> Key:
             position = view_axis
         advanced.append(place)
         if type(item) is int:
+            if 1 << 63 <= item < 1 << 64:
+                raise RangeError(f"index {item} is too large for int64")
             check_range(item, item, shape[axis], axis)
             basic.append(item)
         elif not item.ndim:

@@ -1,13 +1,16 @@
 """``DeviceArray``, and the short path by which its operators reach the tape."""
 
 from collections.abc import Callable
+from types import GenericAlias
 from typing import Any
 
 import numpy as np
 
 from baracuda._array import late
 from baracuda._array.exchange import ExchangeMethods
+from baracuda._array.memory_methods import MemoryMethods
 from baracuda._array.methods import ArrayMethods
+from baracuda._array.number_methods import NumberMethods
 from baracuda._compiler.layout import Layout, Shape
 from baracuda._compiler.site import Site
 from baracuda._engine.buffer import Buffer, new_buffer
@@ -19,6 +22,7 @@ READ_ONLY = 1
 SCALAR = 2  # stands where NumPy gives a scalar: it is immutable and hashable, and ``+=`` rebinds it
 
 _new = object.__new__
+_MULTIPLY = OPS["multiply"]
 
 # For each operation: from the operands' layouts or Python types, to the site and the range of scalars that it
 # takes unconverted. ``elementwise.apply`` fills these, and bounds them.
@@ -67,6 +71,13 @@ def record_write(
     engine.record((site, buffer, inputs, offsets, scalars))
 
 
+def _repeats(op: Op, array: "DeviceArray", other: Any) -> bool:
+    """Whether this is ``[0] * n`` for an integer scalar, which repeats the list, as it does for NumPy's scalars."""
+    if op is not _MULTIPLY or not array._flags & SCALAR:
+        return False
+    return array.dtype.kind in "iu" and isinstance(other, list | tuple)
+
+
 def unary(op: Op) -> Callable[["DeviceArray"], "DeviceArray"]:
     shortcuts = FRESH[op]
 
@@ -91,6 +102,8 @@ def binary(op: Op) -> Callable[["DeviceArray", Any], "DeviceArray"]:
             found = shortcuts.get((a._layout, type(b)))
             if found is not None and found[1] <= b <= found[2]:
                 return record(found[0], (a._buffer,), (0, a._offset), (b,))
+            if _repeats(op, a, b):
+                return NotImplemented
         return late.elementwise.operate(op, (a, b))
 
     return operator
@@ -103,7 +116,7 @@ def _reflected(op: Op) -> Callable[["DeviceArray", Any], "DeviceArray"]:
         found = shortcuts.get((type(a), b._layout))
         if found is not None and found[1] <= a <= found[2]:
             return record(found[0], (b._buffer,), (0, b._offset), (a,))
-        return late.elementwise.operate(op, (a, b))
+        return NotImplemented if _repeats(op, b, a) else late.elementwise.operate(op, (a, b))
 
     return operator
 
@@ -135,7 +148,7 @@ def _arithmetic(name: str) -> tuple[Callable[["DeviceArray", Any], "DeviceArray"
     return binary(OPS[name]), _reflected(OPS[name]), _in_place(OPS[name])
 
 
-class DeviceArray(ArrayMethods, ExchangeMethods):
+class DeviceArray(ArrayMethods, MemoryMethods, NumberMethods, ExchangeMethods):
     """An array on a device, with the interface of ``numpy.ndarray``.
 
     Make one with ``asarray``, ``zeros`` and the like, and read it with ``get``. Operations on it are recorded, and
@@ -153,8 +166,16 @@ class DeviceArray(ArrayMethods, ExchangeMethods):
     _layout: Layout
     _offset: int  # in bytes
 
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        raise ArgumentTypeError("make an array with baracuda.asarray, empty, zeros or the like")
+    def __init__(
+        self, shape: Any, dtype: Any = None, buffer: Any = None, offset: int = 0, strides: Any = None, order: Any = None
+    ) -> None:
+        """As ``empty``; or given a contiguous DeviceArray as ``buffer``, view its bytes."""
+        late.memory.construct(self, shape, dtype, buffer, offset, strides, order)
+
+    def __class_getitem__(cls, item: Any) -> GenericAlias:
+        if isinstance(item, tuple) and len(item) not in (1, 2):
+            raise ArgumentTypeError(f"DeviceArray takes a shape's type and a dtype's, not {len(item)} arguments")
+        return GenericAlias(cls, item)
 
     @staticmethod
     def _over(layout: Layout, block: Any = None, note: Any = None) -> "DeviceArray":
@@ -188,6 +209,10 @@ class DeviceArray(ArrayMethods, ExchangeMethods):
     @property
     def shape(self) -> Shape:
         return self._layout.shape
+
+    @shape.setter
+    def shape(self, shape: Any) -> None:
+        late.memory.set_shape(self, shape)
 
     @property
     def dtype(self) -> DType:

@@ -15,7 +15,7 @@ from baracuda._compiler.site import Input, Kind, Site, Source
 from baracuda._engine.buffer import Mark
 from baracuda._ops.table import OPS
 from baracuda.dtypes import to_argument
-from baracuda.errors import IndexingError, ShapeError, translate
+from baracuda.errors import ArgumentTypeError, IndexingError, ShapeError, translate
 
 __all__ = ["count_true", "getitem", "nonzero_positions", "setitem"]
 
@@ -27,6 +27,10 @@ _NUMBERS = (*PYTHON_SCALARS, np.generic, np.ndarray)
 
 _rows: dict[Layout, Layout] = {}
 _writes: dict[tuple[Layout, Layout | None], Site] = {}
+
+
+class SequenceError(ShapeError, ArgumentTypeError):
+    """A sequence was assigned to one element. Which class NumPy raises depends on the dtype."""
 
 
 def getitem(array: DeviceArray, key: Any) -> DeviceArray:
@@ -80,9 +84,15 @@ def setitem(array: DeviceArray, key: Any, value: Any) -> None:
         return
     elif isinstance(value, np.number) and layout.dtype.kind == "i":
         to_argument(value.real.item(), layout.dtype)  # NumPy checks its range here, though not for advanced keys
+    is_sequence = isinstance(value, list | tuple | range)
+    if element and is_sequence and layout.dtype.kind == "b":
+        value = bool(value)
     value = _as_value(value, layout)
-    if element and value.ndim:
-        raise ShapeError(f"setting an array element with a sequence: the value has shape {value.shape}")
+    # An array may have more axes than its target if their length is one. A list may not.
+    if value.ndim > len(layout.shape) and (is_sequence or (element and (layout.dtype.kind != "b" or value.size != 1))):
+        raise SequenceError(
+            f"setting an array element with a sequence: the value has shape {value.shape}, the target {layout.shape}"
+        )
     assign(array._view(layout, offset), value)
 
 

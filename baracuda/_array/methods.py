@@ -11,7 +11,7 @@ from baracuda.errors import ArgumentError, ArgumentTypeError, translate
 
 if TYPE_CHECKING:
     from baracuda._array.core import DeviceArray
-    from baracuda._routines.memory import Flags
+    from baracuda._routines.iteration import flatiter
 
 
 class _Default(enum.Enum):
@@ -55,6 +55,16 @@ class ArrayMethods:
     def __contains__(self: Any, value: Any) -> bool:
         equal = self == value
         return equal if type(equal) is bool else bool(equal.any())
+
+    @property
+    def flat(self: Any) -> "flatiter":
+        """The elements in C order, to iterate over or to index as a vector. Assigning repeats the values to fit."""
+        return late.iteration.flatiter(self)
+
+    @flat.setter
+    def flat(self: Any, values: Any) -> None:
+        late.elementwise.check_writable(self)
+        self.flat[...] = values
 
     def take(self, indices: Any, axis: Any = None, out: Any = None, mode: Any = "raise") -> "DeviceArray":
         return late.searching.take(self, indices, axis, out, mode)
@@ -162,29 +172,6 @@ class ArrayMethods:
     def __reduce_ex__(self: Any, protocol: Any) -> Any:
         return late.pickling.reduce(self)
 
-    def view(self: Any, dtype: Any = None, type: Any = None) -> "DeviceArray":
-        """Return a view of the same bytes, as ``dtype`` if one is given.
-
-        Only booleans can be viewed as bool, and a view of booleans as anything else is read-only.
-        """
-        if isinstance(dtype, self.__class__.__class__) and issubclass(dtype, ArrayMethods | np.ndarray):
-            dtype, type = None, dtype
-        if type is not None and not isinstance(self, type):
-            raise ArgumentTypeError(f"a DeviceArray cannot be viewed as {type!r}; x.get() gives an ndarray")
-        return late.memory.view(self, dtype)
-
-    @property
-    def flags(self: Any) -> "Flags":
-        """Whether the array is ``c_contiguous``, ``f_contiguous`` or ``writeable``, and has ``owndata``."""
-        return late.memory.Flags(self)
-
-    def setflags(self, write: Any = None, align: Any = None, uic: Any = None) -> None:
-        """Make the array read-only, or writable again."""
-        if uic or (align is not None and not align):
-            raise ArgumentError("only the write flag can be changed")
-        if write is not None:
-            self.flags.writeable = write
-
     # Shape
 
     @property
@@ -249,13 +236,6 @@ class ArrayMethods:
 
     def round(self, decimals: int = 0, out: Any = None) -> "DeviceArray":
         return late.mathematical.round(self, decimals, out)
-
-    def __round__(self: Any, ndigits: int | None = None) -> Any:
-        if self.shape or self.dtype.kind == "c":
-            raise ArgumentTypeError("round() takes a real scalar; for an array, use its round method")
-        if ndigits is not None:
-            return self.round(ndigits)
-        return int(self if self.dtype.kind in "biu" else self.round())
 
     def dot(self, other: Any, /, out: Any = None) -> "DeviceArray":
         return late.products.dot(self, other, out)

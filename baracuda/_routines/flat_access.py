@@ -53,8 +53,7 @@ def fill_cyclically(a: DeviceArray, values: DeviceArray) -> None:
 def as_values(values: Any, target: DeviceArray) -> DeviceArray:
     """Return what is to be written to ``target`` as a vector of its dtype."""
     engine, dtype = target._layout.engine, target.dtype
-    with np.errstate(all="ignore"):
-        values = where_it_is(values, dtype)
+    values = where_it_is(values, dtype)
     if isinstance(values, np.ndarray) and values.size == 1:
         return full(intern(engine, dtype, (1,)), values.flat[0])
     values = as_array(values, engine)

@@ -13,9 +13,9 @@ from baracuda._array.reach import check_indices
 from baracuda._engine.engine import Engine
 from baracuda._ops.table import OPS
 from baracuda._routines.arguments import check_cast
-from baracuda._routines.conversion import _first_device_array, as_array, cast
+from baracuda._routines.conversion import as_array, cast, host_data
 from baracuda.dtypes import INT64, DType, as_dtype
-from baracuda.errors import ArgumentError, ArgumentTypeError, translate
+from baracuda.errors import ArgumentError, ArgumentTypeError
 
 _MODES = ("clip", "wrap", "raise")  # NumPy also takes their positions here
 
@@ -35,12 +35,8 @@ def as_mode(mode: Any) -> str:
 
 def where_it_is(value: Any, dtype: DType | None = None) -> Any:
     """Return host data as an ndarray, whose values can be checked with no wait, and other data as a DeviceArray."""
-    if isinstance(value, DeviceArray) or _first_device_array([value]) is not None:
+    if isinstance(value, DeviceArray) or (host := host_data(value, dtype)) is None:
         return as_array(value)
-    try:
-        host = np.asarray(value, dtype)
-    except (TypeError, ValueError, OverflowError) as error:
-        raise translate(error) from None
     as_dtype(host.dtype)
     return host
 

@@ -1,11 +1,15 @@
 """Where NumPy gives a scalar we give a 0-d array, which must behave as one."""
 
+import math
 import operator
+import statistics
+from fractions import Fraction
 
 import numpy as np
 import pytest
 
 import baracuda as bc
+from tests.compare import cases, compare
 
 
 @pytest.fixture
@@ -86,3 +90,40 @@ def test_a_scalar_index_gives_a_view_and_a_0d_array_gives_a_copy(array):
 
 def test_a_scalar_is_strongly_typed(array):
     assert (bc.ones(2, np.int8) + array[0]).dtype == np.int64
+
+
+@pytest.mark.parametrize(
+    "function",
+    cases(
+        lambda xp, i, x: (x[0].is_integer(), x[1].is_integer(), x[2].is_integer(), i[0].bit_count(), x[0].hex()),
+        lambda xp, i, x: (x[0].as_integer_ratio(), x[0].astype("f2").as_integer_ratio(), i[0].denominator),
+        lambda xp, i, x: (math.floor(x[0]), math.ceil(x[0]), math.trunc(x[0]), math.floor(i[0]), math.sqrt(i[1])),
+        lambda xp, i, x: (f"{x[0]:.2f} {i[0]:+04d} {x[1]} {i[1]!s}", "%d %g" % (i[0], x[0]), hex(i[1])),  # noqa: UP031
+        lambda xp, i, x: ([None] * i[1], i[1] * (1, 2), "ab" * i[1], i[1] * "ab", [1, 2] * i[1, ...], [1, 2] + i[1]),
+        lambda xp, i, x: (statistics.fmean(x[:2]), statistics.median(i), sorted(i), max(x), divmod(i[0], 2)),
+        lambda xp, i, x: (Fraction(*x[0].as_integer_ratio()), Fraction(i[0].numerator, 2) == -3.5, math.gcd(i[1], 6)),
+    ),
+)
+def test_scalars_do_what_numbers_do(device, function):
+    compare(function, np.array([-7, 3]), np.array([-2.375, 4, np.inf]))
+
+
+@pytest.mark.parametrize(
+    "function",
+    cases(
+        lambda xp, x: x.is_integer(),
+        lambda xp, x: x[0].bit_count(),
+        lambda xp, x: x[0].numerator,
+        lambda xp, x: x[0].as_integer_ratio(),
+        lambda xp, x: x[1].as_integer_ratio(),
+        lambda xp, x: math.floor(x[0]),
+        lambda xp, x: math.ceil(x[1]),
+        lambda xp, x: math.floor(x),
+    ),
+)
+def test_what_numbers_cannot_do(device, function):
+    compare(function, np.array([np.nan, np.inf]), raises=True)
+
+
+def test_a_large_integer_is_rounded_exactly(device):
+    assert math.floor(bc.asarray([2**62 + 1])[0]) == 2**62 + 1
