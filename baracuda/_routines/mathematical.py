@@ -11,16 +11,14 @@ from baracuda._array.elementwise import apply, assign, check_writable, full
 from baracuda._array.methods import NO_VALUE
 from baracuda._compiler.layout import intern
 from baracuda._ops.table import OPS
-from baracuda._routines import ufuncs
-from baracuda._routines.arguments import as_axis, as_int, deliver, layout_like
-from baracuda._routines.conversion import as_array, as_operands, cast
-from baracuda._routines.joining import concatenate
-from baracuda._routines.manipulation import broadcast_to, narrow
+from baracuda._routines import reductions, ufuncs
+from baracuda._routines.arguments import as_int, deliver, layout_like, never_scalar
+from baracuda._routines.conversion import as_array, as_operands, asarray, cast
 from baracuda._routines.ufunc import Options, call
-from baracuda.dtypes import BOOL, FLOAT64, as_dtype, kind
-from baracuda.errors import ArgumentError, ArgumentTypeError, DTypeError, ShapeError
+from baracuda.dtypes import FLOAT64, as_dtype, kind
+from baracuda.errors import ArgumentError, ArgumentTypeError, DTypeError
 
-__all__ = ["angle", "around", "clip", "diff", "imag", "nan_to_num", "real", "round"]
+__all__ = ["angle", "around", "clip", "fix", "i0", "imag", "nan_to_num", "real", "real_if_close", "round", "sinc"]
 
 
 def clip(
@@ -158,21 +156,29 @@ def nan_to_num(x: Any, copy: bool = True, nan: Any = 0.0, posinf: Any = None, ne
     return x if x.ndim else result
 
 
-def diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = NO_VALUE, append: Any = NO_VALUE) -> DeviceArray:
-    """Return the differences of neighbours along ``axis``, taken ``n`` times."""
-    a, n = as_array(a), as_int(n)
-    if n == 0:
+def fix(x: Any, out: Any = None) -> DeviceArray:
+    """Return the elements rounded towards zero."""
+    return ufuncs.trunc(x, out)
+
+
+def real_if_close(a: Any, tol: Any = 100) -> DeviceArray:
+    """Return the real part if every imaginary part is below ``tol``, and otherwise ``a``. Waits for the answer.
+
+    A ``tol`` above one counts in machine epsilons.
+    """
+    a = asarray(a)
+    if kind(a.dtype) != "c":
         return a
-    if n < 0:
-        raise ArgumentError(f"order must be non-negative but got {n}")
-    if not a.ndim:
-        raise ShapeError("diff requires input that is at least one dimensional")
-    axis = as_axis(axis, a.ndim)
-    if prepend is not NO_VALUE or append is not NO_VALUE:
-        edge = (*a.shape[:axis], 1, *a.shape[axis + 1 :])
-        parts = [as_array(part, a._layout.engine) for part in (prepend, a, append) if part is not NO_VALUE]
-        a = concatenate([part if part.ndim else broadcast_to(part, edge) for part in parts], axis)
-    difference = ufuncs.not_equal if a.dtype == BOOL else ufuncs.subtract
-    for _ in range(min(n, a.shape[axis] + 1)):
-        a = difference(narrow(a, axis, 1, None), narrow(a, axis, None, -1))
-    return a
+    bound = np.finfo(a.dtype).eps * tol if tol > 1 else tol
+    return real(a) if reductions.all(abs(imag(a)) < bound) else a
+
+
+def sinc(x: Any) -> DeviceArray:
+    """Return ``sin(pi * x) / (pi * x)``, which is one at zero."""
+    turned = np.pi * as_array(x)
+    return apply(OPS["where"], (turned == 0, 1, ufuncs.sin(turned) / turned))
+
+
+def i0(x: Any) -> DeviceArray:
+    """Return the modified Bessel function of the first kind and order zero, for real ``x``."""
+    return never_scalar(apply(OPS["i0"], (as_array(x),)))

@@ -47,6 +47,11 @@ def _nan_as(a: Any, value: complex) -> DeviceArray:
     return apply(_WHERE, (ufuncs.isnan(a), value, a), None, a.dtype, "unsafe") if _holds_nan(a) else a
 
 
+def _present(a: DeviceArray) -> DeviceArray:
+    """Return one for each number and zero for each NaN. Reductions share a pass only if their inputs are as wide."""
+    return cast(a == a, f"i{min(a.itemsize, 8)}")
+
+
 def nansum(
     a: Any,
     axis: Any = None,
@@ -108,7 +113,7 @@ def _extreme(a: DeviceArray, least: bool, axis: Any, out: Any, keepdims: bool, i
     loser = complex(far, far) if kind(a.dtype) == "c" else far
     plain = initial is NO_VALUE or initial is None
     best = reduce(_nan_as(a, loser), axes, None, True, initial if plain else loser, where)
-    found = reductions.any(a == a, axes, None, True, where=where)
+    found = reductions.any(_present(a), axes, None, True, where=where)
     if plain:
         # The first element, and not just any NaN, since a complex NaN has another part.
         start = a
@@ -137,8 +142,8 @@ def _position(a: DeviceArray, least: bool, axis: Any, out: Any, keepdims: bool) 
     # Recorded before the wait, so that both share one pass. ``out`` is written only once there is no error.
     spare = None if out is None else cast(as_output(out), as_output(out).dtype)
     result = find(_nan_as(a, math.inf if least else -math.inf), axis, spare, keepdims=keepdims)
-    hopeless = reductions.all(ufuncs.isnan(a), axis, keepdims=keepdims)
-    if reductions.any(hopeless) if hopeless.ndim else hopeless:
+    found = reductions.any(_present(a), axis, keepdims=keepdims)
+    if not (reductions.all(found) if found.ndim else found):
         raise ArgumentError("All-NaN slice encountered, which has no least or greatest element; drop or fill it first")
     return deliver(result, out)
 
@@ -215,4 +220,4 @@ def _checked_axes(a: DeviceArray, axis: Any, dtype: Any, out: Any) -> Shape:
 
 
 def _count(a: DeviceArray, axes: Shape, where: Any) -> DeviceArray:
-    return reductions.sum(a == a, axes, keepdims=True, where=where)
+    return reductions.sum(_present(a), axes, keepdims=True, where=where)

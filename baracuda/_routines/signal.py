@@ -1,6 +1,7 @@
 """Convolution and windows."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -11,15 +12,15 @@ from baracuda._array.elementwise import copy
 from baracuda._backends.procedures import Procedure
 from baracuda._backends.protocol import Task
 from baracuda._compiler.layout import Layout, intern
-from baracuda._routines import creation, ufuncs
+from baracuda._routines import creation, mathematical, ufuncs
 from baracuda._routines.arguments import check_fits
-from baracuda._routines.conversion import as_arrays, cast
+from baracuda._routines.conversion import as_arrays, asnumpy, cast
 from baracuda._routines.data_types import result_type
 from baracuda._routines.manipulation import flip, with_rank
 from baracuda.dtypes import FLOAT32, FLOAT64, as_dtype, kind
 from baracuda.errors import ArgumentError, ArgumentTypeError, ShapeError
 
-__all__ = ["bartlett", "blackman", "convolve", "correlate", "hamming", "hanning"]
+__all__ = ["bartlett", "blackman", "convolve", "correlate", "hamming", "hanning", "kaiser"]
 
 _MODES = ("valid", "same", "full")  # in the order of the numbers that also name them
 
@@ -78,17 +79,18 @@ def _convolve(signal: DeviceArray, weights: DeviceArray, mode: Any) -> DeviceArr
     return cast(primitives.call(_CONVOLVE, out, operands, mode), dtype, copy=False)
 
 
-def _length(points: Any) -> float:
-    if not isinstance(points, int | float | np.integer | np.floating | np.bool_ | np.ndarray | DeviceArray):
-        raise ArgumentTypeError(f"a window's length must be a number, not {type(points).__name__}")
-    if np.ndim(points):
-        raise ShapeError(f"a window's length must be one number, not an array of shape {points.shape}")  # type: ignore[union-attr]
-    return float(points)
+def _number(value: Any, name: str) -> float:
+    number = asnumpy(value)
+    if number.ndim:
+        raise ShapeError(f"a window's {name} must be one number, not an array of shape {number.shape}")
+    if kind(as_dtype(number.dtype)) == "c":
+        raise ArgumentTypeError(f"a window's {name} must be real, not {number}")
+    return float(number)
 
 
-def _window(points: Any, shape: Any) -> DeviceArray:
+def _window(points: Any, shape: Callable[[DeviceArray, float], DeviceArray]) -> DeviceArray:
     """Return ``shape(n, last)``, where ``n`` steps by two from ``-last`` to ``last``."""
-    length = _length(points)
+    length = _number(points, "length")
     if length <= 1:
         return creation.ones(int(length == 1))
     return shape(creation.arange(1 - length, length, 2, FLOAT64), length - 1)
@@ -114,3 +116,13 @@ def hamming(M: Any) -> DeviceArray:
 def hanning(M: Any) -> DeviceArray:
     """Return the Hann window of ``M`` points: a raised cosine whose ends are zero."""
     return _window(M, lambda n, last: 0.5 + 0.5 * ufuncs.cos(math.pi * n / last))
+
+
+def kaiser(M: Any, beta: Any) -> DeviceArray:
+    """Return the Kaiser window of ``M`` points. A greater ``beta`` makes it narrower."""
+    length, beta = _number(M, "length"), _number(beta, "beta")
+    if length == 1:
+        return creation.ones(1)
+    middle = (length - 1) / 2
+    across = (creation.arange(0, length, dtype=FLOAT64) - middle) / middle
+    return mathematical.i0(beta * ufuncs.sqrt(1 - across * across)) / mathematical.i0(beta)

@@ -1,25 +1,38 @@
-"""Averages, spreads and counts."""
+"""Averages, spreads, covariances and counts."""
 
+import functools
 import math
+import operator
 import warnings
 from typing import Any
 
+import numpy as np
+
 from baracuda._array import primitives
 from baracuda._array.core import DeviceArray
-from baracuda._array.elementwise import Fixed, apply, full
+from baracuda._array.elementwise import Fixed, apply, copy, full
 from baracuda._array.tracing import traced
 from baracuda._compiler.layout import Shape, intern
 from baracuda._ops.reductions import SUM
 from baracuda._ops.table import OPS
-from baracuda._routines import reductions, ufuncs
-from baracuda._routines.arguments import as_axis, as_int, as_output, check_cast, check_fits, deliver, relabel
-from baracuda._routines.conversion import as_array, as_mask, cast
+from baracuda._routines import products, reductions, ufuncs
+from baracuda._routines.arguments import as_axes, as_axis, as_int, as_output, check_cast, check_fits, deliver, relabel
+from baracuda._routines.conversion import as_array, as_arrays, as_mask, cast, host_data
 from baracuda._routines.data_types import result_type
-from baracuda._routines.manipulation import broadcast_to, without_axes
-from baracuda.dtypes import COMPLEX128, FLOAT32, FLOAT64, INT64, DType, kind
-from baracuda.errors import ArgumentError, ShapeError
+from baracuda._routines.joining import concatenate
+from baracuda._routines.manipulation import broadcast_to, reshape, squeeze, transpose, with_rank, without_axes
+from baracuda.dtypes import COMPLEX128, FLOAT32, FLOAT64, INT64, DType, as_dtype, kind
+from baracuda.errors import ArgumentError, ArgumentTypeError, ShapeError
 
-__all__ = ["bincount", "mean", "ptp", "std", "var"]
+__all__ = ["average", "bincount", "corrcoef", "cov", "mean", "ptp", "std", "var"]
+
+
+class ZeroWeightsError(ArgumentError, ZeroDivisionError):
+    """The weights of an average sum to zero."""
+
+
+class WeightsShapeError(ShapeError, RuntimeError):
+    """The weights of a covariance are not one for each observation."""
 
 
 def ptp(a: Any, axis: Any = None, out: Any = None, keepdims: bool = False) -> DeviceArray:
@@ -190,10 +203,151 @@ def finish_reduction(result: DeviceArray, axes: Shape, keepdims: bool, out: Any)
     return deliver(result if keepdims else relabel(result, without_axes(result._layout, axes)), out)
 
 
+def average(a: Any, axis: Any = None, weights: Any = None, returned: bool = False, *, keepdims: bool = False) -> Any:
+    """Return the weighted mean over the given axes, and with ``returned`` the sum of the weights too.
+
+    ``weights`` has the shape of ``a``, or of those axes. If it is on a device, this waits to see that no sum is zero.
+    """
+    if weights is None:
+        a = as_array(a)
+        result = mean(a, None if axis is None else as_axes(axis, a.ndim), keepdims=keepdims)
+        if not result.size:
+            raise ZeroWeightsError(f"an array of shape {a.shape} has no averages along axis {axis}")
+        total: Any = np.float64(a.size // result.size)
+    else:
+        known = host_data(weights)
+        a, weights = as_arrays(a, weights if known is None else known)
+        axes = tuple(range(a.ndim)) if axis is None else as_axes(axis, a.ndim)
+        dtype = result_type(a, weights, *([FLOAT64] if a.dtype.kind in "biu" else []))
+        spread = weights if weights.shape == a.shape else _along_axes(weights, a.shape, axis, axes)
+        total = reductions.sum(spread, axes, dtype, keepdims=keepdims)
+        result = reductions.sum(ufuncs.multiply(a, spread, dtype=dtype), axes, keepdims=keepdims) / total
+        with np.errstate(all="ignore"):
+            sums = total if known is None else known.sum(axes if spread is weights else None, dtype)
+        if (sums == 0).any():
+            raise ZeroWeightsError("Weights sum to zero, can't be normalized")
+    if not returned:
+        return result
+    if weights is None or total.shape != result.shape:
+        layout = intern(a._layout.engine, result.dtype, result.shape)
+        total = relabel(full(layout, total), layout) if weights is None else copy(total, layout)
+    return result, total
+
+
+def _along_axes(weights: DeviceArray, shape: Shape, axis: Any, axes: Shape) -> DeviceArray:
+    if axis is None:
+        raise ArgumentTypeError(f"axis must be given, since the weights have shape {weights.shape} and not {shape}")
+    if weights.shape != tuple(shape[each] for each in axes):
+        raise ShapeError(f"weights of shape {weights.shape} do not fit the axes {axes} of shape {shape}")
+    in_order = transpose(weights, sorted(range(len(axes)), key=axes.__getitem__))
+    return reshape(in_order, [n if each in axes else 1 for each, n in enumerate(shape)])
+
+
+def cov(
+    m: Any,
+    y: Any = None,
+    rowvar: bool = True,
+    bias: bool = False,
+    ddof: Any = None,
+    fweights: Any = None,
+    aweights: Any = None,
+    *,
+    dtype: Any = None,
+) -> DeviceArray:
+    """Return the covariance of each pair of variables: the rows of ``m`` and ``y``, or without ``rowvar`` the columns.
+
+    ``fweights`` counts each observation, and ``aweights`` weighs it. If they are on a device, checking them waits.
+    """
+    if ddof is None:
+        ddof = 0 if bias else 1
+    elif ddof % 1:
+        raise ArgumentError(f"ddof must be integer, not {ddof}")
+    weighing = [each for each in (fweights, aweights) if isinstance(each, DeviceArray)]
+    given = as_arrays(*([m] if y is None else [m, y]), *weighing)[: 1 if y is None else 2]
+    if any(each.ndim > 2 for each in given):
+        raise ShapeError(f"cov takes at most 2 dimensions, not shapes {[each.shape for each in given]}")
+    dtype = as_dtype(result_type(*given, FLOAT64) if dtype is None else dtype)
+    first, *others = (with_rank(cast(each, dtype, copy=False), 2) for each in given)
+    rows = first if rowvar or given[0].ndim == 1 else first.T
+    if not len(rows):
+        return full(intern(rows._layout.engine, FLOAT64, (0, 0)), 0)
+    if others:
+        rows = concatenate([rows, others[0] if rowvar or len(others[0]) == 1 else others[0].T])
+
+    if fweights is None and aweights is None:
+        centred = weighted = _centred(rows, mean(rows, 1, keepdims=True))
+        freedom = rows.shape[1] - ddof
+        if not isinstance(freedom, DeviceArray) and freedom <= 0:
+            warnings.warn("Degrees of freedom <= 0 for slice", RuntimeWarning, stacklevel=2)
+    else:
+        weights, freedom = _observation_weights(rows, fweights, aweights, ddof)
+        centred = _centred(rows, reductions.sum(rows * weights, 1, keepdims=True) / reductions.sum(weights))
+        weighted = centred * weights
+    product = products.dot(centred, (ufuncs.conjugate(weighted) if kind(dtype) == "c" else weighted).T)
+    if isinstance(freedom, DeviceArray):
+        scale = 1 / ufuncs.maximum(freedom, 0.0)
+    else:
+        scale = np.float64(1 / freedom if freedom > 0 else math.inf)
+    return squeeze(cast(product * scale, product.dtype, casting="same_kind", copy=False))
+
+
+def _centred(rows: DeviceArray, means: DeviceArray) -> DeviceArray:
+    return cast(rows - means, rows.dtype, casting="same_kind", copy=False)
+
+
+def _observation_weights(rows: DeviceArray, fweights: Any, aweights: Any, ddof: Any) -> tuple[DeviceArray, DeviceArray]:
+    """Return each observation's weight, and the degrees of freedom."""
+    engine, count = rows._layout.engine, rows.shape[1]
+    factors: list[Any] = []  # each on the host if it came from there, where its faults take no wait to find
+    faults: list[tuple[Any, Exception]] = []
+    for name, value in ("fweights", fweights), ("aweights", aweights):
+        if value is None:
+            continue
+        known = host_data(value, FLOAT64)
+        factor = cast(as_array(value), FLOAT64, copy=False) if known is None else known
+        if factor.shape != (count,):
+            raise WeightsShapeError(f"{name} must have one entry for each of {count} samples, not shape {factor.shape}")
+        if name == "fweights":
+            faults.append(((factor != factor.round()).any(), ArgumentTypeError("fweights must be integer")))
+        faults.append(((factor < 0).any(), ArgumentError(f"{name} cannot be negative")))
+        factors.append(factor)
+    placed = [as_array(each, engine) for each in factors]
+    weights = placed[0] if len(placed) == 1 else placed[0] * placed[1]
+    total = reductions.sum(weights)
+    if all(isinstance(each, np.ndarray) for each in factors):
+        with np.errstate(all="ignore"):
+            vanishes = math.prod(factors).sum() == 0
+    else:
+        vanishes = total == 0
+    faults.append((vanishes, ZeroWeightsError("Weights sum to zero, can't be normalized")))
+    if functools.reduce(operator.or_, [found for found, _ in faults]):
+        raise next(error for found, error in faults if found)
+    if aweights is None or not ddof:
+        return weights, total - ddof
+    return weights, total - ddof * reductions.sum(weights * placed[-1]) / total
+
+
+def corrcoef(x: Any, y: Any = None, rowvar: bool = True, *, dtype: Any = None) -> DeviceArray:
+    """Return Pearson's correlation of each pair of variables, which are given as to ``cov``."""
+    matrix = cov(x, y, rowvar, dtype=dtype)
+    if not matrix.ndim:
+        return matrix / matrix
+    spread = ufuncs.sqrt(matrix.diagonal().real)
+    matrix = matrix / spread[:, None] / spread
+    if kind(matrix.dtype) != "c":
+        return apply(OPS["clip"], (matrix, -1, 1), None, matrix.dtype)
+    parts = [apply(OPS["clip"], (apply(OPS[part], (matrix,)), -1, 1)) for part in ("real", "imag")]
+    return apply(OPS["make_complex"], parts)
+
+
 def bincount(x: Any, /, weights: Any = None, minlength: int = 0) -> DeviceArray:
-    """Return how often each non-negative integer occurs, or the sum of its weights. Waits for the greatest."""
+    """Return how often each non-negative integer occurs, or the sum of its weights.
+
+    If ``x`` is on a device, this waits for its greatest element.
+    """
     listed = isinstance(x, list | tuple)
-    x = as_array(x)
+    known = host_data(x)
+    x = as_array(x if known is None else known, weights._layout.engine if isinstance(weights, DeviceArray) else None)
     engine = x._layout.engine
     if x.ndim != 1:
         raise ShapeError(f"bincount takes a 1-dimensional array, not one of shape {x.shape}")
@@ -209,7 +363,7 @@ def bincount(x: Any, /, weights: Any = None, minlength: int = 0) -> DeviceArray:
         check_cast(weights.dtype, FLOAT64, "safe")
         if weights.shape != x.shape:
             raise ShapeError(f"the weights have shape {weights.shape}, and the values {x.shape}")
-    least, greatest = primitives.value_range(x)
+    least, greatest = primitives.value_range(x) if known is None else (int(known.min()), int(known.max()))
     if least < 0:
         raise ArgumentError(f"bincount takes no negative elements, and was given {least}")
     length = max(length, greatest + 1)
