@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from baracuda._array.core import DeviceArray
-from baracuda._array.elementwise import apply, assign, blank
+from baracuda._array.elementwise import apply, assign, blank, copy
 from baracuda._array.methods import NO_VALUE
+from baracuda._compiler.layout import intern
 from baracuda._ops.table import OPS
 from baracuda._routines import reductions, ufuncs
 from baracuda._routines.arguments import ZeroStepError, as_axes, as_axis, as_int, check_cast, layout_like, with_length
@@ -15,7 +16,7 @@ from baracuda._routines.conversion import as_array, as_arrays, as_operands, cast
 from baracuda._routines.data_types import result_type
 from baracuda._routines.interpolation import interp
 from baracuda._routines.joining import concatenate
-from baracuda._routines.manipulation import broadcast_to, narrow, ravel, reshape
+from baracuda._routines.manipulation import narrow, ravel, reshape
 from baracuda.dtypes import BOOL, FLOAT64, as_dtype, kind
 from baracuda.errors import ArgumentError, ArgumentTypeError, ShapeError
 
@@ -35,9 +36,9 @@ def diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = NO_VALUE, append: An
         raise ShapeError("diff requires input that is at least one dimensional")
     axis = as_axis(axis, a.ndim)
     if prepend is not NO_VALUE or append is not NO_VALUE:
-        edge = with_length(a.shape, axis, 1)
-        parts = [as_array(part, a._layout.engine) for part in (prepend, a, append) if part is not NO_VALUE]
-        a = concatenate([part if part.ndim else broadcast_to(part, edge) for part in parts], axis)
+        engine, edge = a._layout.engine, with_length(a.shape, axis, 1)
+        parts = [as_array(part, engine) for part in (prepend, a, append) if part is not NO_VALUE]
+        a = concatenate([part if part.ndim else copy(part, intern(engine, part.dtype, edge)) for part in parts], axis)
     difference = ufuncs.not_equal if a.dtype == BOOL else ufuncs.subtract
     for _ in range(min(n, a.shape[axis] + 1)):
         a = difference(narrow(a, axis, 1, None), narrow(a, axis, None, -1))

@@ -6,14 +6,16 @@ from typing import Any, Unpack
 import ml_dtypes
 import numpy as np
 
+from baracuda._array import elementwise
 from baracuda._array.core import READ_ONLY, SCALAR, DeviceArray
 from baracuda._array.elementwise import apply, assign, check_writable, full
 from baracuda._array.methods import NO_VALUE
 from baracuda._compiler.layout import intern
 from baracuda._ops.table import OPS
 from baracuda._routines import reductions, ufuncs
-from baracuda._routines.arguments import as_int, deliver, layout_like, never_scalar
+from baracuda._routines.arguments import as_int, check_cast, deliver, layout_like, never_scalar
 from baracuda._routines.conversion import as_array, as_operands, asarray, cast
+from baracuda._routines.data_types import result_type
 from baracuda._routines.ufunc import Options, call
 from baracuda.dtypes import FLOAT64, as_dtype, kind
 from baracuda.errors import ArgumentError, ArgumentTypeError, DTypeError
@@ -65,11 +67,13 @@ def round(a: Any, decimals: int = 0, out: Any = None) -> DeviceArray:
         result = apply(OPS["copy"], (a,))
     elif decimals == 0:
         result = ufuncs.rint(a)
-    elif letter == "b":
+    elif letter == "b" and out is None:
         raise DTypeError("booleans cannot be rounded to decimal places; cast them first")
     else:
         scale = _power_of_ten(abs(decimals))
         there, back = (ufuncs.multiply, ufuncs.divide) if decimals > 0 else (ufuncs.divide, ufuncs.multiply)
+        if out is not None:  # NumPy works in it, and so at its precision
+            return back(ufuncs.rint(there(a, scale, out), out), scale, out)
         working = FLOAT64 if letter in "iu" else a.dtype
         scaled = ufuncs.rint(there(a, scale, dtype=working))
         result = cast(back(scaled, scale, dtype=working), a.dtype, copy=False)
@@ -131,6 +135,8 @@ def angle(z: Any, deg: bool = False) -> DeviceArray:
 
 def nan_to_num(x: Any, copy: bool = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> DeviceArray:
     """Replace NaN by ``nan``, and infinities by the given numbers or else the largest finite ones."""
+    if copy is not None and not copy and not isinstance(x, DeviceArray):
+        raise ArgumentError(f"copy=False replaces in place, which needs a DeviceArray and not a {type(x).__name__}")
     x = as_array(x)
 
     def replaced(part: DeviceArray) -> DeviceArray:
@@ -141,8 +147,11 @@ def nan_to_num(x: Any, copy: bool = True, nan: Any = 0.0, posinf: Any = None, ne
             (part == np.inf, limits.max if posinf is None else posinf),
             (part == -np.inf, limits.min if neginf is None else neginf),
         ):
-            result = apply(OPS["where"], as_operands(found, value, result), None, part.dtype, "unsafe")
-        return result
+            value, _ = as_operands(value, part)
+            check_cast(value.dtype if hasattr(value, "dtype") else result_type(value, part), part.dtype, "same_kind")
+            result = apply(OPS["where"], (found, value, result), None, part.dtype, "unsafe")
+        wanted = layout_like(part._layout, part.dtype, "K")
+        return result if result._layout is wanted else elementwise.copy(result, wanted)
 
     if kind(x.dtype) == "c":
         result = apply(OPS["make_complex"], [replaced(apply(OPS[part], (x,))) for part in ("real", "imag")])
@@ -181,4 +190,6 @@ def sinc(x: Any) -> DeviceArray:
 
 def i0(x: Any) -> DeviceArray:
     """Return the modified Bessel function of the first kind and order zero, for real ``x``."""
-    return never_scalar(apply(OPS["i0"], (as_array(x),)))
+    x = as_array(x)
+    # NumPy divides one infinity by another, where SciPy gives infinity.
+    return never_scalar(apply(OPS["where"], (ufuncs.isinf(x), np.nan, apply(OPS["i0"], (x,)))))

@@ -3,6 +3,7 @@ import pytest
 
 import baracuda as bc
 from tests.compare import NUMPY_DTYPES, cases, compare, sample
+from tests.conftest import open_device
 
 EXACT = ("nansum", "nanprod", "nanmin", "nanmax", "nancumsum", "nancumprod")
 AVERAGES = ("nanmean", "nanvar", "nanstd")
@@ -94,8 +95,8 @@ def test_bfloat16_skips_nans(device):
 
 
 @pytest.mark.parametrize("name", ["nansum", "nanmax", "nanmean", "nanargmax"])
-def test_one_pass(planned_device, name):
-    a = bc.asarray(sample(100_000, np.float32))
+def test_one_pass(name):
+    a = bc.asarray(sample(100_000, np.float32), device=open_device("planned"))
     with bc.profile() as profile:
         getattr(bc, name)(a).get()
     assert profile.launches == 1
