@@ -23,6 +23,13 @@ template <class T, bool highest> BC_INLINE T extreme() {
     }
 }
 
+// What fmax, or if `highest` fmin, passes over.
+template <class T, bool highest> BC_INLINE T ignored() {
+    if constexpr (is_complex<T>) return cast<T>(quiet_nan<f32>());
+    else if constexpr (is_float<T>) return quiet_nan<T>();
+    else return extreme<T, highest>();
+}
+
 template <class T, class I> struct Plain {
     using State = T;
     static BC_INLINE T lift(T x, I) { return x; }
@@ -72,15 +79,25 @@ template <class T, class I> struct Product : detail::Plain<T, I> {
     }
 };
 
-template <class T, class I> struct Maximum : detail::Plain<T, I> {
-    static BC_INLINE T start() { return detail::extreme<T, false>(); }
-    static BC_INLINE T combine(T a, T b) { return op::maximum(a, b); }
-};
-
-template <class T, class I> struct Minimum : detail::Plain<T, I> {
-    static BC_INLINE T start() { return detail::extreme<T, true>(); }
-    static BC_INLINE T combine(T a, T b) { return op::minimum(a, b); }
-};
+#define BC_REDUCTION(Name, operation, first)                                     \
+    template <class T, class I> struct Name : detail::Plain<T, I> {              \
+        static BC_INLINE T start() { return first; }                             \
+        static BC_INLINE T neutral() { return start(); }                         \
+        static BC_INLINE T combine(T a, T b) { return op::operation(a, b); }     \
+    };
+BC_REDUCTION(Maximum, maximum, (detail::extreme<T, false>()))
+BC_REDUCTION(Minimum, minimum, (detail::extreme<T, true>()))
+BC_REDUCTION(MaximumNumber, fmax, (detail::ignored<T, false>()))
+BC_REDUCTION(MinimumNumber, fmin, (detail::ignored<T, true>()))
+BC_REDUCTION(BitwiseAnd, bitwise_and, op::invert(T{}))
+BC_REDUCTION(BitwiseOr, bitwise_or, T{})
+BC_REDUCTION(BitwiseXor, bitwise_xor, T{})
+BC_REDUCTION(CommonDivisor, gcd, T{})
+BC_REDUCTION(CommonMultiple, lcm, T(1))
+BC_REDUCTION(Hypotenuse, hypot, T{})
+BC_REDUCTION(LogOfSum, logaddexp, op::negative(infinity<T>()))
+BC_REDUCTION(Log2OfSum, logaddexp2, op::negative(infinity<T>()))
+#undef BC_REDUCTION
 
 template <class T, class I> using ArgMaximum = detail::Position<T, I, true>;
 template <class T, class I> using ArgMinimum = detail::Position<T, I, false>;

@@ -64,6 +64,14 @@ class ExchangeMethods:
         host = array.get()
         return host if dtype is None else host.astype(dtype, copy=False)
 
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, /, *inputs: Any, **options: Any) -> Any:
+        """Run NumPy's or SciPy's ufunc as ours of the same name, on the device."""
+        return late.dispatch.run_ufunc(ufunc, method, inputs, options)
+
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        """Run NumPy's function as ours of the same name, on the device; or if there is none, on the host."""
+        return late.dispatch.run_function(self, function, types, args, kwargs)
+
     @property
     def __cuda_array_interface__(self) -> dict[str, Any]:
         """Version 3. From now on, operations on this array's memory run at once. A scalar gives a copy."""

@@ -12,7 +12,7 @@ from baracuda._compiler.layout import Layout, Shape, dense_strides, intern, memo
 from baracuda._compiler.site import Input, Kind, Site, Source
 from baracuda._engine.buffer import Buffer, Mark
 from baracuda._engine.engine import Engine
-from baracuda._ops.reductions import MAX, MIN, PROD, SUM, Reduction
+from baracuda._ops.reductions import AND, MAX, MIN, OR, SUM, XOR, Reduction
 from baracuda._ops.table import OPS
 from baracuda.dtypes import BOOL, FLOAT32, INT32, INT64, DType, kind, to_argument
 from baracuda.errors import ShapeError
@@ -98,7 +98,7 @@ def reduce(op: Reduction, array: DeviceArray, axes: Shape, dtype: DType, keepdim
             raise ShapeError(f"attempt to get {op.name} of an empty sequence")
         raise ShapeError(f"zero-size array to reduction operation {op.name} which has no identity")
     else:
-        result = full(site.out, op.identity or 0)
+        result = full(site.out, 0 if op.identity is None else op.identity_as(dtype))
     out = site.out
     if not keepdims:
         kept = [axis for axis in range(len(out.shape)) if axis not in axes]
@@ -113,8 +113,8 @@ def _reduce_site(op: Reduction, layout: Layout, axes: Shape, dtype: DType) -> Si
 
 
 def scan(op: Reduction, array: DeviceArray, axis: int, dtype: DType) -> DeviceArray:
-    """Cast to ``dtype`` and return the running SUM or PROD along ``axis``. Half precision accumulates in float32."""
-    assert op in (SUM, PROD)
+    """Cast to ``dtype`` and return the running results along ``axis``. Half precision accumulates in float32."""
+    assert not op.positional
     if _accumulator(dtype) != dtype:
         return _cast(scan(op, _cast(array, dtype), axis, FLOAT32), dtype)
     return _record(_site(_scan_site, op, array._layout, axis, dtype), array)
@@ -163,11 +163,13 @@ def scatter(
     op: Reduction | None = None,
     *,
     unique: bool = False,
+    where: Any = True,
 ) -> None:
     """Record ``target[*p, indices[0][p], ...] = value[p]``, with ``target`` and ``indices`` as in ``gather``.
 
     ``value`` is a scalar, or an array that broadcasts to the loop. The last write to a place wins; pass ``unique``
-    if none is written twice, which is faster. With SUM (for 32- and 64-bit reals) values are added instead.
+    if none is written twice, which is faster. With an ``op`` that ``combines`` allows, values are combined with what
+    is there instead. Given either of those, ``where`` may be a boolean array that says which writes happen.
     """
     check_writable(target)
     engine = common_engine((target, value, *indices))
@@ -178,7 +180,16 @@ def scatter(
     if op is None and varies and not unique and not engine.backend.ordered_scatter:
         _scatter(target, indices, value, _last_writers(target, indices), None)
     else:
-        _scatter(target, indices, value, True, op)
+        _scatter(target, indices, value, where, op)
+
+
+def combines(engine: Engine, op: Reduction, dtype: DType) -> bool:
+    """Whether ``scatter`` takes this reduction. Where writes are not in order, it must be one atomic instruction."""
+    if engine.backend.ordered_scatter:
+        return kind(dtype) != "c" or op is SUM
+    if dtype.itemsize < 4 or kind(dtype) == "c":
+        return False
+    return op in (SUM, MAX, MIN, AND, OR, XOR)
 
 
 def _scatter(target: DeviceArray, indices: Sequence[DeviceArray], value: Any, condition: Any, op: Any) -> None:

@@ -62,6 +62,8 @@ class Emitter:
         headers += [node.detail.header for node in self.nodes if node.role is Role.APPLY and node.detail.header]
         if any(node.role is Role.FOLD for node in self.nodes):
             headers.append("reductions.h")
+        if threads and any(store.combine is not None for store in self.structure.stores):
+            headers.append("atomics.cuh")
         parameters = [*self.bindings, self.scratch, *self._scalars, *(each for each, _ in self.statics.values())]
         return ir.Function(
             parameters, self.code.body, index_dtype, list(dict.fromkeys(headers + self.headers)), threads

@@ -1,21 +1,23 @@
 """Sums, products, extremes and truth over axes, and running sums and products."""
 
+import math
 from typing import Any
 
 import numpy as np
 
 from baracuda._array import primitives
 from baracuda._array.core import DeviceArray
-from baracuda._array.elementwise import apply, copy
+from baracuda._array.elementwise import apply, assign, blank, copy
+from baracuda._array.host_copies import copy_back, stand_in
 from baracuda._array.methods import NO_VALUE
 from baracuda._array.tracing import traced
-from baracuda._compiler.layout import Shape
-from baracuda._ops.reductions import ARGMAX, ARGMIN, MAX, MIN, PROD, SUM, Reduction
+from baracuda._compiler.layout import Shape, dense_strides, intern
+from baracuda._ops.reductions import ARGMAX, ARGMIN, MAX, MIN, PROD, SUM, UNSIGNING, Reduction
 from baracuda._ops.table import OPS
-from baracuda._routines.arguments import as_axes, as_axis, as_output, deliver, layout_like
+from baracuda._routines.arguments import as_axes, as_axis, as_output, axes_in_order, deliver, layout_like, relabel
 from baracuda._routines.conversion import as_array, as_mask, cast
 from baracuda._routines.data_types import result_type
-from baracuda._routines.manipulation import ravel
+from baracuda._routines.manipulation import broadcast_to, narrow, ravel, without_axes
 from baracuda.dtypes import BOOL, INT64, UINT64, DType, as_dtype, from_argument, to_argument
 from baracuda.errors import ArgumentError, ArgumentTypeError, ShapeError
 
@@ -29,6 +31,8 @@ __all__ = [
     "count_nonzero",
     "cumprod",
     "cumsum",
+    "cumulative_prod",
+    "cumulative_sum",
     "max",
     "min",
     "prod",
@@ -116,6 +120,20 @@ def cumprod(a: Any, axis: Any = None, dtype: Any = None, out: Any = None) -> Dev
     return _running(PROD, as_array(a), axis, dtype, out)
 
 
+def cumulative_sum(
+    x: Any, /, *, axis: Any = None, dtype: Any = None, out: Any = None, include_initial: bool = False
+) -> DeviceArray:
+    """Return the running sum along ``axis``, which only a vector may omit. ``include_initial`` puts a 0 first."""
+    return _cumulative(SUM, as_array(x), axis, dtype, out, include_initial)
+
+
+def cumulative_prod(
+    x: Any, /, *, axis: Any = None, dtype: Any = None, out: Any = None, include_initial: bool = False
+) -> DeviceArray:
+    """Return the running product along ``axis``, which only a vector may omit. ``include_initial`` puts a 1 first."""
+    return _cumulative(PROD, as_array(x), axis, dtype, out, include_initial)
+
+
 def reduced_axes(axis: Any, ndim: int) -> Shape:
     """Return the sorted axes that the ``axis`` argument of a reduction names."""
     if axis is None:
@@ -130,8 +148,8 @@ def reduced_axes(axis: Any, ndim: int) -> Shape:
 def _working_dtype(op: Reduction, own: DType, dtype: Any, out: Any) -> DType:
     if dtype is not None:
         return as_dtype(dtype)
-    if out is not None:
-        return as_dtype(result_type(own, as_output(out).dtype))
+    if (target := output_dtype(out)) is not None:
+        return as_dtype(result_type(own, target))
     return own if op.identity is None else _WIDENED.get(own.kind, own)
 
 
@@ -157,35 +175,66 @@ def _reduction(
         a = as_array(a)
     if dtype is None and out is None and initial is NO_VALUE and where is True and is_plain(axis, keepdims):
         return _plain_reduction(a, None, op, axis, keepdims)
-    layout = a._layout
-    axes = reduced_axes(axis, len(layout.shape))
-    dtype = _working_dtype(op, layout.dtype, dtype, out)
-    if initial is NO_VALUE and where is True:
-        return deliver(_reduce(op, a, axes, dtype, keepdims), out)
+    axes, dtype = reduced_axes(axis, a.ndim), _working_dtype(op, a.dtype, dtype, out)
+    return send(reduce_over(op, a, axes, dtype, keepdims, initial, where), out)
 
-    empty = 0 in [layout.shape[each] for each in axes]
+
+def reduce_over(
+    op: Reduction, a: DeviceArray, axes: Shape, dtype: DType, keepdims: bool, initial: Any, where: Any
+) -> DeviceArray:
+    """Reduce in ``dtype``, with NumPy's ``initial`` and ``where``."""
+    length = math.prod([a.shape[each] for each in axes])
     if initial is None or (initial is NO_VALUE and op.identity is None):
-        if where is not True:
-            raise ArgumentError(f"reduction {op.name!r} has no identity, so to use a where mask, specify 'initial'")
-        if empty:
-            raise ShapeError(f"zero-size array to reduction operation {op.name} which has no identity")
-        return deliver(_reduce(op, a, axes, dtype, keepdims), out)
+        check_has_first(op.name, length, where)
+        if length > 1:
+            return _reduce(op, a, axes, dtype, keepdims)
+        lone = copy(a, layout_like(a._layout, dtype, "K"))
+        return relabel(lone, lone._layout if keepdims else without_axes(lone._layout, axes))
     if initial is not NO_VALUE:
-        initial = _as_initial(initial, dtype)
+        initial = as_initial(initial, dtype)
     if where is not True:
-        mask = as_mask(where, layout.engine)
-        mask._layout.broadcast(layout.shape)
-        neutral = initial if op.identity is None else dtype.type(op.identity)
+        mask = broadcast_to(as_mask(where, a._layout.engine), a.shape)
+        neutral = initial if op.identity is None else op.identity_as(dtype)
         a = apply(OPS["where"], (mask, a, neutral), None, dtype, "unsafe")
     if initial is NO_VALUE:
-        return deliver(_reduce(op, a, axes, dtype, keepdims), out)
-    if empty:
-        nothing = _reduce(SUM, a, axes, dtype, keepdims)
-        return deliver(apply(OPS["where"], (True, initial, nothing)), out)
-    return deliver(apply(OPS[op.twin.__name__], (initial, _reduce(op, a, axes, dtype, keepdims))), out)
+        return _reduce(op, a, axes, dtype, keepdims)
+    if not length:
+        return apply(OPS["where"], (True, initial, _reduce(SUM, a, axes, dtype, keepdims)))
+    result = apply(OPS[op.twin.__name__], (initial, _reduce(op, a, axes, dtype, keepdims)))
+    if where is not True and op in UNSIGNING:
+        return apply(OPS["where"], (_reduce(SUM, mask, axes, BOOL, keepdims), result, initial))
+    return result
 
 
-def _as_initial(initial: Any, dtype: DType) -> Any:
+def check_has_first(name: str, length: int, where: Any) -> None:
+    """Check that a reduction with nothing to start from can start from its first element."""
+    if where is not True:
+        raise ArgumentError(f"reduction {name!r} has no identity, so to use a where mask, specify 'initial'")
+    if not length:
+        raise ShapeError(f"zero-size array to reduction operation {name} which has no identity")
+
+
+def output_dtype(out: Any) -> DType | None:
+    """Return the dtype of an output on the device or the host, if there is one."""
+    out = _lone(out)
+    if out is None:
+        return None
+    return as_dtype(out.dtype) if isinstance(out, np.ndarray) else as_output(out).dtype
+
+
+def send(result: DeviceArray, out: Any) -> DeviceArray:
+    """As ``deliver``, but ``out`` may be on the host."""
+    out = _lone(out)
+    if isinstance(out, np.ndarray):
+        return copy_back(out, deliver(result, stand_in(out, result._layout.engine)))
+    return deliver(result, out)
+
+
+def _lone(out: Any) -> Any:
+    return out[0] if type(out) is tuple and len(out) == 1 else out
+
+
+def as_initial(initial: Any, dtype: DType) -> Any:
     if np.ndim(initial):
         raise ArgumentError(f"initial must be a scalar, not an array of shape {np.shape(initial)}")
     if isinstance(initial, DeviceArray):
@@ -194,9 +243,10 @@ def _as_initial(initial: Any, dtype: DType) -> Any:
 
 
 def _reduce(op: Reduction, a: DeviceArray, axes: Shape, dtype: DType, keepdims: bool) -> DeviceArray:
-    if not axes:
-        return copy(a, layout_like(a._layout, dtype, "K"))
-    return primitives.reduce(op, a, axes, dtype, keepdims)
+    if axes:
+        return primitives.reduce(op, a, axes, dtype, keepdims)
+    copied = copy(a, layout_like(a._layout, dtype, "K"))
+    return copied if op.identity is None else apply(OPS[op.twin.__name__], (op.identity_as(dtype), copied))
 
 
 def _position(op: Reduction, a: DeviceArray, axis: Any, out: Any, keepdims: bool) -> DeviceArray:
@@ -204,16 +254,31 @@ def _position(op: Reduction, a: DeviceArray, axis: Any, out: Any, keepdims: bool
         return _plain_position(a, None, op, axis, keepdims)
     if type(axis) is tuple:
         raise ArgumentTypeError(f"{op.name} takes one axis, not {axis}")
-    if out is not None and not np.can_cast(as_output(out).dtype, INT64):
-        raise ArgumentTypeError(f"the output of {op.name} must hold integers, not {as_output(out).dtype}")
+    if (target := output_dtype(out)) is not None and not np.can_cast(target, INT64):
+        raise ArgumentTypeError(f"the output of {op.name} must hold integers, not {target}")
     axes = reduced_axes(axis, a.ndim)
     if not a.ndim:
         a, axes, keepdims = ravel(a), (0,), False
-    return deliver(primitives.reduce(op, a, axes, a.dtype, keepdims), out)
+    return send(primitives.reduce(op, a, axes, a.dtype, keepdims), out)
 
 
 def _running(op: Reduction, a: DeviceArray, axis: Any, dtype: Any, out: Any) -> DeviceArray:
     if a.ndim == 0 or (axis is None and a.ndim > 1):
         a = ravel(a)
     axis = 0 if axis is None else as_axis(axis, a.ndim)
-    return deliver(primitives.scan(op, a, axis, _working_dtype(op, a.dtype, dtype, out)), out)
+    return send(primitives.scan(op, a, axis, _working_dtype(op, a.dtype, dtype, out)), out)
+
+
+def _cumulative(op: Reduction, x: DeviceArray, axis: Any, dtype: Any, out: Any, include_initial: bool) -> DeviceArray:
+    if axis is None and x.ndim > 1:
+        raise ArgumentError(f"an array of {x.ndim} dimensions needs an axis; to run over all of it, ravel it first")
+    if not include_initial:
+        return _running(op, x, axis, dtype, out)
+    running = _running(op, x, axis, _working_dtype(op, x.dtype, dtype, out), None)
+    axis = 0 if axis is None else as_axis(axis, running.ndim)
+    shape = tuple(n + (each == axis) for each, n in enumerate(running.shape))
+    strides = dense_strides(shape, axes_in_order(running._layout, "K"))
+    result = blank(intern(x._layout.engine, running.dtype, shape, strides))
+    assign(narrow(result, axis, 0, 1), op.identity)
+    assign(narrow(result, axis, 1, None), running)
+    return send(result, out)

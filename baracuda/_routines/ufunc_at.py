@@ -1,0 +1,141 @@
+"""A ufunc's ``at``: one scatter where the order of the updates is free, and otherwise a sort and a fold of each run."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from baracuda._array import advanced_indexing, primitives
+from baracuda._array.core import DeviceArray
+from baracuda._array.elementwise import apply, assign, check_writable
+from baracuda._array.indexing import getitem
+from baracuda._array.operands import common_engine
+from baracuda._backends.folds import REDUCE_RUNS, Step
+from baracuda._compiler.layout import intern
+from baracuda._ops.reductions import ASSOCIATIVE, FMAX, FMIN, MAX, MIN, PROD, SUM, Reduction
+from baracuda._ops.table import Op
+from baracuda._ops.typing_rules import resolve
+from baracuda._routines.conversion import as_array, asarray
+from baracuda._routines.manipulation import broadcast_to, reshape, transpose
+from baracuda._routines.searching import pick
+from baracuda._routines.ufunc_methods import check_exponents
+from baracuda.dtypes import BOOL, FLOAT32, INT32, INT64, DType, kind
+from baracuda.errors import ArgumentTypeError, ShapeError
+
+# Widening the whole target beats sorting the updates, until it is this many times larger than they are.
+_MAX_WIDENED = 32
+_ORDERINGS = (MAX, MIN, FMAX, FMIN)
+
+
+def apply_at(op: Op, a: Any, indices: Any, b: Any) -> None:
+    if not isinstance(a, DeviceArray):
+        raise ArgumentTypeError(f"{op.name}.at changes a DeviceArray, not {type(a).__name__}; use asarray first")
+    check_writable(a)
+    engine = common_engine((a, b))
+    # Unlike a call, ``at`` gives a Python scalar its default dtype.
+    operands = [] if b is None else [as_array(b, engine)]
+    loop = resolve(op, [each.dtype for each in (a, *operands)], None, "unsafe")
+    key = advanced_indexing.parse(indices, a.shape)
+    view = getitem(a, key.basic if Ellipsis in key.basic else (*key.basic, ...))
+    if not key.indices:
+        apply(op, (view, *[_spread(each, view.shape) for each in operands]), view, None, "unsafe")
+        return
+
+    picks = advanced_indexing._pick(view, key)
+    axes = advanced_indexing._result_axes(picks, key.position)
+    shape = tuple(picks.shape[axis] if axis < 0 else view.shape[axis] for axis in axes)
+    values = _spread(operands[0] if operands else asarray(False, device=a.device), shape)
+    if not values.size:
+        return
+    if picks.unique:
+        target, places = advanced_indexing._arrange(view, picks, axes)
+        results = apply(op, (primitives.gather(target, places), values)[: op.arity], None, None, "unsafe")
+        primitives.scatter(target, places, results, unique=True)
+    elif not operands or not _scattered(op, loop, view, picks, axes, operands[0], b):
+        if operands:
+            values = _spread(asarray(operands[0], loop[1]), shape)
+            check_exponents(op, values)
+        _in_order(Step(op, loop[0]), view, picks, axes, values)
+
+
+def _spread(values: DeviceArray, shape: tuple[int, ...]) -> DeviceArray:
+    try:
+        return broadcast_to(values, shape)
+    except ShapeError:
+        raise ShapeError(f"values of shape {values.shape} do not broadcast to the {shape} that are indexed") from None
+
+
+def _scattered(
+    op: Op, loop: tuple[DType, ...], view: DeviceArray, picks: Any, axes: list[int], values: DeviceArray, given: Any
+) -> bool:
+    """Record the updates as a scatter that combines, if that gives the same, and return whether it does."""
+    reduction = SUM if op.name == "subtract" else ASSOCIATIVE.get(op.name)
+    if reduction is None or loop[0] != loop[-1]:
+        return False
+    dtype = view.dtype if _narrows(reduction, loop[0], view.dtype, values, given) else loop[0]
+    if kind(dtype) != kind(view.dtype) or (dtype != view.dtype and (kind(dtype) in "iu" or view.itemsize < 4)):
+        return False
+    values = asarray(values, dtype)
+    if op.name == "subtract":
+        values = -values
+    if dtype == BOOL:
+        reduction = {SUM: MAX, PROD: MIN}.get(reduction, reduction)
+    if reduction in (FMAX, FMIN) and kind(dtype) in "biu":
+        reduction = MAX if reduction is FMAX else MIN
+
+    engine = view._layout.engine
+    by_parts = kind(dtype) == "c" and reduction is SUM
+    if not by_parts and not primitives.combines(engine, reduction, dtype):
+        if dtype.itemsize >= 4 or (kind(dtype) == "f" and reduction not in _ORDERINGS):
+            return False
+        dtype = FLOAT32 if kind(dtype) == "f" else INT32
+        if not primitives.combines(engine, reduction, dtype):
+            return False
+    updates = math.prod(picks.shape) * math.prod(view.shape[axis] for axis in picks.others)
+    if dtype != view.dtype and view.size > _MAX_WIDENED * updates:
+        return False
+    wide = asarray(view, dtype)
+    target, places = advanced_indexing._arrange(wide, picks, axes)
+    for part, amounts in ((target.real, values.real), (target.imag, values.imag)) if by_parts else ((target, values),):
+        primitives.scatter(part, places, amounts, reduction)
+    assign(view, wide)
+    return True
+
+
+def _narrows(reduction: Reduction, loop: DType, own: DType, values: DeviceArray, given: Any) -> bool:
+    """Whether the values can be cast to the target's dtype first, where NumPy casts each result to it."""
+    if loop == own:
+        return True
+    if kind(own) in "iu" and kind(loop) in "iu":
+        if reduction.name in ("sum", "prod", "bitwise_and", "bitwise_or", "bitwise_xor"):
+            return True
+        least, greatest = (given, given) if type(given) is int else primitives.value_range(values)
+        return reduction in _ORDERINGS and np.iinfo(own).min <= least and greatest <= np.iinfo(own).max
+    if kind(own) == kind(loop) == "f" and reduction in _ORDERINGS:
+        return True
+    if kind(own) in "fc" and kind(loop) in "fc" and reduction is SUM and type(given) in (int, float):
+        with np.errstate(all="ignore"):
+            return bool(np.array(given).astype(own).item() == given)
+    return False
+
+
+def _in_order(step: Step, view: DeviceArray, picks: Any, axes: list[int], values: DeviceArray) -> None:
+    """Sort the updates by place, stably, so that a thread can apply each place's in turn."""
+    count = math.prod(picks.shape)
+    arrays = [reshape(broadcast_to(asarray(each, INT64, device=view.device), picks.shape), -1) for each in picks.arrays]
+    keys: Any = 0
+    for array, axis in zip(arrays, picks.axes, strict=True):
+        keys = keys * view.shape[axis] + array % view.shape[axis]
+    order = primitives.sort(keys, indices=True)
+    keys = pick(keys, order)
+
+    values = transpose(values, [axes.index(axis) for axis in (*range(-len(picks.shape), 0), *picks.others)])
+    values = pick(reshape(values, (count, -1)), order)
+    picks = picks._replace(arrays=[pick(each, order) for each in arrays], shape=(count,))
+    target, places = advanced_indexing._arrange(view, picks, [-1, *picks.others])
+    before = primitives.gather(target, places)
+    rows = intern(view._layout.engine, view.dtype, (1, *values.shape))
+    after = primitives.call(REDUCE_RUNS, rows, (values[None], keys, reshape(before, rows.shape)), step)
+    first = (keys != primitives.roll(keys, (1,))) | (primitives.positions(rows.engine, (count,)) == 0)
+    first = reshape(first, (count,) + (1,) * len(picks.others))
+    primitives.scatter(target, places, reshape(after, before.shape), unique=True, where=first)
