@@ -13,6 +13,7 @@ from baracuda._array.foreign import borrow as borrow
 from baracuda._array.foreign import from_dlpack as from_dlpack
 from baracuda._engine.devices import synchronize as synchronize
 from baracuda._engine.profile import profile as profile
+from baracuda._polynomials import *
 from baracuda._routines.array_api import *
 from baracuda._routines.bits import *
 from baracuda._routines.calculus import *
@@ -36,7 +37,6 @@ from baracuda._routines.memory import *
 from baracuda._routines.nan_functions import *
 from baracuda._routines.padding import *
 from baracuda._routines.pickling import unpickle as _unpickle  # noqa: F401
-from baracuda._routines.polynomials import *
 from baracuda._routines.products import *
 from baracuda._routines.quantiles import *
 from baracuda._routines.reductions import *

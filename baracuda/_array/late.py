@@ -39,7 +39,6 @@ if TYPE_CHECKING:
     from baracuda._routines import nan_functions as nan_functions
     from baracuda._routines import padding as padding
     from baracuda._routines import pickling as pickling
-    from baracuda._routines import polynomials as polynomials
     from baracuda._routines import products as products
     from baracuda._routines import quantiles as quantiles
     from baracuda._routines import reductions as reductions

@@ -1,3 +1,0 @@
-"""Polynomials."""
-
-__all__: list[str] = []
