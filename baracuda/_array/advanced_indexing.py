@@ -82,10 +82,11 @@ def parse(key: Any, shape: Shape) -> Key:
         axis += width
     if advanced and advanced[-1] - advanced[0] >= len(advanced):
         position = 0
-    return Key(tuple(basic), indices, position, any(map(_is_array, given)))
+    return Key(tuple(basic), indices, position, any(map(is_array, given)))
 
 
-def _is_array(item: Any) -> bool:
+def is_array(item: Any) -> bool:
+    """Whether NumPy would see an ndarray here, rather than a scalar or a list."""
     return isinstance(item, np.ndarray) or (isinstance(item, DeviceArray) and not item._flags & SCALAR)
 
 
@@ -137,13 +138,14 @@ def _check_mask(mask: Shape, shape: Shape, first: int) -> None:
 
 
 class _Picks(NamedTuple):
-    """A key's arrays as integers in range, one array for each axis that they index."""
+    """A key's arrays as integers, one array for each axis that they index."""
 
     arrays: list[Any]
     axes: list[int]
     shape: Shape  # that they broadcast to
     others: list[int]  # the view's remaining axes
     unique: bool  # whether a mask ensures that no place is picked twice
+    unchecked: list[tuple[Any, int, int]]  # as ``check_indices`` takes them
 
 
 def _pick(view: DeviceArray, key: Key) -> _Picks:
@@ -169,9 +171,8 @@ def _pick(view: DeviceArray, key: Key) -> _Picks:
         ) from None
     if view.ndim + len(shape) > MAX_DIMENSIONS:
         raise IndexingError(f"an array and its indices can have at most {MAX_DIMENSIONS} dimensions between them")
-    if 0 not in shape:
-        check_indices(unchecked)
-    return _Picks(arrays, axes, shape, [axis for axis in range(view.ndim) if axis not in axes], shape in mask_shapes)
+    others = [axis for axis in range(view.ndim) if axis not in axes]
+    return _Picks(arrays, axes, shape, others, shape in mask_shapes, [] if 0 in shape else unchecked)
 
 
 def _coordinates(mask: Any) -> list[Any]:
@@ -216,6 +217,7 @@ def _result_axes(picks: _Picks, position: int) -> list[int]:
 def read(view: DeviceArray, key: Key) -> DeviceArray:
     """Return what the key's arrays pick from the view that its basic part gave."""
     picks = _pick(view, key)
+    check_indices(picks.unchecked)
     layout = view._layout
     axes = _result_axes(picks, key.position)
     shape = tuple(picks.shape[axis] if axis < 0 else layout.shape[axis] for axis in axes)
@@ -249,7 +251,7 @@ def write(view: DeviceArray, key: Key, value: Any) -> None:
     common_engine((view, value))
     (first, axis, _), *more = key.indices
     lone_mask = not more and first.dtype.kind == "b"
-    if lone_mask and value.ndim > 1 and first.shape == view.shape and key.basic == (_ALL,) * view.ndim:
+    if lone_mask and value.ndim > 1 and first.shape == view.shape and key.basic in ((_ALL,) * view.ndim, (None,)):
         raise ArgumentTypeError(
             f"boolean array indexing assignment requires a 0 or 1-dimensional input, input has {value.ndim} dimensions"
         )
@@ -266,6 +268,7 @@ def write(view: DeviceArray, key: Key, value: Any) -> None:
     loop = _result_axes(picks, key.position)
     shape = tuple(picks.shape[axis] if axis < 0 else view.shape[axis] for axis in loop)
     value = fit(value, shape)
+    check_indices(picks.unchecked)
     if 0 not in shape:
         unique = picks.unique or (value.size > 1 and _distinct_on_host(picks, view.shape))
         primitives.scatter(*_arrange(view, picks, loop), value, unique=unique)
@@ -277,7 +280,7 @@ def fit(value: Any, shape: Shape) -> Any:
         return value
     layout = value._layout
     extra = max(value.ndim - len(shape), 0)
-    wanted = (1,) * extra + shape
+    wanted = (layout.shape[:extra] if 0 in layout.shape[extra:] else (1,) * extra) + shape
     if any(n not in (1, m) for n, m in zip(reversed(layout.shape), reversed(wanted), strict=False)):
         raise ShapeError(
             f"shape mismatch: value array of shape {layout.shape} could not be broadcast to indexing result "

@@ -253,12 +253,16 @@ class ArrayMethods:
 
     # Sorting
 
-    def sort(self: Any, axis: int = -1, kind: Any = None, order: Any = None, *, stable: Any = None) -> None:
+    def sort(
+        self: Any, axis: int = -1, kind: Any = None, order: Any = None, *, stable: Any = None, descending: Any = None
+    ) -> None:
         """Sort along ``axis``, in place."""
-        late.sorting.sort_in_place(self, axis, kind, order, stable)
+        late.sorting.sort_in_place(self, axis, kind, order, stable, descending)
 
-    def argsort(self, axis: Any = -1, kind: Any = None, order: Any = None, *, stable: Any = None) -> "DeviceArray":
-        return late.sorting.argsort(self, axis, kind, order, stable=stable)
+    def argsort(
+        self, axis: Any = -1, kind: Any = None, order: Any = None, *, stable: Any = None, descending: Any = None
+    ) -> "DeviceArray":
+        return late.sorting.argsort(self, axis, kind, order, stable=stable, descending=descending)
 
     def partition(self: Any, kth: Any, axis: int = -1, kind: Any = "introselect", order: Any = None) -> None:
         """Partition along ``axis``, in place."""

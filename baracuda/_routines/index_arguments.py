@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from baracuda._array.advanced_indexing import is_array
 from baracuda._array.core import DeviceArray
 from baracuda._array.elementwise import apply
 from baracuda._array.reach import check_indices
@@ -43,11 +44,11 @@ def where_it_is(value: Any, dtype: DType | None = None) -> Any:
 
 def as_indices(value: Any, casting: str) -> Any:
     """Return signed integers, as ``where_it_is`` does. An array must cast to int64 by ``casting``; a list need not."""
-    is_array = isinstance(value, DeviceArray | np.ndarray)
-    indices = where_it_is(value, None if is_array else INT64)
+    strict = is_array(value)
+    indices = where_it_is(value, None if strict else INT64)
     if indices.dtype.kind == "i":
         return indices
-    if is_array:
+    if strict:
         check_cast(indices.dtype, INT64, casting)
     return indices.astype(INT64)
 

@@ -12,7 +12,7 @@ from baracuda._array.reach import promise_reach
 from baracuda._array.selection import nonzero_positions
 from baracuda._compiler.layout import Shape, dense_strides, intern, memory_order
 from baracuda._ops.table import OPS
-from baracuda._routines.arguments import as_axis, as_output, check_cast, check_fits, deliver, never_scalar
+from baracuda._routines.arguments import as_axis, as_output, check_fits, deliver, never_scalar
 from baracuda._routines.conversion import as_array, as_operands, cast
 from baracuda._routines.index_arguments import as_indices, as_mode, in_range
 from baracuda._routines.manipulation import ravel, reshape
@@ -118,9 +118,9 @@ def along(a: DeviceArray, axis: Any) -> tuple[DeviceArray, int]:
 
 def deliver_taken(result: DeviceArray, out: Any) -> DeviceArray:
     check_fits(result._layout)
-    if out is not None and (dtype := as_output(out).dtype) != result.dtype:
-        check_cast(dtype, result.dtype, "safe")  # backwards, since NumPy reads ``out`` into a temporary first
-    return deliver(result, out)
+    # Before 2.5, NumPy's rule was backwards: ``out`` had to cast safely to the result. Both rules are honoured.
+    backwards = out is not None and np.can_cast(as_output(out).dtype, result.dtype)
+    return deliver(result, out, "unsafe" if backwards else "same_kind")
 
 
 def pick(a: DeviceArray, indices: DeviceArray, axis: int = 0) -> DeviceArray:

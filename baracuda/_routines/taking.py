@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from baracuda._array import primitives
-from baracuda._array.advanced_indexing import fit
-from baracuda._array.core import READ_ONLY, SCALAR, DeviceArray
+from baracuda._array.advanced_indexing import fit, is_array
+from baracuda._array.core import READ_ONLY, DeviceArray
 from baracuda._array.elementwise import Fixed, apply, blank, check_writable, copy
 from baracuda._array.operands import PYTHON_SCALARS, common_engine
 from baracuda._array.reach import check_indices
@@ -153,8 +153,7 @@ def _mask_and_values(target: DeviceArray, mask: Any, values: Any) -> tuple[Devic
     common_engine((target, mask))
     if mask.size != target.size:
         raise ShapeError(f"mask and data must be the same size, not {mask.size} and {target.size}")
-    # NumPy is strict with an array here, but not with a list or a scalar.
-    if isinstance(values, np.ndarray) or (isinstance(values, DeviceArray) and not values._flags & SCALAR):
+    if is_array(values):
         check_cast(values.dtype, target.dtype, "safe")
     return reshape(cast(mask, BOOL, copy=False), target.shape), as_values(values, target)
 

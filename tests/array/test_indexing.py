@@ -1,6 +1,7 @@
 """Reading and writing through every kind of key, against NumPy."""
 
 import math
+import operator
 import random
 
 import numpy as np
@@ -11,6 +12,7 @@ from baracuda import errors
 from baracuda._array.core import SCALAR
 from baracuda._array.indexing import count_true, nonzero_positions
 from baracuda._engine.devices import get_engine
+from tests.compare import cases, compare
 from tests.conftest import open_device
 
 s = np.s_
@@ -34,9 +36,14 @@ ADVANCED = [
 ]
 INVALID = [
     *(3, -4, s[0, 4], s[0, 0, 0, 0], s[:, :, :, :], s[..., ...], 1.0, "a", s[1.5:], s[::0], [3], [-4], [0.5], 2**70),
-    *(s[[0, 1], [0, 1, 2]], s[:, [4]], s[3, []], s[[3], 2:2], np.array([1.0]), np.ones(4, bool), np.ones((3, 5), bool)),
+    *(s[[0, 1], [0, 1, 2]], s[:, [4]], s[3, []], np.array([1.0]), np.ones(4, bool), np.ones((3, 5), bool)),
     *(s[GRID, 0, 0], [[0, 1], [2]], np.array([2**63], np.uint64), (None,) * 64, [slice(None)]),
 ]
+
+
+# Older versions of NumPy only warn of this key, and let a write change the index that it is still using.
+RECENT = np.lib.NumpyVersion(np.__version__) >= "2.4.0"
+INVALID += [s[[3], 2:2]] * RECENT
 
 
 def on_device(key):
@@ -183,7 +190,7 @@ def test_an_augmented_assignment_counts_a_repeated_index_once(device):
         "a[:-1] = a[1:]",
         "a[::-1] = a",
         "a[1:] += a[:-1]",
-        "a[a] = a[::-1]",
+        "a[a] = a[::-1]" if RECENT else "a[a + 0] = a[::-1] + 0",
         "a[[1, 2, 3]] = a[:3]",
         "a[a > 2] = a[:3]",
         "a[a > 2] = a[3, ...]",
@@ -257,6 +264,29 @@ def test_an_index_is_checked_again_after_it_changes(device):
     index[1:] += 3
     with pytest.raises(errors.IndexingError, match="index 4 is out of bounds for axis 0 with size 4"):
         array[index]
+
+
+def test_what_is_known_of_one_view_of_an_index_is_not_taken_for_another(device):
+    array, index = bc.arange(4), bc.asarray([[0, 9], [-4, 256]], np.int16)
+    assert array[index[:, 0]].tolist() == [0, 0]
+    assert bc.arange(300)[index].shape == (2, 2)
+    for view in index[:, 1], index, index[:, :1].view(np.uint8):
+        with pytest.raises(errors.IndexingError):
+            array[view]
+
+
+@pytest.mark.parametrize(
+    "function",
+    cases(
+        lambda xp, a: operator.setitem(a, (a[:, 0] > 9, 0), xp.zeros((3, 1, 0))),
+        lambda xp, a: operator.setitem(a[0, 0, ...], True, xp.ones((1, 1))),
+        lambda xp, a: operator.setitem(a, [9], xp.ones(7)),
+        lambda xp, a: operator.setitem(a, [0], [[[1]]]),
+        lambda xp, a: (operator.setitem(b := a > 1, (0, 0), [0]), operator.setitem(b, (0, 1), a[1, :1]), b),
+    ),
+)
+def test_values_with_too_many_axes(device, function):
+    compare(function, np.arange(6).reshape(2, 3), raises=None)
 
 
 def test_a_host_index_needs_no_download(device):

@@ -80,3 +80,10 @@ def test_errors(function):
 def test_what_a_device_array_cannot_do_is_refused(function, message):
     with pytest.raises(bc.Error, match=message):
         function(bc.ones((3, 4), np.float32))
+
+
+def test_the_sorting_methods_can_descend():
+    a = bc.asarray([1, 3, 2])
+    assert a.argsort(descending=True).tolist() == [1, 2, 0]
+    a.sort(descending=True)
+    assert a.tolist() == [3, 2, 1]
