@@ -189,7 +189,7 @@ def _evaluate(plan: _Plan, arrays: Sequence[DeviceArray], dtype: DType, order: L
     terms, labels = plan.terms, plan.labels
     if len(arrays) == 2:
         return contract(arrays[0], arrays[1], terms[0], terms[1], labels, dtype, order)
-    if 0 in plan.lengths.values():  # a partial sum of nothing, times an infinity, would be NaN
+    if 0 in plan.lengths.values():
         out = _result_layout(plan, dtype, order)
         return relabel(full(out, 0), out)
     if len(arrays) == 1:

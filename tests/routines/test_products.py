@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import baracuda as bc
-from tests.compare import DTYPES, cases, compare, sample
+from tests.compare import DTYPES, assert_same, cases, compare, noise, sample
 
 pytestmark = pytest.mark.usefixtures("device")
 
@@ -52,6 +52,19 @@ def test_dtypes(dtype):
         lambda xp, a, b: (xp.dot(a, 2), xp.dot(2, 3), xp.dot(a.astype("f4"), 2.0), a.dot(b, out=a)),
         lambda xp, a, b: (xp.inner(a, b), xp.inner(a[0], b[0]), xp.inner(a, 2), xp.inner(a.reshape(3, 2, 2), b[:, :2])),
         lambda xp, a, b: (xp.outer(a, b[0]), xp.outer(2, a[0]), xp.outer(a[0], a[1], b), xp.vdot(a, a.T)),
+        lambda xp, a, b: (xp.dot(a.T, 2), xp.inner(2, a.T.astype(int)), xp.vdot(a * 1j, a[::-1]), xp.vdot(2, [3])),
+        lambda xp, a, b: (xp.dot(a.reshape(2, 3, 2).T, b.reshape(4, 2, 2).T), xp.dot(a.reshape(2, 3, 2).T, b[:2])),
+        lambda xp, a, b: (xp.tensordot(a, b, 1), xp.tensordot(b, b.T), xp.tensordot(a, b, 0), xp.tensordot(2, 3, 0)),
+        lambda xp, a, b: (xp.tensordot(a, b, (1, -1)), xp.tensordot(a, a.T, ([1, 0], [0, 1])), xp.tensordot(a, b, -1)),
+        lambda xp, a, b: (xp.tensordot(a[:, :0], b[:0], 1), xp.tensordot(a > 0, [1, 2, 3], np.array([[0], [0]]))),
+        lambda xp, a, b: (xp.kron(a, b), xp.kron(a.T, b[0]), xp.kron(a[0], b.T), xp.kron(a[:0], b)),
+        lambda xp, a, b: (xp.kron(2, a), xp.kron(a, 2j), xp.kron(2, 3), xp.kron([1, 2], [[True], [False]])),
+        lambda xp, a, b: (xp.cross(a.T, b[:, :3]), xp.cross(a, b[1:], axis=0), xp.cross([1, 2, 3], a.T.astype("f4"))),
+        lambda xp, a, b: (
+            xp.cross(a, b[:, None, :3], 0, -1, 1),
+            xp.cross(a[:, 0], b[0, 1:]),
+            xp.cross(a.T[:0], a.T[0]),
+        ),
     ),
 )
 def test_operands_and_keywords(function):
@@ -74,6 +87,18 @@ def test_operands_and_keywords(function):
         lambda xp, a: xp.dot(a, a.T, out=xp.zeros((3, 3), "f4")),
         lambda xp, a: xp.inner(a, a.T),
         lambda xp, a: xp.vdot(a, a[0]),
+        lambda xp, a: xp.tensordot(a, a, 1),
+        lambda xp, a: xp.tensordot(a, a[:1]),
+        lambda xp, a: xp.tensordot(a, a, 3),
+        lambda xp, a: xp.tensordot(a, a, 1.0),
+        lambda xp, a: xp.tensordot(a, a, ([0, 1], [0])),
+        lambda xp, a: xp.tensordot(a, a, ([0, 0], [0, 0])),
+        lambda xp, a: xp.tensordot(a, a, (0, 0, 0)),
+        lambda xp, a: xp.cross(a, a),
+        lambda xp, a: xp.cross(a.T, 1),
+        lambda xp, a: xp.cross(a.T, a.T[:2]),
+        lambda xp, a: xp.cross(a.T, a.T, axisc=2),
+        lambda xp, a: xp.cross(a.T > 0, a.T > 1),
     ),
 )
 def test_errors(function):
@@ -87,3 +112,22 @@ def test_a_transposed_operand_is_not_copied():
         products = a.T @ a, a @ a.T, bc.dot(a.T, a), bc.inner(a, a)
     assert profile.launches <= len(products)
     np.testing.assert_array_equal(products[0].get(), host.T @ host)
+
+
+@pytest.mark.parametrize("axes", [1, (1, 0), ([0, 2], [1, 0]), ([2, 1], [0, 1])], ids=str)
+def test_tensordot_as_a_matrix_product(axes):
+    a, b = sample((9, 9, 9), np.float32), sample((9, 9, 9), np.float32, 1)
+    compare(lambda xp, a, b: (xp.tensordot(a, b, axes), xp.tensordot(a.T, b[::-1], axes)), a, b, **EXACT)
+
+
+def test_cross_rounds_as_numpy_does():
+    compare(lambda xp, a, b: (xp.cross(a, b), xp.cross(a, a)), noise((50, 3), "f4"), noise((50, 3), "f4", 1))
+
+
+def test_cross_of_two_components_is_deprecated():
+    """The expected values are spelled out, as newer versions of NumPy refuse these."""
+    flat, full = bc.asarray([np.inf, 2]), bc.asarray([3.0, 5, 7])
+    with pytest.warns(DeprecationWarning):
+        results = bc.cross(flat, full), bc.cross(full, flat), bc.cross(full[:2], [1, 4])
+    for result, wanted in zip(results, ([14, -np.inf, np.inf], [-14, np.inf, -np.inf], 7), strict=True):
+        assert_same(result.get(), np.array(wanted, float))

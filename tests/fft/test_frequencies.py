@@ -1,0 +1,45 @@
+import numpy as np
+import pytest
+
+import baracuda as bc
+from tests.compare import cases, compare, sample
+
+pytestmark = pytest.mark.usefixtures("device")
+
+
+@pytest.mark.parametrize("n", [1, 2, 7, 10, np.int32(5)])
+@pytest.mark.parametrize("d", [1.0, 0.3, -2, np.float32(0.7)])
+def test_frequencies(n, d):
+    compare(lambda xp: (xp.fft.fftfreq(n, d), xp.fft.rfftfreq(n, d)))
+
+
+def test_the_spacing_may_be_on_the_device():
+    compare(lambda xp, t: (xp.fft.fftfreq(5, t[1] - t[0]), xp.fft.rfftfreq(5, t[1])), np.array([0.5, 0.8]))
+
+
+def test_frequencies_go_to_the_device_asked_for():
+    assert bc.fft.fftfreq(3, device="cpu").device == bc.fft.rfftfreq(3, device="cpu").device == "cpu"
+
+
+@pytest.mark.parametrize("axes", [None, 0, -1, (0, 2), [1, 1], ()], ids=str)
+def test_shifts(axes):
+    def shifts(xp, a):
+        return xp.fft.fftshift(a, axes), xp.fft.ifftshift(a.T, axes), xp.fft.fftshift(a[:0], axes)
+
+    compare(shifts, sample((3, 4, 5), np.int32))
+
+
+@pytest.mark.parametrize(
+    "function",
+    cases(
+        lambda xp: xp.fft.fftfreq(0),
+        lambda xp: xp.fft.fftfreq(-1),
+        lambda xp: xp.fft.fftfreq(2.0),
+        lambda xp: xp.fft.rfftfreq(4, 0),
+        lambda xp: xp.fft.rfftfreq(4, "1"),
+        lambda xp: xp.fft.fftshift([1, 2], 1),
+        lambda xp: xp.fft.fftshift([1, 2], 0.0),
+    ),
+)
+def test_errors(function):
+    compare(function, raises=True)
