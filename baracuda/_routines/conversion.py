@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from baracuda._array import elementwise
-from baracuda._array.core import SCALAR, DeviceArray
+from baracuda._array.core import READ_ONLY, SCALAR, DeviceArray
 from baracuda._array.foreign import import_foreign
 from baracuda._array.operands import PYTHON_SCALARS, common_engine
 from baracuda._array.tracing import traced
@@ -24,6 +24,7 @@ from baracuda._routines.arguments import (
     layout_like,
     never_scalar,
 )
+from baracuda._routines.assembly import assemble
 from baracuda._routines.data_types import result_type
 from baracuda.dtypes import BOOL, FLOAT64, DType, as_dtype, kind
 from baracuda.errors import ArgumentError, ArgumentTypeError, DeviceError, DTypeError, ShapeError, translate
@@ -66,6 +67,8 @@ def asarray(
         device = device_like(like, device)
     elif type(a) is DeviceArray and dtype is order is device is copy is None and not a._flags & SCALAR:
         return a
+    if isinstance(copy, str):
+        raise ArgumentError(f"copy must be True, False or None, not {copy!r}")
     order = as_order(order, "K")
     dtype = None if dtype is None else as_dtype(dtype)
     source = _on_a_device(a)
@@ -80,6 +83,8 @@ def asarray(
             source, copy = source.to_device(device), None
     if dtype is None:
         dtype = source.dtype
+    elif order == "A" and dtype != source.dtype:
+        order = "K"  # NumPy's cast falls back on this, where its plain copy falls back on "C"
     if not copy and dtype == source.dtype and (order == "A" or has_order(source._layout, order)):
         return source
     if copy is not None and not copy:
@@ -198,7 +203,7 @@ def cast(a: DeviceArray, dtype: Any, order: Any = "K", casting: Any = "unsafe", 
 
 
 def _check_same_values(a: DeviceArray, dtype: DType) -> None:
-    if dtype == a.dtype or a.dtype == BOOL:
+    if dtype == a.dtype or BOOL in (dtype, a.dtype):
         return
     converted = cast(a, dtype)
     # Either comparison alone misses something: the first rounds large integers, and the second wraps round.
@@ -249,6 +254,17 @@ def host_data(value: Any, dtype: DType | None = None) -> np.ndarray | None:
     """Return an argument as an ndarray, which can be checked with no wait; or None if any of it is on a device."""
     nested = _first_device_array(value) if isinstance(value, list | tuple) else _on_a_device(value)
     return _as_ndarray(value, dtype) if nested is None else None
+
+
+def where_it_is(value: Any, dtype: DType | None = None) -> np.ndarray | DeviceArray:
+    """Return an argument as an array without moving it. Host data takes ``dtype``."""
+    host = host_data(value, dtype)
+    return as_array(value) if host is None else host
+
+
+def on_host(value: Any) -> np.ndarray:
+    """Return a small argument that decides a shape as an ndarray. If it is on a device, this waits."""
+    return asnumpy(where_it_is(value))
 
 
 def check_numeric(dtype: DType) -> DType:
@@ -333,7 +349,6 @@ def _from_nested(items: Sequence[Any], dtype: DType | None, engine: Engine, move
         raise ShapeError(f"the requested array has an inhomogeneous shape: its items have shapes {sorted(shapes)}")
     if dtype is None:
         dtype = as_dtype(result_type(*{part.dtype for part in parts}))
-    result = elementwise.blank(check_fits(intern(engine, dtype, (len(parts), *parts[0].shape))))
-    for position, part in enumerate(parts):
-        result[position] = part
-    return result
+    layout = check_fits(intern(engine, dtype, (len(parts), *parts[0].shape)))
+    rows = {each: each.restride((1, *each.shape), (0, *each.strides)) for each in {part._layout for part in parts}}
+    return assemble([part._view(rows[part._layout], flags=READ_ONLY) for part in parts], 0, layout)

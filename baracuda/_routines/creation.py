@@ -23,7 +23,7 @@ from baracuda._routines.arguments import (
 from baracuda._routines.conversion import as_array, asarray, check_numeric, device_like
 from baracuda._routines.ranges import arange, geomspace, linspace, logspace
 from baracuda.dtypes import as_dtype
-from baracuda.errors import translate
+from baracuda.errors import ShapeError, translate
 
 __all__ = [
     "arange",
@@ -158,9 +158,15 @@ def fromfunction(
 def fromiter(iter: Any, dtype: Any, count: int = -1, *, like: Any = None, device: Any = None) -> DeviceArray:
     """Return the first ``count`` items of an iterable as an array; by default, all of them."""
     device, count = device_like(like, device), as_int(count)
-    if isinstance(iter, DeviceArray) and iter.ndim == 1 and count <= len(iter):
-        return asarray(iter if count < 0 else iter[:count], dtype, device=device, copy=True)
-    return asarray(_read(np.fromiter, iter, dtype, count), device=device)
+    if not isinstance(iter, DeviceArray):
+        return asarray(_read(np.fromiter, iter, dtype, count), device=device)
+    item = _read(np.fromiter, (), dtype)
+    if count > len(iter):
+        raise ShapeError(f"iterator too short: expected {count} items, and there are {len(iter)}")
+    items = iter if count < 0 else iter[:count]
+    if len(items) and items.shape[1:] != item.shape[1:]:
+        raise ShapeError(f"dtype {dtype} takes items of shape {item.shape[1:]}, not {items.shape[1:]}")
+    return asarray(items.reshape(len(items), *item.shape[1:]), item.dtype, "C", device=device, copy=True)
 
 
 def frombuffer(

@@ -22,7 +22,7 @@ from baracuda._routines.arguments import (
     relabel,
     with_length,
 )
-from baracuda._routines.conversion import array, as_array, as_arrays, asarray, cast, host_data
+from baracuda._routines.conversion import array, as_array, as_arrays, asarray, cast, where_it_is
 from baracuda._routines.joining import concatenate, stack, tile
 from baracuda._routines.manipulation import broadcast_to, flat_or_along, moveaxis, narrow, reshape, transpose
 from baracuda._routines.searching import pick, where
@@ -41,7 +41,7 @@ def repeat(a: Any, repeats: Any, axis: Any = None) -> DeviceArray:
     ``repeats`` is one count for all, or one for each. If it is on the device, this waits for the total.
     """
     a, axis = flat_or_along(_beside(a, repeats), axis)
-    counts = _control(repeats, None if hasattr(repeats, "ndim") and repeats.ndim else INT64)
+    counts = where_it_is(repeats, None if hasattr(repeats, "ndim") and repeats.ndim else INT64)
     if isinstance(repeats, np.ndarray | DeviceArray):
         check_cast(repeats.dtype, INT64, "safe")
     if counts.ndim > 1 or counts.size not in (1, a.shape[axis]):
@@ -63,11 +63,6 @@ def repeat(a: Any, repeats: Any, axis: Any = None) -> DeviceArray:
 def _beside(a: Any, *others: Any) -> DeviceArray:
     """Return ``a`` as an array. Host data goes to the device of the other arguments."""
     return as_arrays(a, *[each for each in others if isinstance(each, DeviceArray)])[0]
-
-
-def _control(value: Any, dtype: Any = None) -> Control:
-    host = host_data(value, dtype)
-    return as_array(value) if host is None else host
 
 
 def _total(counts: Control) -> int:
@@ -134,7 +129,7 @@ def _slice_range(obj: slice, n: int) -> range:
 
 
 def _as_indices(obj: Any) -> Control:
-    indices = _control(obj)
+    indices = where_it_is(obj)
     if not indices.size and not hasattr(obj, "dtype"):
         return indices.astype(INT64)
     if indices.dtype.kind not in "biu":
@@ -231,7 +226,7 @@ def _insertion_points(obj: Any, n: int) -> Control:
     if isinstance(obj, slice):
         chosen = _slice_range(obj, n)
         return np.arange(chosen.start, chosen.stop, chosen.step if len(chosen) > 1 else np.sign(chosen.step) * (n + 1))
-    given = _control(obj)
+    given = where_it_is(obj)
     if given.ndim > 1 or (given.dtype == BOOL and not given.ndim):
         raise ShapeError(f"the places to insert at must be an index, or one-dimensional, not of shape {given.shape}")
     if given.size == 1 and given.dtype.kind not in "biu":
@@ -276,7 +271,7 @@ def trim_zeros(filt: Any, trim: str = "fb", axis: Any = None) -> Any:
     """
     if not isinstance(trim, str) or trim.lower() not in ("fb", "bf", "f", "b"):
         raise ArgumentError(f"trim must be 'f', 'b' or 'fb', not {trim!r}")
-    values = _control(filt)
+    values = where_it_is(filt)
     axes = range(values.ndim) if axis is None else as_axes(axis, values.ndim)
     source = filt if isinstance(filt, list | tuple) and values.ndim == 1 else as_array(filt)
     if not axes:

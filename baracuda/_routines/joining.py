@@ -25,7 +25,8 @@ from baracuda._routines.arguments import (
     relabel,
     with_length,
 )
-from baracuda._routines.conversion import as_array, asarray, check_numeric, host_data
+from baracuda._routines.assembly import assemble
+from baracuda._routines.conversion import as_array, asarray, check_numeric, where_it_is
 from baracuda._routines.data_types import result_type
 from baracuda._routines.manipulation import check_rank, moveaxis, narrow, with_rank
 from baracuda.dtypes import DType, as_dtype
@@ -54,9 +55,6 @@ __all__ = [
 # What is to be joined. Host data stays there for now, so that neighbours can be uploaded together.
 Part = DeviceArray | np.ndarray
 
-# From this many, evenly spaced views of one array are copied as one. Fewer fuse better apart.
-_LONG_RUN = 8
-
 
 def _items(arrays: Any) -> list[Any]:
     if not hasattr(arrays, "__getitem__"):
@@ -73,17 +71,23 @@ def _items(arrays: Any) -> list[Any]:
 def _as_part(item: Any) -> Part:
     if isinstance(item, DeviceArray):
         return item
-    host = host_data(item)
-    if host is None:
-        return as_array(item)
-    check_numeric(host.dtype)
-    return host
+    part = where_it_is(item)
+    check_numeric(part.dtype)
+    return part
+
+
+def _shaped(part: Part, shape: Shape) -> Part:
+    """Give a part more axes of length one."""
+    if isinstance(part, DeviceArray) and not part.ndim:
+        # A view of a scalar that could be written to would be of a copy.
+        return part._view(intern(part._layout.engine, part.dtype, shape), flags=READ_ONLY)
+    return part.reshape(shape)
 
 
 def _parts(arrays: Any, rank: int = 0) -> list[Part]:
     """Return the items of a sequence, with leading axes of length one for those that have fewer than ``rank``."""
     parts = map(_as_part, _items(arrays))
-    return [part if part.ndim >= rank else part.reshape((1,) * (rank - part.ndim) + part.shape) for part in parts]
+    return [part if part.ndim >= rank else _shaped(part, (1,) * (rank - part.ndim) + part.shape) for part in parts]
 
 
 def concatenate(
@@ -145,38 +149,7 @@ def _joined(parts: list[DeviceArray], axis: int, dtype: DType) -> DeviceArray:
     first = parts[0]._layout
     shape = with_length(first.shape, axis, sum(part.shape[axis] for part in parts))
     order = memory_order(shape, [_voting(layout) for layout in {part._layout for part in parts}])
-    result = elementwise.blank(check_fits(intern(first.engine, dtype, shape, dense_strides(shape, order))))
-    strides, earlier, start = result._layout.strides, (slice(None),) * axis, 0
-    for part, count, step in _runs(parts):
-        length = part.shape[axis]
-        if count == 1:
-            result[(*earlier, slice(start, start + length))] = part
-        else:
-            shape = (count, *part.shape)
-            source = part._view(part._layout.restride(shape, (step, *part._layout.strides)), flags=READ_ONLY)
-            target = result._layout.restride(shape, (length * strides[axis], *strides))
-            elementwise.assign(result._view(target, start * strides[axis] * dtype.itemsize), source)
-        start += count * length
-    return result
-
-
-def _runs(parts: list[DeviceArray]) -> Iterator[tuple[DeviceArray, int, int]]:
-    """Yield the first part of each run of evenly spaced views, their number, and the elements from each to the next."""
-    start = 0
-    while start < len(parts):
-        first, stop = parts[start], start + 1
-        step = parts[stop]._offset - first._offset if stop < len(parts) else 0
-        while (
-            stop < len(parts)
-            and parts[stop]._buffer is first._buffer
-            and parts[stop]._layout is first._layout
-            and parts[stop]._offset == first._offset + (stop - start) * step
-        ):
-            stop += 1
-        if stop - start < _LONG_RUN or step % first.itemsize or first.ndim == MAX_DIMENSIONS:
-            stop = start + 1
-        yield first, stop - start, step // first.itemsize
-        start = stop
+    return assemble(parts, axis, check_fits(intern(first.engine, dtype, shape, dense_strides(shape, order))))
 
 
 def _voting(layout: Layout) -> Layout:
@@ -194,7 +167,7 @@ def stack(arrays: Any, axis: int = 0, out: Any = None, *, dtype: Any = None, cas
     (shape,) = shapes
     axis = as_axis(axis, len(shape) + 1)
     expanded = (*shape[:axis], 1, *shape[axis:])
-    return concatenate([part.reshape(expanded) for part in parts], axis, out, dtype=dtype, casting=casting)
+    return concatenate([_shaped(part, expanded) for part in parts], axis, out, dtype=dtype, casting=casting)
 
 
 def unstack(x: Any, /, *, axis: int = 0) -> tuple[DeviceArray, ...]:
@@ -236,7 +209,7 @@ def block(arrays: Any) -> DeviceArray:
     """
     leaves, depth = _leaves(arrays, 0)
     if not depth:
-        return asarray(arrays, copy=True)
+        return asarray(arrays, order="C", copy=True)
     parts = _parts(leaves)
     parts = _parts(parts, max(depth, *(part.ndim for part in parts)))
     engine, dtype = common_engine(parts), as_dtype(result_type(*{part.dtype for part in parts}))

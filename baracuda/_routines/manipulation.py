@@ -26,9 +26,9 @@ from baracuda._routines.arguments import (
     relabel,
     with_length,
 )
-from baracuda._routines.conversion import as_array, as_arrays, as_mask, as_operands, asarray, host_data
+from baracuda._routines.conversion import as_array, as_arrays, as_mask, as_operands, asarray, on_host, where_it_is
 from baracuda._routines.data_types import result_type
-from baracuda.errors import ArgumentError, AxisError, ShapeError
+from baracuda.errors import ArgumentError, AxisError, ShapeError, translate
 
 __all__ = [
     "atleast_1d",
@@ -61,10 +61,7 @@ __all__ = [
 
 def shape(a: Any) -> Shape:
     """Return the length of each axis."""
-    if isinstance(a, DeviceArray):
-        return a.shape
-    host = host_data(a)
-    return (as_array(a) if host is None else host).shape
+    return where_it_is(a).shape
 
 
 def ndim(a: Any) -> int:
@@ -317,12 +314,25 @@ def roll(a: Any, shift: Any, axis: Any = None) -> DeviceArray:
     a = as_array(a)
     if axis is None:
         return reshape(roll(ravel(a), shift, 0), a.shape)
-    shifts, axes = as_ints(shift), [as_axis(each, a.ndim) for each in as_ints(axis)]
+    shifts, axes = _as_shifts(shift), [as_axis(each, a.ndim) for each in as_ints(axis)]
     (count,) = common_shape([(len(shifts),), (len(axes),)])
     totals = [0] * a.ndim
     for position in range(count):
         totals[axes[position % len(axes)]] += shifts[position % len(shifts)]
     return primitives.roll(a, tuple(totals))
+
+
+def _as_shifts(shift: Any) -> Shape:
+    """NumPy takes any numbers here, and truncates them."""
+    if type(shift) is int:
+        return (shift,)
+    values = on_host(shift)
+    if values.ndim > 1:
+        raise ShapeError(f"shift must be a number or a sequence of them, not of shape {values.shape}")
+    try:
+        return tuple(map(int, values.reshape(-1).tolist()))
+    except (TypeError, ValueError, OverflowError) as error:
+        raise translate(error) from None
 
 
 def broadcast_shapes(*args: Any) -> Shape:

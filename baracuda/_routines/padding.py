@@ -18,7 +18,7 @@ from baracuda._compiler.layout import Layout
 from baracuda._ops.table import OPS
 from baracuda._routines import quantiles, reductions, statistics, ufuncs
 from baracuda._routines.arguments import as_axis, check_fits, is_fortran, never_scalar, ordered_layout, relabel
-from baracuda._routines.conversion import as_array, cast, host_data
+from baracuda._routines.conversion import as_array, cast, on_host, where_it_is
 from baracuda._routines.creation import linspace
 from baracuda._routines.manipulation import flip, moveaxis, narrow, squeeze, transpose
 from baracuda.dtypes import DType, kind
@@ -89,8 +89,7 @@ def pad(array: Any, pad_width: Any, mode: Any = "constant", **kwargs: Any) -> De
 
 
 def _pairs(value: Any, ndim: int, name: str) -> Pairs:
-    host = host_data(value)
-    values = as_array(value) if host is None else host
+    values = where_it_is(value)
     if values.ndim < 3 and values.size in (1, 2) and values.shape != (2, 1):
         flat = values.reshape(-1)
         first = flat[0]
@@ -104,17 +103,12 @@ def _pairs(value: Any, ndim: int, name: str) -> Pairs:
 
 def _lengths(value: Any, ndim: int, name: str) -> Pairs:
     try:
-        lengths = tuple((round(first), round(second)) for first, second in _pairs(_on_host(value), ndim, name))
+        lengths = tuple((round(first), round(second)) for first, second in _pairs(on_host(value), ndim, name))
     except (TypeError, ValueError, OverflowError) as error:
         raise translate(error) from None
     if any(min(pair) < 0 for pair in lengths):
         raise ArgumentError(f"{name} can't contain negative values, and is {value}")
     return lengths
-
-
-def _on_host(value: Any) -> np.ndarray:
-    host = host_data(value)
-    return as_array(value).get() if host is None else host
 
 
 def _widths(pad_width: Any, ndim: int) -> Pairs:
@@ -123,7 +117,7 @@ def _widths(pad_width: Any, ndim: int) -> Pairs:
     if isinstance(pad_width, dict):
         by_axis = {as_axis(axis, ndim): _widths(width, 1)[0] for axis, width in pad_width.items()}
         return tuple(by_axis.get(axis, (0, 0)) for axis in range(ndim))
-    host = _on_host(pad_width)
+    host = on_host(pad_width)
     if host.dtype.kind not in "iu":
         raise ArgumentTypeError(f"`pad_width` must be of integral type, not {host.dtype}")
     return _lengths(host, ndim, "pad_width")

@@ -70,11 +70,13 @@ def arange(
 
 
 def _range_length(start: Any, stop: Any, step: Any, dtype: DType) -> int:
-    span = stop - start
     try:
+        span = stop - start
         steps = span / step
     except ZeroDivisionError:
         raise ZeroStepError("the step of arange must not be zero") from None
+    except OverflowError as error:
+        raise ShapeError(f"arange cannot count from {start} to {stop} in steps of {step}: {error}") from None
     if kind(dtype) == "c" and isinstance(steps, complex):
         steps = min(steps.real, steps.imag)
     elif steps == 0 and span != 0:
