@@ -21,7 +21,7 @@ from baracuda._routines.ranks import search, sort_rows
 from baracuda._routines.searching import where
 from baracuda._routines.statistics import mean, std
 from baracuda.dtypes import FLOAT64, DType, as_dtype, kind
-from baracuda.errors import ArgumentError, ArgumentTypeError, translate
+from baracuda.errors import ArgumentError, ArgumentTypeError, DTypeError, translate
 
 ESTIMATORS = ("auto", "fd", "doane", "scott", "stone", "rice", "sturges", "sqrt")
 
@@ -105,6 +105,8 @@ def even_edges(limits: Limits, count: int, dtype: DType | None, engine: Engine) 
 
 def estimate_bins(values: DeviceArray, estimator: str, given: Any) -> tuple[Limits, int]:
     """Return the range and the number of bins that an estimator chooses, for the values that are in ``given``."""
+    if kind(values.dtype) == "c":
+        raise DTypeError(f"the number of bins cannot be estimated for {values.dtype}; pass a number or edges")
     limits = None if given is None else given_limits(given)
     if limits is not None:
         values = values[(values >= limits[0]) & (values <= limits[1])]

@@ -165,7 +165,7 @@ def _by_scaling(values: DeviceArray, bins: _Bins) -> _Placed:
     else:
         # Here NumPy's counts may stray from its own edges, and only the same arithmetic gives the same ones.
         guess = apply(OPS["real"], ((values - first) / distance(first, last) * count,))
-    index = cast(where(inside, guess, 0), INT32 if count < 1 << 30 else INT64)
+    index = cast(guess, INT32 if count < 1 << 30 else INT64)
     index = apply(OPS["clip"], (index, 0, count - 1))
     index = index - (values < pick(edges, index)) + (values >= pick(edges[1:], index))
     return _Placed(apply(OPS["clip"], (index, 0, count - 1)), inside)
