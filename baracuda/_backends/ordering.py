@@ -2,20 +2,21 @@
 
 Every operand is C-contiguous and not empty.
 
-- ``SEARCH(ordered, values, right)`` gives the place of each value in the sorted row of the same number, as any integer
-  dtype that holds it. If there is one sorted row, the values have any shape.
+- ``SEARCH(ordered, values, compared, side)`` gives the place of each value in the sorted row of the same number, as any
+  integer dtype that holds it. Both are read as the dtype ``compared``. With one sorted row, the values have any shape.
 - ``SELECT(values, ranks)`` gives the elements that a sort of each row of real numbers would put at ``ranks``. Those are
   at most ``MAX_RANKS`` int64 positions in range: one row of them, or one for each row of values.
-- ``PARTITION(values, ranks)`` and ``ARGPARTITION`` are NumPy's, with the ranks as a setting.
+- ``PARTITION(values, ranks)`` and ``ARGPARTITION`` are NumPy's, for a rising vector of such ranks.
 """
 
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from baracuda._backends.procedures import ARGSORT, SORT, Procedure, sortable
+from baracuda._backends.procedures import Procedure, sortable
 from baracuda._backends.protocol import Task
 from baracuda._compiler.layout import Layout
+from baracuda.dtypes import DType
 
 if TYPE_CHECKING:
     from baracuda._backends.cuda.gpu import Gpu
@@ -23,9 +24,9 @@ if TYPE_CHECKING:
 MAX_RANKS = 32
 
 
-def _search_on_host(out: np.ndarray, ordered: np.ndarray, values: np.ndarray, right: bool) -> None:
-    ordered, values = sortable(ordered), sortable(values)
-    length = ordered.shape[-1]
+def _search_on_host(out: np.ndarray, ordered: np.ndarray, values: np.ndarray, compared: DType, side: str) -> None:
+    ordered, values = (sortable(each.astype(compared, copy=False)) for each in (ordered, values))
+    length, right = ordered.shape[-1], side == "right"
     if ordered.size == length:
         out[...] = np.searchsorted(ordered.reshape(-1), values, "right" if right else "left")
         return
@@ -36,10 +37,10 @@ def _search_on_host(out: np.ndarray, ordered: np.ndarray, values: np.ndarray, ri
     np.put_along_axis(out, columns, np.cumsum(~is_value, -1)[is_value].reshape(out.shape), -1)
 
 
-def _search_on_cuda(gpu: "Gpu", out: Layout, ordered: Layout, values: Layout, right: bool) -> Task:
+def _search_on_cuda(gpu: "Gpu", out: Layout, ordered: Layout, values: Layout, compared: DType, side: str) -> Task:
     from baracuda._backends.cuda.ranks import plan_search
 
-    return plan_search(gpu, out, ordered, right)
+    return plan_search(gpu, out, ordered, values, compared, side)
 
 
 def _select_on_host(out: np.ndarray, values: np.ndarray, ranks: np.ndarray) -> None:
@@ -68,18 +69,28 @@ def _select_on_cuda(gpu: "Gpu", out: Layout, values: Layout, ranks: Layout) -> T
     return plan_select(gpu, values, ranks)
 
 
-def _partition_on_host(out: np.ndarray, values: np.ndarray, ranks: tuple[int, ...]) -> None:
+def _partition_on_host(out: np.ndarray, values: np.ndarray, ranks: np.ndarray) -> None:
     out[...] = np.partition(sortable(values), ranks)
 
 
-def _argpartition_on_host(out: np.ndarray, values: np.ndarray, ranks: tuple[int, ...]) -> None:
+def _argpartition_on_host(out: np.ndarray, values: np.ndarray, ranks: np.ndarray) -> None:
     out[...] = np.argpartition(sortable(values), ranks)
+
+
+def _partition_on_cuda(gpu: "Gpu", out: Layout, values: Layout, ranks: Layout) -> Task:
+    from baracuda._backends.cuda.ranks import plan_as_sort
+
+    # Without indices to carry, a radix sort moves little more memory than selecting and then partitioning would.
+    return plan_as_sort(gpu, values, indices=False)
+
+
+def _argpartition_on_cuda(gpu: "Gpu", out: Layout, values: Layout, ranks: Layout) -> Task:
+    from baracuda._backends.cuda.ranks import plan_argpartition
+
+    return plan_argpartition(gpu, values, ranks)
 
 
 SEARCH = Procedure("search", _search_on_host, _search_on_cuda)
 SELECT = Procedure("select", _select_on_host, _select_on_cuda)
-# A sorted row is partitioned at every rank, and a radix sort moves little more memory than a partition would.
-PARTITION = Procedure("partition", _partition_on_host, lambda gpu, out, values, _: SORT.on_cuda(gpu, out, values))
-ARGPARTITION = Procedure(
-    "argpartition", _argpartition_on_host, lambda gpu, out, values, _: ARGSORT.on_cuda(gpu, out, values)
-)
+PARTITION = Procedure("partition", _partition_on_host, _partition_on_cuda)
+ARGPARTITION = Procedure("argpartition", _argpartition_on_host, _argpartition_on_cuda)

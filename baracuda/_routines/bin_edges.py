@@ -76,7 +76,7 @@ def as_count(bins: Any) -> int:
     try:
         count = operator.index(bins)
     except TypeError:
-        raise ArgumentTypeError(f"`bins` must be an integer, a string, or an array, not {bins!r}") from None
+        raise ArgumentTypeError(f"`bins` must be an integer, an array or an estimator's name, not {bins!r}") from None
     if count < 1:
         raise ArgumentError(f"`bins` must be positive, when an integer, and is {count}")
     return count

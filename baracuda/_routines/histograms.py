@@ -2,56 +2,36 @@
 
 import warnings
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
-import ml_dtypes
 import numpy as np
 
-from baracuda._array import primitives
 from baracuda._array.core import DeviceArray
-from baracuda._array.elementwise import apply, full
+from baracuda._array.elementwise import full
 from baracuda._array.operands import common_engine
 from baracuda._compiler.layout import MAX_DIMENSIONS, Shape, intern
 from baracuda._engine.engine import Engine
-from baracuda._ops.reductions import SUM
-from baracuda._ops.table import OPS
-from baracuda._routines import reductions, ufuncs
+from baracuda._routines import reductions
 from baracuda._routines.arguments import check_cast, check_fits
 from baracuda._routines.bin_edges import (
     ESTIMATORS,
-    Limits,
     as_count,
     check_rising,
-    distance,
     edge_dtype,
     estimate_bins,
     even_edges,
     found_limits,
     given_limits,
 )
+from baracuda._routines.binning import Bins, Placed, place, tally
 from baracuda._routines.conversion import as_array, as_arrays, cast
 from baracuda._routines.data_types import result_type
 from baracuda._routines.manipulation import atleast_2d, ravel, reshape
-from baracuda._routines.ranks import checkable, common_dtype, index_dtype, search
-from baracuda._routines.searching import pick, where
-from baracuda.dtypes import BOOL, FLOAT32, FLOAT64, INT32, INT64, UINT8, kind
+from baracuda._routines.ranks import checkable, search
+from baracuda.dtypes import BOOL, FLOAT64, INT64, UINT8, kind
 from baracuda.errors import ArgumentError, ArgumentTypeError, DTypeError, IndexingError, ShapeError
 
 __all__ = ["digitize", "histogram", "histogram2d", "histogram_bin_edges", "histogramdd"]
-
-# Where a bin is this many rounding errors wide, any way to compute its number is off by at most one.
-_ROUNDINGS_IN_A_BIN = 16
-
-
-class _Bins(NamedTuple):
-    edges: DeviceArray
-    even: np.ndarray | None = None  # the same edges, if they are evenly spaced
-    limits: Limits = (None, None)  # what those were made from
-
-
-class _Placed(NamedTuple):
-    index: DeviceArray  # of a bin, even for a value that is in none
-    inside: DeviceArray
 
 
 def histogram_bin_edges(a: Any, bins: Any = 10, range: Any = None, weights: Any = None) -> DeviceArray:
@@ -73,10 +53,8 @@ def histogram(
     count = max(chosen.edges.size - 1, 0)
     if not count:
         totals = full(intern(values._layout.engine, INT64, (0,)), 0)
-    elif chosen.even is None:
-        totals = _tally(_by_searching(values, chosen.edges), weights, count)
     else:
-        totals = _tally(_by_scaling(values, chosen), weights, count)
+        totals = tally(place(values, chosen, counts_nan=True), weights, count)
     if weights is not None:
         totals = cast(totals, weights.dtype, copy=False)
     if density:
@@ -97,7 +75,7 @@ def _as_sample(a: Any, bins: Any, weights: Any) -> tuple[DeviceArray, DeviceArra
     return reshape(a, -1), reshape(weights, -1)
 
 
-def _choose_bins(values: DeviceArray, bins: Any, given: Any, weights: DeviceArray | None) -> _Bins:
+def _choose_bins(values: DeviceArray, bins: Any, given: Any, weights: DeviceArray | None) -> Bins:
     engine = values._layout.engine
     if isinstance(bins, str):
         if bins not in ESTIMATORS:
@@ -105,8 +83,8 @@ def _choose_bins(values: DeviceArray, bins: Any, given: Any, weights: DeviceArra
         if weights is not None:
             raise ArgumentTypeError("the number of bins cannot be estimated for weighted data; pass a number or edges")
         limits, count = estimate_bins(values, bins, given)
-    elif (edges := _given_edges(bins, values)) is not None:
-        return _Bins(edges)
+    elif (chosen := _given_edges(bins, values)) is not None:
+        return chosen
     else:
         count = as_count(bins)
         limits = found_limits([values])[0] if given is None else given_limits(given)
@@ -116,71 +94,20 @@ def _choose_bins(values: DeviceArray, bins: Any, given: Any, weights: DeviceArra
             f"Too many bins for data range. Cannot create {count} finite-sized bins of {even.dtype} "
             f"from {limits[0]} to {limits[1]}."
         )
-    return _Bins(as_array(even, engine), even, limits)
+    return Bins(as_array(even, engine), even, limits)
 
 
-def _given_edges(bins: Any, values: DeviceArray) -> DeviceArray | None:
+def _given_edges(bins: Any, values: DeviceArray) -> Bins | None:
     """Return the checked edges, or None if ``bins`` is not an array of them."""
     if not isinstance(bins, list | tuple | range) and not getattr(bins, "ndim", 0) and not np.ndim(bins):
         return None
     edges = checkable(bins, values)
     check_rising(edges)
-    return as_array(edges, values._layout.engine)
+    return Bins(as_array(edges, values._layout.engine), edges if isinstance(edges, np.ndarray) else None)
 
 
 def _widths(edges: DeviceArray) -> DeviceArray:
     return edges[1:] != edges[:-1] if edges.dtype == BOOL else edges[1:] - edges[:-1]
-
-
-def _by_searching(values: DeviceArray, edges: DeviceArray, nan_ends: bool = True) -> _Placed:
-    """Place values among any edges. With ``nan_ends``, a last edge that is NaN lies beyond everything."""
-    common = common_dtype(values, edges)
-    values, edges = cast(values, common, copy=False), cast(edges, common, copy=False)
-    after = search(edges[:-1], values, True, index_dtype(edges.size))
-    within = (values <= edges[-1]) | (ufuncs.isnan(edges[-1]) & (nan_ends | ~ufuncs.isnan(values)))
-    return _Placed(ufuncs.maximum(after, 1) - 1, (after > 0) & within)
-
-
-def _scale(even: np.ndarray) -> Any:
-    """Return the bins in a unit of length, or None if rounding or overflow could make that mislead by over one bin."""
-    if kind(even.dtype) != "f":
-        return None
-    facts, working = ml_dtypes.finfo(even.dtype), (FLOAT64 if even.dtype == FLOAT64 else FLOAT32).type
-    with np.errstate(all="ignore"):
-        first, last = working(even[0]), working(even[-1])
-        scale = working(even.size - 1) / (last - first)
-        error = float(facts.eps) * max(abs(float(first)), abs(float(last)), float(facts.tiny))
-    return scale if np.finfo(working).tiny < scale and float(scale) * error * _ROUNDINGS_IN_A_BIN < 1 else None
-
-
-def _by_scaling(values: DeviceArray, bins: _Bins) -> _Placed:
-    """Place values among even edges by arithmetic, which fuses, and then correct that by the edges themselves."""
-    edges, even, (first, last) = bins
-    assert even is not None
-    count = even.size - 1
-    inside = (values >= first) & (values <= last)
-    values = cast(values, result_type(values.dtype, edges.dtype), copy=False)
-    if (scale := _scale(even)) is not None:
-        guess = (values - type(scale)(even[0])) * scale
-    else:
-        # Here NumPy's counts may stray from its own edges, and only the same arithmetic gives the same ones.
-        guess = apply(OPS["real"], ((values - first) / distance(first, last) * count,))
-    index = cast(guess, INT32 if count < 1 << 30 else INT64)
-    index = apply(OPS["clip"], (index, 0, count - 1))
-    index = index - (values < pick(edges, index)) + (values >= pick(edges[1:], index))
-    return _Placed(apply(OPS["clip"], (index, 0, count - 1)), inside)
-
-
-def _tally(placed: _Placed, weights: DeviceArray | None, count: int) -> DeviceArray:
-    """Return the totals of the bins, in 64 bits."""
-    if weights is not None and kind(weights.dtype) == "c":
-        parts = [_tally(placed, apply(OPS[part], (weights,)), count) for part in ("real", "imag")]
-        return apply(OPS["make_complex"], parts)
-    dtype = FLOAT64 if weights is not None and kind(weights.dtype) == "f" else INT64
-    totals = full(check_fits(intern(placed.index._layout.engine, dtype, (count,))), 0)
-    target = totals._view(totals._layout.broadcast((placed.index.size, count)))
-    primitives._scatter(target, (placed.index,), 1 if weights is None else weights, placed.inside, SUM)
-    return totals
 
 
 def histogram2d(
@@ -212,7 +139,7 @@ def histogramdd(
     shape = tuple(each.edges.size - 1 for each in axes)
     layout = check_fits(intern(columns[0]._layout.engine, FLOAT64, shape))
     if layout.size:
-        totals = cast(reshape(_tally(_place_points(columns, axes, shape), weights, layout.size), shape), FLOAT64)
+        totals = cast(reshape(tally(_place_points(columns, axes, shape), weights, layout.size), shape), FLOAT64)
     else:
         totals = full(layout, 0)
     if density:
@@ -242,7 +169,7 @@ def _as_columns(sample: Any, engine: Engine) -> list[DeviceArray]:
     return list(columns)
 
 
-def _choose_axes(columns: list[DeviceArray], bins: Any, ranges: Any) -> list[_Bins]:
+def _choose_axes(columns: list[DeviceArray], bins: Any, ranges: Any) -> list[Bins]:
     engine, rank = columns[0]._layout.engine, len(columns)
     if _length(bins) is None:
         bins = [bins] * rank
@@ -254,30 +181,30 @@ def _choose_axes(columns: list[DeviceArray], bins: Any, ranges: Any) -> list[_Bi
         raise ShapeError(f"the sample has {rank} dimensions, but bins has {len(bins)} entries and range {len(ranges)}")
 
     given = [_given_edges(each, columns[0]) for each in bins]
-    counts = {axis: as_count(bins[axis]) for axis, edges in enumerate(given) if edges is None}
+    for axis, each in enumerate(bins):
+        # Unlike histogram, NumPy looks here at the value before the type.
+        if given[axis] is None and isinstance(each, float | np.floating | DeviceArray) and each < 1:
+            raise ArgumentError(f"`bins[{axis}]` must be a positive integer, and is {each}")
+    counts = {axis: as_count(bins[axis]) for axis, chosen in enumerate(given) if chosen is None}
     unknown = [axis for axis in counts if ranges[axis] is None]
     found = dict(zip(unknown, found_limits([columns[axis] for axis in unknown]), strict=True))
     axes = []
-    for axis, edges in enumerate(given):
-        if edges is None:
+    for axis, chosen in enumerate(given):
+        if chosen is None:
             even = even_edges(found.get(axis) or given_limits(ranges[axis]), counts[axis], None, engine)
-            axes.append(_Bins(as_array(even, engine), None if _scale(even) is None else even, (even[0], even[-1])))
-        elif not edges.size:
+            chosen = Bins(as_array(even, engine), even)
+        elif not chosen.edges.size:
             raise IndexingError(f"`bins[{axis}]` has no edges")
-        else:
-            axes.append(_Bins(edges))
+        axes.append(chosen)
     return axes
 
 
-def _place_points(columns: Sequence[DeviceArray], axes: Sequence[_Bins], shape: Shape) -> _Placed:
-    first, *others = (
-        _by_searching(column, bins.edges, nan_ends=False) if bins.even is None else _by_scaling(column, bins)
-        for column, bins in zip(columns, axes, strict=True)
-    )
+def _place_points(columns: Sequence[DeviceArray], axes: Sequence[Bins], shape: Shape) -> Placed:
+    first, *others = (place(column, bins, counts_nan=False) for column, bins in zip(columns, axes, strict=True))
     index, inside = cast(first.index, INT64, copy=False), first.inside
     for placed, count in zip(others, shape[1:], strict=True):
         index, inside = index * count + placed.index, inside & placed.inside
-    return _Placed(index, inside)
+    return Placed(index, inside)
 
 
 def digitize(x: Any, bins: Any, right: bool = False) -> DeviceArray:

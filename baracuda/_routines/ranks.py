@@ -32,9 +32,9 @@ def common_dtype(a: DeviceArray, b: DeviceArray) -> DType:
     return as_dtype(result_type(key_dtype(a.dtype), key_dtype(b.dtype)))
 
 
-def as_keys(a: DeviceArray, dtype: DType | None = None) -> DeviceArray:
-    """Return ``a`` as the procedures take it: C-contiguous, in ``dtype`` or else the one to compare it in."""
-    dtype = key_dtype(a.dtype) if dtype is None else dtype
+def as_keys(a: DeviceArray) -> DeviceArray:
+    """Return ``a`` as the procedures take it: C-contiguous, and in a dtype that they can compare."""
+    dtype = key_dtype(a.dtype)
     if a.dtype == dtype and a._layout.c_contiguous:
         return a
     return copy(a, check_fits(intern(a._layout.engine, dtype, a.shape)))
@@ -67,8 +67,8 @@ def search(ordered: DeviceArray, values: DeviceArray, right: bool, dtype: DType 
     out = check_fits(intern(ordered._layout.engine, dtype, values.shape))
     if not ordered.size:
         return relabel(full(out, 0), out)
-    common = common_dtype(ordered, values)
-    return primitives.call(SEARCH, out, (as_keys(ordered, common), as_keys(values, common)), right)
+    operands = as_keys(ordered), as_keys(values)
+    return primitives.call(SEARCH, out, operands, common_dtype(ordered, values), "right" if right else "left")
 
 
 def select(a: DeviceArray, ranks: DeviceArray) -> DeviceArray:

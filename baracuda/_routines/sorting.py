@@ -147,9 +147,9 @@ def _partition_rows(kth: np.ndarray, indices: bool, rows: DeviceArray) -> Device
                 raise ArgumentError(f"kth(={rank}) out of bounds ({length})")
     if not rows.size or not 0 < kth.size <= MAX_RANKS:
         return order_rows(rows) if indices else sort_rows(rows)
-    ranks, keys = tuple(rank % length for rank in kth.tolist()), as_keys(rows)
+    keys, ranks = as_keys(rows), as_array(np.sort(kth.astype(INT64) % length), rows._layout.engine)
     out = intern(rows._layout.engine, INT64 if indices else keys.dtype, rows.shape)
-    result = primitives.call(ARGPARTITION if indices else PARTITION, out, (keys,), ranks)
+    result = primitives.call(ARGPARTITION if indices else PARTITION, out, (keys, ranks))
     return result if indices else cast(result, rows.dtype, copy=False)
 
 

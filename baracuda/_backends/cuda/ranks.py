@@ -1,12 +1,14 @@
-"""Binary search and radix selection along the last axis. The kernels are ``kernels/search.cuh`` and ``select.cuh``."""
+"""Searching, selecting and partitioning rows. The kernels are ``kernels/search.cuh`` and ``select.cuh``."""
 
 import ctypes
+import itertools
 
 from baracuda._backends.cuda.emitter import ceil_div
 from baracuda._backends.cuda.gpu import Gpu
-from baracuda._backends.cuda.sort import _RADIX, _instance, _order, _source, _Tile
+from baracuda._backends.cuda.sort import _ALIGNMENT, _IN_BLOCK, _RADIX, _instance, _order, _source, _Tile, plan_sort
 from baracuda._backends.protocol import Task
-from baracuda._compiler.layout import Layout
+from baracuda._compiler.layout import Layout, intern
+from baracuda.dtypes import FACTS, UINT8, DType, kind
 
 _SEARCHING = _Tile(256, 4, 4)
 _NARROW_SIZE = 1 << 31
@@ -16,12 +18,14 @@ _MEETING_BYTES = 8 * (5 + 3 * 32)
 _KEPT_SHARE = 8  # there is room to set aside one element in this many
 
 
-def plan_search(gpu: Gpu, out: Layout, ordered: Layout, right: bool) -> Task:
+def plan_search(gpu: Gpu, out: Layout, ordered: Layout, values: Layout, compared: DType, side: str) -> Task:
     """Plan ``run(out, ordered, values, scratch)``, as ``ordering.SEARCH`` describes it."""
     length = ordered.shape[-1]
     rows = ordered.size // length
-    index, result = "u32" if ordered.size < _NARROW_SIZE else "u64", f"u{8 * out.dtype.itemsize}"
-    call = _instance("search", _order(ordered.dtype), index, result, right, rows > 1, *_SEARCHING[:2])
+    names = (FACTS[dtype].c_name for dtype in (compared, ordered.dtype, values.dtype, out.dtype))
+    types = [name if name == "bool" else f"bc::{name}" for name in names]
+    index = "u32" if max(ordered.size, out.size) < _NARROW_SIZE else "u64"
+    call = _instance("search", _order(compared), *types, index, f"Side::{side}", rows > 1, *_SEARCHING[:2])
     (kernel,) = gpu.build([_source("search.cuh", "Searches", _SEARCHING, call)])
     arguments = (ctypes.c_uint64 * 6)(0, 0, 0, length, out.size, out.size // rows)
     launch = gpu.launcher(kernel, ceil_div(out.size, _SEARCHING.size), _SEARCHING.threads, arguments)
@@ -66,3 +70,34 @@ def plan_select(gpu: Gpu, values: Layout, ranks: Layout) -> Task:
             launch()
 
     return Task(run, kept + blocks * capacity * width, passes)
+
+
+def plan_argpartition(gpu: Gpu, values: Layout, ranks: Layout) -> Task:
+    """Plan ``run(out, values, ranks, scratch)``, as ``ordering.ARGPARTITION`` describes it.
+
+    It selects the pivots, grades each element against them in a byte, and sorts the grades, which takes one pass.
+    """
+    dtype, length = values.dtype, values.shape[-1]
+    rows = values.size // length
+    if length <= _IN_BLOCK.size or dtype.itemsize <= 2 or kind(dtype) == "c":
+        return plan_as_sort(gpu, values, indices=True)
+    pivots, grades = intern(values.engine, dtype, (rows, ranks.size)), intern(values.engine, UINT8, values.shape)
+    select = plan_select(gpu, values, ranks)
+    grade = plan_search(gpu, grades, pivots, values, dtype, "graded")
+    sort = plan_sort(gpu, UINT8, rows, length, True)
+    sizes = (max(select.scratch, sort.scratch), pivots.nbytes, grades.nbytes)
+    at_pivots, at_grades, total = itertools.accumulate(ceil_div(size, _ALIGNMENT) * _ALIGNMENT for size in sizes)
+
+    def run(out: int, values: int, ranks: int, scratch: int) -> None:
+        select.run(scratch + at_pivots, values, ranks, scratch)
+        grade.run(scratch + at_grades, scratch + at_pivots, values, scratch)
+        sort.run(out, scratch + at_grades, scratch)
+
+    return Task(run, total, select.launches + grade.launches + sort.launches)
+
+
+def plan_as_sort(gpu: Gpu, values: Layout, indices: bool) -> Task:
+    """Plan a partition that ignores its ranks: a sorted row is partitioned at all of them."""
+    length = values.shape[-1]
+    sort = plan_sort(gpu, values.dtype, values.size // length, length, indices)
+    return sort._replace(run=lambda out, values, ranks, scratch: sort.run(out, values, scratch))
