@@ -37,7 +37,7 @@ def place(values: DeviceArray, bins: Bins, counts_nan: bool) -> Placed:
     common = common_dtype(values, edges)
     keys, count = cast(values, common, copy=False), edges.size - 1
     scale = None if host is None else _scale(host, common)
-    if limits is not None:
+    if limits is not None and _is_finite_span(host):
         inside = (values >= limits[0]) & (values <= limits[1])
         # Among bins that are a few roundings wide, NumPy's counts stray from its own edges.
         if scale is None or 8 * count * float(ml_dtypes.finfo(edges.dtype).eps) > 1:
@@ -53,6 +53,11 @@ def place(values: DeviceArray, bins: Bins, counts_nan: bool) -> Placed:
     narrow = values.itemsize <= 4 and count < 1 << 30
     nearest = _clip(cast(_in_bins(keys, *scale) + 0.5, INT32 if narrow else INT64), count)
     return Placed(_clip(nearest - (keys < cast(pick(edges, nearest), common, copy=False)), count - 1), inside)
+
+
+def _is_finite_span(edges: Any) -> bool:
+    with np.errstate(all="ignore"):
+        return bool(np.isfinite(edges[-1] - edges[0]))
 
 
 def _clip(index: DeviceArray, greatest: int) -> DeviceArray:

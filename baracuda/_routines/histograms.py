@@ -8,9 +8,7 @@ import numpy as np
 
 from baracuda._array.core import DeviceArray
 from baracuda._array.elementwise import full
-from baracuda._array.operands import common_engine
 from baracuda._compiler.layout import MAX_DIMENSIONS, Shape, intern
-from baracuda._engine.engine import Engine
 from baracuda._routines import reductions
 from baracuda._routines.arguments import check_cast, check_fits
 from baracuda._routines.bin_edges import (
@@ -27,7 +25,7 @@ from baracuda._routines.binning import Bins, Placed, place, tally
 from baracuda._routines.conversion import as_array, as_arrays, cast
 from baracuda._routines.data_types import result_type
 from baracuda._routines.manipulation import atleast_2d, ravel, reshape
-from baracuda._routines.ranks import checkable, search
+from baracuda._routines.ranks import beside, checkable, search
 from baracuda.dtypes import BOOL, FLOAT64, INT64, UINT8, kind
 from baracuda.errors import ArgumentError, ArgumentTypeError, DTypeError, IndexingError, ShapeError
 
@@ -63,7 +61,7 @@ def histogram(
 
 
 def _as_sample(a: Any, bins: Any, weights: Any) -> tuple[DeviceArray, DeviceArray | None]:
-    a = as_array(a, common_engine((a, bins, weights)))
+    a = beside(a, bins, weights)
     if a.dtype == BOOL:
         warnings.warn("Converting input from bool to uint8 for compatibility.", RuntimeWarning, stacklevel=3)
         a = cast(a, UINT8)
@@ -114,8 +112,8 @@ def histogram2d(
     x: Any, y: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None
 ) -> tuple[DeviceArray, DeviceArray, DeviceArray]:
     """Return the histogram of the points ``(x, y)``, with ``x`` along its first axis, and the edges of each axis."""
-    x, y = as_arrays(x, y, *[each for each in (bins, weights) if isinstance(each, DeviceArray)])[:2]
-    if len(x) != len(y) or x.ndim != 1 or y.ndim != 1:
+    x, y = as_arrays(beside(x, y, weights, *_items(bins)), y)
+    if x.ndim != 1 or x.shape != y.shape:
         raise ShapeError(f"x and y must be vectors of the same length, and have shapes {x.shape} and {y.shape}")
     totals, edges = histogramdd([x, y], bins if _length(bins) in (None, 1, 2) else [bins] * 2, range, density, weights)
     return totals, edges[0], edges[1]
@@ -128,7 +126,7 @@ def histogramdd(
 
     ``sample`` is an array with a row for each point, or a sequence with the coordinates along each axis.
     """
-    columns = _as_columns(sample, common_engine((sample, bins, weights)))
+    columns = _as_columns(sample, weights, *_items(bins))
     axes = _choose_axes(columns, bins, range)
     if weights is not None:
         weights = as_arrays(columns[0], weights)[1]
@@ -157,12 +155,17 @@ def _length(value: Any) -> int | None:
         return None
 
 
-def _as_columns(sample: Any, engine: Engine) -> list[DeviceArray]:
-    if isinstance(sample, list | tuple) and sample and all(isinstance(each, DeviceArray) for each in sample):
-        if {each.shape for each in sample} == {(sample[0].size,)}:
-            return [cast(each, result_type(*sample), copy=False) for each in as_arrays(*sample)]
-        engine = common_engine(sample)
-    points = as_array(sample, engine)
+def _items(value: Any) -> Sequence[Any]:
+    return value if isinstance(value, list | tuple) else (value,)
+
+
+def _as_columns(sample: Any, *others: Any) -> list[DeviceArray]:
+    listed = _items(sample)
+    if 0 < len(listed) <= MAX_DIMENSIONS and all(isinstance(each, DeviceArray) for each in listed):
+        vectors = as_arrays(*listed)
+        if {each.shape for each in vectors} == {(vectors[0].size,)}:
+            return [cast(each, result_type(*vectors), copy=False) for each in vectors]
+    points = beside(sample, *others)
     columns = points.T if getattr(sample, "ndim", 0) == 2 else atleast_2d(points)
     if columns.ndim != 2 or not 0 < len(columns) <= MAX_DIMENSIONS:
         raise ShapeError(f"the sample must be points with 1 to {MAX_DIMENSIONS} coordinates, not shape {points.shape}")
@@ -212,7 +215,7 @@ def digitize(x: Any, bins: Any, right: bool = False) -> DeviceArray:
 
     The edges rise or fall. A bin includes its lower edge, or with ``right`` its upper. Edges on the device take a wait.
     """
-    x = as_array(x, common_engine((x, bins)))
+    x = beside(x, bins)
     edges = checkable(bins, x)
     if "c" in (kind(x.dtype), kind(edges.dtype)):
         raise DTypeError(f"x and bins may not be complex, and are {x.dtype} and {edges.dtype}")

@@ -7,7 +7,6 @@ import numpy as np
 
 from baracuda._array import primitives
 from baracuda._array.core import DeviceArray
-from baracuda._array.operands import common_engine
 from baracuda._array.tracing import traced
 from baracuda._compiler.layout import Layout, Shape, dense_strides, intern
 from baracuda._routines import reductions, ufuncs
@@ -26,7 +25,7 @@ from baracuda._routines.data_types import result_type
 from baracuda._routines.joining import concatenate
 from baracuda._routines.manipulation import broadcast_to, moveaxis, reshape, transpose
 from baracuda._routines.quantile_methods import METHODS, locate
-from baracuda._routines.ranks import checkable, order_rows, pick_in_rows, search, select
+from baracuda._routines.ranks import beside, checkable, order_rows, pick_in_rows, search, select
 from baracuda._routines.searching import where
 from baracuda._routines.statistics import mean
 from baracuda.dtypes import BOOL, FLOAT64, kind
@@ -39,14 +38,14 @@ def median(
     a: Any, axis: Any = None, out: Any = None, overwrite_input: bool = False, keepdims: bool = False
 ) -> DeviceArray:
     """Return the middle element over the given axes, or the mean of the middle two, or NaN if there is one."""
-    return _median(as_array(a), axis, out, keepdims, skip_nan=False)
+    return _median(beside(a, out), axis, out, keepdims, skip_nan=False)
 
 
 def nanmedian(
     a: Any, axis: Any = None, out: Any = None, overwrite_input: bool = False, keepdims: bool = False
 ) -> DeviceArray:
     """As ``median``, of the elements that are not NaN."""
-    return _median(as_array(a), axis, out, keepdims, skip_nan=True)
+    return _median(beside(a, out), axis, out, keepdims, skip_nan=True)
 
 
 def quantile(
@@ -177,7 +176,7 @@ def _middle(a: DeviceArray, axes: Shape, out: DeviceArray | None, keepdims: bool
 def _quantile(
     a: Any, q: Any, axis: Any, out: Any, method: str, keepdims: bool, weights: Any, whole: int, skip_nan: bool
 ) -> DeviceArray:
-    a = as_array(a, common_engine((a, q, weights, out)))
+    a = beside(a, q, weights, out)
     if kind(a.dtype) == "c":
         raise DTypeError(f"a must be an array of real numbers, not of {a.dtype}")
     weak = type(q) in (int, float)

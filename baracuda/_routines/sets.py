@@ -7,7 +7,6 @@ import numpy as np
 from baracuda._array import primitives
 from baracuda._array.core import DeviceArray
 from baracuda._array.elementwise import blank, full
-from baracuda._array.operands import common_engine
 from baracuda._array.selection import count_true, nonzero_positions
 from baracuda._compiler.layout import intern
 from baracuda._routines import reductions, ufuncs
@@ -16,7 +15,7 @@ from baracuda._routines.conversion import as_array, as_arrays, cast, host_data
 from baracuda._routines.data_types import result_type
 from baracuda._routines.joining import concatenate
 from baracuda._routines.manipulation import moveaxis, reshape
-from baracuda._routines.ranks import common_dtype, index_dtype, order_rows, search, sort_rows
+from baracuda._routines.ranks import beside, common_dtype, index_dtype, order_rows, search, sort_rows
 from baracuda._routines.searching import pick, where
 from baracuda._routines.sorting import order_by_keys
 from baracuda._routines.statistics import bincount
@@ -286,7 +285,7 @@ def setdiff1d(ar1: Any, ar2: Any, assume_unique: bool = False) -> DeviceArray:
 
     With ``assume_unique``, they stay in the order that they had.
     """
-    values = reshape(as_array(ar1, common_engine((ar1, ar2))), -1)
+    values = reshape(beside(ar1, ar2), -1)
     if assume_unique:
         return _kept(values, isin(values, ar2, invert=True))
     values = sort_rows(values)
