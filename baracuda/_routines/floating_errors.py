@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from baracuda.errors import ArgumentError
+from baracuda.errors import ArgumentError, translate
 
-__all__ = ["errstate", "seterr"]
+__all__ = ["errstate", "getbufsize", "geterrcall", "setbufsize", "seterr", "seterrcall"]
 
 
 def _check(**modes: Any) -> dict[str, Any]:
@@ -34,3 +34,29 @@ def errstate(
 def seterr(all: Any = None, divide: Any = None, over: Any = None, under: Any = None, invalid: Any = None) -> Any:
     """Set the modes, each "ignore" or "warn", and return the old ones. Device work never warns."""
     return np.seterr(**_check(all=all, divide=divide, over=over, under=under, invalid=invalid))
+
+
+def geterrcall() -> Any:
+    """Return what ``seterrcall`` last set, or None."""
+    return np.geterrcall()
+
+
+def seterrcall(func: Any) -> Any:
+    """Set what NumPy's "call" and "log" modes report to, and return the old one. Device work never calls it."""
+    try:
+        return np.seterrcall(func)
+    except (TypeError, ValueError) as error:
+        raise translate(error) from None
+
+
+def getbufsize() -> int:
+    """Return the size of the buffer of NumPy's ufuncs. Kernels have none."""
+    return np.getbufsize()
+
+
+def setbufsize(size: int) -> int:
+    """Set the size of the buffer of NumPy's ufuncs, and return the old one. Kernels have none."""
+    try:
+        return np.setbufsize(size)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise translate(error) from None
