@@ -56,7 +56,7 @@ def is_inert(value: Any) -> bool:
 def _paths(function: Any, call: Callable[..., Any], arrays: Sequence[DeviceArray]) -> Iterator[Path]:
     choices: list[bool] = []
     for _ in range(_MAX_PATHS):
-        run = Run(arrays[0].device, choices, _MAX_BRANCHES)
+        run = Run(choices, _MAX_BRANCHES)
         results = call(function, *map(run.number, arrays))
         yield Path(run, results if type(results) is tuple else (results,))
         if all(choices):

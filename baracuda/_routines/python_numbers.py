@@ -12,7 +12,7 @@ import numpy as np
 
 from baracuda._array.core import DeviceArray
 from baracuda._routines import ufuncs
-from baracuda._routines.conversion import asarray, cast
+from baracuda._routines.conversion import cast
 from baracuda.dtypes import BOOL, FLOAT64, INT64, UINT64, DType, kind
 
 _EXACT = 2**53  # a float64 holds every integer up to this
@@ -25,11 +25,14 @@ class Unprovable(Exception):
     """The function does something for which whole arrays cannot stand in."""
 
 
+def _cast(values: Any, dtype: DType) -> Any:
+    return cast(values, dtype, copy=False) if isinstance(values, DeviceArray) else values.astype(dtype)
+
+
 class Run:
     """One pass through a function, which takes the given ``choices`` at its branches, and after those, False."""
 
-    def __init__(self, device: str, choices: list[bool], max_branches: int) -> None:
-        self.device = device
+    def __init__(self, choices: list[bool], max_branches: int) -> None:
         self.choices = choices
         self.branches = 0
         self.reached: DeviceArray | None = None  # which elements take this path; None if all do
@@ -46,8 +49,11 @@ class Run:
         self.reached = self._within(condition if choice else ~condition)
         return choice
 
-    def doubt(self, elements: DeviceArray) -> None:
-        self.doubts.append(self._within(elements))
+    def doubt(self, elements: Any) -> None:
+        if isinstance(elements, DeviceArray):
+            self.doubts.append(self._within(elements))
+        elif elements:
+            raise Unprovable
 
     def _within(self, elements: DeviceArray) -> DeviceArray:
         return elements if self.reached is None else self.reached & elements
@@ -56,40 +62,41 @@ class Run:
         """Return an argument as the bool, int or float that Python would see."""
         if kind(array.dtype) not in _DTYPES:
             raise Unprovable
-        values = cast(array, _DTYPES[kind(array.dtype)], copy=False)
+        values = _cast(array, _DTYPES[kind(array.dtype)])
         if array.dtype == UINT64:
             self.doubt(values < 0)
         return Number(self, values)
 
-    def values(self, number: Any) -> DeviceArray:
+    def values(self, number: Any) -> Any:
+        """Return an array, or for a constant, a NumPy scalar."""
         if type(number) is Number:
             return number._values
         if type(number) not in CONSTANTS:
             raise Unprovable
-        return asarray(number, _DTYPES[np.dtype(type(number)).kind], device=self.device)
+        return _DTYPES[np.dtype(type(number)).kind].type(number)
 
-    def result(self, number: Any, dtype: DType) -> DeviceArray:
+    def result(self, number: Any, dtype: DType) -> Any:
         """Convert as storing a Python number in an array does, which refuses what an integer dtype cannot hold."""
         values = self.values(number)
         if kind(dtype) in "iu" and values.dtype != BOOL and not np.can_cast(values.dtype, dtype):
             limits = np.iinfo(dtype)
             self.doubt(~((values >= max(limits.min, -_EXACT)) & (values <= min(limits.max, _EXACT))))
         elif kind(dtype) in "fc":
-            values = cast(values, FLOAT64, copy=False)
-        return cast(values, dtype, copy=False)
+            values = _cast(values, FLOAT64)
+        return _cast(values, dtype)
 
-    def exact(self, number: Any) -> DeviceArray:
+    def exact(self, number: Any) -> Any:
         """Return the values as floats, doubting the integers that are rounded."""
         values = self.values(number)
-        if values.dtype == INT64 and (type(number) is Number or abs(int(number)) > _EXACT):
+        if values.dtype == INT64:
             self.doubt((values > _EXACT) | (values < -_EXACT))
-        return cast(values, FLOAT64, copy=False)
+        return _cast(values, FLOAT64)
 
     def finite(self, result: DeviceArray, *operands: DeviceArray) -> "Number":
         """Doubt a NaN or an infinity that no NaN explains, since Python raises for most."""
         doubtful = ~ufuncs.isfinite(result)
         for each in operands:
-            doubtful = doubtful & ~ufuncs.isnan(each)
+            doubtful = doubtful & (each == each)
         self.doubt(doubtful)
         return Number(self, result)
 
@@ -98,13 +105,13 @@ def _binary(compute: Callable[[Run, Any, Any], "Number"]) -> tuple[Callable[...,
     return lambda a, b: compute(a._run, a, b), lambda b, a: compute(b._run, a, b)
 
 
-def _pair(run: Run, a: Any, b: Any) -> tuple[DeviceArray, DeviceArray, bool]:
+def _pair(run: Run, a: Any, b: Any) -> tuple[Any, Any, bool]:
     """Return two operands in their common dtype, and whether that is int64."""
     x, y = run.values(a), run.values(b)
     if x.dtype == y.dtype == BOOL:
         raise Unprovable  # Python's bools add as integers, and NumPy's, which a ufunc gives, do not
     whole = FLOAT64 not in (x.dtype, y.dtype)
-    return cast(x, INT64 if whole else FLOAT64, copy=False), cast(y, INT64 if whole else FLOAT64, copy=False), whole
+    return _cast(x, INT64 if whole else FLOAT64), _cast(y, INT64 if whole else FLOAT64), whole
 
 
 def _ring(ufunc: Any) -> Callable[[Run, Any, Any], "Number"]:
@@ -120,8 +127,7 @@ def _ring(ufunc: Any) -> Callable[[Run, Any, Any], "Number"]:
 def _division(ufunc: Any) -> Callable[[Run, Any, Any], "Number"]:
     def compute(run: Run, a: Any, b: Any) -> "Number":
         x, y, whole = _pair(run, a, b)
-        if type(b) is Number or b == 0:
-            run.doubt(y == 0)
+        run.doubt(y == 0)
         if whole and ufunc is ufuncs.divide:
             x, y = run.exact(a), run.exact(b)
         elif whole:
@@ -134,11 +140,12 @@ def _division(ufunc: Any) -> Callable[[Run, Any, Any], "Number"]:
 def _power(run: Run, a: Any, b: Any) -> "Number":
     x, y, whole = _pair(run, a, b)
     if whole:
-        run.doubt((y < 0) | (ufuncs.float_power(abs(cast(x, FLOAT64)), y) >= _SAFE))
+        run.doubt(y < 0)
+        run.doubt(ufuncs.float_power(abs(_cast(x, FLOAT64)), y) >= _SAFE)
         # An unsigned power has the same bits, and does not wait to check its exponents.
-        return Number(run, cast(cast(x, UINT64) ** cast(y, UINT64), INT64))
+        return Number(run, _cast(_cast(x, UINT64) ** _cast(y, UINT64), INT64))
     # A constant 0.5 becomes a root, which unlike Python's power keeps the sign of a zero.
-    return run.finite(x**y if type(b) is Number or b == 0.5 else x ** float(b), x, y)
+    return run.finite(x**y + 0.0 if type(b) is not Number and b == 0.5 else x**y, x, y)
 
 
 def _bitwise(ufunc: Any) -> Callable[[Run, Any, Any], "Number"]:
@@ -165,7 +172,7 @@ class Number:
         self._values = values
 
     def __bool__(self) -> bool:
-        return self._run.choose(cast(self._values, BOOL, copy=False))
+        return self._run.choose(_cast(self._values, BOOL))
 
     def __repr__(self) -> str:
         raise Unprovable
@@ -202,7 +209,7 @@ class Number:
 
 
 def _floats(run: Run, numbers: tuple[Any, ...]) -> list[DeviceArray]:
-    return [cast(run.values(each), FLOAT64, copy=False) for each in numbers]
+    return [_cast(run.values(each), FLOAT64) for each in numbers]
 
 
 def _real_function(ufunc: Any) -> Callable[..., Number]:

@@ -10,6 +10,7 @@ from baracuda._array.core import DeviceArray
 from baracuda._array.elementwise import apply, assign, check_writable
 from baracuda._array.indexing import getitem
 from baracuda._array.operands import common_engine
+from baracuda._array.reach import check_indices
 from baracuda._backends.folds import REDUCE_RUNS, Step
 from baracuda._compiler.layout import intern
 from baracuda._ops.reductions import ASSOCIATIVE, FMAX, FMIN, MAX, MIN, PROD, SUM, Reduction
@@ -42,6 +43,7 @@ def apply_at(op: Op, a: Any, indices: Any, b: Any) -> None:
         return
 
     picks = advanced_indexing._pick(view, key)
+    check_indices(picks.unchecked)
     axes = advanced_indexing._result_axes(picks, key.position)
     shape = tuple(picks.shape[axis] if axis < 0 else view.shape[axis] for axis in axes)
     values = _spread(operands[0] if operands else asarray(False, device=a.device), shape)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from baracuda._array.core import DeviceArray
-from baracuda._array.elementwise import apply, blank, copy
+from baracuda._array.elementwise import apply, blank, copy, full
 from baracuda._array.host_copies import check_host_copy, warn_of_host_work
 from baracuda._array.methods import NO_VALUE
 from baracuda._array.operands import common_engine
@@ -168,7 +168,8 @@ def _merge(paths: list[Path], arrays: Sequence[DeviceArray], shape: Shape, dtype
             raise Unprovable from None
         for (run, _), other in zip(paths[1:], others, strict=True):
             merged = apply(OPS["where"], (run.reached, other, merged))
-        outputs.append(never_scalar(copy(merged, check_fits(intern(merged._layout.engine, dtype, shape, strides)))))
+        layout = check_fits(intern(arrays[0]._layout.engine, dtype, shape, strides))
+        outputs.append(never_scalar(copy(merged, layout)) if isinstance(merged, DeviceArray) else full(layout, merged))
     doubts = [each for path in paths for each in path.run.doubts]
     paths.clear()  # or the wait would store every intermediate that they name
     if doubts:
