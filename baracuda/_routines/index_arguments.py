@@ -68,7 +68,7 @@ def find_outside(checks: Sequence[tuple[Any, int]]) -> tuple[int, int] | None:
     If there is none, this waits once at most.
     """
     checks = [check for check in checks if check[0].size]
-    flags = [((index < 0) | (index >= n)).any() for index, n in checks if isinstance(index, DeviceArray)]
+    flags: list[Any] = [((index < 0) | (index >= n)).any() for index, n in checks if isinstance(index, DeviceArray)]
     if not (flags and functools.reduce(operator.or_, flags)):
         checks = [check for check in checks if isinstance(check[0], np.ndarray)]
     for index, length in checks:

@@ -47,7 +47,6 @@ class flatiter:
 
     __slots__ = ("_base", "_index")
     __module__ = "baracuda"
-    __array_priority__ = DeviceArray.__array_priority__
 
     def __init__(self, base: DeviceArray, /) -> None:
         self._base = asarray(base)
@@ -159,8 +158,8 @@ class flatiter:
     __le__ = _comparison(operator.le)
     __gt__ = _comparison(operator.gt)
     __ge__ = _comparison(operator.ge)
-    __eq__ = _comparison(operator.eq)  # type: ignore[assignment]
-    __ne__ = _comparison(operator.ne)  # type: ignore[assignment]
+    __eq__ = _comparison(operator.eq)
+    __ne__ = _comparison(operator.ne)
     __hash__ = None  # type: ignore[assignment]
 
 
@@ -198,6 +197,8 @@ class broadcast:
     """The ``shape`` that arrays broadcast to, and an iterator over tuples of their elements at each place in it."""
 
     __module__ = "baracuda"
+
+    iters: tuple[flatiter, ...]
 
     def __init__(self, *arrays: Any) -> None:
         spread: list[Any] = []

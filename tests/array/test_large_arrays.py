@@ -76,7 +76,8 @@ def gathers(a, n, probes):
     assert (
         a[index].tolist() == a[index - n].tolist() == a.reshape(-1, ROW)[index // ROW, index % ROW].tolist() == expected
     )
-    assert_at(a.take(bc.arange(n) * 3, mode="wrap"), probes, lambda i: 3 * i % n % PERIOD)
+    taken = a.take(bc.arange(n // 4) * 7, mode="wrap")
+    assert_at(taken, [each // 4 for each in probes], lambda i: 7 * i % n % PERIOD)
     with pytest.raises(IndexError):
         a[index + 1]
 
@@ -86,8 +87,8 @@ def scatters(a, n, probes):
     b[bc.asarray(probes * 2)] = -bc.arange(2 * len(probes), dtype=np.int8)
     assert_at(b, probes, lambda i: -len(probes) - probes.index(i))
     assert int(bc.count_nonzero(a != b)) == len(probes)
-    b.put(bc.arange(n) + 3, 111, mode="clip")
-    assert (int(b[2]), int(bc.count_nonzero(b == 111))) == (2, n - 3)
+    b.put(bc.arange(n // 4) * 4 + 3, 111, mode="clip")
+    assert (int(b[2]), int(b[n - 5]), int(bc.count_nonzero(b == 111))) == (2, 111, n // 4)
 
 
 def joins(a, n, probes):

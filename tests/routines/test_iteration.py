@@ -90,7 +90,13 @@ def nest(xp, a):
     cases(
         lambda xp, a: (walk(a.T.flat, "index", "coords"), list(a[:0].flat), list(a[1, 1].flat), len(a.flat)),
         lambda xp, a: (a.T.flat.copy(), a.flat.base is a, isinstance(a.flat, xp.flatiter), a.flat[a[0]]),
-        lambda xp, a: (a.T.flat == 4, a.flat < a.T.flat, a.flat >= a.ravel()[::-1], np.asarray(a.T.flat).tolist()),
+        lambda xp, a: (
+            a.T.flat == 4,
+            a.flat < a.T.flat,
+            (np.ones(12) + a.flat).tolist(),
+            a.flat >= a.ravel()[::-1],
+            np.asarray(a.T.flat).tolist(),
+        ),
         lambda xp, a: (xp.sum(a.T.flat), xp.add(a.T.flat, 1), a.ravel() + a.T.flat, xp.asarray(a.T.flat) * 2),
         lambda xp, a: (setattr(a.T, "flat", [1, 2, 3, 4, 5]), setattr(a[0], "flat", 9.5), setattr(a, "flat", [])),
         lambda xp, a: (setattr(a[:2], "flat", a[2].flat), setattr(a[0, 0, ...], "flat", [7, 8])),
