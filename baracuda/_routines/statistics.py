@@ -284,6 +284,7 @@ def cov(
         centred = _centred(rows, reductions.sum(rows * weights, 1, keepdims=True) / reductions.sum(weights))
         weighted = centred * weights
     product = products.dot(centred, (ufuncs.conjugate(weighted) if kind(dtype) == "c" else weighted).T)
+    scale: Any
     if isinstance(freedom, DeviceArray):
         scale = 1 / ufuncs.maximum(freedom, 0.0)
     else:
@@ -316,7 +317,7 @@ def _observation_weights(rows: DeviceArray, fweights: Any, aweights: Any, ddof: 
     total = reductions.sum(weights)
     if all(isinstance(each, np.ndarray) for each in factors):
         with np.errstate(all="ignore"):
-            vanishes = math.prod(factors).sum() == 0
+            vanishes = functools.reduce(operator.mul, factors).sum() == 0
     else:
         vanishes = total == 0
     faults.append((vanishes, ZeroWeightsError("Weights sum to zero, can't be normalized")))

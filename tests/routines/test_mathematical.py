@@ -28,8 +28,17 @@ SPECIAL = np.array([np.nan, np.inf, -np.inf, -0.0, 0.5, 1.5, 2.5, -1234.5678, 1e
             xp.nan_to_num(np.nan),
             xp.nan_to_num([complex(np.nan, np.inf)]),
         ),
-        lambda xp, a, i: (xp.diff(a), xp.diff(i, 2), xp.diff(i, 0), xp.diff(i, 20), xp.diff(i > 0)),
-        lambda xp, a, i: (xp.diff(i.reshape(3, 3), axis=0, prepend=0), xp.diff(i, append=[1.5, 2])),
+        lambda xp, a, i: (xp.round(a.astype("f4"), 1, xp.zeros(9)), xp.nan_to_num(a, nan=i, posinf=-np.inf)),
+        lambda xp, a, i: (xp.fix(a), xp.fix(i), xp.fix(-2.5), xp.fix(a, a * 0)),
+        lambda xp, a, i: (xp.isposinf(a), xp.isneginf(a), xp.isposinf(i), xp.isneginf(-np.inf), xp.isneginf(a, i)),
+        lambda xp, a, i: [f(x) for f in (xp.iscomplex, xp.isreal) for x in (a, i * 1j, i[0], a[0] * 1j)],
+        lambda xp, a, i: [f(x) for f in (xp.iscomplexobj, xp.isrealobj) for x in (a, i + 0j, 1j, [1, a[0]], "text")],
+        lambda xp, a, i: [xp.isscalar(x) for x in (a, a[0], a.sum(), a[0, ...], 1, np.int8(1), [1], "text", None)],
+        lambda xp, a, i: [xp.isfortran(x) for x in (a, i.reshape(3, 3), i.reshape(3, 3).T, np.ones((2, 2), order="F"))],
+        lambda xp, a, i: [xp.real_if_close(x) for x in (a, i + 1e-15j, i + 1e-13j, a[0, ...] * 1j, [2 + 0j])],
+        lambda xp, a, i: (xp.real_if_close(i + 1e-13j, 1000), xp.real_if_close(i + 0.1j, 0.5)),
+        lambda xp, a, i: [xp.array_equiv(i, x) for x in (i, [i, i], i[1:], 1, None, [1, [2]])],
+        lambda xp, a, i: (xp.array_equiv(a, a), xp.array_equal(i, None), xp.array_equal([1, [2]], i)),
         lambda xp, a, i: (xp.where(i, a, 0), xp.where(i > 0, 1, 2.5), xp.where(True, 1, 2), xp.where(a > 0, i, 3)),
         lambda xp, a, i: xp.where([[True], [False]], i, np.float32(2)),
         lambda xp, a, i: (xp.isclose(a, a + 1e-7), xp.isclose(a, a, equal_nan=True), xp.isclose(a, np.inf)),
@@ -50,6 +59,13 @@ def test_parts_are_views(dtype):
 
     compare(parts, sample((2, 3), dtype))
     compare(lambda xp, z: (xp.angle(z), xp.angle(z, deg=True)), sample((2, 3), dtype), ulps=4)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int8])
+def test_sinc_and_i0(dtype):
+    with np.errstate(all="ignore"):
+        values = np.array([0, -0.0, 0.3, -1.7, 9.25, np.nan, np.inf][: 5 if dtype == np.int8 else 7]).astype(dtype)
+    compare(lambda xp, x: (xp.sinc(x), xp.sinc(x[0]), xp.i0(x), xp.i0(x[2])), values, ulps=8)
 
 
 def test_writing_to_parts():
@@ -74,8 +90,11 @@ def test_writing_to_parts():
         lambda xp, a, i: xp.round(a, 1.5),
         lambda xp, a, i: xp.round(a, 1, out=i),
         lambda xp, a, i: xp.round(i > 0, 1),
-        lambda xp, a, i: xp.diff(a, -1),
-        lambda xp, a, i: xp.diff(a[0]),
+        lambda xp, a, i: xp.round(i, -1, out=i),
+        lambda xp, a, i: xp.nan_to_num(a, nan=1j),
+        lambda xp, a, i: xp.nan_to_num([np.nan], copy=False),
+        lambda xp, a, i: xp.isposinf(a * 1j),
+        lambda xp, a, i: xp.i0(a * 1j),
         lambda xp, a, i: xp.where(i, a),
         lambda xp, a, i: xp.where(i, a, a[1:]),
         lambda xp, a, i: setattr(a, "imag", 1),

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 import baracuda as bc
+from baracuda._engine import devices
 from tests.compare import NUMPY_DTYPES, cases, compare, sample
 from tests.conftest import open_device
 
@@ -24,7 +25,7 @@ def every_function(xp, a, axes=(None, 0, -1)):
 
 @pytest.mark.parametrize("dtype", NUMPY_DTYPES)
 def test_every_dtype(monkeypatch, dtype):
-    monkeypatch.setattr(bc._engine.devices, "_default", "cpu")
+    monkeypatch.setattr(devices, "_default", "cpu")
     compare(every_function, holed(dtype), ulps=2)
 
 

@@ -2,6 +2,12 @@ import numpy as np
 import pytest
 
 import baracuda as bc
+from baracuda._backends.cuda.convolve import plan_convolve
+from baracuda._compiler.layout import intern
+from baracuda._driver import nvrtc
+from baracuda._engine.devices import get_engine
+from baracuda.errors import UnavailableError
+from tests.backends.test_cuda_sort import CompilingOnly
 from tests.compare import NUMPY_DTYPES, cases, compare, noise, sample
 
 MODES = ("full", "same", "valid")
@@ -60,10 +66,34 @@ def test_a_long_sum_is_accurate_and_needs_no_table(compiled_device):
     assert profile.launches <= 2 and profile.peak_bytes < 2 * (a.nbytes + v.nbytes)
 
 
+@pytest.mark.parametrize(("arch", "dtype"), [("sm_75", bool), ("sm_90", np.float32), ("sm_90", np.complex128)])
+def test_nvrtc_compiles_the_kernels(arch, dtype):
+    try:
+        nvrtc.version()
+    except UnavailableError:
+        pytest.skip("needs NVRTC")
+    gpu, engine = CompilingOnly(arch), get_engine("cpu")
+    out, signal, weights = (intern(engine, np.dtype(dtype), (n,)) for n in (5000, 5000, 1000))
+    plan_convolve(gpu, out, signal, weights, "same")
+    assert len(gpu.images) == 2 and all(gpu.images)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(("n", "m"), [(3_000_001, 5), (100_003, 20_001), (1_000_100, 1_000_000)])
+def test_enough_work_to_fill_a_gpu(n, m):
+    a, v = sample(n), sample(m, seed=1)
+    mode = "valid" if m > n // 2 else "full"
+    np.testing.assert_array_equal(bc.convolve(bc.asarray(a, device="cuda"), v, mode).get(), np.convolve(a, v, mode))
+
+
 @pytest.mark.parametrize("name", ["bartlett", "blackman", "hamming", "hanning"])
 def test_windows(device, name):
     lengths = (-3, 0, 0.5, 1, 2, 7, 12, 4.5, np.uint8(200), True)
     compare(lambda xp: [getattr(xp, name)(length) for length in lengths], atol=4e-16)
+
+
+def test_kaiser(device):
+    compare(lambda xp: [xp.kaiser(length, beta) for length in (-1, 0, 1, 2, 9, 4.5) for beta in (0, 8.6)], ulps=16)
 
 
 @pytest.mark.parametrize(
