@@ -21,7 +21,8 @@ struct Job {
 
 template <bool fused, class T> __device__ __forceinline__ T multiply_add(T a, T b, T sum) {
     if constexpr (fused && is_complex<T>) {
-        return T{lib::fma(-a.im, b.im, lib::fma(a.re, b.re, sum.re)), lib::fma(a.im, b.re, lib::fma(a.re, b.im, sum.im))};
+        const T part{lib::fma(a.re, b.re, sum.re), lib::fma(a.re, b.im, sum.im)};
+        return T{lib::fma(-a.im, b.im, part.re), lib::fma(a.im, b.re, part.im)};
     } else if constexpr (fused && is_float<T>) {
         return lib::fma(a, b, sum);
     } else {

@@ -54,6 +54,6 @@ def _source(dtype: DType, function: str) -> str:
         f'#include "{"complex.h" if facts.kind == "c" else "prelude.h"}"\n'
         '#include "convolve.cuh"\n'
         "using namespace convolving;\n"
-        f"using T = bc::{facts.c_name};\n"
+        f"using T = {facts.c_name};\n"
         f'extern "C" __global__ void __launch_bounds__({_THREADS}) run(Job job) {{ {function}(job); }}\n'
     )
