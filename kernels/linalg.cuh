@@ -1,4 +1,4 @@
-// What the vendor's factorizations lack. Each thread takes one matrix of a stack.
+// What the vendor's factorizations lack. Each thread takes one item: a matrix of a stack, or a pivot.
 #pragma once
 
 #include "complex.h"
@@ -7,7 +7,7 @@ namespace linalg {
 
 using namespace bc;
 
-__device__ __forceinline__ u64 matrix_number() { return u64(blockIdx.x) * blockDim.x + threadIdx.x; }
+__device__ __forceinline__ u64 item_number() { return u64(blockIdx.x) * blockDim.x + threadIdx.x; }
 
 struct Addresses {
     u64* out;
@@ -16,8 +16,22 @@ struct Addresses {
 
 // The batched routines take an array with the address of each matrix.
 __device__ __forceinline__ void list_addresses(const Addresses& job) {
-    const u64 i = matrix_number();
+    const u64 i = item_number();
     if (i < job.count) job.out[i] = job.first + i * job.step;
+}
+
+struct Pivots {
+    void* pivots;
+    u64 n, count;
+};
+
+// cuSOLVER has been seen to leave wrong pivots for a singular matrix, and solving swaps whichever rows they name.
+template <class Pivot>
+__device__ __forceinline__ void confine_pivots(const Pivots& job) {
+    const u64 i = item_number();
+    if (i >= job.count) return;
+    Pivot& pivot = static_cast<Pivot*>(job.pivots)[i];
+    if (u64(pivot) - 1 >= job.n) pivot = Pivot(i % job.n + 1);
 }
 
 struct Determinants {
@@ -35,7 +49,7 @@ __device__ __forceinline__ c128 direction(c128 z, f64 size) { return {z.re / siz
 // The sign and the logarithm of each determinant, from LU factors and LAPACK's pivots, which count rows from one.
 template <class T, class Pivot>
 __device__ __forceinline__ void read_determinants(const Determinants& job) {
-    const u64 i = matrix_number(), n = job.n;
+    const u64 i = item_number(), n = job.n;
     if (i >= job.count) return;
     const T* factors = static_cast<const T*>(job.factors) + i * n * n;
     const Pivot* pivots = static_cast<const Pivot*>(job.pivots) + i * n;

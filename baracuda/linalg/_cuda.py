@@ -100,80 +100,103 @@ def _carving(run: Callable[..., None], sizes: Sequence[int], launches: int) -> T
     return Task(carve, total, launches)
 
 
-def _looped_lu(card: Card, a: _Stack, b: _Stack | None) -> Task:
-    """Plan ``run(lu, pivots, info, x, scratch)``, which factorizes in place and, given ``b``, solves in place."""
+def _looped_lu(card: Card, a: _Stack) -> Task:
+    """Plan ``run(lu, pivots, info, scratch)``, which factorizes in place."""
     n, kind = a.rows, a.type
     getrf = Routine(
         card, "getrf", lambda lu, pivots: (n, n, kind, lu, n, pivots, kind), lambda: (n, n, kind, 0, n, kind)
     )
 
-    def run(lu: int, pivots: int, info: int, x: int, workspace: int, unread_info: int) -> None:
+    def run(lu: int, pivots: int, info: int, workspace: int) -> None:
         for i in range(a.length):
-            own_pivots = pivots + i * n * INT64.itemsize
-            getrf(a.at(lu, i), own_pivots, workspace=workspace, info=info + i * _INFO_BYTES)
-            if b is not None:
-                solver = handle(card)
-                system = (Operation.N, n, b.columns, kind, a.at(lu, i), n, own_pivots, kind, b.at(x, i), n)
-                call("cusolverDnXgetrs", solver.raw, solver.options["Params"], *system, unread_info)
+            getrf(a.at(lu, i), pivots + i * n * INT64.itemsize, workspace=workspace, info=info + i * _INFO_BYTES)
 
-    return _carving(run, (getrf.workspace, _INFO_BYTES), a.length * (1 if b is None else 2))
+    return Task(run, getrf.workspace, a.length)
 
 
-def _batched_lu(card: Card, a: _Stack, b: _Stack | None) -> Task:
+def _looped_substitution(card: Card, a: _Stack, b: _Stack) -> Task:
+    """Plan ``run(lu, pivots, x, scratch)``, which replaces right-hand sides by solutions."""
+    n, kind = a.rows, a.type
+
+    def run(lu: int, pivots: int, x: int, unread_info: int) -> None:
+        solver = handle(card)
+        for i in range(a.length):
+            factors = (kind, a.at(lu, i), n, pivots + i * n * INT64.itemsize)
+            system = (Operation.N, n, b.columns, *factors, kind, b.at(x, i), n)
+            call("cusolverDnXgetrs", solver.raw, solver.options["Params"], *system, unread_info)
+
+    return Task(run, _INFO_BYTES, a.length)
+
+
+def _batched_lu(card: Card, a: _Stack) -> Task:
     """As ``_looped_lu``, with 32-bit pivots."""
-    n, library = a.rows, cublas.library()
-    getrf, getrs = (getattr(library, f"cublas{_LETTERS[a.dtype]}{name}Batched") for name in ("getrf", "getrs"))
-    list_a, list_b = (_kernels.address_lister(card, each.step, a.length) for each in (a, b or a))
-    batches = (a if b is None or b.columns < n else b).batches()
+    n, batches = a.rows, a.batches()
+    getrf = getattr(cublas.library(), f"cublas{_LETTERS[a.dtype]}getrfBatched")
+    list_addresses = _kernels.address_lister(card, a.step, a.length)
     cublas_handle(card)
 
-    def run(lu: int, pivots: int, info: int, x: int, workspace: int, a_list: int, b_list: int) -> None:
+    def run(lu: int, pivots: int, info: int, workspace: int, addresses: int) -> None:
         blas = cublas_handle(card).prepare(card.stream.raw, workspace, _CUBLAS_WORKSPACE)
-        list_a(a_list, lu)
-        if b is not None:
-            list_b(b_list, x)
+        list_addresses(addresses, lu)
         for first, count in batches:
-            factors = (a_list + first * _ADDRESS_BYTES, n, pivots + first * n * INT32.itemsize)
+            factors = (addresses + first * _ADDRESS_BYTES, n, pivots + first * n * INT32.itemsize)
             cublas.check(getrf(blas, n, *factors, info + first * _INFO_BYTES, count), "factorizing matrices")
-            if b is not None:
-                sides = (b_list + first * _ADDRESS_BYTES, n)
-                status = getrs(blas, Operation.N, n, b.columns, *factors, *sides, ctypes.byref(ctypes.c_int()), count)
-                cublas.check(status, "solving linear systems")
 
-    lists = a.length * _ADDRESS_BYTES
-    return _carving(run, (_CUBLAS_WORKSPACE, lists, lists), (1 + len(batches)) * (1 if b is None else 2))
+    return _carving(run, (_CUBLAS_WORKSPACE, a.length * _ADDRESS_BYTES), 1 + len(batches))
 
 
-def _plan_lu(card: Card, a: _Stack, b: _Stack | None) -> tuple[Task, DType]:
-    """Return the task, and the dtype of its pivots."""
-    if a.suits_batching() and (b is None or b.columns <= _BATCHED_SIDES):
-        return _batched_lu(card, a, b), INT32
-    return _looped_lu(card, a, b), INT64
+def _batched_substitution(card: Card, a: _Stack, b: _Stack) -> Task:
+    """As ``_looped_substitution``, with 32-bit pivots."""
+    n, batches = a.rows, (a if a.step > b.step else b).batches()
+    getrs = getattr(cublas.library(), f"cublas{_LETTERS[a.dtype]}getrsBatched")
+    list_a, list_b = (_kernels.address_lister(card, each.step, a.length) for each in (a, b))
+
+    def run(lu: int, pivots: int, x: int, workspace: int, a_addresses: int, b_addresses: int) -> None:
+        blas = cublas_handle(card).prepare(card.stream.raw, workspace, _CUBLAS_WORKSPACE)
+        list_a(a_addresses, lu)
+        list_b(b_addresses, x)
+        unread_info = ctypes.c_int()
+        for first, count in batches:
+            factors = (a_addresses + first * _ADDRESS_BYTES, n, pivots + first * n * INT32.itemsize)
+            sides = (b_addresses + first * _ADDRESS_BYTES, n)
+            status = getrs(blas, Operation.N, n, b.columns, *factors, *sides, ctypes.byref(unread_info), count)
+            cublas.check(status, "solving linear systems")
+
+    addresses = a.length * _ADDRESS_BYTES
+    return _carving(run, (_CUBLAS_WORKSPACE, addresses, addresses), 2 + len(batches))
 
 
 def plan_solve(card: Card, solutions: Layout, matrices: Layout, sides: Layout) -> Task:
     a, b = _Stack.of(matrices), _Stack.of(sides)
-    task, pivot_dtype = _plan_lu(card, a, b)
+    if a.suits_batching() and b.columns <= _BATCHED_SIDES:
+        factorize, substitute, pivot_dtype = _batched_lu(card, a), _batched_substitution(card, a, b), INT32
+    else:
+        factorize, substitute, pivot_dtype = _looped_lu(card, a), _looped_substitution(card, a, b), INT64
+    confine = _kernels.pivot_confiner(card, pivot_dtype, a.rows, a.length)
 
     def run(x: int, info: int, a_source: int, b_source: int, lu: int, pivots: int, scratch: int) -> None:
         _copy(card, lu, a_source, a.nbytes)
         _copy(card, x, b_source, b.nbytes)
-        task.run(lu, pivots, info, x, scratch)
+        factorize.run(lu, pivots, info, scratch)
+        confine(pivots)
+        substitute.run(lu, pivots, x, scratch)
 
-    return _carving(run, (a.nbytes, a.length * a.rows * pivot_dtype.itemsize, task.scratch), task.launches)
+    sizes = (a.nbytes, a.length * a.rows * pivot_dtype.itemsize, max(factorize.scratch, substitute.scratch))
+    return _carving(run, sizes, factorize.launches + 1 + substitute.launches)
 
 
 def plan_slogdet(card: Card, signs: Layout, logarithms: Layout, matrices: Layout) -> Task:
     a = _Stack.of(matrices)
-    task, pivot_dtype = _plan_lu(card, a, None)
+    factorize, pivot_dtype = (_batched_lu(card, a), INT32) if a.suits_batching() else (_looped_lu(card, a), INT64)
     read = _kernels.determinant_reader(card, a.dtype, pivot_dtype, a.rows, a.length)
 
     def run(sign: int, logarithm: int, info: int, source: int, lu: int, pivots: int, scratch: int) -> None:
         _copy(card, lu, source, a.nbytes)
-        task.run(lu, pivots, info, 0, scratch)
+        factorize.run(lu, pivots, info, scratch)
         read(sign, logarithm, info, lu, pivots)
 
-    return _carving(run, (a.nbytes, a.length * a.rows * pivot_dtype.itemsize, task.scratch), task.launches + 1)
+    sizes = (a.nbytes, a.length * a.rows * pivot_dtype.itemsize, factorize.scratch)
+    return _carving(run, sizes, factorize.launches + 1)
 
 
 def plan_cholesky(card: Card, factors: Layout, matrices: Layout) -> Task:

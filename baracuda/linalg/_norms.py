@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from baracuda._array.core import DeviceArray
-from baracuda._array.elementwise import copy
 from baracuda._compiler.layout import Shape
 from baracuda._routines import reductions, ufuncs
 from baracuda._routines.arguments import as_axes
@@ -19,6 +18,7 @@ from baracuda.errors import ArgumentError, ArgumentTypeError, LinAlgError
 from baracuda.linalg._arguments import (
     MATRIX_AXES,
     as_matrices,
+    as_result,
     as_square_matrices,
     is_inexact,
     real_dtype,
@@ -133,6 +133,7 @@ def cond(x: Any, p: Any = None) -> DeviceArray:
         raise LinAlgError(f"cond is not defined on empty arrays, and the shape is {x.shape}")
     if p in (None, 2, -2):
         s = svdvals(x)
+        dtype = s.dtype
         ratio = s[..., -1] / s[..., 0] if p == -2 else s[..., 0] / s[..., -1]
     else:
         dtype = real_dtype(result_dtype(as_square_matrices(x)))
@@ -140,6 +141,5 @@ def cond(x: Any, p: Any = None) -> DeviceArray:
         if x.size:
             inverse, singular = try_inverting(x)
             ratio = ratio * matrix_norm(where(singular[..., None, None], np.nan, inverse), ord=p)
-        ratio = cast(ratio, dtype, copy=False)
     undefined = ufuncs.isnan(ratio) & ~reductions.any(ufuncs.isnan(x), MATRIX_AXES)
-    return copy(where(undefined, np.inf, ratio))
+    return as_result(where(undefined, np.inf, ratio), dtype, x)

@@ -4,8 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from baracuda._array import primitives
-from baracuda._array.core import READ_ONLY, DeviceArray
+from baracuda._array.core import DeviceArray
 from baracuda._array.elementwise import blank, full
 from baracuda._array.methods import NO_VALUE
 from baracuda._compiler.layout import intern
@@ -16,6 +15,7 @@ from baracuda._routines.matrices import triu
 from baracuda._routines.products import matmul
 from baracuda._routines.searching import where
 from baracuda._routines.sorting import argsort, sort
+from baracuda._routines.taking import pick_along
 from baracuda.dtypes import FLOAT64, INT32, DType
 from baracuda.errors import ArgumentError, LinAlgError, ShapeError
 from baracuda.linalg import _procedures
@@ -104,14 +104,8 @@ def _decompose(a: DeviceArray, left: int, right: int) -> list[DeviceArray]:
 def _from_eigenvectors(a: DeviceArray) -> SVDResult:
     w, v = eigh(a)
     order = argsort(abs(w))[..., ::-1]
-    w, u = _take_columns(w, order), _take_columns(v, order[..., None, :])
+    w, u = pick_along(w, order, w.ndim - 1), pick_along(v, order[..., None, :], w.ndim)
     return SVDResult(u, abs(w), adjoint(where(ufuncs.signbit(w)[..., None, :], -u, u)))
-
-
-def _take_columns(a: DeviceArray, order: DeviceArray) -> DeviceArray:
-    *outer, step = a._layout.strides
-    source = a._view(a._layout.restride(a.shape + a.shape[-1:], (*outer, 0, step)), flags=READ_ONLY)
-    return primitives.gather(source, (order,))
 
 
 def lstsq(a: Any, b: Any, rcond: Any = None) -> tuple[DeviceArray, DeviceArray, DeviceArray, DeviceArray]:

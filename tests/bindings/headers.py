@@ -1,5 +1,6 @@
 """Reads declarations from a vendor's header, to compare the bindings with."""
 
+import ctypes
 import functools
 import re
 from pathlib import Path
@@ -26,6 +27,12 @@ def declared_prototype(text, name, c_types):
     ]
     result, *parameters = (c_types[re.sub(r" ?\* ?", "*", " ".join(each.split()))] for each in (result, *unnamed))
     return result, parameters
+
+
+def with_plain_addresses(prototype):
+    """A header does not say whether an ``int*`` is on the host or the device, so compare both as ``c_void_p``."""
+    result, parameters = prototype
+    return result, [ctypes.c_void_p if each is ctypes.POINTER(ctypes.c_int) else each for each in parameters]
 
 
 def assert_enum_matches(text, enum, prefix):

@@ -4,11 +4,12 @@ import pytest
 
 from baracuda.bindings import cublas
 from baracuda.errors import CublasError, OutOfMemoryError, UnavailableError
-from tests.bindings.headers import assert_enum_matches, declared_prototype, header
+from tests.bindings.headers import assert_enum_matches, declared_prototype, header, with_plain_addresses
 
 ENUMS = {
     cublas.Status: "CUBLAS_STATUS_",
     cublas.Operation: "CUBLAS_OP_",
+    cublas.FillMode: "CUBLAS_FILL_MODE_",
     cublas.Math: "CUBLAS_",
     cublas.ComputeType: "CUBLAS_",
     cublas.GemmAlgo: "CUBLAS_GEMM_",
@@ -19,7 +20,7 @@ C_TYPES = {
     **dict.fromkeys(("int", "cudaDataType", *C_ENUMS), ctypes.c_int),
     **dict.fromkeys(("void*", "cublasHandle_t", "cudaStream_t"), ctypes.c_void_p),
     "cublasHandle_t*": ctypes.POINTER(ctypes.c_void_p),
-    "int*": ctypes.POINTER(ctypes.c_int),
+    **dict.fromkeys(("int*", "double**", "cuDoubleComplex**"), ctypes.c_void_p),
     "char*": ctypes.c_char_p,
     "int64_t": ctypes.c_int64,
     "long long int": ctypes.c_longlong,
@@ -29,7 +30,9 @@ C_TYPES = {
 
 @pytest.mark.parametrize("name", cublas.PROTOTYPES)
 def test_prototypes_match_the_header(name):
-    assert cublas.PROTOTYPES[name] == declared_prototype(header("cublas", "cublas_api.h"), name, C_TYPES)
+    assert with_plain_addresses(cublas.PROTOTYPES[name]) == declared_prototype(
+        header("cublas", "cublas_api.h"), name, C_TYPES
+    )
 
 
 @pytest.mark.parametrize("enum", ENUMS)
