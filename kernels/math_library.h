@@ -69,6 +69,7 @@ BC_ROUNDED(tanh, BC_ONE, (x))
 BC_ROUNDED(asinh, BC_ONE, (x))
 BC_ROUNDED(acosh, BC_ONE, (x))
 BC_ROUNDED(atanh, BC_ONE, (x))
+BC_ROUNDED(erf, BC_ONE, (x))
 BC_ROUNDED(atan2, BC_TWO, (x, y))
 BC_ROUNDED(pow, BC_TWO, (x, y))
 

@@ -316,6 +316,7 @@ BC_FUNCTION(tanh, tanh)
 BC_FUNCTION(arcsinh, asinh)
 BC_FUNCTION(arccosh, acosh)
 BC_FUNCTION(arctanh, atanh)
+BC_FUNCTION(erf, erf)
 #undef BC_FUNCTION
 
 template <class T> BC_INLINE T arctan2(T y, T x) { return cast<T>(lib::atan2(widen(y), widen(x))); }

@@ -104,6 +104,7 @@ BC_UNARY(tanh, tanh, 35)
 BC_UNARY(arcsinh, asinh, 35)
 BC_UNARY(arccosh, acosh, 35)
 BC_UNARY(arctanh, atanh, 35)
+BC_UNARY(erf, erf, 35)
 BC_BINARY(arctan2, atan2, 35)
 BC_BINARY(hypot, hypot, 35)
 

@@ -154,7 +154,7 @@ _ROWS = (
     _ufunc(np.rad2deg, 1),
     _ufunc(np.degrees, 1),
     # The one special function that is NumPy's
-    Op("i0", twins.i0, 1, 120, header="special_bessel.h"),
+    Op("i0", twins.i0, 1, 120, header="special/modified_bessel.h"),
 )
 
 OPS: dict[str, Op] = {op.name: op for op in _ROWS}

@@ -39,9 +39,12 @@ def make_complex(re: Any, im: Any, out: np.ndarray | None = None) -> Any:
 
 def i0(x: Any, out: np.ndarray | None = None) -> Any:
     x = np.asarray(x)
-    wide = x.astype(np.float64, casting="same_kind")
-    # np.i0 makes NaN of an infinity.
-    result = np.where(np.isinf(wide), np.inf, np.i0(wide))
+    size = np.abs(x.astype(np.float64, casting="same_kind"))
+    # np.i0 overflows with exp(x), a little before the function does. There the asymptotic series is exact.
+    far = np.where(np.isinf(size), np.nan, np.clip(size, 700, 720))
+    series = np.polyval([59535 / 262144, 3675 / 32768, 75 / 1024, 9 / 128, 1 / 8, 1], 1 / far)
+    half = np.exp(far / 2)
+    result = np.where(far > 700, half * (half * series / np.sqrt(2 * np.pi * far)), np.i0(size))
     return _deliver(result.astype(x.dtype if kind(x.dtype) == "f" else np.float64), out)
 
 

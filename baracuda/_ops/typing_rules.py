@@ -24,7 +24,7 @@ def resolve(op: Op, operands: Sequence[Operand], dtype: DType | None = None, cas
     """
     operands = tuple(BOOL if operand is bool else operand for operand in operands)
     try:
-        if isinstance(op.twin, np.ufunc):
+        if hasattr(op.twin, "resolve_dtypes"):
             return _ufunc_loop(op.twin, operands, dtype, casting)
         loop = _RULES[op.name](operands, dtype)
         _check_casts(op, operands, loop, casting)
@@ -33,7 +33,7 @@ def resolve(op: Op, operands: Sequence[Operand], dtype: DType | None = None, cas
     return loop
 
 
-def _ufunc_loop(ufunc: np.ufunc, operands: Sequence[Operand], dtype: DType | None, casting: Any = "unsafe") -> Loop:
+def _ufunc_loop(ufunc: Any, operands: Sequence[Operand], dtype: DType | None, casting: Any = "unsafe") -> Loop:
     if all(operand is int for operand in operands) and dtype in (None, BOOL):
         # NumPy compares two Python integers as objects.
         operands = (INT64,) * len(operands)
