@@ -44,10 +44,17 @@ class SpecialUfunc(Ufunc):
                 return core.record(found[0], (x._buffer,), (0, x._offset), ())
         if self._needs_compiler:
             operands = as_operands(*operands, *[out] * isinstance(out, core.DeviceArray))[: self.nin]
-            # Left to the flush, the error would come from a later statement.
-            if isinstance(common_engine((*operands, out)).backend, CpuBackend):
-                _twins.check_compiles(self.__name__)
+            self._check_runs(*operands, out)
         return super()._call(operands, out, options)
+
+    def at(self, a: Any, indices: Any, b: Any = None, /) -> None:
+        self._check_runs(a)
+        super().at(a, indices, b)
+
+    def _check_runs(self, *operands: Any) -> None:
+        # Left to the flush, the error would come from a later statement.
+        if self._needs_compiler and isinstance(common_engine(operands).backend, CpuBackend):
+            _twins.check_compiles(self.__name__)
 
 
 erf = SpecialUfunc("erf(x)", "the error function", None, 25, formula=_twins.erf)
