@@ -21,12 +21,17 @@ FLOAT32 = np.dtype(np.float32)
 FLOAT64 = np.dtype(np.float64)
 COMPLEX64 = np.dtype(np.complex64)
 COMPLEX128 = np.dtype(np.complex128)
+# In the order of their DLPack codes.
+FLOAT8 = tuple(
+    np.dtype(getattr(ml_dtypes, f"float8_{name}"))
+    for name in ("e3m4", "e4m3", "e4m3b11fnuz", "e4m3fn", "e4m3fnuz", "e5m2", "e5m2fnuz", "e8m0fnu")
+)
 
 
 class Facts(NamedTuple):
     dtype: DType
-    kind: str  # NumPy's letter, except that bfloat16 is "f"
-    c_name: str  # in namespace bc of kernels/prelude.h
+    kind: str  # NumPy's letter, except that bfloat16 and float8 are "f"
+    c_name: str  # in namespace bc of kernels/prelude.h, or of kernels/float8.h
     code: str  # how the struct module packs a scalar; "s" codes take the value's bytes
 
 
@@ -48,6 +53,7 @@ FACTS: dict[DType, Facts] = {
         Facts(FLOAT64, "f", "f64", "d"),
         Facts(COMPLEX64, "c", "c64", "8s"),
         Facts(COMPLEX128, "c", "c128", "16s"),
+        *(Facts(dtype, "f", dtype.name, "1s") for dtype in FLOAT8),
     )
 }
 
@@ -61,8 +67,8 @@ def as_dtype(spelling: Any) -> DType:
     facts = FACTS.get(dtype if dtype.isnative else dtype.newbyteorder("="))
     if facts is None:
         raise DTypeError(
-            f"dtype {dtype} is not supported: arrays hold bool, integers, float16, bfloat16, float32, float64, "
-            "complex64 or complex128. Convert the data, or keep it in NumPy"
+            f"dtype {dtype} is not supported: arrays hold bool, integers, float8, float16, bfloat16, float32, "
+            "float64, complex64 or complex128. Convert the data, or keep it in NumPy"
         )
     return facts.dtype
 

@@ -21,19 +21,23 @@ template <class F> BC_INLINE split<F> split_exponent(F x) {
 namespace op {
 
 template <class T> BC_INLINE T nextafter(T x, T target) {
-    using U = bits_of<T>;
-    if (op::isnan(x) | op::isnan(target)) return quiet_nan<T>();
+    if (op::isnan(x) | op::isnan(target)) return cast<T>(quiet_nan<f32>());
     if (op::equal(x, target)) return target;
     if (widen(x) == 0) return op::copysign(from_bits<T>(1), target);
     const bool outward = op::less(x, target) != op::signbit(x);
-    return from_bits<T>(U(outward ? to_bits(x) + 1 : to_bits(x) - 1));
+    if constexpr (is_float8<T>) return x.stepped(outward);
+    else return from_bits<T>(bits_of<T>(outward ? to_bits(x) + 1 : to_bits(x) - 1));
 }
 
 // NumPy steps away from zero (upward from -0.0), but always upward in float16. ml_dtypes follows the sign bit.
 template <class T> BC_INLINE T spacing(T x) {
-    if (op::isinf(x)) return quiet_nan<T>();
-    const bool downward = is_same<T, bf16> ? op::signbit(x) : !is_same<T, f16> && widen(x) < 0;
-    return op::subtract(op::nextafter(x, op::where(downward, op::negative(infinity<T>()), infinity<T>())), x);
+    if (!op::isfinite(x)) return cast<T>(quiet_nan<f32>());
+    if constexpr (is_float8<T>) {
+        return op::subtract(x.stepped(true), x);
+    } else {
+        const bool downward = is_same<T, bf16> ? op::signbit(x) : !is_same<T, f16> && widen(x) < 0;
+        return op::subtract(op::nextafter(x, op::where(downward, op::negative(infinity<T>()), infinity<T>())), x);
+    }
 }
 
 template <class T, class Integer> BC_INLINE T ldexp(T x, Integer exponent) {
@@ -45,7 +49,7 @@ template <class T, class Integer> BC_INLINE T ldexp(T x, Integer exponent) {
 template <class T> BC_INLINE T modf_whole(T x) { return op::trunc(x); }
 
 template <class T> BC_INLINE T modf_fraction(T x) {
-    return op::copysign(op::where(op::isinf(x), T{}, op::subtract(x, op::trunc(x))), x);
+    return op::copysign(op::where(op::isinf(x), T{}, cast<T>(widen(x) - lib::trunc(widen(x)))), x);
 }
 
 template <class T> BC_INLINE T frexp_mantissa(T x) { return cast<T>(detail::split_exponent(widen(x)).mantissa); }

@@ -66,13 +66,13 @@ template <class T> BC_INLINE T real(T x) { return x; }
 template <class T> BC_INLINE T imag(T) { return T{}; }
 
 template <class T> BC_INLINE T where(bool condition, T a, T b) {
-    if constexpr (is_half<T>) return T{condition ? a.bits : b.bits};
+    if constexpr (is_narrow<T>) return T{condition ? a.bits : b.bits};
     else if constexpr (is_complex<T>) return T{condition ? a.re : b.re, condition ? a.im : b.im};
     else if constexpr (is_same<T, bool>) return (condition & a) | (!condition & b);
     else return condition ? a : b;
 }
 
-// Classification and sign. The 16-bit floats are handled as bits, since a GPU's conversions drop a NaN's sign.
+// Classification and sign. The narrow floats are handled as bits, since a GPU's conversions drop a NaN's sign.
 
 template <class T> BC_INLINE bool isnan(T x) {
     if constexpr (is_float<T>) return widen(x) != widen(x);
@@ -80,30 +80,36 @@ template <class T> BC_INLINE bool isnan(T x) {
 }
 
 template <class T> BC_INLINE bool isinf(T x) {
-    if constexpr (is_float<T>) return lib::fabs(widen(x)) == widen(infinity<T>());
+    if constexpr (is_float<T>) return lib::fabs(widen(x)) == infinity<decltype(widen(x))>();
     else return false;
 }
 
 template <class T> BC_INLINE bool isfinite(T x) {
-    if constexpr (is_float<T>) return lib::fabs(widen(x)) < widen(infinity<T>());
+    if constexpr (is_float<T>) return lib::fabs(widen(x)) < infinity<decltype(widen(x))>();
     else return true;
 }
 
-template <class T> BC_INLINE bool signbit(T x) { return to_bits(x) >= sign_mask<T>; }
+template <class T> BC_INLINE bool signbit(T x) {
+    if constexpr (is_float8<T>) return T::is_signed & (x.bits >= 0x80);
+    else return to_bits(x) >= sign_mask<T>;
+}
 
 template <class T> BC_INLINE T copysign(T x, T y) {
     if constexpr (is_half<T>) return T{u16((x.bits & 0x7fff) | (y.bits & 0x8000))};
+    else if constexpr (is_float8<T>) return x.with_sign(op::signbit(y));
     else return lib::copysign(x, y);
 }
 
 template <class T> BC_INLINE T negative(T x) {
     if constexpr (is_half<T>) return T{u16(x.bits ^ 0x8000)};
+    else if constexpr (is_float8<T>) return x.with_sign(!op::signbit(x));
     else if constexpr (is_float<T>) return -x;
     else return T(0 - detail::ring(x));
 }
 
 template <class T> BC_INLINE T absolute(T x) {
     if constexpr (is_half<T>) return T{u16(x.bits & 0x7fff)};
+    else if constexpr (is_float8<T>) return x.with_sign(false);
     else if constexpr (is_float<T>) return lib::fabs(x);
     else return T(detail::magnitude(x));
 }
@@ -115,7 +121,7 @@ template <class T> BC_INLINE T conjugate(T x) { return x; }
 template <class T> BC_INLINE T sign(T x) {
     if constexpr (is_float<T>) {
         // NumPy's sign of -0.0 is 0.0, but ml_dtypes keeps the -0.0.
-        const T zero = is_same<T, bf16> ? x : T{};
+        const T zero = is_same<T, bf16> || is_float8<T> ? x : T{};
         const T unit = op::where(widen(x) == 0, zero, op::copysign(cast<T>(1.0f), x));
         return op::where(op::isnan(x), x, unit);
     } else {
@@ -224,7 +230,7 @@ template <class T> BC_INLINE T fmod(T a, T b) {
 }
 
 template <class T> BC_INLINE T remainder(T a, T b) {
-    if constexpr (is_half<T>) {
+    if constexpr (is_narrow<T>) {
         return cast<T>(op::remainder(widen(a), widen(b)));
     } else if constexpr (is_float<T>) {
         const T rest = lib::fmod(a, b);
@@ -237,7 +243,7 @@ template <class T> BC_INLINE T remainder(T a, T b) {
 }
 
 template <class T> BC_INLINE T floor_divide(T a, T b) {
-    if constexpr (is_half<T>) {
+    if constexpr (is_narrow<T>) {
         return cast<T>(op::floor_divide(widen(a), widen(b)));
     } else if constexpr (is_float<T>) {
         // Python's rule: floor(a / b) would disagree with the remainder when the quotient rounds up.

@@ -26,6 +26,10 @@ using f64 = double;
 struct f16 { u16 bits; };
 struct bf16 { u16 bits; };
 
+// Only the kernels that use these include float8.h, which defines them.
+enum class Specials : int;
+template <int fraction, int bias, Specials> struct f8;
+
 // A GPU loads an aligned pair in one instruction. NumPy's memory promises only the alignment of a component.
 template <class R> struct alignas(BC_DEVICE ? 2 * sizeof(R) : sizeof(R)) complex { R re, im; };
 using c64 = complex<f32>;
@@ -35,7 +39,10 @@ template <class A, class B> constexpr bool is_same = false;
 template <class A> constexpr bool is_same<A, A> = true;
 template <class T> constexpr bool is_complex = is_same<T, c64> || is_same<T, c128>;
 template <class T> constexpr bool is_half = is_same<T, f16> || is_same<T, bf16>;
-template <class T> constexpr bool is_float = is_half<T> || is_same<T, f32> || is_same<T, f64>;
+template <class T> constexpr bool is_float8 = false;
+template <int fraction, int bias, Specials specials> constexpr bool is_float8<f8<fraction, bias, specials>> = true;
+template <class T> constexpr bool is_narrow = is_half<T> || is_float8<T>;
+template <class T> constexpr bool is_float = is_narrow<T> || is_same<T, f32> || is_same<T, f64>;
 template <class T> constexpr bool is_signed_integer =
     is_same<T, i8> || is_same<T, i16> || is_same<T, i32> || is_same<T, i64>;
 
@@ -51,7 +58,7 @@ template <class T> constexpr bits_of<T> exponent_mask = sign_mask<T> - (bits_of<
 template <class T> constexpr bits_of<T> bits_of_one = exponent_mask<T> >> 1 & exponent_mask<T>;
 
 template <class T> BC_INLINE bits_of<T> to_bits(T x) {
-    if constexpr (is_half<T>) return x.bits;
+    if constexpr (is_narrow<T>) return x.bits;
 #if BC_DEVICE
     else if constexpr (is_same<T, f32>) return __float_as_uint(x);
     else return u64(__double_as_longlong(x));
@@ -61,7 +68,7 @@ template <class T> BC_INLINE bits_of<T> to_bits(T x) {
 }
 
 template <class T> BC_INLINE T from_bits(bits_of<T> bits) {
-    if constexpr (is_half<T>) return T{bits};
+    if constexpr (is_narrow<T>) return T{bits};
 #if BC_DEVICE
     else if constexpr (is_same<T, f32>) return __uint_as_float(bits);
     else return __longlong_as_double(i64(bits));
@@ -73,9 +80,11 @@ template <class T> BC_INLINE T from_bits(bits_of<T> bits) {
 template <class T> BC_INLINE T infinity() { return from_bits<T>(exponent_mask<T>); }
 template <class T> BC_INLINE T quiet_nan() { return from_bits<T>(exponent_mask<T> | exponent_mask<T> >> 1); }
 
-// The value in the type that computes with it: f32 for the 16-bit floats, and otherwise its own.
+// The value in the type that computes with it: f32 for the narrow floats, and otherwise its own.
 template <class T> BC_INLINE auto widen(T x) {
-    if constexpr (is_same<T, bf16>) {
+    if constexpr (is_float8<T>) {
+        return x.widened();
+    } else if constexpr (is_same<T, bf16>) {
         return from_bits<f32>(u32(x.bits) << 16);
     } else if constexpr (is_same<T, f16>) {
 #if BC_DEVICE
@@ -161,6 +170,10 @@ template <class To, class From> BC_INLINE To cast(From x) {
         else return cast<To>(x.re);
     } else if constexpr (is_half<From>) {
         return cast<To>(widen(x));
+    } else if constexpr (is_float8<From>) {
+        return x.template to<To>();
+    } else if constexpr (is_float8<To>) {
+        return To::from(x);
     } else if constexpr (is_same<To, bool>) {
         return x != 0;
     } else if constexpr (is_same<From, bool> && is_float<To>) {

@@ -57,6 +57,16 @@ struct Float {
     }
 };
 
+// The 8-bit floats whose one NaN is where -0.0 would be.
+struct UnsignedZeroFloat {
+    using Bits = u8;
+    using Ordinal = u8;
+    __device__ static Bits last() { return 0x80; }
+    __device__ static Ordinal ordinal(Bits bits) {
+        return Ordinal(bits < 0x80 ? bits + 0x7f : bits == 0x80 ? 0xff : 0xff - bits);
+    }
+};
+
 // Numbers come first; then those with only an imaginary NaN, by real part; then those with a real NaN, by
 // imaginary part. The two highest ordinals, which no number has, mark the last two groups.
 template <class Word, Word infinity>

@@ -7,9 +7,10 @@ import numpy as np
 import pytest
 
 import baracuda as bc
-from baracuda.dtypes import FACTS, kind
+from baracuda.dtypes import FACTS, FLOAT8, kind
 
-DTYPES = list(FACTS)
+FLOAT8_DTYPES = list(FLOAT8)
+DTYPES = [dtype for dtype in FACTS if dtype not in FLOAT8]
 NUMPY_DTYPES = [dtype for dtype in DTYPES if dtype != ml_dtypes.bfloat16]
 
 _COUNTS_ARE_INTS = type(np.count_nonzero([1])) is int  # in older versions of NumPy

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from baracuda._compiler.layout import Shape, dense_strides
-from baracuda.dtypes import BFLOAT16, FACTS, DType
+from baracuda.dtypes import BFLOAT16, FACTS, FLOAT8, DType
 from baracuda.errors import ExchangeError
 
-VERSION = (1, 0)
+VERSION = (1, 1)  # the first with codes for float8
 
 # DLDeviceType
 CPU = 1
@@ -22,11 +22,11 @@ _READ_ONLY = 1
 _IS_COPIED = 2
 
 _KIND_CODES = {"i": 0, "u": 1, "f": 2, "c": 5, "b": 6}
-_BFLOAT_CODE = 4
-_CODES = {dtype: _BFLOAT_CODE if dtype == BFLOAT16 else _KIND_CODES[facts.kind] for dtype, facts in FACTS.items()}
+_OWN_CODES = {BFLOAT16: 4, **{dtype: code for code, dtype in enumerate(FLOAT8, 7)}}
+_CODES = {dtype: _KIND_CODES[facts.kind] for dtype, facts in FACTS.items()} | _OWN_CODES
 _DTYPES = {(code, 8 * dtype.itemsize, 1): dtype for dtype, code in _CODES.items()}
-# NumPy knows no bfloat16, so it is told of an integer of that size.
-_TYPE_STRINGS = {dtype: np.dtype(np.uint16).str if dtype == BFLOAT16 else dtype.str for dtype in FACTS}
+# NumPy knows no bfloat16 or float8, so it is told of an integer of that size.
+_TYPE_STRINGS = {dtype: np.dtype(f"u{dtype.itemsize}" if dtype in _OWN_CODES else dtype).str for dtype in FACTS}
 
 
 class _Tensor(ctypes.Structure):
@@ -117,6 +117,7 @@ def pack(memory: Memory, device: tuple[int, int], versioned: bool, copied: bool)
     capsule = np.asarray(_Described(memory)).__dlpack__(max_version=VERSION if versioned else None)
     if versioned:
         managed = _Versioned.from_address(_get_pointer(capsule, _VERSIONED_NAME))
+        managed.minor = VERSION[1]
         managed.flags |= _IS_COPIED if copied else 0
         tensor = managed.tensor
     else:

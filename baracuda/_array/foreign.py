@@ -25,7 +25,8 @@ from baracuda.errors import ArgumentError, ArgumentTypeError, ExchangeError
 _BYTE = np.dtype(np.uint8)
 _IN_HOST_MEMORY = (dlpack.CPU, dlpack.CUDA_HOST)
 _IN_GPU_MEMORY = (dlpack.CUDA, dlpack.CUDA_MANAGED)
-_DTYPES = {dtype.str: dtype for dtype in FACTS}
+# The float8 types share one typestr, which so names none of them.
+_DTYPES = {dtype.str: dtype for dtype in FACTS if dtype.str[1:] != "V1"}
 
 
 def from_dlpack(x: Any, /, *, device: Any = None, copy: bool | None = None) -> DeviceArray:

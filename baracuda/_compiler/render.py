@@ -34,9 +34,7 @@ def argument_layout(function: ir.Function) -> list[tuple[int, str]]:
 
 def render(function: ir.Function) -> str:
     """A function with ``threads`` is a CUDA kernel. Any other runs a range of items on the CPU."""
-    lines = [f'#include "{header}"' for header in function.headers]
-    if not function.threads:
-        lines.append(_CPU_HINT)
+    lines = [] if function.threads else [_CPU_HINT]
     lines += ["using namespace bc;", f"using Index = {_type(function.index_dtype)};", "", "struct Arguments {"]
     for parameter, (padding, _) in zip(function.parameters, argument_layout(function), strict=True):
         if padding:
@@ -49,7 +47,9 @@ def render(function: ir.Function) -> str:
         lines.append('extern "C" __attribute__((visibility("default")))')
         lines.append("void run(const Arguments* arguments, Index begin, Index end) {")
         lines.append("    Arguments p;\n    __builtin_memcpy(&p, arguments, sizeof p);")
-    return "\n".join([*lines, *_block(function.body, "    "), "}", ""])
+    text = "\n".join([*lines, *_block(function.body, "    "), "}", ""])
+    headers = [*function.headers, "float8.h"] if "float8_" in text else function.headers
+    return "".join(f'#include "{header}"\n' for header in headers) + text
 
 
 def _reducer(reducer: ir.Reducer) -> str:

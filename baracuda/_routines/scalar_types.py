@@ -1,6 +1,17 @@
 """Scalar types, constants and settings that are NumPy's own, since they hold no array."""
 
-from ml_dtypes import bfloat16, finfo
+from ml_dtypes import (
+    bfloat16,
+    finfo,
+    float8_e3m4,
+    float8_e4m3,
+    float8_e4m3b11fnuz,
+    float8_e4m3fn,
+    float8_e4m3fnuz,
+    float8_e5m2,
+    float8_e5m2fnuz,
+    float8_e8m0fnu,
+)
 from numpy import (
     bool,
     bool_,
@@ -75,6 +86,14 @@ __all__ = [
     "e",
     "euler_gamma",
     "finfo",
+    "float8_e3m4",
+    "float8_e4m3",
+    "float8_e4m3b11fnuz",
+    "float8_e4m3fn",
+    "float8_e4m3fnuz",
+    "float8_e5m2",
+    "float8_e5m2fnuz",
+    "float8_e8m0fnu",
     "float16",
     "float32",
     "float64",

@@ -14,10 +14,11 @@ import pytest
 
 import baracuda as bc
 from baracuda._array import dlpack
-from baracuda.dtypes import BFLOAT16, FACTS
+from baracuda.dtypes import BFLOAT16
 from baracuda.errors import ExchangeError
+from tests.compare import DTYPES
 
-NUMPY_DTYPES = [dtype for dtype in FACTS if dtype != BFLOAT16]
+NUMPY_DTYPES = [dtype for dtype in DTYPES if dtype != BFLOAT16]
 VIEWS = {
     "whole": lambda a: a,
     "transposed": lambda a: a.T,
@@ -248,7 +249,7 @@ def test_exports_and_imports_outlive_the_interpreter():
     assert (done.returncode, done.stderr) == (0, "")
 
 
-@pytest.mark.parametrize("dtype", FACTS, ids=str)
+@pytest.mark.parametrize("dtype", DTYPES, ids=str)
 def test_every_dtype_goes_to_pytorch_and_back(dtype):
     torch = pytest.importorskip("torch")
     tensor = torch.from_dlpack(on_cpu(grid(dtype)).T)

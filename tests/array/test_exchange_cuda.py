@@ -11,9 +11,9 @@ import numpy as np
 import pytest
 
 import baracuda as bc
-from baracuda.dtypes import FACTS
 from baracuda.errors import ExchangeError
 from tests.array.test_exchange import NUMPY_DTYPES, VIEWS, grid
+from tests.compare import DTYPES
 
 pytestmark = pytest.mark.gpu
 
@@ -67,7 +67,7 @@ def test_the_interface_describes_the_array():
     assert x._buffer.shared == 1
 
 
-@pytest.mark.parametrize("dtype", FACTS, ids=str)
+@pytest.mark.parametrize("dtype", DTYPES, ids=str)
 def test_every_dtype_goes_to_pytorch_and_back(torch, dtype):
     x = on_gpu(grid(dtype))
     tensor = torch.from_dlpack(x)

@@ -10,6 +10,7 @@ from baracuda._backends.cuda.card import Card
 from baracuda._backends.cuda.matmul import arrange, plan_matmul, usable
 from baracuda._driver.stream import Stream
 from baracuda.errors import ArgumentError, DTypeError
+from tests.compare import DTYPES
 
 # Each takes a (4, 6, 16, 16) array and a matrix's size, and gives a view with two batch axes.
 VIEWS = {
@@ -125,7 +126,7 @@ def multiply(card, a, b, a_base=None, b_base=None):
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("dtype", [dtype for dtype in dtypes.FACTS if dtypes.kind(dtype) in "fc"], ids=str)
+@pytest.mark.parametrize("dtype", [dtype for dtype in DTYPES if dtypes.kind(dtype) in "fc"], ids=str)
 def test_every_layout_gives_numpys_product(card, dtype):
     left, right = (whole_numbers((4, 6, 16, 16), dtype, seed) for seed in range(2))
     for (m, n, k), view_a, view_b in itertools.product(SIZES, VIEWS.values(), VIEWS.values()):

@@ -8,6 +8,7 @@ from baracuda._backends.cpu import toolchain
 from baracuda._backends.cuda import sort
 from baracuda._driver import nvrtc
 from baracuda.errors import UnavailableError
+from tests.compare import DTYPES
 from tests.emulator import Emulator
 
 BOTH_RESULTS = pytest.mark.parametrize("indices", [False, True], ids=["values", "indices"])
@@ -76,7 +77,7 @@ def check(gpu, data, indices):
     assert np.array_equal(sort_on(gpu, data, indices).view(np.uint8), expected.view(np.uint8)), data.shape
 
 
-@pytest.mark.parametrize("dtype", dtypes.FACTS, ids=str)
+@pytest.mark.parametrize("dtype", DTYPES, ids=str)
 def test_every_dtype(gpu, dtype):
     # Each case costs a compile, and a dtype's order is the same code for values as for indices.
     check(gpu, awkward(dtype, (70, 19)), indices=True)

@@ -7,12 +7,16 @@ import struct
 from typing import NamedTuple
 
 import numpy as np
+import pytest
 
 from baracuda._backends.cpu import toolchain
 from baracuda._ops.table import OPS
 from baracuda._ops.typing_rules import resolve
-from baracuda.dtypes import FACTS, INT32, INT64, UINT64, kind
+from baracuda.dtypes import FACTS, FLOAT8, INT32, INT64, UINT64, kind
 from baracuda.errors import DTypeError
+from tests.compare import DTYPES
+
+MACHINES = ["cpu", pytest.param("card", marks=pytest.mark.gpu)]
 
 
 class Case(NamedTuple):
@@ -23,19 +27,32 @@ class Case(NamedTuple):
         return f"{self.name}({', '.join(map(str, self.loop[:-1]))}) -> {self.loop[-1]}"
 
 
-@functools.cache
-def all_cases():
-    cases = [Case("cast", pair) for pair in itertools.product(FACTS, repeat=2)]
-    mixed = [(INT64, UINT64), (UINT64, INT64), *itertools.product(FACTS, (INT32, INT64))]
+def _operation_cases(dtypes):
+    cases = []
+    mixed = [(INT64, UINT64), (UINT64, INT64), *itertools.product(dtypes, (INT32, INT64))]
     for op in OPS.values():
         if op.name == "i0":
             continue  # NumPy's is too rough to judge it by, so tests/special does
-        for operands in [(dtype,) * op.arity for dtype in FACTS] + (mixed if op.arity == 2 else []):
+        for operands in [(dtype,) * op.arity for dtype in dtypes] + (mixed if op.arity == 2 else []):
             try:
                 cases.append(Case(op.name, resolve(op, operands)))
             except DTypeError:
                 continue
     return list(dict.fromkeys(cases))
+
+
+@functools.cache
+def all_cases():
+    return [Case("cast", pair) for pair in itertools.product(DTYPES, repeat=2)] + _operation_cases(DTYPES)
+
+
+def float8_casts(dtype):
+    pairs = [(dtype, other) for other in FACTS] + [(other, dtype) for other in DTYPES]
+    return [Case("cast", pair) for pair in pairs]
+
+
+def float8_operations(dtype):
+    return [case for case in _operation_cases([dtype]) if dtype in case.loop]
 
 
 def cases_of(dtype):
@@ -51,6 +68,8 @@ def _preamble(cases):
     headers = ["prelude.h"]
     if any(kind(dtype) == "c" for case in cases for dtype in case.loop):
         headers.append("complex.h")
+    if any(dtype in FLOAT8 for case in cases for dtype in case.loop):
+        headers.append("float8.h")
     headers += sorted({OPS[case.name].header for case in cases if case.name != "cast"} - {None})
     includes = "".join(f'#include "{header}"\n' for header in headers)
     return includes + "struct Arguments { void* data[4]; int count; int which; };\n"
@@ -121,3 +140,18 @@ class GpuRunner:
         self.gpu.launcher(self.kernel, 2, 64, arguments)()
         self.gpu.download(out, blocks[0].ptr)
         return out
+
+
+def make_runner(machine, cases):
+    """Return the runner for "cpu", "emulator" or "card"."""
+    if machine == "card":
+        from baracuda._backends.cuda.card import Card
+
+        return GpuRunner(Card(0), cases)
+    if toolchain.find_compiler() is None:
+        pytest.skip("there is no C++ compiler")
+    if machine == "emulator":
+        from tests.emulator import Emulator
+
+        return GpuRunner(Emulator(), cases)
+    return CpuRunner(cases)

@@ -14,9 +14,9 @@ ULP_LIMIT = 4
 HAS_WIDE_TYPE = np.finfo(np.longdouble).nmant >= 63
 _IS_X86 = platform.machine() == "x86_64"
 
-_ROUNDED_REAL = {op.name for op in OPS.values() if op.vector} | {op.name for op in FIXED_POWERS.values()}
-_ROUNDED_REAL |= {"logaddexp", "logaddexp2", "deg2rad", "rad2deg", "radians", "degrees"}
-_ROUNDED_COMPLEX = _ROUNDED_REAL | {"multiply", "square", "divide", "reciprocal", "sqrt", "absolute", "sign"}
+ROUNDED_REAL = {op.name for op in OPS.values() if op.vector} | {op.name for op in FIXED_POWERS.values()}
+ROUNDED_REAL |= {"logaddexp", "logaddexp2", "deg2rad", "rad2deg", "radians", "degrees"}
+_ROUNDED_COMPLEX = ROUNDED_REAL | {"multiply", "square", "divide", "reciprocal", "sqrt", "absolute", "sign"}
 _ARITHMETIC = {"multiply", "square", "divide", "reciprocal", "power", "float_power"}
 
 
@@ -25,7 +25,7 @@ def complaint(case, inputs, got):
     with np.errstate(all="ignore"), warnings.catch_warnings():
         warnings.simplefilter("ignore", np.exceptions.ComplexWarning)
         letter = kind(case.loop[0])
-        if case.name in {"f": _ROUNDED_REAL, "c": _ROUNDED_COMPLEX}.get(letter, ()):
+        if case.name in {"f": ROUNDED_REAL, "c": _ROUNDED_COMPLEX}.get(letter, ()):
             expected = true_value(case.name, inputs)
             wrong = _too_far(case, inputs, got, expected)
         else:

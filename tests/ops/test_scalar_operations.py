@@ -5,33 +5,22 @@ import functools
 import numpy as np
 import pytest
 
-from baracuda._backends.cpu import toolchain
-from baracuda.dtypes import FACTS, FLOAT64, kind
+from baracuda.dtypes import FLOAT64, kind
+from tests.compare import DTYPES
 from tests.ops import reference, samples
-from tests.ops.harness import Case, CpuRunner, GpuRunner, cases_of
+from tests.ops.harness import MACHINES, Case, cases_of, make_runner
 
 pytestmark = pytest.mark.skipif(not reference.HAS_WIDE_TYPE, reason="long double is too narrow to give true values")
-every_dtype = pytest.mark.parametrize("dtype", FACTS, ids=str)
-CARD = pytest.param("card", marks=pytest.mark.gpu)
+every_dtype = pytest.mark.parametrize("dtype", DTYPES, ids=str)
 
 
 @functools.cache
 def runner(machine, dtype):
-    if machine == "card":
-        from baracuda._backends.cuda.card import Card
-
-        return GpuRunner(Card(0), cases_of(dtype))
-    if toolchain.find_compiler() is None:
-        pytest.skip("there is no C++ compiler")
-    if machine == "emulator":
-        from tests.emulator import Emulator
-
-        return GpuRunner(Emulator(), cases_of(dtype))
-    return CpuRunner(cases_of(dtype))
+    return make_runner(machine, cases_of(dtype))
 
 
 @every_dtype
-@pytest.mark.parametrize("machine", ["cpu", CARD])
+@pytest.mark.parametrize("machine", MACHINES)
 def test_results_are_numpys(machine, dtype):
     run = runner(machine, dtype)
     complaints = []
@@ -42,7 +31,7 @@ def test_results_are_numpys(machine, dtype):
         pytest.fail("\n".join(filter(None, complaints)), pytrace=False)
 
 
-@pytest.mark.parametrize("dtype", [dtype for dtype in FACTS if kind(dtype) in "fc"], ids=str)
+@pytest.mark.parametrize("dtype", [dtype for dtype in DTYPES if kind(dtype) in "fc"], ids=str)
 def test_vectorized_and_scalar_code_give_the_same_bits(dtype):
     vectorized, scalar = runner("cpu", dtype), runner("emulator", dtype)
     for case in vectorized.cases:
@@ -50,7 +39,7 @@ def test_vectorized_and_scalar_code_give_the_same_bits(dtype):
         assert not reference.differs(vectorized(case, inputs), scalar(case, inputs)).any(), case
 
 
-@pytest.mark.parametrize("machine", ["cpu", CARD])
+@pytest.mark.parametrize("machine", MACHINES)
 @pytest.mark.parametrize(
     ("target", "expected"),
     [

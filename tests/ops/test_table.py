@@ -8,12 +8,13 @@ import pytest
 from baracuda._ops.power import specialize_power
 from baracuda._ops.table import FIXED_POWERS, OPS
 from baracuda._ops.typing_rules import resolve
-from baracuda.dtypes import BOOL, COMPLEX64, FACTS, FLOAT16, FLOAT32, FLOAT64, INT32, INT64, kind
+from baracuda.dtypes import BOOL, COMPLEX64, FLOAT16, FLOAT32, FLOAT64, INT32, INT64, kind
 from baracuda.errors import DTypeError
+from tests.compare import DTYPES
 from tests.ops import reference, samples
 from tests.ops.harness import all_cases
 
-OPERANDS = [*FACTS, int, float, complex]
+OPERANDS = [*DTYPES, int, float, complex]
 
 
 def example(operand):
@@ -87,7 +88,7 @@ def test_a_missing_loop_is_a_dtype_error(name, operands, dtype):
         resolve(OPS[name], operands, dtype)
 
 
-@pytest.mark.parametrize("dtype", [dtype for dtype in FACTS if kind(dtype) in "iuf"], ids=str)
+@pytest.mark.parametrize("dtype", [dtype for dtype in DTYPES if kind(dtype) in "iuf"], ids=str)
 def test_a_specialized_power_has_numpys_special_values(dtype):
     with np.errstate(all="ignore"):
         x = samples.special_values(dtype)
@@ -106,4 +107,4 @@ def test_a_specialized_power_has_numpys_special_values(dtype):
 
 @pytest.mark.parametrize("exponent", [6, -5, 0.25, float("nan"), float("inf"), 2j])
 def test_other_exponents_are_not_specialized(exponent):
-    assert all(specialize_power(dtype, exponent) is None for dtype in FACTS)
+    assert all(specialize_power(dtype, exponent) is None for dtype in DTYPES)

@@ -125,6 +125,12 @@ def _order(dtype: DType) -> str:
     kind = dtypes.kind(dtype)
     if kind in "bui":
         return f"{'Signed' if kind == 'i' else 'Unsigned'}<u{8 * dtype.itemsize}>"
+    if dtype.name.endswith("fnuz"):
+        return "UnsignedZeroFloat"
+    if dtype.name.endswith("fnu"):
+        return "Unsigned<u8>"  # the codes are exponents, and the last is NaN
+    if dtype.name.endswith("fn"):
+        return "Float<u8, 0x7e>"  # with no infinity, the largest number is the last before NaN
     infinity = np.array(np.inf, dtype).real
     bits = infinity.view(f"u{infinity.itemsize}").item()
     return f"{'Complex' if kind == 'c' else 'Float'}<u{8 * infinity.itemsize}, {bits:#x}>"
