@@ -14,7 +14,7 @@ from baracuda._engine.buffer import Buffer, Mark
 from baracuda._engine.engine import Engine
 from baracuda._ops.reductions import AND, MAX, MIN, OR, SUM, XOR, Reduction
 from baracuda._ops.table import OPS
-from baracuda.dtypes import BOOL, FLOAT32, INT32, INT64, DType, kind, to_argument
+from baracuda.dtypes import BOOL, FLOAT8, FLOAT32, INT32, INT64, DType, kind, to_argument
 from baracuda.errors import ShapeError
 
 _MAX_SITES = 8192
@@ -58,7 +58,7 @@ def _cast(array: DeviceArray, dtype: DType) -> DeviceArray:
 
 
 def _accumulator(dtype: DType) -> DType:
-    return FLOAT32 if kind(dtype) == "f" and dtype.itemsize == 2 else dtype
+    return FLOAT32 if kind(dtype) == "f" and dtype.itemsize <= 2 else dtype
 
 
 def positions(engine: Engine, shape: Shape) -> DeviceArray:
@@ -281,6 +281,8 @@ def matmul(a: DeviceArray, b: DeviceArray, dtype: DType) -> DeviceArray:
     shape, k = a.shape[:-1] + b.shape[-1:], a.shape[-1]
     if not k or 0 in shape:
         return full(intern(engine, dtype, shape), 0)
+    if dtype in FLOAT8:
+        return _cast(matmul(a, b, FLOAT32), dtype)
     if engine.backend.multiplies(dtype, shape[-2], shape[-1], k):
         a, b = _library_operand(a, dtype), _library_operand(b, dtype)
         return call(MATMUL, intern(engine, dtype, shape), (a, b))

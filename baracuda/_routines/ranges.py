@@ -88,7 +88,7 @@ def _range_length(start: Any, stop: Any, step: Any, dtype: DType) -> int:
 
 def _progression(opening: np.ndarray, length: int, engine: Engine) -> DeviceArray:
     """Continue from two elements as NumPy does: it steps by their rounded difference, not by the step asked for."""
-    if kind(opening.dtype) == "f" and opening.itemsize == 2:
+    if kind(opening.dtype) == "f" and opening.itemsize <= 2:
         opening = opening.astype(FLOAT32)
     with np.errstate(all="ignore"):
         first, delta = opening[0], opening[1] - opening[0]

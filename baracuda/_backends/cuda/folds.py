@@ -9,7 +9,7 @@ from baracuda._backends.cuda.gpu import Gpu
 from baracuda._backends.folds import FAN, Step
 from baracuda._backends.protocol import Task
 from baracuda._compiler.layout import Layout
-from baracuda.dtypes import FACTS, kind
+from baracuda.dtypes import FACTS, FLOAT8, kind
 
 _THREADS = 128
 _ADDRESSES = 5  # the leading members of Fold
@@ -65,7 +65,8 @@ def _source(function: str, step: Step, out: Layout, values: Layout) -> str:
     op, dtypes = step.op, (out.dtype, values.dtype, step.dtype)
     state, value, operand = (FACTS[each].c_name for each in dtypes)
     is_complex = any(kind(each) == "c" for each in dtypes)
-    headers = ("prelude.h", "complex.h" if is_complex else None, op.header, "fold.cuh")
+    float8 = "float8.h" if any(each in FLOAT8 for each in dtypes) else None
+    headers = ("prelude.h", "complex.h" if is_complex else None, float8, op.header, "fold.cuh")
     operands = ", ".join((f"cast<{operand}>(state)", "value")[: op.arity])
     return "".join(f'#include "{header}"\n' for header in headers if header) + (
         "using namespace bc;\n"
