@@ -185,11 +185,8 @@ def scatter(
 
 def combines(engine: Engine, op: Reduction, dtype: DType) -> bool:
     """Whether ``scatter`` takes this reduction. Where writes are not in order, it must be one atomic instruction."""
-    if engine.backend.ordered_scatter:
-        return kind(dtype) != "c" or op is SUM
-    if dtype.itemsize < 4 or kind(dtype) == "c":
-        return False
-    return op in (SUM, MAX, MIN, AND, OR, XOR)
+    atomic = dtype.itemsize >= 4 and op in (SUM, MAX, MIN, AND, OR, XOR)
+    return kind(dtype) != "c" and (atomic or engine.backend.ordered_scatter)
 
 
 def _scatter(target: DeviceArray, indices: Sequence[DeviceArray], value: Any, condition: Any, op: Any) -> None:

@@ -38,14 +38,14 @@ _functions: dict[Any, Any] = {}
 
 def run_ufunc(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], options: Arguments) -> Any:
     ours = _ufuncs.get(ufunc) or _find_ufunc(ufunc)
-    if not options and method == "__call__" and ours is not None and _PLAIN.issuperset(map(type, inputs)):
+    outs = options.get("out", ())
+    if method == "__call__" and isinstance(ours, Ufunc) and _PLAIN.issuperset(map(type, inputs + outs)):
         try:
-            return ours(*inputs)
+            return ours(*inputs, *outs) if len(options) == bool(outs) else ours(*inputs, **options)
         except DTypeError:
-            if not _holds_other_data(inputs):
+            if not _holds_other_data(inputs + outs, options):
                 raise
 
-    outs = options.get("out", ())
     operands = (*inputs, *outs, options.get("where"))
     if any(_overrides(type(each), "__array_ufunc__") for each in operands):
         return NotImplemented
@@ -53,13 +53,12 @@ def run_ufunc(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], options: Ar
     theirs, written = getattr(ufunc, method), inputs[:1] if method == "at" else outs
     if method != "__call__":
         ours = getattr(ours, method, None)
-    elif outs and len(outs) == 1:
+    if len(outs) == 1:
         options = options | {"out": outs[0]}
     if ours is None or any(_is_subclass(type(each)) for each in operands):
         return _on_host(name, theirs, inputs, options, written, _why_not(ours))
-    if method != "at" and isinstance(_ufuncs.get(ufunc), Ufunc) and ufunc.signature is None:
-        return _on_device(name, ours, theirs, inputs, options, written, stage=False)
-    return _on_device(name, ours, theirs, inputs, options, written)
+    # A ufunc's call writes to the host by itself, with no need to upload the output first.
+    return _on_device(name, ours, theirs, inputs, options, written, stage=not isinstance(ours, Ufunc))
 
 
 def run_function(

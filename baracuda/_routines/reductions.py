@@ -270,12 +270,13 @@ def _running(op: Reduction, a: DeviceArray, axis: Any, dtype: Any, out: Any) -> 
 
 
 def _cumulative(op: Reduction, x: DeviceArray, axis: Any, dtype: Any, out: Any, include_initial: bool) -> DeviceArray:
-    if axis is None and x.ndim > 1:
-        raise ArgumentError(f"an array of {x.ndim} dimensions needs an axis; to run over all of it, ravel it first")
+    axes = reduced_axes(axis, x.ndim or 1)
+    if len(axes) != 1:
+        raise ArgumentError(f"an array of {x.ndim} dimensions needs one axis, not {axis}; ravel it to run over all")
+    (axis,) = axes
     if not include_initial:
         return _running(op, x, axis, dtype, out)
     running = _running(op, x, axis, _working_dtype(op, x.dtype, dtype, out), None)
-    axis = 0 if axis is None else as_axis(axis, running.ndim)
     shape = tuple(n + (each == axis) for each, n in enumerate(running.shape))
     strides = dense_strides(shape, axes_in_order(running._layout, "K"))
     result = blank(intern(x._layout.engine, running.dtype, shape, strides))

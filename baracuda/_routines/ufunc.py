@@ -18,7 +18,7 @@ from baracuda._routines.conversion import as_arrays, as_mask, as_operands, cast
 from baracuda.dtypes import BOOL, DType, as_dtype, from_argument, to_argument
 from baracuda.errors import ArgumentError, ArgumentTypeError, Error, translate
 
-_SHORT_OPERANDS = frozenset((DeviceArray, float, int, np.float64, np.float32))
+_SHORT_OPERANDS = frozenset((DeviceArray, float, int, np.float64, np.float32, np.int64, np.ndarray))
 
 
 class CoreDimensionsError(Error, RuntimeError):

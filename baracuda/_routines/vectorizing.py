@@ -1,6 +1,7 @@
 """``vectorize``: on whole arrays where that is the same, and otherwise a call for each element or sub-array."""
 
 import functools
+import operator
 import re
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -98,8 +99,9 @@ class vectorize:
             mixed = any(isinstance(each, list | tuple) and _is_mixed(each) for each in operands)
             if mixed or not all(is_inert(value) for key, value in given.items() if key in self.excluded):
                 raise Unprovable
-            paths = explore(self.pyfunc, call, arrays)
-            return _merge(paths, arrays, shape, dtypes or _infer(functools.partial(call, self.pyfunc), paths, arrays))
+            outputs, doubtful = _on_whole_arrays(self.pyfunc, call, arrays, shape, dtypes)
+            if not doubtful:
+                return _one_or_all(outputs)
         except Unprovable:
             pass
         return self._on_host(call, operands, dtypes)
@@ -155,8 +157,15 @@ def _infer(function: Callable[..., Any], paths: list[Path], arrays: Sequence[Dev
         raise Unprovable from None
 
 
-def _merge(paths: list[Path], arrays: Sequence[DeviceArray], shape: Shape, dtypes: list[DType]) -> Any:
-    """Give each element the results of the path that it takes. This waits if any operation had doubts."""
+def _on_whole_arrays(
+    function: Any, call: Callable[..., Any], arrays: Sequence[DeviceArray], shape: Shape, dtypes: list[DType] | None
+) -> tuple[list[DeviceArray], Any]:
+    """Give each element the results of the path that it takes, and also return whether any is in doubt.
+
+    The caller waits for that, once the intermediates have lost their names and so need not be stored.
+    """
+    paths = explore(function, call, arrays)
+    dtypes = dtypes or _infer(functools.partial(call, function), paths, arrays)
     if any(len(path.results) != len(dtypes) for path in paths):
         raise Unprovable
     strides = dense_strides(shape, memory_order(shape, [each._layout.broadcast(shape) for each in arrays]))
@@ -171,13 +180,7 @@ def _merge(paths: list[Path], arrays: Sequence[DeviceArray], shape: Shape, dtype
         layout = check_fits(intern(arrays[0]._layout.engine, dtype, shape, strides))
         outputs.append(never_scalar(copy(merged, layout)) if isinstance(merged, DeviceArray) else full(layout, merged))
     doubts = [each for path in paths for each in path.run.doubts]
-    paths.clear()  # or the wait would store every intermediate that they name
-    if doubts:
-        doubtful = functools.reduce(lambda a, b: a | b, doubts).any()
-        del doubts, merged, others
-        if doubtful:
-            raise Unprovable
-    return _one_or_all(outputs)
+    return outputs, bool(doubts) and functools.reduce(operator.or_, doubts).any()
 
 
 def _parse(signature: str) -> tuple[Cores, Cores]:
