@@ -18,6 +18,7 @@ from baracuda._routines.editing import trim_zeros
 from baracuda._routines.joining import concatenate
 from baracuda._routines.logic import array_equal, isscalar
 from baracuda._routines.manipulation import with_rank
+from baracuda._routines.mathematical import check_number
 from baracuda._routines.matrices import eye
 from baracuda._routines.signal import convolve
 from baracuda._routines.sorting import sort
@@ -130,6 +131,7 @@ def polydiv(u: Any, v: Any) -> tuple[Any, Any]:
 
 
 def _order(m: Any, what: str) -> int:
+    check_number(m, "m")
     if int(m) < 0:
         raise ArgumentError(f"the order of {what} must not be negative, and is {m}")
     return int(m)

@@ -8,6 +8,7 @@ import numpy as np
 from baracuda._array.core import DeviceArray
 from baracuda._routines import products, reductions, ufuncs
 from baracuda._routines.conversion import as_arrays
+from baracuda._routines.mathematical import check_number
 from baracuda._routines.matrices import vander
 from baracuda.errors import ArgumentError, ArgumentTypeError
 
@@ -66,6 +67,7 @@ def polyfit(x: Any, y: Any, deg: int, rcond: Any = None, full: bool = False, w: 
     ``full`` adds the residuals, rank, singular values and ``rcond``. Otherwise ``cov`` adds the coefficients'
     covariance, scaled by the residuals unless it is "unscaled".
     """
+    check_number(deg, "deg")
     if deg < 0:
         raise ArgumentError(f"expected deg >= 0, not {deg}")
     samples, terms = as_samples(x, y, w), int(deg) + 1

@@ -17,6 +17,7 @@ from baracuda._routines.data_types import result_type
 from baracuda._routines.interpolation import interp
 from baracuda._routines.joining import concatenate
 from baracuda._routines.manipulation import narrow, ravel, reshape
+from baracuda._routines.mathematical import check_number
 from baracuda.dtypes import BOOL, FLOAT64, as_dtype, kind
 from baracuda.errors import ArgumentError, ArgumentTypeError, ShapeError
 
@@ -69,6 +70,7 @@ def gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: int = 1) -> An
         varargs = (varargs or (1.0,)) * len(axes)
     if len(varargs) != len(axes):
         raise ArgumentTypeError(f"give one spacing, or one for each of the {len(axes)} axes, not {len(varargs)}")
+    check_number(edge_order, "edge_order")
     if edge_order > 2:
         raise ArgumentError(f"'edge_order' must be 1 or 2, not {edge_order}")
     if f.dtype.kind in "iu":

@@ -11,6 +11,7 @@ from baracuda._routines import sorting, ufuncs
 from baracuda._routines.arguments import check_cast
 from baracuda._routines.conversion import as_arrays, as_operands, cast
 from baracuda._routines.joining import concatenate
+from baracuda._routines.mathematical import check_number
 from baracuda._routines.searching import pick
 from baracuda.dtypes import COMPLEX128, FLOAT64, DType, from_argument, kind, to_argument
 from baracuda.errors import ArgumentError, ArgumentTypeError, ShapeError
@@ -23,13 +24,15 @@ def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period
     coordinates wrap around, and ``xp`` may be in any order.
     """
     x, xp, fp = as_arrays(x, xp, fp)
-    if period is not None and period == 0:
-        raise ArgumentError("period must be a non-zero value")
     if xp.ndim != 1 or xp.shape != fp.shape:
         raise ShapeError(f"xp and fp must be vectors of the same length, and have shapes {xp.shape} and {fp.shape}")
     if period is None:
         check_cast(x.dtype, FLOAT64, "safe")
         check_cast(xp.dtype, FLOAT64, "safe")
+    else:
+        check_number(period, "period")
+        if period == 0:
+            raise ArgumentError("period must be a non-zero value")
     dtype = COMPLEX128 if kind(fp.dtype) == "c" else FLOAT64
     x, xp, fp = cast(x, FLOAT64, "C", copy=False), cast(xp, FLOAT64, copy=False), cast(fp, dtype, copy=False)
     if not x.size:

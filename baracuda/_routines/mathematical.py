@@ -1,6 +1,7 @@
 """Mathematical functions that are not ufuncs."""
 
 import builtins
+import numbers
 from typing import Any, Unpack
 
 import ml_dtypes
@@ -21,6 +22,12 @@ from baracuda.dtypes import FLOAT64, as_dtype, kind
 from baracuda.errors import ArgumentError, ArgumentTypeError, DTypeError
 
 __all__ = ["angle", "around", "clip", "fix", "i0", "imag", "nan_to_num", "real", "real_if_close", "round", "sinc"]
+
+
+def check_number(value: Any, name: str) -> None:
+    """Refuse a setting that is neither a real number nor an array of them."""
+    if not isinstance(value, numbers.Real | np.generic | np.ndarray | DeviceArray):
+        raise ArgumentTypeError(f"{name} must be a real number, not {type(value).__name__}")
 
 
 def clip(
@@ -178,6 +185,7 @@ def real_if_close(a: Any, tol: Any = 100) -> DeviceArray:
     a = asarray(a)
     if kind(a.dtype) != "c":
         return a
+    check_number(tol, "tol")
     bound = np.finfo(a.dtype).eps * tol if tol > 1 else tol
     return real(a) if reductions.all(abs(imag(a)) < bound) else a
 
@@ -191,5 +199,6 @@ def sinc(x: Any) -> DeviceArray:
 def i0(x: Any) -> DeviceArray:
     """Return the modified Bessel function of the first kind and order zero, for real ``x``."""
     x = as_array(x)
+    values = apply(OPS["i0"], (x,))
     # NumPy divides one infinity by another, where SciPy gives infinity.
-    return never_scalar(apply(OPS["where"], (ufuncs.isinf(x), np.nan, apply(OPS["i0"], (x,)))))
+    return never_scalar(apply(OPS["where"], (ufuncs.isinf(x), np.nan, values), None, values.dtype))

@@ -18,7 +18,7 @@ from baracuda._routines.conversion import as_array, cast
 from baracuda._routines.data_types import result_type
 from baracuda._routines.manipulation import narrow
 from baracuda._routines.statistics import divide_by_count, finish_reduction, kept_sum
-from baracuda.dtypes import as_dtype, kind
+from baracuda.dtypes import FLOAT32, as_dtype, kind
 from baracuda.errors import ArgumentError, DTypeError
 
 __all__ = [
@@ -45,6 +45,11 @@ def _holds_nan(a: DeviceArray) -> bool:
 def _nan_as(a: Any, value: complex) -> DeviceArray:
     a = as_array(a)
     return apply(_WHERE, (ufuncs.isnan(a), value, a), None, a.dtype, "unsafe") if _holds_nan(a) else a
+
+
+def _with_infinity(a: DeviceArray) -> DeviceArray:
+    """Widen float8, most of whose kinds have no infinity."""
+    return cast(a, FLOAT32) if a.itemsize == 1 else a
 
 
 def _present(a: DeviceArray) -> DeviceArray:
@@ -108,6 +113,7 @@ def _extreme(a: DeviceArray, least: bool, axis: Any, out: Any, keepdims: bool, i
         return reduce(a, axis, out, keepdims, initial, where)
     if out is not None:
         a = cast(a, result_type(a, as_output(out)), copy=False)
+    dtype, a = a.dtype, _with_infinity(a)
     axes = reductions.reduced_axes(axis, a.ndim)
     far = math.inf if least else -math.inf
     loser = complex(far, far) if kind(a.dtype) == "c" else far
@@ -122,7 +128,7 @@ def _extreme(a: DeviceArray, least: bool, axis: Any, out: Any, keepdims: bool, i
     else:
         start = reduce(blank(intern(a._layout.engine, a.dtype, (0,))), initial=initial)  # checks and casts it
         best = (ufuncs.fmin if least else ufuncs.fmax)(start, best)
-    return finish_reduction(apply(_WHERE, (found, best, start)), axes, keepdims, out)
+    return finish_reduction(apply(_WHERE, (found, best, start), None, dtype, "unsafe"), axes, keepdims, out)
 
 
 def nanargmin(a: Any, axis: Any = None, out: Any = None, *, keepdims: bool = False) -> DeviceArray:
@@ -139,6 +145,7 @@ def _position(a: DeviceArray, least: bool, axis: Any, out: Any, keepdims: bool) 
     find = reductions.argmin if least else reductions.argmax
     if not _holds_nan(a) or not a.size:
         return find(a, axis, out, keepdims=keepdims)
+    a = _with_infinity(a)
     # Recorded before the wait, so that both share one pass. ``out`` is written only once there is no error.
     spare = None if out is None else cast(as_output(out), as_output(out).dtype)
     result = find(_nan_as(a, math.inf if least else -math.inf), axis, spare, keepdims=keepdims)

@@ -21,10 +21,14 @@ from baracuda._routines.conversion import as_array, as_arrays, as_mask, cast, ho
 from baracuda._routines.data_types import result_type
 from baracuda._routines.joining import concatenate
 from baracuda._routines.manipulation import broadcast_to, reshape, squeeze, transpose, with_rank, without_axes
+from baracuda._routines.mathematical import check_number
 from baracuda.dtypes import COMPLEX128, FLOAT32, FLOAT64, INT64, DType, as_dtype, kind
 from baracuda.errors import ArgumentError, ArgumentTypeError, ShapeError
 
 __all__ = ["average", "bincount", "corrcoef", "cov", "mean", "ptp", "std", "var"]
+
+# The covariances of so few would fill little of a library's tile, so they are plain sums of products.
+_FEW_VARIABLES = 4
 
 
 class ZeroWeightsError(ArgumentError, ZeroDivisionError):
@@ -87,7 +91,8 @@ def var(
 ) -> DeviceArray:
     """Return the variance over the given axes: the squared distances from the mean, over the count less ``ddof``."""
     a = as_array(a)
-    ddof = lost_degrees(ddof, correction)
+    if type(ddof) is not int or correction is not None:
+        ddof = lost_degrees(ddof, correction)
     plain = dtype is None and out is None and where is True and mean is None and reductions.is_plain(axis, keepdims)
     # With too few degrees of freedom it must warn, which a trace would not.
     if plain and type(ddof) is int and (not ddof or _count(a, _axes(a, axis), True) > ddof):
@@ -137,6 +142,7 @@ def std(
 
 def lost_degrees(ddof: Any, correction: Any) -> Any:
     """Return whichever of the two names for the lost degrees of freedom was used."""
+    check_number(ddof if correction is None else correction, "ddof")
     if correction is None:
         return ddof
     if ddof != 0:
@@ -260,7 +266,8 @@ def cov(
     """
     if ddof is None:
         ddof = 0 if bias else 1
-    elif ddof % 1:
+    check_number(ddof, "ddof")
+    if ddof % 1:
         raise ArgumentError(f"ddof must be integer, not {ddof}")
     weighing = [each for each in (fweights, aweights) if isinstance(each, DeviceArray)]
     given = as_arrays(*([m] if y is None else [m, y]), *weighing)[: 1 if y is None else 2]
@@ -283,7 +290,12 @@ def cov(
         weights, freedom = _observation_weights(rows, fweights, aweights, ddof)
         centred = _centred(rows, reductions.sum(rows * weights, 1, keepdims=True) / reductions.sum(weights))
         weighted = centred * weights
-    product = products.dot(centred, (ufuncs.conjugate(weighted) if kind(dtype) == "c" else weighted).T)
+    if kind(dtype) == "c":
+        weighted = ufuncs.conjugate(weighted)
+    if len(rows) <= _FEW_VARIABLES and dtype.itemsize >= 4:
+        product = cast(reductions.sum(centred[:, None] * weighted, 2), dtype, "C", copy=False)
+    else:
+        product = products.dot(centred, weighted.T)
     scale: Any
     if isinstance(freedom, DeviceArray):
         scale = 1 / ufuncs.maximum(freedom, 0.0)

@@ -1,3 +1,4 @@
+import ml_dtypes
 import numpy as np
 import pytest
 
@@ -90,9 +91,12 @@ def test_emptiness_that_the_shape_shows_is_warned_of(device):
         bc.nanstd(bc.ones(2), ddof=2)
 
 
-def test_bfloat16_skips_nans(device):
-    a = bc.asarray([1, np.nan, 3], bc.bfloat16)
-    assert [float(function(a)) for function in (bc.nansum, bc.nanmax, bc.nanmean, bc.nanvar)] == [4, 3, 2, 1]
+@pytest.mark.parametrize("dtype", [ml_dtypes.bfloat16, ml_dtypes.float8_e4m3fn])
+def test_narrow_floats_skip_nans(device, dtype):
+    a = bc.asarray([1, np.nan, 3], dtype)
+    results = [function(a) for function in (bc.nansum, bc.nanmax, bc.nanmean, bc.nanvar)]
+    assert [float(each) for each in results] == [4, 3, 2, 1]
+    assert all(each.dtype == dtype for each in results) and int(bc.nanargmax(a)) == 2
 
 
 @pytest.mark.parametrize("name", ["nansum", "nanmax", "nanmean", "nanargmax"])

@@ -60,6 +60,7 @@ def test_planned(planned_device):
         lambda xp, a, w: xp.average(a, 0, [1, -1, 0]),
         lambda xp, a, w: xp.average(a, 2),
         lambda xp, a, w: xp.ptp(a, 1, xp.zeros(4)),
+        lambda xp, a, w: xp.var(a, ddof=None),
         lambda xp, a, w: xp.cov(a[None]),
         lambda xp, a, w: xp.cov(a, w[1:]),
         lambda xp, a, w: xp.cov(a, ddof=0.5),
