@@ -70,7 +70,12 @@ def _select_on_cuda(gpu: "Gpu", out: Layout, values: Layout, ranks: Layout) -> T
 
 
 def _partition_on_host(out: np.ndarray, values: np.ndarray, ranks: np.ndarray) -> None:
-    out[...] = np.partition(sortable(values), ranks)
+    keys = sortable(values)
+    if keys is values:
+        out[...] = keys
+        out.partition(ranks)
+    else:
+        out[...] = np.partition(keys, ranks)
 
 
 def _argpartition_on_host(out: np.ndarray, values: np.ndarray, ranks: np.ndarray) -> None:

@@ -27,7 +27,7 @@ class Bins(NamedTuple):
 
 
 class Placed(NamedTuple):
-    index: DeviceArray  # of a bin, even for a value that is in none
+    number: DeviceArray  # of a bin, even for a value that is in none
     inside: DeviceArray
 
 
@@ -97,7 +97,7 @@ def tally(placed: Placed, weights: DeviceArray | None, count: int) -> DeviceArra
         parts = [tally(placed, apply(OPS[part], (weights,)), count) for part in ("real", "imag")]
         return apply(OPS["make_complex"], parts)
     dtype = FLOAT64 if weights is not None and kind(weights.dtype) == "f" else INT64
-    totals = full(check_fits(intern(placed.index._layout.engine, dtype, (count,))), 0)
-    target = totals._view(totals._layout.broadcast((placed.index.size, count)))
-    primitives._scatter(target, (placed.index,), 1 if weights is None else weights, placed.inside, SUM)
+    totals = full(check_fits(intern(placed.number._layout.engine, dtype, (count,))), 0)
+    target = totals._view(totals._layout.broadcast((placed.number.size, count)))
+    primitives._scatter(target, (placed.number,), 1 if weights is None else weights, placed.inside, SUM)
     return totals

@@ -204,9 +204,9 @@ def _choose_axes(columns: list[DeviceArray], bins: Any, ranges: Any) -> list[Bin
 
 def _place_points(columns: Sequence[DeviceArray], axes: Sequence[Bins], shape: Shape) -> Placed:
     first, *others = (place(column, bins, counts_nan=False) for column, bins in zip(columns, axes, strict=True))
-    index, inside = cast(first.index, INT64, copy=False), first.inside
+    index, inside = cast(first.number, INT64, copy=False), first.inside
     for placed, count in zip(others, shape[1:], strict=True):
-        index, inside = index * count + placed.index, inside & placed.inside
+        index, inside = index * count + placed.number, inside & placed.inside
     return Placed(index, inside)
 
 

@@ -277,7 +277,8 @@ def _as_weights(weights: Any, a: DeviceArray, axes: Shape | None, skip_nan: bool
             raise ShapeError(f"weights of shape {weights.shape} do not match the axes {axes} of shape {a.shape}")
         weights = weights.transpose([axes.index(axis) for axis in sorted(axes)])
         weights = weights.reshape([n if axis in axes else 1 for axis, n in enumerate(a.shape)])
-    negative, exempt = (weights < 0).any(), False
+    negative = (weights < 0).any()
+    exempt: Any = False
     if skip_nan:
         missing = ufuncs.isnan(a)
         weights, exempt = where(missing, False, weights), missing.all(axes)

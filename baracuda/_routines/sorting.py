@@ -32,12 +32,12 @@ def sort(
     a: Any, axis: Any = -1, kind: Any = None, order: Any = None, *, stable: Any = None, descending: Any = None
 ) -> DeviceArray:
     """Return a copy sorted along ``axis``, or flattened and sorted. NaNs go last, even if ``descending``."""
-    _check_method(kind, order, stable)
+    _check_method(kind, order, stable, descending)
     return _rearranged(_sort_down if descending else sort_rows, as_array(a), axis)
 
 
 def sort_in_place(a: DeviceArray, axis: int, kind: Any, order: Any, stable: Any, descending: Any = None) -> None:
-    _check_method(kind, order, stable)
+    _check_method(kind, order, stable, descending)
     check_writable(a)
     assign(a, _along(_sort_down if descending else sort_rows, a, axis))
 
@@ -46,7 +46,7 @@ def argsort(
     a: Any, axis: Any = -1, kind: Any = None, order: Any = None, *, stable: Any = None, descending: Any = None
 ) -> DeviceArray:
     """Return the indices that sort along ``axis``, or the flattened array. Every ``kind`` is stable, either way."""
-    _check_method(kind, order, stable)
+    _check_method(kind, order, stable, descending)
     a = as_array(a)
     return _indices(order_rows, _mirrored(a) if descending else a, axis)
 
@@ -64,7 +64,7 @@ def _check_no_fields(order: Any) -> None:
         raise ArgumentError("Cannot specify order when the array has no fields.")
 
 
-def _check_method(method: Any, order: Any, stable: Any) -> None:
+def _check_method(method: Any, order: Any, stable: Any, descending: Any) -> None:
     _check_no_fields(order)
     if method is None:
         return
@@ -72,8 +72,10 @@ def _check_method(method: Any, order: Any, stable: Any) -> None:
         raise ArgumentTypeError(f"sort kind must be str, not {type(method).__name__}")
     if method[:1].lower() not in ("q", "h", "m", "s"):
         raise ArgumentError(f"sort kind must be one of 'quick', 'heap', or 'stable' (got {method!r})")
-    if stable is not None:
-        raise ArgumentError("`kind` and `stable` parameters can't be provided at the same time. Use only one of them.")
+    if stable is not None or descending is not None:
+        raise ArgumentError(
+            "`kind` can't be provided with `stable` or `descending`. Leave it out: every sort is stable."
+        )
 
 
 def _mirrored(a: DeviceArray) -> DeviceArray:

@@ -94,6 +94,8 @@ def test_descending_sorts_are_stable_and_keep_nans_last():
     assert_same(bc.sort(a[:4], descending=True).get(), np.array([INF, 1, -0.0, NAN]))
     extremes = bc.asarray([0, -128, 127, -128], np.int8)
     assert bc.argsort(extremes, descending=True, stable=True).tolist() == [2, 0, 1, 3]
+    with pytest.raises(bc.errors.ArgumentError, match="descending"):
+        bc.sort(a, kind="stable", descending=True)
 
 
 @pytest.mark.parametrize("dtype", [bool, np.uint8, np.float16, np.complex64])
