@@ -203,8 +203,7 @@ def insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> DeviceArray:
     """
     a, axis = _along(_beside(arr, obj, values), axis)
     engine, n = a._layout.engine, a.shape[axis]
-    indices = _insertion_points(obj, n)
-    _check_range(indices, n, n, axis)
+    indices = _insertion_points(obj, a, axis)
     values = asarray(values, a.dtype, device=None if isinstance(values, DeviceArray) else engine.name)
     if indices.size != 1:
         return _interleaved(a, cast(as_array(indices, engine), INT64, copy=False), values, axis)
@@ -222,17 +221,23 @@ def insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> DeviceArray:
     return result
 
 
-def _insertion_points(obj: Any, n: int) -> Control:
+def _insertion_points(obj: Any, a: DeviceArray, axis: int) -> Control:
+    n = a.shape[axis]
     if isinstance(obj, slice):
         chosen = _slice_range(obj, n)
-        return np.arange(chosen.start, chosen.stop, chosen.step if len(chosen) > 1 else np.sign(chosen.step) * (n + 1))
+        if len(chosen) <= 1:
+            return np.array(chosen, INT64)
+        return primitives.positions(a._layout.engine, (len(chosen),)) * chosen.step + chosen.start
     given = where_it_is(obj)
     if given.ndim > 1 or (given.dtype == BOOL and not given.ndim):
         raise ShapeError(f"the places to insert at must be an index, or one-dimensional, not of shape {given.shape}")
     if given.size == 1 and given.dtype.kind not in "biu":
         raise ArgumentTypeError(f"the place to insert at must be an integer, not {given.dtype}")
-    indices = _as_indices(obj) if isinstance(given, np.ndarray) else _as_indices(given)
-    return indices.nonzero()[0] if indices.dtype == BOOL else indices
+    indices = _as_indices(obj if isinstance(given, np.ndarray) else given)
+    if indices.dtype == BOOL:
+        indices = indices.nonzero()[0]
+    _check_range(indices, n, n, axis)
+    return indices
 
 
 def _interleaved(a: DeviceArray, indices: DeviceArray, values: DeviceArray, axis: int) -> DeviceArray:

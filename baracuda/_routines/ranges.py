@@ -31,7 +31,7 @@ from baracuda._routines.conversion import (
 from baracuda._routines.data_types import result_type
 from baracuda._routines.manipulation import expand_dims, moveaxis, with_rank
 from baracuda._routines.searching import where
-from baracuda.dtypes import FLOAT32, INT64, DType, as_dtype, kind
+from baracuda.dtypes import FLOAT32, FLOAT64, INT64, DType, as_dtype, kind
 from baracuda.errors import ArgumentError, ArgumentTypeError, ShapeError, translate
 
 
@@ -173,7 +173,13 @@ def logspace(
             ends = [asarray(each, device=device) for each in (start, stop, base)]
             start, stop, base = (with_rank(each, max(each.ndim for each in ends)) for each in ends)
             base = expand_dims(base, axis)
-    values = ufuncs.power(base, linspace(start, stop, num, endpoint, axis=axis, device=device))
+    exponents = linspace(start, stop, num, endpoint, axis=axis, device=device)
+    values = ufuncs.power(base, exponents)
+    if isinstance(base, int | float) and base % 1 == 0 and values.dtype in (FLOAT32, FLOAT64):
+        # A device's power may be an ULP short of a whole number, which a cast would make 999 of 1000.
+        bound = 2.0 ** (np.finfo(values.dtype).nmant - 3)
+        whole = (exponents == abs(ufuncs.rint(exponents))) & (abs(values) < bound)
+        values = where(whole, ufuncs.rint(values), values)
     return values if dtype is None else cast(values, dtype, copy=False)
 
 

@@ -3,6 +3,7 @@ import pytest
 
 import baracuda as bc
 from tests.compare import DTYPES, cases, compare, noise, sample
+from tests.conftest import open_device
 
 pytestmark = pytest.mark.usefixtures("device")
 
@@ -37,6 +38,17 @@ def test_filled_arrays_of_each_dtype(dtype):
         lambda xp, a: (xp.meshgrid(a[0, 0], a[0, :, 0]), xp.meshgrid(a[0, 0], [1, 2], a[0], indexing="ij")),
         lambda xp, a: (xp.meshgrid(a[0, 0]), xp.meshgrid()),
         lambda xp, a: list(xp.meshgrid(a[0, 0], a[1, 1], sparse=True, copy=False)),
+        lambda xp, a: (xp.tri(3), xp.tri(2, 4, 1, int), xp.tri(3, k=-1, dtype=bool), xp.tri(0, 2), xp.tri(-1)),
+        lambda xp, a: (xp.diagflat(a[0].T), xp.diagflat([1, 2], -2), xp.diagflat(3, 1), xp.diagflat(a[:0])),
+        lambda xp, a: (xp.trace(a), xp.trace(a[0], 1), xp.trace(a, -1, 2, 1), xp.trace(a[0], 9), xp.trace(a > 0)),
+        lambda xp, a: (xp.trace(a, dtype="f4"), xp.trace(a, out=a[1, 2]), xp.trace([[1, 2], [3, 4]])),
+        lambda xp, a: [xp.vander(a[0, 0], n, rising) for n in (None, 0, 1, 6) for rising in (False, True)],
+        lambda xp, a: (xp.vander(a[0, 0].astype("f4"), 2), xp.vander([]), xp.vander(xp.asarray([100, 3], "i1"), 12)),
+        lambda xp, a: (xp.fromfunction(lambda i, j, k: i * k + j, (2, 3), k=5), xp.fromfunction(lambda: 1, ())),
+        lambda xp, a: xp.fromfunction(lambda *indices: indices, (2, 1, 3), dtype=np.int8),
+        lambda xp, a: (xp.fromiter(range(5), "f4"), xp.fromiter(iter(range(9)), int, 2), xp.fromiter([], bool)),
+        lambda xp, a: (xp.fromiter(a[0, 0], int, 3), xp.fromiter(a[0], (float, 4)), xp.fromiter([(1, 2)], (int, 2))),
+        lambda xp, a: (xp.frombuffer(a.tobytes()), xp.frombuffer(bytearray(range(9)), "u2", 3, 1)),
     ),
 )
 def test_creation(function):
@@ -82,6 +94,43 @@ def test_linspace_gives_the_same_bits(function):
 @pytest.mark.parametrize(
     "function",
     cases(
+        lambda xp, a: (xp.logspace(-2, 3, 7), xp.logspace(0, 5, 4, False, 2), xp.logspace(0, 1, 0)),
+        lambda xp, a: (xp.logspace(a, 3, 4, axis=-1), xp.logspace(0, a[0], 3, base=a), xp.logspace(1, 2, base=a.max())),
+        lambda xp, a: (xp.logspace(0, 1, 3, base=[2, 3], axis=1), xp.logspace(0, 1, 3, dtype=np.float32)),
+        lambda xp, a: (xp.geomspace(3, 7e5, 9), xp.geomspace(-50, -2, 4, False), xp.geomspace(-1, 1, 3)),
+        lambda xp, a: (xp.geomspace(a, 9, 4, axis=1), xp.geomspace([1, 2], [[8], [9]], 3), xp.geomspace(a.min(), 3)),
+        lambda xp, a: [xp.geomspace(2, 3, n) for n in (0, 1, 2)],
+        lambda xp, a: (xp.geomspace(1j, 1000j, 4), xp.geomspace(-1, 2 + 1j, 4), xp.geomspace(1, 5, 3, dtype="f4")),
+    ),
+)
+def test_geometric_ranges(function):
+    compare(function, noise((2, 3)), ulps=8)
+
+
+def test_geometric_ranges_hit_their_ends_and_whole_powers():
+    compare(lambda xp: (xp.geomspace(0.3, 7e5, 9)[::8], xp.logspace(0, 9, 10, dtype=int), xp.geomspace(1, 1e4, 5)))
+    compare(lambda xp: xp.logspace(0, 40, 41, base=2))
+
+
+@pytest.mark.parametrize(
+    "function",
+    cases(
+        lambda xp: xp.geomspace(0, 1),
+        lambda xp: xp.geomspace(1, xp.arange(2)),
+        lambda xp: xp.geomspace([1, 2], [1, 2, 3]),
+        lambda xp: xp.geomspace(1, 2, -1),
+        lambda xp: xp.logspace(1, 2, axis=1),
+        lambda xp: xp.arange(-3, np.uint8(3)),
+        lambda xp: xp.fromiter(range(2), int, 3),
+        lambda xp: xp.fromiter(xp.ones(2), int, 3),
+        lambda xp: xp.fromiter(xp.ones((2, 2)), float),
+        lambda xp: xp.fromiter(3, int),
+        lambda xp: xp.frombuffer(b"abc"),
+        lambda xp: xp.frombuffer(b"abc", "u1", 4),
+        lambda xp: xp.frombuffer([1]),
+        lambda xp: xp.vander(xp.ones((2, 2))),
+        lambda xp: xp.vander([1], -1),
+        lambda xp: xp.trace(xp.ones(2)),
         lambda xp: xp.zeros(-1),
         lambda xp: xp.zeros(2.0),
         lambda xp: xp.zeros((2, 3), order="K"),
@@ -118,12 +167,19 @@ def test_creation_needs_no_transfer():
 
 
 def test_the_device_can_be_chosen():
-    like = bc.ones(2, device="cpu")
-    made = (
-        bc.zeros_like(like),
-        bc.arange(5, like=like),
-        bc.linspace(0, 1, device="cpu"),
-        bc.full(2, like),
-        bc.tril(like),
+    name = open_device("planned")
+    like = bc.ones(2, device=name)
+    makers = (
+        lambda **where: bc.arange(5, **where),
+        lambda **where: bc.identity(2, **where),
+        lambda **where: bc.tri(2, **where),
+        lambda **where: bc.asanyarray([1], **where),
+        lambda **where: bc.fromiter([1], int, **where),
+        lambda **where: bc.frombuffer(bytes(8), **where),
+        lambda **where: bc.fromfunction(lambda i: i, (2,), **where),
     )
-    assert {each.device for each in made} == {"cpu"}
+    made = [make(**where) for make in makers for where in ({"like": like}, {"device": name})]
+    for space in bc.linspace, bc.logspace, bc.geomspace:
+        made += [space(1, 2, device=name), space([1, 2], 3, device=name), space([1, 2], like)]
+    made += [bc.zeros_like(like), bc.full(2, like), bc.tril(like), bc.vander(like), bc.require([1], like=like)]
+    assert {each.device for each in (*made, bc.logspace(0, 1, base=like), bc.pad(like, 1, "linear_ramp"))} == {name}
