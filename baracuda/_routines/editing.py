@@ -8,6 +8,7 @@ import numpy as np
 from baracuda._array import primitives
 from baracuda._array.core import READ_ONLY, DeviceArray
 from baracuda._array.elementwise import assign, blank, copy, full
+from baracuda._array.tracing import traced
 from baracuda._compiler.layout import intern
 from baracuda._ops.reductions import MIN, SUM
 from baracuda._routines.arguments import (
@@ -41,21 +42,31 @@ def repeat(a: Any, repeats: Any, axis: Any = None) -> DeviceArray:
     ``repeats`` is one count for all, or one for each. If it is on the device, this waits for the total.
     """
     a, axis = flat_or_along(_beside(a, repeats), axis)
+    if type(repeats) is int and repeats >= 0:
+        return _repeated_evenly(a, None, repeats, axis)
     counts = where_it_is(repeats, None if hasattr(repeats, "ndim") and repeats.ndim else INT64)
     if isinstance(repeats, np.ndarray | DeviceArray):
         check_cast(repeats.dtype, INT64, "safe")
     if counts.ndim > 1 or counts.size not in (1, a.shape[axis]):
         raise ShapeError(f"repeats must be one count or {a.shape[axis]} of them, not of shape {counts.shape}")
-    layout = a._layout
     total = _total(counts) if a.shape[axis] else 0
-    length = total * a.shape[axis] if counts.size == 1 else total
-    result = check_fits(intern(layout.engine, layout.dtype, with_length(a.shape, axis, length)))
+    if counts.size <= 1:
+        return _repeated_evenly(a, None, total, axis)
+    engine = a._layout.engine
+    result = check_fits(intern(engine, a.dtype, with_length(a.shape, axis, total)))
     if not result.size:
         return blank(result)
-    if counts.size > 1:
-        return pick(a, _run_numbers(cast(as_array(counts, layout.engine), INT64, copy=False), total), axis)
+    return pick(a, _run_numbers(cast(as_array(counts, engine), INT64, copy=False), total), axis)
+
+
+@traced
+def _repeated_evenly(a: DeviceArray, _: None, count: int, axis: int) -> DeviceArray:
+    layout = a._layout
+    result = check_fits(intern(layout.engine, layout.dtype, with_length(a.shape, axis, count * a.shape[axis])))
+    if not result.size:
+        return blank(result)
     after = axis + 1
-    shape, strides = (*a.shape[:after], total, *a.shape[after:]), (*layout.strides[:after], 0, *layout.strides[after:])
+    shape, strides = (*a.shape[:after], count, *a.shape[after:]), (*layout.strides[:after], 0, *layout.strides[after:])
     repeated = a._view(layout.restride(shape, strides), flags=READ_ONLY)
     return relabel(copy(repeated, intern(layout.engine, layout.dtype, shape)), result)
 
@@ -278,7 +289,7 @@ def trim_zeros(filt: Any, trim: str = "fb", axis: Any = None) -> Any:
         raise ArgumentError(f"trim must be 'f', 'b' or 'fb', not {trim!r}")
     values = where_it_is(filt)
     axes = range(values.ndim) if axis is None else as_axes(axis, values.ndim)
-    source = filt if isinstance(filt, list | tuple) and values.ndim == 1 else as_array(filt)
+    source: Any = filt if isinstance(filt, list | tuple) and values.ndim == 1 else as_array(filt)
     if not axes:
         return source
     key = [slice(None)] * values.ndim

@@ -1,5 +1,6 @@
 """Joining, splitting and tiling arrays."""
 
+import functools
 import itertools
 import warnings
 from collections.abc import Iterator, Sequence
@@ -13,6 +14,7 @@ from baracuda._array.operands import PYTHON_SCALARS, common_engine
 from baracuda._compiler.layout import MAX_DIMENSIONS, Layout, Shape, dense_strides, intern, memory_order
 from baracuda._engine.engine import Engine
 from baracuda._routines.arguments import (
+    CACHE_SIZE,
     ZeroStepError,
     as_axis,
     as_int,
@@ -54,6 +56,8 @@ __all__ = [
 
 # What is to be joined. Host data stays there for now, so that neighbours can be uploaded together.
 Part = DeviceArray | np.ndarray
+
+_FEW = 16  # the layouts of a longer list would make too large a key for a cache
 
 
 def _items(arrays: Any) -> list[Any]:
@@ -100,6 +104,10 @@ def concatenate(
         elementwise.check_writable(out)
         dtype = out.dtype
     items = _items(arrays)
+    plain = dtype is None and casting == "same_kind" and type(axis) is int
+    if plain and len(items) <= _FEW and all(type(item) is DeviceArray for item in items):
+        common_engine(items)
+        return assemble(items, *_plain_join(axis, *[item._layout for item in items]))
     parts = _parts(items)
     if axis is not None:
         axis = _check_shapes([part.shape for part in parts], axis)
@@ -118,7 +126,7 @@ def concatenate(
         joined += [_uploaded(neighbours, axis, dtype, engine)] if on_host else neighbours
     if len(joined) == 1 and isinstance(parts[0], np.ndarray):
         return deliver(joined[0], out)
-    return deliver(_joined(joined, axis, dtype), out)
+    return deliver(assemble(joined, axis, _joined([part._layout for part in joined], axis, dtype)), out)
 
 
 concat = concatenate
@@ -145,11 +153,16 @@ def _uploaded(parts: list[np.ndarray], axis: int, dtype: DType, engine: Engine) 
         return as_array(np.concatenate(parts, axis, dtype=dtype, casting="unsafe"), engine)
 
 
-def _joined(parts: list[DeviceArray], axis: int, dtype: DType) -> DeviceArray:
-    first = parts[0]._layout
-    shape = with_length(first.shape, axis, sum(part.shape[axis] for part in parts))
-    order = memory_order(shape, [_voting(layout) for layout in {part._layout for part in parts}])
-    return assemble(parts, axis, check_fits(intern(first.engine, dtype, shape, dense_strides(shape, order))))
+@functools.lru_cache(CACHE_SIZE)
+def _plain_join(axis: int, *layouts: Layout) -> tuple[int, Layout]:
+    axis = _check_shapes([layout.shape for layout in layouts], axis)
+    return axis, _joined(layouts, axis, as_dtype(result_type(*{layout.dtype for layout in layouts})))
+
+
+def _joined(layouts: Sequence[Layout], axis: int, dtype: DType) -> Layout:
+    shape = with_length(layouts[0].shape, axis, sum(layout.shape[axis] for layout in layouts))
+    order = memory_order(shape, [_voting(layout) for layout in set(layouts)])
+    return check_fits(intern(layouts[0].engine, dtype, shape, dense_strides(shape, order)))
 
 
 def _voting(layout: Layout) -> Layout:

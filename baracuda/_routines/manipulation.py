@@ -298,7 +298,7 @@ def fliplr(m: Any) -> DeviceArray:
     return flip(check_rank(m, 2, "fliplr"), 1)
 
 
-def rot90(m: Any, k: int = 1, axes: Any = (0, 1)) -> DeviceArray:
+def rot90(m: Any, k: float = 1, axes: Any = (0, 1)) -> DeviceArray:
     """Return a view turned by ``k`` right angles, from the first of ``axes`` towards the second."""
     m, plane = as_array(m), as_ints(axes)
     if len(plane) != 2:

@@ -28,19 +28,22 @@ __all__ = ["pad"]
 
 Pairs = Sequence[tuple[Any, Any]]  # for each axis, something for before it and for after it
 
+_STATISTICS: dict[str, Callable[..., DeviceArray]] = {
+    "maximum": reductions.max,
+    "mean": statistics.mean,
+    "median": quantiles.median,
+    "minimum": reductions.min,
+}
 # Each mode's one keyword, and its default.
 _KEYWORDS: dict[str, dict[str, Any]] = {
     "constant": {"constant_values": 0},
     "edge": {},
     "empty": {},
     "linear_ramp": {"end_values": 0},
-    "maximum": {"stat_length": None},
-    "mean": {"stat_length": None},
-    "median": {"stat_length": None},
-    "minimum": {"stat_length": None},
     "reflect": {"reflect_type": "even"},
     "symmetric": {"reflect_type": "even"},
     "wrap": {},
+    **{mode: {"stat_length": None} for mode in _STATISTICS},
 }
 
 
@@ -231,8 +234,7 @@ def _add_ramps(padded: DeviceArray, widths: Pairs, ends: Pairs) -> None:
 
 
 def _add_statistics(padded: DeviceArray, widths: Pairs, lengths: Pairs, mode: str) -> None:
-    function = {"maximum": reductions.max, "minimum": reductions.min, "mean": statistics.mean}.get(mode)
-    statistic = functools.partial(function or quantiles.median, keepdims=True)
+    statistic = functools.partial(_STATISTICS[mode], keepdims=True)
     for axis in range(padded.ndim):
         if 0 in lengths[axis] and mode in ("maximum", "minimum"):
             raise ArgumentError(f"stat_length of 0 yields no value for padding with the {mode}")

@@ -15,6 +15,7 @@ JOINS = cases(
     lambda xp, a: (xp.block([[a, a * 0.5], [a[:1, :1], xp.ones((1, 7))]]), xp.block([a[0], 1, a.sum(), np.ones(2)])),
     lambda xp, a: (xp.block([[a.T], [a.T]]), xp.block([[[a]], [[a]]]), xp.block([a[None], a[None]]), xp.block([a[:0]])),
     lambda xp, a: (xp.block(a.T), xp.block(1), xp.block([[1, 2], [3, 4.5]]), xp.block([[np.eye(2)], [np.ones(2)]])),
+    lambda xp, a: (xp.concatenate([a[a > 0], a[a < 0]]), xp.stack([a[a > 0]] * 9), xp.array([a[a > 0]] * 2)),
     lambda xp, a: (xp.unstack(a), xp.unstack(a, axis=-1), xp.unstack(a[0]), xp.unstack(a[:0])),
     lambda xp, a: (xp.vstack([[1, 2, 3, 4], np.ones(4, "f4"), a, a[0], [0] * 4]), xp.hstack([np.ones((2, 3)).T] * 2)),
     lambda xp, a: (xp.concatenate([a.astype("f4"), 1.5, 2], None), xp.hstack([a[0].astype("f4"), 1.5])),

@@ -34,12 +34,12 @@ def plan_join(gpu: Gpu, out: Layout, pieces: Sequence[Layout], axis: int, capaci
         ]
     )
     arguments = (ctypes.c_uint64 * (1 + capacity + (capacity + 5) // 2))()
-    numbers = (rows, edges[-1], blocks_per_piece, *edges)
+    numbers = [rows, edges[-1], blocks_per_piece, *edges]
     (ctypes.c_uint32 * len(numbers)).from_buffer(arguments, 8 * (1 + capacity))[:] = numbers
     launch = gpu.launcher(kernel, len(pieces) * blocks_per_piece, _THREADS, arguments)
 
     def run(*addresses: int) -> None:
-        arguments[: len(addresses) - 1] = addresses[:-1]
+        arguments[: len(addresses) - 1] = list(addresses[:-1])
         launch()
 
     return Task(run)
