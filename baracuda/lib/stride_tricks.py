@@ -12,12 +12,19 @@ __all__ = ["as_strided", "sliding_window_view"]
 
 
 def as_strided(
-    x: Any, shape: Any = None, strides: Any = None, subok: bool = False, writeable: bool = True
+    x: Any,
+    shape: Any = None,
+    strides: Any = None,
+    subok: bool = False,
+    writeable: bool = True,
+    *,
+    check_bounds: bool | None = None,
 ) -> DeviceArray:
     """Return a view that starts at the first element of ``x``, and has the given shape and strides in bytes.
 
-    It must stay within the array that ``x`` is a view of, and step by whole elements. If its axes interleave, so that
-    its elements may share memory, it is read-only: parallel writes to one place would have no defined result.
+    It must step by whole elements, and stay within the array that ``x`` is a view of, whatever ``check_bounds`` says.
+    If its axes interleave, so that its elements may share memory, it is read-only: parallel writes to one place would
+    have no defined result.
     """
     x = asarray(x)
     layout = x._layout

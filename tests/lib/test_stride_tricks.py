@@ -63,8 +63,9 @@ def test_errors(device, function):
     ],
 )
 def test_a_view_must_lie_on_the_elements_of_its_array(device, start, shape, strides, reason):
-    with pytest.raises(ArgumentError, match=reason):
-        strided(bc, bc.zeros(10)[start:], shape, strides)
+    for check_bounds in None, False, True:
+        with pytest.raises(ArgumentError, match=reason):
+            strided(bc, bc.zeros(10)[start:], shape, strides, check_bounds=check_bounds)
 
 
 def test_nothing_can_be_written_through_a_view_that_overlaps_itself(planned_device):
