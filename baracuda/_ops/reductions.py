@@ -16,7 +16,7 @@ class Reduction:
     positional: bool = False  # gives the int64 position of an element, and not a value
 
     def identity_as(self, dtype: np.dtype[Any]) -> np.generic:
-        return np.array(self.identity).astype(dtype)[()]
+        return np.array(self.identity).astype(dtype).flat[0]
 
 
 SUM = Reduction("sum", "Sum", np.add, 0)  # on bool, "any"

@@ -29,7 +29,7 @@ _RENAMED = {
 # These change their first argument, which has this name.
 _IN_PLACE = {"copyto": "dst", "fill_diagonal": "a", "place": "arr", "put": "a", "put_along_axis": "arr", "putmask": "a"}
 _PLAIN = frozenset((DeviceArray, np.ndarray, np.memmap, *PYTHON_SCALARS, *(dtype.type for dtype in FACTS)))
-_NO_VALUE = np._NoValue  # type: ignore[attr-defined]
+_NO_VALUE = np._NoValue
 
 # Only what was found is kept, and so these hold at most NumPy's and SciPy's names.
 _ufuncs: dict[np.ufunc, Any] = {}

@@ -92,7 +92,7 @@ class Ufunc:
         if len(outs) != self.nout:
             raise ArgumentError(f"the 'out' tuple of {self.__name__} must have {self.nout} entries, not {len(outs)}")
         operands = as_operands(*args[: self.nin], *[each for each in outs if isinstance(each, DeviceArray)])[: self.nin]
-        operands = self._for_signature(operands, options)
+        operands = list(self._for_signature(operands, options))
         if type(out) is tuple:
             for each in outs:
                 if each is not None and not isinstance(each, np.ndarray):

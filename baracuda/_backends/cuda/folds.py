@@ -51,7 +51,7 @@ def _plan(
 
     def run(*addresses: int) -> None:
         *arrays, scratch = addresses
-        arguments[: len(arrays)] = arrays
+        arguments[: len(arrays)] = [*arrays]
         arguments[_ADDRESSES - 1] = scratch
         for level, build in enumerate(builds, 1):
             arguments[-1] = level
