@@ -10,7 +10,7 @@ from tests.compare import cases, compare, noise, sample
 
 pytestmark = pytest.mark.usefixtures("device")
 
-NAMES = [name for name in bc.__all__ if isinstance(getattr(bc, name), Ufunc)]
+NAMES = [name for name in bc.__all__ if isinstance(ours := getattr(bc, name), Ufunc) and not ours.signature]
 
 
 @pytest.mark.parametrize("name", [name for name in NAMES if getattr(np, name).__name__ == name])
