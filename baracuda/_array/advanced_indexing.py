@@ -15,7 +15,7 @@ from baracuda._array.reach import check_indices, check_range
 from baracuda._array.transfer import upload
 from baracuda._compiler.layout import MAX_DIMENSIONS, Shape, broadcast_shapes, intern, memory_order
 from baracuda.dtypes import INT64
-from baracuda.errors import ArgumentTypeError, IndexingError, RangeError, ShapeError, translate
+from baracuda.errors import ArgumentTypeError, IndexingError, RangeError, ShapeError
 
 # Past this many indices, sorting them on the host costs more than settling repeats on the device.
 _MAX_SORTED = 1 << 14
@@ -97,18 +97,14 @@ def _convert(item: Any) -> Any:
     if isinstance(item, np.integer):
         return int(item)
     array: Any = item
-    if isinstance(item, list | tuple) and DeviceArray in map(type, item):
-        array = late.conversion.asarray(item)
-    elif not isinstance(item, DeviceArray | np.ndarray):
+    if not isinstance(item, DeviceArray | np.ndarray):
         if hasattr(item, "__index__") and not isinstance(item, bool | np.bool_):
             try:
                 return operator.index(item)
             except TypeError:
                 pass  # another library's array
-        try:
-            array = np.asarray(item)
-        except (TypeError, ValueError) as error:
-            raise translate(error) from None
+        if (array := late.conversion.host_data(item)) is None:
+            array = late.conversion.as_array(item)
         if not array.size and array.dtype.kind != "b":
             array = array.astype(INT64)
     if array.dtype.kind not in "biu":

@@ -49,7 +49,8 @@ def take_along_axis(arr: Any, indices: Any, axis: Any = -1) -> DeviceArray:
     """
     indices = where_it_is(indices)
     arr = beside(arr, indices)
-    indices, axis = _checked_along(arr, indices, axis)
+    indices, axis, shape = _described_along(arr, indices, axis)
+    indices = _checked_along(arr, indices, axis, shape)
     return read_flat(arr, indices) if axis is None else pick_along(arr, indices, axis)
 
 
@@ -71,11 +72,11 @@ def pick_along(arr: DeviceArray, indices: DeviceArray, axis: int) -> DeviceArray
 def put_along_axis(arr: DeviceArray, indices: Any, values: Any, axis: Any) -> None:
     """Write ``values`` to the elements that ``take_along_axis`` would return. The last write to each wins."""
     check_writable(arr)
-    indices, axis = _checked_along(arr, where_it_is(indices), axis)
-    shape = indices.shape if axis is None else _shape_along(arr.shape, indices.shape, axis)
+    indices, axis, shape = _described_along(arr, where_it_is(indices), axis)
     if not isinstance(values, DeviceArray):
         values = asarray(values, arr.dtype, device=arr.device)
     values = fit(values, shape)
+    indices = _checked_along(arr, indices, axis, shape)
     if 0 in shape:
         return
     if axis is None:
@@ -85,8 +86,8 @@ def put_along_axis(arr: DeviceArray, indices: Any, values: Any, axis: Any) -> No
         primitives.scatter(_lines(arr, shape, axis), (indices,), values, unique=unique)
 
 
-def _checked_along(arr: DeviceArray, indices: Any, axis: Any) -> tuple[DeviceArray, Any]:
-    """Return the indices, in range and on the device, and the axis counted from the front or None."""
+def _described_along(arr: DeviceArray, indices: Any, axis: Any) -> tuple[Any, int | None, Shape]:
+    """Return the indices, the axis counted from the front or None, and the shape of what they pick."""
     lengths = (arr.size,) if axis is None else arr.shape
     number = 0 if axis is None else as_axis(axis, arr.ndim)
     if indices.dtype.kind not in "iu":
@@ -96,9 +97,13 @@ def _checked_along(arr: DeviceArray, indices: Any, axis: Any) -> tuple[DeviceArr
     common_engine((arr, indices))
     if isinstance(indices, np.ndarray) and indices.dtype.kind == "u":
         indices = indices.astype(INT64)
-    if 0 not in _shape_along(lengths, indices.shape, number):
-        check_indices([(indices, lengths[number], number)])
-    return as_array(indices, arr._layout.engine), None if axis is None else number
+    return indices, None if axis is None else number, _shape_along(lengths, indices.shape, number)
+
+
+def _checked_along(arr: DeviceArray, indices: Any, axis: int | None, shape: Shape) -> DeviceArray:
+    if 0 not in shape:
+        check_indices([(indices, arr.size if axis is None else arr.shape[axis], axis or 0)])
+    return as_array(indices, arr._layout.engine)
 
 
 def _shape_along(array: Shape, indices: Shape, axis: int) -> Shape:

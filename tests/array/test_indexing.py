@@ -301,7 +301,10 @@ def test_lists_of_device_scalars_stay_on_the_device(device):
     with bc.profile() as profile:
         array[:2] = array[3], array[2]
     assert profile.transfers == 0
-    assert array[[array[0], 0]].get().tolist() == [3, 3]
+    with bc.profile() as profile:
+        picked = array[[[array[0]], [array[1]]]]
+    assert profile.transfers == 1
+    assert (picked.tolist(), array[[array[0], 0]].tolist()) == ([[3], [2]], [3, 3])
 
 
 def test_operands_on_another_device_are_refused(device):
