@@ -3,6 +3,7 @@
 import ctypes
 import itertools
 import math
+import struct
 from collections.abc import Sequence
 
 from baracuda._backends.cuda.gpu import Gpu
@@ -34,8 +35,7 @@ def plan_join(gpu: Gpu, out: Layout, pieces: Sequence[Layout], axis: int, capaci
         ]
     )
     arguments = (ctypes.c_uint64 * (1 + capacity + (capacity + 5) // 2))()
-    numbers = [rows, edges[-1], blocks_per_piece, *edges]
-    (ctypes.c_uint32 * len(numbers)).from_buffer(arguments, 8 * (1 + capacity))[:] = numbers
+    struct.pack_into(f"{3 + len(edges)}I", arguments, 8 * (1 + capacity), rows, edges[-1], blocks_per_piece, *edges)
     launch = gpu.launcher(kernel, len(pieces) * blocks_per_piece, _THREADS, arguments)
 
     def run(*addresses: int) -> None:
