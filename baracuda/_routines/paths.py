@@ -1,5 +1,6 @@
 """The order in which to contract several operands, two at a time."""
 
+import heapq
 import itertools
 import math
 from collections import Counter
@@ -26,11 +27,18 @@ class Network:
 
     def contract(self, numbers: Sequence[int]) -> int:
         """Add the steps that make one term of these, and return its number."""
-        left = list(numbers)
+        left = set(numbers)
+        # Joining two terms does not change what joining two others would give.
+        queue = sorted((self._urgency(*pair), *pair) for pair in itertools.combinations(numbers, 2))
         while len(left) > _SEARCHED:
-            first, second = min(itertools.combinations(left, 2), key=self._urgency)
-            left = [*(number for number in left if number not in (first, second)), self._join(first, second)]
-        return self._search(tuple(left))
+            _, first, second = heapq.heappop(queue)
+            if first in left and second in left:
+                left -= {first, second}
+                joined = self._join(first, second)
+                for other in left:
+                    heapq.heappush(queue, (self._urgency(other, joined), other, joined))
+                left.add(joined)
+        return self._search(tuple(sorted(left)))
 
     def _size(self, term: Term) -> int:
         return math.prod(self._lengths[label] for label in term)
@@ -48,14 +56,14 @@ class Network:
         self.steps.append((first, second))
         return len(self.terms) - 1
 
-    def _urgency(self, pair: tuple[int, int]) -> tuple[bool, int, int]:
+    def _urgency(self, first: int, second: int) -> tuple[bool, int, int]:
         """Outer products come last. Otherwise, the pair that frees the most memory comes first."""
-        a, b = self.terms[pair[0]], self.terms[pair[1]]
-        return not a & b, self._size(self._result(pair)) - self._size(a) - self._size(b), self._size(a | b)
+        a, b = self.terms[first], self.terms[second]
+        return not a & b, self._size(self._result((first, second))) - self._size(a) - self._size(b), self._size(a | b)
 
     def _search(self, numbers: tuple[int, ...]) -> int:
         """Contract in the cheapest order. Of equally cheap ones, that is the nearest to left to right."""
-        results = {(number,): self._result((number,)) for number in numbers}
+        results: dict[tuple[int, ...], Term] = {(number,): self._result((number,)) for number in numbers}
         costs = dict.fromkeys(results, 0)
         splits = {}
         for count in range(2, len(numbers) + 1):

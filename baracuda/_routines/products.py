@@ -29,7 +29,7 @@ from baracuda._routines.pairwise import contract
 from baracuda._routines.product_ufuncs import matmul, matrix_product, matvec, vecdot, vecmat
 from baracuda._routines.product_ufuncs import matmul_in_place as matmul_in_place
 from baracuda.dtypes import as_dtype, kind
-from baracuda.errors import ArgumentError, ShapeError
+from baracuda.errors import ArgumentError, AxisError, ShapeError
 
 __all__ = ["cross", "dot", "inner", "kron", "matmul", "matvec", "outer", "tensordot", "vdot", "vecdot", "vecmat"]
 
@@ -93,6 +93,8 @@ def tensordot(a: Any, b: Any, axes: Any = 2) -> DeviceArray:
     a, b = as_arrays(a, b)
     if not np.iterable(axes):
         count = as_int(axes)
+        if count > min(a.ndim, b.ndim):
+            raise AxisError(f"cannot sum over {count} axes of arrays of shapes {a.shape} and {b.shape}")
         axes = range(-count, 0), range(count)
     pair = [as_ints(each) for each in axes]
     if len(pair) != 2 or len(pair[0]) != len(pair[1]):

@@ -23,7 +23,7 @@ Lengths = Mapping[int, int]  # the same for passes over distinct axes, which com
 
 # From this size, the complex transform of real data is faster as a real one whose other half is then filled in.
 _HALVE_FROM = 1 << 16
-_COMPLEX = {FLOAT32: COMPLEX64, FLOAT64: COMPLEX128}
+_COMPLEX: dict[DType, DType] = {FLOAT32: COMPLEX64, FLOAT64: COMPLEX128}
 
 
 class Form(enum.Enum):

@@ -120,6 +120,11 @@ def test_tensordot_as_a_matrix_product(axes):
     compare(lambda xp, a, b: (xp.tensordot(a, b, axes), xp.tensordot(a.T, b[::-1], axes)), a, b, **EXACT)
 
 
+def test_an_absurd_count_of_axes_is_refused_at_once():
+    with pytest.raises(bc.errors.AxisError):
+        bc.tensordot([1], [1], 10**12)
+
+
 def test_cross_rounds_as_numpy_does():
     compare(lambda xp, a, b: (xp.cross(a, b), xp.cross(a, a)), noise((50, 3), "f4"), noise((50, 3), "f4", 1))
 
