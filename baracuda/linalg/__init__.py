@@ -4,7 +4,17 @@ from baracuda.errors import LinAlgError
 from baracuda.linalg._eigen import eig, eigh, eigvals, eigvalsh
 from baracuda.linalg._factors import cholesky, qr
 from baracuda.linalg._norms import cond, matrix_norm, norm, vector_norm
-from baracuda.linalg._products import cross, diagonal, matmul, matrix_transpose, multi_dot, outer, tensordot, trace
+from baracuda.linalg._products import (
+    cross,
+    diagonal,
+    matmul,
+    matrix_transpose,
+    multi_dot,
+    outer,
+    tensordot,
+    trace,
+    vecdot,
+)
 from baracuda.linalg._singular import lstsq, matrix_rank, pinv, svd, svdvals
 from baracuda.linalg._solving import det, inv, matrix_power, slogdet, solve, tensorinv, tensorsolve
 
@@ -39,5 +49,6 @@ __all__ = [
     "tensorinv",
     "tensorsolve",
     "trace",
+    "vecdot",
     "vector_norm",
 ]

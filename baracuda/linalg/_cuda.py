@@ -168,6 +168,7 @@ def _batched_substitution(card: Card, a: _Stack, b: _Stack) -> Task:
 
 def plan_solve(card: Card, solutions: Layout, matrices: Layout, sides: Layout) -> Task:
     a, b = _Stack.of(matrices), _Stack.of(sides)
+    pivot_dtype: DType
     if a.suits_batching() and b.columns <= _BATCHED_SIDES:
         factorize, substitute, pivot_dtype = _batched_lu(card, a), _batched_substitution(card, a, b), INT32
     else:

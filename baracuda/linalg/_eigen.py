@@ -120,4 +120,4 @@ def _diagonalize(a: DeviceArray, upper: bool, vectors: bool) -> tuple[DeviceArra
         failed = bool(reductions.any(info))
     if has_nan or failed:
         raise LinAlgError("Eigenvalues did not converge" + (": the matrix holds NaN" if has_nan else ""))
-    return tamed.values(w), tamed.vectors(v)
+    return tamed.values(w), where(tamed.not_finite[..., None, None], np.nan, v)

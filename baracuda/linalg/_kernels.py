@@ -20,7 +20,7 @@ def _for_each_item(gpu: Gpu, job: str, function: str, pointers: int, *sizes: int
     launch = gpu.launcher(gpu.build([source])[0], -(-sizes[-1] // _THREADS), _THREADS, arguments)
 
     def run(*addresses: int) -> None:
-        arguments[:pointers] = addresses
+        arguments[:pointers] = list(addresses)
         launch()
 
     return run

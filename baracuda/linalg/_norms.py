@@ -24,7 +24,7 @@ from baracuda.linalg._arguments import (
     real_dtype,
     result_dtype,
 )
-from baracuda.linalg._singular import svdvals
+from baracuda.linalg._singular import svdvals, svdvals_or_nan
 from baracuda.linalg._solving import try_inverting
 from baracuda.linalg._stacks import squared_magnitude
 
@@ -126,20 +126,24 @@ def _of_matrices(x: DeviceArray, ord: Any, axes: Shape) -> DeviceArray:
     return reductions.max(sizes, -1, initial=0) if ord > 0 else reductions.min(sizes, -1)
 
 
+def _norm_or_nan(x: DeviceArray, ord: Any) -> DeviceArray:
+    return reductions.sum(svdvals_or_nan(x), -1) if ord == "nuc" else matrix_norm(x, ord=ord)
+
+
 def cond(x: Any, p: Any = None) -> DeviceArray:
     """Return the condition number of each matrix in the norm of order ``p``, by default 2: inf if it is singular."""
     x, p = as_matrices(x), _as_order(p)
     if 0 in x.shape[-2:]:
         raise LinAlgError(f"cond is not defined on empty arrays, and the shape is {x.shape}")
     if p in (None, 2, -2):
-        s = svdvals(x)
+        s = svdvals_or_nan(x)
         dtype = s.dtype
         ratio = s[..., -1] / s[..., 0] if p == -2 else s[..., 0] / s[..., -1]
     else:
         dtype = real_dtype(result_dtype(as_square_matrices(x)))
-        ratio = matrix_norm(x, ord=p)
+        ratio = _norm_or_nan(x, p)
         if x.size:
             inverse, singular = try_inverting(x)
-            ratio = ratio * matrix_norm(where(singular[..., None, None], np.nan, inverse), ord=p)
+            ratio = ratio * _norm_or_nan(where(singular[..., None, None], np.nan, inverse), p)
     undefined = ufuncs.isnan(ratio) & ~reductions.any(ufuncs.isnan(x), MATRIX_AXES)
     return as_result(where(undefined, np.inf, ratio), dtype, x)

@@ -57,6 +57,11 @@ def matmul(x1: Any, x2: Any, /) -> DeviceArray:
     return products.matmul(x1, x2)
 
 
+def vecdot(x1: Any, x2: Any, /, *, axis: int = -1) -> DeviceArray:
+    """Return the dot products of the vectors along ``axis``, with the first conjugated."""
+    return products.vecdot(x1, x2, axis=axis)
+
+
 def tensordot(x1: Any, x2: Any, /, *, axes: Any = 2) -> DeviceArray:
     """Return the sums of products over pairs of axes, as ``baracuda.tensordot`` does."""
     return products.tensordot(x1, x2, axes)

@@ -43,7 +43,7 @@ class SVDResult(NamedTuple):
 def svd(a: Any, full_matrices: bool = True, compute_uv: bool = True, hermitian: bool = False) -> Any:
     """Return ``U``, the descending singular values ``S``, and ``Vh``, whose product is ``a``; or only ``S``.
 
-    Waits, to raise LinAlgError for NaN. A matrix with an infinity gives NaN.
+    Waits, to raise LinAlgError for inf or NaN.
     """
     a = as_matrices(a)
     if hermitian:
@@ -51,24 +51,35 @@ def svd(a: Any, full_matrices: bool = True, compute_uv: bool = True, hermitian: 
     dtype = result_dtype(a)
     m, n = a.shape[-2:]
     left, right = (0, 0) if not compute_uv else (m, n) if full_matrices else (min(m, n),) * 2
-    tamed = tame(a)
-    small = a.size > 0 and _procedures.are_many_and_small(a)
-    u, s, vh, again = (_decompose_small if small else _decompose)(tamed.matrices, left, right)
-    has_nan, failed = any_of_each(tamed.has_nan, again)
-    if failed and small and not has_nan:
-        u[again], s[again], vh[again], info = _procedures.svd(tamed.matrices[again], left, right)
-        failed = bool(reductions.any(info))
-    if has_nan or failed:
-        raise LinAlgError("SVD did not converge" + (": the matrix holds NaN" if has_nan else ""))
-    s = as_result(tamed.values(s), real_dtype(dtype), a)
-    if not compute_uv:
-        return s
-    return SVDResult(as_result(tamed.vectors(u), dtype, a), s, as_result(tamed.vectors(vh), dtype, a))
+    u, s, vh = _converged(a, left, right, only_finite=True)
+    s = as_result(s, real_dtype(dtype), a)
+    return SVDResult(as_result(u, dtype, a), s, as_result(vh, dtype, a)) if compute_uv else s
 
 
 def svdvals(x: Any, /) -> DeviceArray:
     """Return the descending singular values of each matrix. Waits, as ``svd``."""
     return svd(x, compute_uv=False)
+
+
+def svdvals_or_nan(a: DeviceArray) -> DeviceArray:
+    """As ``svdvals``, but give NaN for a matrix that is not finite."""
+    dtype = real_dtype(result_dtype(a))
+    return as_result(_converged(a, 0, 0, only_finite=False)[1], dtype, a)
+
+
+def _converged(a: DeviceArray, left: int, right: int, only_finite: bool) -> list[DeviceArray]:
+    tamed = tame(a)
+    small = a.size > 0 and _procedures.are_many_and_small(a)
+    u, s, vh, again = (_decompose_small if small else _decompose)(tamed.matrices, left, right)
+    not_finite, failed = any_of_each(tamed.not_finite, again)
+    if not_finite and only_finite:
+        raise LinAlgError("SVD did not converge: the matrix holds inf or NaN")
+    if failed and small:
+        u[again], s[again], vh[again], info = _procedures.svd(tamed.matrices[again], left, right)
+        failed = bool(reductions.any(info))
+    if failed:
+        raise LinAlgError("SVD did not converge")
+    return [u, tamed.values(s), vh]
 
 
 def _decompose_small(a: DeviceArray, left: int, right: int) -> list[DeviceArray]:

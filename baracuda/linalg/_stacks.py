@@ -33,7 +33,7 @@ def squared_magnitude(a: DeviceArray) -> DeviceArray:
 
 
 def identities(shape: Shape, dtype: DType, device: str) -> DeviceArray:
-    return broadcast_to(eye(*shape[-2:], dtype=dtype, device=device), shape)
+    return broadcast_to(eye(shape[-2], shape[-1], dtype=dtype, device=device), shape)
 
 
 def hermitian_from_lower(a: DeviceArray) -> DeviceArray:
@@ -57,9 +57,6 @@ class Tamed(NamedTuple):
 
     def values(self, computed: DeviceArray) -> DeviceArray:
         return computed * self.scale[..., None]
-
-    def vectors(self, computed: DeviceArray) -> DeviceArray:
-        return where(self.not_finite[..., None, None], np.nan, computed)
 
 
 def tame(a: DeviceArray) -> Tamed:

@@ -5,6 +5,7 @@ import numpy as np
 from tests.compare import compare
 
 DTYPES = ["f8", "c16", "f4", "c8"]
+NUMPY = np.lib.NumpyVersion(np.__version__)
 SINGULAR = np.array([[1.0, 2], [2, 4]])
 
 # For numbers near one, computed in double precision from matrices with a modest condition number.

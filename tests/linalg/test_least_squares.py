@@ -15,7 +15,7 @@ DEFICIENT = np.outer([1, 2, 3, 4, 5], [1, 0, 2]) + np.outer([1, 0, 1, 0, 1], [0,
 @pytest.mark.parametrize("shape", SHAPES, ids=str)
 def test_lstsq(shape, dtype):
     a, b = normal(shape, dtype), normal((shape[0], 2), dtype, 1)
-    agree(lambda la, a, b: (*la.lstsq(a, b), *la.lstsq(a, b[:, 1]), *la.lstsq(a, b[:, :0])), a, b, layout=False)
+    agree(lambda la, a, b: (*la.lstsq(a, b), *la.lstsq(a, b[:, 1]), *la.lstsq(a, b[:, :0])), a, b)
 
 
 def test_a_long_fit():

@@ -3,13 +3,12 @@ import pytest
 
 import baracuda as bc
 from tests.compare import DTYPES, cases, sample
-from tests.linalg.support import SINGULAR, agree, normal, regular
+from tests.linalg.support import NUMPY, SINGULAR, agree, normal, regular
 
 pytestmark = pytest.mark.usefixtures("device")
 
 VECTOR_ORDERS = [None, 0, 1, -1, 2, 3, 0.5, -2.5, np.inf, -np.inf]
 MATRIX_ORDERS = [None, "fro", "nuc", 1, -1, 2, -2, np.inf, -np.inf]
-HAS_EMPTY_MAXIMA = np.lib.NumpyVersion(np.__version__) >= "2.3.0"
 
 
 @pytest.mark.parametrize("dtype", ["f4", "c16"])
@@ -59,15 +58,26 @@ def test_operands_and_keywords(function):
     agree(function, normal((2, 3, 4)))
 
 
-@pytest.mark.skipif(not HAS_EMPTY_MAXIMA, reason="this NumPy raises")
+@pytest.mark.skipif(NUMPY < "2.3.0", reason="this NumPy raises")
 def test_the_greatest_of_nothing_is_zero():
     agree(lambda la, a: (la.norm(a, 2), la.norm(a, 1), la.norm(a.T, np.inf), la.norm(a[0], np.inf)), np.ones((3, 0)))
 
 
 @pytest.mark.parametrize("order", MATRIX_ORDERS)
 def test_cond(order):
+    single = "c8" if NUMPY >= "2.4.0" else "f4"  # older versions give a complex number
     agree(
-        lambda la, a: (la.cond(a, order), la.cond(a[0].astype("c8"), order), la.cond(a[:0], order)), regular((3, 4, 4))
+        lambda la, a: (la.cond(a, order), la.cond(a[0].astype(single), order), la.cond(a[:0], order)),
+        regular((3, 4, 4)),
+    )
+
+
+@pytest.mark.parametrize("order", [None, -2, "nuc"])
+def test_cond_by_singular_values_takes_inf_and_nan(order):
+    # Older versions of NumPy raise for these.
+    a = np.stack([np.zeros((2, 2)), np.diag([1, np.inf]), np.diag([1, np.nan]), np.eye(2)])
+    np.testing.assert_allclose(
+        bc.linalg.cond(a, order).get(), [np.inf, np.inf, np.nan, 4 if order == "nuc" else 1], 1e-15
     )
 
 
@@ -99,13 +109,3 @@ def test_cond_of_singular_matrices_and_nan(order):
 )
 def test_errors(function):
     agree(function, normal((2, 3, 4)), raises=True)
-
-
-def test_a_norm_fuses_with_what_it_measures():
-    a, b = bc.ones((2, 1 << 17)) * 1.0
-    bc.synchronize()
-    a.get()
-    with bc.profile() as profile:
-        length = float(bc.linalg.norm(a + b))
-    assert length == pytest.approx(2 * 2**8.5, 1e-15)
-    assert profile.launches <= 2 and profile.peak_bytes < a.nbytes

@@ -77,7 +77,6 @@ def test_integer_powers_wrap():
         lambda la, a: la.solve(a, a[:2]),
         lambda la, a: la.solve(a, 1.0),
         lambda la, a: la.solve(np.ones((2, 3, 3)), np.ones((3, 3, 3))),
-        lambda la, a: la.solve(a * 0, a[:, :0]),
         lambda la, a: la.matrix_power(a, 2.0),
         lambda la, a: la.matrix_power(a[:2], 2),
         lambda la, a: la.matrix_power(a * 0, -1),
@@ -113,6 +112,11 @@ def test_singular(a):
     agree(lambda la, a: la.inv(a), a, raises=True)
     agree(lambda la, a: la.solve(a, a), a, raises=True)
     agree(lambda la, a: (la.det(a), *la.slogdet(a)), a)
+
+
+def test_a_singular_matrix_is_an_error_with_nothing_to_solve_for():
+    with pytest.raises(np.linalg.LinAlgError, match="Singular"):
+        bc.linalg.solve(SINGULAR, np.ones((2, 0)))
 
 
 def test_single_precision_is_factorized_in_double():

@@ -127,9 +127,7 @@ def test_extreme_scales(shape, scale):
     assert_same_set(bc.linalg.eigvals(a * scale).get() / scale, np.linalg.eigvalsh(a), "f8")
 
 
-@pytest.mark.parametrize(
-    "name", ["svd", "svdvals", "eigh", "eigvalsh", "eig", "eigvals", "pinv", "matrix_rank", "cond"]
-)
+@pytest.mark.parametrize("name", ["svd", "svdvals", "eigh", "eigvalsh", "eig", "eigvals", "pinv", "matrix_rank"])
 @pytest.mark.parametrize("count", [1, 3])
 def test_nan_is_an_error(name, count):
     a = hermitian((count, 3, 3))
@@ -138,13 +136,14 @@ def test_nan_is_an_error(name, count):
 
 
 @pytest.mark.parametrize("count", [1, 3])
-def test_an_infinity_spoils_only_its_matrix(count):
+def test_infinities(count):
+    # What NumPy does depends on its LAPACK, and the older ones can hang.
     a = hermitian((count, 3, 3))
     a[0, 2, 2] = np.inf
-    agree(lambda la, a: (la.svdvals(a), la.eigvalsh(a)), a)
-    agree(lambda la, a: la.eigvals(a), a, raises=True)
-    # NumPy is not asked for the vectors, as it can hang.
-    for result in (*bc.linalg.svd(a), *bc.linalg.eigh(a)):
+    for function in (bc.linalg.svd, bc.linalg.svdvals, bc.linalg.eigvals):
+        with pytest.raises(np.linalg.LinAlgError, match="inf"):
+            function(a)
+    for result in bc.linalg.eigh(a):
         assert np.isnan(result.get()[0]).all() and np.isfinite(result.get()[1:]).all()
 
 
@@ -167,6 +166,7 @@ def test_matrices_that_the_batched_method_fails_on_are_done_again(device, monkey
 
     monkeypatch.setattr(_procedures, name, dataclasses.replace(procedure, on_host=fail))
     check(hermitian((3, 4, 4), "c16"))
+    agree(lambda la, a: (la.svdvals(a), la.eigvalsh(a)), hermitian((2, 3, 4, 4)))
 
 
 @pytest.mark.parametrize(
