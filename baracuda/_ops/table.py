@@ -15,7 +15,7 @@ class Op:
     twin: Callable[..., Any]  # NumPy's version, called as twin(*inputs, out=...)
     arity: int
     cost: int  # roughly, in float32 instructions
-    vector: bool = False  # whether kernels/vector_math.h has a block form for float32 and float64
+    vector: bool = False  # whether float32 and float64 have a block form, as in kernels/vector_math.h
     header: str | None = None  # the file of kernels/ to include after prelude.h
 
     def __repr__(self) -> str:

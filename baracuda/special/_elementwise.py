@@ -23,12 +23,12 @@ class SpecialUfunc(Ufunc):
         cost: int,
         loops: str = "df",
         formula: Callable[..., Any] | None = None,
+        vector: bool = False,
     ) -> None:
         name, nin = call[: call.index("(")], call.count(",") + 1
         header = family and f"special/{family}.h"
         twin: Any = _twins.Twin(name, nin, loops, header, formula)
-        # A function with no header is the platform's own, and has a block form as the others of the prelude do.
-        op = Op(name, twin, nin, cost, vector=header is None, header=header)
+        op = Op(name, twin, nin, cost, vector, header)
         super().__init__(twin, op)
         self.__module__ = "baracuda.special"
         self.__doc__ = f"{call[:-1]}, /, out=None, **options)\n\nReturn {meaning}, elementwise."
@@ -57,7 +57,7 @@ class SpecialUfunc(Ufunc):
             _twins.check_compiles(self.__name__)
 
 
-erf = SpecialUfunc("erf(x)", "the error function", None, 25, formula=_twins.erf)
+erf = SpecialUfunc("erf(x)", "the error function", None, 25, formula=_twins.erf, vector=True)
 erfc = SpecialUfunc("erfc(x)", "``1 - erf(x)``, accurately for large ``x``", "error", 120)
 erfcx = SpecialUfunc("erfcx(x)", "``exp(x**2) * erfc(x)``", "error", 80)
 erfinv = SpecialUfunc("erfinv(y)", "the inverse of ``erf``", "error", 120, "fd")
@@ -72,7 +72,7 @@ psi = digamma = SpecialUfunc("psi(x)", "the derivative of ``gammaln``", "gamma",
 beta = SpecialUfunc("beta(a, b)", "``gamma(a) * gamma(b) / gamma(a + b)``", "gamma", 500)
 betaln = SpecialUfunc("betaln(a, b)", "``log(abs(beta(a, b)))``", "gamma", 450)
 
-expit = SpecialUfunc("expit(x)", "``1 / (1 + exp(-x))``", "logistic", 25, formula=_twins.expit)
+expit = SpecialUfunc("expit(x)", "``1 / (1 + exp(-x))``", "logistic", 25, formula=_twins.expit, vector=True)
 log_expit = SpecialUfunc("log_expit(x)", "``log(expit(x))``", "logistic", 40, formula=_twins.log_expit)
 logit = SpecialUfunc("logit(p)", "``log(p / (1 - p))``", "logistic", 50, formula=_twins.logit)
 xlogy = SpecialUfunc("xlogy(x, y)", "``x * log(y)``, or 0 where ``x`` is", "logistic", 25, "dfDF", _twins.xlogy)

@@ -1,16 +1,42 @@
 // The special functions that are short formulas in exp and log. Include complex.h first if an operand is complex.
 #pragma once
 #include "prelude.h"
+#if !BC_DEVICE
+#include "vector_math.h"
+#endif
 
-namespace bc::op {
+namespace bc {
+namespace special {
 
-template <class T> BC_INLINE T expit(T x) {
-    const T small = lib::exp(-lib::fabs(x));
+// expit(x), given exp(-|x|).
+template <class T> BC_INLINE T logistic(T x, T small) {
     // Rounding 1 + small would add to the error of the exponential, so the quotient is corrected for it.
     const T sum = 1 + small, inverse = 1 / sum, lost = small - (sum - 1);
     const T numerator = x < 0 ? small : 1, quotient = numerator * inverse;
     return lib::fma(lib::fma(-quotient, lost, lib::fma(-quotient, sum, numerator)), inverse, quotient);
 }
+
+}  // namespace special
+
+#if !BC_DEVICE
+namespace block {
+
+// The others have no block form, since glibc's vector logarithms may use up all of the 4 ULP by themselves.
+template <class T> inline void expit(T* out, const T* x, int count) {
+    alignas(64) T small[64];
+    for (int i = 0; i < count; ++i) small[i] = -lib::fabs(x[i]);
+    // With glibc's vector exp, the error in f64 reaches 4.1 ULP.
+    if constexpr (is_same<T, f32>) block::exp(small, small, count);
+    else for (int i = 0; i < count; ++i) small[i] = lib::exp(small[i]);
+    for (int i = 0; i < count; ++i) out[i] = special::logistic(x[i], small[i]);
+}
+
+}  // namespace block
+#endif
+
+namespace op {
+
+template <class T> BC_INLINE T expit(T x) { return special::logistic(x, lib::exp(-lib::fabs(x))); }
 
 template <class T> BC_INLINE T log_expit(T x) {
     const T excess = lib::log1p(lib::exp(-lib::fabs(x)));
@@ -33,4 +59,5 @@ template <class T> BC_INLINE T xlog1py(T x, T y) {
 
 template <class T> BC_INLINE T entr(T x) { return x < 0 ? -infinity<T>() : x == 0 ? 0 : -x * lib::log(x); }
 
-}  // namespace bc::op
+}  // namespace op
+}  // namespace bc
