@@ -35,6 +35,14 @@ def test_every_elementwise_ufunc_has_a_row():
     assert wanted - set(OPS) == {"isnat"}
 
 
+def test_the_cases_that_each_machine_runs_cover_every_loop_of_every_ufunc():
+    covered = {(case.name, case.loop) for case in all_cases()}
+    for op in OPS.values():
+        for types in getattr(op.twin, "types", ()):
+            loop = tuple(map(np.dtype, types.replace("->", "")))
+            assert not set(loop) <= set(DTYPES) or (op.name, loop) in covered, (op, types)
+
+
 @pytest.mark.parametrize("name", [name for name, op in OPS.items() if op not in FIXED_POWERS.values()])
 def test_result_dtypes_are_numpys(name):
     op = OPS[name]

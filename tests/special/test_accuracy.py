@@ -81,6 +81,13 @@ def test_numpys_i0_is_accurate_up_to_its_overflow(device, dtype):
     assert np.isfinite(result[0]) == (dtype == np.float64)
 
 
+def test_numpys_i0_compiles_for_narrow_floats(compiled_device):
+    hosts = [np.linspace(-5, 5, 41).astype(dtype) for dtype in (np.float16, bc.bfloat16, bc.float8_e4m3fn)]
+    results = [apply(OPS["i0"], (host,)) for host in hosts]
+    for host, result in zip(hosts, results, strict=True):
+        assert_same(result.get(), np.i0(host.astype(np.float64)).astype(host.dtype))
+
+
 def test_nvrtc_compiles_every_function():
     try:
         nvrtc.architectures()
