@@ -99,5 +99,5 @@ def tally(placed: Placed, weights: DeviceArray | None, count: int) -> DeviceArra
     dtype = FLOAT64 if weights is not None and kind(weights.dtype) == "f" else INT64
     totals = full(check_fits(intern(placed.number._layout.engine, dtype, (count,))), 0)
     target = totals._view(totals._layout.broadcast((placed.number.size, count)))
-    primitives._scatter(target, (placed.number,), 1 if weights is None else weights, placed.inside, SUM)
+    primitives.scatter(target, (placed.number,), 1 if weights is None else weights, SUM, where=placed.inside)
     return totals
