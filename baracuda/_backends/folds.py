@@ -3,6 +3,7 @@
 Their arrays are C-ordered, with axes (outer, length, inner), and are folded along the middle one.
 """
 
+import contextlib
 import warnings
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -49,10 +50,16 @@ def _segments(out: np.ndarray, values: np.ndarray, starts: np.ndarray, step: Any
 
 
 def _runs(out: np.ndarray, values: np.ndarray, keys: np.ndarray, before: np.ndarray, step: Any) -> None:
+    _update(out, values, np.searchsorted(keys, keys), before, step)
+
+
+def _update(out: np.ndarray, values: np.ndarray, rows: np.ndarray, before: np.ndarray, step: Any) -> None:
     out[...] = before
+    matrix = (0, ..., 0) if out.shape[2] == 1 else 0  # NumPy is many times faster on a vector
     # Dropping an imaginary part would warn now, far from the statement that asked for it.
-    with warnings.catch_warnings(action="ignore", category=np.exceptions.ComplexWarning):
-        step.op.twin.at(out[0], np.searchsorted(keys, keys), *(values[0],)[: step.op.arity - 1])
+    drops = step.dtype.kind == "c" and out.dtype.kind != "c"
+    with warnings.catch_warnings(action="ignore") if drops else contextlib.nullcontext():
+        step.op.twin.at(out[matrix], rows, *(values[matrix],)[: step.op.arity - 1])
 
 
 def _on_cuda(planner: str) -> Callable[..., Task]:
@@ -72,3 +79,5 @@ ACCUMULATE_IN_ORDER = Procedure("accumulate in order", _accumulate, _on_cuda("pl
 REDUCE_SEGMENTS = Procedure("reduceat", _segments, _on_cuda("plan_segments"))
 # (values, sorted keys, before; step). The first row of each run of equal keys takes the run's values; outer is one.
 REDUCE_RUNS = Procedure("at in order", _runs, _on_cuda("plan_runs"))
+# (values, rows, before; step). Each value updates its row in turn, which only a back end with ordered scatters can do.
+UPDATE_IN_TURN = Procedure("at in turn", _update, NotImplemented)

@@ -15,7 +15,7 @@ from baracuda._routines.creation import zeros_like
 from baracuda._routines.manipulation import expand_dims, moveaxis
 from baracuda._routines.vectorizing import vectorize
 from baracuda.dtypes import BOOL
-from baracuda.errors import ArgumentError, ShapeError, translate
+from baracuda.errors import ArgumentError, IndexingError, ShapeError, translate
 
 __all__ = ["apply_along_axis", "apply_over_axes", "frompyfunc", "piecewise", "vectorize"]
 
@@ -92,6 +92,8 @@ def piecewise(x: Any, condlist: Any, funclist: Any, *args: Any, **kw: Any) -> De
         raise ArgumentError(
             f"with {len(conditions)} condition(s), as many functions or one more are expected, not {len(funclist)}"
         )
+    if conditions[0].shape != x.shape[: conditions[0].ndim]:
+        raise IndexingError(f"conditions of shape {conditions[0].shape} do not fit an array of shape {x.shape}")
     if len(funclist) > len(conditions):
         otherwise = ~conditions[0]
         for condition in conditions[1:]:

@@ -11,7 +11,7 @@ from baracuda._array.elementwise import apply, assign, check_writable
 from baracuda._array.indexing import getitem
 from baracuda._array.operands import common_engine
 from baracuda._array.reach import check_indices
-from baracuda._backends.folds import REDUCE_RUNS, Step
+from baracuda._backends.folds import REDUCE_RUNS, UPDATE_IN_TURN, Step
 from baracuda._compiler.layout import intern
 from baracuda._ops.reductions import ASSOCIATIVE, FMAX, FMIN, MAX, MIN, PROD, SUM, Reduction
 from baracuda._ops.table import Op
@@ -23,8 +23,8 @@ from baracuda._routines.ufunc_methods import check_exponents
 from baracuda.dtypes import BOOL, FLOAT32, INT32, INT64, DType, kind
 from baracuda.errors import ArgumentTypeError, ShapeError
 
-# Widening the whole target beats sorting the updates, until it is this many times larger than they are.
-_MAX_WIDENED = 32
+# Copying the whole target beats sorting the updates, until it is this many times larger than they are.
+_MAX_COPIED = 32
 _ORDERINGS = (MAX, MIN, FMAX, FMIN)
 
 
@@ -94,7 +94,7 @@ def _scattered(
         if not primitives.combines(engine, reduction, dtype):
             return False
     updates = math.prod(picks.shape) * math.prod(view.shape[axis] for axis in picks.others)
-    if dtype != view.dtype and view.size > _MAX_WIDENED * updates:
+    if dtype != view.dtype and view.size > _MAX_COPIED * updates:
         return False
     wide = asarray(view, dtype)
     target, places = advanced_indexing._arrange(wide, picks, axes)
@@ -122,17 +122,25 @@ def _narrows(reduction: Reduction, loop: DType, own: DType, values: DeviceArray,
 
 
 def _in_order(step: Step, view: DeviceArray, picks: Any, axes: list[int], values: DeviceArray) -> None:
-    """Sort the updates by place, stably, so that a thread can apply each place's in turn."""
+    """Apply each place's updates in turn. A GPU sorts them by place, stably, and gives each place a thread."""
     count = math.prod(picks.shape)
     arrays = [reshape(broadcast_to(asarray(each, INT64, device=view.device), picks.shape), -1) for each in picks.arrays]
     keys: Any = 0
     for array, axis in zip(arrays, picks.axes, strict=True):
         keys = keys * view.shape[axis] + array % view.shape[axis]
-    order = primitives.sort(keys, indices=True)
-    keys = pick(keys, order)
-
     values = transpose(values, [axes.index(axis) for axis in (*range(-len(picks.shape), 0), *picks.others)])
-    values = pick(reshape(values, (count, -1)), order)
+    values = reshape(values, (count, -1))
+    # Only NumPy's own ufuncs take places in any order.
+    in_turn = view._layout.engine.backend.ordered_scatter and isinstance(step.op.twin, np.ufunc)
+    if in_turn and view.size <= _MAX_COPIED * values.size:
+        target = transpose(view, (*picks.axes, *picks.others))
+        before = reshape(target, (1, -1, values.shape[1]))
+        rows = intern(view._layout.engine, view.dtype, before.shape)
+        assign(target, reshape(primitives.call(UPDATE_IN_TURN, rows, (values[None], keys, before), step), target.shape))
+        return
+
+    order = primitives.sort(keys, indices=True)
+    keys, values = pick(keys, order), pick(values, order)
     picks = picks._replace(arrays=[pick(each, order) for each in arrays], shape=(count,))
     target, places = advanced_indexing._arrange(view, picks, [-1, *picks.others])
     before = primitives.gather(target, places)

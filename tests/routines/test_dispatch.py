@@ -52,6 +52,7 @@ def test_scipys_ufuncs_stay_on_the_device():
     special = pytest.importorskip("scipy.special")
     with bc.config.set_host_copies("error"):
         compare(lambda xp, a: (special.erf(a), special.digamma(a + 2), special.xlogy(2, a, out=a)), noise(5), ulps=8)
+        compare(lambda xp, a: special.xlogy.at(a, [4, 0, 4, 1], [2.0, 3, 4, 5]), noise(5), ulps=8)
 
 
 def test_like_chooses_the_device():

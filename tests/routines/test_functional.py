@@ -168,7 +168,7 @@ def test_keywords(function):
         lambda xp, a: xp.apply_along_axis(xp.sum, 1, a[:0]),
         lambda xp, a: xp.apply_over_axes(lambda a, axis: a.sum(), a, 0),
         lambda xp, a: xp.piecewise(a, [a < 0], [1, 2, 3]),
-        lambda xp, a: xp.piecewise(a, [a.T < 0], [1]),
+        lambda xp, a: xp.piecewise(a, [a.T > 9], [abs]),
         lambda xp, a: xp.frompyfunc(3, 1, 1),
         lambda xp, a: xp.setbufsize(10**9),
         lambda xp, a: xp.seterrcall(3),
