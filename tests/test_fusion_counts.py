@@ -7,8 +7,8 @@ import baracuda as bc
 from baracuda._compiler.generated import Generated
 from baracuda._engine import devices
 from tests.benchmarks.workloads import WORKLOADS
-from tests.compare import compare, noise, sample
-from tests.routines.test_regressions import CASES
+from tests.compare import noise, sample
+from tests.routines.test_regressions import CASES, check
 from tests.schedules.support import fresh_device, on_cases, set_fusing
 
 PROGRAMS = [name for name, workload in WORKLOADS.items() if workload.group == "program"]
@@ -201,5 +201,4 @@ def test_a_transposed_factor_is_not_copied(device, size):
 
 @on_cases(CASES, "input_changed_after_use", "same_array_passed_twice", "outputs_keep_their_own_shapes")
 def test_regression(compiled_device, fusing, case):
-    ulps = 0 if case.endswith("_exact") else getattr(CASES[case], "ulps", 4)
-    compare(CASES[case], ulps=ulps, raises=case.endswith("_raises"))
+    check(case)

@@ -1,7 +1,7 @@
 """Ordinary NumPy code that GPU array libraries and fusing compilers have got wrong.
 
-Floats may differ from NumPy's by 4 ULP, unless the case sets its own ``ulps``. A case named ``*_exact`` allows no
-difference, not even in the sign of a zero. One named ``*_raises`` must raise NumPy's exception class.
+Floats may differ from NumPy's by 4 ULP, unless the case sets its own ``ulps`` or ``atol``. A case named ``*_exact``
+allows no difference, not even in the sign of a zero. One named ``*_raises`` must raise NumPy's exception.
 """
 
 import numpy as np
@@ -168,7 +168,15 @@ def case_argmax_finds_first_nan(xp):
     host = noise((2, 3000), f32)
     host[0, [1700, 2900]] = nan
     x = xp.asarray(host)
-    return x.argmax(axis=1), x.argmin(axis=1), x.max(axis=1)
+    return x.argmax(axis=1), x.argmin(axis=1), x.max(axis=1), xp.nanmin(x, axis=1)
+
+
+def case_nanargmax_fills_out(xp):
+    """The NaN-skipping arg reductions write to out=, for integer input too."""
+    a, b = xp.full(2, -1, dtype=np.intp), xp.full(2, -1, dtype=np.intp)
+    xp.nanargmax(xp.asarray([[4, 9, 2], [1, 3, 8]]), axis=1, out=a)
+    xp.nanargmin(xp.asarray([[nan, 9, 2], [5, 3, nan]]), axis=1, out=b)
+    return a, b
 
 
 def case_float16_mean_does_not_overflow(xp):
@@ -186,17 +194,47 @@ def case_long_float32_sum_is_accurate(xp):
 case_long_float32_sum_is_accurate.ulps = 32
 
 
-# Sorting
+def case_median_propagates_nan(xp):
+    """A NaN makes the median or percentile of its row NaN; nanmedian skips it."""
+    x = xp.asarray([[8, nan, 2, 6, 4], [9, 1, 7, 3, 5]])
+    return xp.median(x, axis=1), xp.percentile(x, 25, axis=1), xp.nanmedian(x, axis=1)
+
+
+# Sorting, counting and rearranging
 
 
 def case_nan_sorts_last(xp):
-    """NaNs of either sign go last in sort and unique."""
+    """NaNs of either sign go last in sort, searchsorted and unique."""
     x = xp.asarray([4, nan, -inf, 1.5, -nan, inf, 1.5, -3])
     ordered = xp.sort(x)
-    return ordered, xp.argsort(x, kind="stable"), *xp.unique(x, return_counts=True)
+    places = xp.searchsorted(ordered, xp.asarray([nan, inf, 1.5]))
+    return ordered, xp.argsort(x, kind="stable"), places, *xp.unique(x, return_counts=True)
 
 
-# Products
+def case_pad_wider_than_array(xp):
+    """Wrapped padding stays periodic when it is uneven and wider than the array."""
+    x = xp.asarray([5, 6, 7])
+    return xp.pad(x, (1, 11), mode="wrap"), xp.pad(x, (10, 2), mode="wrap")
+
+
+def case_repeat_with_array_of_counts(xp):
+    """Repeat counts may be an array, and may include zero."""
+    x = xp.asarray([[1, 2, 3], [4, 5, 6]])
+    return xp.repeat(x, xp.asarray([2, 0, 3]), axis=1)
+
+
+def case_histogram_with_list_of_edges(xp):
+    """Edges may be a plain list, and only the last bin includes its right edge."""
+    return xp.histogram(xp.asarray([-1, 0, 2, 2, 4.5, 9, 9, 9.5]), bins=[0, 2, 5, 9])
+
+
+# Products, linear algebra and FFT
+
+
+def case_einsum_broadcasts_named_axis(xp):
+    """A named axis of length one broadcasts against its namesake."""
+    a = xp.asarray([[1, 2, 3, 4], [5, 6, 7, 8]])
+    return xp.einsum("ij,jk->ik", a, xp.asarray([[2, -3, 5]]))
 
 
 def case_matmul_of_integers_and_booleans(xp):
@@ -206,13 +244,42 @@ def case_matmul_of_integers_and_booleans(xp):
     return a @ a.transpose(0, 2, 1), ones @ ones.T
 
 
+def case_inverse_of_singular_matrix_raises(xp):
+    """One singular matrix in a batch makes inv raise LinAlgError."""
+    return xp.linalg.inv(xp.asarray([[[2.0, 0], [1, 1]], [[4, 8], [1, 2]]]))
+
+
+def case_determinant_of_singular_and_empty(xp):
+    """A singular matrix has determinant zero, and a 0 by 0 one has determinant one."""
+    batch = xp.asarray([[[0, 3, 1], [0, 5, 2], [0, 7, 4]], [[2, 0, 0], [0, 0, 1], [0, 1, 0]]])
+    return xp.linalg.det(batch.astype(f32)), xp.linalg.det(xp.zeros((2, 0, 0)))
+
+
+def case_inverse_real_fft_keeps_its_input(xp):
+    """A complex-to-real transform leaves its input as it was."""
+    spectrum = xp.asarray(np.fft.rfftn(noise((8, 16, 16))))
+    return xp.fft.irfftn(spectrum), spectrum
+
+
+case_inverse_real_fft_keeps_its_input.ulps = 64
+
+
+def case_real_fft_with_odd_length_and_norm(xp):
+    """The scale of a padded or cropped transform follows n=, not the input length."""
+    spectrum = xp.fft.rfft(xp.asarray(noise(10)), n=15, norm="ortho")
+    return spectrum, xp.fft.irfft(spectrum, n=15, norm="ortho"), xp.fft.irfft(spectrum, n=7)
+
+
+case_real_fft_with_odd_length_and_norm.atol = 1e-13
+
+
 # Fusion
 
 
 def case_products_are_rounded_before_subtraction_exact(xp):
-    """No fused multiply-add: equal products cancel."""
+    """No fused multiply-add: equal products cancel, so a vector crossed with itself is 0."""
     a, b, c = (xp.asarray(noise((40, 3), f32, seed)) for seed in range(3))
-    return a * b - c, a * b - b.copy() * a.copy()
+    return a * b - c, a * b - b.copy() * a.copy(), xp.cross(a, a)
 
 
 def case_add_then_subtract_exact(xp):
@@ -273,7 +340,12 @@ def case_same_array_passed_twice(xp):
 CASES = {name.removeprefix("case_"): case for name, case in dict(globals()).items() if name.startswith("case_")}
 
 
+def check(name):
+    case = CASES[name]
+    ulps = 0 if name.endswith("_exact") else getattr(case, "ulps", 4)
+    compare(case, ulps=ulps, atol=getattr(case, "atol", 0), raises=name.endswith("_raises"))
+
+
 @pytest.mark.parametrize("name", CASES)
 def test_case(name, device):
-    case = CASES[name]
-    compare(case, ulps=0 if name.endswith("_exact") else getattr(case, "ulps", 4), raises=name.endswith("_raises"))
+    check(name)
