@@ -20,7 +20,7 @@ ABSENT = _listed(
         "for structured arrays": "fromregex rec recarray record",
         "for subclasses of ndarray": "asmatrix bmat ma matrix memmap ndarray.__array_finalize__ ndarray.__array_wrap__",
         "for floats wider than a GPU has": "complex192 complex256 float96 float128",
-        "hands out host memory": "ctypeslib nditer nested_iters ndarray.ctypes ndarray.data ndarray.__buffer__ "
+        "hands out host memory": "ctypeslib ndarray.ctypes ndarray.data ndarray.__buffer__ "
         "ndarray.__array_interface__ ndarray.__array_struct__",
         "about NumPy itself": "core f2py get_include info show_config show_runtime test typing __config__",
         "deprecated, or removed from later NumPy": "in1d trapz typename ndarray.itemset ndarray.newbyteorder "
@@ -35,17 +35,20 @@ UNLIKE = _listed(
     {
         "pickles are written only when asked for": "save:allow_pickle savez:allow_pickle savez_compressed:allow_pickle",
         "ignored, and removed from later NumPy": "save:fix_imports array2string:style",
+        "the same default, spelled another way": "arange:step errstate:call fromfile:dtype fromstring:dtype",
+        "NumPy declares *args in place of dtype and type": "ndarray.view:args",
     }
 )
 
-NAMES = [*np.__all__, *(f"ndarray.{name}" for name in dir(np.ndarray))]
+NAMES = [*np.__all__, *(f"ndarray.{name}" for name in dir(np.ndarray) if name[0] != "_" or name[1] == "_")]
 NAMES += [f"{module}.{name}" for module in ("emath", "fft", "testing") for name in getattr(np, module).__all__]
 NAMES += [f"ufunc.{name}" for name in dir(np.ufunc) if not name.startswith("_")]
 
 
 def find(module, name):
     root, *rest = name.split(".")
-    return functools.reduce(getattr, rest, module.add if root == "ufunc" and rest else getattr(module, root))
+    instances = {"ufunc": module.add, "ndarray": module.ones((2, 2))} if rest else {}
+    return functools.reduce(getattr, rest, instances[root] if root in instances else getattr(module, root))
 
 
 def has(module, name):
@@ -108,8 +111,8 @@ def differences(name, ours, theirs):
 def test_signatures_are_numpys():
     found, compared = [], 0
     for name in NAMES:
-        if name in ABSENT or "__" in name or not has(bc, name) or name == "ndarray":
-            continue
+        if name in ABSENT or "__" in name or not has(bc, name) or name in ("flatiter", "ufunc"):
+            continue  # NumPy's flatiter and ufunc cannot be called
         ours, theirs = find(bc, name), find(np, name)
         if ours is not theirs and (signature := _signature(theirs)) is not None:
             compared += 1

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from baracuda._array import late
 from baracuda._array.core import DeviceArray
 from baracuda._array.transfer import upload
 from baracuda._compiler.layout import may_overlap
@@ -32,6 +33,8 @@ def as_operand(value: Any, engine: Engine) -> Any:
     """Return a DeviceArray, a Python scalar (which is weakly typed), or a NumPy scalar."""
     if type(value) in PYTHON_SCALARS or isinstance(value, DeviceArray | np.generic):
         return value
+    if isinstance(value, late.iteration.flatiter):
+        return value._elements()
     try:
         host = np.asarray(value)
     except ValueError as error:
@@ -41,11 +44,11 @@ def as_operand(value: Any, engine: Engine) -> Any:
 
 def overlaps(a: DeviceArray, b: DeviceArray) -> bool:
     """Whether two arrays on one device might share memory."""
-    distance = _distance(a._buffer, b._buffer)
+    distance = distance_between(a._buffer, b._buffer)
     return distance is not None and may_overlap(a._layout, a._offset, b._layout, b._offset + distance)
 
 
-def _distance(a: Buffer, b: Buffer) -> int | None:
+def distance_between(a: Buffer, b: Buffer) -> int | None:
     """Return the bytes from one buffer to another, or None if they are certainly apart."""
     if a is b:
         return 0

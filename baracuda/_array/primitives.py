@@ -1,5 +1,6 @@
 """The operations, beyond maps, that the engine records. Callers have checked and normalized the arguments."""
 
+import math
 import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -18,6 +19,9 @@ from baracuda.dtypes import BOOL, FLOAT8, FLOAT32, INT32, INT64, DType, kind, to
 from baracuda.errors import ShapeError
 
 _MAX_SITES = 8192
+# A scatter is sparse if its target has this many elements for each write. Past a size, no table shadows such a target.
+_SPARSE = 8
+_MAX_IDLE_TABLE = 1 << 27
 _sites: dict[Any, Site] = {}
 _ranges: weakref.WeakKeyDictionary[Buffer, tuple[Any, tuple[int, int]]] = weakref.WeakKeyDictionary()
 
@@ -57,7 +61,8 @@ def _cast(array: DeviceArray, dtype: DType) -> DeviceArray:
     return array if array.dtype == dtype else apply(OPS["copy"], (array,), None, dtype, "unsafe")
 
 
-def _accumulator(dtype: DType) -> DType:
+def accumulator(dtype: DType) -> DType:
+    """Return the dtype in which sums and products of this one are kept."""
     return FLOAT32 if kind(dtype) == "f" and dtype.itemsize <= 2 else dtype
 
 
@@ -86,7 +91,7 @@ def reduce(op: Reduction, array: DeviceArray, axes: Shape, dtype: DType, keepdim
 
     Half precision accumulates in float32. A position counts along ``axes`` in C order.
     """
-    wide = _accumulator(dtype)
+    wide = accumulator(dtype)
     if wide != dtype:
         result = reduce(op, _cast(array, dtype), axes, wide, keepdims)
         return result if op.positional else _cast(result, dtype)
@@ -115,7 +120,7 @@ def _reduce_site(op: Reduction, layout: Layout, axes: Shape, dtype: DType) -> Si
 def scan(op: Reduction, array: DeviceArray, axis: int, dtype: DType) -> DeviceArray:
     """Cast to ``dtype`` and return the running results along ``axis``. Half precision accumulates in float32."""
     assert not op.positional
-    if _accumulator(dtype) != dtype:
+    if accumulator(dtype) != dtype:
         return _cast(scan(op, _cast(array, dtype), axis, FLOAT32), dtype)
     return _record(_site(_scan_site, op, array._layout, axis, dtype), array)
 
@@ -224,14 +229,36 @@ def _last_writers(target: DeviceArray, indices: Sequence[DeviceArray]) -> Device
         for each in indices
     ]
     turn = positions(engine, shape)
+    if math.prod(owned) > max(_MAX_IDLE_TABLE, _SPARSE * turn.size):
+        return _last_by_sorting(intern(engine, INT64, owned).broadcast(shape + layout.shape[rank:]), indices)
     table = blank(intern(engine, INT32 if turn.size < 1 << 31 else INT64, owned))
     table = table._view(table._layout.broadcast(shape + layout.shape[rank:]))
-    if table._buffer.layout.size <= 8 * turn.size:
+    if table._buffer.layout.size <= _SPARSE * turn.size:
         assign(table._view(table._buffer.layout), 0)
     else:
         _scatter(table, indices, 0, True, None)
     _scatter(table, indices, turn, True, MAX)
     return gather(table, indices) == turn
+
+
+def _last_by_sorting(table: Layout, indices: Sequence[DeviceArray]) -> DeviceArray:
+    """The same for a few writes to a large array, without the memory of a table that has this layout."""
+    engine, shape = table.engine, indices[0].shape
+    places = full(intern(engine, INT64, shape), 0)
+    for axis, (n, stride) in enumerate(zip(table.shape, table.strides, strict=True)):
+        if axis >= len(shape):
+            places = places + _cast(indices[axis - len(shape)], INT64) % n * stride
+        elif stride:
+            places = places + positions(engine, (n,) + (1,) * (len(shape) - axis - 1)) * stride
+    flat = intern(engine, INT64, (places.size,))
+    pairs = flat.broadcast(flat.shape * 2)
+    places = copy(places, intern(engine, INT64, shape))
+    order = sort(places._view(flat), indices=True)
+    ordered = gather(places._view(pairs), (order,))
+    ends = (ordered != roll(ordered, (-1,))) | (positions(engine, flat.shape) == flat.size - 1)
+    last = blank(intern(engine, BOOL, shape))
+    _scatter(last._view(intern(engine, BOOL, pairs.shape, pairs.strides)), (order,), ends, True, None)
+    return last
 
 
 def compress(values: DeviceArray | None, condition: DeviceArray, count: int) -> DeviceArray:
@@ -287,7 +314,7 @@ def matmul(a: DeviceArray, b: DeviceArray, dtype: DType) -> DeviceArray:
     *batch_b, inner_b, column = b._layout.strides
     a = a._view(a._layout.restride((*shape, k), (*batch_a, row, 0, inner_a)))
     b = b._view(b._layout.restride((*shape, k), (*batch_b, 0, column, inner_b)))
-    wide = _accumulator(dtype)
+    wide = accumulator(dtype)
     total = reduce(SUM, apply(OPS["multiply"], (a, b), None, wide, "unsafe"), (len(shape),), wide)
     return total if total._layout.c_contiguous and wide == dtype else copy(total, intern(engine, dtype, shape))
 

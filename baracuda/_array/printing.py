@@ -30,23 +30,23 @@ _Summary.__name__ = "array"  # what NumPy prints for a subclass
 
 
 def array_repr(array: DeviceArray) -> str:
-    return _text(array, repr)
+    return as_text(array, repr)
 
 
 def array_str(array: DeviceArray) -> str:
-    return _text(array, str)
+    return as_text(array, str)
 
 
 def array_format(array: DeviceArray, spec: str) -> str:
     if array.ndim and spec:
         raise ArgumentTypeError(f"only a 0-dimensional array takes a format such as {spec!r}, not shape {array.shape}")
     try:
-        return _text(array, lambda host: format(host, spec))
+        return as_text(array, lambda host: format(host, spec))
     except (TypeError, ValueError) as error:
         raise translate(error) from None
 
 
-def _text(array: DeviceArray, show: Callable[[Any], str]) -> str:
+def as_text(array: DeviceArray, show: Callable[[Any], str]) -> str:
     if array._flags & SCALAR:
         return show(array.get()[()])
     options = np.get_printoptions()

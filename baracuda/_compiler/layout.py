@@ -31,7 +31,7 @@ class Layout:
         self.nbytes = self.size * dtype.itemsize
         if len(shape) > MAX_DIMENSIONS:
             raise ShapeError(f"an array has at most {MAX_DIMENSIONS} dimensions, not {len(shape)}")
-        if (self.nbytes or math.prod(n or 1 for n in shape) * dtype.itemsize) >= 1 << 63:
+        if not 0 < self.nbytes < 1 << 63 and _too_big(shape, strides, dtype.itemsize):
             raise ShapeError(f"array is too big: shape {shape} of {dtype} is past the largest possible size")
         axes = [(stride, n) for stride, n in zip(strides, shape, strict=True) if n > 1] if self.size else []
         # The bytes that the view spans are [offset + low, offset + high).
@@ -73,6 +73,12 @@ class Layout:
 
     def __repr__(self) -> str:
         return f"Layout({self.dtype}, {self.shape}, {self.strides})"
+
+
+def _too_big(shape: Shape, strides: Shape, itemsize: int) -> bool:
+    """Broadcast axes count apart from the others, since a gather's source has one for each axis of its loop."""
+    stepped = math.prod(n or 1 for n, stride in zip(shape, strides, strict=True) if stride)
+    return max(stepped, math.prod(n or 1 for n in shape) // stepped) * itemsize >= 1 << 63
 
 
 def _packed(axes: Sequence[tuple[int, int]]) -> bool:

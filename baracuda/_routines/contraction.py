@@ -9,13 +9,14 @@ import numpy as np
 from baracuda._array import primitives
 from baracuda._array.core import READ_ONLY, DeviceArray
 from baracuda._array.elementwise import assign, check_writable, copy, full
+from baracuda._array.primitives import accumulator
 from baracuda._compiler.layout import Layout
 from baracuda._ops.reductions import SUM
 from baracuda._routines.arguments import CACHE_SIZE, as_ints, as_order, check_cast, check_fits, relabel
 from baracuda._routines.conversion import as_arrays, cast
 from baracuda._routines.data_types import result_type
 from baracuda._routines.manipulation import shape
-from baracuda._routines.pairwise import Labels, accumulator, aligned, contract, dense_layout, natural_order
+from baracuda._routines.pairwise import Labels, aligned, contract, dense_layout, natural_order
 from baracuda._routines.paths import Network
 from baracuda._routines.subscripts import describe, parse, split_arguments
 from baracuda.dtypes import DType, as_dtype

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from baracuda._array import elementwise
+from baracuda._array import elementwise, late
 from baracuda._array.core import READ_ONLY, SCALAR, DeviceArray
 from baracuda._array.foreign import import_foreign
 from baracuda._array.operands import PYTHON_SCALARS, common_engine
@@ -301,7 +301,9 @@ def _engine_of(values: Sequence[Any]) -> Engine | None:
 def _on_a_device(value: Any) -> DeviceArray | None:
     if isinstance(value, DeviceArray):
         return value
-    return None if isinstance(value, _HOST_DATA) else import_foreign(value)
+    if isinstance(value, _HOST_DATA):
+        return None
+    return value._elements() if isinstance(value, late.iteration.flatiter) else import_foreign(value)
 
 
 def _from_host(value: Any, dtype: DType | None, engine: Engine | None) -> DeviceArray:

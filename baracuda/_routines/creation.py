@@ -51,7 +51,12 @@ def empty(shape: Any, dtype: Any = None, order: Any = "C", *, device: Any = None
 
 def zeros(shape: Any, dtype: Any = None, order: Any = "C", *, device: Any = None, like: Any = None) -> DeviceArray:
     """Return an array of zeros."""
-    return elementwise.full(_layout(shape, dtype, order, device_like(like, device)), 0)
+    return _zeros(_layout(shape, dtype, order, device_like(like, device)))
+
+
+def _zeros(layout: Layout) -> DeviceArray:
+    # float8_e8m0fnu has no zero, and NumPy gives it zero bits.
+    return elementwise.full(layout, np.zeros((), layout.dtype)[()])
 
 
 def ones(shape: Any, dtype: Any = None, order: Any = "C", *, device: Any = None, like: Any = None) -> DeviceArray:
@@ -83,7 +88,7 @@ def zeros_like(
     a: Any, dtype: Any = None, order: Any = "K", subok: bool = True, shape: Any = None, *, device: Any = None
 ) -> DeviceArray:
     """As ``zeros``, with the shape, dtype, memory order and device of ``a``."""
-    return elementwise.full(_layout_like(a, dtype, order, shape, device), 0)
+    return _zeros(_layout_like(a, dtype, order, shape, device))
 
 
 def ones_like(

@@ -7,7 +7,7 @@ import numpy as np
 from baracuda._array.core import READ_ONLY, SCALAR, DeviceArray
 from baracuda._array.elementwise import assign, blank, check_writable, copy
 from baracuda._array.number_methods import MissingAttributeError
-from baracuda._array.operands import _distance, common_engine
+from baracuda._array.operands import common_engine, distance_between
 from baracuda._compiler.layout import Layout, intern
 from baracuda._engine.buffer import Mark, new_buffer
 from baracuda._routines.arguments import as_int, as_ints, as_order, as_shape, check_fits, layout_like, ordered_layout
@@ -287,7 +287,7 @@ class _Shadow:
 def _shadows(a: Any, b: Any) -> tuple[np.ndarray, np.ndarray] | None:
     if not (isinstance(a, DeviceArray) and isinstance(b, DeviceArray)) or a.device != b.device:
         return None
-    distance = _distance(a._buffer, b._buffer)
+    distance = distance_between(a._buffer, b._buffer)
     if distance is None or (a._flags | b._flags) & SCALAR:
         return None
     origin = 1 << 60

@@ -12,6 +12,7 @@ from typing import NamedTuple
 from baracuda._array import primitives
 from baracuda._array.core import READ_ONLY, DeviceArray
 from baracuda._array.elementwise import apply, copy, full
+from baracuda._array.primitives import accumulator
 from baracuda._array.tracing import traced
 from baracuda._compiler.layout import Layout, dense_strides, intern, memory_order
 from baracuda._engine.engine import Engine
@@ -19,7 +20,7 @@ from baracuda._ops.reductions import SUM
 from baracuda._ops.table import OPS
 from baracuda._routines.arguments import CACHE_SIZE, check_fits, relabel
 from baracuda._routines.conversion import cast
-from baracuda.dtypes import FLOAT32, DType, kind
+from baracuda.dtypes import DType, kind
 
 Labels = tuple[int, ...]
 ByLabel = Mapping[int, int]  # a length or a stride for each label
@@ -45,11 +46,6 @@ class _Arrangement(NamedTuple):
     b: _Operand
     order: Labels  # of the product in memory, slowest first
     cost: int  # in elements moved, beyond what the product needs
-
-
-def accumulator(dtype: DType) -> DType:
-    """Return the dtype in which products of this one are summed."""
-    return FLOAT32 if kind(dtype) == "f" and dtype.itemsize < FLOAT32.itemsize else dtype
 
 
 def aligned(layout: Layout, own: Labels, labels: Sequence[int]) -> Layout:

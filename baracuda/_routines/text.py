@@ -105,4 +105,4 @@ def binary_repr(num: Any, width: int | None = None) -> str:
 
 def _shown(value: Any, show: Callable[[Any], str]) -> str:
     with translated():
-        return printing._text(value, show) if isinstance(value, DeviceArray) else show(value)
+        return printing.as_text(value, show) if isinstance(value, DeviceArray) else show(value)

@@ -131,7 +131,7 @@ def _prepare_one_axis(
 def _accumulator(op: Op, dtype: DType) -> DType:
     """Return the dtype in which a row is reduced. NumPy's float16 loops keep these four in float32."""
     if op.name in ("add", "multiply"):
-        return FLOAT32 if kind(dtype) == "f" and dtype.itemsize < 4 else dtype
+        return primitives.accumulator(dtype)
     return FLOAT32 if op.name in ("subtract", "divide") and dtype == FLOAT16 else dtype
 
 

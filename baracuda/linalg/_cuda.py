@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from baracuda._backends.cuda.card import Card
-from baracuda._backends.cuda.matmul import _handle as cublas_handle
+from baracuda._backends.cuda.matmul import cublas_handle
 from baracuda._backends.protocol import Task
 from baracuda._compiler.layout import Layout
 from baracuda._driver.status import check

@@ -9,8 +9,10 @@ import pytest
 
 import baracuda as bc
 from baracuda import errors
+from baracuda._array import primitives
 from baracuda._array.core import SCALAR
 from baracuda._array.indexing import count_true, nonzero_positions
+from baracuda._engine import devices
 from baracuda._engine.devices import get_engine
 from tests.compare import cases, compare
 from tests.conftest import open_device
@@ -323,3 +325,23 @@ def test_counting_and_locating_what_is_true(device):
     assert count_true(mask[:0]) == 0
     assert nonzero_positions(mask[:0]).shape == (0,)
     assert nonzero_positions(mask[1, 0]).get().tolist() == [0]
+
+
+@pytest.mark.parametrize("where", ["planned", pytest.param("cuda", marks=pytest.mark.gpu)])
+def test_a_few_repeated_writes_to_a_large_array_need_no_table(where, monkeypatch):
+    monkeypatch.setattr(devices, "_default", open_device(where))
+    monkeypatch.setattr(primitives, "_MAX_IDLE_TABLE", 0)
+
+    def write(xp, a, rows, columns, values):
+        a[rows, columns] = values
+        a[:3, columns] = values + xp.arange(3)[:, None]
+        a[rows[:, None], rows[::-1] * 2] = xp.arange(25).reshape(5, 5)
+        a[rows] = values[:, None] + a[0]
+        a[columns[:1] * rows[:2] * 0, 0] = values[:2]
+
+    inputs = np.array([3, -97, 5, 3, 5], "i1") // 2, np.array([7, 7, 1, -293, 1]), np.arange(1, 6)
+    compare(write, np.zeros((100, 300), int), *inputs)
+    a, (rows, columns, values) = bc.asarray(np.zeros((100, 300), "i1")), map(bc.asarray, inputs)
+    with bc.profile() as profile:
+        a[rows, columns] = values
+    assert profile.peak_bytes < a.nbytes

@@ -76,8 +76,7 @@ def gathers(a, n, probes):
     assert (
         a[index].tolist() == a[index - n].tolist() == a.reshape(-1, ROW)[index // ROW, index % ROW].tolist() == expected
     )
-    taken = a.take(bc.arange(n // 4) * 7, mode="wrap")
-    assert_at(taken, [each // 4 for each in probes], lambda i: 7 * i % n % PERIOD)
+    assert_at(a.take(bc.arange(n) * 7, mode="wrap"), probes, lambda i: 7 * i % n % PERIOD)
     with pytest.raises(IndexError):
         a[index + 1]
 

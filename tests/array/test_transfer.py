@@ -95,7 +95,7 @@ def test_errors(function):
 
 @pytest.mark.parametrize("value", ["text", None, [object()], 2**70, np.zeros(2, "M8[s]")], ids=type)
 def test_data_of_other_dtypes_is_refused(value):
-    with pytest.raises(bc.errors.DTypeError, match="not supported"):
+    with pytest.raises(bc.errors.DTypeError, match="only numbers and booleans"):
         bc.asarray(value)
 
 

@@ -55,7 +55,7 @@ def test_an_archive_is_a_lazy_mapping(device, tmp_path):
         assert profile.transfers == 0
         assert (archive["arr_0"].device, archive.f.rows.tolist(), archive.get("other")) == (device, [[1, 2]], None)
         assert not hasattr(archive.f, "other")
-        with pytest.raises(DTypeError, match="not supported"):
+        with pytest.raises(DTypeError, match="strings"):
             archive["name"]
     assert np.load(path)["name"] == "text"
 

@@ -157,6 +157,8 @@ def test_flat_stays_on_the_device(device):
     with bc.profile() as profile:
         a.T.flat[1::5] = a.flat[2]
         a.T.flat[a.flat > 3] = a[0].flat
+        a[0] = (a.ravel() + a.T.flat).max() + bc.sum(a.flat) + bc.add(a[1].flat, 1)
+        a[1] = a[2].flat
         total = sum(a.T.flat) + sum(bc.nditer(a))
     assert profile.transfers == 0
     assert total == 2 * a.sum()

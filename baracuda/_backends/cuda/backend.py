@@ -55,7 +55,7 @@ class CudaBackend:
 
     def multiplies(self, dtype: DType, m: int, n: int, k: int) -> bool:
         # A product with a vector is bound by memory, so it gains from fusing with its neighbours.
-        return self._has_cublas and kind(dtype) in "fc" and m > 1 and n > 1
+        return self._has_cublas and kind(dtype) in "fc" and dtype.itemsize > 1 and m > 1 and n > 1
 
     def takes_matrix(self, layout: Layout) -> bool:
         from baracuda._backends.cuda.matmul import usable

@@ -177,7 +177,7 @@ class _Handles(threading.local):
 _handles = _Handles()
 
 
-def _handle(card: Card) -> _Handle:
+def cublas_handle(card: Card) -> _Handle:
     handles = _handles.by_ordinal
     if card.ordinal not in handles:
         card.context.bind()
@@ -207,7 +207,7 @@ def plan_matmul(
     batched = batch.length > 1
     name = ("cublasGemmStridedBatchedEx" if batched else "cublasGemmEx") + ("" if product.fits_32_bits() else "_64")
     gemm = getattr(cublas.library(), name)
-    _handle(card)  # a failure to start cuBLAS belongs to planning, before anything is launched
+    cublas_handle(card)  # a failure to start cuBLAS belongs to planning, before anything is launched
 
     def layout(leading: int, stride: int) -> tuple[int, ...]:
         return (int(types.data), leading, stride) if batched else (int(types.data), leading)
@@ -227,7 +227,7 @@ def plan_matmul(
     itemsize = dtype.itemsize
 
     def run_once(out: int, a: int, b: int, scratch: int) -> None:
-        handle = _handle(card).prepare(card.stream.raw, scratch, workspace)
+        handle = cublas_handle(card).prepare(card.stream.raw, scratch, workspace)
         if status := gemm(handle, *before_b, b, *after_b, a, *after_a, out, *after_out):
             cublas.check(status, action)
 

@@ -5,15 +5,24 @@ import itertools
 
 from baracuda._backends.cuda.emitter import ceil_div
 from baracuda._backends.cuda.gpu import Gpu
-from baracuda._backends.cuda.sort import _ALIGNMENT, _IN_BLOCK, _RADIX, _instance, _order, _source, _Tile, plan_sort
+from baracuda._backends.cuda.sort import (
+    ALIGNMENT,
+    IN_BLOCK,
+    RADIX,
+    Tile,
+    instantiate,
+    kernel_source,
+    key_order,
+    plan_sort,
+)
 from baracuda._backends.protocol import Task
 from baracuda._compiler.layout import Layout, intern
 from baracuda.dtypes import FACTS, UINT8, DType, kind
 
-_SEARCHING = _Tile(256, 4, 4)
+_SEARCHING = Tile(256, 4, 4)
 _NARROW_SIZE = 1 << 31
 
-_SELECTING = _Tile(512, 16, 2)  # with half as many items of 64 bits
+_SELECTING = Tile(512, 16, 2)  # with half as many items of 64 bits
 _MEETING_BYTES = 8 * (5 + 3 * 32)
 _KEPT_SHARE = 8  # there is room to set aside one element in this many
 
@@ -25,8 +34,8 @@ def plan_search(gpu: Gpu, out: Layout, ordered: Layout, values: Layout, compared
     names = (FACTS[dtype].c_name for dtype in (compared, ordered.dtype, values.dtype, out.dtype))
     types = [name if name == "bool" else f"bc::{name}" for name in names]
     index = "u32" if max(ordered.size, out.size) < _NARROW_SIZE else "u64"
-    call = _instance("search", _order(compared), *types, index, f"Side::{side}", rows > 1, *_SEARCHING[:2])
-    (kernel,) = gpu.build([_source("search.cuh", "Searches", _SEARCHING, call)])
+    call = instantiate("search", key_order(compared), *types, index, f"Side::{side}", rows > 1, *_SEARCHING[:2])
+    (kernel,) = gpu.build([kernel_source("search.cuh", "Searches", _SEARCHING, call)])
     arguments = (ctypes.c_uint64 * 6)(0, 0, 0, length, out.size, out.size // rows)
     launch = gpu.launcher(kernel, ceil_div(out.size, _SEARCHING.size), _SEARCHING.threads, arguments)
 
@@ -48,8 +57,8 @@ def plan_select(gpu: Gpu, values: Layout, ranks: Layout) -> Task:
     blocks, passes = rows * slices, width if slices > 1 else 1
     capacity = length // slices // _KEPT_SHARE if width > 2 else 0
 
-    call = _instance("select_ranks", _order(values.dtype), "u64" if width == 8 else "u32", *tile[:2])
-    (kernel,) = gpu.build([_source("select.cuh", "Selection", tile, call)])
+    call = instantiate("select_ranks", key_order(values.dtype), "u64" if width == 8 else "u32", *tile[:2])
+    (kernel,) = gpu.build([kernel_source("select.cuh", "Selection", tile, call)])
     rank_stride = count if ranks.size > count else 0
     arguments = (ctypes.c_uint64 * 13)(*[0] * 7, length, count, rank_stride, slices, capacity)
     launch = gpu.launcher(kernel, blocks, tile.threads, arguments)
@@ -58,7 +67,7 @@ def plan_select(gpu: Gpu, values: Layout, ranks: Layout) -> Task:
     totals = kept_sizes = kept = 0
     if slices > 1:
         totals = rows * _MEETING_BYTES
-        kept_sizes = totals + rows * count * _RADIX * 8
+        kept_sizes = totals + rows * count * RADIX * 8
         kept = kept_sizes + blocks * 8
 
     def run(out: int, values: int, ranks: int, scratch: int) -> None:
@@ -79,14 +88,14 @@ def plan_argpartition(gpu: Gpu, values: Layout, ranks: Layout) -> Task:
     """
     dtype, length = values.dtype, values.shape[-1]
     rows = values.size // length
-    if length <= _IN_BLOCK.size or dtype.itemsize <= 2 or kind(dtype) == "c":
+    if length <= IN_BLOCK.size or dtype.itemsize <= 2 or kind(dtype) == "c":
         return plan_as_sort(gpu, values, indices=True)
     pivots, grades = intern(values.engine, dtype, (rows, ranks.size)), intern(values.engine, UINT8, values.shape)
     select = plan_select(gpu, values, ranks)
     grade = plan_search(gpu, grades, pivots, values, dtype, "graded")
     sort = plan_sort(gpu, UINT8, rows, length, True)
     sizes = (max(select.scratch, sort.scratch), pivots.nbytes, grades.nbytes)
-    at_pivots, at_grades, total = itertools.accumulate(ceil_div(size, _ALIGNMENT) * _ALIGNMENT for size in sizes)
+    at_pivots, at_grades, total = itertools.accumulate(ceil_div(size, ALIGNMENT) * ALIGNMENT for size in sizes)
 
     def run(out: int, values: int, ranks: int, scratch: int) -> None:
         select.run(scratch + at_pivots, values, ranks, scratch)

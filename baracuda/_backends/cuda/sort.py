@@ -12,7 +12,7 @@ from baracuda._backends.protocol import Task
 from baracuda.dtypes import DType
 
 
-class _Tile(NamedTuple):
+class Tile(NamedTuple):
     threads: int
     items: int  # of each thread
     resident: int  # blocks that should fit on a multiprocessor, which limits their registers
@@ -22,17 +22,17 @@ class _Tile(NamedTuple):
         return self.threads * self.items
 
 
-_RADIX = 256
-_ALIGNMENT = 256
+RADIX = 256
+ALIGNMENT = 256
 _SHARED_BYTES = 48 << 10
 _PROGRESS_BYTES = 68
 _NARROW_LENGTH = 1 << 30  # shorter rows leave two bits of a 32-bit word for a tile's state
 _LOOK_BACK_WINDOW = 4
 
-_COMPARING = _Tile(256, 4, 4)
-_IN_BLOCK = _Tile(256, 32, 3)
-_COUNTING = _Tile(512, 8, 2)
-_MOVING = _Tile(256, 28, 3)  # with fewer items where they would not fit
+_COMPARING = Tile(256, 4, 4)
+IN_BLOCK = Tile(256, 32, 3)
+_COUNTING = Tile(512, 8, 2)
+_MOVING = Tile(256, 28, 3)  # with fewer items where they would not fit
 
 
 def plan_sort(gpu: Gpu, dtype: DType, rows: int, length: int, indices: bool) -> Task:
@@ -42,17 +42,17 @@ def plan_sort(gpu: Gpu, dtype: DType, rows: int, length: int, indices: bool) -> 
     overlap the source, which is left unchanged.
     """
     # Comparing costs an element a few instructions for each neighbour; a radix pass, about a dozen times as many.
-    if length <= min(max(12 * dtype.itemsize, _IN_BLOCK.size // _RADIX), 128):
+    if length <= min(max(12 * dtype.itemsize, IN_BLOCK.size // RADIX), 128):
         return _plan_short(gpu, "sort_by_comparing", _COMPARING, dtype, rows, length, indices)
-    if length <= _IN_BLOCK.size:
-        return _plan_short(gpu, "sort_in_block", _IN_BLOCK, dtype, rows, length, indices)
+    if length <= IN_BLOCK.size:
+        return _plan_short(gpu, "sort_in_block", IN_BLOCK, dtype, rows, length, indices)
     return _plan_long(gpu, dtype, rows, length, indices)
 
 
-def _plan_short(gpu: Gpu, function: str, tile: _Tile, dtype: DType, rows: int, length: int, indices: bool) -> Task:
+def _plan_short(gpu: Gpu, function: str, tile: Tile, dtype: DType, rows: int, length: int, indices: bool) -> Task:
     rows_per_block = min(tile.size // length, _divide_up(rows, gpu.multiprocessors))
-    call = _instance(function, _order(dtype), indices, tile.threads, tile.items)
-    (kernel,) = gpu.build([_source("sort_short.cuh", "ShortRows", tile, call)])
+    call = instantiate(function, key_order(dtype), indices, tile.threads, tile.items)
+    (kernel,) = gpu.build([kernel_source("sort_short.cuh", "ShortRows", tile, call)])
     arguments = (ctypes.c_uint64 * 5)(0, 0, rows, length, rows_per_block)
     launch = gpu.launcher(kernel, _divide_up(rows, rows_per_block), tile.threads, arguments)
 
@@ -67,20 +67,20 @@ def _plan_short(gpu: Gpu, function: str, tile: _Tile, dtype: DType, rows: int, l
 def _plan_long(gpu: Gpu, dtype: DType, rows: int, length: int, indices: bool) -> Task:
     places = dtype.itemsize
     count_bytes = 4 if length < _NARROW_LENGTH else 8
-    order, count = _order(dtype), f"u{8 * count_bytes}"
+    order, count = key_order(dtype), f"u{8 * count_bytes}"
     moving = _moving_tile(places, count_bytes, indices)
     tiles = rows * _divide_up(length, moving.size)
     # Enough blocks to fill the machine, and for the 32-bit counters of each not to overflow.
     slices = max(_divide_up(4 * gpu.multiprocessors, rows), length >> 30)
     slices = min(slices, _divide_up(length, _COUNTING.size))
 
-    move = _instance("move_by_digit", order, count, indices, moving.threads, moving.items, _LOOK_BACK_WINDOW)
+    move = instantiate("move_by_digit", order, count, indices, moving.threads, moving.items, _LOOK_BACK_WINDOW)
     steps = (
-        (_COUNTING, rows * slices, _instance("count_digits", order, count, _COUNTING.threads, _COUNTING.items)),
-        (_Tile(_RADIX, 1, 1), rows * places, _instance("find_starts", count, places)),
+        (_COUNTING, rows * slices, instantiate("count_digits", order, count, _COUNTING.threads, _COUNTING.items)),
+        (Tile(RADIX, 1, 1), rows * places, instantiate("find_starts", count, places)),
         (moving, min(tiles, moving.resident * gpu.multiprocessors), move),
     )
-    kernels = gpu.build([_source("sort_long.cuh", "LongRows", tile, call) for tile, _, call in steps])
+    kernels = gpu.build([kernel_source("sort_long.cuh", "LongRows", tile, call) for tile, _, call in steps])
     arguments = (ctypes.c_uint64 * 12)(*[0] * 8, rows, length, slices)
     count_digits, find_starts, move_by_digit = (
         gpu.launcher(kernel, blocks, tile.threads, arguments)
@@ -91,13 +91,13 @@ def _plan_long(gpu: Gpu, dtype: DType, rows: int, length: int, indices: bool) ->
     spare_elements = rows * length if places > 1 else 0
     sizes = (
         _PROGRESS_BYTES,
-        rows * places * _RADIX * count_bytes,
-        tiles * _RADIX * count_bytes,
+        rows * places * RADIX * count_bytes,
+        tiles * RADIX * count_bytes,
         spare_elements * places if indices else 0,
         spare_elements * places,
         spare_elements * count_bytes if indices else 0,
     )
-    *offsets, total = itertools.accumulate((_divide_up(size, _ALIGNMENT) * _ALIGNMENT for size in sizes), initial=0)
+    *offsets, total = itertools.accumulate((_divide_up(size, ALIGNMENT) * ALIGNMENT for size in sizes), initial=0)
 
     def run(out: int, source: int, scratch: int) -> None:
         progress, starts, statuses, even_keys, odd_keys, odd_indices = (scratch + offset for offset in offsets)
@@ -112,8 +112,8 @@ def _plan_long(gpu: Gpu, dtype: DType, rows: int, length: int, indices: bool) ->
     return Task(run, total, 2 + places)
 
 
-def _moving_tile(key_bytes: int, count_bytes: int, indices: bool) -> _Tile:
-    counters = _MOVING.threads // 32 * _RADIX * 2 + _RADIX * count_bytes + 128
+def _moving_tile(key_bytes: int, count_bytes: int, indices: bool) -> Tile:
+    counters = _MOVING.threads // 32 * RADIX * 2 + RADIX * count_bytes + 128
     element_bytes = key_bytes + (count_bytes if indices else 0)
     by_shared_memory = (_SHARED_BYTES - counters) // (_MOVING.threads * element_bytes)
     words = 2 * _MOVING.items - (4 if indices else 0)
@@ -121,7 +121,7 @@ def _moving_tile(key_bytes: int, count_bytes: int, indices: bool) -> _Tile:
     return _MOVING._replace(items=min(by_shared_memory, by_registers))
 
 
-def _order(dtype: DType) -> str:
+def key_order(dtype: DType) -> str:
     kind = dtypes.kind(dtype)
     if kind in "bui":
         return f"{'Signed' if kind == 'i' else 'Unsigned'}<u{8 * dtype.itemsize}>"
@@ -136,12 +136,12 @@ def _order(dtype: DType) -> str:
     return f"{'Complex' if kind == 'c' else 'Float'}<u{8 * infinity.itemsize}, {bits:#x}>"
 
 
-def _instance(template: str, *parameters: str | int) -> str:
+def instantiate(template: str, *parameters: str | int) -> str:
     spelled = (str(parameter).lower() if isinstance(parameter, bool) else str(parameter) for parameter in parameters)
     return f"{template}<{', '.join(spelled)}>"
 
 
-def _source(header: str, arguments: str, tile: _Tile, function: str) -> str:
+def kernel_source(header: str, arguments: str, tile: Tile, function: str) -> str:
     return (
         f'#include "{header}"\n'
         "using namespace sorting;\n"
