@@ -34,6 +34,23 @@ __device__ __forceinline__ void confine_pivots(const Pivots& job) {
     if (u64(pivot) - 1 >= job.n) pivot = Pivot(i % job.n + 1);
 }
 
+struct Statuses {
+    i32* statuses;
+    const void* factors;
+    u64 n, count;
+};
+
+// cuSOLVER takes a column of NaNs for a zero pivot. To LAPACK only a true zero is one.
+template <class T>
+__device__ __forceinline__ void confirm_singular(const Statuses& job) {
+    const u64 i = item_number(), n = job.n;
+    if (i >= job.count || job.statuses[i] <= 0) return;
+    const T* factors = static_cast<const T*>(job.factors) + i * n * n;
+    for (u64 row = 0; row < n; ++row)
+        if (op::absolute(factors[row * (n + 1)]) == 0) return;
+    job.statuses[i] = 0;
+}
+
 struct Determinants {
     void* signs;
     f64* logarithms;

@@ -87,7 +87,6 @@ template <class F> BC_INLINE F hypot(F x, F y) {
 constexpr f64 pi = 3.14159265358979323846;
 constexpr f64 ln2 = 0.69314718055994530942;
 constexpr f64 log2e = 1.44269504088896340736;
-constexpr f64 log2e_remainder = 2.0355273740931033e-17;  // what rounding log2e to f64 left out
 constexpr f64 log10e = 0.43429448190325182765;
 
 }  // namespace bc::lib

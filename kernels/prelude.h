@@ -48,11 +48,11 @@ template <bool base_two, class F> BC_INLINE F log_of_sum(F x, F y) {
     // The exponential magnifies what the subtraction rounded away, which Knuth's two-sum recovers.
     const F kept = gap + large;
     const F lost = (small - kept) - (large + (gap - kept));
-    const F excess = lib::log1p(lib::fma(ratio, base_two ? lost * F(lib::ln2) : lost, ratio));
-    if (!base_two) return large + excess;
-    // The sum may cancel, so neither the product nor its constant is rounded first.
-    constexpr F high = F(lib::log2e), low = F(lib::log2e - f64(high) + lib::log2e_remainder);
-    return lib::fma(excess, low, lib::fma(excess, high, large));
+    if (!base_two) return large + lib::log1p(lib::fma(ratio, lost, ratio));
+    // Scaling log1p would scale its error too, so this takes log2 of the rounded sum and adds what that left out.
+    const F sum = 1 + ratio;
+    const F rest = lib::fma(ratio, lost * F(lib::ln2), ratio - (sum - 1));
+    return lib::fma(rest / sum, F(lib::log2e), large + lib::log2(sum));
 }
 
 }  // namespace detail

@@ -117,10 +117,14 @@ class Runner:
                     try:
                         self._run_one(entry, stream)
                     except Exception as error:
-                        if STRICT or (isinstance(error, OutOfMemoryError) and not desperate):
+                        if isinstance(error, OutOfMemoryError) and not desperate:
                             raise
                         if hold.interrupted and isinstance(error, CompileError):
                             break  # Ctrl-C at a terminal stops the compiler too, which is no fault of the entry's
+                        if STRICT:
+                            entry[1].note = Failure(error)
+                            del tape[0]
+                            raise
                         _fail(entry[1], error)
                     finally:
                         profile.running.line = None

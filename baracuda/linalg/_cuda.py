@@ -106,12 +106,14 @@ def _looped_lu(card: Card, a: _Stack) -> Task:
     getrf = Routine(
         card, "getrf", lambda lu, pivots: (n, n, kind, lu, n, pivots, kind), lambda: (n, n, kind, 0, n, kind)
     )
+    confirm = _kernels.singularity_confirmer(card, a.dtype, n, a.length)
 
     def run(lu: int, pivots: int, info: int, workspace: int) -> None:
         for i in range(a.length):
             getrf(a.at(lu, i), pivots + i * n * INT64.itemsize, workspace=workspace, info=info + i * _INFO_BYTES)
+        confirm(info, lu)
 
-    return Task(run, getrf.workspace, a.length)
+    return Task(run, getrf.workspace, a.length + 1)
 
 
 def _looped_substitution(card: Card, a: _Stack, b: _Stack) -> Task:

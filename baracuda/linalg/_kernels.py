@@ -36,6 +36,11 @@ def pivot_confiner(gpu: Gpu, dtype: DType, n: int, count: int) -> Callable[..., 
     return _for_each_item(gpu, "Pivots", f"confine_pivots<{FACTS[dtype].c_name}>", 1, n, n * count)
 
 
+def singularity_confirmer(gpu: Gpu, dtype: DType, n: int, count: int) -> Callable[..., None]:
+    """Return ``run(info, factors)``, which clears the status of each matrix whose factors have no zero pivot."""
+    return _for_each_item(gpu, "Statuses", f"confirm_singular<{FACTS[dtype].c_name}>", 2, n, count)
+
+
 def determinant_reader(gpu: Gpu, dtype: DType, pivot_dtype: DType, n: int, count: int) -> Callable[..., None]:
     """Return ``run(signs, logarithms, info, factors, pivots)``."""
     function = f"read_determinants<{FACTS[dtype].c_name}, {FACTS[pivot_dtype].c_name}>"

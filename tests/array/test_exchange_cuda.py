@@ -4,6 +4,7 @@ The tests of ordering hold one stream back with a kernel that spins, so a reader
 values. Each runs twice, since loading a kernel for the first time can synchronize the device and hide a missing wait.
 """
 
+import gc
 import types
 import weakref
 
@@ -186,6 +187,7 @@ def test_a_consumer_waits_for_us(request, torch, consumer):
 @pytest.mark.parametrize("protocol", ["dlpack", "interface"])
 def test_memory_is_not_reused_under_a_slow_consumer(torch, protocol):
     side, seen = torch.cuda.Stream(), torch.zeros(COUNT, dtype=torch.float64, device="cuda")
+    gc.collect()  # or an earlier test's array could be freed meanwhile, and be the one reused
     for value in ROUNDS:
         x = bc.full(COUNT, value, device="cuda")
         bc.synchronize()

@@ -56,7 +56,9 @@ def test_sums_accumulate_in_float32(device, dtype):
 
 def test_fused_code_rounds_each_step(compiled_device):
     def program(xp, *arrays):
-        return [((a * a + 1.25) / a[::-1]).astype(np.float32) + a.astype(COMMON[0]) for a in arrays]
+        # Before ml_dtypes 0.7, some pairs of formats have no cast.
+        others = [a.astype(COMMON[0]) if np.can_cast(a.dtype, COMMON[0], "unsafe") else a for a in arrays]
+        return [((a * a + 1.25) / a[::-1]).astype(np.float32) + b for a, b in zip(arrays, others, strict=True)]
 
     compare(program, *[codes(1000, dtype) for dtype in FLOAT8_DTYPES])
 

@@ -46,6 +46,14 @@ def test_pivots_are_confined_to_their_matrix(gpu, dtype):
     assert pivots.tolist() == [[3, 2, 3], [1, 2, 3]] * COUNT
 
 
+@pytest.mark.parametrize("dtype", [FLOAT64, COMPLEX128], ids=str)
+def test_only_a_zero_pivot_is_singular(gpu, dtype):
+    factors = np.array([np.diag([1, np.nan, 0]), np.diag([1, np.nan, 2]), np.eye(3)] * COUNT, dtype)
+    info = np.array([2, 2, 0] * COUNT, np.int32)
+    run_on(gpu, _kernels.singularity_confirmer(gpu, dtype, 3, len(info)), info, factors)
+    assert info.tolist() == [2, 0, 0] * COUNT
+
+
 @pytest.mark.parametrize(("dtype", "pivot_dtype"), [(FLOAT64, INT32), (COMPLEX128, INT64)], ids=str)
 def test_determinants(gpu, dtype, pivot_dtype):
     factors = normal((COUNT, 3, 3), dtype)

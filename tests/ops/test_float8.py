@@ -11,6 +11,8 @@ from tests.ops.harness import MACHINES, float8_casts, float8_operations, make_ru
 
 # Earlier versions round a float64 or an integer twice, and differ in what becomes of a number that does not fit.
 IS_RECENT = tuple(map(int, ml_dtypes.__version__.split(".")[:2])) >= (0, 7)
+# They also take the least e8m0 for zero, and make a NaN of a zero that is given a sign.
+ONCE_FAULTY = {"float8_e8m0fnu": ("sign", "heaviside", "hypot", "deg2rad"), "float8_e4m3fnuz": ("copysign",)}
 # One of each way to encode the special values. The others differ from these only in their constants.
 KINDS = [dtype for dtype in FLOAT8 if dtype.name.endswith(("e5m2", "e4m3fn", "e4m3fnuz", "e8m0fnu"))]
 EXPONENTS = {op.name: exponent for exponent, op in FIXED_POWERS.items()}
@@ -78,6 +80,8 @@ def test_operations_give_the_results_of_ml_dtypes(machine, dtype):
     run = make_runner(machine, float8_operations(dtype))
     complaints = []
     for case in run.cases:
+        if not IS_RECENT and case.name in ONCE_FAULTY.get(dtype.name, ()):
+            continue
         columns = [every_value(each) if each in FLOAT8 else samples.special_values(each) for each in case.loop[:-1]]
         inputs = [grid.ravel() for grid in np.meshgrid(*(each[:: 5 if case.name == "clip" else 1] for each in columns))]
         got, expected = run(case, inputs), expected_of(case, inputs)
