@@ -169,9 +169,11 @@ def asfortranarray(a: Any, dtype: Any = None, *, like: Any = None) -> DeviceArra
 
 
 def asnumpy(a: Any) -> np.ndarray:
-    """Return ``a`` as a NumPy array. A device array is copied to the host, which waits for whatever computes it."""
+    """Return ``a`` as a NumPy array. Device arrays, in lists too, are copied to the host, which waits for them."""
+    if isinstance(a, list | tuple) and _first_device_array(a) is not None:
+        a = [asnumpy(item) for item in a]
     source = _on_a_device(a)
-    return np.asarray(a) if source is None else source.get()
+    return _as_ndarray(a, None) if source is None else source.get()
 
 
 def copy(a: Any, order: Any = "K", subok: bool = False) -> DeviceArray:

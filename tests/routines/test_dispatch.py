@@ -171,6 +171,16 @@ def test_implicit_copies_can_be_errors(lacking):
     assert np.asarray(x).tolist() == [1, 1] and not host.any()
 
 
+def test_downloading_a_list_is_explicit(device):
+    x = bc.arange(2, dtype="f4")
+    with bc.config.set_host_copies("error"):
+        rows, mixed = bc.asnumpy([x, x + 2]), bc.asnumpy([(x[1], 7), np.ones(2, "i1")])
+        with pytest.raises(ArgumentError, match="inhomogeneous"):
+            bc.asnumpy([x, x[:1]])
+    assert (rows.dtype, rows.tolist()) == ("f4", [[0, 1], [2, 3]])
+    assert (mixed.dtype, mixed.tolist()) == ("f8", [[1, 7], [1, 1]])
+
+
 def test_the_setting_comes_from_the_environment_unless_python_sets_it(monkeypatch):
     monkeypatch.setenv("BARACUDA_HOST_COPIES", "warn")
     with pytest.warns(UserWarning, match="copies data to the host"):
