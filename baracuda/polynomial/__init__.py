@@ -2,8 +2,8 @@
 
 What takes data runs on the device: evaluation, Vandermonde matrices, weights and fitting. Coefficients are few, so
 their algebra (sums, products, calculus, roots, conversions, quadrature) is NumPy's own, on the host. Such a function
-waits for a device argument, copies it to the host, and returns its result on that device. The classes extend
-NumPy's: ``coef``, ``domain``, ``window`` and ``roots()`` are ndarrays, while calling and ``fit`` use the device.
+waits for a device argument, copies it to the host, warns once, and returns its result on that device. The classes
+extend NumPy's: ``coef``, ``domain``, ``window`` and ``roots()`` are ndarrays, while calling and ``fit`` use the device.
 """
 
 from numpy.polynomial import set_default_printstyle

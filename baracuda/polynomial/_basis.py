@@ -19,6 +19,7 @@ from baracuda._routines.searching import pick, where
 from baracuda._routines.statistics import squared_magnitude
 from baracuda.dtypes import FLOAT64, as_dtype
 from baracuda.errors import ArgumentError, ArgumentTypeError, IndexingError, ShapeError
+from baracuda.polynomial._host import for_algebra
 
 _numpy = np.polynomial
 SERIES = (_numpy.Polynomial, _numpy.Chebyshev, _numpy.Legendre, _numpy.Laguerre, _numpy.Hermite, _numpy.HermiteE)
@@ -71,7 +72,7 @@ class Basis:
         Further axes of ``c`` hold more series: each is evaluated at every point or, without ``tensor``, they broadcast.
         """
         if isinstance(x, SERIES):
-            return self.twin(asnumpy(c))(x)
+            return self.twin(for_algebra("composing series", c))(x)
         return self._sum(*coefficients_at(x, c, tensor))
 
     @np.errstate(all="ignore")  # for the steps that involve only coefficients on the host

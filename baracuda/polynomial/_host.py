@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any, ParamSpec
 
 from baracuda._array.core import DeviceArray
+from baracuda._array.host_copies import check_host_copy, warn_of_host_work
 from baracuda._routines.arguments import ZeroStepError
 from baracuda._routines.conversion import asarray
 from baracuda.errors import translate
@@ -12,15 +13,26 @@ from baracuda.errors import translate
 _Parameters = ParamSpec("_Parameters")
 
 
-def to_host(value: Any, devices: list[str] | None = None) -> Any:
-    """Return an argument with its device arrays copied to the host, and add their devices to ``devices``."""
+def to_host(value: Any) -> Any:
+    """Return an argument with its device arrays copied to the host."""
     if isinstance(value, list | tuple):
-        return [to_host(each, devices) for each in value]
-    if not isinstance(value, DeviceArray):
-        return value
-    if devices is not None:
-        devices.append(value.device)
-    return value.get()[()]
+        return [to_host(each) for each in value]
+    return value.get()[()] if isinstance(value, DeviceArray) else value
+
+
+def for_algebra(name: str, value: Any) -> Any:
+    """As ``to_host``, but report any copy as work that ``name`` does on the host."""
+    if _device_of(value) is not None:
+        reason = "the algebra of coefficients is NumPy's"
+        check_host_copy(f"{name} runs on the host, since {reason}, and that")
+        warn_of_host_work(name, reason)
+    return to_host(value)
+
+
+def _device_of(value: Any) -> str | None:
+    if isinstance(value, list | tuple):
+        return next(filter(None, map(_device_of, value)), None)
+    return value.device if isinstance(value, DeviceArray) else None
 
 
 def _to_device(result: Any, device: str | None) -> Any:
@@ -34,16 +46,15 @@ def on_host(function: Callable[_Parameters, Any]) -> Callable[_Parameters, Any]:
 
     @functools.wraps(function, assigned=("__name__", "__qualname__"))
     def run(*args: Any, **kwargs: Any) -> Any:
-        devices: list[str] = []
-        arguments = to_host(args, devices)
-        keywords = {name: to_host(value, devices) for name, value in kwargs.items()}
+        given = (args, list(kwargs.values()))
+        arguments, values = for_algebra(function.__name__, given)
         try:
-            result = function(*arguments, **keywords)
+            result = function(*arguments, **dict(zip(kwargs, values, strict=True)))
         except ZeroDivisionError:
             raise ZeroStepError(f"{function.__name__} cannot divide by zero, or by a series that is zero") from None
         except (IndexError, MemoryError, OverflowError, TypeError, ValueError) as error:
             raise translate(error) from None
-        return _to_device(result, devices[0] if devices else None)
+        return _to_device(result, _device_of(given))
 
     run.__module__ = function.__module__.replace("numpy", "baracuda", 1)
     run.__doc__ = f"As ``{function.__module__}.{function.__name__}``, which computes it on the host."

@@ -7,7 +7,7 @@ from baracuda._routines import creation
 from baracuda._routines.conversion import as_arrays
 from baracuda.errors import translate
 from baracuda.polynomial._basis import SERIES, Basis
-from baracuda.polynomial._host import to_host
+from baracuda.polynomial._host import for_algebra, to_host
 from baracuda.polynomial.polyutils import getdomain, mapdomain
 
 
@@ -20,8 +20,9 @@ class Series:
     window: Any
 
     def __init__(self, coef: Any, domain: Any = None, window: Any = None, symbol: str = "x") -> None:
+        coef = for_algebra(type(self).__name__, coef)
         try:
-            self._basis.twin.__init__(self, to_host(coef), to_host(domain), to_host(window), symbol)
+            self._basis.twin.__init__(self, coef, to_host(domain), to_host(window), symbol)
         except (TypeError, ValueError) as error:
             raise translate(error) from None
 
@@ -32,10 +33,10 @@ class Series:
         return self._basis.val(mapdomain(arg, self.domain, self.window), self.coef)
 
     def __truediv__(self, other: Any) -> Self:
-        return self._basis.twin.__truediv__(self, to_host(other))
+        return self._basis.twin.__truediv__(self, for_algebra(type(self).__name__, other))
 
     def _get_coefficients(self, other: Any) -> Any:
-        return self._basis.twin._get_coefficients(self, to_host(other))
+        return self._basis.twin._get_coefficients(self, for_algebra(type(self).__name__, other))
 
     def linspace(self, n: int = 100, domain: Any = None) -> tuple[DeviceArray, DeviceArray]:
         """Return ``n`` evenly spaced points across the domain, and the values there."""
@@ -71,5 +72,5 @@ class Series:
         if window is None:
             window = cls._basis.twin.window
         result = cls._basis.fit(mapdomain(x, domain, window), y, deg, rcond, full, w)
-        series = cls(result[0] if full else result, domain, window, symbol)
+        series = cls((result[0] if full else result).get(), domain, window, symbol)
         return (series, result[1]) if full else series

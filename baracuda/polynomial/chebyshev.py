@@ -8,7 +8,7 @@ from baracuda._array.core import DeviceArray
 from baracuda._routines import ufuncs
 from baracuda._routines.conversion import as_array
 from baracuda.polynomial._basis import CHEBYSHEV
-from baracuda.polynomial._host import on_host, to_host
+from baracuda.polynomial._host import for_algebra, on_host, to_host
 from baracuda.polynomial._series import Series
 
 chebdomain = _numpy.chebdomain
@@ -60,7 +60,7 @@ def chebinterpolate(func: Any, deg: int, args: Any = ()) -> DeviceArray:
 
 def _sampled(func: Any, args: Any) -> Any:
     """Return a function of the host's arrays that calls ``func`` with the device's."""
-    return lambda x: to_host(func(as_array(x), *args))
+    return lambda x: for_algebra("chebinterpolate", func(as_array(x), *args))
 
 
 class Chebyshev(Series, _numpy.Chebyshev):  # type: ignore[misc]

@@ -4,8 +4,12 @@ import numpy as np
 import pytest
 
 import baracuda as bc
+from baracuda._array import host_copies
+from baracuda.errors import ExchangeError
 from tests.compare import cases, compare, noise
 from tests.conftest import open_device
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*runs on the host")
 
 BASES = {
     "poly": ("polynomial", "Polynomial"),
@@ -73,6 +77,38 @@ def test_algebra_takes_and_gives_device_arrays(device, prefix):
         return f("mul")(c, [1, 2]), f("div")(c, c[:2]), f("der")(c, m=2), f("int")(c, k=[c[0]]), f("roots")(c[:2])
 
     compare(results, C[:, 0, 0], layout=False)
+
+
+@pytest.mark.parametrize(
+    "algebra",
+    cases(
+        lambda P, c: P.legendre.legder(c),
+        lambda P, c: P.polynomial.polyint([1, 2], k=[c[0]]),
+        lambda P, c: P.Hermite(c),
+        lambda P, c: P.Polynomial([1, 2]) / c[0],
+        lambda P, c: P.Polynomial([1, 2]) + c,
+        lambda P, c: P.chebyshev.chebval(P.Polynomial([1, 2]), c),
+        lambda P, c: P.chebyshev.chebinterpolate(bc.exp, 2),
+    ),
+)
+def test_algebra_says_once_that_it_leaves_the_device(device, monkeypatch, algebra):
+    monkeypatch.setattr(host_copies, "_warned", set())
+    c = bc.arange(1.0, 4.0)
+    with bc.config.set_host_copies("error"), pytest.raises(ExchangeError):
+        algebra(bc.polynomial, c)
+    with pytest.warns(UserWarning, match="runs on the host") as caught:
+        for _ in range(2):
+            algebra(bc.polynomial, c)
+    assert len(caught) == 1
+
+
+@pytest.mark.filterwarnings("error")
+def test_fitting_evaluating_and_host_coefficients_are_quiet(device, monkeypatch):
+    monkeypatch.setattr(host_copies, "_warned", set())
+    x = bc.asarray(X)
+    with bc.config.set_host_copies("error"):
+        bc.polynomial.Chebyshev.fit(x, x * x, 2).deriv()(x)
+        bc.polynomial.polynomial.polyder([1, 2, 3])
 
 
 def test_classes(device, prefix):
