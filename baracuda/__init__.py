@@ -6,6 +6,7 @@ Each file of ``_routines`` is a chapter of NumPy's reference, and lists its publ
 import importlib as _importlib
 import typing as _typing
 
+from baracuda import dtypes as dtypes
 from baracuda import errors as errors
 from baracuda._array.core import DeviceArray
 from baracuda._array.explain import explain as explain
@@ -69,7 +70,7 @@ if not _typing.TYPE_CHECKING:  # a type checker would take these to mean that ev
             return _importlib.import_module(f"baracuda.{name}")
         raise AttributeError(f"module 'baracuda' has no attribute {name!r}")
 
-    __all__ = [name for name in dir() if not name.startswith("_") and name not in ("config", "dtypes")]
+    __all__ = [name for name in dir() if not name.startswith("_") and name != "config"]
 
     def __dir__() -> list[str]:
         return [*__all__, *_LAZY_MODULES, "__version__"]

@@ -1,9 +1,13 @@
-"""The supported dtypes, and the facts about each that the rest of the package needs."""
+"""The supported dtypes, and the facts about each that the rest of the package needs.
+
+As ``bc.dtypes``, it also stands for ``numpy.dtypes``, and has that module's classes.
+"""
 
 from typing import Any, NamedTuple
 
 import ml_dtypes
 import numpy as np
+from numpy.dtypes import *  # noqa: F403
 
 from baracuda.errors import DTypeError, translate
 

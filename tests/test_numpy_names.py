@@ -41,7 +41,9 @@ UNLIKE = _listed(
 )
 
 NAMES = [*np.__all__, *(f"ndarray.{name}" for name in dir(np.ndarray) if name[0] != "_" or name[1] == "_")]
-NAMES += [f"{module}.{name}" for module in ("emath", "fft", "testing") for name in getattr(np, module).__all__]
+NAMES += [
+    f"{module}.{name}" for module in ("dtypes", "emath", "fft", "testing") for name in getattr(np, module).__all__
+]
 NAMES += [f"ufunc.{name}" for name in dir(np.ufunc) if not name.startswith("_")]
 
 
