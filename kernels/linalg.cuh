@@ -1,4 +1,4 @@
-// What the vendor's factorizations lack. Each thread takes one item: a matrix of a stack, or a pivot.
+// What the vendor's factorizations lack. Each thread takes one item: a matrix of a stack, a pivot or an element.
 #pragma once
 
 #include "complex.h"
@@ -36,19 +36,21 @@ __device__ __forceinline__ void confine_pivots(const Pivots& job) {
 
 struct Statuses {
     i32* statuses;
-    const void* factors;
+    void* factors;
+    const void* matrices;
     u64 n, count;
 };
 
-// cuSOLVER takes a column of NaNs for a zero pivot. To LAPACK only a true zero is one.
+// cuSOLVER turns a pivot of NaN into zero and calls the matrix singular, where LAPACK carries the NaN on.
+// The items are the elements. Threads that race here write the same values.
 template <class T>
-__device__ __forceinline__ void confirm_singular(const Statuses& job) {
-    const u64 i = item_number(), n = job.n;
-    if (i >= job.count || job.statuses[i] <= 0) return;
-    const T* factors = static_cast<const T*>(job.factors) + i * n * n;
+__device__ __forceinline__ void restore_nans(const Statuses& job) {
+    const u64 i = item_number(), n = job.n, matrix = i / (n * n);
+    if (i >= job.count || job.statuses[matrix] <= 0 || op::isfinite(static_cast<const T*>(job.matrices)[i])) return;
+    job.statuses[matrix] = 0;
+    T* factors = static_cast<T*>(job.factors) + matrix * n * n;
     for (u64 row = 0; row < n; ++row)
-        if (op::absolute(factors[row * (n + 1)]) == 0) return;
-    job.statuses[i] = 0;
+        if (op::absolute(factors[row * (n + 1)]) == 0) factors[row * (n + 1)] = cast<T>(quiet_nan<f64>());
 }
 
 struct Determinants {

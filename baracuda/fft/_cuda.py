@@ -78,6 +78,8 @@ class Plan:
 
     def execute(self, stream: int, workspace: int, source: int, target: int, *direction: int) -> None:
         """Queue the transform. Only one from complex to complex takes a direction."""
+        if not self.workspace:
+            workspace = 0  # cuFFT refuses an input at the address of the work area, even of an empty one
         if self._setting != (stream, workspace):
             self._setting = None
             cufft.check(self._library.cufftSetStream(self.raw, 0 if stream == LEGACY else stream), "setting a stream")

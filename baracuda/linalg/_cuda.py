@@ -101,17 +101,18 @@ def _carving(run: Callable[..., None], sizes: Sequence[int], launches: int) -> T
 
 
 def _looped_lu(card: Card, a: _Stack) -> Task:
-    """Plan ``run(lu, pivots, info, scratch)``, which factorizes in place."""
+    """Plan ``run(lu, pivots, info, source, scratch)``."""
     n, kind = a.rows, a.type
     getrf = Routine(
         card, "getrf", lambda lu, pivots: (n, n, kind, lu, n, pivots, kind), lambda: (n, n, kind, 0, n, kind)
     )
-    confirm = _kernels.singularity_confirmer(card, a.dtype, n, a.length)
+    restore_nans = _kernels.nan_restorer(card, a.dtype, n, a.length)
 
-    def run(lu: int, pivots: int, info: int, workspace: int) -> None:
+    def run(lu: int, pivots: int, info: int, source: int, workspace: int) -> None:
+        _copy(card, lu, source, a.nbytes)
         for i in range(a.length):
             getrf(a.at(lu, i), pivots + i * n * INT64.itemsize, workspace=workspace, info=info + i * _INFO_BYTES)
-        confirm(info, lu)
+        restore_nans(info, lu, source)
 
     return Task(run, getrf.workspace, a.length + 1)
 
@@ -137,7 +138,8 @@ def _batched_lu(card: Card, a: _Stack) -> Task:
     list_addresses = _kernels.address_lister(card, a.step, a.length)
     cublas_handle(card)
 
-    def run(lu: int, pivots: int, info: int, workspace: int, addresses: int) -> None:
+    def run(lu: int, pivots: int, info: int, source: int, workspace: int, addresses: int) -> None:
+        _copy(card, lu, source, a.nbytes)
         blas = cublas_handle(card).prepare(card.stream.raw, workspace, _CUBLAS_WORKSPACE)
         list_addresses(addresses, lu)
         for first, count in batches:
@@ -178,9 +180,8 @@ def plan_solve(card: Card, solutions: Layout, matrices: Layout, sides: Layout) -
     confine = _kernels.pivot_confiner(card, pivot_dtype, a.rows, a.length)
 
     def run(x: int, info: int, a_source: int, b_source: int, lu: int, pivots: int, scratch: int) -> None:
-        _copy(card, lu, a_source, a.nbytes)
         _copy(card, x, b_source, b.nbytes)
-        factorize.run(lu, pivots, info, scratch)
+        factorize.run(lu, pivots, info, a_source, scratch)
         confine(pivots)
         substitute.run(lu, pivots, x, scratch)
 
@@ -194,8 +195,7 @@ def plan_slogdet(card: Card, signs: Layout, logarithms: Layout, matrices: Layout
     read = _kernels.determinant_reader(card, a.dtype, pivot_dtype, a.rows, a.length)
 
     def run(sign: int, logarithm: int, info: int, source: int, lu: int, pivots: int, scratch: int) -> None:
-        _copy(card, lu, source, a.nbytes)
-        factorize.run(lu, pivots, info, scratch)
+        factorize.run(lu, pivots, info, source, scratch)
         read(sign, logarithm, info, lu, pivots)
 
     sizes = (a.nbytes, a.length * a.rows * pivot_dtype.itemsize, factorize.scratch)

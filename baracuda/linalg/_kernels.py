@@ -36,9 +36,9 @@ def pivot_confiner(gpu: Gpu, dtype: DType, n: int, count: int) -> Callable[..., 
     return _for_each_item(gpu, "Pivots", f"confine_pivots<{FACTS[dtype].c_name}>", 1, n, n * count)
 
 
-def singularity_confirmer(gpu: Gpu, dtype: DType, n: int, count: int) -> Callable[..., None]:
-    """Return ``run(info, factors)``, which clears the status of each matrix whose factors have no zero pivot."""
-    return _for_each_item(gpu, "Statuses", f"confirm_singular<{FACTS[dtype].c_name}>", 2, n, count)
+def nan_restorer(gpu: Gpu, dtype: DType, n: int, count: int) -> Callable[..., None]:
+    """Return ``run(info, factors, matrices)``: a matrix that is not finite gets pivots of NaN in place of zeros."""
+    return _for_each_item(gpu, "Statuses", f"restore_nans<{FACTS[dtype].c_name}>", 3, n, n * n * count)
 
 
 def determinant_reader(gpu: Gpu, dtype: DType, pivot_dtype: DType, n: int, count: int) -> Callable[..., None]:

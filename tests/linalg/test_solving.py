@@ -134,6 +134,8 @@ def test_nan_and_inf_stay_in_their_matrix(count):
     a = regular((count, 3, 3))
     a[0] = np.nan
     agree(lambda la, a: (la.inv(a), la.det(a), la.slogdet(a).logabsdet), a)
+    a[0] = np.ones((3, 3)) + np.diag([1, np.nan, 3])
+    agree(lambda la, a: (la.inv(a), la.det(a), la.solve(a, a[0, 0])), a)
     a[0] = np.diag([1, 2, np.inf])
     agree(lambda la, a: (la.det(a), *la.slogdet(a)), a)
 
