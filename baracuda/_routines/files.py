@@ -12,7 +12,7 @@ import numpy as np
 
 from baracuda._array.core import DeviceArray
 from baracuda._routines.conversion import asarray, asnumpy
-from baracuda._routines.text_files import fromstring, genfromtxt, loadtxt, savetxt
+from baracuda._routines.text_files import fromstring, genfromtxt, loadtxt, read_separated, savetxt
 from baracuda.errors import ArgumentError, DTypeError, translated
 
 __all__ = ["fromfile", "fromstring", "genfromtxt", "load", "loadtxt", "save", "savetxt", "savez", "savez_compressed"]
@@ -170,6 +170,8 @@ def fromfile(
 ) -> DeviceArray:
     """Return the elements of a raw binary file or, given ``sep``, of a text file."""
     with translated():
+        if sep and not offset:  # NumPy refuses the two together
+            return asarray(read_separated(file, dtype, count, sep), like=like)
         return asarray(np.fromfile(file, dtype, count, sep, offset), like=like)
 
 

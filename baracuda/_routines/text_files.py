@@ -2,17 +2,24 @@
 
 import codecs
 import contextlib
+import itertools
 import locale
 import os
-from collections.abc import Iterator
+import re
+import warnings
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
 
 from baracuda._array.core import DeviceArray
 from baracuda._routines.conversion import asarray, asnumpy
-from baracuda.dtypes import as_dtype
+from baracuda.dtypes import DType, as_dtype
 from baracuda.errors import ArgumentError, DTypeError, translated
+
+_SAMPLED_ROWS = 200  # a table's way of writing numbers shows in its first rows
+_NOT_WORDS = re.compile(r"[^a-df-zA-DF-Z]*")  # "e" may begin an exponent
+_OTHER_ENCODING = "pass encoding=, such as 'utf-16' or 'cp1252'"
 
 
 def loadtxt(
@@ -35,7 +42,8 @@ def loadtxt(
     dtype, encoding = as_dtype(dtype), _encoding(fname, encoding)
     options = (comments, delimiter, converters, skiprows, usecols, unpack, ndmin, encoding, max_rows)
     with _parsing("skiprows"):
-        host = np.loadtxt(fname, dtype, *options, quotechar=quotechar)
+        source = _Lines(fname) if isinstance(fname, Iterable) and not _is_path(fname) else fname
+        host = np.loadtxt(source, dtype, *options, quotechar=quotechar)
     return asarray(host, like=like)
 
 
@@ -67,7 +75,10 @@ def genfromtxt(
     ndmin: Any = 0,
     like: Any = None,
 ) -> DeviceArray:
-    """Return the table in a text file, with ``filling_values`` (by default NaN) for whatever is not a number."""
+    """Return the table in a text file, with ``filling_values`` (by default NaN) for whatever is not a number.
+
+    It warns if a field in the first rows looks like a number that is written another way.
+    """
     if usemask or names:
         raise DTypeError(
             "there are no masked or structured arrays on a device; use skip_header=1 in place of names, or read the "
@@ -75,16 +86,61 @@ def genfromtxt(
         )
     layout = (comments, delimiter, skip_header, skip_footer, converters, missing_values, filling_values, usecols)
     naming = (None, excludelist, deletechars, replace_space, autostrip, case_sensitive, defaultfmt)
-    limits = (unpack, False, loose, invalid_raise, max_rows, _encoding(fname, encoding))
-    with _parsing("skip_header"):
-        host = np.genfromtxt(fname, dtype, *layout, *naming, *limits, ndmin=ndmin)
-    return asarray(host, like=like)
+    encoding = _encoding(fname, encoding)
+    limits = (unpack, False, loose, invalid_raise, max_rows, encoding)
+    with _parsing("skip_header"), _as_text(fname, encoding) as source:
+        lines = _Lines(source, keep=True)
+        host = np.genfromtxt(lines, dtype, *layout, *naming, *limits, ndmin=ndmin)
+    table = asarray(host, like=like)
+    expects_gaps = not invalid_raise or any(each is not None for each in (converters, missing_values, filling_values))
+    if not expects_gaps and ((host != host) if host.dtype.kind in "fc" else (host == -1)).any():
+        sampled = None if skip_footer else _SAMPLED_ROWS  # NumPy refuses the two together
+        fields = np.genfromtxt(lines.kept, str, *layout, max_rows=sampled, encoding=encoding).ravel().tolist()
+        number = complex if host.dtype.kind == "c" else float
+        if field := next((each for each in fields if _looks_numeric(each) and not _reads_as(number, each)), None):
+            warnings.warn(
+                f"genfromtxt could not read {field!r} as a number, and took it to be missing. Check delimiter= and "
+                "encoding=; pass converters= for quotes or decimal commas, or filling_values= if this is meant",
+                stacklevel=2,
+            )
+    return table
+
+
+def _looks_numeric(field: str) -> bool:
+    return bool(_NOT_WORDS.fullmatch(field) and re.search(r"(?<![eE])\d", field))
+
+
+def _reads_as(number: Callable[[str], Any], field: str) -> bool:
+    try:
+        number(field)
+    except (ValueError, OverflowError):
+        return False
+    return True
 
 
 def fromstring(string: str | bytes, dtype: Any = float, count: int = -1, *, sep: str, like: Any = None) -> DeviceArray:
     """Return the numbers in a string, which ``sep`` separates."""
-    with translated():
-        return asarray(np.fromstring(string, as_dtype(dtype), count, sep=sep), like=like)
+    dtype = as_dtype(dtype)
+    with _separating(lambda: string, dtype, sep):
+        return asarray(np.fromstring(_unmarked(string), dtype, count, sep=sep), like=like)
+
+
+def read_separated(file: Any, dtype: Any, count: int, sep: str) -> np.ndarray:
+    """Do the work of ``fromfile`` for text."""
+    dtype = as_dtype(dtype)
+    if not isinstance(file, str | bytes | os.PathLike):
+        with _separating(lambda: "", dtype, sep):
+            return np.fromfile(file, dtype, count, sep)
+    with open(file, "rb") as stream:
+
+        def whole() -> bytes:
+            stream.seek(0)
+            return stream.read()
+
+        if stream.seekable() and stream.read(len(codecs.BOM_UTF8)) != codecs.BOM_UTF8:
+            stream.seek(0)
+        with _separating(whole, dtype, sep):
+            return np.fromfile(stream, dtype, count, sep)
 
 
 def savetxt(
@@ -106,29 +162,93 @@ def savetxt(
         np.savetxt(fname, host, fmt, delimiter, newline, header, footer, comments, encoding)
 
 
+def _is_path(source: Any) -> bool:
+    return isinstance(source, str | os.PathLike)
+
+
 def _encoding(source: Any, encoding: str | None) -> str | None:
     """Spreadsheets begin a UTF-8 file with a byte-order mark, which would spoil its first number."""
-    is_path = isinstance(source, str | os.PathLike)
     with contextlib.suppress(LookupError):  # NumPy has encodings of its own, and reports unknown ones
-        if is_path and codecs.lookup(encoding or locale.getpreferredencoding(False)).name == "utf-8":
+        if _is_path(source) and codecs.lookup(encoding or locale.getpreferredencoding(False)).name == "utf-8":
             return "utf-8-sig"
     return encoding
 
 
+def _unmarked(text: Any) -> Any:
+    if isinstance(text, bytes):
+        return text.removeprefix(codecs.BOM_UTF8)
+    return text.removeprefix("\ufeff") if isinstance(text, str) else text
+
+
+def _as_text(source: Any, encoding: str | None) -> contextlib.AbstractContextManager[Any]:
+    """Open a path as NumPy's readers do, with decompression."""
+    if not _is_path(source):
+        return contextlib.nullcontext(source)
+    return np.lib.npyio.DataSource().open(os.fspath(source), "rt", None if encoding == "bytes" else encoding)
+
+
+class _Lines:
+    """The lines of an open file or a list, with no byte-order mark. With ``keep``, those read are put in ``kept``."""
+
+    def __init__(self, source: Iterable[Any], keep: bool = False) -> None:
+        self._source, self._keep = source, keep
+        self.kept: list[Any] = []
+
+    def __iter__(self) -> Iterator[Any]:
+        rest = iter(self._source)
+        lines = itertools.chain(map(_unmarked, itertools.islice(rest, 1)), rest)
+        return map(self._noted, lines) if self._keep else lines
+
+    def _noted(self, line: Any) -> Any:
+        self.kept.append(line)
+        return line
+
+    def __str__(self) -> str:
+        """NumPy puts this in its warning of an empty file."""
+        return str(getattr(self._source, "name", self._source))
+
+
 @contextlib.contextmanager
 def _parsing(skipping: str) -> Iterator[None]:
+    """Add the likely causes to NumPy's complaint about a table."""
     with translated():
         try:
             yield
         except UnicodeError as error:
-            raise ArgumentError(
-                f"the file is in another encoding ({error}); pass encoding=, such as 'utf-16' or 'cp1252'"
-            ) from None
+            raise ArgumentError(f"the file is in another encoding ({error}); {_OTHER_ENCODING}") from None
         except ValueError as error:
-            if "could not convert" not in str(error):
+            complaint = str(error).rstrip(".")
+            if r"\x00" in complaint:
+                advice = f"The file has zero bytes, so it is binary or in another encoding; {_OTHER_ENCODING}"
+            elif "not convert" in complaint:
+                advice = (
+                    f"Pass {skipping}= for a heading, delimiter= for commas or semicolons, usecols= for columns of "
+                    "text, or converters= for decimal commas; loadtxt has quotechar=, and genfromtxt takes empty fields"
+                )
+            elif "columns changed" in complaint or "columns instead of" in complaint:
+                advice = (
+                    f"Look for a title (pass {skipping}=), commas inside numbers or a line of only spaces, and check "
+                    "delimiter= and encoding="
+                )
+            else:
                 raise
+            raise ArgumentError(f"{complaint}. {advice}") from None
+
+
+@contextlib.contextmanager
+def _separating(text: Callable[[], str | bytes], dtype: DType, sep: str) -> Iterator[None]:
+    """Name the field at which NumPy stopped, as it does not."""
+    with translated():
+        try:
+            yield
+        except ValueError as error:
+            if "unmatched data" not in str(error):
+                raise
+            whole = _unmarked(text())
+            whole = whole.decode(errors="replace") if isinstance(whole, bytes) else whole
+            field = next((each for each in whole.split(sep.strip() or None) if not _reads_as(dtype.type, each)), "")
+            culprit = f", {field[:40]!r}" if field else ""
             raise ArgumentError(
-                f"{str(error).rstrip('.')}. Pass {skipping}= for a heading, delimiter= for commas or semicolons, "
-                "quotechar= for quotes, usecols= for columns of text, or converters= for decimal commas; genfromtxt "
-                "takes empty fields"
+                f"{error}{culprit}. The text must be ASCII or UTF-8, and only {dtype} numbers with {sep!r} between "
+                "them; loadtxt takes rows, headings, comments and encoding="
             ) from None

@@ -1,6 +1,7 @@
 import gzip
 import io
 import pickle
+import re
 
 import numpy as np
 import pytest
@@ -151,12 +152,73 @@ def test_a_spreadsheets_file_reads_like_a_clean_one(device, tmp_path, reader, en
 
 @pytest.mark.parametrize(
     ("content", "advice"),
-    [(b"1;2\n", "'1;2'.*delimiter="), (b"x y\n1 2\n", "'x'.*skiprows="), ("1 2\n".encode("utf-16"), "encoding=")],
+    [
+        (b"1;2\n", "'1;2'.*delimiter="),
+        (b"x y\n1 2\n", "'x'.*skiprows="),
+        ("1 2\n".encode("utf-16"), "encoding="),
+        ("1 2\n".encode("utf-16-le"), "encoding="),
+    ],
 )
 def test_an_unreadable_table_names_the_cause(device, tmp_path, content, advice):
     (tmp_path / "table.txt").write_bytes(content)
     with pytest.raises(ArgumentError, match=advice):
         bc.loadtxt(tmp_path / "table.txt", encoding="utf-8")
+
+
+@pytest.mark.parametrize("reader", [bc.loadtxt, bc.genfromtxt])
+@pytest.mark.parametrize("opened", [io.StringIO, str.splitlines, lambda text: io.BytesIO(text.encode())])
+def test_a_byte_order_mark_is_skipped_in_an_open_file(device, reader, opened):
+    assert reader(opened("\ufeff1,2\r\n3,4\r\n"), delimiter=",").tolist() == [[1, 2], [3, 4]]
+
+
+@pytest.mark.parametrize("reader", [bc.loadtxt, bc.genfromtxt])
+def test_an_open_file_is_read_no_further_than_asked(device, reader):
+    text = io.StringIO("1 2\n3 4\n5 6\n")
+    assert [reader(text, max_rows=1).tolist(), reader(text, max_rows=1).tolist()] == [[1, 2], [3, 4]]
+    assert text.read() == "5 6\n"
+
+
+@pytest.mark.parametrize("reader", [bc.loadtxt, bc.genfromtxt])
+def test_uneven_rows_and_empty_files_are_explained(device, tmp_path, reader):
+    with pytest.raises(ArgumentError, match="commas inside numbers"):
+        reader(["1,2", "3,4,000"], delimiter=",")
+    (tmp_path / "empty.csv").touch()
+    with pytest.warns(UserWarning, match=r"empty\.csv"):
+        assert not reader(tmp_path / "empty.csv").size
+
+
+@pytest.mark.parametrize("field", ["1,5", '"2"', "\N{MINUS SIGN}3", "(4)", "5\t6", "1,5e-3"])
+@pytest.mark.parametrize("dtype", [float, int])
+def test_genfromtxt_names_a_number_that_it_drops(device, field, dtype):
+    rows = ["1;2", f"3;{field}"]
+    with pytest.warns(UserWarning, match=re.escape(repr(field))) as caught:
+        assert_same(bc.genfromtxt(rows, dtype, delimiter=";").get(), np.genfromtxt(rows, dtype, delimiter=";"))
+    assert caught[0].filename == __file__
+
+
+@pytest.mark.filterwarnings("error")
+def test_genfromtxt_is_quiet_about_ordinary_gaps(device):
+    rows = ["2024-01-01", "x1;e2;day", "1;;1/2", "n/a;nan;1/3", "-;1e3;1/4", "1-2;3-4;"]
+    assert bc.isnan(bc.genfromtxt(rows, delimiter=";", skip_header=1, skip_footer=1, usecols=(0, 1))).sum() == 6
+    assert bc.genfromtxt(["1,5;2"], delimiter=";", filling_values=np.nan)[1] == 2
+
+
+def test_separated_numbers_may_have_a_byte_order_mark(device, tmp_path):
+    text = "\ufeff1, 2,\r\n3\r\n"
+    (tmp_path / "list.txt").write_bytes(text.encode())
+    assert bc.fromfile(tmp_path / "list.txt", sep=",").tolist() == bc.fromstring(text, sep=",").tolist() == [1, 2, 3]
+
+
+@pytest.mark.skipif(np.lib.NumpyVersion(np.__version__) < "2.3.0", reason="NumPy only warns of unmatched data")
+@pytest.mark.parametrize(
+    ("content", "cause"), [(b"x,1", "'x'"), (b"1,2\n3,4", r"'2\\n3'.*loadtxt"), ("1,2".encode("utf-16"), "UTF-8")]
+)
+def test_unreadable_separated_numbers_name_the_cause(device, tmp_path, content, cause):
+    (tmp_path / "list.txt").write_bytes(content)
+    with pytest.raises(ArgumentError, match=cause):
+        bc.fromfile(tmp_path / "list.txt", sep=",")
+    with pytest.raises(ArgumentError, match=cause):
+        bc.fromstring(content, sep=",")
 
 
 def test_missing_values_and_what_a_device_cannot_hold(device):
