@@ -10,22 +10,32 @@ from baracuda._routines.conversion import as_array
 from baracuda._routines.creation import arange
 from baracuda._routines.manipulation import roll
 from baracuda._routines.searching import where
-from baracuda.errors import ArgumentError, ShapeError, translate
+from baracuda.dtypes import as_dtype, kind
+from baracuda.errors import ArgumentError, DTypeError, ShapeError, translate
 
 
-def fftfreq(n: int, d: Any = 1.0, device: Any = None) -> DeviceArray:
+def fftfreq(n: int, d: Any = 1.0, device: Any = None, *, dtype: Any = None) -> DeviceArray:
     """Return the frequency of each term of ``fft`` of ``n`` samples that are ``d`` apart, in cycles per unit."""
     step = _step(n, d)
     if n < 0:
         raise ShapeError(f"negative dimensions are not allowed: got n={n}")
     terms = _terms(int(n), d, device)
-    return where(terms < (int(n) + 1) // 2, terms, terms - int(n)) * step
+    return _rounded(where(terms < (int(n) + 1) // 2, terms, terms - int(n)) * step, dtype)
 
 
-def rfftfreq(n: int, d: Any = 1.0, device: Any = None) -> DeviceArray:
+def rfftfreq(n: int, d: Any = 1.0, device: Any = None, *, dtype: Any = None) -> DeviceArray:
     """Return the frequency of each term of ``rfft`` of ``n`` samples that are ``d`` apart."""
     step = _step(n, d)
-    return _terms(int(n) // 2 + 1, d, device) * step
+    return _rounded(_terms(int(n) // 2 + 1, d, device) * step, dtype)
+
+
+def _rounded(frequencies: DeviceArray, dtype: Any) -> DeviceArray:
+    """Apply ``dtype``, which the Array API standard has and NumPy lacks."""
+    if dtype is None:
+        return frequencies
+    if kind(dtype := as_dtype(dtype)) != "f":
+        raise DTypeError(f"frequencies need a real floating-point dtype, not {dtype}")
+    return frequencies.astype(dtype, copy=False)
 
 
 def _step(n: Any, d: Any) -> Any:

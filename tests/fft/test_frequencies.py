@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import baracuda as bc
-from tests.compare import cases, compare, sample
+from tests.compare import assert_same, cases, compare, sample
 
 pytestmark = pytest.mark.usefixtures("device")
 
@@ -11,6 +11,14 @@ pytestmark = pytest.mark.usefixtures("device")
 @pytest.mark.parametrize("d", [1.0, 0.3, -2, np.float32(0.7)])
 def test_frequencies(n, d):
     compare(lambda xp: (xp.fft.fftfreq(n, d), xp.fft.rfftfreq(n, d)))
+
+
+@pytest.mark.parametrize("name", ["fftfreq", "rfftfreq"])
+def test_a_dtype_rounds_the_frequencies_once(name):
+    ours, theirs = getattr(bc.fft, name), getattr(np.fft, name)
+    assert_same(ours(7, 0.3, dtype=bc.float32).get(), theirs(7, 0.3).astype("f4"))
+    with pytest.raises(bc.errors.DTypeError, match="int64"):
+        ours(7, dtype=int)
 
 
 def test_the_spacing_may_be_on_the_device():
