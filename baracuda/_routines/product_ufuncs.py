@@ -1,6 +1,7 @@
 """The ufuncs that multiply whole vectors and matrices: ``matmul``, ``vecdot``, ``matvec`` and ``vecmat``."""
 
 import functools
+import inspect
 import math
 from typing import Any, NamedTuple
 
@@ -55,6 +56,14 @@ class ProductUfunc(Ufunc):
         self.__doc__ = doc
         self.signature = signature
         self._cores = cores
+
+    @property
+    def __signature__(self) -> inspect.Signature:
+        """List the keywords, which ``__call__`` only gathers so that a plain call stays quick."""
+        call, options = (inspect.signature(each).parameters.values() for each in (self.__call__, self._with_options))
+        keywords = [each for each in options if each.kind is each.KEYWORD_ONLY]
+        keywords = [each.replace(default=False) if each.name == "keepdims" else each for each in keywords]
+        return inspect.Signature([*(each for each in call if each.kind is not each.VAR_KEYWORD), *keywords])
 
     def __call__(self, x1: Any, x2: Any, /, out: Any = None, **options: Any) -> DeviceArray:  # type: ignore[override]
         if out is None and not options:

@@ -1,3 +1,4 @@
+import inspect
 import pickle
 
 import numpy as np
@@ -104,3 +105,9 @@ def test_an_ellipsis_for_out_gives_an_array(device):
 )
 def test_errors(device, function):
     compare(function, sample((3, 4)), raises=True)
+
+
+@pytest.mark.parametrize("product", [bc.matmul, bc.vecdot, bc.matvec, bc.vecmat], ids=repr)
+def test_the_signature_names_every_keyword(product):
+    names = "x1 x2 out axes axis keepdims casting order dtype subok signature"
+    assert list(inspect.signature(product).parameters) == names.split()
