@@ -55,7 +55,7 @@ def set_host_copies(mode: str | None) -> contextlib.AbstractContextManager[objec
 def cache_dir() -> Path:
     """Where compiled kernels are kept."""
     if chosen := os.environ.get("BARACUDA_CACHE_DIR"):
-        return Path(chosen).expanduser()
+        return Path(os.path.expanduser(chosen))
     base = os.environ.get("LOCALAPPDATA" if sys.platform == "win32" else "XDG_CACHE_HOME")
     return Path(base or os.path.expanduser("~/.cache")) / "baracuda"
 

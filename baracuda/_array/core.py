@@ -131,7 +131,7 @@ def _in_place(op: Op) -> Callable[["DeviceArray", Any], "DeviceArray"]:
         elif type(b) is DeviceArray:
             found = shortcuts.get((a._layout, b._layout))
             buffer, other = a._buffer, b._buffer
-            if found is not None and other is not buffer and not other.shared:
+            if found is not None and other is not buffer and not other.shared and other.note is None:
                 record_write(found[0], buffer, (buffer, other), (a._offset, a._offset, b._offset), ())
                 return a
         else:

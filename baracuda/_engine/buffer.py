@@ -1,6 +1,7 @@
 """The storage behind an array and its views."""
 
 import enum
+import gc
 import weakref
 from typing import Any, NamedTuple
 
@@ -34,6 +35,13 @@ class Buffer(weakref.ref[Any]):
     note: Any  # None, a Mark, a Failure, or the Recipe of a value that was left pending
     shared: int  # how many others hold its address; while any does, work on it is not deferred
     version: int  # counts the writes recorded
+
+
+# The garbage collector clears weak references before it runs finalizers, which may still use the arrays. So no buffer
+# counts as dead while ``collector.args[0]`` is "start", nor at exit, when no callback is told. An exception is a
+# record whose setter is written in C: a callback in Python would now and then swallow a Ctrl-C.
+collector = BaseException("stop")
+gc.callbacks.append(collector.__init__)  # type: ignore[misc]
 
 
 def new_buffer(owner: Any, layout: Layout, block: Any = None, note: Any = None) -> Buffer:

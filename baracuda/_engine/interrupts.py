@@ -1,30 +1,64 @@
-"""Holding Ctrl-C back, so that work is never run twice or by half."""
+"""Holding Ctrl-C and its kin back, so that work is never run twice or by half."""
 
 import _signal  # type: ignore[import-not-found]  # signal.signal converts to enums, which triples its cost
+import functools
 import threading
+import traceback
+from collections.abc import Callable
 from typing import Any
 
-_SIGINT = _signal.SIGINT
+# The signals whose handlers commonly raise: Ctrl-C, a timeout, and a request to exit.
+_HELD = tuple(getattr(_signal, name) for name in ("SIGINT", "SIGALRM", "SIGTERM") if hasattr(_signal, name))
+_get_handler, _set_handler = _signal.getsignal, _signal.signal
 
 
 class Hold:
-    """A context in which SIGINT is noted, to be delivered at its end."""
+    """A context in which those signals are noted in ``interrupted``, to be delivered at its end."""
 
-    __slots__ = ("_previous", "interrupted")
+    __slots__ = ("_handlers", "_holding", "interrupted")
 
     def __enter__(self) -> "Hold":
-        self.interrupted = False
-        self._previous = None
+        self.interrupted: tuple[int, ...] = ()
+        self._holding = False
+        self._handlers: dict[int, Callable[..., Any]] = {}
         # Only the main thread runs handlers, and only one that Python installed can be put back.
-        if threading.get_ident() == threading.main_thread().ident and callable(_signal.getsignal(_SIGINT)):
-            self._previous = _signal.signal(_SIGINT, self._note)
+        if threading.get_ident() == threading.main_thread().ident:
+            for number in _HELD:
+                if callable(handler := _get_handler(number)):
+                    self._handlers[number] = handler
+                    _set_handler(number, self._note)
+        self._holding = True
         return self
 
     def _note(self, number: int, frame: Any) -> None:
-        self.interrupted = True
+        if not self._holding:  # one handler may raise while the others are being changed, and so leave this in place
+            _set_handler(number, self._handlers[number])
+            self._handlers[number](number, frame)
+        elif number not in self.interrupted:
+            self.interrupted += (number,)
 
     def __exit__(self, *exception: object) -> None:
-        if self._previous is not None:
-            _signal.signal(_SIGINT, self._previous)
-            if self.interrupted:
-                self._previous(_SIGINT, None)
+        self._holding = False
+        for number, handler in self._handlers.items():
+            _set_handler(number, handler)
+        if self.interrupted:
+            self._deliver(*self.interrupted)
+
+    def _deliver(self, number: int, *others: int) -> None:
+        try:
+            self._handlers[number](number, None)
+        finally:
+            if others:
+                self._deliver(*others)
+
+
+def is_interruption(error: BaseException) -> bool:
+    """Whether a signal's handler raised this, as a timeout's does. It is then no failure of the work in hand."""
+    handlers = {_code(_get_handler(number)) for number in _HELD}
+    return any(frame.f_code in handlers for frame, _ in traceback.walk_tb(error.__traceback__))
+
+
+def _code(handler: Any) -> Any:
+    while isinstance(handler, functools.partial):
+        handler = handler.func
+    return getattr(handler, "__code__", None) or getattr(type(handler).__call__, "__code__", None)

@@ -4,13 +4,14 @@ A named intermediate is not stored just for having a name. Its buffer keeps a re
 tape when the value is used, or before one of its inputs is overwritten.
 """
 
+import sys
 import weakref
 from collections import deque
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from baracuda._compiler.site import Site
-from baracuda._engine.buffer import Buffer, TapeEntry, temporary
+from baracuda._engine.buffer import Buffer, TapeEntry, collector, temporary
 
 # A value that has been recomputed this often is stored.
 _MAX_REVIVALS = 3
@@ -70,7 +71,7 @@ class Recipes:
         """Drop the recipe of a buffer that is back on the tape. Return whether it is time to store it."""
         recipe = buffer.note
         for leaf in recipe.leaves:
-            self._readers[leaf].discard(buffer)
+            self._readers.get(leaf, set()).discard(buffer)
         for group in self._pending, self._modest, self._unread:
             group.discard(buffer)
         buffer.note = None
@@ -80,7 +81,7 @@ class Recipes:
     def readers(self, buffers: Iterable[Buffer]) -> list[Buffer]:
         """Return the pending values that read any of ``buffers``."""
         if not self._pending:
-            self.used = False
+            self.used = collector.args[0] == "start" or sys.is_finalizing()  # a finalizer may yet read one
             return []
         return [reader for buffer in buffers for reader in self._readers.get(buffer, ())]
 

@@ -12,6 +12,7 @@ from baracuda._compiler.segment import Entry
 from baracuda._compiler.site import Source
 from baracuda._engine import profile
 from baracuda._engine.buffer import Buffer
+from baracuda._engine.interrupts import is_interruption
 from baracuda._engine.recipes import Recipes
 from baracuda._engine.signature import Signature
 
@@ -81,6 +82,8 @@ class Replay:
                 else:
                     run(picker(arguments))
             except Exception as error:
+                if self.repeatable and is_interruption(error):
+                    raise
                 spoiled = (spoiled or {}) | dict.fromkeys(step.writes, error)
         if _counters.listeners:
             outer = getattr(profile.running, "line", None)

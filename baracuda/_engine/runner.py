@@ -11,7 +11,7 @@ from baracuda._compiler.segment import Demand
 from baracuda._compiler.site import Site
 from baracuda._engine import profile
 from baracuda._engine.buffer import Buffer, Failure, Mark, TapeEntry
-from baracuda._engine.interrupts import Hold
+from baracuda._engine.interrupts import Hold, is_interruption
 from baracuda._engine.recipes import Recipes
 from baracuda._engine.replay import Replay
 from baracuda._engine.signature import Signature
@@ -71,9 +71,9 @@ class Runner:
                 replay = self._compile(signature, specialize=True)
             except OutOfMemoryError:
                 raise
-            except Exception:
+            except Exception as error:
                 # Running each entry finds the one at fault, and fails only what depends on it.
-                if STRICT:
+                if STRICT or is_interruption(error):
                     raise
                 return None
             finally:

@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from itertools import chain, repeat
 from operator import call, is_not
+from sys import is_finalizing
 from typing import Any
 
 from baracuda._compiler.segment import Demand, Existing, Segment
-from baracuda._engine.buffer import Buffer, Failure, Mark, TapeEntry
+from baracuda._engine.buffer import Buffer, Failure, Mark, TapeEntry, collector
 
 _ALIGNMENT = 16
 _flatten = chain.from_iterable
@@ -31,6 +32,8 @@ class Signature:
 
         # Liveness is read first: whatever is recorded after the tape is read had its arrays alive until then.
         live = list(map(is_not, map(call, buffers), repeat(None)))
+        if collector.args[0] == "start" or is_finalizing():
+            live = [True] * len(live)
         for later in tape[len(entries) :]:
             for buffer in (later[1], *later[2]):
                 if buffer in numbers:

@@ -80,6 +80,15 @@ def test_overlapping_arguments_are_views_of_one_buffer(host):
     np.testing.assert_array_equal(after.get(), expected[:-8])
 
 
+def test_an_update_of_shared_memory_by_a_borrowed_part_of_it(host):
+    for _ in range(2):  # the second time takes the operator's short path
+        a = np.ones(64)
+        later = bc.from_dlpack(a[1:])
+        with bc.borrow(a[:-1]) as earlier:
+            later += earlier
+        assert a.tolist() == [1] + [2] * 63
+
+
 def test_overlapping_arguments_of_different_dtypes(host):
     a = np.zeros(8)
     with bc.borrow(a, a.view(np.int64)) as (x, bits):

@@ -1,6 +1,7 @@
 """Threads, signals and fork."""
 
 import contextlib
+import gc
 import itertools
 import multiprocessing
 import os
@@ -74,16 +75,16 @@ def handling(number, handler):
 
 
 @contextlib.contextmanager
-def sigint_at(step):
-    """Raise a real SIGINT at the start of the ``step``-th call of a function of Baracuda's, if there are that many."""
+def signal_at(step, number=signal.SIGINT, handler=signal.default_int_handler):
+    """Raise a real signal at the start of the ``step``-th call of a function of Baracuda's, if there are that many."""
     package, calls = os.path.dirname(bc.__file__), itertools.count(1)
 
     def trace(frame, event, argument):
         if frame.f_code.co_filename.startswith(package) and next(calls) == step:
-            signal.raise_signal(signal.SIGINT)
+            signal.raise_signal(number)
 
     previous = sys.gettrace()
-    with handling(signal.SIGINT, signal.default_int_handler):
+    with handling(number, handler):
         sys.settrace(trace)
         try:
             yield
@@ -98,7 +99,7 @@ def interrupted_updates(interrupt):
     table = a[:, None] * b
     float(table.sum())
     done = 0
-    with contextlib.suppress(KeyboardInterrupt), interrupt:
+    with contextlib.suppress(KeyboardInterrupt, TimeoutError), interrupt:
         for _ in range(2):
             a += b
             done += 1
@@ -122,7 +123,51 @@ def test_an_interrupt_in_any_call_never_runs_an_update_twice_or_by_half(new_engi
         if step % 10 == 1:
             engine.runner.forget_plans()
             step = rng.randrange(3000)  # planning makes most of the calls
-        interrupted_updates(sigint_at(step))
+        interrupted_updates(signal_at(step))
+
+
+def time_out(number, frame):
+    raise TimeoutError
+
+
+@posix
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
+@pytest.mark.parametrize("fusion", [True, False])
+def test_a_timeout_in_any_call_spoils_no_array(new_engine, lenient, fusion):
+    new_engine(fusion=fusion)
+    for step in range(1, 330, 5):
+        interrupted_updates(signal_at(step, signal.SIGALRM, time_out))
+
+
+@posix
+@pytest.mark.parametrize("name", ["SIGALRM", "SIGTERM"])
+@pytest.mark.parametrize("stage", ["compile", "launch"])
+def test_a_handlers_exception_is_not_taken_for_a_failure(engine, lenient, monkeypatch, name, stage):
+    number, proceed = getattr(signal, name), getattr(engine.backend, stage)
+    doubled = bc.asarray(np.ones(5)) * 2
+    with monkeypatch.context() as patch, handling(number, time_out):
+        patch.setattr(engine.backend, stage, lambda *arguments: signal.raise_signal(number) or proceed(*arguments))
+        with pytest.raises(TimeoutError):
+            doubled.get()
+    assert doubled.get().tolist() == [2] * 5
+
+
+def test_the_finalizer_of_a_cycle_sees_its_arrays_values(engine, monkeypatch):
+    monkeypatch.setattr(liveness, "PARK_FROM", 0)
+    seen = []
+
+    class Model:
+        def __del__(self):
+            seen.extend(float(each.sum()) for each in self.arrays)
+
+    model, row = Model(), bc.asarray(np.ones(9))
+    model.cycle, model.arrays = model, [bc.asarray(np.zeros(3)), bc.asarray(np.zeros(3)), row[:, None] + row]
+    float(model.arrays[2].sum())
+    model.arrays[0] += 1
+    model.arrays[1] += 2
+    del model
+    gc.collect()
+    assert seen == [3, 6, 162]
 
 
 @posix

@@ -43,7 +43,11 @@ def test_result_dtypes_are_scipys(name):
         lambda xp, a: (special(xp).gamma(a.T), special(xp).gamma(a[::2, ::-1]), special(xp).gamma(a[:0])),
         lambda xp, a: (special(xp).gamma(a[0, 0]), special(xp).gamma(4), special(xp).gamma([1, 2.5])),
         lambda xp, a: (special(xp).beta(a, a[0]), special(xp).beta(2, a), special(xp).beta.outer(a[0], a[1])),
-        lambda xp, a: (special(xp).erf(a.astype(int)), special(xp).erf(a, dtype=np.float32), special(xp).erf(a, order="F")),
+        lambda xp, a: (
+            special(xp).erf(a.astype(int)),
+            special(xp).erf(a, dtype=np.float32),
+            special(xp).erf(a, order="F"),
+        ),
         lambda xp, a: special(xp).gamma(a[::-1], out=a),
         lambda xp, a: special(xp).xlogy(a, 2, signature="dd->d"),
         lambda xp, a: special(xp).expit.at(a, ([0, 0, 1], [1, 1, 2])),
