@@ -41,16 +41,17 @@ struct Statuses {
     u64 n, count;
 };
 
-// cuSOLVER turns a pivot of NaN into zero and calls the matrix singular, where LAPACK carries the NaN on.
+// cuSOLVER's search for a pivot turns NaN into zero, and so gives finite factors, or calls the matrix singular.
+// A last pivot of NaN reaches the determinant and every solution.
 // The items are the elements. Threads that race here write the same values.
 template <class T>
 __device__ __forceinline__ void restore_nans(const Statuses& job) {
-    const u64 i = item_number(), n = job.n, matrix = i / (n * n);
-    if (i >= job.count || job.statuses[matrix] <= 0 || op::isfinite(static_cast<const T*>(job.matrices)[i])) return;
+    const u64 i = item_number(), size = job.n * job.n, matrix = i / size;
+    if (i >= job.count) return;
+    const T element = static_cast<const T*>(job.matrices)[i];
+    if (op::isfinite(element) || !(op::isnan(element) || job.statuses[matrix] > 0)) return;
     job.statuses[matrix] = 0;
-    T* factors = static_cast<T*>(job.factors) + matrix * n * n;
-    for (u64 row = 0; row < n; ++row)
-        if (op::absolute(factors[row * (n + 1)]) == 0) factors[row * (n + 1)] = cast<T>(quiet_nan<f64>());
+    static_cast<T*>(job.factors)[(matrix + 1) * size - 1] = cast<T>(quiet_nan<f64>());
 }
 
 struct Determinants {

@@ -37,7 +37,7 @@ def pivot_confiner(gpu: Gpu, dtype: DType, n: int, count: int) -> Callable[..., 
 
 
 def nan_restorer(gpu: Gpu, dtype: DType, n: int, count: int) -> Callable[..., None]:
-    """Return ``run(info, factors, matrices)``: a matrix that is not finite gets pivots of NaN in place of zeros."""
+    """Return ``run(info, factors, matrices)``, which puts back the NaNs that factorizing lost."""
     return _for_each_item(gpu, "Statuses", f"restore_nans<{FACTS[dtype].c_name}>", 3, n, n * n * count)
 
 

@@ -48,11 +48,11 @@ def test_pivots_are_confined_to_their_matrix(gpu, dtype):
 
 @pytest.mark.parametrize("dtype", [FLOAT64, COMPLEX128], ids=str)
 def test_nans_are_restored(gpu, dtype):
-    matrices = np.array([np.diag([1, 2, last]) for last in (0, np.nan, np.inf)] * COUNT, dtype)
-    factors = np.array([np.diag([1, 2, last]) for last in (0, 0, np.inf)] * COUNT, dtype)
-    info = np.array([3, 3, 0] * COUNT, np.int32)
+    matrices = np.array([np.diag([1, 2, last]) for last in (0, np.nan, np.nan, np.inf)] * COUNT, dtype)
+    factors = np.array([np.diag([1, 2, last]) for last in (0, 0, 5, np.inf)] * COUNT, dtype)
+    info = np.array([3, 3, 0, 0] * COUNT, np.int32)
     run_on(gpu, _kernels.nan_restorer(gpu, dtype, 3, len(info)), info, factors, matrices)
-    assert info.tolist() == [3, 0, 0] * COUNT
+    assert info.tolist() == [3, 0, 0, 0] * COUNT
     np.testing.assert_array_equal(factors, matrices)
 
 
