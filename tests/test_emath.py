@@ -32,3 +32,7 @@ def test_data_from_the_host_take_no_wait():
     with bc.profile() as profile:
         assert bc.emath.sqrt([1, -1]).dtype == np.complex128
     assert profile.transfers == 1
+
+
+def test_scimath_is_the_same_module():
+    assert bc.lib.scimath is bc.emath

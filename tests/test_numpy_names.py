@@ -22,7 +22,7 @@ ABSENT = _listed(
         "for floats wider than a GPU has": "complex192 complex256 float96 float128",
         "hands out host memory": "ctypeslib ndarray.ctypes ndarray.data ndarray.__buffer__ "
         "ndarray.__array_interface__ ndarray.__array_struct__",
-        "about NumPy itself": "core f2py get_include info show_config show_runtime test typing __config__",
+        "about NumPy itself": "core f2py get_include info show_config show_runtime test __config__",
         "deprecated, or removed from later NumPy": "in1d trapz typename ndarray.itemset ndarray.newbyteorder "
         "ndarray.ptp ndarray.tostring",
         "our pickles need no state": "ndarray.__setstate__",

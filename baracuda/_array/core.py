@@ -1,6 +1,6 @@
 """``DeviceArray``, and the short path by which its operators reach the tape."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from types import GenericAlias
 from typing import Any
 
@@ -75,7 +75,7 @@ def _repeats(op: Op, array: "DeviceArray", other: Any) -> bool:
     """Whether this is ``[0] * n`` for an integer scalar, which repeats the list, as it does for NumPy's scalars."""
     if op is not _MULTIPLY or not array._flags & SCALAR:
         return False
-    return array.dtype.kind in "iu" and isinstance(other, list | tuple)
+    return array.dtype.kind in "iu" and isinstance(other, Sequence)
 
 
 def unary(op: Op) -> Callable[["DeviceArray"], "DeviceArray"]:
@@ -324,7 +324,7 @@ class DeviceArray(ArrayMethods, MemoryMethods, NumberMethods, ExchangeMethods):
             site = POWERS.get((self._layout, type(exponent), exponent))
             if site is not None:
                 return record(site, (self._buffer,), (0, self._offset), ())
-        return late.elementwise.operate(OPS["power"], (self, exponent))
+        return late.elementwise.raised(self, exponent)
 
     def __divmod__(self, other: Any) -> tuple["DeviceArray", "DeviceArray"]:
         return self // other, self % other

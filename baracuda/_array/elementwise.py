@@ -8,6 +8,7 @@ import numpy as np
 
 from baracuda._array import late
 from baracuda._array.core import FRESH, IN_PLACE, POWERS, READ_ONLY, SCALAR, DeviceArray, record, record_write
+from baracuda._array.methods import defers
 from baracuda._array.operands import PYTHON_SCALARS, as_operand, common_engine, overlaps
 from baracuda._compiler.layout import Layout, broadcast_shapes, dense_strides, intern, memory_order
 from baracuda._compiler.site import Input, Kind, Site, Source
@@ -21,7 +22,8 @@ from baracuda.errors import ArgumentError, ArgumentTypeError, DTypeError, ReadOn
 
 _MAX_SITES = 8192
 _COPY, _POWER = OPS["copy"], OPS["power"]
-_COMPARISONS = {OPS[name] for name in ("less", "less_equal", "greater", "greater_equal", "equal", "not_equal")}
+_EQUALITIES = {OPS["equal"], OPS["not_equal"]}
+_COMPARISONS = {OPS[name] for name in ("less", "less_equal", "greater", "greater_equal")} | _EQUALITIES
 
 _sites: dict[Any, Site] = {}
 
@@ -37,12 +39,27 @@ class Fixed:
 
 def operate(op: Op, operands: Sequence[Any], out: DeviceArray | None = None) -> Any:
     """As ``apply``, for an operator, which must give way to an operand that it does not know."""
-    for operand in operands:
-        if not isinstance(operand, _KNOWN):
-            foreign = getattr(operand, "__array_ufunc__", True) is None
-            if foreign or not (hasattr(operand, "__array__") or isinstance(operand, PYTHON_SCALARS)):
-                return NotImplemented
+    left, right = operands
+    if not isinstance(right, _KNOWN) and defers(right):
+        if op in _EQUALITIES and not left._flags & SCALAR and _equals_no_number(right):
+            return full(intern(common_engine((left,)), BOOL, left.shape), op is OPS["not_equal"])
+        return NotImplemented
+    if not isinstance(left, _KNOWN) and defers(left, reflected=True):
+        return NotImplemented
     return apply(op, operands, out)
+
+
+def raised(base: DeviceArray, exponent: Any) -> Any:
+    """The operator ``**``. NumPy's squares an array, which for booleans gives int8 where ``power`` gives int64."""
+    if type(exponent) is int and exponent == 2 and base.dtype == BOOL and not base._flags & SCALAR:
+        return apply(OPS["square"], (base,))
+    return operate(_POWER, (base, exponent))
+
+
+def _equals_no_number(value: Any) -> bool:
+    """Whether this is a string, or an object such as None that equals only itself."""
+    comparison: Any = type(value).__eq__
+    return value is None or isinstance(value, str | bytes) or comparison is object.__eq__
 
 
 _KNOWN = (DeviceArray, float, int, complex, np.generic, np.ndarray, list, tuple, range)
@@ -251,7 +268,7 @@ def _power(site: Site, operands: Sequence[Any], out: DeviceArray | None, casting
         if not negative and (special := specialize_power(dtype, exponent)):
             # Only exponents that are exactly special are remembered, or the table could grow without bound.
             exact = type(operands[1]) in (int, float) and operands[1] == exponent
-            if exact and usual and site.work and type(base) is DeviceArray:
+            if exact and usual and site.work and type(base) is DeviceArray and base.dtype != BOOL:
                 unary = _site(special, (base,), None, dtype, casting, site.engine)
                 POWERS[base._layout, type(operands[1]), operands[1]] = unary
             return apply(special, (base,), out, dtype, casting, site.engine)

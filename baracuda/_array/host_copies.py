@@ -1,8 +1,10 @@
 """Copies to the host that a program does not spell out, and the setting that reports or refuses them."""
 
+import functools
 import sys
 import warnings
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, ParamSpec
 
 import numpy as np
 
@@ -15,6 +17,8 @@ from baracuda.errors import ExchangeError, ReadOnlyError
 
 if TYPE_CHECKING:
     from baracuda._array.core import DeviceArray
+
+_Arguments = ParamSpec("_Arguments")
 
 _MAX_REMEMBERED = 1024
 _warned: set[str] = set()
@@ -63,3 +67,23 @@ def copy_back(out: np.ndarray, written: "DeviceArray") -> Any:
     """Finish what ``stand_in`` began, and return the host output."""
     out[...] = written.get()
     return out
+
+
+def changes_first(function: Callable[_Arguments, None]) -> Callable[_Arguments, None]:
+    """Let a function that changes its first argument take an ndarray there, such as ``float32([1, 2])`` gives."""
+    name = function.__code__.co_varnames[0]
+
+    @functools.wraps(function)
+    def run(*args: Any, **kwargs: Any) -> None:
+        host = args[0] if args else kwargs.get(name)
+        if not isinstance(host, np.ndarray):
+            return function(*args, **kwargs)
+        staged = stand_in(host, late.operands.common_engine((*args, *kwargs.values())), keep=True)
+        if args:
+            args = (staged, *args[1:])
+        else:
+            kwargs[name] = staged
+        function(*args, **kwargs)
+        copy_back(host, staged)
+
+    return run

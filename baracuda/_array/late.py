@@ -7,12 +7,13 @@ import importlib
 from types import ModuleType
 from typing import TYPE_CHECKING
 
-_OWN = ("core", "elementwise", "indexing", "primitives", "printing", "transfer")
+_OWN = ("core", "elementwise", "indexing", "operands", "primitives", "printing", "transfer")
 
 if TYPE_CHECKING:
     from baracuda._array import core as core
     from baracuda._array import elementwise as elementwise
     from baracuda._array import indexing as indexing
+    from baracuda._array import operands as operands
     from baracuda._array import primitives as primitives
     from baracuda._array import printing as printing
     from baracuda._array import transfer as transfer

@@ -1,7 +1,7 @@
 """The methods of ``ndarray``. Most pass to the function of the same name, which has the documentation."""
 
 import enum
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
@@ -24,13 +24,16 @@ class _Default(enum.Enum):
 NO_VALUE: Any = _Default.NO_VALUE  # the default of an argument for which None has a meaning
 
 
-def _defers(other: Any) -> bool:
-    """Whether ``@`` should give way to an operand that it does not know."""
-    if getattr(other, "__array_ufunc__", True) is None:
+def defers(other: Any, reflected: bool = False) -> bool:
+    """Whether an operator should give way to its other operand. With ``reflected``, that one has had its turn."""
+    cls = type(other)
+    if getattr(cls, "__array_ufunc__", True) is None:
         return True
-    return not isinstance(other, ArrayMethods | list | tuple | int | float | complex) and not hasattr(
-        other, "__array__"
-    )
+    if not hasattr(other, "__array__"):
+        return isinstance(other, str | bytes) or not isinstance(other, Sequence | int | float | complex)
+    # A priority is the older way to ask. An array that can be imported, such as PyTorch's, would not know ours.
+    asks = not hasattr(cls, "__array_ufunc__") and getattr(other, "__array_priority__", 0) > 0
+    return asks and not reflected and not hasattr(cls, "__dlpack__")
 
 
 class ArrayMethods:
@@ -135,6 +138,10 @@ class ArrayMethods:
         """Return the elements' bytes."""
         return self.ravel("C" if order == "K" else order).get().tobytes()
 
+    def __bytes__(self: Any) -> bytes:
+        """Without this, ``bytes`` would take each element for one byte. An integer is a length, as in NumPy."""
+        return bytes(int(self)) if not self.shape and self.dtype.kind in "iu" else self.tobytes()
+
     def tofile(self: Any, fid: Any, /, sep: str = "", format: str = "%s") -> None:
         """Write the elements to a file in C order: as bytes, or with ``sep`` as text."""
         late.files.tofile(self, fid, sep, format)
@@ -157,7 +164,7 @@ class ArrayMethods:
         self: Any, dtype: Any, order: Any = "K", casting: str = "unsafe", subok: bool = True, copy: bool = True
     ) -> "DeviceArray":
         """Return a copy cast to ``dtype``; or with ``copy=False``, this array if it will do."""
-        return late.conversion.cast(self, dtype, order, casting, copy)
+        return late.conversion.cast(self, late.arguments.as_native_dtype(dtype), order, casting, copy)
 
     def copy(self: Any, order: Any = "C") -> "DeviceArray":
         """Return a copy, by default in C order."""
@@ -225,9 +232,11 @@ class ArrayMethods:
     def imag(self: Any, value: Any) -> None:
         late.mathematical.set_component(self, "imag", value)
 
-    def conjugate(self: Any) -> "DeviceArray":
+    def conjugate(self: Any, out: Any = None, /) -> "DeviceArray":
         """Return the complex conjugate. That of a real array is the array itself."""
-        return late.ufuncs.conjugate(self) if self.dtype.kind == "c" else self
+        if self.dtype.kind == "c":
+            return late.ufuncs.conjugate(self, out)
+        return self if out is None else late.arguments.deliver(self, out)
 
     conj = conjugate
 
@@ -241,15 +250,15 @@ class ArrayMethods:
         return late.products.dot(self, other, out)
 
     def __matmul__(self, other: Any) -> "DeviceArray":
-        if type(other) is not type(self) and _defers(other):
+        if type(other) is not type(self) and defers(other):
             return NotImplemented
         return late.products.matmul(self, other)
 
     def __rmatmul__(self, other: Any) -> "DeviceArray":
-        return NotImplemented if _defers(other) else late.products.matmul(other, self)
+        return NotImplemented if defers(other, reflected=True) else late.products.matmul(other, self)
 
     def __imatmul__(self: Any, other: Any) -> "DeviceArray":
-        return NotImplemented if _defers(other) else late.products.matmul_in_place(self, other)
+        return NotImplemented if defers(other) else late.products.matmul_in_place(self, other)
 
     # Sorting
 

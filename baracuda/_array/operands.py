@@ -12,6 +12,7 @@ from baracuda._compiler.layout import may_overlap
 from baracuda._engine.buffer import Buffer, Mark
 from baracuda._engine.devices import get_engine
 from baracuda._engine.engine import Engine
+from baracuda.dtypes import DType
 from baracuda.errors import DeviceError, translate
 
 PYTHON_SCALARS = (bool, int, float, complex)
@@ -35,11 +36,23 @@ def as_operand(value: Any, engine: Engine) -> Any:
         return value
     if isinstance(value, late.iteration.flatiter):
         return value._elements()
-    try:
-        host = np.asarray(value)
-    except ValueError as error:
-        raise translate(error) from None
+    host = as_ndarray(value, None)
     return host[()] if host.ndim == 0 and host.dtype.kind != "O" else upload(host, engine)
+
+
+def as_ndarray(value: Any, dtype: DType | None) -> np.ndarray:
+    """Return host data as an ndarray."""
+    try:
+        with np.errstate(all="ignore"):
+            try:
+                return np.asarray(value, dtype)
+            except ValueError:
+                # A class written for NumPy returns the array that it wraps, which is now one of ours.
+                if not hasattr(value, "__array__") or not isinstance(wrapped := value.__array__(), DeviceArray):
+                    raise
+                return np.asarray(wrapped, dtype)
+    except (TypeError, ValueError, OverflowError, MemoryError) as error:
+        raise translate(error) from None
 
 
 def overlaps(a: DeviceArray, b: DeviceArray) -> bool:

@@ -14,7 +14,7 @@ import numpy as np
 
 from baracuda._array import primitives
 from baracuda._array.core import READ_ONLY, DeviceArray
-from baracuda._array.elementwise import Fixed, apply, copy, operate
+from baracuda._array.elementwise import Fixed, apply, copy, operate, raised
 from baracuda._array.operands import PYTHON_SCALARS, common_engine
 from baracuda._compiler import liveness
 from baracuda._compiler.layout import Layout, intern
@@ -301,7 +301,8 @@ class Selection(DeviceArray):
     __truediv__, __rtruediv__, __itruediv__ = _arithmetic("divide")
     __floordiv__, __rfloordiv__, __ifloordiv__ = _arithmetic("floor_divide")
     __mod__, __rmod__, __imod__ = _arithmetic("remainder")
-    __pow__, __rpow__, __ipow__ = _arithmetic("power")
+    __pow__ = raised
+    __rpow__, __ipow__ = _arithmetic("power")[1:]
     __and__, __rand__, __iand__ = _arithmetic("bitwise_and")
     __or__, __ror__, __ior__ = _arithmetic("bitwise_or")
     __xor__, __rxor__, __ixor__ = _arithmetic("bitwise_xor")

@@ -9,7 +9,7 @@ import numpy as np
 from baracuda._array.core import SCALAR, DeviceArray
 from baracuda._array.elementwise import assign, check_writable
 from baracuda._compiler.layout import Layout, Shape, dense_strides, intern
-from baracuda.dtypes import DType
+from baracuda.dtypes import DType, as_dtype
 from baracuda.errors import ArgumentError, ArgumentTypeError, AxisError, DTypeError, OutOfMemoryError, ShapeError
 
 # The bound on each cache that is keyed by layouts.
@@ -60,6 +60,17 @@ def as_axes(axes: Any, ndim: int) -> Shape:
     if len(set(normal)) != len(normal):
         raise ArgumentError(f"repeated axis in {axes}")
     return normal
+
+
+def as_native_dtype(spelling: Any) -> DType:
+    """As ``as_dtype``, where the bytes are the point, so that another byte order cannot be ignored."""
+    dtype = as_dtype(spelling)
+    if dtype is not spelling and not np.dtype(spelling).isnative:
+        raise DTypeError(
+            f"arrays have the machine's byte order, and {np.dtype(spelling).str!r} has the other. Use {dtype}, "
+            "and then byteswap() to read or write such bytes"
+        )
+    return dtype
 
 
 def as_order(order: Any, default: str, allowed: str = "CFAK") -> str:

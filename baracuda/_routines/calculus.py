@@ -111,7 +111,7 @@ def _derivative(f: DeviceArray, axis: int, spacing: Any, first_order: bool) -> D
         else:
             parts = _uneven_differences(f, axis, as_array(steps, f._layout.engine), first_order)
 
-    result = blank(layout_like(f._layout, FLOAT64 if f.dtype == BOOL else f.dtype, "K"))
+    result = blank(layout_like(f._layout, f.dtype if np.issubdtype(f.dtype, np.inexact) else FLOAT64, "K"))
     for part, (start, stop) in zip(parts, ((1, -1), (0, 1), (-1, None)), strict=True):
         assign(narrow(result, axis, start, stop), part)
     return result

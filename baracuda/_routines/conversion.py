@@ -8,7 +8,7 @@ import numpy as np
 from baracuda._array import elementwise, late
 from baracuda._array.core import READ_ONLY, SCALAR, DeviceArray
 from baracuda._array.foreign import import_foreign
-from baracuda._array.operands import PYTHON_SCALARS, common_engine
+from baracuda._array.operands import PYTHON_SCALARS, as_ndarray, common_engine
 from baracuda._array.tracing import traced
 from baracuda._array.transfer import upload
 from baracuda._compiler.layout import MAX_DIMENSIONS, intern
@@ -17,6 +17,7 @@ from baracuda._engine.engine import Engine
 from baracuda._ops.table import OPS
 from baracuda._routines.arguments import (
     as_int,
+    as_native_dtype,
     as_order,
     check_cast,
     check_fits,
@@ -27,7 +28,7 @@ from baracuda._routines.arguments import (
 from baracuda._routines.assembly import assemble
 from baracuda._routines.data_types import result_type
 from baracuda.dtypes import BOOL, FLOAT64, DType, as_dtype, kind
-from baracuda.errors import ArgumentError, ArgumentTypeError, DeviceError, DTypeError, ShapeError, translate
+from baracuda.errors import ArgumentError, ArgumentTypeError, DeviceError, DTypeError, ShapeError
 
 __all__ = [
     "array",
@@ -173,7 +174,7 @@ def asnumpy(a: Any) -> np.ndarray:
     if isinstance(a, list | tuple) and _first_device_array(a) is not None:
         a = [asnumpy(item) for item in a]
     source = _on_a_device(a)
-    return _as_ndarray(a, None) if source is None else source.get()
+    return as_ndarray(a, None) if source is None else source.get()
 
 
 def copy(a: Any, order: Any = "K", subok: bool = False) -> DeviceArray:
@@ -186,7 +187,7 @@ def astype(x: DeviceArray, dtype: Any, /, *, copy: bool = True, device: Any = No
     if not isinstance(x, DeviceArray | np.ndarray | np.generic):
         raise ArgumentTypeError(f"astype takes an array, not {type(x).__name__}; use asarray")
     moved = as_array(x) if device is None else asarray(x, device=device)
-    return cast(moved, dtype, copy=copy and moved is x)
+    return cast(moved, as_native_dtype(dtype), copy=copy and moved is x)
 
 
 def cast(a: DeviceArray, dtype: Any, order: Any = "K", casting: Any = "unsafe", copy: bool = True) -> DeviceArray:
@@ -255,7 +256,7 @@ def as_operands(*values: Any) -> list[Any]:
 def host_data(value: Any, dtype: DType | None = None) -> np.ndarray | None:
     """Return an argument as an ndarray, which can be checked with no wait; or None if any of it is on a device."""
     nested = _first_device_array(value) if isinstance(value, list | tuple) else _on_a_device(value)
-    return _as_ndarray(value, dtype) if nested is None else None
+    return as_ndarray(value, dtype) if nested is None else None
 
 
 def where_it_is(value: Any, dtype: DType | None = None) -> np.ndarray | DeviceArray:
@@ -312,17 +313,9 @@ def _from_host(value: Any, dtype: DType | None, engine: Engine | None) -> Device
     if isinstance(value, list | tuple) and (inner := _first_device_array(value)) is not None:
         return _from_nested(value, dtype, engine or inner._layout.engine, move=engine is not None)
     engine = engine or get_engine()
-    host = _as_ndarray(value, dtype)
+    host = as_ndarray(value, dtype)
     layout = check_fits(intern(engine, check_numeric(host.dtype), host.shape))
     return upload(host, engine) if host.ndim else elementwise.full(layout, host[()])
-
-
-def _as_ndarray(value: Any, dtype: DType | None) -> np.ndarray:
-    try:
-        with np.errstate(all="ignore"):
-            return np.asarray(value, dtype)
-    except (TypeError, ValueError, OverflowError, MemoryError) as error:
-        raise translate(error) from None
 
 
 def _first_device_array(items: Sequence[Any], depth: int = 1) -> DeviceArray | None:

@@ -21,6 +21,7 @@ from numpy import (
     str_,
     timedelta64,
     typecodes,
+    typing,
     void,
 )
 
@@ -48,6 +49,7 @@ __all__ += [
     "str_",
     "timedelta64",
     "typecodes",
+    "typing",
     "void",
 ]
 

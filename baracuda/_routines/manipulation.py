@@ -7,6 +7,7 @@ from typing import Any
 
 from baracuda._array import elementwise, primitives
 from baracuda._array.core import READ_ONLY, SCALAR, DeviceArray
+from baracuda._array.host_copies import changes_first
 from baracuda._compiler.layout import Layout, Shape, intern
 from baracuda._compiler.layout import broadcast_shapes as common_shape
 from baracuda._ops.table import OPS
@@ -75,6 +76,7 @@ def size(a: Any, axis: Any = None) -> int:
     return math.prod(lengths if axis is None else [lengths[each] for each in as_axes(axis, len(lengths))])
 
 
+@changes_first
 def copyto(dst: DeviceArray, src: Any, casting: str = "same_kind", where: Any = True) -> None:
     """Write ``src``, broadcast, to ``dst``, where ``where`` is true."""
     elementwise.check_writable(dst)

@@ -100,18 +100,22 @@ def _power_of_ten(exponent: int) -> float:
 
 def real(val: Any) -> DeviceArray:
     """Return the real part, as a view."""
-    val = as_array(val)
+    val = _array_or_scalar(val)
     return _component(val, "real") if kind(val.dtype) == "c" else val
 
 
 def imag(val: Any) -> DeviceArray:
     """Return the imaginary part: a view of a complex array, and otherwise read-only zeros."""
-    val = as_array(val)
+    val = _array_or_scalar(val)
     if kind(val.dtype) == "c":
         return _component(val, "imag")
     zeros = full(layout_like(val._layout, val.dtype, "A"), 0)
     zeros._flags = SCALAR if val._flags & SCALAR else READ_ONLY
     return zeros
+
+
+def _array_or_scalar(val: Any) -> DeviceArray:
+    return as_array(val)[()] if np.isscalar(val) else as_array(val)
 
 
 def _component(z: DeviceArray, name: str) -> DeviceArray:

@@ -10,7 +10,16 @@ from baracuda._array.number_methods import MissingAttributeError
 from baracuda._array.operands import common_engine, distance_between
 from baracuda._compiler.layout import Layout, intern
 from baracuda._engine.buffer import Mark, new_buffer
-from baracuda._routines.arguments import as_int, as_ints, as_order, as_shape, check_fits, layout_like, ordered_layout
+from baracuda._routines.arguments import (
+    as_int,
+    as_ints,
+    as_native_dtype,
+    as_order,
+    as_shape,
+    check_fits,
+    layout_like,
+    ordered_layout,
+)
 from baracuda._routines.manipulation import reshape
 from baracuda.dtypes import BOOL, DType, as_dtype
 from baracuda.errors import ArgumentError, ArgumentTypeError, DTypeError
@@ -102,6 +111,9 @@ class Flags:
             raise UnknownFlagError(f"flag {key!r} cannot be set; only 'WRITEABLE' can")
         self.writeable = value
 
+    def __eq__(self, other: object) -> bool:
+        return all(self[name] == other[name] for name in _FLAG_NAMES) if isinstance(other, Flags) else NotImplemented
+
     def __repr__(self) -> str:
         return "".join(f"  {name} : {self[name]}\n" for name in _FLAG_NAMES)
 
@@ -134,12 +146,12 @@ def _why_read_only(array: DeviceArray) -> str | None:
 
 def view(a: DeviceArray, dtype: Any) -> DeviceArray:
     """Return the same bytes as ``dtype``."""
-    return _view_as(a, _reinterpreted(a._layout, a.dtype if dtype is None else as_dtype(dtype)), 0)
+    return _view_as(a, _reinterpreted(a._layout, a.dtype if dtype is None else as_native_dtype(dtype)), 0)
 
 
 def field(a: DeviceArray, dtype: Any, offset: int) -> DeviceArray:
     """Return a view, as ``dtype``, of the bytes at an offset in each element."""
-    dtype, offset = as_dtype(dtype), as_int(offset)
+    dtype, offset = as_native_dtype(dtype), as_int(offset)
     if not 0 <= offset <= a.itemsize - dtype.itemsize:
         raise ArgumentError(f"a field of {dtype} at offset {offset} does not lie within an element of {a.dtype}")
     strides = tuple(stride // dtype.itemsize for stride in a.strides)
@@ -235,7 +247,7 @@ def _own_new_buffer(a: DeviceArray, layout: Layout) -> None:
 
 def construct(a: DeviceArray, shape: Any, dtype: Any, buffer: Any, offset: int, strides: Any, order: Any) -> None:
     """Fill in ``DeviceArray(shape, dtype, ...)``."""
-    dtype = as_dtype(dtype)
+    dtype = as_dtype(dtype) if buffer is None else as_native_dtype(dtype)
     layout = ordered_layout(common_engine((buffer,)), dtype, as_shape(shape), as_order(order, "C", "CF"))
     if buffer is None and strides is None:
         _own_new_buffer(a, check_fits(layout))

@@ -138,7 +138,7 @@ def reduced_axes(axis: Any, ndim: int) -> Shape:
     """Return the sorted axes that the ``axis`` argument of a reduction names."""
     if axis is None:
         return tuple(range(ndim))
-    if type(axis) is tuple:
+    if isinstance(axis, tuple):
         return tuple(sorted(as_axes(axis, ndim)))
     if type(axis) is bool:
         raise ArgumentTypeError(f"axis must be an integer, not {axis}; to keep the axes, pass keepdims={axis}")

@@ -256,7 +256,7 @@ def _kept(values: DeviceArray, mask: DeviceArray) -> DeviceArray:
 
 def union1d(ar1: Any, ar2: Any) -> DeviceArray:
     """Return, in order, the distinct elements that are in either array. Waits for their count."""
-    return unique(concatenate(_as_vectors(ar1, ar2)))
+    return unique(concatenate((ar1, ar2), axis=None))
 
 
 def intersect1d(ar1: Any, ar2: Any, assume_unique: bool = False, return_indices: bool = False) -> Any:

@@ -9,6 +9,7 @@ from baracuda._array import primitives
 from baracuda._array.advanced_indexing import fit, is_array
 from baracuda._array.core import READ_ONLY, DeviceArray
 from baracuda._array.elementwise import Fixed, apply, blank, check_writable, copy
+from baracuda._array.host_copies import changes_first
 from baracuda._array.operands import PYTHON_SCALARS, common_engine
 from baracuda._array.reach import check_indices
 from baracuda._array.selection import blend, count_true
@@ -69,6 +70,7 @@ def pick_along(arr: DeviceArray, indices: DeviceArray, axis: int) -> DeviceArray
     return relabel(result, result._layout.restride(shape, strides))
 
 
+@changes_first
 def put_along_axis(arr: DeviceArray, indices: Any, values: Any, axis: Any) -> None:
     """Write ``values`` to the elements that ``take_along_axis`` would return. The last write to each wins."""
     check_writable(arr)
@@ -122,6 +124,7 @@ def _lines(arr: DeviceArray, shape: Shape, axis: int) -> DeviceArray:
     return arr._view(layout.restride((*shape, layout.shape[axis]), (*strides, layout.strides[axis])))
 
 
+@changes_first
 def put(a: DeviceArray, ind: Any, v: Any, mode: Any = "raise") -> None:
     """Write ``v``, repeated as needed, to the positions ``ind`` of the flattened array. The last write to each wins."""
     check_writable(a)
@@ -133,6 +136,7 @@ def put(a: DeviceArray, ind: Any, v: Any, mode: Any = "raise") -> None:
         write_flat(a, in_range(positions, a.size, mode, a._layout.engine), values)
 
 
+@changes_first
 def putmask(a: DeviceArray, /, mask: Any, values: Any) -> None:
     """Where ``mask`` is true, write the element that ``values`` has at that flat position, repeating it as needed."""
     mask, values = _mask_and_values(a, mask, values)
@@ -140,6 +144,7 @@ def putmask(a: DeviceArray, /, mask: Any, values: Any) -> None:
         blend(a, mask, cycle(values, a.shape))
 
 
+@changes_first
 def place(arr: DeviceArray, mask: Any, vals: Any) -> None:
     """Write ``vals`` in turn, repeated as needed, to the elements where ``mask`` is true."""
     mask, values = _mask_and_values(arr, mask, vals)
@@ -163,6 +168,7 @@ def _mask_and_values(target: DeviceArray, mask: Any, values: Any) -> tuple[Devic
     return reshape(cast(mask, BOOL, copy=False), target.shape), as_values(values, target)
 
 
+@changes_first
 def fill_diagonal(a: DeviceArray, val: Any, wrap: bool = False) -> None:
     """Write ``val``, repeated as needed, to the main diagonal. With ``wrap``, it starts again in a tall matrix."""
     check_writable(a)

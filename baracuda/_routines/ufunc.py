@@ -169,7 +169,7 @@ class Ufunc:
             raise ArgumentError(f"at needs one output and at most two inputs, which {self.__name__} does not have")
         if (b is None) != (self.nin == 1):
             raise ArgumentError(f"{self.__name__}.at {'needs a' if b is None else 'takes no'} second operand")
-        late.ufunc_at.apply_at(self._ops[0], a, indices, b)
+        late.ufunc_at.apply_at(a, self._ops[0], indices, b)
 
     def _check_elementwise(self, method: str) -> None:
         if self.signature is not None:

@@ -8,6 +8,7 @@ import numpy as np
 from baracuda._array import advanced_indexing, primitives
 from baracuda._array.core import DeviceArray
 from baracuda._array.elementwise import apply, assign, check_writable
+from baracuda._array.host_copies import changes_first
 from baracuda._array.indexing import getitem
 from baracuda._array.operands import common_engine
 from baracuda._array.reach import check_indices
@@ -28,9 +29,10 @@ _MAX_COPIED = 32
 _ORDERINGS = (MAX, MIN, FMAX, FMIN)
 
 
-def apply_at(op: Op, a: Any, indices: Any, b: Any) -> None:
+@changes_first
+def apply_at(a: Any, op: Op, indices: Any, b: Any) -> None:
     if not isinstance(a, DeviceArray):
-        raise ArgumentTypeError(f"{op.name}.at changes a DeviceArray, not {type(a).__name__}; use asarray first")
+        raise ArgumentTypeError(f"{op.name}.at changes an array, not {type(a).__name__}; use asarray first")
     check_writable(a)
     engine = common_engine((a, b))
     # Unlike a call, ``at`` gives a Python scalar its default dtype.

@@ -109,3 +109,26 @@ def test_what_would_be_unsafe_is_refused(device):
 
 def test_the_class_can_be_subscripted_in_annotations():
     assert typing.get_origin(bc.ndarray[typing.Any, np.dtype[np.float32]]) is bc.ndarray
+
+
+def test_bytes_gives_the_memory(device):
+    compare(lambda xp, a: (bytes(a), bytes(a.T), bytes(a * 0.5), bytes(a[1, 0])), np.arange(6).reshape(2, 3))
+
+
+def test_flags_compare_by_value(device):
+    compare(lambda xp, a: (a.flags == (a + 1).flags, a.flags == a.T.flags, a.flags != a.flags), noise((2, 3)))
+
+
+@pytest.mark.parametrize(
+    "function",
+    cases(
+        lambda a, dtype: a.view(dtype),
+        lambda a, dtype: a.getfield(dtype),
+        lambda a, dtype: a.astype(dtype),
+        lambda a, dtype: bc.astype(a, dtype),
+        lambda a, dtype: bc.ndarray(2, dtype, a),
+    ),
+)
+def test_another_byte_order_is_not_ignored(device, function):
+    with pytest.raises(bc.errors.DTypeError, match="byteswap"):
+        function(bc.arange(4), np.dtype(np.int32).newbyteorder())

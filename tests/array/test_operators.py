@@ -1,3 +1,5 @@
+import array
+import collections
 import operator
 
 import numpy as np
@@ -133,3 +135,44 @@ def test_operators_give_way_to_a_class_that_asks():
 def test_numpys_own_functions_give_the_right_answer(function):
     host = sample((2, 4))
     assert_same(np.asarray(function(bc.asarray(host))), np.asarray(function(host)))
+
+
+@pytest.mark.parametrize("other", [None, "a", b"a", object()], ids=["None", "str", "bytes", "object"])
+def test_no_element_equals_what_is_not_a_number(other):
+    compare(lambda xp, a: (a == other, a != other, other == a, a[a > 0] != other), sample((2, 3)))
+
+
+@pytest.mark.parametrize("other", [collections.deque([1, 2]), array.array("f", [1, 2]), bytearray(b"ab"), range(2)])
+def test_any_sequence_is_an_operand(other):
+    compare(lambda xp, a: (a * other, other - a, a == other, a @ other, other @ a), sample((2, 2), np.int16))
+
+
+def test_an_integer_scalar_repeats_any_sequence():
+    compare(lambda xp, a: a[2] * collections.deque([1]), np.arange(3))
+
+
+def test_a_class_that_wraps_an_array():
+    class Wrapper:
+        def __init__(self, wrapped):
+            self.wrapped = wrapped
+
+        def __array__(self, dtype=None, copy=None):
+            return self.wrapped
+
+    class Preferred(Wrapper):
+        __array_priority__ = 1
+
+        def __radd__(self, other):
+            return "reflected"
+
+        __rmatmul__ = __gt__ = __radd__
+
+    a = sample(3)
+    compare(lambda xp, a: (a + Wrapper(a), xp.cumsum(Wrapper(a)), xp.sum(Wrapper(a)), xp.stack([Wrapper(a), a])), a)
+    compare(lambda xp, a: (a + Preferred(a), a @ Preferred(a), a < Preferred(a), Preferred(a) - a), a)
+
+
+def test_squared_booleans_are_int8():
+    if (np.ones(1, bool) ** 2).dtype != np.int8:
+        pytest.skip("this version of NumPy does not square them")
+    compare(lambda xp, a: (a**2, a[a] ** 2, a[0] ** 2, a**3, a**2.0, xp.power(a, 2)), sample(5, bool))

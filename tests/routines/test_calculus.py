@@ -111,3 +111,8 @@ def test_nothing_waits_and_results_stay_on_the_operands_device():
 )
 def test_errors(device, function):
     compare(function, noise((4, 6)), UNEVEN, raises=True)
+
+
+@pytest.mark.parametrize("dtype", [bc.bfloat16, bc.float8_e4m3fn])
+def test_the_gradient_of_a_type_from_ml_dtypes_is_float64(device, dtype):
+    compare(lambda xp, a: xp.gradient(a), np.array([1, 2, 5, 7], dtype))

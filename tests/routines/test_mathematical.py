@@ -103,3 +103,12 @@ def test_writing_to_parts():
 )
 def test_errors(function):
     compare(function, SPECIAL, sample(9, np.int8), raises=True)
+
+
+def test_the_parts_of_a_scalar_are_scalars(device):
+    compare(lambda xp: [part(each) for part in (xp.real, xp.imag) for each in (np.complex64(1 + 2j), np.float32(3))])
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.complex64])
+def test_the_method_conjugate_takes_an_output(device, dtype):
+    compare(lambda xp, a, out: a.conjugate(out), sample(3, dtype), np.zeros(3, dtype))

@@ -1,3 +1,5 @@
+import collections
+
 import numpy as np
 import pytest
 
@@ -130,3 +132,7 @@ def test_too_few_elements_warn():
         bc.mean(bc.ones(0))
     with pytest.warns(RuntimeWarning, match="Degrees of freedom"):
         bc.var(bc.ones(1), ddof=1)
+
+
+def test_a_named_tuple_names_axes(device):
+    compare(lambda xp, a: a.sum(collections.namedtuple("Axes", "y x")(0, 2)), sample((2, 3, 4)))

@@ -127,3 +127,7 @@ def test_small_and_empty_inputs():
 )
 def test_errors(function):
     compare(function, sample((4, 5), np.int32), raises=True)
+
+
+def test_a_python_number_in_a_union_is_weakly_typed(device):
+    compare(lambda xp, a: (xp.union1d(a, 9), xp.union1d(2.5, a), xp.union1d(a, [9])), sample((2, 3), np.float32))

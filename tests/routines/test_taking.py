@@ -164,3 +164,25 @@ def test_host_arguments_follow_the_array_to_its_device(device):
     assert {each.device for each in results} == {other}
     with pytest.raises(bc.errors.DeviceError):
         bc.take_along_axis(a, bc.asarray(INDEX), 1)
+
+
+@pytest.mark.parametrize(
+    "change",
+    cases(
+        lambda xp, host, a: xp.fill_diagonal(host, a),
+        lambda xp, host, a: xp.put(host, [3, 0], a),
+        lambda xp, host, a: xp.put(ind=[3, 0], v=a, a=host),
+        lambda xp, host, a: xp.putmask(host, host > 2, a),
+        lambda xp, host, a: xp.place(host, host > 1, a),
+        lambda xp, host, a: xp.put_along_axis(host, xp.array([[1, 0]]), a, 0),
+        lambda xp, host, a: xp.copyto(host[::-1], a, where=[[True], [False]]),
+        lambda xp, host, a: xp.add.at(host, [0, 0], a),
+    ),
+)
+def test_what_a_scalar_type_makes_of_a_list_can_be_changed(device, change):
+    def changed(xp, a):
+        host = xp.float32([[1, 2], [3, 4]])
+        change(xp, host, a)
+        return host.tolist()
+
+    compare(changed, np.float32([7, 8]))
