@@ -58,6 +58,8 @@ class _Block:
 class InterpretingBackend:
     """Plans as for CUDA, or with ``like_cpu`` as for the CPU. Its memory is the host's, and may be exported."""
 
+    seconds_per_element = CudaBackend.seconds_per_element
+
     def __init__(self, like_cpu=False, total_memory=1 << 30):
         self.total_memory = total_memory
         self.ordered_scatter = like_cpu
@@ -333,7 +335,7 @@ def _grains(starts, size, grain):
 class _FixedTier:
     def __init__(self, fuse):
         self.should_fuse = lambda *facts: fuse
-        self.charge = lambda *facts: None
+        self.charge = self.refund = lambda *facts: None
 
 
 def interpreting_engine(name, backend, fusion=True):

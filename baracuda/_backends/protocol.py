@@ -69,6 +69,7 @@ class Backend(Protocol):
 
     target: Target
     total_memory: int
+    seconds_per_element: float  # roughly what an operation takes unfused, which is what fusing it can save
     ordered_scatter: bool  # whether the last write to a repeated index wins by itself
 
     def activate(self) -> Any:

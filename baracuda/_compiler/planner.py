@@ -150,10 +150,15 @@ class _Slots:
         fitting = [slot for slot in free if self.sizes[slot] == nbytes or (self.sizes[slot] > nbytes and not exact)]
         if fitting:
             slot = min(fitting, key=self.sizes.__getitem__)
-            free.remove(slot)
-            return slot
-        self.sizes.append(nbytes)
-        return len(self.sizes) - 1
+        elif smaller := [slot for slot in free if slot >= len(self.existing) and self.sizes[slot] < nbytes]:
+            # All slots are allocated at once, so an array that grows in a loop must not take one for each round.
+            slot = max(smaller, key=self.sizes.__getitem__)
+            self.sizes[slot] = nbytes
+        else:
+            self.sizes.append(nbytes)
+            return len(self.sizes) - 1
+        free.remove(slot)
+        return slot
 
 
 def _in_step(draft: _Draft, old: Memory, new: Memory) -> bool:

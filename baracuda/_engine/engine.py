@@ -3,6 +3,7 @@
 import contextlib
 import threading
 from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -82,11 +83,8 @@ class Engine:
     def _cut(self) -> int:
         """Return how much of a full tape to run, so that a loop gives the same segment every time."""
         sites = [entry[0] for entry in self.tape]
-        opening = sites[:_OPENING]
-        for start in range(len(sites) - _OPENING, len(sites) // 4, -1):
-            if sites[start] is opening[0] and sites[start : start + _OPENING] == opening:
-                return start
-        return len(sites)
+        # A loop whose sizes change has new sites in each round, but the same operations, and so the same kernels.
+        return _recurrence(sites) or _recurrence(ops := [site.op for site in sites]) or _landmark(ops)
 
     def flush(self, wanted: Sequence[Buffer] = (), demand: Demand = Demand.USUAL, count: int | None = None) -> None:
         """Launch the tape, or its first ``count`` entries. Each of ``wanted`` is then stored, blank or failed."""
@@ -244,6 +242,25 @@ class Engine:
 
     def __repr__(self) -> str:
         return f"<engine of {self.name}>"
+
+
+def _recurrence(items: list[Any]) -> int:
+    """Return the last place at which the opening items come again, or 0 if none is worth a flush."""
+    opening = items[:_OPENING]
+    for start in range(len(items) - _OPENING, len(items) // 4, -1):
+        if items[start] is opening[0] and items[start : start + _OPENING] == opening:
+            return start
+    return 0
+
+
+def _landmark(ops: list[Any]) -> int:
+    """Return a place that the operations after it single out.
+
+    A loop whose body outruns the tape is then cut at the same few places in each round, wherever the tape began.
+    """
+    names = [getattr(op, "name", "") for op in ops]
+    places = range(len(ops) - _OPENING, len(ops) // 2, -1)
+    return min(places, key=lambda start: names[start : start + _OPENING], default=len(ops))
 
 
 def _count_through(tape: list[TapeEntry], entry: TapeEntry | None) -> int:

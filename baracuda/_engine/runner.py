@@ -31,14 +31,17 @@ class Runner:
         self._backend = backend
         self._tape = tape
         self._recipes = recipes
-        self._tiers = Tiers()
+        self._tiers = Tiers(backend.seconds_per_element)
         # Two generations: a plan that is not used for a whole generation is dropped.
         self._plans: dict[Any, Replay] = {}
         self._older: dict[Any, Replay] = {}
+        # Plans that have run once, oldest first. Kept apart, they cannot crowd out those that have proved useful.
+        self._untried: dict[Any, Replay] = {}
 
     def forget_plans(self) -> None:
         self._plans.clear()
         self._older.clear()
+        self._untried.clear()
 
     def run(self, signature: Signature) -> None:
         replay = None if signature.irregular else self._plans.get(signature.key) or self._plan(signature)
@@ -54,31 +57,39 @@ class Runner:
 
     def _plan(self, signature: Signature) -> Replay | None:
         """Return a plan for a segment that is not in the newer generation, if it deserves one."""
-        replay = self._older.get(signature.key)
-        if replay is None:
-            sites = signature.key[0]
-            opaque = self._backend.target.opaque
-            if all(map(opaque, sites)):
-                return None
-            works = [site.work for site in sites]
-            at_once = self._backend.fuses_at_once(max(works))
-            # When memory is short, only a plan can do without the intermediates.
-            short = signature.key[-1] is Demand.LEAST
-            if not short and not self._tiers.should_fuse(hash(signature.key), works, at_once):
-                return None
-            start = time.perf_counter()
-            try:
-                replay = self._compile(signature, specialize=True)
-            except OutOfMemoryError:
+        key = signature.key
+        sites = key[0]
+        if replay := self._older.get(key):
+            self._remember(key, replay)
+            return replay
+        if all(map(self._backend.target.opaque, sites)):
+            return None
+        outline = hash(tuple([id(site.op) for site in sites]))
+        if replay := self._untried.pop(key, None):
+            self._tiers.refund(outline, len(sites))
+            self._remember(key, replay)
+            return replay
+
+        works = [site.work for site in sites]
+        at_once = self._backend.fuses_at_once(max(works))
+        # When memory is short, only a plan can do without the intermediates.
+        if key[-1] is not Demand.LEAST and not self._tiers.should_fuse(hash(key), outline, works, at_once):
+            return None
+        start = time.perf_counter()
+        try:
+            replay = self._compile(signature, specialize=True)
+        except OutOfMemoryError:
+            raise
+        except Exception as error:
+            # Running each entry finds the one at fault, and fails only what depends on it.
+            if STRICT or is_interruption(error):
                 raise
-            except Exception as error:
-                # Running each entry finds the one at fault, and fails only what depends on it.
-                if STRICT or is_interruption(error):
-                    raise
-                return None
-            finally:
-                self._tiers.charge(works, time.perf_counter() - start)
-        self._remember(signature.key, replay)
+            return None
+        finally:
+            self._tiers.charge(outline, works, time.perf_counter() - start)
+        if len(self._untried) >= _MAX_PLANS:
+            del self._untried[next(iter(self._untried))]
+        self._untried[key] = replay
         return replay
 
     def _compile(self, signature: Signature, specialize: bool) -> Replay:

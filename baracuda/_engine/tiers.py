@@ -11,18 +11,27 @@ _HUGE = 1 << 20
 # With no allowance left, work is fused once it has cost about as much unfused as a compile does.
 _COMPILE_SECONDS = 0.1
 _SECONDS_PER_ENTRY = 1e-5
-_SECONDS_PER_ELEMENT = 1e-11
+# Planning takes this long for each entry, and as long as two more entries to begin.
+_PLANNING_SECONDS = 4e-4
+# An outline drifts once its plans that ran only once have taken as long as compiling the generic kernels would.
+_MAX_WASTED_SECONDS = 0.2
 
 
 class Tiers:
-    """The choice never changes a result, so it may rest on history and on the clock."""
+    """The choice never changes a result, so it may rest on history and on the clock.
 
-    def __init__(self) -> None:
+    A segment's outline is its operations in order. A loop whose sizes or offsets change at every step gives ever new
+    segments of one outline, which is said to drift. Each of those is planned only when that is sure to pay.
+    """
+
+    def __init__(self, seconds_per_element: float) -> None:
+        self._seconds_per_element = seconds_per_element
         self._seen: dict[int, int] = {}
+        self._wasted: dict[int, float] = {}  # by outline
         self._credit = {False: _ALLOWANCE, True: _ALLOWANCE}
         self._updated = time.monotonic()
 
-    def should_fuse(self, key_hash: int, works: list[int], at_once: bool) -> bool:
+    def should_fuse(self, key_hash: int, outline: int, works: list[int], at_once: bool) -> bool:
         """``works`` are the entries' loop lengths; ``at_once`` is the back end's view of the longest."""
         if len(self._seen) >= _MAX_SEEN:
             self._seen.clear()
@@ -31,9 +40,25 @@ class Tiers:
         for account, credit in self._credit.items():
             self._credit[account] = min(_ALLOWANCE, credit + _SHARE * (now - self._updated))
         self._updated = now
-        if (at_once or seen > 1) and self._credit[max(works) >= _HUGE] > 0:
-            return True
-        return seen * (len(works) * _SECONDS_PER_ENTRY + sum(works) * _SECONDS_PER_ELEMENT) >= _COMPILE_SECONDS
+        unfused = seen * (len(works) * _SECONDS_PER_ENTRY + sum(works) * self._seconds_per_element)
+        if self._wasted.get(outline, 0) >= _MAX_WASTED_SECONDS:
+            promising = unfused >= _planning_seconds(len(works))
+        else:
+            promising = at_once or seen > 1
+        return (promising and self._credit[max(works) >= _HUGE] > 0) or unfused >= _COMPILE_SECONDS
 
-    def charge(self, works: list[int], seconds: float) -> None:
+    def charge(self, outline: int, works: list[int], seconds: float) -> None:
+        """Count a new plan, which is a waste until ``refund``."""
         self._credit[max(works) >= _HUGE] -= seconds
+        if len(self._wasted) >= _MAX_SEEN:
+            self._wasted.clear()
+        self._wasted[outline] = self._wasted.get(outline, 0) + _planning_seconds(len(works))
+
+    def refund(self, outline: int, entries: int) -> None:
+        """Note that a plan has been used again. What drifts stays so, or each rerun of its loop would plan more."""
+        if 0 < self._wasted.get(outline, 0) < _MAX_WASTED_SECONDS:
+            self._wasted[outline] -= _planning_seconds(entries)
+
+
+def _planning_seconds(entries: int) -> float:
+    return (entries + 2) * _PLANNING_SECONDS

@@ -84,6 +84,7 @@ def test_a_loop_with_changing_shapes_keeps_every_cache_bounded(engine, monkeypat
     assert count_alive(Site) <= sites + 100
     assert count_alive(Buffer) <= buffers
     assert len(engine.runner._plans) + len(engine.runner._older) <= 16
+    assert len(engine.runner._untried) <= 16
     assert len(layout._interned) <= 17
     assert len(engine.recipes._heavy) <= 32
     assert not list(engine.recipes.outstanding())
@@ -124,6 +125,87 @@ def test_a_loop_over_rows_replays_its_plan(engine, columns):
     assert len(engine.runner._plans) == (1 if columns == 64 else 2)
 
 
+@pytest.fixture
+def plans(monkeypatch):
+    """The length of each segment that is planned."""
+    lengths, plan = [], runner.plan_segment
+    monkeypatch.setattr(runner, "plan_segment", lambda *each: lengths.append(len(each[0].sites)) or plan(*each))
+    return lengths
+
+
+def _shrinking_reads(xp, x, steps):
+    return xp.asarray([float((x[:-k] * x[k:]).sum()) for k in range(1, steps)])
+
+
+def _shrinking_updates(xp, x, steps):
+    for k in range(1, 4 * steps):
+        x[k:] = xp.maximum(x[k:], x[:-k] - 1) % 7
+    return x
+
+
+def _moving_windows(xp, x, steps):
+    for k in range(4 * steps):
+        x = xp.minimum(x, x[k] + x[-k] + 1) + x[k : k + 1] % 2
+    return x
+
+
+def _changing_selections(xp, x, steps):
+    for k in range(steps):
+        chosen = xp.flatnonzero(xp.arange(x.size) < x.size - k)
+        x[chosen] = xp.cumsum(x[chosen[::-1]]) % 5
+    return x
+
+
+@pytest.mark.parametrize("loop", [_shrinking_reads, _shrinking_updates, _moving_windows, _changing_selections])
+def test_a_loop_that_never_repeats_a_segment_stops_planning(new_engine, monkeypatch, plans, loop):
+    monkeypatch.setattr(tiers, "_MAX_WASTED_SECONDS", 0.02)
+    new_engine(tiers=True)
+    host = np.arange(300) % 11
+    np.testing.assert_array_equal(loop(bc, bc.asarray(host), 60).get(), loop(np, host, 60))
+    assert len(plans) <= 20
+    assert sum(plans) <= 2 * engine_module.MAX_ENTRIES
+
+
+def test_drifting_work_is_still_fused_if_it_is_huge_or_comes_often(clock):
+    choice = tiers.Tiers(1e-11)
+    for _ in range(3):
+        choice.charge(0, [1 << 15] * 192, 0)
+    choice.refund(0, 192)
+    assert choice.should_fuse(1, 0, [1 << 26] * 192, True)
+    assert choice.should_fuse(2, 1, [1 << 15] * 192, True)
+    assert [choice.should_fuse(3, 0, [1 << 15] * 192, True) for _ in range(50)].index(True) in range(30, 50)
+
+
+def test_many_sizes_do_not_drift_if_each_comes_again(new_engine, monkeypatch, plans):
+    monkeypatch.setattr(tiers, "_MAX_WASTED_SECONDS", 0.005)
+    new_engine(tiers=True)
+    x = bc.asarray(np.ones(99))
+    for n in range(50, 70):
+        assert [float((x[:n] * 2).sum()) for _ in range(2)] == [2 * n] * 2
+    assert len(plans) == 20
+
+
+def test_a_loop_whose_body_outruns_the_tape_repeats_its_segments(engine, plans):
+    steps = np.random.default_rng(0).choice(["add", "subtract", "maximum", "bitwise_xor"], 251)
+    results = []
+    for xp in np, bc:
+        x = xp.arange(4)
+        for name in list(steps) * 12:
+            x = getattr(xp, name)(x, 3)
+        results.append(x.tolist())
+    assert results[0] == results[1]
+    assert len(plans) <= 6
+
+
+def test_an_array_that_grows_in_a_loop_reuses_its_memory(engine):
+    peak = watch_memory(engine.backend)
+    part = whole = bc.asarray(np.ones(50))
+    for i in range(40):
+        whole = bc.concatenate([whole, part * i])
+    assert whole.get()[::50].tolist() == [1, *range(40)]
+    assert peak[0] <= 3 * whole.nbytes
+
+
 def test_without_fusion_each_operation_is_one_launch_at_once(monkeypatch, new_engine):
     monkeypatch.setenv("BARACUDA_FUSION", "0")
     engine = new_engine(fusion=None, tiers=True)
@@ -146,27 +228,28 @@ def clock(monkeypatch):
 
 
 def test_small_work_is_fused_the_second_time_and_large_work_at_once(clock):
-    choice = tiers.Tiers()
-    assert [choice.should_fuse(1, [10], False) for _ in range(2)] == [False, True]
-    assert choice.should_fuse(2, [1 << 15], True)
+    choice = tiers.Tiers(1e-11)
+    assert [choice.should_fuse(1, 1, [10], False) for _ in range(2)] == [False, True]
+    assert choice.should_fuse(2, 2, [1 << 15], True)
 
 
 @pytest.mark.parametrize("work", [1 << 15, 1 << 21])
 def test_compiling_takes_a_bounded_share_of_a_long_run(clock, work):
-    choice, compiling = tiers.Tiers(), 0.0
+    choice, compiling = tiers.Tiers(1e-11), 0.0
     for key in range(50_000):
-        if choice.should_fuse(key, [work], True):
-            choice.charge([work], 0.3)
+        if choice.should_fuse(key, key, [work], True):
+            choice.charge(key, [work], 0.3)
             compiling += 0.3
             clock.seconds += 0.3
         clock.seconds += 0.02
     assert 100 < compiling <= 31 + 0.25 * clock.seconds
     assert len(choice._seen) <= 4096
+    assert len(choice._wasted) <= 4096
 
 
 def test_with_no_allowance_left_huge_and_often_repeated_work_is_still_fused(clock):
-    choice = tiers.Tiers()
-    choice.charge([100], 1000)
-    assert not choice.should_fuse(1, [1 << 15], True)
-    assert choice.should_fuse(2, [1 << 20], True)
-    assert [choice.should_fuse(3, [100] * 100, False) for _ in range(110)].index(True) in range(90, 110)
+    choice = tiers.Tiers(1e-11)
+    choice.charge(0, [100], 1000)
+    assert not choice.should_fuse(1, 1, [1 << 15], True)
+    assert choice.should_fuse(2, 2, [1 << 20], True)
+    assert [choice.should_fuse(3, 3, [100] * 100, False) for _ in range(110)].index(True) in range(90, 110)

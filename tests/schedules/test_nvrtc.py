@@ -93,6 +93,7 @@ def test_wide_indices_compile(architectures, monkeypatch, family):
     assert_compile(sources, architectures["hopper"])
 
 
-def test_generic_kernels_compile(architectures, monkeypatch):
+@pytest.mark.parametrize("family", ["passes", "scan", "compress", "scatter"])
+def test_generic_kernels_compile(architectures, monkeypatch, family):
     set_fusing(monkeypatch, False)
-    assert_compile(sources_of("passes", monkeypatch), architectures["hopper"])
+    assert_compile(sources_of(family, monkeypatch), architectures["hopper"])

@@ -4,9 +4,10 @@ import numpy as np
 
 import baracuda as bc
 from baracuda._array import primitives
+from baracuda._engine import devices
 from baracuda._ops.reductions import SUM
 from tests.compare import assert_same, sample
-from tests.schedules.support import check, on_cases, on_devices, on_dtypes
+from tests.schedules.support import check, fresh_device, on_cases, on_devices, on_dtypes, set_fusing
 
 
 def places(low, high, count):
@@ -62,6 +63,18 @@ def test_writes(compiled_device, case):
     for count in (41, 1100):
         inputs = sample((37, 44), np.int32), places(-37, 37, count), places(0, 1 << 20, count * 44).reshape(count, 44)
         check(compiled_device, lambda xp, *arrays: WRITES[case](*arrays) or (), *inputs)
+
+
+def test_generic_kernels_that_index(compiled_device, monkeypatch):
+    def shuffle(xp, target, index):
+        chosen = index[index > -30]
+        target[::-1][chosen] = xp.cumsum(target[chosen], axis=0, dtype=np.int32)
+        return ()
+
+    set_fusing(monkeypatch, False)
+    fresh_device(monkeypatch, devices.get_engine(compiled_device).backend)
+    for count in (41, 4500):
+        check("fresh", shuffle, sample((37, 5), np.int32), places(-37, 37, count))
 
 
 # Bins that fit in shared memory, and bins that do not.

@@ -29,6 +29,7 @@ _GRAIN_COST = 1 << 18
 
 class CpuBackend:
     ordered_scatter = True
+    seconds_per_element = 1e-9
 
     def __init__(self, jit: str) -> None:
         if jit == "always" and toolchain.find_compiler() is None:

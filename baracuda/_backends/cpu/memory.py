@@ -6,6 +6,7 @@ import gc
 import itertools
 import os
 from ctypes import addressof, c_char
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +30,7 @@ _first_byte: Any = c_char.from_buffer  # with addressof, several times as fast a
 # is only iterated as a copy, and an entry belongs to whoever pops it.
 _idle: dict[tuple[int, int], np.ndarray] = {}
 _serial_numbers = itertools.count()
+_capacity = itemgetter(0)
 
 
 class HostBlock:
@@ -144,10 +146,13 @@ def _retire(storage: np.ndarray) -> None:
     if storage.size > room:
         return
     _idle[storage.size, next(_serial_numbers)] = storage
-    for age, key in enumerate(reversed(_idle.copy())):
-        room -= key[0]
-        if room < 0 or age >= _MAX_IDLE_BLOCKS:
-            _idle.pop(key, None)
+    keys = list(_idle.copy())
+    excess, surplus = sum(map(_capacity, keys)) - room, len(keys) - _MAX_IDLE_BLOCKS
+    for dropped, key in enumerate(keys):
+        if excess <= 0 and dropped >= surplus:
+            break
+        _idle.pop(key, None)
+        excess -= key[0]
 
 
 def _last_resort(nbytes: int) -> np.ndarray:

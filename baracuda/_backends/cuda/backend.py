@@ -30,6 +30,7 @@ def _order(site: Site) -> Order:
 
 class CudaBackend:
     ordered_scatter = False
+    seconds_per_element = 1e-11
 
     def __init__(self, gpu: Gpu, fuse_from: int = _FUSE_FROM) -> None:
         self.gpu = gpu
