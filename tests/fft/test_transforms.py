@@ -35,6 +35,7 @@ def test_names_and_signatures_are_numpys():
     assert set(bc.fft.__all__) == set(np.fft.__all__)
     for name in bc.fft.__all__:
         ours, theirs = (inspect.signature(getattr(xp.fft, name)).parameters.values() for xp in (bc, np))
+        ours = [each for each in ours if each.name != "dtype"]  # the Array API standard's, in the two frequencies
         assert [(each.name, each.default) for each in ours] == [(each.name, each.default) for each in theirs]
 
 
