@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from baracuda._compiler import ir
 from baracuda._compiler.code import Code
 from baracuda._compiler.ir import Expression
-from baracuda._compiler.kernel import Number, Role, Store, Structure
+from baracuda._compiler.kernel import Node, Number, Role, Store, Structure
 from baracuda.dtypes import UINT8, DType, kind
 
 # A plain loop is written out if that makes no more nodes than this.
@@ -192,13 +192,16 @@ class Emitter:
         if not all(isinstance(extent, int) for extent in extents):
             return None
         within = [self.nodes[each] for each in self.needed(roots) if self.nodes[each].variables & set(variables)]
-        weight = sum(
-            16 if node.role is Role.FOLD else 1 + (node.role is Role.APPLY and node.detail.cost // 2) for node in within
-        )
-        if variables and math.prod(extents) * weight > _MAX_UNROLLED:
+        if variables and math.prod(extents) * sum(map(self._weight, within)) > _MAX_UNROLLED:
             return None
         points = [[Point(None, i, extent & -extent) for i in range(extent)] for extent in extents]
         return [dict(zip(variables, each, strict=True)) for each in itertools.product(*points)]
+
+    def _weight(self, node: Node) -> int:
+        if node.role is Role.FOLD:
+            extents = [self.nodes[each].detail for each in node.arguments[1:]]
+            return max(16, 4 * math.prod(each for each in extents if isinstance(each, int)))
+        return 1 + (node.role is Role.APPLY and node.detail.cost // 2)
 
     @contextlib.contextmanager
     def _rolled(

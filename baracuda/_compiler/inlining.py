@@ -11,6 +11,7 @@ from baracuda._compiler.values import Memory, Value, overlap, same_view
 
 _MAX_ENTRIES = 96  # in one inline expression
 _MAX_OPERATIONS = 4096
+_MAX_SCANNED_OPERATIONS = 256  # a scan's kernel holds some thirty copies of what feeds it
 # A value this many times the size of its inputs is recomputed up to this many times, to keep it out of memory.
 _EXPANSION = 8
 _MAX_RECOMPUTATIONS = 16
@@ -57,6 +58,8 @@ def _why_not_inline(value: Value, cost: _Cost, target: Target) -> str:
             return "it is viewed as another dtype"
         if reader.site.kind is Kind.GATHER and reader.sources[0] is value and cost.operations > 1:
             return "a gather reads it"
+        if reader.site.kind in (Kind.SCAN, Kind.COMPRESS) and cost.operations > _MAX_SCANNED_OPERATIONS:
+            return f"the expression is too long for the kernel of a {reader.site.name}"
     if cost.entries > _MAX_ENTRIES or cost.operations > _MAX_OPERATIONS:
         return "the expression is too long for one kernel"
     if not cost.operations:

@@ -9,6 +9,7 @@ import numpy as np
 from baracuda._array import elementwise, primitives
 from baracuda._array.core import DeviceArray
 from baracuda._array.operands import common_engine
+from baracuda._array.reach import promise_reach
 from baracuda._compiler.layout import broadcast_shapes, intern
 from baracuda._engine.devices import get_engine
 from baracuda._engine.engine import Engine
@@ -66,7 +67,12 @@ def arange(
     if kind(dtype) == "c":
         parts = [_progression(part, length, engine) for part in (opening.real, opening.imag)]
         return elementwise.apply(OPS["make_complex"], parts)
-    return cast(_progression(opening, length, engine), layout.dtype, copy=False)
+    values = cast(_progression(opening, length, engine), layout.dtype, copy=False)
+    if dtype == INT64:
+        first, second = opening.tolist()
+        last = first + (second - first) * (length - 1)
+        promise_reach(values, max(first + 1, last + 1, -first, -last))
+    return values
 
 
 def _range_length(start: Any, stop: Any, step: Any, dtype: DType) -> int:

@@ -10,6 +10,7 @@ from baracuda._array.core import DeviceArray
 from baracuda._array.elementwise import apply, assign, blank, copy
 from baracuda._array.host_copies import copy_back, stand_in
 from baracuda._array.methods import NO_VALUE
+from baracuda._array.reach import promise_reach
 from baracuda._array.tracing import traced
 from baracuda._compiler.layout import Shape, dense_strides, intern
 from baracuda._ops.reductions import ARGMAX, ARGMIN, MAX, MIN, PROD, SUM, UNSIGNING, Reduction
@@ -251,7 +252,8 @@ def _reduce(op: Reduction, a: DeviceArray, axes: Shape, dtype: DType, keepdims: 
 
 def _position(op: Reduction, a: DeviceArray, axis: Any, out: Any, keepdims: bool) -> DeviceArray:
     if out is None and a._layout.shape and is_plain(axis, keepdims):
-        return _plain_position(a, None, op, axis, keepdims)
+        found = _plain_position(a, None, op, axis, keepdims)
+        return promise_reach(found, a.size // found.size) if found.size > 1 else found
     if type(axis) is tuple:
         raise ArgumentTypeError(f"{op.name} takes one axis, not {axis}")
     if (target := output_dtype(out)) is not None and not np.can_cast(target, INT64):

@@ -9,6 +9,7 @@ import numpy as np
 from baracuda._array import primitives
 from baracuda._array.core import DeviceArray
 from baracuda._array.elementwise import assign, check_writable, copy, full
+from baracuda._array.reach import promise_reach
 from baracuda._backends.ordering import ARGPARTITION, MAX_RANKS, PARTITION
 from baracuda._compiler.layout import Shape, intern
 from baracuda._routines import ufuncs
@@ -106,7 +107,8 @@ def _indices(function: _RowFunction, a: DeviceArray, axis: Any) -> DeviceArray:
     if axis is None or not a.ndim:
         a = reshape(a, -1)
     result = _along(function, a, 0 if axis is None else axis)
-    return result if result.base is None else cast(result, INT64, "C")
+    length = a.shape[0 if axis is None else as_axis(axis, a.ndim)]
+    return promise_reach(result if result.base is None else cast(result, INT64, "C"), length)
 
 
 def partition(a: Any, kth: Any, axis: Any = -1, kind: Any = "introselect", order: Any = None) -> DeviceArray:
@@ -171,7 +173,9 @@ def lexsort(keys: Any, axis: int = -1) -> DeviceArray:
     axis = as_axis(axis, len(shape))
     rows = moveaxis(keys, axis + 1, -1) if is_array else [moveaxis(key, axis, -1) for key in keys]
     permutation = order_by_keys(rows)
-    return permutation if axis == len(shape) - 1 else cast(moveaxis(permutation, -1, axis), INT64, "C")
+    if axis != len(shape) - 1:
+        permutation = cast(moveaxis(permutation, -1, axis), INT64, "C")
+    return promise_reach(permutation, shape[axis])
 
 
 def order_by_keys(keys: DeviceArray | list[DeviceArray]) -> DeviceArray:

@@ -298,6 +298,34 @@ def test_a_host_index_needs_no_download(device):
     assert profile.transfers == 1
 
 
+@pytest.mark.parametrize(
+    "positions",
+    cases(
+        lambda xp, a: xp.arange(7),
+        lambda xp, a: xp.arange(-7, 0, 2),
+        lambda xp, a: xp.arange(6, -3, -1),
+        lambda xp, a: a.argmax(1),
+        lambda xp, a: a.T.argmin(0, keepdims=True),
+        lambda xp, a: a.argsort()[:, ::-1],
+        lambda xp, a: a.T.argsort(0),
+        lambda xp, a: a[1].argpartition(6)[6:],
+        lambda xp, a: xp.lexsort(a),
+    ),
+)
+def test_positions_that_are_in_range_by_their_making_need_no_wait(device, positions):
+    host = np.array([[0, -1, -2, -3, -4, -5, -9], [3, 0, 1, 2, 4, 5, 6]])
+    a, values = bc.asarray(host), bc.asarray(np.arange(7) * 2)
+    index = positions(bc, a)
+    with bc.profile() as profile:
+        picked = values[index]
+    assert profile.transfers == 0
+    assert picked.tolist() == (np.arange(7) * 2)[positions(np, host)].tolist()
+    index += 14
+    with pytest.raises(IndexError):
+        values[index]
+    compare(lambda xp, a: xp.arange(6)[positions(xp, a)], host, raises=None)
+
+
 def test_lists_of_device_scalars_stay_on_the_device(device):
     array = bc.arange(4)
     with bc.profile() as profile:

@@ -5,6 +5,7 @@ import math
 import numpy as np
 import pytest
 
+import baracuda as bc
 from baracuda.dtypes import kind
 from tests.compare import assert_same, noise, sample
 from tests.schedules.support import (
@@ -183,6 +184,15 @@ def test_tiers_give_the_same_bits(compiled_device, case):
     axis, shapes = GEOMETRIES[case]
     for shape in shapes:
         check_tiers(compiled_device, lambda xp, a: (a * a[::-1]).sum(axis=axis), signed_noise(shape))
+
+
+def test_a_long_expression_is_written_out_once_and_gives_the_same_bits(compiled_device):
+    def inertia(xp, points, centres):
+        return ((points[:, None] - centres) ** 2).sum(axis=2).min(axis=1).sum()
+
+    hosts = signed_noise((5003, 16)), signed_noise((16, 16), seed=1)
+    check_tiers(compiled_device, inertia, *hosts, tiers=["unfused"])
+    assert str(bc.explain(inertia(bc, *map(bc.asarray, hosts)))).count("\n") < 1000
 
 
 @on_dtypes("float32", kinds="fc")

@@ -74,6 +74,7 @@ class _Choice(NamedTuple):
     whole_axis: bool  # whether those are the whole of the last outer variable
     kept_steps: int  # if not zero, the loop is written out
     rolled: bool  # whether the rounds of a step are a loop
+    serial: bool  # whether the elements of a pack are one too, as they are so long to write out
 
 
 def schedule_reduction(kernel: Kernel, specialize: bool = True) -> Schedule:
@@ -91,7 +92,8 @@ def schedule_reduction(kernel: Kernel, specialize: bool = True) -> Schedule:
             results = min(4, last & -last, packed_lanes(kernel, packs, inside, structure.outer[-1]))
     step = order.lanes * order.pack * _ROUNDS
     steps = ceil_div(order.length, step)
-    rolled = not specialize or structure.cost() * order.pack * _ROUNDS * results > _INSTRUCTIONS
+    per_round = structure.cost() * order.pack * results
+    rolled = not specialize or per_round * _ROUNDS > _INSTRUCTIONS
     choice = _Choice(
         is_wide(kernel),
         tuple(packs.items()),
@@ -103,6 +105,7 @@ def schedule_reduction(kernel: Kernel, specialize: bool = True) -> Schedule:
         whole_axis,
         steps if len(structure.passes()) > 1 and steps <= _MAX_KEPT_STEPS and not rolled else 0,
         rolled,
+        order.pack > 1 and per_round > _INSTRUCTIONS,
     )
     items = kernel.extent(*structure.outer) // results
     blocks = ceil_div(items, THREADS // order.lanes)
@@ -219,6 +222,10 @@ class _Writer:
                     with code.when(both(team.real, within)):
                         emitter.run_stores(stores, [outer | each for each in inner for outer in self._places])
 
+        def take_singly(totals: States, begin: Expression, end: Expression) -> None:
+            with code.loop(begin, end, 1, "rolled") as position:
+                take(totals, [(None, position, [emitter.decode(position, self._structure.inner)])])
+
         for rounds in self._kept:
             totals = self._start(reduced)
             take(totals, rounds)
@@ -230,17 +237,17 @@ class _Writer:
                     with code.loop(
                         first, ir.least(first + team.lanes * _ROUNDS, self._end), team.lanes, "rolled"
                     ) as pack:
-                        take(totals, self._rounds(pack, 1))
+                        if choice.serial:
+                            take_singly(totals, pack * choice.pack, (pack + 1) * choice.pack)
+                        else:
+                            take(totals, self._rounds(pack, 1))
                 else:
                     take(totals, self._rounds(first, _ROUNDS))
                 self._join(states, totals)
         if choice.leftover:
             last = (self._split + 1).equals(emitter.static("splits"))
-            with (
-                code.when(last & team.lane.equals(0)),
-                code.loop(self._whole_packs * choice.pack, emitter.static("length"), 1, "rolled") as position,
-            ):
-                take(states, [(None, position, [emitter.decode(position, self._structure.inner)])])
+            with code.when(last & team.lane.equals(0)):
+                take_singly(states, self._whole_packs * choice.pack, emitter.static("length"))
         return states
 
     def _combine_lanes(self, states: States) -> None:
