@@ -19,7 +19,8 @@ class MemoryMethods:
     def view(self: Any, dtype: Any = None, type: Any = None) -> "DeviceArray":
         """Return a view of the same bytes, as ``dtype`` if one is given.
 
-        Only booleans can be viewed as bool, and a view of booleans as anything else is read-only.
+        Only booleans can be viewed as bool, and a view of booleans as anything else is read-only. The byte order must
+        be the machine's.
         """
         if isinstance(dtype, self.__class__.__class__) and issubclass(dtype, MemoryMethods | np.ndarray):
             dtype, type = None, dtype
