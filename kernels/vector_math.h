@@ -55,12 +55,15 @@ template <class T> BC_INLINE auto load(const T* source, int available) {
 
 }  // namespace lanes
 
+// Inlined, each use would be unrolled, and add a tenth of a second to the compile.
+#define BC_CALLED static __attribute__((noinline))
+
 #define BC_UNARY(name, c_name, since)                                                                       \
     namespace lanes {                                                                                       \
     of_f32 name(of_f32) noexcept __asm__(BC_F32_ENTRY "v_" #c_name "f");                                    \
     of_f64 name(of_f64) noexcept __asm__(BC_F64_ENTRY "v_" #c_name);                                        \
     }                                                                                                       \
-    template <class T> inline void name(T* out, const T* a, int count) {                                    \
+    template <class T> BC_CALLED void name(T* out, const T* a, int count) {                                 \
         if constexpr (BC_GLIBC_MINOR >= since) {                                                            \
             for (int i = 0; i < count; i += lanes::count<T>)                                                \
                 lanes::store(out + i, lanes::name(lanes::load(a + i, count - i)));                          \
@@ -74,7 +77,7 @@ template <class T> BC_INLINE auto load(const T* source, int available) {
     of_f32 name(of_f32, of_f32) noexcept __asm__(BC_F32_ENTRY "vv_" #c_name "f");                           \
     of_f64 name(of_f64, of_f64) noexcept __asm__(BC_F64_ENTRY "vv_" #c_name);                               \
     }                                                                                                       \
-    template <class T> inline void name(T* out, const T* a, const T* b, int count) {                        \
+    template <class T> BC_CALLED void name(T* out, const T* a, const T* b, int count) {                     \
         if constexpr (BC_GLIBC_MINOR >= since) {                                                            \
             for (int i = 0; i < count; i += lanes::count<T>)                                                \
                 lanes::store(out + i, lanes::name(lanes::load(a + i, count - i), lanes::load(b + i, count - i))); \
@@ -112,6 +115,7 @@ template <class T> inline void float_power(T* out, const T* a, const T* b, int c
 
 }  // namespace bc::block
 
+#undef BC_CALLED
 #undef BC_UNARY
 #undef BC_BINARY
 #undef BC_GLIBC_MINOR

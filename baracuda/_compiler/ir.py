@@ -210,7 +210,8 @@ class Loop:
     start: Expression
     stop: Expression
     step: Expression
-    hint: str = ""  # "rolled": keep the code small. "independent": no round reads what another writes
+    # "rolled": keep the code small. "independent": no round reads what another writes. "compact": both
+    hint: str = ""
     body: list["Statement"] = field(default_factory=list)
 
 

@@ -9,11 +9,13 @@ from baracuda._compiler import ir
 from baracuda.dtypes import FACTS, DType
 
 _BUILTINS = {"thread": "Index(threadIdx.x)", "block": "Index(blockIdx.x)", "begin": "begin", "end": "end"}
-_HINTS = {"rolled": "#pragma unroll 1", "independent": "BC_INDEPENDENT"}
+_HINTS = {"rolled": "#pragma unroll 1", "independent": "BC_INDEPENDENT", "compact": "BC_COMPACT"}
 _CPU_HINT = """#if defined(__clang__)
 #define BC_INDEPENDENT _Pragma("clang loop vectorize(assume_safety)")
+#define BC_COMPACT BC_INDEPENDENT
 #else
 #define BC_INDEPENDENT _Pragma("GCC ivdep")
+#define BC_COMPACT BC_INDEPENDENT _Pragma("GCC unroll 1")
 #endif"""
 
 

@@ -14,6 +14,8 @@ from baracuda.dtypes import BOOL, FLOAT32, FLOAT64, INT64, UINT8, DType
 LANES = 64  # kernels/vector_math.h knows this too
 # Each roll or reshape repeats the index beneath it, so a chain of them would grow exponentially if written out.
 _MAX_INDEX_TERMS = 64
+# GCC writes each loop over lanes out in full, which adds about 60 ms to the compile. It may for this many.
+_MAX_UNROLLED_LOOPS = 6
 
 BEGIN = ir.Builtin(ir.INDEX, False, "begin")
 END = ir.Builtin(ir.INDEX, False, "end")
@@ -31,6 +33,7 @@ class LaneCode(Code):
         self.count: Expression = ir.index(1)
         self._hint = "independent"
         self._open: ir.Loop | None = None
+        self._loops = 0
 
     @contextlib.contextmanager
     def lanes(self, count: Operand, in_order: bool = False) -> Iterator[None]:
@@ -54,7 +57,9 @@ class LaneCode(Code):
     def add_to_lanes(self, statement: ir.Statement) -> None:
         """Run a statement once for each lane, even if nothing in it varies."""
         if not self._in_loop():
-            self._open = ir.Loop(LANE, ir.index(0), self.count, ir.index(1), self._hint)
+            self._loops += 1
+            hint = "compact" if self._hint and self._loops > _MAX_UNROLLED_LOOPS else self._hint
+            self._open = ir.Loop(LANE, ir.index(0), self.count, ir.index(1), hint)
             super().add(self._open)
         assert self._open is not None
         self._open.body.append(statement)
