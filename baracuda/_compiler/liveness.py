@@ -1,5 +1,6 @@
 """Which live values a segment stores, and which it leaves pending."""
 
+from collections import Counter
 from typing import NamedTuple
 
 from baracuda._compiler.segment import Demand, Entry, Segment
@@ -11,6 +12,8 @@ PARK_FROM = 1 << 14
 _MAX_STEPS = 32
 # A value is "expanding" if it is this many times the size of what it is computed from.
 EXPANSION = 4
+# More live results of one site than this are a loop's history. Each would be recomputed from many rounds before.
+_MAX_ALIKE = 8
 
 
 class Parked(NamedTuple):
@@ -39,6 +42,7 @@ def decide(segment: Segment, entries: list[Entry], target: Target) -> tuple[set[
     rewritten = {entry.out.buffer: entry.position for entry in entries if not entry.site.fresh}
     read = {view.buffer for entry in entries for view in entry.reads}
     stored_loops = {entry.site.work for entry in entries if entry.out.buffer in segment.wanted and not _shrinks(entry)}
+    alike = Counter(entry.site for entry in entries if entry.out.buffer in kept and entry.out.buffer in read)
 
     closures: dict[int, _Closure] = {}
     parked = []
@@ -60,6 +64,8 @@ def decide(segment: Segment, entries: list[Entry], target: Target) -> tuple[set[
             expanding = EXPANSION * max(reads, orphaned) <= size
             if least:
                 stays = True
+            elif alike[site] > _MAX_ALIKE:
+                stays = False
             elif expanding:
                 stays = buffer in read or segment.demand is Demand.USUAL
             else:

@@ -153,7 +153,7 @@ class Engine:
             entries = self.recipes.entries(buffer)
             with Hold():
                 self.tape[:0] = entries
-                if self.recipes.forget(buffer) and demand is not Demand.LEAST and buffer() is not None:
+                if self.recipes.forget(buffer) and demand is not Demand.LEAST:
                     wanted.append(buffer)
             count += len(entries)
         return count, wanted

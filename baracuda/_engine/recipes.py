@@ -10,11 +10,13 @@ from collections import deque
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
-from baracuda._compiler.site import Site
+from baracuda._compiler.site import Kind, Site
 from baracuda._engine.buffer import Buffer, TapeEntry, collector, temporary
 
 # A value that has been recomputed this often is stored.
 _MAX_REVIVALS = 3
+# Unless it reads no memory and takes no more instructions than this, like ``zeros`` or ``arange``.
+_TRIVIAL_COST = 8
 # How many recipes may hold inputs that are larger than their value.
 _MAX_HEAVY = 32
 
@@ -24,6 +26,11 @@ class Recipe(NamedTuple):
 
     steps: tuple[tuple[Site, tuple[Buffer | int, ...], tuple[int, ...], tuple[Any, ...]], ...]
     leaves: frozenset[Buffer]
+
+    @property
+    def trivial(self) -> bool:
+        costs = [max(site.op.cost, 1) if site.kind is Kind.MAP else site.work for site, *_ in self.steps]
+        return not self.leaves and sum(costs) <= _TRIVIAL_COST
 
 
 class Recipes:
@@ -51,6 +58,12 @@ class Recipes:
         self._pending.add(buffer)
         if not expanding:
             self._modest.add(buffer)
+        # In ``x = f(x)`` each value is revived only once, but inside the next. It takes over the count, or the recipes
+        # would grow round by round, each a new kernel. A large value is not charged for a notebook's other names.
+        last = entries[-1][0]
+        outputs = [out for site, out, *_ in entries if not expanding or site is last or out() is None]
+        if count := max([self._revivals.get(each, 0) for each in (*outputs, buffer)]):
+            self._revivals[buffer] = count
         if not read:
             self._unread.add(buffer)
         for leaf in leaves:
@@ -76,7 +89,7 @@ class Recipes:
             group.discard(buffer)
         buffer.note = None
         count = self._revivals[buffer] = self._revivals.get(buffer, 0) + 1
-        return count >= _MAX_REVIVALS and bool(recipe.leaves)
+        return count >= _MAX_REVIVALS and not recipe.trivial
 
     def readers(self, buffers: Iterable[Buffer]) -> list[Buffer]:
         """Return the pending values that read any of ``buffers``."""

@@ -62,6 +62,38 @@ def test_a_chain_that_is_flushed_at_every_step_does_not_grow_its_recipe(engine):
     assert (x.get() == 100).all()
 
 
+@pytest.mark.parametrize("start", [lambda n: bc.asarray(np.zeros(n)), bc.zeros], ids=["stored", "pending"])
+@pytest.mark.parametrize("history", [False, True])
+def test_a_loop_that_reads_each_round_does_not_recompute_from_its_start(engine, monkeypatch, start, history):
+    monkeypatch.setattr(liveness, "PARK_FROM", 0)
+    x = start(40)
+    names = [x]
+    for i in range(1, 60):
+        x = x * 1 + 1
+        names += [x] * history
+        assert float(x.max()) == i
+    assert engine.backend.compiled <= 8
+
+
+def test_the_history_of_a_loop_is_stored(engine, monkeypatch):
+    monkeypatch.setattr(liveness, "PARK_FROM", 0)
+    history = [bc.asarray(np.zeros(40))]
+    for _ in range(30):
+        history.append(history[-1] * 1 + 1)
+    assert [float(each.max()) for each in reversed(history)] == list(range(30, -1, -1))
+    assert engine.backend.compiled <= 3
+
+
+def test_a_value_made_from_no_memory_is_stored_if_it_is_costly_and_used_often(engine, monkeypatch):
+    monkeypatch.setattr(liveness, "PARK_FROM", 0)
+    ramp = bc.arange(9.0)
+    wave = bc.exp(bc.sin(ramp))
+    for _ in range(5):
+        float((wave * ramp).sum())
+    assert wave._buffer.block is not None
+    assert ramp._buffer.block is None
+
+
 @pytest.mark.parametrize("profiled", [False, True])
 def test_a_loop_with_changing_shapes_keeps_every_cache_bounded(engine, monkeypatch, profiled):
     limits = (layout, "_MAX_INTERNED"), (elementwise, "_MAX_SITES"), (primitives, "_MAX_SITES"), (runner, "_MAX_PLANS")
