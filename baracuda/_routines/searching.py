@@ -29,7 +29,7 @@ def where(condition: Any, x: Any = None, y: Any = None, /) -> Any:
     if x is None and y is None:
         return nonzero(condition)
     if x is None or y is None:
-        raise ArgumentError("either both or neither of x and y should be given")
+        raise ArgumentError("either both or neither of x and y should be given. An array cannot hold None; use nan")
     condition, x, y = as_operands(condition, x, y)
     try:
         return never_scalar(apply(_WHERE, (condition, x, y)))

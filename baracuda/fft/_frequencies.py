@@ -16,6 +16,7 @@ from baracuda.errors import ArgumentError, DTypeError, ShapeError, translate
 
 def fftfreq(n: int, d: Any = 1.0, device: Any = None, *, dtype: Any = None) -> DeviceArray:
     """Return the frequency of each term of ``fft`` of ``n`` samples that are ``d`` apart, in cycles per unit."""
+    n = _count(n)
     step = _step(n, d)
     if n < 0:
         raise ShapeError(f"negative dimensions are not allowed: got n={n}")
@@ -25,6 +26,7 @@ def fftfreq(n: int, d: Any = 1.0, device: Any = None, *, dtype: Any = None) -> D
 
 def rfftfreq(n: int, d: Any = 1.0, device: Any = None, *, dtype: Any = None) -> DeviceArray:
     """Return the frequency of each term of ``rfft`` of ``n`` samples that are ``d`` apart."""
+    n = _count(n)
     step = _step(n, d)
     return _rounded(_terms(int(n) // 2 + 1, d, device) * step, dtype)
 
@@ -38,9 +40,15 @@ def _rounded(frequencies: DeviceArray, dtype: Any) -> DeviceArray:
     return frequencies.astype(dtype, copy=False)
 
 
-def _step(n: Any, d: Any) -> Any:
+def _count(n: Any) -> Any:
+    if isinstance(n, DeviceArray) and not n.ndim:
+        n = n.get()[()]
     if not isinstance(n, int | np.integer):
         raise ArgumentError(f"n should be an integer, not {type(n).__name__}")
+    return n
+
+
+def _step(n: Any, d: Any) -> Any:
     try:
         with np.errstate(all="ignore"):
             return 1.0 / (n * d)

@@ -51,3 +51,7 @@ def test_shifts(axes):
 )
 def test_errors(function):
     compare(function, raises=True)
+
+
+def test_the_count_may_be_a_device_scalar(device):
+    compare(lambda xp: (xp.fft.fftfreq(xp.arange(5).sum(), 0.5), xp.fft.rfftfreq(xp.arange(5).sum())))
