@@ -79,6 +79,11 @@ def test_a_folder_that_cannot_be_made_is_silent(folder):
     assert cache.usage() == (0, 0)
 
 
+def test_a_folder_in_an_unknown_home_is_a_miss(monkeypatch):
+    monkeypatch.setenv("BARACUDA_CACHE_DIR", "~no-such-user/cache")
+    assert cache.load(cache.key("anything")) is None
+
+
 def test_a_failed_write_is_silent_and_leaves_nothing(folder, monkeypatch):
     def full(*paths):
         raise OSError("No space left on device")
