@@ -197,6 +197,8 @@ def test_memory_is_not_reused_under_a_slow_consumer(torch, protocol):
             seen.copy_(tensor)
         address = x._address()
         del x, tensor
+        if protocol == "interface":  # the memory returns to the pool at the next export
+            assert bc.zeros(1, device="cuda").__cuda_array_interface__
         successor = bc.full(COUNT, -1.0, device="cuda")
         bc.synchronize()
         assert (seen == value).all()
