@@ -291,7 +291,7 @@ class _Shadow:
             "version": 3,
             "shape": array.shape,
             "strides": array.strides,
-            "typestr": f"|V{array.itemsize}",
+            "typestr": f"|S{array.itemsize}",  # NumPy 2.1.0 crashes on a void type here
             "data": (address, True),
         }
 
