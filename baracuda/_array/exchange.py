@@ -70,7 +70,7 @@ class ExchangeMethods:
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
         """Run NumPy's function as ours of the same name, on the device; or if there is none, on the host."""
-        return late.dispatch.run_function(self, function, types, args, kwargs)
+        return late.dispatch.run_function(cast("DeviceArray", self), function, types, args, kwargs)
 
     @property
     def __cuda_array_interface__(self) -> dict[str, Any]:

@@ -36,6 +36,11 @@ def check_host_copy(cause: str) -> None:
         _warn(f"{cause} copies data to the host")
 
 
+def check_host_work(name: str, reason: str) -> None:
+    """As ``check_host_copy``, for the arguments of a function that computes on the host."""
+    check_host_copy(f"{name} runs on the host, since {reason}, and that")
+
+
 def warn_of_host_work(name: str, reason: str) -> None:
     """Say, once for each name, that a function computes on the host."""
     if name not in _warned:

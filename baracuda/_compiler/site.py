@@ -15,7 +15,7 @@ class Kind(enum.Enum):
     REDUCE = "reduce"  # out, with ``detail``'s axes of length one, = op over them
     SCAN = "scan"  # out = running op along axis ``detail``
     GATHER = "gather"  # (source, *indices); source has the loop's axes, then one for each index
-    SCATTER = "scatter"  # (value, condition, *indices); out is shaped as a gather's source; op is None, SUM or MAX
+    SCATTER = "scatter"  # (value, condition, *indices); out is shaped as a gather's source; op: see scatter()
     COMPRESS = "compress"  # (value, condition); out is flat, and exactly as long as the condition's count
     CALL = "call"  # op is a Procedure, and ``detail`` its settings
 

@@ -12,7 +12,7 @@ from baracuda._compiler.layout import intern
 from baracuda._ops.table import OPS
 from baracuda._routines import reductions, ufuncs
 from baracuda._routines.arguments import ZeroStepError, as_axes, as_axis, as_int, check_cast, layout_like, with_length
-from baracuda._routines.conversion import as_array, as_arrays, as_operands, cast, host_data
+from baracuda._routines.conversion import as_array, as_arrays, as_operands, beside, cast, host_data
 from baracuda._routines.data_types import result_type
 from baracuda._routines.interpolation import interp
 from baracuda._routines.joining import concatenate
@@ -28,7 +28,7 @@ _WHERE = OPS["where"]
 
 def diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = NO_VALUE, append: Any = NO_VALUE) -> DeviceArray:
     """Return the differences of neighbours along ``axis``, taken ``n`` times."""
-    a, n = as_arrays(a, *(each for each in (prepend, append) if isinstance(each, DeviceArray)))[0], as_int(n)
+    a, n = beside(a, prepend, append), as_int(n)
     if n == 0:
         return a
     if n < 0:
@@ -64,7 +64,7 @@ def gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: int = 1) -> An
 
     ``varargs`` is one spacing for all of those axes, or for each a spacing or the samples' coordinates.
     """
-    f = as_arrays(f, *(each for each in varargs if isinstance(each, DeviceArray)))[0]
+    f = beside(f, *varargs)
     axes = range(f.ndim) if axis is None else as_axes(axis, f.ndim)
     if not varargs or (len(varargs) == 1 and not _control(varargs[0], f).ndim):
         varargs = (varargs or (1.0,)) * len(axes)

@@ -242,6 +242,11 @@ def as_arrays(*values: Any) -> list[DeviceArray]:
     return arrays
 
 
+def beside(value: Any, *others: Any) -> DeviceArray:
+    """Return an argument as an array on the device of the other arguments, without uploading those."""
+    return as_arrays(value, *[each for each in others if isinstance(each, DeviceArray)])[0]
+
+
 def as_operands(*values: Any) -> list[Any]:
     """As ``as_arrays``, but leave Python's and NumPy's scalars on the host, where they cost nothing."""
     for value in values:

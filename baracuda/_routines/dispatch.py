@@ -11,7 +11,7 @@ import numpy as np
 
 from baracuda._array.core import SCALAR, DeviceArray
 from baracuda._array.elementwise import assign, check_writable
-from baracuda._array.host_copies import check_host_copy, copy_back, stand_in, warn_of_host_work
+from baracuda._array.host_copies import check_host_work, copy_back, stand_in, warn_of_host_work
 from baracuda._array.operands import PYTHON_SCALARS, common_engine
 from baracuda._routines.conversion import asarray
 from baracuda._routines.ufunc import Ufunc
@@ -216,7 +216,7 @@ def _on_host(
     for each in targets:
         check_writable(each)
     if any(isinstance(each, DeviceArray) for each in _leaves((args, kwargs))):
-        check_host_copy(f"{name} runs on the host, since {reason}, and that")
+        check_host_work(name, reason)
     new_args, new_kwargs = _mapped(download, (args, kwargs))
     result = theirs(*new_args, **new_kwargs)
     for each in targets:

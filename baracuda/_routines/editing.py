@@ -23,7 +23,7 @@ from baracuda._routines.arguments import (
     relabel,
     with_length,
 )
-from baracuda._routines.conversion import array, as_array, as_arrays, asarray, cast, where_it_is
+from baracuda._routines.conversion import array, as_array, as_arrays, asarray, beside, cast, where_it_is
 from baracuda._routines.joining import concatenate, stack, tile
 from baracuda._routines.manipulation import broadcast_to, flat_or_along, moveaxis, narrow, reshape, transpose
 from baracuda._routines.searching import pick, where
@@ -41,7 +41,7 @@ def repeat(a: Any, repeats: Any, axis: Any = None) -> DeviceArray:
 
     ``repeats`` is one count for all, or one for each. If it is on the device, this waits for the total.
     """
-    a, axis = flat_or_along(_beside(a, repeats), axis)
+    a, axis = flat_or_along(beside(a, repeats), axis)
     if type(repeats) is int and repeats >= 0:
         return _repeated_evenly(a, None, repeats, axis)
     counts = where_it_is(repeats, None if hasattr(repeats, "ndim") and repeats.ndim else INT64)
@@ -69,11 +69,6 @@ def _repeated_evenly(a: DeviceArray, _: None, count: int, axis: int) -> DeviceAr
     shape, strides = (*a.shape[:after], count, *a.shape[after:]), (*layout.strides[:after], 0, *layout.strides[after:])
     repeated = a._view(layout.restride(shape, strides), flags=READ_ONLY)
     return relabel(copy(repeated, intern(layout.engine, layout.dtype, shape)), result)
-
-
-def _beside(a: Any, *others: Any) -> DeviceArray:
-    """Return ``a`` as an array. Host data goes to the device of the other arguments."""
-    return as_arrays(a, *[each for each in others if isinstance(each, DeviceArray)])[0]
 
 
 def _total(counts: Control) -> int:
@@ -168,7 +163,7 @@ def delete(arr: Any, obj: Any, axis: Any = None) -> DeviceArray:
 
     By default the array is flattened. If ``obj`` is on the device, this waits to check it and to count.
     """
-    a, axis = _along(_beside(arr, obj), axis)
+    a, axis = _along(beside(arr, obj), axis)
     engine, n = a._layout.engine, a.shape[axis]
     if isinstance(obj, slice):
         return _without_range(a, _slice_range(obj, n), axis)
@@ -212,7 +207,7 @@ def insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> DeviceArray:
 
     By default the array is flattened. If ``obj`` is on the device, this waits to check it.
     """
-    a, axis = _along(_beside(arr, obj, values), axis)
+    a, axis = _along(beside(arr, obj, values), axis)
     engine, n = a._layout.engine, a.shape[axis]
     indices = _insertion_points(obj, a, axis)
     values = asarray(values, a.dtype, device=None if isinstance(values, DeviceArray) else engine.name)

@@ -50,8 +50,7 @@ def _save_archive(file: Any, args: tuple[Any, ...], named: dict[str, Any], allow
 
 
 def _storable(value: Any, allow_pickle: bool) -> np.ndarray:
-    with translated():
-        host = asnumpy(value)
+    host = asnumpy(value)
     if host.dtype.hasobject and not allow_pickle:
         raise ArgumentError(f"a {type(value).__name__} of objects can only be pickled; pass allow_pickle=True to do so")
     return host

@@ -11,7 +11,7 @@ from baracuda._array.elementwise import assign, full
 from baracuda._array.operands import common_engine
 from baracuda._compiler.layout import Shape, intern
 from baracuda._routines.conversion import as_array, cast
-from baracuda._routines.index_arguments import where_it_is
+from baracuda._routines.index_arguments import as_numbers
 from baracuda._routines.manipulation import narrow, reshape, view_strides
 from baracuda._routines.searching import pick
 from baracuda.dtypes import INT64
@@ -53,7 +53,7 @@ def fill_cyclically(a: DeviceArray, values: DeviceArray) -> None:
 def as_values(values: Any, target: DeviceArray) -> DeviceArray:
     """Return what is to be written to ``target`` as a vector of its dtype."""
     engine, dtype = target._layout.engine, target.dtype
-    values = where_it_is(values, dtype)
+    values = as_numbers(values, dtype)
     if isinstance(values, np.ndarray) and values.size == 1:
         return full(intern(engine, dtype, (1,)), values.flat[0])
     values = as_array(values, engine)

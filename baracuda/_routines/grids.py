@@ -20,7 +20,7 @@ from baracuda._routines.arguments import ZeroStepError, as_int, as_shape, check_
 from baracuda._routines.conversion import as_array, cast
 from baracuda._routines.creation import arange, linspace, ones
 from baracuda._routines.data_types import result_type
-from baracuda._routines.index_arguments import where_it_is
+from baracuda._routines.index_arguments import as_numbers
 from baracuda._routines.joining import concatenate
 from baracuda._routines.manipulation import reshape, swapaxes, transpose, with_rank
 from baracuda._routines.raveling import ravel_multi_index, unravel_index
@@ -210,7 +210,7 @@ def ix_(*args: Any) -> tuple[DeviceArray, ...]:
     engine = common_engine(args)
     lines = []
     for axis, given in enumerate(args):
-        vector = where_it_is(given)
+        vector = as_numbers(given)
         if vector.ndim != 1:
             raise ShapeError(f"Cross index must be 1 dimensional, not of shape {vector.shape}")
         if not vector.size and not hasattr(given, "dtype"):
@@ -231,7 +231,7 @@ def diag_indices(n: int, ndim: int = 2) -> tuple[DeviceArray, ...]:
 
 def diag_indices_from(arr: Any) -> tuple[DeviceArray, ...]:
     """Return the indices of the main diagonal of an array whose axes have one length."""
-    arr = where_it_is(arr)
+    arr = as_numbers(arr)
     check_cubical(arr.shape)
     return _diagonal(arr.shape[0], arr.ndim, common_engine((arr,)))
 
@@ -262,7 +262,7 @@ def triu_indices_from(arr: Any, k: int = 0) -> tuple[DeviceArray, DeviceArray]:
 
 
 def _triangle_of(arr: Any, k: int, lower: bool) -> tuple[DeviceArray, DeviceArray]:
-    arr = where_it_is(arr)
+    arr = as_numbers(arr)
     if arr.ndim != 2:
         raise ShapeError(f"input array must be 2-d, not of shape {arr.shape}")
     return _triangle(arr.shape[0], arr.shape[1], k, common_engine((arr,)), lower)

@@ -22,10 +22,10 @@ from baracuda._routines.bin_edges import (
     given_limits,
 )
 from baracuda._routines.binning import Bins, Placed, place, tally
-from baracuda._routines.conversion import as_array, as_arrays, cast
+from baracuda._routines.conversion import as_array, as_arrays, beside, cast
 from baracuda._routines.data_types import result_type
 from baracuda._routines.manipulation import atleast_2d, ravel, reshape
-from baracuda._routines.ranks import beside, checkable, search
+from baracuda._routines.ranks import checkable, search
 from baracuda.dtypes import BOOL, FLOAT64, INT64, UINT8, kind
 from baracuda.errors import ArgumentError, ArgumentTypeError, DTypeError, IndexingError, ShapeError
 

@@ -14,7 +14,7 @@ from baracuda._array.reach import check_indices
 from baracuda._engine.engine import Engine
 from baracuda._ops.table import OPS
 from baracuda._routines.arguments import check_cast
-from baracuda._routines.conversion import as_array, cast, host_data
+from baracuda._routines.conversion import as_array, cast, where_it_is
 from baracuda.dtypes import INT64, DType, as_dtype
 from baracuda.errors import ArgumentError, ArgumentTypeError
 
@@ -34,18 +34,17 @@ def as_mode(mode: Any) -> str:
     return str(mode)
 
 
-def where_it_is(value: Any, dtype: DType | None = None) -> Any:
-    """Return host data as an ndarray, whose values can be checked with no wait, and other data as a DeviceArray."""
-    if isinstance(value, DeviceArray) or (host := host_data(value, dtype)) is None:
-        return as_array(value)
-    as_dtype(host.dtype)
-    return host
+def as_numbers(value: Any, dtype: DType | None = None) -> Any:
+    """As ``where_it_is``, but refuse host data of a dtype that no device has."""
+    array = where_it_is(value, dtype)
+    as_dtype(array.dtype)
+    return array
 
 
 def as_indices(value: Any, casting: str) -> Any:
-    """Return signed integers, as ``where_it_is`` does. An array must cast to int64 by ``casting``; a list need not."""
+    """Return signed integers, as ``as_numbers`` does. An array must cast to int64 by ``casting``; a list need not."""
     strict = is_array(value)
-    indices = where_it_is(value, None if strict else INT64)
+    indices = as_numbers(value, None if strict else INT64)
     if indices.dtype.kind == "i":
         return indices
     if strict:

@@ -1,7 +1,5 @@
 """``nditer``. NumPy's own walks stand-ins that have the operands' strides, and each view it gives is mapped back."""
 
-import contextlib
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -14,20 +12,12 @@ from baracuda._routines.arguments import check_cast, check_fits, never_scalar
 from baracuda._routines.conversion import as_array, cast
 from baracuda._routines.data_types import result_type
 from baracuda.dtypes import as_dtype
-from baracuda.errors import ArgumentError, DTypeError, translate
+from baracuda.errors import ArgumentError, DTypeError, translated
 
 # These would have NumPy walk copies of the stand-ins. Casts are made here instead, of whole arrays.
 _COPYING = {"buffered", "common_dtype", "copy_if_overlap", "delay_bufalloc", "grow_inner"}
 _OPERAND_COPYING = {"contig", "copy", "updateifcopy"}
 _WRITING = {"readwrite", "writeonly"}
-
-
-@contextlib.contextmanager
-def _numpy_checks() -> Iterator[None]:
-    try:
-        yield
-    except (TypeError, ValueError, IndexError, OverflowError, MemoryError) as error:
-        raise translate(error) from None
 
 
 def _stand_in(array: DeviceArray) -> np.ndarray:
@@ -123,11 +113,11 @@ def _attribute(name: str) -> Any:
     """Return a property that reads and sets that of NumPy's iterator."""
 
     def read(self: "nditer") -> Any:
-        with _numpy_checks():
+        with translated():
             return getattr(self._walker, name)
 
     def write(self: "nditer", value: Any) -> None:
-        with _numpy_checks():
+        with translated():
             setattr(self._walker, name, value)
 
     return property(read, write)
@@ -135,7 +125,7 @@ def _attribute(name: str) -> Any:
 
 def _method(name: str) -> Any:
     def call(self: "nditer", *args: Any) -> Any:
-        with _numpy_checks():
+        with translated():
             return getattr(self._walker, name)(*args)
 
     return call
@@ -162,7 +152,7 @@ class nditer:
         itershape: Any = None,
         buffersize: int = 0,
     ) -> None:
-        with _numpy_checks():
+        with translated():
             self._operands = held = _Operands(op, flags, op_flags, op_dtypes, casting)
             walk: Any = np.nditer
             self._walker = walk(held.stand_ins, held.flags, held.op_flags, None, order, casting, op_axes, itershape)
@@ -202,7 +192,7 @@ class nditer:
 
     @property
     def itviews(self) -> tuple[DeviceArray, ...]:
-        with _numpy_checks():
+        with translated():
             return tuple(self._operands.view(*pair) for pair in enumerate(self._walker.itviews))
 
     @property
@@ -214,7 +204,7 @@ class nditer:
         return len(self._walker)
 
     def __getitem__(self, key: Any) -> Any:
-        with _numpy_checks():
+        with translated():
             numbers = range(len(self._operands.arrays))[key]
             if isinstance(numbers, range):
                 return tuple(self[number] for number in numbers)
@@ -244,7 +234,7 @@ class nditer:
 
     def copy(self) -> "nditer":
         """Return another iterator that is at the same place."""
-        with _numpy_checks():
+        with translated():
             return self._over(self._operands, self._walker.copy())
 
     def close(self) -> None:
@@ -271,7 +261,7 @@ def nested_iters(
     buffersize: int = 0,
 ) -> tuple[nditer, ...]:
     """Return an ``nditer`` for each group of axes, for nested loops: moving one restarts those after it."""
-    with _numpy_checks():
+    with translated():
         held = _Operands(op, flags, op_flags, op_dtypes, casting)
         nest: Any = np.nested_iters
         walkers = nest(held.stand_ins, axes, held.flags, held.op_flags, None, order, casting)

@@ -20,12 +20,12 @@ from baracuda._routines.arguments import (
     never_scalar,
     relabel,
 )
-from baracuda._routines.conversion import as_array, cast
+from baracuda._routines.conversion import as_array, beside, cast
 from baracuda._routines.data_types import result_type
 from baracuda._routines.joining import concatenate
 from baracuda._routines.manipulation import broadcast_to, moveaxis, reshape, transpose
 from baracuda._routines.quantile_methods import METHODS, locate
-from baracuda._routines.ranks import beside, checkable, order_rows, pick_in_rows, search, select
+from baracuda._routines.ranks import checkable, order_rows, pick_in_rows, search, select
 from baracuda._routines.searching import where
 from baracuda._routines.statistics import mean
 from baracuda.dtypes import BOOL, FLOAT64, kind

@@ -16,11 +16,6 @@ from baracuda.dtypes import FLOAT32, INT32, INT64, UINT8, DType, as_dtype, kind
 _SELECT_FROM = 4096
 
 
-def beside(value: Any, *others: Any) -> DeviceArray:
-    """Return an argument as an array on the device of the other arguments, without uploading those."""
-    return as_arrays(value, *[each for each in others if isinstance(each, DeviceArray)])[0]
-
-
 def checkable(value: Any, other: DeviceArray) -> Any:
     """Return host data as an ndarray, which can be checked with no wait, and else an array on ``other``'s device."""
     host = host_data(value)

@@ -13,7 +13,7 @@ from baracuda._array.reach import promise_reach
 from baracuda._compiler.layout import MAX_DIMENSIONS, Shape, broadcast_shapes, intern
 from baracuda._routines.arguments import as_order, as_shape, check_fits
 from baracuda._routines.conversion import as_array
-from baracuda._routines.index_arguments import as_mode, find_outside, in_range, where_it_is
+from baracuda._routines.index_arguments import as_mode, as_numbers, find_outside, in_range
 from baracuda._routines.searching import interleave
 from baracuda.dtypes import INT64
 from baracuda.errors import ArgumentError, ArgumentTypeError, DTypeError, ShapeError
@@ -73,7 +73,7 @@ def _as_lengths(shape: Any) -> Shape:
 
 
 def _as_integers(value: Any) -> Any:
-    indices = where_it_is(value)
+    indices = as_numbers(value)
     if indices.dtype.kind not in "biu":
         raise DTypeError(f"only int indices permitted, not {indices.dtype}; an empty list needs a dtype too")
     return indices.astype(INT64, copy=False)

@@ -12,10 +12,10 @@ from baracuda._array.reach import promise_reach
 from baracuda._array.selection import nonzero_positions
 from baracuda._compiler.layout import Shape, dense_strides, intern, memory_order
 from baracuda._ops.table import OPS
-from baracuda._routines.arguments import as_axis, as_output, check_fits, deliver, never_scalar
+from baracuda._routines.arguments import as_output, check_fits, deliver, never_scalar
 from baracuda._routines.conversion import as_array, as_operands, cast
 from baracuda._routines.index_arguments import as_indices, as_mode, in_range
-from baracuda._routines.manipulation import ravel, reshape
+from baracuda._routines.manipulation import flat_or_along, ravel
 from baracuda.dtypes import BOOL, INT64
 from baracuda.errors import ArgumentError, IndexingError, RangeError, ShapeError, translate
 
@@ -94,7 +94,7 @@ def take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: Any = "r
     An index out of range is an error, which takes a wait to find, unless ``mode`` is "wrap" or "clip".
     """
     mode, indices = as_mode(mode), as_indices(indices, "same_kind")
-    a, axis = along(beside(a, indices), axis)
+    a, axis = flat_or_along(as_source(a, indices), axis)
     engine, length = a._layout.engine, a.shape[axis]
     if not length and indices.size and 0 not in a.shape[:axis] + a.shape[axis + 1 :]:
         raise IndexingError(f"cannot take {indices.size} elements from axis {axis}, which is empty")
@@ -104,16 +104,9 @@ def take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: Any = "r
     return deliver_taken(pick(a, indices, axis), out)
 
 
-def beside(a: Any, other: Any) -> DeviceArray:
-    """Return ``a`` as an array. Host data goes to the device of ``other``, if that has one."""
-    return as_array(a, other._layout.engine if isinstance(other, DeviceArray) else None)
-
-
-def along(a: DeviceArray, axis: Any) -> tuple[DeviceArray, int]:
-    """Return the array and its axis, flattening it if there is none."""
-    if axis is None or not a.ndim:
-        a = reshape(a, -1)
-    return a, 0 if axis is None else as_axis(axis, a.ndim)
+def as_source(a: Any, indices: Any) -> DeviceArray:
+    """Return the array to take from. Host data goes to the device of ``indices``, if they have one."""
+    return as_array(a, indices._layout.engine if isinstance(indices, DeviceArray) else None)
 
 
 def deliver_taken(result: DeviceArray, out: Any) -> DeviceArray:

@@ -11,11 +11,11 @@ from baracuda._array.selection import count_true, nonzero_positions
 from baracuda._compiler.layout import intern
 from baracuda._routines import reductions, ufuncs
 from baracuda._routines.arguments import as_axis, check_fits, never_scalar
-from baracuda._routines.conversion import as_array, as_arrays, cast, host_data
+from baracuda._routines.conversion import as_array, as_arrays, beside, cast, host_data
 from baracuda._routines.data_types import result_type
 from baracuda._routines.joining import concatenate
 from baracuda._routines.manipulation import moveaxis, reshape
-from baracuda._routines.ranks import beside, common_dtype, index_dtype, order_rows, search, sort_rows
+from baracuda._routines.ranks import common_dtype, index_dtype, order_rows, search, sort_rows
 from baracuda._routines.searching import pick, where
 from baracuda._routines.sorting import order_by_keys
 from baracuda._routines.statistics import bincount

@@ -15,11 +15,11 @@ from baracuda._compiler.layout import Shape, intern
 from baracuda._routines import ufuncs
 from baracuda._routines.arguments import as_axis, as_int, layout_like, relabel
 from baracuda._routines.conversion import as_array, as_arrays, asnumpy, cast, host_data
-from baracuda._routines.manipulation import moveaxis, reshape, swapaxes
+from baracuda._routines.manipulation import flat_or_along, moveaxis, reshape, swapaxes
 from baracuda._routines.ranks import as_keys, key_dtype, order_rows, pick_in_rows, search, sort_rows
 from baracuda._routines.searching import pick
 from baracuda.dtypes import COMPLEX64, COMPLEX128, INT64, kind
-from baracuda.errors import ArgumentError, ArgumentTypeError, DTypeError, ShapeError, translate
+from baracuda.errors import ArgumentError, ArgumentTypeError, DTypeError, ShapeError
 
 __all__ = ["argpartition", "argsort", "lexsort", "partition", "searchsorted", "sort", "sort_complex"]
 
@@ -104,11 +104,9 @@ def _rearranged(function: _RowFunction, a: DeviceArray, axis: Any) -> DeviceArra
 
 def _indices(function: _RowFunction, a: DeviceArray, axis: Any) -> DeviceArray:
     """Apply a function that returns positions in each row, and lay them out in C order."""
-    if axis is None or not a.ndim:
-        a = reshape(a, -1)
-    result = _along(function, a, 0 if axis is None else axis)
-    length = a.shape[0 if axis is None else as_axis(axis, a.ndim)]
-    return promise_reach(result if result.base is None else cast(result, INT64, "C"), length)
+    a, axis = flat_or_along(a, axis)
+    result = _along(function, a, axis)
+    return promise_reach(result if result.base is None else cast(result, INT64, "C"), a.shape[axis])
 
 
 def partition(a: Any, kth: Any, axis: Any = -1, kind: Any = "introselect", order: Any = None) -> DeviceArray:
@@ -130,10 +128,7 @@ def _as_kth(kth: Any, method: Any, order: Any) -> np.ndarray:
         raise ArgumentTypeError(f"select kind must be str, not {type(method).__name__}")
     if method != "introselect":
         raise ArgumentError(f"select kind must be 'introselect' (got {method!r})")
-    try:
-        ranks = asnumpy(kth)
-    except ValueError as error:
-        raise translate(error) from None
+    ranks = asnumpy(kth)
     if ranks.ndim > 1:
         raise ShapeError(f"kth must be an integer or a sequence of them, and has shape {ranks.shape}")
     if ranks.dtype.kind == "b":

@@ -17,13 +17,22 @@ from baracuda._compiler.layout import Shape, broadcast_shapes, intern, memory_or
 from baracuda._engine.engine import Engine
 from baracuda._ops.reductions import SUM
 from baracuda._ops.table import OPS
-from baracuda._routines.arguments import as_axis, as_output, check_cast, check_fits, deliver, never_scalar, relabel
+from baracuda._routines.arguments import (
+    as_axis,
+    as_output,
+    check_cast,
+    check_fits,
+    deliver,
+    never_scalar,
+    relabel,
+    with_length,
+)
 from baracuda._routines.conversion import as_array, as_operands, asarray, cast
 from baracuda._routines.data_types import result_type
 from baracuda._routines.flat_access import as_values, cycle, fill_cyclically, read_flat, write_flat
-from baracuda._routines.index_arguments import as_indices, as_mode, find_outside, in_range, where_it_is
-from baracuda._routines.manipulation import narrow, reshape
-from baracuda._routines.searching import along, beside, deliver_taken, flatnonzero, pick
+from baracuda._routines.index_arguments import as_indices, as_mode, as_numbers, find_outside, in_range
+from baracuda._routines.manipulation import flat_or_along, narrow, reshape
+from baracuda._routines.searching import as_source, deliver_taken, flatnonzero, pick
 from baracuda.dtypes import BOOL, INT32, INT64, DType, as_dtype
 from baracuda.errors import ArgumentError, ArgumentTypeError, DTypeError, IndexingError, ShapeError, translate
 
@@ -48,8 +57,8 @@ def take_along_axis(arr: Any, indices: Any, axis: Any = -1) -> DeviceArray:
 
     The other axes broadcast. Finding whether indices on the device are in range takes a wait.
     """
-    indices = where_it_is(indices)
-    arr = beside(arr, indices)
+    indices = as_numbers(indices)
+    arr = as_source(arr, indices)
     indices, axis, shape = _described_along(arr, indices, axis)
     indices = _checked_along(arr, indices, axis, shape)
     return read_flat(arr, indices) if axis is None else pick_along(arr, indices, axis)
@@ -74,7 +83,7 @@ def pick_along(arr: DeviceArray, indices: DeviceArray, axis: int) -> DeviceArray
 def put_along_axis(arr: DeviceArray, indices: Any, values: Any, axis: Any) -> None:
     """Write ``values`` to the elements that ``take_along_axis`` would return. The last write to each wins."""
     check_writable(arr)
-    indices, axis, shape = _described_along(arr, where_it_is(indices), axis)
+    indices, axis, shape = _described_along(arr, as_numbers(indices), axis)
     if not isinstance(values, DeviceArray):
         values = asarray(values, arr.dtype, device=arr.device)
     values = fit(values, shape)
@@ -110,7 +119,7 @@ def _checked_along(arr: DeviceArray, indices: Any, axis: int | None, shape: Shap
 
 def _shape_along(array: Shape, indices: Shape, axis: int) -> Shape:
     try:
-        return broadcast_shapes([(*array[:axis], 1, *array[axis + 1 :]), indices])
+        return broadcast_shapes([with_length(array, axis, 1), indices])
     except ShapeError:
         raise IndexingError(
             f"shape mismatch: indices of shape {indices} do not broadcast with shape {array} outside axis {axis}"
@@ -197,10 +206,10 @@ def compress(condition: Any, a: Any, axis: Any = None, out: Any = None) -> Devic
 
     Those past the end of ``condition`` are dropped. If it is on the device, this waits for their count.
     """
-    condition = where_it_is(condition)
+    condition = as_numbers(condition)
     if condition.ndim != 1:
         raise ShapeError(f"condition must be a 1-d array, not of shape {condition.shape}")
-    a, axis = along(beside(a, condition), axis)
+    a, axis = flat_or_along(as_source(a, condition), axis)
     engine, length = common_engine((a, condition)), a.shape[axis]
     if isinstance(condition, DeviceArray) and a.ndim == 1 and condition.size <= length:
         chosen = narrow(a, 0, 0, condition.size)[cast(condition, BOOL, copy=False)]
@@ -213,7 +222,7 @@ def compress(condition: Any, a: Any, axis: Any = None, out: Any = None) -> Devic
 
 def extract(condition: Any, arr: Any) -> DeviceArray:
     """Return the elements of the flattened array at which the flattened ``condition`` is true."""
-    return compress(where_it_is(condition).reshape(-1), arr)
+    return compress(as_numbers(condition).reshape(-1), arr)
 
 
 def choose(a: Any, choices: Any, out: Any = None, mode: Any = "raise") -> DeviceArray:
@@ -221,10 +230,10 @@ def choose(a: Any, choices: Any, out: Any = None, mode: Any = "raise") -> Device
 
     A number in ``a`` that names no choice is an error, which takes a wait to find, unless ``mode`` is "wrap" or "clip".
     """
-    mode, selector = as_mode(mode), where_it_is(a)
+    mode, selector = as_mode(mode), as_numbers(a)
     check_cast(selector.dtype, INT64, "safe")
     if isinstance(choices, DeviceArray | np.ndarray) and choices.ndim:
-        table = beside(choices, selector)
+        table = as_source(choices, selector)
         operands, count, dtype, shapes = [table], len(table), table.dtype, [table.shape[1:]]
     else:
         table, operands = None, _operands(_as_list(choices, "choices"), selector)

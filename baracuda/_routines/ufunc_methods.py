@@ -20,7 +20,7 @@ from baracuda._backends.procedures import Procedure
 from baracuda._compiler.layout import Shape, dense_strides, intern, memory_order
 from baracuda._ops.reductions import ASSOCIATIVE, LCM, SUM, UNSIGNING
 from baracuda._ops.table import OPS, Op
-from baracuda._routines.arguments import CACHE_SIZE, check_cast, check_fits, never_scalar, relabel
+from baracuda._routines.arguments import CACHE_SIZE, check_cast, check_fits, never_scalar, relabel, with_length
 from baracuda._routines.conversion import as_array, as_mask, asarray
 from baracuda._routines.manipulation import broadcast_to, expand_dims, narrow, reshape, transpose, without_axes
 from baracuda._routines.reductions import as_initial, check_has_first, output_dtype, reduce_over, reduced_axes, send
@@ -82,10 +82,10 @@ def reduceat(op: Op, array: Any, indices: Any, axis: Any, dtype: Any, out: Any) 
         check_exponents(op, negative[(slice(None),) * axis + (starts,)] - counts)
     wide = _accumulator(op, dtype)
     # NumPy lays the result out as if the array did not vary along the axis.
-    order = memory_order(a.shape, [a._layout.restride(a.shape, _replaced(a._layout.strides, axis, 0))])
+    order = memory_order(a.shape, [a._layout.restride(a.shape, with_length(a._layout.strides, axis, 0))])
     settings = Step(op, wide), tree_levels(longest) if op.name in ASSOCIATIVE else 0
     arrays = [_rows(asarray(a, wide), order, axis), starts]
-    result = _fold(REDUCE_SEGMENTS, arrays, settings, _replaced(a.shape, axis, starts.size), order, axis)
+    result = _fold(REDUCE_SEGMENTS, arrays, settings, with_length(a.shape, axis, starts.size), order, axis)
     return send(asarray(result, dtype), out)
 
 
@@ -178,7 +178,7 @@ def _reduce_in_order(
     arrays = [_rows(a if wide == dtype else asarray(a, wide), order, axis)]
     if initial is not None:
         arrays += [asarray(initial, wide)] if mask is None else [initial, _rows(mask, order, axis)]
-    return asarray(_fold(REDUCE_IN_ORDER, arrays, (Step(op, wide),), _replaced(a.shape, axis, 1), order, axis), dtype)
+    return asarray(_fold(REDUCE_IN_ORDER, arrays, (Step(op, wide),), with_length(a.shape, axis, 1), order, axis), dtype)
 
 
 def _rows(a: DeviceArray, order: Sequence[int], axis: int) -> DeviceArray:
@@ -203,7 +203,3 @@ def _fold(
         procedure, check_fits(intern(engine, dtype, (outer, shape[axis], inner))), arrays, *settings
     )
     return relabel(result, intern(engine, dtype, shape, dense_strides(shape, order)))
-
-
-def _replaced(numbers: Shape, axis: int, number: int) -> Shape:
-    return (*numbers[:axis], number, *numbers[axis + 1 :])

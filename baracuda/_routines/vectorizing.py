@@ -10,7 +10,7 @@ import numpy as np
 
 from baracuda._array.core import DeviceArray
 from baracuda._array.elementwise import apply, blank, copy, full
-from baracuda._array.host_copies import check_host_copy, warn_of_host_work
+from baracuda._array.host_copies import check_host_work, warn_of_host_work
 from baracuda._array.methods import NO_VALUE
 from baracuda._array.operands import common_engine
 from baracuda._compiler.layout import Shape, broadcast_shapes, dense_strides, intern, memory_order
@@ -110,7 +110,7 @@ class vectorize:
         name = f"vectorize({getattr(self.pyfunc, '__qualname__', type(self.pyfunc).__name__)})"
         reason = "the function cannot be shown to do the same on whole arrays as on these elements"
         if any(isinstance(each, DeviceArray) for each in operands):
-            check_host_copy(f"{name} runs on the host, since {reason}, and that")
+            check_host_work(name, reason)
             warn_of_host_work(name, reason)
 
         def element(*values: Any) -> Any:

@@ -11,7 +11,7 @@ from baracuda._array.elementwise import apply, copy, full
 from baracuda._array.tracing import traced
 from baracuda._compiler.layout import Layout, Shape, dense_strides, intern
 from baracuda._ops.table import OPS
-from baracuda._routines.arguments import axes_in_order, check_fits, relabel
+from baracuda._routines.arguments import axes_in_order, check_fits, relabel, with_length
 from baracuda._routines.manipulation import flip, narrow, transpose
 from baracuda._routines.searching import where
 from baracuda._routines.ufuncs import conjugate, minimum
@@ -103,7 +103,7 @@ def _complex(x: DeviceArray, axes: Sequence[int], precision: DType, inverse: boo
 def _from_real(x: DeviceArray, axes: Sequence[int], halved: int, precision: DType, inverse: bool) -> DeviceArray:
     if x.shape[halved] > 1:
         order, group = _next_call(x, axes, halved)
-        shape = _with_length(x.shape, halved, x.shape[halved] // 2 + 1)
+        shape = with_length(x.shape, halved, x.shape[halved] // 2 + 1)
         x = _call(x, precision, order, group, shape, _COMPLEX[precision], False)
         axes = [axis for axis in axes if axis not in group]
         if inverse:
@@ -124,7 +124,7 @@ def _to_real(
     if n == 1:
         return real
     spectrum = hermitian(real, imag, group[:-1], halved, n)
-    return _call(spectrum, spectrum.dtype, order, group, _with_length(x.shape, halved, n), precision, True)
+    return _call(spectrum, spectrum.dtype, order, group, with_length(x.shape, halved, n), precision, True)
 
 
 def hermitian(real: DeviceArray, imag: DeviceArray, others: Sequence[int], halved: int, n: int) -> DeviceArray:
@@ -188,13 +188,9 @@ def _resized(x: DeviceArray, lengths: Lengths) -> DeviceArray:
     return padded
 
 
-def _with_length(shape: Shape, axis: int, n: int) -> Shape:
-    return (*shape[:axis], n, *shape[axis + 1 :])
-
-
 def _counting(x: DeviceArray, axis: int, n: int) -> DeviceArray:
     """Return 0 to ``n - 1`` along one axis, to broadcast against ``x``."""
-    return primitives.positions(x._layout.engine, _with_length((1,) * x.ndim, axis, n))
+    return primitives.positions(x._layout.engine, with_length((1,) * x.ndim, axis, n))
 
 
 def _gathered(x: DeviceArray, indices: Mapping[int, DeviceArray]) -> DeviceArray:

@@ -13,6 +13,7 @@ from baracuda._routines.arguments import as_axes
 from baracuda._routines.conversion import as_array, cast
 from baracuda._routines.manipulation import moveaxis, reshape
 from baracuda._routines.searching import where
+from baracuda._routines.statistics import squared_magnitude
 from baracuda.dtypes import FLOAT16, FLOAT32, FLOAT64
 from baracuda.errors import ArgumentError, ArgumentTypeError, LinAlgError
 from baracuda.linalg._arguments import (
@@ -26,7 +27,6 @@ from baracuda.linalg._arguments import (
 )
 from baracuda.linalg._singular import svdvals, svdvals_or_nan
 from baracuda.linalg._solving import try_inverting
-from baracuda.linalg._stacks import squared_magnitude
 
 _FROBENIUS = (None, "fro", "f")
 

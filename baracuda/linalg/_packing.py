@@ -4,15 +4,14 @@ import itertools
 from collections.abc import Iterable, Sequence
 
 from baracuda._compiler.layout import Layout, Shape, dense_strides, intern
+from baracuda._driver.memory import ALIGNMENT
 from baracuda._engine.engine import Engine
 from baracuda.dtypes import DType
-
-_ALIGNMENT = 256
 
 
 def sections(sizes: Iterable[int]) -> list[int]:
     """Return where each of these numbers of bytes starts when all are aligned as allocations are, and then the end."""
-    return list(itertools.accumulate((size + -size % _ALIGNMENT for size in sizes), initial=0))
+    return list(itertools.accumulate((size + -size % ALIGNMENT for size in sizes), initial=0))
 
 
 def offsets_of(parts: Sequence[Layout]) -> list[int]:

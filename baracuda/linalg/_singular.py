@@ -10,11 +10,12 @@ from baracuda._array.methods import NO_VALUE
 from baracuda._compiler.layout import intern
 from baracuda._routines import reductions, ufuncs
 from baracuda._routines.arguments import check_cast
-from baracuda._routines.conversion import as_array, as_arrays, cast
+from baracuda._routines.conversion import as_array, as_arrays, beside, cast
 from baracuda._routines.matrices import triu
 from baracuda._routines.products import matmul
 from baracuda._routines.searching import where
 from baracuda._routines.sorting import argsort, sort
+from baracuda._routines.statistics import squared_magnitude
 from baracuda._routines.taking import pick_along
 from baracuda.dtypes import FLOAT64, INT32, DType
 from baracuda.errors import ArgumentError, LinAlgError, ShapeError
@@ -29,7 +30,7 @@ from baracuda.linalg._arguments import (
     working_dtype,
 )
 from baracuda.linalg._eigen import eigh, eigvalsh
-from baracuda.linalg._stacks import adjoint, any_of_each, identities, squared_magnitude, tame, unconverged
+from baracuda.linalg._stacks import adjoint, any_of_each, identities, tame, unconverged
 
 _EPSILON = float(np.finfo(FLOAT64).eps)
 
@@ -178,7 +179,7 @@ def matrix_rank(A: Any, tol: Any = None, hermitian: bool = False, *, rtol: Any =
     """
     if tol is not None and rtol is not None:
         raise ArgumentError("`tol` and `rtol` can't be both set.")
-    a = as_arrays(A, *[each for each in (tol, rtol) if isinstance(each, DeviceArray)])[0]
+    a = beside(A, tol, rtol)
     if a.ndim < 2:
         return int(reductions.any(a))
     s = svd(a, compute_uv=False, hermitian=hermitian)
@@ -196,7 +197,7 @@ def pinv(a: Any, rcond: Any = None, hermitian: bool = False, *, rtol: Any = NO_V
     """
     if rcond is not None and rtol is not NO_VALUE:
         raise ArgumentError("`rtol` and `rcond` can't be both set.")
-    a = as_matrices(as_arrays(a, *[each for each in (rcond, rtol) if isinstance(each, DeviceArray)])[0])
+    a = as_matrices(beside(a, rcond, rtol))
     if rcond is None:
         rcond = 1e-15 if rtol is NO_VALUE else _default_tolerance(a, a.dtype) if rtol is None else rtol
     *batch, m, n = a.shape

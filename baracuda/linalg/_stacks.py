@@ -28,10 +28,6 @@ def adjoint(a: DeviceArray) -> DeviceArray:
     return transposed(ufuncs.conjugate(a) if a.dtype.kind == "c" else a)
 
 
-def squared_magnitude(a: DeviceArray) -> DeviceArray:
-    return a.real * a.real + a.imag * a.imag if a.dtype.kind == "c" else a * a
-
-
 def identities(shape: Shape, dtype: DType, device: str) -> DeviceArray:
     return broadcast_to(eye(shape[-2], shape[-1], dtype=dtype, device=device), shape)
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any, ParamSpec
 
 from baracuda._array.core import DeviceArray
-from baracuda._array.host_copies import check_host_copy, warn_of_host_work
+from baracuda._array.host_copies import check_host_work, warn_of_host_work
 from baracuda._routines.arguments import ZeroStepError
 from baracuda._routines.conversion import asarray
 from baracuda.errors import translate
@@ -24,7 +24,7 @@ def for_algebra(name: str, value: Any) -> Any:
     """As ``to_host``, but report any copy as work that ``name`` does on the host."""
     if _device_of(value) is not None:
         reason = "the algebra of coefficients is NumPy's"
-        check_host_copy(f"{name} runs on the host, since {reason}, and that")
+        check_host_work(name, reason)
         warn_of_host_work(name, reason)
     return to_host(value)
 

@@ -16,7 +16,7 @@ from baracuda._routines.data_types import result_type
 from baracuda._routines.manipulation import broadcast_to, reshape
 from baracuda._routines.reductions import reduced_axes
 from baracuda._routines.searching import where
-from baracuda.dtypes import FLOAT32, FLOAT64, DType, kind
+from baracuda.dtypes import FLOAT64, kind
 
 
 def softmax(x: Any, axis: Any = None) -> DeviceArray:
@@ -42,7 +42,7 @@ def logsumexp(a: Any, axis: Any = None, b: Any = None, keepdims: bool = False, r
     dtype = result_type(*weak)
     dtype = dtype if kind(dtype) in "fc" else FLOAT64
     shape = broadcast_shapes([(1,), *(each.shape for each in arrays)])
-    a, *weights = (broadcast_to(cast(each, _working(dtype), copy=False), shape) for each in arrays)
+    a, *weights = (broadcast_to(cast(each, primitives.accumulator(dtype), copy=False), shape) for each in arrays)
     axes = reduced_axes(axis, a.ndim)
     result_shape = [1 if each in axes else n for each, n in enumerate(shape) if keepdims or each not in axes]
 
@@ -60,10 +60,6 @@ def logsumexp(a: Any, axis: Any = None, b: Any = None, keepdims: bool = False, r
     return (finished(logarithm), finished(u.sign(total))) if return_sign else finished(logarithm)
 
 
-def _working(dtype: DType) -> DType:
-    return dtype if dtype.itemsize >= 4 else FLOAT32
-
-
 def _over(op: Reduction, x: DeviceArray, axes: Shape) -> DeviceArray:
     return primitives.reduce(op, x, axes, x.dtype, True) if axes else x
 
@@ -71,7 +67,7 @@ def _over(op: Reduction, x: DeviceArray, axes: Shape) -> DeviceArray:
 @traced
 def _softmax(x: DeviceArray, _: None, axes: Shape, logarithm: bool) -> DeviceArray:
     dtype = np.exp.resolve_dtypes((x.dtype, None))[0]
-    x = cast(x, _working(dtype), copy=False)
+    x = cast(x, primitives.accumulator(dtype), copy=False)
     peak = _over(MAX, x, axes)
     shifted = x - (where(u.isfinite(peak), peak, 0) if logarithm else peak)
     terms = u.exp(shifted)

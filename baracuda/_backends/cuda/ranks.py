@@ -6,7 +6,6 @@ import itertools
 from baracuda._backends.cuda.emitter import ceil_div
 from baracuda._backends.cuda.gpu import Gpu
 from baracuda._backends.cuda.sort import (
-    ALIGNMENT,
     IN_BLOCK,
     RADIX,
     Tile,
@@ -17,6 +16,7 @@ from baracuda._backends.cuda.sort import (
 )
 from baracuda._backends.protocol import Task
 from baracuda._compiler.layout import Layout, intern
+from baracuda._driver.memory import ALIGNMENT
 from baracuda.dtypes import FACTS, UINT8, DType, kind
 
 _SEARCHING = Tile(256, 4, 4)

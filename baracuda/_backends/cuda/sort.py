@@ -7,8 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from baracuda import dtypes
+from baracuda._backends.cuda.emitter import ceil_div
 from baracuda._backends.cuda.gpu import Gpu
 from baracuda._backends.protocol import Task
+from baracuda._driver.memory import ALIGNMENT
 from baracuda.dtypes import DType
 
 
@@ -23,7 +25,6 @@ class Tile(NamedTuple):
 
 
 RADIX = 256
-ALIGNMENT = 256
 _SHARED_BYTES = 48 << 10
 _PROGRESS_BYTES = 68
 _NARROW_LENGTH = 1 << 30  # shorter rows leave two bits of a 32-bit word for a tile's state
@@ -50,11 +51,11 @@ def plan_sort(gpu: Gpu, dtype: DType, rows: int, length: int, indices: bool) -> 
 
 
 def _plan_short(gpu: Gpu, function: str, tile: Tile, dtype: DType, rows: int, length: int, indices: bool) -> Task:
-    rows_per_block = min(tile.size // length, _divide_up(rows, gpu.multiprocessors))
+    rows_per_block = min(tile.size // length, ceil_div(rows, gpu.multiprocessors))
     call = instantiate(function, key_order(dtype), indices, tile.threads, tile.items)
     (kernel,) = gpu.build([kernel_source("sort_short.cuh", "ShortRows", tile, call)])
     arguments = (ctypes.c_uint64 * 5)(0, 0, rows, length, rows_per_block)
-    launch = gpu.launcher(kernel, _divide_up(rows, rows_per_block), tile.threads, arguments)
+    launch = gpu.launcher(kernel, ceil_div(rows, rows_per_block), tile.threads, arguments)
 
     def run(out: int, source: int, scratch: int) -> None:
         arguments[0] = out
@@ -69,10 +70,10 @@ def _plan_long(gpu: Gpu, dtype: DType, rows: int, length: int, indices: bool) ->
     count_bytes = 4 if length < _NARROW_LENGTH else 8
     order, count = key_order(dtype), f"u{8 * count_bytes}"
     moving = _moving_tile(places, count_bytes, indices)
-    tiles = rows * _divide_up(length, moving.size)
+    tiles = rows * ceil_div(length, moving.size)
     # Enough blocks to fill the machine, and for the 32-bit counters of each not to overflow.
-    slices = max(_divide_up(4 * gpu.multiprocessors, rows), length >> 30)
-    slices = min(slices, _divide_up(length, _COUNTING.size))
+    slices = max(ceil_div(4 * gpu.multiprocessors, rows), length >> 30)
+    slices = min(slices, ceil_div(length, _COUNTING.size))
 
     move = instantiate("move_by_digit", order, count, indices, moving.threads, moving.items, _LOOK_BACK_WINDOW)
     steps = (
@@ -97,7 +98,7 @@ def _plan_long(gpu: Gpu, dtype: DType, rows: int, length: int, indices: bool) ->
         spare_elements * places,
         spare_elements * count_bytes if indices else 0,
     )
-    *offsets, total = itertools.accumulate((_divide_up(size, ALIGNMENT) * ALIGNMENT for size in sizes), initial=0)
+    *offsets, total = itertools.accumulate((ceil_div(size, ALIGNMENT) * ALIGNMENT for size in sizes), initial=0)
 
     def run(out: int, source: int, scratch: int) -> None:
         progress, starts, statuses, even_keys, odd_keys, odd_indices = (scratch + offset for offset in offsets)
@@ -117,7 +118,7 @@ def _moving_tile(key_bytes: int, count_bytes: int, indices: bool) -> Tile:
     element_bytes = key_bytes + (count_bytes if indices else 0)
     by_shared_memory = (_SHARED_BYTES - counters) // (_MOVING.threads * element_bytes)
     words = 2 * _MOVING.items - (4 if indices else 0)
-    by_registers = words // (1 + _divide_up(key_bytes, 4))  # an item is a key and one more word
+    by_registers = words // (1 + ceil_div(key_bytes, 4))  # an item is a key and one more word
     return _MOVING._replace(items=min(by_shared_memory, by_registers))
 
 
@@ -149,7 +150,3 @@ def kernel_source(header: str, arguments: str, tile: Tile, function: str) -> str
         f"    {function}(job);\n"
         "}\n"
     )
-
-
-def _divide_up(dividend: int, divisor: int) -> int:
-    return -(-dividend // divisor)
