@@ -9,6 +9,7 @@ import functools
 
 import pytest
 
+from baracuda._array import host_copies
 from baracuda._driver.device import unusable_reason
 from baracuda._engine import devices, runner
 from baracuda._engine.engine import Engine
@@ -82,3 +83,9 @@ def planned_device(request, monkeypatch):
 def compiled_device(request, monkeypatch):
     """The same for each device that compiles. A compile takes a third of a second, so put much in each kernel."""
     return _default_device(request, monkeypatch)
+
+
+@pytest.fixture
+def first_warning(monkeypatch):
+    """Forget which functions have already said that they run on the host."""
+    monkeypatch.setattr(host_copies, "_warned", set())

@@ -14,11 +14,9 @@ import pytest
 
 import baracuda as bc
 from baracuda._array import dlpack
-from baracuda.dtypes import BFLOAT16
 from baracuda.errors import ExchangeError
-from tests.compare import DTYPES
+from tests.compare import DTYPES, NUMPY_DTYPES
 
-NUMPY_DTYPES = [dtype for dtype in DTYPES if dtype != BFLOAT16]
 VIEWS = {
     "whole": lambda a: a,
     "transposed": lambda a: a.T,

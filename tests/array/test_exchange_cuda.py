@@ -13,8 +13,8 @@ import pytest
 
 import baracuda as bc
 from baracuda.errors import ExchangeError
-from tests.array.test_exchange import NUMPY_DTYPES, VIEWS, grid
-from tests.compare import DTYPES
+from tests.array.test_exchange import VIEWS, grid
+from tests.compare import DTYPES, NUMPY_DTYPES
 
 pytestmark = pytest.mark.gpu
 

@@ -11,7 +11,8 @@ from numpy.lib.stride_tricks import as_strided
 import baracuda as bc
 from baracuda._array.foreign import import_foreign
 from baracuda.errors import ArgumentTypeError, ExchangeError, ReadOnlyError
-from tests.array.test_exchange import NUMPY_DTYPES, VIEWS, grid, inspect
+from tests.array.test_exchange import VIEWS, grid, inspect
+from tests.compare import NUMPY_DTYPES
 
 
 class Producer:

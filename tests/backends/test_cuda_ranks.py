@@ -6,12 +6,11 @@ from baracuda._backends.cuda import ranks
 from baracuda._backends.ordering import ARGPARTITION, MAX_RANKS, PARTITION, SEARCH, SELECT
 from baracuda._backends.procedures import sortable
 from baracuda._compiler.layout import intern
-from baracuda._driver import nvrtc
-from baracuda.errors import UnavailableError
 from tests.backends.test_cuda_sort import CompilingOnly, awkward
 from tests.backends.test_cuda_sort import card as card
 from tests.backends.test_cuda_sort import gpu as gpu
 from tests.compare import assert_same
+from tests.driver.support import needs_nvrtc
 from tests.emulator import Emulator
 
 ONE_BLOCK, SEVERAL_BLOCKS = (3, 9001), (2, 50_003)
@@ -120,11 +119,8 @@ def test_partitions(gpu):
 
 
 @pytest.mark.parametrize(("arch", "dtype"), [("sm_75", "float16"), ("sm_90", "float64"), ("sm_120", "int32")])
+@needs_nvrtc
 def test_nvrtc_compiles_every_kernel(arch, dtype):
-    try:
-        nvrtc.version()
-    except UnavailableError:
-        pytest.skip("needs NVRTC")
     gpu, data = CompilingOnly(arch), layout((2, 1 << 20), dtype)
     ranks.plan_select(gpu, data, layout((3,), dtypes.INT64))
     ranks.plan_search(gpu, layout(data.shape, dtypes.UINT8), data, data, data.dtype, "graded")

@@ -1,5 +1,6 @@
 """Nothing grows without bound: the tape, what it keeps alive, the caches, or the time spent compiling."""
 
+import contextlib
 import gc
 import types
 
@@ -110,7 +111,7 @@ def test_a_loop_with_changing_shapes_keeps_every_cache_bounded(engine, monkeypat
 
     run(range(2, 40))
     sites, buffers = count_alive(Site), count_alive(Buffer)
-    with bc.profile() if profiled else bc.borrow():
+    with bc.profile() if profiled else contextlib.nullcontext():
         run(range(40, 240))
         assert not engine.runner.lines
     assert count_alive(Site) <= sites + 100

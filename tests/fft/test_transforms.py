@@ -100,8 +100,6 @@ def test_layouts(device, view):
 
 @pytest.mark.parametrize("dtype", NUMPY_DTYPES, ids=str)
 def test_dtypes(planned_device, dtype):
-    if dtype.kind not in "biufc":
-        pytest.skip("NumPy has no loop for it")
     for name in "fft", "rfft", "irfft", "ifft2", "irfft2":
         if dtype.kind != "c" or not takes_real(name):
             check(name, sample((3, 5), dtype))

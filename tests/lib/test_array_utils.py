@@ -1,12 +1,9 @@
-import subprocess
-import sys
-from pathlib import Path
-
 import numpy as np
 import pytest
 
 import baracuda as bc
 from tests.compare import cases, compare, sample
+from tests.driver.support import run_python
 
 
 @pytest.mark.parametrize(
@@ -46,4 +43,4 @@ def test_the_package_needs_no_import_of_its_own():
         "assert bc.lib.stride_tricks.as_strided and bc.lib.array_utils.byte_bounds\n"
         "assert bc.lib.NumpyVersion('2.10.0') > '2.9.1'\n"
     )
-    subprocess.run([sys.executable, "-c", program], cwd=Path(__file__).parents[2], check=True)
+    run_python(program)

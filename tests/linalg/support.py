@@ -3,6 +3,7 @@
 import numpy as np
 
 from tests.compare import compare
+from tests.schedules.support import signed_noise
 
 DTYPES = ["f8", "c16", "f4", "c8"]
 NUMPY = np.lib.NumpyVersion(np.__version__)
@@ -13,9 +14,7 @@ CLOSE = {"ulps": 16, "atol": 1e-11}
 
 
 def normal(shape, dtype="f8", seed=0):
-    rng = np.random.default_rng(seed)
-    values = rng.normal(size=shape)
-    return np.asarray(values + 1j * rng.normal(size=shape) if np.dtype(dtype).kind == "c" else values).astype(dtype)
+    return signed_noise(shape, dtype, seed)
 
 
 def regular(shape, dtype="f8"):

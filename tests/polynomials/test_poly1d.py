@@ -1,6 +1,4 @@
 import pickle
-import subprocess
-import sys
 
 import numpy as np
 import pytest
@@ -8,6 +6,7 @@ import pytest
 import baracuda as bc
 from tests.compare import cases, compare, noise, sample
 from tests.conftest import open_device
+from tests.driver.support import run_python
 
 P, Q = np.array([2, 0, -3, 1, 5]), np.array([0.0, 4, -1.5])
 
@@ -121,4 +120,4 @@ def test_evaluation_is_one_kernel(on_device):
 
 def test_linalg_is_imported_only_when_needed():
     program = "import sys, baracuda as bc; bc.poly1d([1, 2])(3); assert 'baracuda.linalg' not in sys.modules"
-    subprocess.run([sys.executable, "-c", program], check=True)
+    run_python(program)

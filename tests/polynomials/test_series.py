@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 import baracuda as bc
-from baracuda._array import host_copies
 from baracuda.errors import ExchangeError
 from tests.compare import cases, compare, noise
 from tests.conftest import open_device
@@ -91,8 +90,7 @@ def test_algebra_takes_and_gives_device_arrays(device, prefix):
         lambda P, c: P.chebyshev.chebinterpolate(bc.exp, 2),
     ),
 )
-def test_algebra_says_once_that_it_leaves_the_device(device, monkeypatch, algebra):
-    monkeypatch.setattr(host_copies, "_warned", set())
+def test_algebra_says_once_that_it_leaves_the_device(device, first_warning, algebra):
     c = bc.arange(1.0, 4.0)
     with bc.config.set_host_copies("error"), pytest.raises(ExchangeError):
         algebra(bc.polynomial, c)
@@ -103,8 +101,7 @@ def test_algebra_says_once_that_it_leaves_the_device(device, monkeypatch, algebr
 
 
 @pytest.mark.filterwarnings("error")
-def test_fitting_evaluating_and_host_coefficients_are_quiet(device, monkeypatch):
-    monkeypatch.setattr(host_copies, "_warned", set())
+def test_fitting_evaluating_and_host_coefficients_are_quiet(device, first_warning):
     x = bc.asarray(X)
     with bc.config.set_host_copies("error"):
         bc.polynomial.Chebyshev.fit(x, x * x, 2).deriv()(x)

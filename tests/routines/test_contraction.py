@@ -79,7 +79,7 @@ def test_matrix_products_in_every_layout(planned_device, subscripts):
         compare(lambda xp, a, b: xp.einsum(subscripts, a[::-1], b[..., ::-1], order="C"), laid_out, b, **EXACT)
 
 
-@pytest.mark.parametrize("dtype", [each for each in NUMPY_DTYPES if each.kind in "biufc"], ids=str)
+@pytest.mark.parametrize("dtype", NUMPY_DTYPES, ids=str)
 def test_dtypes(planned_device, dtype):
     for subscripts, lengths in ("ij->i", SHORT), ("ij,jk", LONG), ("ij,k->i", SHORT), ("i,ij,j", SHORT):
         check(subscripts, *operands(subscripts, lengths, dtype))

@@ -4,18 +4,12 @@ import numpy as np
 import pytest
 
 import baracuda as bc
-from baracuda._array import host_copies
 from baracuda._routines import dispatch
 from baracuda.errors import ArgumentError, DTypeError, ExchangeError, ReadOnlyError
 from tests.compare import assert_same, cases, compare, noise, sample
 from tests.conftest import open_device
 
-pytestmark = pytest.mark.usefixtures("device")
-
-
-@pytest.fixture(autouse=True)
-def first_warning(monkeypatch):
-    monkeypatch.setattr(host_copies, "_warned", set())
+pytestmark = pytest.mark.usefixtures("first_warning", "device")
 
 
 @pytest.fixture

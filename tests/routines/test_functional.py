@@ -5,7 +5,6 @@ import numpy as np
 import pytest
 
 import baracuda as bc
-from baracuda._array import host_copies
 from tests.compare import assert_same, cases, compare, noise, sample
 
 pytestmark = pytest.mark.usefixtures("device")
@@ -41,11 +40,6 @@ LIFTED = cases(
     lambda x, y: _twice(x) + _twice(y, offset=0.5),
     _steps,
 )
-
-
-@pytest.fixture
-def first_warning(monkeypatch):
-    monkeypatch.setattr(host_copies, "_warned", set())
 
 
 @pytest.mark.parametrize("function", LIFTED)

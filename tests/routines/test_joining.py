@@ -4,11 +4,10 @@ import pytest
 import baracuda as bc
 from baracuda._backends.cuda.backend import CudaBackend
 from baracuda._driver import nvrtc
-from baracuda._engine import devices
-from baracuda._engine.engine import Engine
-from baracuda.errors import UnavailableError
 from tests.compare import cases, compare, sample
 from tests.conftest import open_device
+from tests.driver.support import needs_nvrtc
+from tests.schedules.support import fresh_device
 from tests.schedules.test_nvrtc import Recorder
 
 JOINS = cases(
@@ -85,14 +84,11 @@ def test_many_small_arrays_of_uneven_widths(compiled_device, dtype):
 
 
 @pytest.mark.parametrize("architecture", ["sm_75", "sm_90"])
+@needs_nvrtc
 def test_nvrtc_compiles_the_kernel(monkeypatch, architecture):
-    try:
-        nvrtc.version()
-    except UnavailableError:
-        pytest.skip("needs NVRTC")
     gpu = Recorder()
-    monkeypatch.setitem(devices._engines, "recorder", Engine("recorder", CudaBackend(gpu)))
-    bc.concatenate([bc.asarray(np.ones(n), device="recorder") for n in range(1, 40)]).get()
+    fresh_device(monkeypatch, CudaBackend(gpu))
+    bc.concatenate([bc.asarray(np.ones(n)) for n in range(1, 40)]).get()
     (source,) = [each for each in gpu.sources if "join.cuh" in each]
     assert all(nvrtc.compile_many([source], architecture))
 

@@ -19,7 +19,7 @@ def test_they_are_ufuncs(name):
     assert ufunc.signature == getattr(np, name, ufunc).signature
 
 
-@pytest.mark.parametrize("dtype", [each for each in NUMPY_DTYPES if each.kind in "biufc"], ids=str)
+@pytest.mark.parametrize("dtype", NUMPY_DTYPES, ids=str)
 def test_dtypes(planned_device, dtype):
     a, b = sample((2, 3), dtype), sample((3, 3), dtype, 1)
     compare(lambda xp, a, b: (xp.vecdot(a, b[0]), xp.vecdot(a, b[:2].real.astype("f4"))), a, b, **EXACT)

@@ -4,11 +4,10 @@ import pytest
 import baracuda as bc
 from baracuda._backends.cuda.convolve import plan_convolve
 from baracuda._compiler.layout import intern
-from baracuda._driver import nvrtc
 from baracuda._engine.devices import get_engine
-from baracuda.errors import UnavailableError
 from tests.backends.test_cuda_sort import CompilingOnly
 from tests.compare import NUMPY_DTYPES, cases, compare, noise, sample
+from tests.driver.support import needs_nvrtc
 
 MODES = ("full", "same", "valid")
 
@@ -67,11 +66,8 @@ def test_a_long_sum_is_accurate_and_needs_no_table(compiled_device):
 
 
 @pytest.mark.parametrize(("arch", "dtype"), [("sm_75", bool), ("sm_90", np.float32), ("sm_90", np.complex128)])
+@needs_nvrtc
 def test_nvrtc_compiles_the_kernels(arch, dtype):
-    try:
-        nvrtc.version()
-    except UnavailableError:
-        pytest.skip("needs NVRTC")
     gpu, engine = CompilingOnly(arch), get_engine("cpu")
     out, signal, weights = (intern(engine, np.dtype(dtype), (n,)) for n in (5000, 5000, 1000))
     plan_convolve(gpu, out, signal, weights, "same")

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 import baracuda as bc
-from tests.compare import DTYPES, NUMPY_DTYPES, assert_same, cases, compare, noise, sample
+from baracuda.dtypes import BFLOAT16, FLOAT16
+from tests.compare import FLOAT8_DTYPES, NUMPY_DTYPES, assert_same, cases, compare, noise, sample
 from tests.conftest import open_device
 
 pytestmark = pytest.mark.usefixtures("device")
@@ -162,8 +163,9 @@ def test_searchsorted_in_every_dtype():
         compare(lambda xp, a, v: xp.searchsorted(a, v), np.sort(sample(9, dtype)), sample(7, other))
 
 
+# float8_e8m0fnu has no negative numbers.
 @pytest.mark.parametrize(
-    "dtype", [dtype for dtype in DTYPES if dtype.kind not in "biuc" and dtype.itemsize <= 2], ids=str
+    "dtype", [FLOAT16, BFLOAT16, *(each for each in FLOAT8_DTYPES if each.name != "float8_e8m0fnu")], ids=str
 )
 def test_narrow_floats_are_ordered_as_wide_ones(dtype):
     host = np.array([2, NAN, -1, 0.5, 2], dtype)

@@ -5,8 +5,8 @@ import baracuda as bc
 from baracuda._backends.cuda.backend import CudaBackend
 from baracuda._driver import nvrtc
 from baracuda._ops.reductions import ASSOCIATIVE
-from baracuda.errors import UnavailableError
 from tests.compare import NUMPY_DTYPES, assert_same, cases, compare, noise, sample
+from tests.driver.support import needs_nvrtc
 from tests.schedules.support import fresh_device
 from tests.schedules.test_nvrtc import Recorder
 
@@ -216,11 +216,9 @@ class TestFolds:
         compare(lambda xp, a, b: xp.bitwise_xor.at(a, places, b), integers(0, 99, 30), integers(0, 99, 377))
 
 
+@needs_nvrtc
 def test_nvrtc_takes_the_folds_and_atomics(monkeypatch):
-    try:
-        oldest = max(75, nvrtc.architectures()[0])
-    except UnavailableError as error:
-        pytest.skip(str(error))
+    oldest = max(75, nvrtc.architectures()[0])
     recorder = Recorder()
     fresh_device(monkeypatch, CudaBackend(recorder))
     real, whole, waves = (bc.asarray(np.ones(600, dtype)) for dtype in (np.float64, np.int64, np.complex64))

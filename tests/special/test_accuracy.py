@@ -7,8 +7,8 @@ import baracuda as bc
 from baracuda._array.elementwise import apply
 from baracuda._driver import nvrtc
 from baracuda._ops.table import OPS
-from baracuda.errors import UnavailableError
 from tests.compare import assert_same
+from tests.driver.support import needs_nvrtc
 
 pytest.importorskip("mpmath")
 from tests.special import accuracy, make_tables
@@ -88,11 +88,8 @@ def test_numpys_i0_compiles_for_narrow_floats(compiled_device):
         assert_same(result.get(), np.i0(host.astype(np.float64)).astype(host.dtype))
 
 
+@needs_nvrtc
 def test_nvrtc_compiles_every_function():
-    try:
-        nvrtc.architectures()
-    except UnavailableError as error:
-        pytest.skip(str(error))
     headers = "".join(f'#include "special/{name}.h"\n' for name in [*make_tables.FAMILIES, "logistic"][1:])
     calls = "".join(
         f"{x}[0] = bc::op::{name}({', '.join([f'{x}[0]'] * getattr(bc.special, name).nin)});\n"

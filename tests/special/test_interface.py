@@ -1,8 +1,6 @@
 """The elementwise special functions as ufuncs: their dtypes, keywords and errors."""
 
 import pickle
-import subprocess
-import sys
 
 import numpy as np
 import pytest
@@ -11,6 +9,7 @@ import baracuda as bc
 from baracuda._backends.cpu import toolchain
 from baracuda.errors import DTypeError, UnavailableError
 from tests.compare import DTYPES, FLOAT8_DTYPES, assert_same, cases, compare, noise
+from tests.driver.support import run_python
 
 scipy = pytest.importorskip("scipy.special")
 UFUNCS = [name for name in bc.special.__all__ if isinstance(getattr(scipy, name), np.ufunc)]
@@ -118,4 +117,4 @@ def test_without_a_compiler_the_call_itself_says_what_to_install(monkeypatch):
 
 def test_scipy_is_not_imported():
     script = "import sys, baracuda as bc; bc.special.erf([1.0]).get(); assert 'scipy' not in sys.modules"
-    subprocess.run([sys.executable, "-c", script], check=True)
+    run_python(script)
