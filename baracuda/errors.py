@@ -114,6 +114,14 @@ class CutensorError(LibraryError):
     """cuTENSOR returned a failure."""
 
 
+class CusparseError(LibraryError):
+    """cuSPARSE returned a failure."""
+
+
+class CudnnError(LibraryError):
+    """cuDNN returned a failure."""
+
+
 def translate(error: Exception) -> Exception:
     """Return our twin of an error that NumPy raised while checking arguments for us."""
     if isinstance(error, Error):
