@@ -63,7 +63,7 @@ ndarray = DeviceArray
 # These are imported at first use, so that ``import baracuda`` stays quick and needs no CUDA.
 _LAZY_MODULES = (
     *("bindings", "blas", "cuda", "emath", "fft", "lib", "linalg", "polynomial"),
-    *("rand", "random", "solver", "special", "tensor", "testing"),
+    *("rand", "random", "solver", "sparse", "special", "tensor", "testing"),
 )
 
 if not _typing.TYPE_CHECKING:  # a type checker would take these to mean that every name exists, or none
