@@ -1,0 +1,230 @@
+"""cuSPARSE's generic interface, as ``cusparse.h`` declares it. It shares ``DataType`` with ``cublas``.
+
+Handles, descriptors, streams and addresses are ``c_void_p``. An enum's members drop the prefix that they share in C.
+"""
+
+import ctypes
+import functools
+from ctypes import POINTER, c_float, c_int, c_int64, c_size_t, c_void_p
+from enum import IntEnum
+from typing import Any
+
+from baracuda.bindings._failure import failure
+from baracuda.bindings._loader import Prototype, load
+from baracuda.errors import CusparseError
+
+__all__ = [
+    "PROTOTYPES",
+    "DiagType",
+    "FillMode",
+    "IndexBase",
+    "IndexType",
+    "Operation",
+    "Order",
+    "SpGEMMAlg",
+    "SpMMAlg",
+    "SpMVAlg",
+    "SpMatAttribute",
+    "SpSMUpdate",
+    "SpSVUpdate",
+    "Status",
+    "check",
+    "library",
+]
+
+
+class Status(IntEnum):
+    """``CUSPARSE_STATUS_*``"""
+
+    SUCCESS = 0
+    NOT_INITIALIZED = 1
+    ALLOC_FAILED = 2
+    INVALID_VALUE = 3
+    ARCH_MISMATCH = 4
+    MAPPING_ERROR = 5
+    EXECUTION_FAILED = 6
+    INTERNAL_ERROR = 7
+    MATRIX_TYPE_NOT_SUPPORTED = 8
+    ZERO_PIVOT = 9
+    NOT_SUPPORTED = 10
+    INSUFFICIENT_RESOURCES = 11
+
+
+class Operation(IntEnum):
+    """``CUSPARSE_OPERATION_*``"""
+
+    NON_TRANSPOSE = 0
+    TRANSPOSE = 1
+    CONJUGATE_TRANSPOSE = 2
+
+
+class FillMode(IntEnum):
+    """``CUSPARSE_FILL_MODE_*``"""
+
+    LOWER = 0
+    UPPER = 1
+
+
+class DiagType(IntEnum):
+    """``CUSPARSE_DIAG_TYPE_*``"""
+
+    NON_UNIT = 0
+    UNIT = 1
+
+
+class IndexBase(IntEnum):
+    """``CUSPARSE_INDEX_BASE_*``"""
+
+    ZERO = 0
+    ONE = 1
+
+
+class IndexType(IntEnum):
+    """``CUSPARSE_*``"""
+
+    INDEX_32I = 2
+    INDEX_64I = 3
+
+
+class Order(IntEnum):
+    """``CUSPARSE_ORDER_*``"""
+
+    COL = 1
+    ROW = 2
+
+
+class SpMatAttribute(IntEnum):
+    """``CUSPARSE_SPMAT_*``"""
+
+    FILL_MODE = 0
+    DIAG_TYPE = 1
+
+
+class SpMVAlg(IntEnum):
+    """``CUSPARSE_SPMV_*``"""
+
+    ALG_DEFAULT = 0
+    COO_ALG1 = 1
+    CSR_ALG1 = 2
+    CSR_ALG2 = 3
+    COO_ALG2 = 4
+
+
+class SpMMAlg(IntEnum):
+    """``CUSPARSE_SPMM_*``"""
+
+    ALG_DEFAULT = 0
+    COO_ALG1 = 1
+    COO_ALG2 = 2
+    COO_ALG3 = 3
+    CSR_ALG1 = 4
+    COO_ALG4 = 5
+    CSR_ALG2 = 6
+    CSR_ALG3 = 12
+
+
+class SpGEMMAlg(IntEnum):
+    """``CUSPARSE_SPGEMM_*``"""
+
+    DEFAULT = 0
+    ALG1 = 3
+    ALG2 = 4
+    ALG3 = 5
+
+
+class SpSVUpdate(IntEnum):
+    """``CUSPARSE_SPSV_UPDATE_*``"""
+
+    GENERAL = 0
+    DIAGONAL = 1
+
+
+class SpSMUpdate(IntEnum):
+    """``CUSPARSE_SPSM_UPDATE_*``"""
+
+    GENERAL = 0
+    DIAGONAL = 1
+
+
+def _status_of(*parameters: Any) -> Prototype:
+    return Prototype(c_int, list(parameters))
+
+
+_MADE = POINTER(c_void_p)
+_SIZE = POINTER(c_size_t)
+_DESTROY = _status_of(c_void_p)
+_SET = _status_of(c_void_p, c_void_p)
+# rows, columns, entries; two arrays of indices and one of values
+_SPARSE = (_MADE, *[c_int64] * 3, *[c_void_p] * 3)
+# A routine takes the handle, its operations, its scalars and operands, the type to compute in, and the algorithm.
+_SPMV = (c_void_p, c_int, *[c_void_p] * 5, c_int, c_int)
+_PRODUCT = (c_void_p, c_int, c_int, *[c_void_p] * 5, c_int, c_int)
+# These then take the descriptor that holds their analysis.
+_SPGEMM = (*_PRODUCT, c_void_p)
+_SPSV = (c_void_p, c_int, *[c_void_p] * 4, c_int, c_int, c_void_p)
+_SPSM = (c_void_p, c_int, c_int, *[c_void_p] * 4, c_int, c_int, c_void_p)
+
+
+def _product(name: str, problem: tuple[Any, ...]) -> dict[str, Prototype]:
+    return {
+        f"cusparse{name}_bufferSize": _status_of(*problem, _SIZE),
+        f"cusparse{name}_preprocess": _status_of(*problem, c_void_p),
+        f"cusparse{name}": _status_of(*problem, c_void_p),
+    }
+
+
+def _solve(name: str, problem: tuple[Any, ...]) -> dict[str, Prototype]:
+    return {
+        f"cusparse{name}_createDescr": _status_of(_MADE),
+        f"cusparse{name}_destroyDescr": _DESTROY,
+        f"cusparse{name}_bufferSize": _status_of(*problem, _SIZE),
+        f"cusparse{name}_analysis": _status_of(*problem, c_void_p),
+        f"cusparse{name}_solve": _status_of(*problem),
+        f"cusparse{name}_updateMatrix": _status_of(c_void_p, c_void_p, c_void_p, c_int),
+    }
+
+
+PROTOTYPES: dict[str, Prototype] = {
+    "cusparseCreate": _status_of(_MADE),
+    "cusparseDestroy": _DESTROY,
+    "cusparseSetStream": _SET,
+    "cusparseCreateCsr": _status_of(*_SPARSE, *[c_int] * 4),
+    "cusparseCreateCsc": _status_of(*_SPARSE, *[c_int] * 4),
+    "cusparseCreateCoo": _status_of(*_SPARSE, *[c_int] * 3),
+    "cusparseDestroySpMat": _DESTROY,
+    "cusparseCsrSetPointers": _status_of(*[c_void_p] * 4),
+    "cusparseSpMatSetValues": _SET,
+    "cusparseSpMatGetSize": _status_of(c_void_p, *[POINTER(c_int64)] * 3),
+    "cusparseSpMatSetAttribute": _status_of(c_void_p, c_int, c_void_p, c_size_t),
+    "cusparseCreateDnVec": _status_of(_MADE, c_int64, c_void_p, c_int),
+    "cusparseDestroyDnVec": _DESTROY,
+    "cusparseDnVecSetValues": _SET,
+    "cusparseCreateDnMat": _status_of(_MADE, *[c_int64] * 3, c_void_p, c_int, c_int),
+    "cusparseDestroyDnMat": _DESTROY,
+    "cusparseDnMatSetValues": _SET,
+    **_product("SpMV", _SPMV),
+    **_product("SpMM", _PRODUCT),
+    **_product("SDDMM", _PRODUCT),
+    **_solve("SpSV", _SPSV),
+    **_solve("SpSM", _SPSM),
+    "cusparseSpGEMM_createDescr": _status_of(_MADE),
+    "cusparseSpGEMM_destroyDescr": _DESTROY,
+    "cusparseSpGEMM_workEstimation": _status_of(*_SPGEMM, _SIZE, c_void_p),
+    "cusparseSpGEMM_estimateMemory": _status_of(*_SPGEMM, c_float, _SIZE, c_void_p, _SIZE),
+    "cusparseSpGEMM_compute": _status_of(*_SPGEMM, _SIZE, c_void_p),
+    "cusparseSpGEMM_copy": _status_of(*_SPGEMM),
+}
+
+
+@functools.cache
+def library() -> ctypes.CDLL:
+    """Return cuSPARSE with the prototypes of ``PROTOTYPES`` set, or raise UnavailableError."""
+    return load("cusparse", "cuSPARSE", PROTOTYPES)
+
+
+def check(status: int, action: str) -> None:
+    """Raise the error for a ``cusparseStatus_t`` met while doing ``action``, unless it is success."""
+    if status == Status.SUCCESS:
+        return
+    name = f"CUSPARSE_STATUS_{Status(status).name}" if status in list(Status) else f"cuSPARSE's status {status}"
+    raise failure(CusparseError, action, name, status, no_memory=status == Status.ALLOC_FAILED)
