@@ -62,7 +62,7 @@ ndarray = DeviceArray
 
 # These are imported at first use, so that ``import baracuda`` stays quick and needs no CUDA.
 _LAZY_MODULES = (
-    *("bindings", "blas", "cuda", "emath", "fft", "lib", "linalg", "polynomial"),
+    *("bindings", "blas", "cuda", "dnn", "emath", "fft", "lib", "linalg", "polynomial"),
     *("rand", "random", "solver", "sparse", "special", "tensor", "testing"),
 )
 
