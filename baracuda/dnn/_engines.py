@@ -1,6 +1,7 @@
 """The engines that cuDNN's heuristics offer for an operation graph, and running one of them."""
 
 import ctypes
+import math
 from collections.abc import Collection, Iterator
 from ctypes import c_void_p
 from typing import Any
@@ -12,6 +13,7 @@ from baracuda.bindings.cudnn import Attribute, DescriptorType, HeurMode, Numeric
 from baracuda.dnn._cudnn import Descriptor, cudnn_handle
 from baracuda.dnn._operations import ALIGNMENT, OperationGraph
 from baracuda.errors import CudnnError
+from baracuda.solver._packing import sections
 
 _CONFIGURATIONS = 64  # asked of each heuristic
 _MOST_NOTES = 32
@@ -34,8 +36,10 @@ class ExecutionPlan(LibraryObject):
             },
         )
         self.own(self._plan.close)
-        (self.workspace,) = self._plan.numbers(Attribute.EXECUTION_PLAN_WORKSPACE_SIZE, int)
-        self._uids = [each.uid for role in ("output", "input", "scalar") for each in graph.having(role)]
+        sizes = [math.prod(each.shape) * each.dtype.itemsize for each in graph.having("scratch")]
+        own = self._plan.numbers(Attribute.EXECUTION_PLAN_WORKSPACE_SIZE, int)
+        _, *self._scratch_offsets, self.workspace = sections([*own, *sizes])
+        self._uids = [each.uid for role in ("output", "input", "scalar", "scratch") for each in graph.having(role)]
         self._scalars = [(ctypes.c_longdouble * 1)() for _ in graph.having("scalar")]  # aligned as tensors are
         self._packs: dict[tuple[int, ...], Descriptor] = {}
 
@@ -55,11 +59,12 @@ class ExecutionPlan(LibraryObject):
         assert not any(address % ALIGNMENT for address in addresses[:-1])
         if len(self._packs) >= _PACKS_KEPT:
             del self._packs[next(iter(self._packs))]
+        pointers = [*addresses[:-1], *[addresses[-1] + offset for offset in self._scratch_offsets]]
         self._packs[addresses] = pack = Descriptor(
             DescriptorType.VARIANT_PACK_DESCRIPTOR,
             {
                 Attribute.VARIANT_PACK_UNIQUE_IDS: self._uids,
-                Attribute.VARIANT_PACK_DATA_POINTERS: list(map(c_void_p, addresses[:-1])),
+                Attribute.VARIANT_PACK_DATA_POINTERS: list(map(c_void_p, pointers)),
                 Attribute.VARIANT_PACK_WORKSPACE: c_void_p(addresses[-1] if self.workspace else None),
             },
         )

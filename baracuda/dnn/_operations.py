@@ -21,7 +21,10 @@ _DIRECTIONS = {
 
 @dataclass(frozen=True, eq=False)
 class Tensor:
-    """An edge of a graph. Its role is "input", "output", "scalar" (passed by value) or "virtual" (never stored)."""
+    """An edge of a graph. Its role is "input", "output", "scalar" (passed by value) or "virtual" (never stored).
+
+    A "scratch" tensor is stored, densely, in the run's workspace.
+    """
 
     uid: int
     role: str
