@@ -46,6 +46,22 @@ class LinAlgError(Error, np.linalg.LinAlgError):
     """A matrix is singular, or has a shape or values that a function of ``linalg`` cannot work with."""
 
 
+class SingularError(LinAlgError, RuntimeError):
+    """A sparse matrix is singular, lacks full rank, or is not positive definite where it must be."""
+
+
+class ConvergenceError(Error, RuntimeError):
+    """An iteration ran out of steps. From ``eigsh``, it holds the pairs that did converge."""
+
+    def __init__(self, message: str, eigenvalues: object = None, eigenvectors: object = None) -> None:
+        super().__init__(message)
+        self.eigenvalues, self.eigenvectors = eigenvalues, eigenvectors
+
+
+class UnsupportedError(Error, NotImplementedError):
+    """An object does not define the operation, or SciPy does not implement it either."""
+
+
 class OutOfMemoryError(Error, MemoryError):
     """An allocation failed even after every cache was released."""
 
