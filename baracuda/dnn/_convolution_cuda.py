@@ -1,0 +1,123 @@
+"""Convolution on cuDNN: bringing a problem to a form for which it has an engine."""
+
+import functools
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from baracuda._array.core import DeviceArray
+from baracuda._array.elementwise import assign, full
+from baracuda._compiler.layout import Shape, intern
+from baracuda.bindings.cudnn import NumericalNote
+from baracuda.dnn._convolution_geometry import DIRECTIONS, Geometry, strides_of
+from baracuda.dnn._execution import Executable, forbidden_notes
+from baracuda.dnn._operations import OperationGraph
+from baracuda.dnn._options import Options
+from baracuda.dtypes import FLOAT32, FLOAT64, DType
+from baracuda.errors import CudnnError, OutOfMemoryError
+
+_PLANS_KEPT = 1024
+# These transform whole tiles, which spreads a NaN or a large value's rounding error to outputs that are not its own.
+_TRANSFORMS = frozenset((NumericalNote.FFT, NumericalNote.WINOGRAD))
+
+
+class Method(NamedTuple):
+    """An executable, and the geometry that it has in place of the one that was asked for."""
+
+    executable: Executable
+    geometry: Geometry
+    x_start: (
+        Shape | None
+    )  # where x starts in the one that cuDNN sees, which has more or fewer elements; None if it is x
+
+    def run(self, a: DeviceArray, b: DeviceArray, direction: str, x_shape: Shape) -> DeviceArray:
+        """The result may have any strides."""
+        lifted = len(x_shape) < len(self.geometry.x)
+        if lifted:
+            a, b, x_shape = _lifted(a), _lifted(b), _with_height(x_shape, 1)
+        if self.x_start is not None and direction != "input":
+            a = _moved(a, self.executable.inputs[0], self.x_start)
+        (result,) = self.executable((a, b))
+        if self.x_start is not None and direction == "input":
+            like = result._layout
+            layout = intern(like.engine, like.dtype, x_shape, strides_of(x_shape, like.strides[1] == 1))
+            result = _moved(result, layout, tuple(-each for each in self.x_start))
+        return result[:, :, 0] if lifted else result
+
+
+@functools.lru_cache(_PLANS_KEPT)
+def method(
+    engine: Any, direction: str, geometry: Geometry, dtype: DType, channels_last: bool, tf32: bool, options: Options
+) -> Method | None:
+    """Return the most direct way in which cuDNN can do this on the device, if it has any."""
+    if len(geometry.stride) == 1:
+        fills = (1, 1, 1, 1, 1, 0)
+        geometry = Geometry(
+            *(_with_height(*each) for each in zip(geometry[:3], fills, strict=False)),
+            *((fill, *each) for each, fill in zip(geometry[3:], fills[3:], strict=True)),
+        )
+    forbidden = forbidden_notes(options, dtype == FLOAT32 and not tf32) | _TRANSFORMS
+    for form, start in _forms(geometry):
+        for last in channels_last, not channels_last:
+            try:
+                graph = convolution_graph(direction, form, dtype, last)
+                return Method(Executable(engine, graph, forbidden, options.autotune), form, start)
+            except CudnnError:
+                continue
+            except OutOfMemoryError:
+                if start is None:
+                    raise
+    return None
+
+
+def _forms(geometry: Geometry) -> Iterator[tuple[Geometry, Shape | None]]:
+    """Yield the geometry if cuDNN can express it, and then the same with its padding made part of ``x``."""
+    if padding_after(geometry) is not None:
+        yield geometry, None
+    lengths = map(sum, zip(geometry.before, geometry.x[2:], geometry.after, strict=True))
+    padded = geometry._replace(x=(*geometry.x[:2], *lengths), before=(0,) * len(geometry.before))
+    if padded != geometry:
+        yield padded, geometry.before
+
+
+def padding_after(geometry: Geometry) -> Shape | None:
+    """Return padding that gives ``y`` its shape. Most engines need it to equal that before, so it does where it can."""
+    found = []
+    for before, least, stride in zip(geometry.before, geometry.after, geometry.stride, strict=True):
+        if least + stride <= 0:
+            return None
+        found.append(before if least <= before < least + stride else max(least, 0))
+    return tuple(found)
+
+
+def convolution_graph(direction: str, geometry: Geometry, dtype: DType, channels_last: bool) -> OperationGraph:
+    graph = OperationGraph(FLOAT64 if dtype == FLOAT64 else FLOAT32)
+    x, w, y = (
+        graph.tensor("output" if name == direction else "input", dtype, shape, strides_of(shape, channels_last))
+        for name, shape in zip(DIRECTIONS, geometry, strict=False)
+    )
+    after = padding_after(geometry)
+    assert after is not None
+    graph.convolution(direction, x, w, y, geometry.stride, geometry.dilation, geometry.before, after)
+    return graph
+
+
+def _with_height(shape: Shape, height: int) -> Shape:
+    return (*shape[:2], height, *shape[2:])
+
+
+def _lifted(array: DeviceArray) -> DeviceArray:
+    """cuDNN has two or three spatial axes."""
+    layout = array._layout
+    return array._view(layout.restride(_with_height(layout.shape, 1), _with_height(layout.strides, 0)))
+
+
+def _moved(source: DeviceArray, layout: Any, start: Shape) -> DeviceArray:
+    """Return zeros with this layout, and over them what fits of ``source``, whose spatial axes begin at ``start``."""
+    target = full(layout, 0)
+    spans = [
+        (max(at, 0), max(min(at + length, room), at, 0), at)
+        for at, length, room in zip(start, source.shape[2:], layout.shape[2:], strict=True)
+    ]
+    into = target[(..., *[slice(first, end) for first, end, _ in spans])]
+    assign(into, source[(..., *[slice(first - at, end - at) for first, end, at in spans])])
+    return target

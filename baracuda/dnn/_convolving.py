@@ -1,0 +1,53 @@
+"""One direction of a convolution on any device, between arguments that have been checked."""
+
+from typing import Any
+
+from baracuda._array import primitives
+from baracuda._array.core import DeviceArray
+from baracuda._array.elementwise import copy, full
+from baracuda._backends.cpu.backend import CpuBackend
+from baracuda._backends.procedures import Procedure
+from baracuda._compiler.layout import Layout, Shape, intern
+from baracuda._routines.arguments import check_fits
+from baracuda.dnn import _convolution_cpu, _convolution_cuda, _convolution_taps
+from baracuda.dnn._arguments import compute_dtype, widen
+from baracuda.dnn._convolution_geometry import Geometry, strides_of
+from baracuda.dnn._execution import has_cudnn
+from baracuda.dnn._options import get_options
+from baracuda.dtypes import DType
+
+
+def _not_on_cuda(*arguments: Any) -> Any:
+    raise AssertionError("only the CPU records this procedure")
+
+
+_ON_CPU = Procedure("convolution", _convolution_cpu.convolve, _not_on_cuda)
+
+
+def convolve(
+    direction: str, a: DeviceArray, b: DeviceArray, geometry: Geometry, channels_last: bool, tf32: bool
+) -> DeviceArray:
+    """Return the result in the operands' dtype or a wider one. It has the order asked for, where that is free."""
+    engine, dtype, shape = a._layout.engine, a.dtype, geometry.result(direction)
+    if not (a.size and b.size and all(shape)):
+        return full(dense(engine, dtype, shape, channels_last), 0)
+    if has_cudnn(engine):
+        method = _convolution_cuda.method(engine, direction, geometry, dtype, channels_last, tf32, get_options())
+        if method is not None:
+            return method.run(a, b, direction, geometry.x)
+    wide = dense(engine, compute_dtype(dtype), shape, channels_last)
+    if not isinstance(engine.backend, CpuBackend):
+        return _convolution_taps.convolve(wide, a, b, direction, geometry)
+    return primitives.call(_ON_CPU, wide, (widen(a), widen(b)), direction, geometry)
+
+
+def dense(engine: Any, dtype: DType, shape: Shape, channels_last: bool) -> Layout:
+    return check_fits(intern(engine, dtype, shape, strides_of(shape, channels_last)))
+
+
+def arranged(array: DeviceArray, layout: Layout) -> DeviceArray:
+    """Return the array if it has this dtype and these strides, or else a copy that does."""
+    given = array._layout
+    if given is layout or (given.dtype == layout.dtype and given.same_elements(layout)):
+        return array
+    return copy(array, layout)
