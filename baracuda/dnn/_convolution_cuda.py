@@ -17,7 +17,7 @@ from baracuda.errors import CudnnError, OutOfMemoryError
 
 _PLANS_KEPT = 1024
 # These transform whole tiles, which spreads a NaN or a large value's rounding error to outputs that are not its own.
-_TRANSFORMS = frozenset((NumericalNote.FFT, NumericalNote.WINOGRAD))
+TRANSFORMS = frozenset((NumericalNote.FFT, NumericalNote.WINOGRAD))
 
 
 class Method(NamedTuple):
@@ -33,7 +33,7 @@ class Method(NamedTuple):
         """The result may have any strides."""
         lifted = len(x_shape) < len(self.geometry.x)
         if lifted:
-            a, b, x_shape = _lifted(a), _lifted(b), _with_height(x_shape, 1)
+            a, b, x_shape = _lifted(a), _lifted(b), _with_height(x_shape)
         if self.x_start is not None and direction != "input":
             a = _moved(a, self.executable.inputs[0], self.x_start)
         (result,) = self.executable((a, b))
@@ -49,14 +49,8 @@ def method(
     engine: Any, direction: str, geometry: Geometry, dtype: DType, channels_last: bool, tf32: bool, options: Options
 ) -> Method | None:
     """Return the most direct way in which cuDNN can do this on the device, if it has any."""
-    if len(geometry.stride) == 1:
-        fills = (1, 1, 1, 1, 1, 0)
-        geometry = Geometry(
-            *(_with_height(*each) for each in zip(geometry[:3], fills, strict=False)),
-            *((fill, *each) for each, fill in zip(geometry[3:], fills[3:], strict=True)),
-        )
-    forbidden = forbidden_notes(options, dtype == FLOAT32 and not tf32) | _TRANSFORMS
-    for form, start in _forms(geometry):
+    forbidden = forbidden_notes(options, dtype == FLOAT32 and not tf32) | TRANSFORMS
+    for form, start in _forms(with_two_axes(geometry)):
         for last in channels_last, not channels_last:
             try:
                 graph = convolution_graph(direction, form, dtype, last)
@@ -70,8 +64,8 @@ def method(
 
 
 def _forms(geometry: Geometry) -> Iterator[tuple[Geometry, Shape | None]]:
-    """Yield the geometry if cuDNN can express it, and then the same with its padding made part of ``x``."""
-    if padding_after(geometry) is not None:
+    """Yield the geometry, unless ``x`` has more windows than ``y``, and then the same with ``x`` padded or cut."""
+    if all(least + stride > 0 for least, stride in zip(geometry.after, geometry.stride, strict=True)):
         yield geometry, None
     lengths = map(sum, zip(geometry.before, geometry.x[2:], geometry.after, strict=True))
     padded = geometry._replace(x=(*geometry.x[:2], *lengths), before=(0,) * len(geometry.before))
@@ -79,14 +73,10 @@ def _forms(geometry: Geometry) -> Iterator[tuple[Geometry, Shape | None]]:
         yield padded, geometry.before
 
 
-def padding_after(geometry: Geometry) -> Shape | None:
+def padding_after(geometry: Geometry) -> Shape:
     """Return padding that gives ``y`` its shape. Most engines need it to equal that before, so it does where it can."""
-    found = []
-    for before, least, stride in zip(geometry.before, geometry.after, geometry.stride, strict=True):
-        if least + stride <= 0:
-            return None
-        found.append(before if least <= before < least + stride else max(least, 0))
-    return tuple(found)
+    axes = zip(geometry.before, geometry.after, geometry.stride, strict=True)
+    return tuple(before if least <= before < least + stride else max(least, 0) for before, least, stride in axes)
 
 
 def convolution_graph(direction: str, geometry: Geometry, dtype: DType, channels_last: bool) -> OperationGraph:
@@ -95,20 +85,25 @@ def convolution_graph(direction: str, geometry: Geometry, dtype: DType, channels
         graph.tensor("output" if name == direction else "input", dtype, shape, strides_of(shape, channels_last))
         for name, shape in zip(DIRECTIONS, geometry, strict=False)
     )
-    after = padding_after(geometry)
-    assert after is not None
-    graph.convolution(direction, x, w, y, geometry.stride, geometry.dilation, geometry.before, after)
+    graph.convolution(direction, x, w, y, geometry.stride, geometry.dilation, geometry.before, padding_after(geometry))
     return graph
 
 
-def _with_height(shape: Shape, height: int) -> Shape:
+def with_two_axes(geometry: Geometry) -> Geometry:
+    """cuDNN has two or three spatial axes, so give a height of 1 to a geometry that has only one."""
+    x, w, y, stride, dilation, before = geometry
+    if len(stride) > 1:
+        return geometry
+    return Geometry(_with_height(x), _with_height(w), _with_height(y), (1, *stride), (1, *dilation), (0, *before))
+
+
+def _with_height(shape: Shape, height: int = 1) -> Shape:
     return (*shape[:2], height, *shape[2:])
 
 
 def _lifted(array: DeviceArray) -> DeviceArray:
-    """cuDNN has two or three spatial axes."""
     layout = array._layout
-    return array._view(layout.restride(_with_height(layout.shape, 1), _with_height(layout.strides, 0)))
+    return array._view(layout.restride(_with_height(layout.shape), _with_height(layout.strides, 0)))
 
 
 def _moved(source: DeviceArray, layout: Any, start: Shape) -> DeviceArray:

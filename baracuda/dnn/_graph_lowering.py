@@ -1,0 +1,186 @@
+"""Turning a ``Graph`` into the operation graph that cuDNN takes, whose tensors all have one number of axes."""
+
+import collections
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from baracuda._array.core import DeviceArray
+from baracuda._compiler.layout import Layout, Shape, dense_strides, intern
+from baracuda.bindings.cudnn import PointwiseMode, Status
+from baracuda.dnn._convolution_cuda import TRANSFORMS, padding_after, with_two_axes
+from baracuda.dnn._convolution_geometry import DIRECTIONS, strides_of
+from baracuda.dnn._execution import Executable, forbidden_notes
+from baracuda.dnn._graph_table import POINTWISE, REDUCTIONS
+from baracuda.dnn._graph_tensor import GraphTensor
+from baracuda.dnn._operations import OperationGraph, Tensor
+from baracuda.dnn._options import Options
+from baracuda.dtypes import BOOL, FLOAT32, INT32, DType
+from baracuda.errors import CudnnError
+
+_INT8 = np.dtype(np.int8)
+_PRODUCTS = ("convolution", "matmul")
+
+
+class Lowered(NamedTuple):
+    executable: Executable
+    inputs: list[tuple[GraphTensor, list[int | None]]]  # with each, which of its axes is each of cuDNN's
+    scalars: list[GraphTensor | float]
+    number: type
+    results: list[tuple[int, Layout]]  # each one's place among cuDNN's outputs, and how the caller sees it
+
+    def run(self, values: Mapping[Any, Any]) -> list[DeviceArray]:
+        arrays = [_lifted(values[tensor], axes) for tensor, axes in self.inputs]
+        outputs = self.executable(arrays, [self.number(values.get(each, each)) for each in self.scalars])
+        return [outputs[place]._view(layout) for place, layout in self.results]
+
+
+def _lifted(array: DeviceArray, axes: list[int | None]) -> DeviceArray:
+    given = array._layout
+    shape, strides = (
+        tuple([1 if axis is None else each[axis] for axis in axes]) for each in (given.shape, given.strides)
+    )
+    return array._view(intern(given.engine, _INT8 if given.dtype == BOOL else given.dtype, shape, strides))
+
+
+def lower(
+    engine: Any,
+    steps: Sequence[GraphTensor],
+    results: Sequence[GraphTensor],
+    compute: DType,
+    tf32: bool,
+    options: Options,
+) -> Lowered:
+    """Return the first arrangement in memory for which cuDNN has an engine, or raise its reason for the likeliest."""
+    exact = not tf32 and any(each._kind in _PRODUCTS and each.dtype == FLOAT32 for each in steps)
+    forbidden, refusals = forbidden_notes(options, exact) | TRANSFORMS, []
+    convolves = any(each._kind == "convolution" for each in steps)
+    for order in "channels last" if convolves else "as declared", "by rows":
+        try:
+            lowering = Lowering(steps, results, compute, order)
+            executable = Executable(engine, lowering.graph, forbidden, options.autotune)
+        except CudnnError as error:
+            refusals.append(error)
+            continue
+        outputs, seen = lowering.graph.having("output"), []
+        for result, output in zip(results, lowering.outputs, strict=True):
+            axes = zip(lowering.axes(result), output.strides, strict=True)
+            strides = tuple(stride for axis, stride in axes if axis is not None)
+            seen.append((outputs.index(output), intern(engine, result.dtype, result.shape, strides)))
+        inputs = [(each, lowering.axes(each)) for each in steps if each._kind == "input"]
+        return Lowered(executable, inputs, lowering.scalars, compute.type, seen)
+    raise refusals[0]
+
+
+class Lowering:
+    """``graph`` is cuDNN's. ``outputs`` are its tensors for the results, and ``scalars`` what its scalars stand for."""
+
+    def __init__(
+        self, steps: Sequence[GraphTensor], results: Sequence[GraphTensor], compute: DType, order: str
+    ) -> None:
+        self.graph = OperationGraph(compute)
+        self.scalars: list[GraphTensor | float] = []
+        self._order = order
+        self._rank = max(3, *(each.ndim for each in steps))
+        ranks = {each.ndim for each in steps if each._kind == "convolution"}
+        if ranks - {self._rank}:
+            raise CudnnError("a tensor has more axes than a convolution in its graph", Status.NOT_SUPPORTED)
+        self._adds_height = ranks == {3}
+
+        self._results = collections.Counter(results)
+        self._readers = collections.defaultdict(list)
+        for step in steps:
+            for operand in step._operands:
+                self._readers[operand].append(step)
+        self._made: dict[GraphTensor, Tensor] = {}
+        for step in steps:
+            if step not in self._made:
+                self._made[step] = self._add(step)
+        self.outputs = [self._output(each) for each in results]
+
+    def axes(self, tensor: GraphTensor) -> list[int | None]:
+        axes: list[int | None] = [*[None] * (self._rank - tensor.ndim), *range(tensor.ndim)]
+        return [*axes[:2], None, axes[2]] if self._adds_height else axes
+
+    def _tensor(self, role: str, dtype: DType, like: GraphTensor) -> Tensor:
+        axes = self.axes(like)
+        shape: Shape = tuple(1 if axis is None else like.shape[axis] for axis in axes)
+        strides = strides_of(shape, self._order == "channels last")
+        if role == "input" and self._order == "as declared":
+            added = len(axes) - like.ndim
+            strides = dense_strides(shape, [*range(added), *[added + axis for axis in like._detail]])
+        return self.graph.tensor(role, dtype, shape, strides)
+
+    def _scalar(self, source: GraphTensor | float) -> Tensor:
+        self.scalars.append(source)
+        return self.graph.tensor("scalar", self.graph.compute, (1,) * (self._rank + self._adds_height))
+
+    def _destination(self, step: GraphTensor) -> Tensor:
+        """Return the tensor that an operation writes. It does the rounding of a cast that is its only reader."""
+        readers, wanted = self._readers[step], self._results[step]
+        if (
+            not wanted
+            and len(readers) == 1
+            and readers[0]._kind == "cast"
+            and step._kind != "cast"
+            and step.dtype != BOOL
+        ):
+            self._made[readers[0]] = made = self._destination(readers[0])
+            return made
+        if wanted == 1 and not readers:
+            return self._tensor("output", step.dtype, step)
+        rounded = step._kind == "cast" or step.dtype == BOOL or all(each._kind in _PRODUCTS for each in readers)
+        return self._tensor("virtual", step.dtype if rounded else self.graph.compute, step)
+
+    def _output(self, result: GraphTensor) -> Tensor:
+        made = self._made[result]
+        if made.role == "output":
+            return made
+        return self.graph.pointwise(self._tensor("output", result.dtype, result), PointwiseMode.IDENTITY, made)
+
+    def _add(self, step: GraphTensor) -> Tensor:
+        graph, kind, detail = self.graph, step._kind, step._detail
+        if kind in ("scalar", "constant"):
+            return self._scalar(step if kind == "scalar" else detail)
+        if kind == "input" and step.dtype != BOOL:
+            return self._tensor("input", step.dtype, step)
+        if kind == "input":  # cuDNN's booleans are bits, and ours are bytes
+            mask = self._tensor("input", _INT8, step)
+            return graph.pointwise(self._tensor("virtual", BOOL, step), PointwiseMode.CMP_NEQ, mask, self._scalar(0.0))
+        operands = [self._made[each] for each in step._operands]
+        if kind in _PRODUCTS:
+            return self._product(step, operands)
+        if kind == "reduce":
+            return graph.reduction(self._destination(step), REDUCTIONS[detail[0]].operator, *operands)
+        if kind == "index":
+            axis = self.axes(step).index(detail)
+            indices = graph.pointwise(
+                self._tensor("virtual", INT32, step), PointwiseMode.GEN_INDEX, *operands, axis=axis
+            )
+            operands = [indices]
+        if kind in ("cast", "index"):
+            return graph.pointwise(self._destination(step), PointwiseMode.IDENTITY, *operands)
+        row = POINTWISE[detail[0]]
+        if row.mode is PointwiseMode.BINARY_SELECT:
+            operands = [*operands[1:], operands[0]]
+        settings = {name: value for (name, _), value in zip(row.parameters.values(), detail[1], strict=True)}
+        compute = None if "f" in row.signature else BOOL
+        return graph.pointwise(self._destination(step), row.mode, *operands, compute=compute, **settings)
+
+    def _product(self, step: GraphTensor, operands: list[Tensor]) -> Tensor:
+        tensors = [
+            made
+            if made.dtype == step.dtype
+            else self.graph.pointwise(self._tensor("virtual", step.dtype, given), PointwiseMode.IDENTITY, made)
+            for made, given in zip(operands, step._operands, strict=True)
+        ]
+        out = self._destination(step)
+        if step._kind == "matmul":
+            return self.graph.matmul(out, *tensors)
+        direction, geometry = step._detail[0], with_two_axes(step._detail[1])
+        tensors.insert(DIRECTIONS.index(direction), out)
+        x, w, y = tensors
+        after = padding_after(geometry)
+        self.graph.convolution(direction, x, w, y, geometry.stride, geometry.dilation, geometry.before, after)
+        return out
