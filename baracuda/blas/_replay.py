@@ -1,11 +1,12 @@
 """Recording a routine's entries again without running its Python, which takes longer than a small product does.
 
-``traced`` does this for functions of two arrays that write nothing. These have more, and write to ``out``.
+``traced`` does this for functions of two arrays that write nothing. These have more, may write to them, and may return
+a tuple of arrays.
 """
 
 import functools
-from collections.abc import Callable, Sequence
-from typing import Any, ParamSpec
+from collections.abc import Callable
+from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 
@@ -15,24 +16,27 @@ from baracuda._engine.buffer import Mark
 from baracuda.dtypes import FACTS
 
 _Arguments = ParamSpec("_Arguments")
+_Result = TypeVar("_Result", bound=DeviceArray | tuple[DeviceArray, ...])
 
 _MAX_TRACES = 1024
+_LONGEST_TUPLE = 8  # a longer one is data, and no setting
 _ALIGNMENT = 16  # cuBLASLt is told how its operands are aligned
 _SETTINGS = frozenset((type(None), bool, int, str, type, *map(type, FACTS)))
 _REALS = frozenset((float, np.float32, np.float64))
 
-TRACES: dict[Any, Trace | None] = {}
+# For a tuple of results there is a trace of each, and the first has all the steps.
+TRACES: dict[Any, Trace | list[Trace] | None] = {}
 
 
-def replayed(routine: Callable[_Arguments, DeviceArray]) -> Callable[_Arguments, DeviceArray]:
+def replayed(routine: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
     """What the routine records must follow from its arrays' layouts and its other arguments. It reads no value."""
     name = object()  # a key must not keep alive what the routine refers to
 
     @functools.wraps(routine)
-    def run(*args: Any, **kwargs: Any) -> DeviceArray:
-        key, arrays = _describe([name, *kwargs], (*args, *kwargs.values()))
+    def run(*args: Any, **kwargs: Any) -> Any:
+        key, arrays = _describe([name, *kwargs], [*args, *kwargs.values()])
         if (trace := TRACES.get(key)) is not None:
-            return replay(trace, arrays)
+            return tuple([replay(each, arrays) for each in trace]) if isinstance(trace, list) else replay(trace, arrays)
         if key is None:
             return routine(*args, **kwargs)
         if key not in TRACES:  # what is seen only once is not worth a trace
@@ -42,13 +46,18 @@ def replayed(routine: Callable[_Arguments, DeviceArray]) -> Callable[_Arguments,
             return routine(*args, **kwargs)
         with arrays[0]._layout.engine.tracing() as entries:
             result = routine(*args, **kwargs)
-        TRACES[key] = summarize(entries, arrays, result)
+        if isinstance(result, DeviceArray):
+            TRACES[key] = summarize(entries, arrays, result)
+        else:
+            traces = [trace for each in result if (trace := summarize(entries, arrays, each)) is not None]
+            if len(traces) == len(result):
+                TRACES[key] = [traces[0], *[each._replace(steps=()) for each in traces[1:]]]
         return result
 
     return run
 
 
-def _describe(key: list[Any], values: Sequence[Any]) -> tuple[Any, list[DeviceArray]]:
+def _describe(key: list[Any], values: list[Any]) -> tuple[Any, list[DeviceArray]]:
     """Return a key and the distinct arrays. There is no key if two of them might overlap."""
     arrays: list[DeviceArray] = []
     numbers: dict[Any, int] = {}
@@ -68,6 +77,9 @@ def _describe(key: list[Any], values: Sequence[Any]) -> tuple[Any, list[DeviceAr
             key += (kind, value or repr(value))  # the two zeros are equal, and scale differently
         elif kind is complex:
             key += (kind, repr(value))
+        elif isinstance(value, tuple) and len(value) <= _LONGEST_TUPLE:
+            key += (kind, len(value))
+            values += value  # the loop comes to these last
         else:
             return None, arrays
     return tuple(key) if arrays else None, arrays
