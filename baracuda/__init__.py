@@ -6,6 +6,7 @@ Each file of ``_routines`` is a chapter of NumPy's reference, and lists its publ
 import importlib as _importlib
 import typing as _typing
 
+from baracuda import _einops
 from baracuda import dtypes as dtypes
 from baracuda import errors as errors
 from baracuda._array.core import DeviceArray
@@ -13,6 +14,9 @@ from baracuda._array.explain import explain as explain
 from baracuda._array.foreign import borrow as borrow
 from baracuda._array.foreign import from_dlpack as from_dlpack
 from baracuda._engine.devices import synchronize as synchronize
+from baracuda._engine.memory_use import memory_use as memory_use
+from baracuda._engine.memory_use import release_memory as release_memory
+from baracuda._engine.memory_use import set_memory_limit as set_memory_limit
 from baracuda._engine.profile import profile as profile
 from baracuda._polynomials import *
 from baracuda._routines.array_api import *
@@ -59,6 +63,7 @@ if _typing.TYPE_CHECKING:
 __version__ = "0.1.0"
 
 ndarray = DeviceArray
+_einops.watch()
 
 # These are imported at first use, so that ``import baracuda`` stays quick and needs no CUDA.
 _LAZY_MODULES = (

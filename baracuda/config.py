@@ -2,12 +2,14 @@
 
 import contextlib
 import os
+import re
 import sys
 from pathlib import Path
 
 from baracuda.errors import ArgumentError
 
 _HOST_COPY_MODES = ("allow", "warn", "error")
+_SIZE = re.compile(r"\s*(?P<number>\d{1,30}(\.\d{0,30})?(e\+?\d\d?)?)\s*(?P<unit>[a-z%]*)\s*")
 _host_copies: str | None = None
 
 
@@ -50,6 +52,25 @@ def set_host_copies(mode: str | None) -> contextlib.AbstractContextManager[objec
     restore.callback(set_host_copies, _host_copies)
     _host_copies = mode
     return restore
+
+
+def memory_limit(total: int) -> int | None:
+    """The cap, in bytes, with which a device that has ``total`` starts."""
+    text = os.environ.get("BARACUDA_MEMORY_LIMIT", "").strip()
+    return as_bytes(text, total, "BARACUDA_MEMORY_LIMIT") if text else None
+
+
+def as_bytes(size: object, total: int, name: str) -> int:
+    """Read a whole number of bytes, or text such as "1.5 GB", "4GiB" or "50%" of ``total``."""
+    units = {"%": total / 100, "b": 1, "": 1}
+    for power, letter in enumerate("kmgt", 1):
+        units |= {f"{letter}b": 1000**power, f"{letter}ib": 1024**power, letter: 1024**power}
+    match = None if isinstance(size, bool) else _SIZE.fullmatch(str(size).lower())
+    if match and match["unit"] in units:
+        nbytes = float(match["number"]) * units[match["unit"]]
+        if match["unit"] or nbytes.is_integer():  # a bare 0.5 is surely not meant as bytes
+            return int(nbytes)
+    raise ArgumentError(f"{name} cannot be {size!r}; give a whole number of bytes, or text such as '4 GiB' or '50%'")
 
 
 def cache_dir() -> Path:

@@ -20,6 +20,16 @@ class Block(Protocol):
     stream: Any  # the stream that used it last; None where there are no streams
 
 
+class Pool(Protocol):
+    """Where a device's blocks come from."""
+
+    limit: int | None  # on the bytes that are used and cached together
+
+    def used_bytes(self) -> int: ...
+
+    def cached_bytes(self) -> int: ...
+
+
 class Task(NamedTuple):
     """Work that is compiled and sized, so that running it only launches.
 
@@ -71,6 +81,9 @@ class Backend(Protocol):
     total_memory: int
     seconds_per_element: float  # roughly what an operation takes unfused, which is what fusing it can save
     ordered_scatter: bool  # whether the last write to a repeated index wins by itself
+
+    @property
+    def pool(self) -> Pool: ...
 
     def activate(self) -> Any:
         """Prepare this thread to use the device, and return its current stream, or None."""

@@ -5,7 +5,6 @@ allocation there can take it without waiting. The fast paths take no lock: ``lis
 """
 
 import bisect
-import gc
 import sys
 import threading
 from collections import Counter
@@ -16,6 +15,7 @@ from baracuda import _counters
 from baracuda._driver import status
 from baracuda._driver.status import check
 from baracuda._driver.stream import LEGACY, Stream, take_all
+from baracuda._shortage import advice, collect_garbage, describe
 from baracuda.errors import OutOfMemoryError
 
 if TYPE_CHECKING:
@@ -96,6 +96,7 @@ class Pool:
 
     def __init__(self, context: "Context", total: int) -> None:
         self.cache_limit = total // _CACHED_SHARE
+        self.limit: int | None = None  # on reserved_bytes
         self.reserved_bytes = 0
         self._context = context
         self._total = total
@@ -171,7 +172,7 @@ class Pool:
             self.release()
             if ptr := self._try_obtain(size, stream):
                 return ptr
-            gc.collect()
+            collect_garbage()
             self._context.bind()
             self._context.synchronize()
             self._context.tidy()
@@ -181,8 +182,7 @@ class Pool:
         free, total = self._context.memory_info()
         raise OutOfMemoryError(
             f"cannot allocate {describe(nbytes)} on cuda:{self._context.ordinal}: {describe(free)} of its "
-            f"{describe(total)} are free, and live arrays take {describe(self.used_bytes())}. "
-            "Delete arrays that are no longer needed, or work in smaller pieces"
+            f"{describe(total)} are free, and {advice(self.used_bytes(), self.limit)}"
         )
 
     def _try_obtain(self, size: int, stream: Stream) -> int:
@@ -212,6 +212,8 @@ class Pool:
     def _reserve(self, size: int) -> int:
         if self.reserved_bytes > self.cache_limit and self.cached_bytes() > self.cache_limit:
             self.release()
+        if self.limit is not None and self.reserved_bytes + size > self.limit:
+            return 0
         result = self._context.cuda.cuMemAlloc(size)
         if result[0] == status.OUT_OF_MEMORY:
             return 0
@@ -229,11 +231,3 @@ def _pop(stream: Stream, size: int) -> int:
         return stream.free_lists[size].pop()
     except LookupError:
         return 0
-
-
-def describe(nbytes: int) -> str:
-    """Spell a size for a message."""
-    for unit, shift in (("GiB", 30), ("MiB", 20), ("KiB", 10)):
-        if nbytes >> shift:
-            return f"{nbytes / (1 << shift):,.2f} {unit}"
-    return f"{nbytes} bytes"

@@ -1,12 +1,11 @@
 """Page-locked host memory, which the device copies to and from at the full speed of the bus."""
 
-import gc
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from baracuda._driver import status
-from baracuda._driver.memory import describe
 from baracuda._driver.status import check
+from baracuda._shortage import collect_garbage, describe
 from baracuda.errors import OutOfMemoryError
 
 if TYPE_CHECKING:
@@ -26,7 +25,7 @@ class PinnedBlock:
         size = min(max(nbytes, 1), _BEYOND_ANY_HOST)
         result = cuda.cuMemHostAlloc(size, _PORTABLE)
         if result[0] == status.OUT_OF_MEMORY:
-            gc.collect()
+            collect_garbage()
             context.activate()
             result = cuda.cuMemHostAlloc(size, _PORTABLE)
         if result[0] in (status.OUT_OF_MEMORY, status.INVALID_VALUE):

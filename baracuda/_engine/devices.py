@@ -27,7 +27,7 @@ def get_engine(device: Any = None) -> Engine:
 
             return get_engine(f"cuda:{current_ordinal()}")
         with _opening:
-            engine = _engines.get(name) or _engines.setdefault(name, _open(name))
+            engine = _engines.get(name) or _engines.setdefault(name, _capped(_open(name)))
     return engine
 
 
@@ -56,16 +56,26 @@ def _open(name: str) -> Engine:
     raise DeviceError(f"{name!r} is not a device; use 'cpu', 'cuda' or 'cuda:N'")
 
 
+def _capped(engine: Engine) -> Engine:
+    engine.backend.pool.limit = config.memory_limit(engine.backend.total_memory)
+    return engine
+
+
 def _choose_default() -> str:
     global _default
     name = config.device()
     if name is None:
         from baracuda._driver.device import unusable_reason
+        from baracuda._driver.hardware import gpus_are_hidden, has_gpu
 
         reason = unusable_reason()
         name = "cuda" if reason is None else "cpu"
-        if reason is not None and os.path.exists("/dev/nvidiactl") and "CUDA_VISIBLE_DEVICES" not in os.environ:
-            warnings.warn(f"this machine has an NVIDIA GPU, but arrays will be on the CPU: {reason}", stacklevel=2)
+        if reason is not None and not gpus_are_hidden() and has_gpu():
+            warnings.warn(
+                f"this machine has an NVIDIA GPU, but arrays will be on the CPU: {reason}. `baracuda doctor` tells "
+                "more, and BARACUDA_DEVICE=cpu silences this",
+                stacklevel=2,
+            )
     _default = name
     return name
 

@@ -36,6 +36,7 @@ class CpuBackend:
             raise UnavailableError("BARACUDA_CPU_JIT=always needs a C++ compiler: install g++ or clang++, or set CXX")
         self.total_memory = memory.total_memory()
         self.target = Target(order_of, self._opaque, _BYTES_PER_OPERATION)
+        self.pool = memory.pool
         self.allocate = memory.allocate
         self.release_memory = memory.release
         self._jit = jit

@@ -2,9 +2,10 @@
 
 import contextlib
 import functools
-import gc
 import itertools
 import os
+import re
+import weakref
 from ctypes import addressof, c_char
 from operator import itemgetter
 from pathlib import Path
@@ -13,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from baracuda._counters import listeners, report
+from baracuda._shortage import advice, collect_garbage, describe
 from baracuda.errors import OutOfMemoryError
 
 _ALIGNMENT = 64
@@ -21,6 +23,8 @@ _MAX_IDLE_BLOCKS = 128
 _IDLE_SHARE = 8  # idle blocks hold at most one part in this many of the machine's memory
 _CGROUP_ROOT = Path("/sys/fs/cgroup")
 _OWN_CGROUPS = Path("/proc/self/cgroup")
+_MEMORY_FACTS = Path("/proc/meminfo")
+_ASK_FROM = 64 << 20  # for a block this large, asking the system what is free costs nothing beside touching it
 _ASSUMED_MEMORY = 8 << 30  # where the system does not say
 
 _BYTE = np.dtype(np.uint8)
@@ -45,8 +49,27 @@ class HostBlock:
         self.stream: Any = None
 
 
+class _Pool:
+    """The count of what blocks hold."""
+
+    def __init__(self) -> None:
+        self.limit: int | None = None
+        # A callback written in C removes each entry, so that no Ctrl-C can put the count out.
+        self.live: dict[weakref.ref[HostBlock], int] = {}
+        self.at_most = 0  # used and cached: a running total, which is counted anew when it passes the limit
+
+    def used_bytes(self) -> int:
+        return sum(self.live.copy().values())
+
+    def cached_bytes(self) -> int:
+        return sum(map(_capacity, _idle.copy()))
+
+
+pool = _Pool()
+
+
 class _OwnBlock(HostBlock):
-    __slots__ = ()
+    __slots__ = ("__weakref__",)
 
     def __del__(self) -> None:
         if listeners:
@@ -77,7 +100,7 @@ class _Lease(_Span):
 def allocate(nbytes: int) -> HostBlock:
     """Return uninitialized memory aligned to 64 bytes, or raise OutOfMemoryError."""
     try:
-        storage = np.empty(nbytes + _ALIGNMENT, _BYTE) if nbytes < _LARGE else _large_storage(nbytes)
+        storage = _storage(nbytes)
     except (MemoryError, ValueError):
         storage = _last_resort(nbytes)
     start = addressof(_first_byte(storage))
@@ -85,7 +108,9 @@ def allocate(nbytes: int) -> HostBlock:
     array = storage[skip : skip + nbytes] if nbytes < _LARGE else np.asarray(_Lease(start + skip, nbytes, storage))
     if listeners:
         report("memory", nbytes)
-    return _OwnBlock(start + skip, nbytes, array)
+    block = _OwnBlock(start + skip, nbytes, array)
+    pool.live[weakref.ref(block, pool.live.pop)] = storage.size
+    return block
 
 
 def wrap(ptr: int, nbytes: int, owner: Any) -> HostBlock:
@@ -132,13 +157,39 @@ def read_limits(*paths: Path) -> list[int]:
     return [int(word) for word in words if word.isdigit() and int(word) > 0]
 
 
-def _large_storage(nbytes: int) -> np.ndarray:
+def _storage(nbytes: int) -> np.ndarray:
+    if nbytes < _LARGE:
+        return _fresh(nbytes + _ALIGNMENT)
     step = 1 << (nbytes.bit_length() - 4)  # eight sizes an octave, so that sizes which drift still find a block
     capacity = -(-nbytes // step) * step + _ALIGNMENT
     for key in reversed(_idle.copy()):
         if key[0] == capacity and (storage := _idle.pop(key, None)) is not None:
             return storage
+    return _fresh(capacity)
+
+
+def _fresh(capacity: int) -> np.ndarray:
+    if pool.limit is not None and pool.at_most + capacity > pool.limit:
+        used = pool.used_bytes()
+        if used + pool.cached_bytes() + capacity > pool.limit:
+            release()
+        pool.at_most = used + pool.cached_bytes()
+        if pool.at_most + capacity > pool.limit:
+            raise MemoryError
+    if capacity >= _ASK_FROM and capacity > _room():
+        raise MemoryError
+    pool.at_most += capacity
     return np.empty(capacity, _BYTE)  # NumPy asks the system for huge pages
+
+
+def _room() -> float:
+    """Return the bytes that can still be had. Linux promises more, and then kills the process that touches them."""
+    try:
+        facts = {name: int(size) << 10 for name, size in re.findall(r"(\w+):\s+(\d+) kB", _MEMORY_FACTS.read_text())}
+        ours = total_memory() - pool.used_bytes() - pool.cached_bytes()
+        return min(facts["MemAvailable"], ours) + facts["SwapFree"]
+    except (OSError, KeyError):
+        return float("inf")
 
 
 def _retire(storage: np.ndarray) -> None:
@@ -156,12 +207,12 @@ def _retire(storage: np.ndarray) -> None:
 
 
 def _last_resort(nbytes: int) -> np.ndarray:
-    gc.collect()
+    collect_garbage()
     release()
     try:
-        return np.empty(nbytes + _ALIGNMENT, _BYTE)
+        return _fresh(nbytes + _ALIGNMENT)
     except (MemoryError, ValueError):
         raise OutOfMemoryError(
-            f"cannot allocate {nbytes:,} bytes on the CPU, which has {total_memory():,} in all: "
-            "delete arrays that are no longer needed, or work on smaller pieces"
+            f"cannot allocate {nbytes:,} bytes on the CPU, which has {describe(total_memory())} in all: "
+            f"{advice(pool.used_bytes(), pool.limit)}"
         ) from None

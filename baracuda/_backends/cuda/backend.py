@@ -10,7 +10,7 @@ from baracuda._backends.cuda.gpu import Gpu
 from baracuda._backends.cuda.maps import schedule_map
 from baracuda._backends.cuda.reductions import reduction_order, schedule_reduction
 from baracuda._backends.cuda.scans import scan_order, schedule_scan
-from baracuda._backends.protocol import Block, Direct, Program
+from baracuda._backends.protocol import Block, Direct, Pool, Program
 from baracuda._compiler.generic import generic_kernel
 from baracuda._compiler.kernel import Form, Kernel
 from baracuda._compiler.layout import Layout
@@ -44,6 +44,10 @@ class CudaBackend:
         self._fuse_from = fuse_from
         self._tickets: Block | None = None
         self._has_cublas = hasattr(gpu, "context")
+
+    @property
+    def pool(self) -> Pool:
+        return self.gpu.pool
 
     def upload(self, block: Block, host: np.ndarray) -> None:
         self.gpu.upload(block.ptr, host)

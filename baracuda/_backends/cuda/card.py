@@ -31,7 +31,7 @@ class Card:
         self.context = device.get_context(ordinal)
         self.stream = self.context.activate()
         self._cuda = self.context.cuda
-        self._pool = self.context.pool
+        self.pool = self.context.pool
         self._transfers = Transfers(self.context)
         self._kernels: OrderedDict[str, Function] = OrderedDict()
 
@@ -40,7 +40,7 @@ class Card:
         return stream
 
     def allocate(self, nbytes: int) -> Block:
-        return self._pool.allocate(nbytes, self.stream)
+        return self.pool.allocate(nbytes, self.stream)
 
     def wrap(self, ptr: int, nbytes: int, owner: object) -> Block:
         """Return foreign memory as a block. ``owner`` lives until the block is dropped and its work is done."""
@@ -97,7 +97,7 @@ class Card:
     def release_memory(self) -> None:
         self._transfers.release()
         self.synchronize()
-        self._pool.release()
+        self.pool.release()
 
     def stream_handle(self) -> int:
         """Return the raw current stream, with 1 for the legacy one, as DLPack and the CUDA array interface do."""

@@ -6,7 +6,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from baracuda._backends.protocol import Block
+from baracuda._backends.protocol import Block, Pool
 
 
 class Gpu(Protocol):
@@ -17,6 +17,9 @@ class Gpu(Protocol):
 
     multiprocessors: int
     total_memory: int
+
+    @property
+    def pool(self) -> Pool: ...
 
     def activate(self) -> Any:
         """Make the device's context current on this thread, and return the current stream."""
