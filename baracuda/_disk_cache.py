@@ -5,6 +5,7 @@ import functools
 import hashlib
 import os
 import re
+import shlex
 import stat
 import sys
 from collections.abc import Iterable
@@ -77,6 +78,29 @@ def usage() -> tuple[int, int]:
 def clear() -> None:
     """Delete every entry, and nothing else."""
     _trim(0)
+
+
+class Fault(NamedTuple):
+    what: str
+    cure: str  # a command
+
+
+def fault() -> Fault | None:
+    """Return why nothing can be stored, or None if it can."""
+    folder = config.cache_dir()
+    elsewhere = 'export BARACUDA_CACHE_DIR="$HOME/baracuda-kernels"'
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if not _is_private(folder):
+            if sys.platform != "win32" and folder.stat().st_uid != os.geteuid():
+                return Fault(f"{folder} belongs to another user", elsewhere)
+            return Fault(f"others can write to {folder}", f"chmod go-w {shlex.quote(str(folder))}")
+        probe = folder / (_digest([os.urandom(8)]).hex() + _SUFFIX)
+        _write_atomically(probe, bytes(_DISK_BLOCK))
+        probe.unlink(missing_ok=True)
+    except OSError as error:
+        return Fault(f"{folder} cannot be written ({error.strerror})", elsewhere)
+    return None
 
 
 def _digest(parts: Iterable[bytes]) -> bytes:

@@ -1,0 +1,83 @@
+"""NVIDIA's libraries as ``baracuda doctor`` sees them: where each is, its version, and whether it starts."""
+
+import ctypes
+import importlib
+from typing import Any, NamedTuple
+
+from baracuda.errors import Error
+
+
+class Library(NamedTuple):
+    title: str
+    name: str  # cuda-pathfinder's, with which the library's own functions begin
+    requirement: str  # pip's, given CUDA's major version
+    needed_for: str
+    optional: bool = False  # whether the extras cuda12 and cuda13 leave it out
+    suffix: str = ""  # of the functions that create and destroy a handle
+
+
+def _in_toolkit(part: str) -> str:
+    return f"cuda-toolkit[{part}]=={{0}}.*"
+
+
+NVRTC = Library("NVRTC", "nvrtc", _in_toolkit("nvrtc,cudart"), "every kernel")
+LIBRARIES = (
+    NVRTC,
+    Library("nvJitLink", "nvJitLink", _in_toolkit("nvjitlink"), "the libraries below"),
+    Library("cuBLAS", "cublas", _in_toolkit("cublas"), "matrix products", suffix="_v2"),
+    Library("cuBLASLt", "cublasLt", _in_toolkit("cublas"), "blas.matmul"),
+    Library("cuFFT", "cufft", _in_toolkit("cufft"), "fft"),
+    Library("cuRAND", "curand", _in_toolkit("curand"), "rand.curand"),
+    Library("cuSPARSE", "cusparse", _in_toolkit("cusparse"), "sparse"),
+    Library("cuSOLVER", "cusolver", _in_toolkit("cusolver"), "linalg"),
+    Library("cuDNN", "cudnn", "nvidia-cudnn-cu{0}==9.*", "dnn", optional=True),
+    Library("cuTENSOR", "cutensor", "cutensor-cu{0}", 'backend="cutensor" in tensor', optional=True),
+)
+# Where a handle's functions do not begin with the library's name, or there is no handle.
+_HANDLES = {"nvrtc": None, "nvJitLink": None, "curand": None, "cusolver": "cusolverDn"}
+
+
+class Found(NamedTuple):
+    version: str
+    path: str
+    functions: Any
+
+
+def find(library: Library) -> Found | None:
+    try:
+        path = importlib.import_module("cuda.pathfinder").load_nvidia_dynamic_lib(library.name).abs_path
+        functions = ctypes.CDLL(path)
+    except (ImportError, RuntimeError, OSError):
+        return None
+    return Found(_version(library.name, functions), path, functions)
+
+
+def _version(name: str, functions: Any) -> str:
+    numbers = [ctypes.c_int() for _ in range(3)]
+    if hasattr(functions, f"{name}GetProperty"):
+        for which, number in enumerate(numbers):
+            getattr(functions, f"{name}GetProperty")(which, ctypes.byref(number))
+        return ".".join(str(number.value) for number in numbers)
+    if hasattr(functions, f"{name}Version"):
+        getattr(functions, f"{name}Version")(*map(ctypes.byref, numbers[:2]))
+        return f"{numbers[0].value}.{numbers[1].value}"
+    if hasattr(functions, f"{name}GetVersion"):
+        packed = getattr(functions, f"{name}GetVersion")()
+        return f"{packed // 10000}.{packed // 100 % 100}.{packed % 100}"
+    return "unknown"
+
+
+def fault(library: Library, found: Found, start: bool) -> str | None:
+    """Return why a library is of no use, or None. With ``start``, try it in the current context."""
+    if library.name not in ("nvrtc", "nvJitLink"):
+        try:
+            importlib.import_module(f"baracuda.bindings.{library.name.lower()}").library()
+        except Error as error:
+            return str(error).partition(";")[0]
+    prefix = _HANDLES.get(library.name, library.name)
+    if start and prefix is not None:
+        handle = ctypes.c_void_p()
+        if status := getattr(found.functions, f"{prefix}Create{library.suffix}")(ctypes.byref(handle)):
+            return f"it does not start (status {status}); it may be built for another CUDA than the driver's"
+        getattr(found.functions, f"{prefix}Destroy{library.suffix}")(handle)
+    return None
