@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from baracuda._array import late
+from baracuda._array.containers import delegate
 from baracuda._array.core import FRESH, IN_PLACE, POWERS, READ_ONLY, SCALAR, DeviceArray, record, record_write
 from baracuda._array.methods import defers
 from baracuda._array.operands import PYTHON_SCALARS, as_operand, common_engine, overlaps
@@ -40,10 +41,13 @@ class Fixed:
 def operate(op: Op, operands: Sequence[Any], out: DeviceArray | None = None) -> Any:
     """As ``apply``, for an operator, which must give way to an operand that it does not know."""
     left, right = operands
-    if not isinstance(right, _KNOWN) and defers(right):
-        if op in _EQUALITIES and not left._flags & SCALAR and _equals_no_number(right):
-            return full(intern(common_engine((left,)), BOOL, left.shape), op is OPS["not_equal"])
-        return NotImplemented
+    if not isinstance(right, _KNOWN):
+        if defers(right):
+            if op in _EQUALITIES and not left._flags & SCALAR and _equals_no_number(right):
+                return full(intern(common_engine((left,)), BOOL, left.shape), op is OPS["not_equal"])
+            return NotImplemented
+        if out is None and (theirs := delegate(getattr(np, op.name), left, right)) is not NotImplemented:
+            return theirs
     if not isinstance(left, _KNOWN) and defers(left, reflected=True):
         return NotImplemented
     return apply(op, operands, out)

@@ -1,6 +1,7 @@
 """The protocols by which other libraries take an array: NumPy's, DLPack, and the CUDA array interface."""
 
 import functools
+import sys
 import weakref
 from typing import TYPE_CHECKING, Any, cast
 
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 
 _LEGACY_STREAM = 1
 _NO_ORDERING = -1
+_AS_STRIDED = np.lib.stride_tricks.as_strided.__code__
 _TYPE_STRINGS = {dtype: dtype.str for dtype in FACTS}
 
 # The CUDA array interface has no way to end sharing, so these entries last as long as the buffers that key them.
@@ -52,6 +54,14 @@ def fresh_copy(array: "DeviceArray") -> "DeviceArray":
 class ExchangeMethods:
     __slots__ = ()
 
+    # pandas unwraps what bears this mark by ``to_numpy``. Any other array it takes for a list of labels or positions,
+    # so that ``frame.iloc[mask]`` would silently give rows 0 and 1.
+    _typ = "npy_extension"
+
+    def to_numpy(self) -> np.ndarray:
+        """As ``numpy.asarray``. Matplotlib and pandas look for this method."""
+        return np.asarray(self)
+
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         """Return a copy on the host, for ``numpy.asarray``."""
         array = cast("DeviceArray", self)
@@ -61,7 +71,9 @@ class ExchangeMethods:
                 "memory of an array on the CPU with numpy.from_dlpack"
             )
         check_host_copy(f"converting an array of shape {array.shape} to NumPy")
-        host = array.get()
+        # NumPy's as_strided takes no part in its protocols, and is given strides worked out from ours.
+        keeps_strides = sys._getframe().f_back is not None and sys._getframe(1).f_code is _AS_STRIDED
+        host = late.transfer.download_in_place(array) if keeps_strides and array.size else array.get()
         return host if dtype is None else host.astype(dtype, copy=False)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, /, *inputs: Any, **options: Any) -> Any:

@@ -41,7 +41,7 @@ def from_dlpack(x: Any, /, *, device: Any = None, copy: bool | None = None) -> D
     if isinstance(x, DeviceArray):
         array = x._view(x._layout, flags=READ_ONLY if x._flags & SCALAR else 0)
     else:
-        engine, memory = _locate(x)
+        engine, memory = _locate(x, may_copy, may_move=target is not None and may_copy)
         if not _aligned(engine, memory) and may_copy:
             array, copy = _realigned(engine, memory), None
         else:
@@ -62,10 +62,10 @@ def import_foreign(obj: Any) -> DeviceArray | None:
     return from_dlpack(obj) if on_gpu else None
 
 
-def _locate(obj: Any) -> tuple[Engine, Memory]:
+def _locate(obj: Any, may_copy: bool = False, may_move: bool = False) -> tuple[Engine, Memory]:
     """Return where a foreign array is, with the current stream made to wait for its producer."""
     if hasattr(type(obj), "__dlpack_device__") and hasattr(obj, "__dlpack__"):
-        return _locate_by_dlpack(obj)
+        return _locate_by_dlpack(obj, may_copy, may_move)
     interface = getattr(obj, "__cuda_array_interface__", None)
     if not isinstance(interface, dict):
         raise ArgumentTypeError(
@@ -74,17 +74,23 @@ def _locate(obj: Any) -> tuple[Engine, Memory]:
     return _locate_by_interface(obj, interface)
 
 
-def _locate_by_dlpack(obj: Any) -> tuple[Engine, Memory]:
+def _locate_by_dlpack(obj: Any, may_copy: bool, may_move: bool) -> tuple[Engine, Memory]:
     device_type, ordinal = map(int, obj.__dlpack_device__())
+    requests: dict[str, Any] = {"max_version": dlpack.VERSION} | ({} if may_copy else {"copy": False})
+    unknown = ExchangeError(f"DLPack device type {device_type} is neither the CPU nor CUDA; move the array to one")
     if device_type not in _IN_HOST_MEMORY + _IN_GPU_MEMORY:
-        raise ExchangeError(f"DLPack device type {device_type} is neither the CPU nor CUDA; move the array to one")
+        if not may_move:
+            raise unknown
+        device_type, _ = requests["dl_device"] = dlpack.CPU, 0
     engine = get_engine("cpu" if device_type in _IN_HOST_MEMORY else f"cuda:{ordinal}")
     card = card_of(engine)
     options = {} if card is None else {"stream": card.stream_handle()}
     try:
         try:
-            capsule = obj.__dlpack__(max_version=dlpack.VERSION, **options)
+            capsule = obj.__dlpack__(**requests, **options)
         except TypeError:  # a producer from before DLPack 1.0
+            if "dl_device" in requests:
+                raise unknown from None
             capsule = obj.__dlpack__(**options)
     except BufferError as error:
         raise ExchangeError(f"{type(obj).__name__} refused to share its memory: {error}") from error

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from baracuda._array import advanced_indexing, late, selection
-from baracuda._array.core import READ_ONLY, DeviceArray, record_write
+from baracuda._array.core import READ_ONLY, SCALAR, DeviceArray, record_write
 from baracuda._array.elementwise import assign, check_writable, copy
 from baracuda._array.operands import PYTHON_SCALARS
 from baracuda._array.selection import count_true, nonzero_positions
@@ -14,7 +14,7 @@ from baracuda._compiler.layout import MAX_DIMENSIONS, Layout, intern
 from baracuda._compiler.site import Input, Kind, Site, Source
 from baracuda._engine.buffer import Mark
 from baracuda._ops.table import OPS
-from baracuda.dtypes import to_argument
+from baracuda.dtypes import BOOL, to_argument
 from baracuda.errors import ArgumentTypeError, IndexingError, ShapeError, translate
 
 __all__ = ["count_true", "getitem", "nonzero_positions", "setitem"]
@@ -62,6 +62,9 @@ def _get_advanced(array: DeviceArray, key: Any) -> DeviceArray:
 def setitem(array: DeviceArray, key: Any, value: Any) -> None:
     """Record ``array[key] = value``."""
     if array._flags:
+        if array._flags == SCALAR and isinstance(key, DeviceArray) and key.dtype == BOOL:
+            _replace_scalar(array, key, value)
+            return
         check_writable(array)
     place = _locate(array._layout, array._offset, key)
     if place is None:
@@ -94,6 +97,14 @@ def setitem(array: DeviceArray, key: Any, value: Any) -> None:
             f"setting an array element with a sequence: the value has shape {value.shape}, the target {layout.shape}"
         )
     assign(array._view(layout, offset), value)
+
+
+def _replace_scalar(scalar: DeviceArray, key: Any, value: Any) -> None:
+    """Give a scalar a new value, in new memory. SciPy's Array API code assigns to results under a mask."""
+    written = getitem(scalar, Ellipsis)
+    setitem(written, key, value)
+    scalar._base = written if written._base is None else written._base
+    scalar._buffer, scalar._offset = written._buffer, written._offset
 
 
 def _set_advanced(array: DeviceArray, key: Any, value: Any) -> None:

@@ -46,6 +46,14 @@ def download(array: DeviceArray) -> np.ndarray:
     return np.ndarray(layout.shape, layout.dtype, host.view(np.uint8), 0, array.strides)
 
 
+def download_in_place(array: DeviceArray) -> np.ndarray:
+    """Return a read-only view, with the array's own strides, of a copy of all the memory that it is a view of."""
+    whole = array._buffer.layout
+    flat = download(array._view(intern(whole.engine, whole.dtype, (whole.size,)), 0)).view(np.uint8)
+    flat.flags.writeable = False
+    return np.ndarray(array.shape, array.dtype, flat, array._offset, array.strides)
+
+
 def read_item(array: DeviceArray) -> Any:
     """Return the element of a 0-d array as a Python number."""
     layout = array._layout

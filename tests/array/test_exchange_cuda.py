@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 
 import baracuda as bc
+from baracuda._backends.cuda.card import Card
 from baracuda.errors import ExchangeError
 from tests.array.test_exchange import VIEWS, grid
 from tests.compare import DTYPES, NUMPY_DTYPES
@@ -182,6 +183,22 @@ def test_a_consumer_waits_for_us(request, torch, consumer):
                 seen = (cupy.from_dlpack(x) if consumer == "cupy" else cupy.asarray(x)).get()
         assert (seen == value).all()
     ours.close()
+
+
+@pytest.mark.parametrize(
+    ("wait", "nothing", "test", "argument"),
+    [
+        ("stream_handle", -1, test_we_wait_for_a_slow_pytorch_producer, "dlpack"),
+        ("wait_for", None, test_we_wait_for_a_slow_pytorch_producer, "interface"),
+        ("signal_to", None, test_a_consumer_waits_for_us, "torch"),
+    ],
+    ids=["import by DLPack", "import by the interface", "export"],
+)
+def test_those_tests_fail_without_the_wait(request, monkeypatch, torch, wait, nothing, test, argument):
+    monkeypatch.setattr(Card, wait, lambda *_: nothing)
+    with pytest.raises(AssertionError, match=r"== [12]\.0"):
+        test(*[request] * (wait == "signal_to"), torch, argument)
+    torch.cuda.synchronize()
 
 
 @pytest.mark.parametrize("protocol", ["dlpack", "interface"])

@@ -161,6 +161,28 @@ def test_an_unknown_version_or_dtype_is_refused_and_released(field, value):
     assert alive() is None
 
 
+def test_a_producer_is_told_not_to_copy_or_asked_to_move():
+    requests = []
+
+    class Producer:
+        def __init__(self, device_type):
+            self.device_type = device_type
+
+        def __dlpack_device__(self):
+            return self.device_type, 0
+
+        def __dlpack__(self, **options):
+            requests.append({name: options[name] for name in options if name != "max_version"})
+            return np.arange(3).__dlpack__(**options)
+
+    metal = 8
+    assert bc.from_dlpack(Producer(1), copy=False).tolist() == [0, 1, 2]
+    assert bc.from_dlpack(Producer(metal), device="cpu").tolist() == [0, 1, 2]
+    with pytest.raises(ExchangeError, match="neither the CPU nor CUDA"):
+        bc.from_dlpack(Producer(metal), device="cpu", copy=False)
+    assert requests == [{"copy": False}, {"dl_device": (1, 0)}]
+
+
 def test_what_cannot_be_shared_is_refused():
     with pytest.raises(ArgumentTypeError, match="asarray"):
         bc.from_dlpack([1, 2])

@@ -71,6 +71,18 @@ def test_a_scalar_cannot_be_changed(array):
     assert scalar.base is None
 
 
+def test_a_scalar_takes_an_assignment_under_a_mask(array):
+    scalar = array[0]
+    earlier, part = scalar + 0, scalar.real
+    scalar[scalar > 5] = 7
+    assert scalar == 3
+    scalar[scalar < 5] = 8
+    assert scalar == 8
+    scalar[scalar > 0] -= 2
+    assert (scalar, earlier, array[0], hash(scalar), scalar.base) == (6, 3, 3, hash(6), None)
+    assert part is scalar or part == 3
+
+
 def test_scalars_convert_to_python_numbers(array):
     scalar = array[2]
     assert (int(scalar), float(scalar), complex(scalar), bool(scalar), scalar.item()) == (2, 2.0, 2 + 0j, True, 2)

@@ -1,0 +1,60 @@
+import numpy as np
+import pytest
+
+import baracuda as bc
+from tests.compare import cases, noise
+
+pd = pytest.importorskip("pandas")
+
+
+def assigned(a, frame):
+    frame.iloc[a[:, 1] > 1.5, 2] = -1
+    frame["mean"], frame["first"] = a.mean(), a[:, 0]
+    frame.loc[a[:, 0] > 1.5, 1] = 0
+    frame.iloc[0, :8] = a[1]
+    frame[3] += a[:, 4]
+    return frame
+
+
+@pytest.mark.parametrize(
+    "function",
+    cases(
+        lambda a, frame: pd.Series(a[0], index=a[1].argsort()),
+        lambda a, frame: pd.DataFrame(a[::2], columns=list("abcdefgh")),
+        lambda a, frame: pd.DataFrame({"x": a[0], "big": a[1] > 1.5, "n": a[2].astype("i2"), "top": a.max()}),
+        lambda a, frame: pd.DataFrame([a[0], a[1]]),
+        lambda a, frame: frame[a[:, 0] > 1.5],
+        lambda a, frame: frame.iloc[a[:, 0] > 1.5, a[0] > 1.5],
+        lambda a, frame: frame[0].iloc[a[:, 0] > 1.5],
+        lambda a, frame: frame.iloc[a[:, 0].argsort()],
+        lambda a, frame: frame.where(a > 1.5).fillna(a.min()),
+        lambda a, frame: frame * a[0] - a.min(),
+        lambda a, frame: a + frame,
+        lambda a, frame: a[:, 1] / frame[0] + a.max() * frame[1] + (a[:, 2] < frame[3]),
+        lambda a, frame: a[:, 0] @ frame,
+        lambda a, frame: frame @ a.T,
+        lambda a, frame: pd.crosstab(a[0] > 1.5, a[1] > 1.5),
+        assigned,
+    ),
+)
+def test_pandas_takes_device_arrays_as_it_takes_numpys(device, function):
+    got, want = (function(xp.asarray(noise((6, 8))), pd.DataFrame(noise((6, 8), seed=1))) for xp in (bc, np))
+    (pd.testing.assert_series_equal if want.ndim == 1 else pd.testing.assert_frame_equal)(got, want)
+
+
+def test_its_objects_are_operands_of_functions_and_updates(device):
+    series = pd.Series([1.0, 2.0])
+    x = bc.add(bc.ones(2), series)
+    x *= series
+    assert isinstance(x, bc.DeviceArray) and x.tolist() == [2, 6]
+
+
+def test_a_container_that_declines_is_converted(device):
+    class Declining:
+        def __array__(self, dtype=None, copy=None):
+            return np.ones(2)
+
+        def __array_ufunc__(self, *arguments):
+            return NotImplemented
+
+    assert (bc.ones(2) + Declining()).tolist() == [2, 2]
