@@ -20,6 +20,7 @@ class Activation(NamedTuple):
 
     forward: Callable[..., Array]
     backward: Callable[..., Array]
+    takes: Callable[..., bool] = lambda *parameters: True  # whether it is defined for these
 
 
 _SELU_SCALE, _SELU_ALPHA = 1.0507009873554805, 1.6732632423543772
@@ -106,7 +107,7 @@ ACTIVATIONS: dict[str, Activation] = {
         lambda x, threshold=0.0, value=0.0: where(x <= threshold, value, x),
         lambda grad, x, threshold=0.0, value=0.0: where(x <= threshold, 0, grad),
     ),
-    "hardtanh": Activation(_clamp, _clamp_backward),
+    "hardtanh": Activation(_clamp, _clamp_backward, lambda low, high: low <= high),
     "relu6": Activation(lambda x: _clamp(x, 0.0, 6.0), lambda grad, x: _clamp_backward(grad, x, 0.0, 6.0)),
     "hardsigmoid": Activation(
         lambda x: _clamp(x + 3, 0.0, 6.0) / 6, lambda grad, x: where(abs(x) < 3, grad * (1 / 6), 0)
@@ -122,6 +123,7 @@ ACTIVATIONS: dict[str, Activation] = {
     "celu": Activation(
         lambda x, alpha=1.0: _elu(x, alpha, 1.0, 1 / alpha),
         lambda grad, x, alpha=1.0: _elu_backward(grad, x, alpha, 1.0, 1 / alpha),
+        lambda alpha: alpha != 0,
     ),
     "gelu": Activation(
         lambda x: x * _normal_mass(x),
@@ -137,5 +139,7 @@ ACTIVATIONS: dict[str, Activation] = {
     "tanh": Activation(u.tanh, lambda grad, x: grad * (1 - u.square(u.tanh(x)))),
     "tanhshrink": Activation(lambda x: x - u.tanh(x), lambda grad, x: grad * u.square(u.tanh(x))),
     "hardshrink": Activation(lambda x, lambd=0.5: where(abs(x) <= lambd, 0, x), _shrink_backward),
-    "softshrink": Activation(lambda x, lambd=0.5: x - _clamp(x, -lambd, lambd), _shrink_backward),
+    "softshrink": Activation(
+        lambda x, lambd=0.5: x - _clamp(x, -lambd, lambd), _shrink_backward, lambda lambd: lambd >= 0
+    ),
 }

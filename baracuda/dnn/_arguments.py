@@ -112,6 +112,12 @@ def as_choice(value: Any, name: str, choices: Collection[str]) -> str:
     return value
 
 
+def as_skipped(skip: Any, names: Collection[str]) -> tuple[str, ...]:
+    """Return the arguments whose gradients are not wanted, given the name of one, or a collection of names."""
+    several = isinstance(skip, Collection) and not isinstance(skip, str)
+    return tuple([as_choice(each, "skip", names) for each in (skip if several else (skip,))])
+
+
 def one_axis(dim: Any, axis: Any, ndim: int, default: int = -1) -> int:
     """Return the axis that was given under PyTorch's name or under NumPy's."""
     if dim is not None and axis is not None:
