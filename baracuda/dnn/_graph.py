@@ -133,7 +133,7 @@ class Graph:
         return GraphTensor(self, "pointwise", tensors, (name, values), shape, dtype)
 
     def reduce(self, name: str, x: GraphTensor, axis: int | Sequence[int] | None = None) -> GraphTensor:
-        """Add "sum", "mean", "prod", "min", "max", "max_abs", "norm1" or "norm2".
+        """Add "sum", "prod", "min", "max" or "max_abs".
 
         The axes stay, with length 1. The result of half precision is float32.
         """

@@ -80,11 +80,8 @@ class Reduction(NamedTuple):
 
 REDUCTIONS: dict[str, Reduction] = {
     "sum": Reduction(ReduceTensorOp.ADD, lambda x, **how: x.sum(**how)),
-    "mean": Reduction(ReduceTensorOp.AVG, lambda x, **how: x.mean(**how)),
     "prod": Reduction(ReduceTensorOp.MUL, lambda x, **how: x.prod(**how)),
     "min": Reduction(ReduceTensorOp.MIN, lambda x, **how: x.min(**how)),
     "max": Reduction(ReduceTensorOp.MAX, lambda x, **how: x.max(**how)),
     "max_abs": Reduction(ReduceTensorOp.AMAX, lambda x, **how: abs(x).max(**how)),
-    "norm1": Reduction(ReduceTensorOp.NORM1, lambda x, **how: abs(x).sum(**how)),
-    "norm2": Reduction(ReduceTensorOp.NORM2, lambda x, **how: u.sqrt((x * x).sum(**how))),
 }

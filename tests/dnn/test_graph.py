@@ -1,0 +1,224 @@
+import ml_dtypes
+import numpy as np
+import pytest
+
+import baracuda as bc
+from baracuda import dnn
+from baracuda.bindings import cudnn
+from baracuda.dnn._graph_lowering import Lowering
+from baracuda.dnn._graph_table import POINTWISE, REDUCTIONS
+from baracuda.errors import (
+    ArgumentError,
+    ArgumentTypeError,
+    CudnnError,
+    DeviceError,
+    DTypeError,
+    ShapeError,
+    UnavailableError,
+)
+from tests.conftest import open_device
+from tests.dnn.support import FLOATS, assert_close, normal, pytorch, reference
+
+BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
+
+
+def built(describe, *arrays, tf32=False, **how):
+    """Return the plan of ``describe(graph, *inputs)``, having had cuDNN check its operations if it is installed."""
+    graph = dnn.Graph(tf32=tf32)
+    results = describe(graph, *[graph.input(x) if isinstance(x, np.ndarray) else graph.scalar() for x in arrays])
+    plan = graph.build(*(results if isinstance(results, tuple) else (results,)), **how)
+    try:
+        cudnn.library()
+    except UnavailableError:
+        return plan
+    lowering = Lowering(plan._steps, plan._results, plan._compute, "by rows")
+    assert len(lowering.graph.descriptors()) == len(lowering.graph.operations) > 0
+    return plan
+
+
+def wide(array):
+    return array.astype(np.float64)
+
+
+@pytest.mark.parametrize("rank", [1, 2, 3])
+def test_a_convolution_with_its_epilogue(device, rank):
+    functional, ones = pytorch().nn.functional, (1,) * rank
+    x, w = normal((2, 16, *(9, 6, 5)[:rank]), BFLOAT16), normal((24, 16, *(3, 3, 1)[:rank]), BFLOAT16, 1)
+    scale, bias = normal((24, *ones), seed=2), normal((24, *ones), BFLOAT16, 3)
+
+    def describe(graph, x, w, scale, bias, shift):
+        return graph.pointwise("silu", graph.conv(x, w, stride=2, padding=1) * scale + bias - shift).astype(BFLOAT16)
+
+    def theirs(x, w, scale, bias, shift):
+        return functional.silu(getattr(functional, f"conv{rank}d")(x, w, stride=2, padding=1) * scale + bias - shift)
+
+    plan = built(describe, x, w, scale, bias, 0.0)
+    assert plan.uses_cudnn == device.startswith("cuda")
+    for shift in 0.5, -3:
+        assert_close(plan(x, w, scale, bias, shift), reference(theirs, x, w, scale, bias, shift)[0][0], BFLOAT16)
+
+
+@pytest.mark.parametrize("dtype", FLOATS, ids=str)
+def test_a_convolution_and_its_gradients_alone(device, dtype):
+    x, w, grad = normal((2, 16, 7, 6), dtype), normal((8, 8, 3, 2), dtype, 1), normal((2, 8, 4, 3), dtype, 2)
+    how = {"stride": 2, "padding": (1, 0), "groups": 2}
+    (want,), backward = reference(pytorch().nn.functional.conv2d, x, w, **how)
+    of_input, of_weight = backward(grad)
+    assert_close(built(lambda g, a, b: g.conv(a, b, **how), x, w)(x, w), want, dtype)
+    assert_close(built(lambda g, a, b: g.conv_input_gradient(a, b, x.shape, **how), grad, w)(grad, w), of_input, dtype)
+    assert_close(built(lambda g, a, b: g.conv_weight_gradient(a, b, w.shape, **how), grad, x)(grad, x), of_weight)
+
+
+def test_a_product_with_several_results(device):
+    a, b, bias = normal((3, 40, 32), np.float16), normal((24, 32), np.float16, 1).T, normal(24, np.float16, 2)
+
+    def describe(graph, unused, a, b, bias):
+        linear = a @ b + bias
+        return graph.pointwise("tanh", 0.125 * linear).astype("float32"), linear
+
+    squashed, linear = built(describe, bias, a, b, bias)(bias, a, b, bias)
+    want = wide(a) @ wide(b) + bias
+    assert_close(linear, want, np.float16)
+    assert_close(squashed, np.tanh(want / 8), np.float32, ulps=2**13)  # cuDNN may round `linear`, as it is stored
+
+
+def test_operands_of_a_product_are_rounded(device):
+    a, b = normal((32, 16)), normal((16, 8), BFLOAT16, 1)
+    plan = built(lambda graph, a, b: ((a * 3).astype(BFLOAT16) @ b).astype("float32"), a, b)
+    assert_close(plan(a, b), wide((a * 3).astype(BFLOAT16)) @ wide(b), np.float32)
+
+
+def test_masks_and_indices(device):
+    a, b, mask = normal((2, 16, 8), np.float16), normal((2, 8, 24), np.float16, 1), normal((16, 24), seed=2) > -1
+
+    def describe(graph, a, b, mask):
+        scores = a @ b
+        return graph.pointwise("where", (graph.index(scores, 1) >= graph.index(scores, -1)) & mask, scores, -5)
+
+    want = np.where(np.tri(16, 24, dtype=bool) & mask, wide(a) @ wide(b), -5)
+    assert_close(built(describe, a, b, mask)(a, b, mask), want, np.float16)
+
+
+def pointwise_case(name):
+    """Return operands, parameters, and the result that PyTorch gives."""
+    torch, row = pytorch(), POINTWISE[name]
+    arrays = [np.round(normal((2, 8, 16), seed=seed) * 4) / 4 + np.float32(0.125) for seed in range(3)]
+    if name in ("sqrt", "rsqrt", "log", "power"):
+        arrays[0] = abs(arrays[0])
+    arrays = [each > 0 if kind == "b" else each for each, kind in zip(arrays, row.signature[:-1], strict=False)]
+    parameters = {key: default * 0.75 for key, (_, default) in row.parameters.items()}
+    forward = name.removesuffix("_backward")
+    theirs = (
+        {
+            "add_square": lambda a, b: a + b**2,
+            "power": torch.pow,
+            "equal": torch.eq,
+            "gelu_tanh": lambda x: torch.nn.functional.gelu(x, approximate="tanh"),
+        }.get(forward)
+        or getattr(torch, forward, None)
+        or getattr(torch.nn.functional, forward)
+    )
+    if forward == name:
+        return arrays, parameters, wide(reference(theirs, *arrays, **parameters)[0][0])
+    return arrays, parameters, reference(theirs, arrays[1], **parameters)[1](arrays[0])[0]
+
+
+@pytest.mark.parametrize("name", POINTWISE)
+def test_each_pointwise_operation(device, name):
+    arrays, parameters, want = pointwise_case(name)
+    plan = built(lambda graph, *inputs: graph.pointwise(name, *inputs, **parameters).astype("float32"), *arrays)
+    assert_close(plan(*arrays), want, np.float32)
+
+
+@pytest.mark.parametrize("name", REDUCTIONS)
+def test_each_reduction(device, name):
+    a, b = normal((2, 16, 8), np.float16) / 2, normal((2, 8, 24), np.float16, 1)
+    product = wide(a) @ wide(b)
+    want = getattr(abs(product) if name == "max_abs" else product, name.removesuffix("_abs"))(1, keepdims=True)
+    with dnn.options(deterministic=False):
+        plan = built(lambda graph, a, b: graph.reduce(name, a @ b, 1), a, b)
+    for _ in range(2):
+        assert_close(plan(a, b), want, np.float32)
+
+
+def test_operators(device):
+    x, y = normal((4, 8)), normal(8, seed=1)
+
+    def formula(x, y):
+        return (2 - x) / (1 + abs(y)) + 2 / (abs(x) + 1) ** 2 * -y
+
+    def test(x, y):
+        return ~((x < y) | (x >= 0.5)) & (y > -1)
+
+    plan = built(lambda graph, x, y: graph.pointwise("where", test(x, y), formula(x, y), 1), x, y)
+    assert_close(plan(x, y), np.where(test(x, y), formula(wide(x), wide(y)), 1), np.float32)
+
+
+def test_results_are_new_arrays_and_arguments_may_be_views(device):
+    x = normal((8, 16))
+    plan = built(lambda graph, x: (x, x), x, fallback=True)
+    given = bc.asarray(normal(8 * 16 + 1))[1:].reshape(16, 8).T
+    first, second = plan(given)
+    want = given.get()
+    given[...] = first[...] = 0
+    np.testing.assert_array_equal(second.get(), want)
+
+
+def two_products(graph, a, b):
+    return graph.pointwise("exp", graph.reduce("max", a @ b, -1) - a @ b) @ b.astype("float64")
+
+
+def test_array_code_runs_what_cudnn_cannot(device):
+    a, b = normal((3, 5), np.float64), normal((5, 5), np.float64, 1)
+    plan = built(two_products, a, b, fallback=True)
+    assert not plan.uses_cudnn
+    assert_close(plan(a, b), np.exp((a @ b).max(-1, keepdims=True) - a @ b) @ b, np.float64)
+
+
+@pytest.mark.gpu
+def test_an_unsupported_graph_is_refused_when_it_is_built():
+    with pytest.raises(CudnnError, match=r"(?s)cuDNN.*fallback=True"):
+        built(two_products, normal((3, 5), np.float64), normal((5, 5), np.float64), device="cuda")
+
+
+def test_bad_graphs_are_refused(device):
+    graph = dnn.Graph()
+    x, w, half = graph.input((2, 4, 5), "float32"), graph.input((3, 4, 2), "float32"), graph.input((5, 2), "float16")
+    for error, message, call in (
+        (ArgumentTypeError, "a shape and a dtype", lambda: graph.input((2, 3))),
+        (DTypeError, "not int32", lambda: graph.input((2, 3), "int32")),
+        (ShapeError, "not empty", lambda: graph.input((2, 0), "float32")),
+        (ShapeError, "at most 8 axes", lambda: graph.input((1,) * 9, "float32")),
+        (ShapeError, "broadcast", lambda: x + w),
+        (ShapeError, "matmul takes", lambda: x @ w),
+        (ShapeError, "1 to 3 spatial axes", lambda: graph.conv(half, half)),
+        (ShapeError, "grad must have", lambda: graph.conv_weight_gradient(x, x, w.shape)),
+        (DTypeError, "one floating dtype", lambda: x @ half),
+        (DTypeError, "must be boolean", lambda: graph.pointwise("where", x, x, x)),
+        (DTypeError, "must be floating", lambda: (x > 0) + 1),
+        (DTypeError, "cannot be boolean", lambda: graph.build(x > 0)),
+        (ArgumentError, "must be one of", lambda: graph.pointwise("cbrt", x)),
+        (ArgumentError, "must be one of", lambda: graph.reduce("median", x)),
+        (ArgumentError, "another graph", lambda: x + dnn.Graph().scalar()),
+        (ArgumentTypeError, "takes 1 operands", lambda: graph.pointwise("exp", x, x)),
+        (ArgumentTypeError, "has the parameters", lambda: graph.pointwise("elu", x, beta=1)),
+        (ArgumentTypeError, "Declare it with input", lambda: x + np.ones(5)),
+        (ArgumentTypeError, "no value", lambda: bool(x > 0)),
+        (ArgumentTypeError, "takes the tensors", graph.build),
+    ):
+        with pytest.raises(error, match=message):
+            call()
+
+
+def test_bad_arguments_are_refused(device):
+    x = normal((4, 8))
+    plan = built(lambda graph, x, scale: x * scale, x, 1.0)
+    for error, message, arguments in (
+        (ArgumentTypeError, "takes 2 arguments", (x,)),
+        (ShapeError, "argument 0 must have shape", (x.T, 1)),
+        (DTypeError, "declared as float32", (wide(x), 1)),
+        (ArgumentTypeError, "argument 1 must be a real number", (x, x)),
+        (DeviceError, "was built for", (bc.asarray(x, device=open_device("planned")), 1)),
+    ):
+        with pytest.raises(error, match=message):
+            plan(*arguments)
