@@ -1,0 +1,126 @@
+"""Attention in array code, a block of queries at a time, so that memory does not grow with the square of the length.
+
+A block holds whole rows of scores. Its softmax is then an ordinary one, and the backward pass needs nothing from the
+forward one.
+"""
+
+import itertools
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from baracuda._array import primitives
+from baracuda._array.core import DeviceArray
+from baracuda._array.elementwise import assign, blank, full
+from baracuda._array.exchange import card_of
+from baracuda._compiler.layout import intern
+from baracuda._routines import ufuncs
+from baracuda._routines.arguments import layout_like
+from baracuda._routines.searching import where
+from baracuda.dnn._arguments import compute_dtype, widen
+from baracuda.dnn._attention_problem import Attention, summed_to
+from baracuda.dnn._inner_dropout import dropped
+from baracuda.dnn._products import product
+from baracuda.dtypes import BOOL
+
+# The scores in a block. A GPU needs many to hide its launches, and a CPU gains from staying near its caches.
+SCORES_ON_GPU = 1 << 26
+SCORES_ON_CPU = 1 << 22
+# A causal block skips the keys after its last query, so that shorter blocks do less work.
+_CAUSAL_ROWS = 512
+
+
+class _Block(NamedTuple):
+    number: int
+    queries: tuple[slice, slice, slice]  # of the batch, the heads and the rows
+    keys: tuple[slice, slice, slice]
+
+    def of_mask(self, mask: DeviceArray) -> DeviceArray:
+        parts = zip((*self.queries, self.keys[2]), mask.shape, strict=True)
+        return mask[tuple([part if n > 1 else slice(None) for part, n in parts])]
+
+
+def _blocks(job: Attention) -> Iterator[_Block]:
+    batch, heads, length, _ = job.query.shape
+    _, key_heads, key_length, _ = job.key.shape
+    group = heads // key_heads
+    room = SCORES_ON_CPU if card_of(job.query._layout.engine) is None else SCORES_ON_GPU
+    room //= group * key_length
+    steps = []
+    for most in min(length, _CAUSAL_ROWS) if job.is_causal else length, key_heads, batch:
+        steps.append(max(1, min(most, room)))
+        room //= steps[-1]
+    spans = [
+        [(start, min(start + step, n)) for start in range(0, n, step)]
+        for n, step in zip((batch, key_heads, length), steps[::-1], strict=True)
+    ]
+    for number, (items, (first, last), rows) in enumerate(itertools.product(*spans)):
+        seen = min(rows[1], key_length) if job.is_causal else key_length
+        queries = slice(*items), slice(first * group, last * group), slice(*rows)
+        yield _Block(number, queries, (slice(*items), slice(first, last), slice(seen)))
+
+
+def _grouped(x: DeviceArray, keys: DeviceArray) -> DeviceArray:
+    """Make one matrix of the heads that share a key's head, so that a product with its transpose sums over them."""
+    return x.reshape(*keys.shape[:2], x.shape[1] // keys.shape[1] * x.shape[2], x.shape[3])
+
+
+def _times(job: Attention, x: DeviceArray, keys: DeviceArray) -> DeviceArray:
+    """Multiply each head of ``x`` by its matrix in ``keys``."""
+    return product(_grouped(x, keys), keys, job.tf32).reshape(*x.shape[:3], keys.shape[3])
+
+
+def _weights(job: Attention, block: _Block, query: DeviceArray, key: DeviceArray) -> DeviceArray:
+    scores = _times(job, query, key.mT) * job.scale
+    if job.mask is not None:
+        mask = block.of_mask(job.mask)
+        scores = where(mask, scores, -math.inf) if mask.dtype == BOOL else scores + widen(mask)
+    if job.is_causal:
+        engine, (rows, columns) = scores._layout.engine, scores.shape[2:]
+        row = primitives.positions(engine, (rows, 1)) + block.queries[2].start
+        scores = where(primitives.positions(engine, (columns,)) <= row, scores, -math.inf)
+    # A row with nothing to attend to has weights of zero, as in PyTorch.
+    peak = scores.max(3, keepdims=True)
+    terms = ufuncs.exp(scores - where(peak == -math.inf, 0, peak))
+    total = terms.sum(3, keepdims=True)
+    return terms * where(total == 0, 0, 1 / total)
+
+
+def forward(job: Attention) -> DeviceArray:
+    """Return the result, with four axes."""
+    out = blank(job.result)
+    query, key, value = widen(job.query), widen(job.key), widen(job.value)
+    for block in _blocks(job):
+        weights = _weights(job, block, query[block.queries], key[block.keys])
+        weights = dropped(weights, job.dropout_p, job.seed, block.number)
+        assign(out[block.queries], _times(job, weights, value[block.keys]))
+    return out
+
+
+def backward(job: Attention, grad: DeviceArray, of_mask: bool) -> list[DeviceArray]:
+    """Return the gradients of the query, key and value, and the mask's if asked. They may be wider than those."""
+    wide = compute_dtype(grad.dtype)
+    grad, queries, keys, values = map(widen, (grad, job.query, job.key, job.value))
+    query_grad = blank(layout_like(job.query._layout, job.query.dtype, "K"))
+    key_grad, value_grad = (full(layout_like(each._layout, wide, "K"), 0) for each in (keys, values))
+    gradients = [query_grad, key_grad, value_grad]
+    if of_mask and job.mask is not None:
+        gradients.append(full(intern(grad._layout.engine, wide, job.mask.shape), 0))
+    for block in _blocks(job):
+        query, key, value, given = queries[block.queries], keys[block.keys], values[block.keys], grad[block.queries]
+        weights = _weights(job, block, query, key)
+        kept = dropped(weights, job.dropout_p, job.seed, block.number)
+        _add(value_grad[block.keys], product(_grouped(kept, key).mT, _grouped(given, key), job.tf32))
+        shares = kept * _times(job, given, value.mT)
+        score_grad = shares - weights * shares.sum(3, keepdims=True)
+        del weights, kept, shares  # or the next block's would be held beside them
+        assign(query_grad[block.queries], _times(job, score_grad, key) * job.scale)
+        _add(key_grad[block.keys], product(_grouped(score_grad, key).mT, _grouped(query, key), job.tf32) * job.scale)
+        for mask_grad in map(block.of_mask, gradients[3:]):
+            _add(mask_grad, summed_to(score_grad, mask_grad.shape))
+        del score_grad
+    return gradients
+
+
+def _add(total: DeviceArray, term: DeviceArray) -> None:
+    total += term
