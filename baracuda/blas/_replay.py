@@ -50,7 +50,7 @@ def replayed(routine: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Re
             TRACES[key] = summarize(entries, arrays, result)
         else:
             traces = [trace for each in result if (trace := summarize(entries, arrays, each)) is not None]
-            if len(traces) == len(result):
+            if 0 < len(traces) == len(result):
                 TRACES[key] = [traces[0], *[each._replace(steps=()) for each in traces[1:]]]
         return result
 

@@ -37,7 +37,7 @@ def affine_grid(
     For a volume, those are (N, D, H, W, 3), (N, 3, 4) and (N, C, D, H, W). With ``align_corners``, -1 and 1 are the
     centres of the first and last pixels, and otherwise their outer edges.
     """
-    theta, shape, ramps = _affine(theta, size, align_corners, channels_last)
+    theta, _, ramps = _affine(theta, size, align_corners, channels_last)
     columns = widen(theta).reshape(len(theta), *[1] * len(ramps), *theta.shape[1:])
     grid = columns[..., -1]
     for number, ramp in enumerate(ramps):
