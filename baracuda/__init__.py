@@ -17,7 +17,9 @@ from baracuda._engine.devices import synchronize as synchronize
 from baracuda._engine.memory_use import memory_use as memory_use
 from baracuda._engine.memory_use import release_memory as release_memory
 from baracuda._engine.memory_use import set_memory_limit as set_memory_limit
-from baracuda._engine.profile import profile as profile
+from baracuda._inspection import offer_magics as _offer_magics
+from baracuda._inspection import profile as profile
+from baracuda._inspection import timeit as timeit
 from baracuda._polynomials import *
 from baracuda._routines.array_api import *
 from baracuda._routines.bits import *
@@ -63,6 +65,7 @@ if _typing.TYPE_CHECKING:
 __version__ = "0.1.0"
 
 ndarray = DeviceArray
+_offer_magics()
 _einops.watch()
 
 # These are imported at first use, so that ``import baracuda`` stays quick and needs no CUDA.

@@ -1,6 +1,8 @@
 """Where the lower layers report what they did, for ``bc.profile``."""
 
-from typing import Protocol
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any, Protocol
 
 
 class Listener(Protocol):
@@ -9,6 +11,10 @@ class Listener(Protocol):
 
 
 listeners: list[Listener] = []
+timers: list[Callable[..., AbstractContextManager[None]]] = []  # one for each open profile; any one tells them all
+compiles = 0  # in this process
+
+_UNTIMED = nullcontext()
 
 
 def report(what: str, amount: int = 1) -> None:
@@ -17,5 +23,18 @@ def report(what: str, amount: int = 1) -> None:
     ``what`` is "launches"; "compiles" (a compiler ran; cache hits do not count); "transfer", with the bytes of one
     copy between host and device; or "memory", with the bytes that a pool handed out (negative: took back).
     """
-    for listener in listeners:
+    if what == "compiles":
+        global compiles
+        compiles += amount
+    for listener in listeners[:]:  # another thread may close its profile
         listener.count(what, amount)
+
+
+def timed(kind: str, name: str, nbytes: int = 0, stream: Any = None) -> AbstractContextManager[None]:
+    """Return a context that times a "kernel", "compile", "transfer" or "wait" for the open profiles, if any.
+
+    A kernel is timed on the driver's ``stream`` if it has one. A wait is counted too; the others are for ``report``.
+    """
+    for timer in timers:
+        return timer(kind, name, nbytes, stream)
+    return _UNTIMED

@@ -1,10 +1,14 @@
 """``bc.explain``: the kernels that would compute an array."""
 
-from typing import NamedTuple
+import sys
+from typing import Any, NamedTuple
 
+from baracuda._array import late
 from baracuda._array.core import DeviceArray
 from baracuda._compiler.kernel import Kernel
-from baracuda._compiler.planner import plan_segment
+from baracuda._compiler.planner import Plan, plan_segment
+from baracuda._compiler.segment import Segment
+from baracuda._engine.buffer import Buffer
 from baracuda.errors import ArgumentTypeError
 
 
@@ -17,12 +21,22 @@ class Launch(NamedTuple):
     source: str  # empty for a library call, or an operation that NumPy runs
 
 
-class Explanation:
-    """The ``launches`` that reading an array would make. Printing it shows their source too."""
+class Planned(NamedTuple):
+    """What a drawing is made from. It keeps no array's memory alive."""
 
-    def __init__(self, device: str, launches: tuple[Launch, ...]) -> None:
+    segment: Segment
+    plan: Plan
+    scalars: list[Any]
+    names: dict[int, str]  # of the buffers that have any, by number
+
+
+class Explanation:
+    """The ``launches`` that reading an array would make. Printing it shows their source too; a notebook draws them."""
+
+    def __init__(self, device: str, launches: tuple[Launch, ...], planned: Planned | None = None) -> None:
         self.device = device
         self.launches = launches
+        self._planned = planned
 
     def __repr__(self) -> str:
         if not self.launches:
@@ -38,6 +52,9 @@ class Explanation:
     def __str__(self) -> str:
         sources = [f"// kernel {i}\n{each.source}" for i, each in enumerate(self.launches, 1) if each.source]
         return "\n\n".join([repr(self), *sources])
+
+    def _repr_html_(self) -> str:
+        return late.graph_drawing.as_html(self)
 
 
 def explain(x: DeviceArray, /) -> Explanation:
@@ -57,9 +74,22 @@ def explain(x: DeviceArray, /) -> Explanation:
             reason = "some of this work needs an array that was never computed, so each operation runs by itself"
             return Explanation(engine.name, tuple(Launch((s.name,), s.shape, reason, "") for s in segment.sites))
         launches = []
-        for number, step in enumerate(plan_segment(segment, engine.backend.target).steps):
+        plan = plan_segment(segment, engine.backend.target)
+        for number, step in enumerate(plan.steps):
             sites = [segment.sites[position] for position in step.positions]
             source = engine.backend.source(step.work) if isinstance(step.work, Kernel) else ""
             shape = max(sites, key=lambda site: site.work).shape
             launches.append(Launch(tuple(site.name for site in sites), shape, step.reason if number else "", source))
-    return Explanation(engine.name, tuple(launches))
+        names = _names(signature.buffers, x._buffer, sys._getframe(1).f_globals)
+    return Explanation(engine.name, tuple(launches), Planned(segment, plan, signature.scalars, names))
+
+
+def _names(buffers: list[Buffer], result: Buffer, variables: dict[Any, Any]) -> dict[int, str]:
+    """Only global variables are looked at. Asking a function for its own would keep their values alive."""
+    names: dict[Buffer, str] = {}
+    arrays = [(str(name), value) for name, value in list(variables.items()) if type(value) is DeviceArray]
+    for name, array in sorted(arrays, key=lambda pair: -pair[1].size):  # an array goes before a view of it
+        if not name.startswith("_"):
+            names.setdefault(array._buffer, name)
+    names.setdefault(result, "result")
+    return {number: names[buffer] for number, buffer in enumerate(buffers) if buffer in names}

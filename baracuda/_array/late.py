@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 _OWN = ("core", "elementwise", "indexing", "operands", "primitives", "printing", "transfer")
 _PACKAGES = dict.fromkeys(_OWN, "baracuda._array") | dict.fromkeys(("fft", "linalg"), "baracuda")
+_PACKAGES |= dict.fromkeys(("array_view", "graph_drawing"), "baracuda._inspection")
 
 if TYPE_CHECKING:
     from baracuda import fft as fft
@@ -20,6 +21,8 @@ if TYPE_CHECKING:
     from baracuda._array import primitives as primitives
     from baracuda._array import printing as printing
     from baracuda._array import transfer as transfer
+    from baracuda._inspection import array_view as array_view
+    from baracuda._inspection import graph_drawing as graph_drawing
     from baracuda._routines import arguments as arguments
     from baracuda._routines import array_api as array_api
     from baracuda._routines import conversion as conversion

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import numpy as np
 
 from baracuda._array import late
+from baracuda._array.containers import delegate
 from baracuda.errors import ArgumentError, ArgumentTypeError, translate
 
 if TYPE_CHECKING:
@@ -110,6 +111,9 @@ class ArrayMethods:
 
     def __str__(self: Any) -> str:
         return late.printing.array_str(self)
+
+    def _repr_html_(self: Any) -> str:
+        return late.array_view.as_html(self)
 
     def __format__(self: Any, spec: str) -> str:
         return late.printing.array_format(self, spec)
@@ -250,8 +254,11 @@ class ArrayMethods:
         return late.products.dot(self, other, out)
 
     def __matmul__(self, other: Any) -> "DeviceArray":
-        if type(other) is not type(self) and defers(other):
-            return NotImplemented
+        if type(other) is not type(self):
+            if defers(other):
+                return NotImplemented
+            if (theirs := delegate(np.matmul, self, other)) is not NotImplemented:
+                return theirs
         return late.products.matmul(self, other)
 
     def __rmatmul__(self, other: Any) -> "DeviceArray":

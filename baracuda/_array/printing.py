@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from baracuda._array.core import READ_ONLY, SCALAR, DeviceArray
-from baracuda._array.elementwise import copy
-from baracuda._compiler.layout import Shape, intern
+from baracuda._array.core import SCALAR, DeviceArray
+from baracuda._array.peeking import corners_of, peek
+from baracuda._compiler.layout import Shape
 from baracuda.errors import ArgumentTypeError, translate
 
 
@@ -62,12 +62,5 @@ def as_text(array: DeviceArray, show: Callable[[Any], str]) -> str:
 
 def _edges(array: DeviceArray, edge: int, long: list[bool]) -> np.ndarray:
     """Download the first and last ``edge`` items along each long axis, in one copy."""
-    layout = array._layout
-    shape: list[int] = []
-    strides: list[int] = []
-    for n, stride, is_long in zip(layout.shape, layout.strides, long, strict=True):
-        shape += (2, edge) if is_long else (n,)
-        strides += ((n - edge) * stride, stride) if is_long else (stride,)
-    corners = array._view(layout.restride(tuple(shape), tuple(strides)), flags=READ_ONLY)
-    host = copy(corners, intern(layout.engine, layout.dtype, tuple(shape))).get()
-    return host.reshape([min(n, 2 * edge) for n in layout.shape])
+    (host,) = peek(array, [(corners_of(array._layout, edge, long), array._offset)])
+    return host.reshape([min(n, 2 * edge) for n in array.shape])

@@ -1,5 +1,6 @@
 """CUDA C++ to machine code, through NVRTC and the disk cache. Needs neither a driver nor a GPU."""
 
+import contextlib
 import functools
 import os
 import re
@@ -86,7 +87,9 @@ def compile_cached(sources: Sequence[str], arch: str, options: Sequence[str]) ->
     keys = {source: _disk_cache.key("nvrtc", str(version()), target(arch), *options, source) for source in sources}
     images = {source: image for source, key in keys.items() if (image := _disk_cache.load(key)) is not None}
     missing = [source for source in keys if source not in images]
-    for source, image in _compile_in_parallel(missing, arch, options).items():
+    with _counters.timed("compile", "compile") if missing else contextlib.nullcontext():
+        compiled = _compile_in_parallel(missing, arch, options)
+    for source, image in compiled.items():
         _counters.report("compiles")
         _disk_cache.store(keys[source], image)
         images[source] = image
@@ -95,7 +98,8 @@ def compile_cached(sources: Sequence[str], arch: str, options: Sequence[str]) ->
 
 def compile_uncached(source: str, arch: str, options: Sequence[str]) -> bytes:
     """Compile a source whose headers may change behind the cache's back."""
-    image = _compile(source, arch, options)
+    with _counters.timed("compile", "compile"):
+        image = _compile(source, arch, options)
     _counters.report("compiles")
     return image
 

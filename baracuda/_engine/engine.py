@@ -16,6 +16,7 @@ from baracuda._engine.profile import calling_line
 from baracuda._engine.recipes import Recipe, Recipes
 from baracuda._engine.runner import Runner
 from baracuda._engine.signature import Signature
+from baracuda._engine.unused import unused_values
 from baracuda.errors import LaunchError, OutOfMemoryError
 
 MAX_ENTRIES = 192
@@ -26,6 +27,8 @@ _MAX_HELD_BYTES = 1 << 30
 
 class Engine:
     """Recording only appends to ``tape``, which needs no lock. Everything else holds ``lock``."""
+
+    thorough = 0  # while this is set, as it is for a timing, values that nothing uses are computed all the same
 
     def __init__(self, name: str, backend: Backend, fusion: bool | None = None) -> None:
         self.name = name
@@ -131,6 +134,13 @@ class Engine:
         tape = self.tape
         if count is None:
             count = len(tape)
+        if self.thorough and demand is not Demand.LEAST:
+            unused, end = unused_values(tape, count, self._max_held)
+            while end < count:  # they would take too much memory together
+                self._flush((), demand, end)
+                count -= end
+                unused, end = unused_values(tape, count, self._max_held)
+            wanted = [*wanted, *unused]
         if self.recipes.used:
             count, wanted = self._revive(count, wanted, demand)
         if count:
@@ -178,7 +188,8 @@ class Engine:
                 self.finish_deferred(self)
             self.issue()
             self.backend.activate()
-            self.backend.synchronize()
+            with _counters.timed("wait", "synchronize"):
+                self.backend.synchronize()
 
     def allocate(self, nbytes: int) -> Block:
         """Return memory for a new buffer. The caller holds the lock."""
@@ -196,17 +207,28 @@ class Engine:
         """Return new memory that holds a copy of a C-contiguous array."""
         with self.lock:
             block = self.allocate(host.nbytes)
-            self.backend.upload(block, host)
-        if _counters.listeners:
-            _counters.report("transfer", host.nbytes)
+            if _counters.listeners:
+                with _counters.timed("transfer", "upload", host.nbytes):
+                    self.backend.upload(block, host)
+                _counters.report("transfer", host.nbytes)
+            else:
+                self.backend.upload(block, host)
         return block
 
     def download(self, host: np.ndarray, buffer: Buffer, offset: int) -> None:
         """Fill a C-contiguous array with the buffer's bytes from ``offset`` on."""
         with self.lock:
             self.flush((buffer,))
-            self.backend.download(host, self._ready(buffer), offset)
-        if _counters.listeners:
+            block = self._ready(buffer)
+            if not _counters.listeners:
+                self.backend.download(host, block, offset)
+                return
+            # Waiting first keeps the time of the kernels out of that of the copy.
+            with _counters.timed("wait", "wait for a value"):
+                if (stream := self.backend.activate()) is not None:
+                    stream.synchronize()
+            with _counters.timed("transfer", "download", host.nbytes):
+                self.backend.download(host, block, offset)
             _counters.report("transfer", host.nbytes)
 
     def _ready(self, buffer: Buffer) -> Block:

@@ -1,11 +1,14 @@
-"""``bc.profile``: what ran, and which lines asked for it."""
+"""What the open profiles are told: whose line is running, and how long each piece of work took."""
 
+import functools
 import os
 import sys
 import threading
+import time
 import weakref
-from collections import Counter, defaultdict
-from typing import Self
+from collections.abc import Callable, Sequence
+from types import FrameType
+from typing import Any, Protocol
 
 from baracuda import _counters
 from baracuda._engine.buffer import Buffer
@@ -13,100 +16,151 @@ from baracuda._engine.buffer import Buffer
 Line = tuple[str, int]
 
 _PACKAGE = os.path.dirname(_counters.__file__) + os.sep
-_COLUMNS = ("launches", "compiles", "transfers")
+_STANDARD_LIBRARY = (os.path.dirname(os.__file__) + os.sep, "<frozen ")
+_OURS, _STANDARD, _INSTALLED, _USERS = range(4)
 
-# While the engine runs an entry, the line that recorded it.
-running = threading.local()
+
+class _Running(threading.local):
+    lines: Sequence[Line | None] = ()  # while the engine launches something, the lines that recorded its operations
+    compiling = 0.0  # this thread's seconds so far
+
+
+running = _Running()
+# The lines of values that left the tape without being stored.
+parked_lines: weakref.WeakKeyDictionary[Buffer, Line] = weakref.WeakKeyDictionary()
+
+
+class Watcher(Protocol):
+    package: str  # that of the code which opened it
+
+    def began(self, span: "Span") -> None:
+        """Take a span as the host leaves it."""
+
+    def ran(self, span: "Span", start: float, seconds: float) -> None:
+        """Take a kernel's time on its device, which may come much later."""
+
+
+watchers: list[Watcher] = []
+
+
+@functools.lru_cache(maxsize=1024)
+def _author(path: str) -> int:
+    if path.startswith(_PACKAGE):
+        return _OURS
+    if not {"site-packages", "dist-packages"}.isdisjoint(path.split(os.sep)):
+        return _INSTALLED
+    return _STANDARD if path.startswith(_STANDARD_LIBRARY) else _USERS
+
+
+def package_of(frame: FrameType) -> str:
+    return str(frame.f_globals.get("__name__")).partition(".")[0]
 
 
 def calling_line() -> Line:
-    """Return the innermost line on the stack that is not Baracuda's own."""
-    frame = sys._getframe(1)
-    while frame.f_back is not None and frame.f_code.co_filename.startswith(_PACKAGE):
-        frame = frame.f_back
-    return frame.f_code.co_filename, frame.f_lineno
+    """Return the innermost line on the stack that is the user's, or failing that, a library's.
 
-
-class Profile:
-    """Counts, over all threads and devices, for the work recorded within a ``with`` block.
-
-    Work that is pending at the start is launched first, and is not counted. Work that is pending at the end is
-    launched, and is. Printing gives a table by source line, in which a fused kernel belongs to the last of its lines.
-
-    Attributes:
-        launches: Kernels and library calls. On the CPU, an operation that NumPy runs is one.
-        compiles: Kernels compiled. One found in a cache does not count.
-        transfers: Copies between host and device.
-        transferred_bytes: Their total size.
-        peak_bytes: The most memory in use at once, beyond what was in use at the start.
+    An installed package is the user's if it is the program, or has opened a profile.
     """
+    frame = best = sys._getframe(1)
+    rank = _OURS
+    while True:
+        author = _author(frame.f_code.co_filename)
+        if author == _INSTALLED and package_of(frame) in ("__main__", *(each.package for each in watchers)):
+            author = _USERS
+        if author > rank:
+            best, rank = frame, author
+        if rank == _USERS or frame.f_back is None:
+            return best.f_code.co_filename, best.f_lineno
+        frame = frame.f_back
 
-    def __init__(self) -> None:
-        self.launches = self.compiles = self.transfers = self.transferred_bytes = self.peak_bytes = 0
-        self._bytes = 0
-        self._lines: defaultdict[Line, Counter[str]] = defaultdict(Counter)
 
-    def __enter__(self) -> Self:
-        self._earlier = self._issue(None)
-        _counters.listeners.append(self)
-        self._tell_engines()
-        return self
+def current_line() -> Line:
+    """Return the line to charge for what is happening. A fused kernel belongs to the last of its lines."""
+    return next(filter(None, reversed(running.lines)), None) or calling_line()
+
+
+class Span:
+    """A context that times one piece of work for the open profiles. See ``_counters.timed``."""
+
+    __slots__ = (
+        *("_compiling", "_started", "_stream"),
+        *("end", "fused", "kind", "line", "name", "nbytes", "start", "thread", "track"),
+    )
+
+    def __init__(self, kind: str, name: str, nbytes: int, stream: Any) -> None:
+        self.kind, self.name, self.nbytes, self._stream = kind, name, nbytes, stream
+        self.line = line = current_line()
+        self.fused = tuple(each for each in dict.fromkeys(running.lines) if each and each != line)
+        self.thread = threading.current_thread().name, threading.get_native_id()
+        self.track = ("cpu", 0) if stream is None else (f"cuda:{stream.context.ordinal}", stream.raw)
+
+    def __enter__(self) -> None:
+        self.start = time.perf_counter()
+        self._compiling = running.compiling
+        if self._stream is not None:
+            self._started = _stopwatch(self._stream.context).start(self._stream)
 
     def __exit__(self, kind: object, *exception: object) -> None:
+        told = tuple(watchers)
+        self._compiling = running.compiling - self._compiling  # a first launch may compile something of its own
+        stream, self._stream = self._stream, None
+        if stream is not None:
+            started, self._started = self._started, None
+            if started is not None and kind is None:
+                _stopwatch(stream.context).stop(started, stream, functools.partial(self._tell, told))
+        self.end = time.perf_counter()
+        if self.kind == "compile":
+            running.compiling += self.end - self.start
+        for watcher in told:
+            watcher.began(self)
+        if stream is None and self.kind == "kernel" and kind is None:
+            self._tell(told, self.start, self.end - self.start)
+
+    def _tell(self, told: Sequence[Watcher], start: float, seconds: float) -> None:
+        idle = min(self._compiling, seconds)
+        for watcher in told:
+            watcher.ran(self, max(start, self.start) + idle, seconds - idle)
+
+
+def measured(
+    run: Callable[..., None], name: str, nbytes: int, launches: int, stream: Any, lines: Sequence[Line | None]
+) -> Callable[..., None]:
+    """Return a function that launches as ``run`` does, and charges it to the lines that recorded its operations."""
+
+    def launch(*arguments: Any) -> None:
         try:
-            if kind is None:
-                self._issue(self._earlier)
+            running.lines = lines
+            _counters.report("launches", launches)
+            with _counters.timed("kernel", name, nbytes, stream):
+                run(*arguments)
         finally:
-            _counters.listeners.remove(self)
-            self._tell_engines()
+            running.lines = ()
 
-    @staticmethod
-    def _issue(earlier: weakref.WeakSet[Buffer] | None) -> weakref.WeakSet[Buffer]:
-        """Flush, and return the results that stay pending. Given ``earlier`` ones, let no others stay."""
-        from baracuda._engine.devices import open_engines
-
-        pending: weakref.WeakSet[Buffer] = weakref.WeakSet()
-        for engine in open_engines():
-            with engine.lock:
-                engine.flush()
-                if earlier is not None:
-                    engine.flush(
-                        [each for each in engine.recipes.unread() if each not in earlier and each() is not None]
-                    )
-                pending.update(engine.recipes.unread())
-        return pending
-
-    @staticmethod
-    def _tell_engines() -> None:
-        from baracuda._engine.devices import open_engines
-
-        for engine in open_engines():
-            engine.update_limit()
-
-    def count(self, what: str, amount: int) -> None:
-        """Take a report from the layers below."""
-        if what == "memory":
-            self._bytes += amount
-            self.peak_bytes = max(self.peak_bytes, self._bytes)
-            return
-        if what == "transfer":
-            self.transferred_bytes += amount
-            what, amount = "transfers", 1
-        setattr(self, what, getattr(self, what) + amount)
-        self._lines[getattr(running, "line", None) or calling_line()][what] += amount
-
-    def __repr__(self) -> str:
-        import linecache
-
-        rows: list[tuple[str, ...]] = [("line", *_COLUMNS, "")]
-        for (path, number), counts in sorted(self._lines.items()):
-            text = linecache.getline(path, number).strip()
-            rows.append((f"{os.path.basename(path)}:{number}", *(str(counts[each]) for each in _COLUMNS), text[:60]))
-        rows.append(("total", *(str(getattr(self, each)) for each in _COLUMNS), f"peak {self.peak_bytes:,} bytes"))
-        width = max(len(row[0]) for row in rows)
-        return "\n".join(f"{a:<{width}}  {b:>9}  {c:>9}  {d:>9}  {e}".rstrip() for a, b, c, d, e in rows)
+    return launch
 
 
-def profile() -> Profile:
-    """Count launches, compiles, transfers and memory: ``with bc.profile() as p: ...``, then ``print(p)``."""
-    return Profile()
+_stopwatches: dict[Any, Any] = {}  # by context
+
+
+def _stopwatch(context: Any) -> Any:
+    if context not in _stopwatches:
+        from baracuda._driver.stopwatch import Stopwatch
+
+        _stopwatches.setdefault(context, Stopwatch(context))
+    return _stopwatches[context]
+
+
+def settle() -> None:
+    """Wait for the kernels that are being timed, and tell their watchers."""
+    for stopwatch in list(_stopwatches.values()):
+        stopwatch.settle()
+
+
+def watch(watcher: Watcher) -> None:
+    watchers.append(watcher)
+    _counters.timers.append(Span)
+
+
+def stop_watching(watcher: Watcher) -> None:
+    _counters.timers.pop()
+    watchers.remove(watcher)

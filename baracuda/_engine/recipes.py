@@ -113,6 +113,9 @@ class Recipes:
                 self._heavy.append(reference)
         return due
 
+    def pending(self) -> list[Buffer]:
+        return list(self._pending)
+
     def unread(self) -> list[Buffer]:
         """Return the pending values that no operation has used: results, and not intermediates."""
         return list(self._unread)

@@ -4,24 +4,28 @@ from collections.abc import Callable, Sequence
 from operator import itemgetter
 from typing import Any
 
-from baracuda import _counters
 from baracuda._backends.protocol import Backend, Direct
 from baracuda._compiler.kernel import Kernel
 from baracuda._compiler.planner import Plan, Step
 from baracuda._compiler.segment import Entry
-from baracuda._compiler.site import Source
+from baracuda._compiler.site import Site, Source
 from baracuda._engine import profile
 from baracuda._engine.buffer import Buffer
 from baracuda._engine.interrupts import is_interruption
 from baracuda._engine.recipes import Recipes
 from baracuda._engine.signature import Signature
+from baracuda._engine.traffic import kernel_traffic, site_traffic
+
+# What runs a step, and what picks its arguments if it is a kernel.
+_Bound = tuple[Callable[..., None], Callable[[Any], Any] | None, Step]
 
 
 class Replay:
     """Holds no memory and no buffer, so that caching it keeps nothing alive."""
 
-    def __init__(self, plan: Plan, backend: Backend) -> None:
+    def __init__(self, plan: Plan, sites: Sequence[Site], backend: Backend) -> None:
         self._plan = plan
+        self._sites = sites
         self._backend = backend
         programs = iter(backend.compile([step.work for step in plan.steps if isinstance(step.work, Kernel)]))
         runnables = [
@@ -30,13 +34,14 @@ class Replay:
         self._scratch = max((each.scratch for each in runnables), default=0)
         # Running such a plan again after an interruption does no harm, so it needs no protection from Ctrl-C.
         self.repeatable = plan.pure and not plan.parked
-        self._launches = [(each.launches, step.positions[-1]) for each, step in zip(runnables, plan.steps, strict=True)]
+        self._launches = [each.launches for each in runnables]
+        self._labels: list[tuple[str, int]] = []  # each step's name and traffic, once a profile has needed them
 
         # A launch picks its arguments from one list: the addresses, the scratch address, then the scalars.
         kernels = [step for step in plan.steps if isinstance(step.work, Kernel)]
         self._addresses = list(dict.fromkeys(binding for step in kernels for binding in step.bindings))
         places = {binding: place for place, binding in enumerate(self._addresses)}
-        self._steps: list[tuple[Callable[..., None], Callable[[Any], Any] | None, Step]] = []
+        self._steps: list[_Bound] = []
         for step, runnable in zip(plan.steps, runnables, strict=True):
             if isinstance(runnable, Direct):
                 self._steps.append((_bind_direct(runnable, step), None, step))
@@ -66,13 +71,16 @@ class Replay:
     def launch(
         self, blocks: list[Any], bases: list[int], scalars: list[Any], lines: Sequence[profile.Line | None] | None
     ) -> dict[int, Exception] | None:
-        """Launch every step that can be. If any fails, return the error that spoiled each memory, by its number."""
+        """Launch every step that can be. If any fails, return the error that spoiled each memory, by its number.
+
+        Under a profile, ``lines`` are those that recorded the entries.
+        """
         scratch = blocks[-1].ptr if self._scratch else 0
         arguments = [blocks[slot].ptr + bases[slot] + offset for slot, offset in self._addresses]
         arguments.append(scratch)
         arguments += scalars
         spoiled: dict[int, Exception] | None = None
-        for run, picker, step in self._steps:
+        for run, picker, step in self._steps if lines is None else self._profiled(blocks, lines):
             if spoiled and (causes := [spoiled[memory] for memory in step.uses if memory in spoiled]):
                 spoiled.update(dict.fromkeys(step.writes, causes[0]))
                 continue
@@ -85,13 +93,18 @@ class Replay:
                 if self.repeatable and is_interruption(error):
                     raise
                 spoiled = (spoiled or {}) | dict.fromkeys(step.writes, error)
-        if _counters.listeners:
-            outer = getattr(profile.running, "line", None)
-            for launches, position in self._launches:
-                profile.running.line = lines[position] if lines else outer
-                _counters.report("launches", launches)
-            profile.running.line = outer
         return spoiled
+
+    def _profiled(self, blocks: list[Any], lines: Sequence[profile.Line | None]) -> list[_Bound]:
+        """Return steps that count and time themselves."""
+        if not self._labels:
+            sizes = [block.nbytes for block in blocks]
+            self._labels = [_label(step, self._sites, sizes) for step in self._plan.steps]
+        stream = self._backend.activate()
+        return [
+            (profile.measured(run, *label, launches, stream, [lines[each] for each in step.positions]), picker, step)
+            for (run, picker, step), label, launches in zip(self._steps, self._labels, self._launches, strict=True)
+        ]
 
     def casualties(self, signature: Signature, spoiled: dict[int, Exception]) -> list[tuple[Buffer, Exception]]:
         """Return the buffers whose memory a failed launch left wrong."""
@@ -106,6 +119,14 @@ class Replay:
             buffer.note = None
         for parked in self._plan.parked:
             recipes.park([signature.entries[position] for position in parked.positions], parked.expanding, parked.read)
+
+
+def _label(step: Step, sites: Sequence[Site], sizes: list[int]) -> tuple[str, int]:
+    if not isinstance(step.work, Kernel):
+        return step.work.site.name, site_traffic(step.work.site, step.bindings[1:])
+    names = list(dict.fromkeys(sites[position].name for position in step.positions))
+    name = ", ".join(names if len(names) <= 6 else [*names[:3], "...", *names[-2:]])
+    return name, kernel_traffic(step.work, step.bindings, sizes)
 
 
 def _direct(entry: Entry, backend: Backend) -> Direct:

@@ -14,10 +14,11 @@ from baracuda._compiler.site import Site
 from baracuda._engine import profile
 from baracuda._engine.buffer import Buffer, Failure, Mark, TapeEntry
 from baracuda._engine.interrupts import Hold, is_interruption
-from baracuda._engine.recipes import Recipes
+from baracuda._engine.recipes import Recipe, Recipes
 from baracuda._engine.replay import Replay
 from baracuda._engine.signature import Signature
 from baracuda._engine.tiers import Tiers
+from baracuda._engine.traffic import site_traffic
 from baracuda.errors import CompileError, OutOfMemoryError
 
 _MAX_PLANS = 1024
@@ -86,6 +87,8 @@ class Runner:
             return None
         start = time.perf_counter()
         try:
+            last = signature.entries[-1]
+            profile.running.lines = [self.lines.get(id(last)) or profile.parked_lines.get(last[1])]
             replay = self._compile(signature, specialize=True)
         except OutOfMemoryError:
             raise
@@ -95,6 +98,7 @@ class Runner:
                 raise
             return None
         finally:
+            profile.running.lines = ()
             self._tiers.charge(outline, works, time.perf_counter() - start)
         if len(self._untried) >= _MAX_PLANS:
             del self._untried[next(iter(self._untried))]
@@ -103,7 +107,8 @@ class Runner:
 
     def _compile(self, signature: Signature, specialize: bool) -> Replay:
         self._backend.activate()
-        return Replay(plan_segment(signature.segment(), self._backend.target, specialize), self._backend)
+        segment = signature.segment()
+        return Replay(plan_segment(segment, self._backend.target, specialize), segment.sites, self._backend)
 
     def _remember(self, key: Any, replay: Replay) -> None:
         if len(self._plans) >= _MAX_PLANS // 2:
@@ -114,15 +119,22 @@ class Runner:
         entries = signature.entries
         blocks, addresses = replay.prepare(signature)
         with _UNGUARDED if replay.repeatable else Hold():
-            lines = [self.lines.pop(id(entry), None) for entry in entries] if self.lines else None
+            lines = list(map(self._take_line, entries)) if _counters.listeners or self.lines else None
             spoiled = replay.launch(blocks, addresses, signature.scalars, lines)
             replay.commit(signature, blocks, self._recipes)
+            if lines:
+                for entry, line in zip(entries, lines, strict=True):
+                    if line and type(entry[1].note) is Recipe:
+                        profile.parked_lines[entry[1]] = line
             if spoiled:
                 for buffer, error in replay.casualties(signature, spoiled):
                     _fail(buffer, error)
             del self._tape[: len(entries)]
             if spoiled and STRICT:
                 raise next(iter(spoiled.values()))
+
+    def _take_line(self, entry: TapeEntry) -> profile.Line | None:
+        return self.lines.pop(id(entry), None) or profile.parked_lines.pop(entry[1], None)
 
     def run_each(self, count: int, desperate: bool = False) -> None:
         """Run entries one at a time. If ``desperate``, one that finds no memory fails instead of staying pending."""
@@ -132,10 +144,11 @@ class Runner:
             with Hold() as hold:
                 while count and not hold.interrupted:
                     entry = tape[0]
-                    if self.lines:
-                        profile.running.line = self.lines.pop(id(entry), None)
+                    lines = None
+                    if _counters.listeners or self.lines:
+                        lines = profile.running.lines = [self._take_line(entry)]
                     try:
-                        self._run_one(entry, stream)
+                        self._run_one(entry, stream, lines)
                     except Exception as error:
                         if isinstance(error, OutOfMemoryError) and not desperate:
                             raise
@@ -147,11 +160,12 @@ class Runner:
                             raise
                         _fail(entry[1], error)
                     finally:
-                        profile.running.line = None
+                        if lines:
+                            profile.running.lines = ()
                     del tape[0]
                     count -= 1
 
-    def _run_one(self, entry: TapeEntry, stream: Any) -> None:
+    def _run_one(self, entry: TapeEntry, stream: Any, lines: list[profile.Line | None] | None) -> None:
         site, out, inputs, offsets, scalars = entry
         backend = self._backend
         for buffer in (out, *inputs):
@@ -164,20 +178,22 @@ class Runner:
                 backend.acquire(buffer.block)
         direct = site.direct or self._direct(site)
         if direct is _BY_PLAN:
-            self._run_by_plan(entry)
+            self._run_by_plan(entry, lines)
             return
         target = out.block or backend.allocate(out.layout.nbytes)
         scratch = backend.allocate(direct.scratch) if direct.scratch else None
-        direct.run([target, *[each.block for each in inputs]], offsets, scalars, scratch.ptr if scratch else 0)
+        run = direct.run
+        if lines:
+            traffic = site_traffic(site, list(zip(inputs, offsets[1:], strict=True)))
+            run = profile.measured(run, site.name, traffic, direct.launches, stream, lines)
+        run([target, *[each.block for each in inputs]], offsets, scalars, scratch.ptr if scratch else 0)
         out.block = target
-        if _counters.listeners:
-            _counters.report("launches", direct.launches)
 
     def _direct(self, site: Site) -> Direct:
         site.direct = self._backend.direct(site) or _BY_PLAN
         return site.direct
 
-    def _run_by_plan(self, entry: TapeEntry) -> None:
+    def _run_by_plan(self, entry: TapeEntry, lines: list[profile.Line | None] | None) -> None:
         """Run one entry on a kernel that is not specialized to its sizes."""
         signature = Signature.of_one(entry)
         key = (signature.key, "alone")
@@ -186,7 +202,7 @@ class Runner:
             replay = self._older.get(key) or self._compile(signature, specialize=False)
             self._remember(key, replay)
         blocks, addresses = replay.prepare(signature)
-        if spoiled := replay.launch(blocks, addresses, signature.scalars, None):
+        if spoiled := replay.launch(blocks, addresses, signature.scalars, lines):
             raise next(iter(spoiled.values()))
         replay.commit(signature, blocks, self._recipes)
 

@@ -4,6 +4,7 @@ import re
 import threading
 from typing import NamedTuple, Self, TypeAlias
 
+from baracuda import _counters
 from baracuda._driver import device as driver
 from baracuda.cuda import _ordering
 from baracuda.cuda._handle import whole_number
@@ -108,7 +109,8 @@ class Device:
     def synchronize(self) -> None:
         """Launch pending array operations, and wait for the work of every stream."""
         context = _ordering.issue(self._ordinal)
-        context.synchronize()
+        with _counters.timed("wait", "synchronize"):
+            context.synchronize()
         context.tidy()
 
     def use(self) -> None:

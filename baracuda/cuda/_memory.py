@@ -38,7 +38,8 @@ class Memory(Handle[Block]):
         block = self._fitting(host)
         with _ordering.access(self.device.ordinal) as card:
             card.acquire(block)
-            card.upload(block.ptr, np.ascontiguousarray(host))
+            with _counters.timed("transfer", "upload", host.nbytes):
+                card.upload(block.ptr, np.ascontiguousarray(host))
         _counters.report("transfer", host.nbytes)
 
     def copy_to(self, host: np.ndarray) -> None:
@@ -50,7 +51,10 @@ class Memory(Handle[Block]):
             raise ArgumentError(f"the destination must be C-contiguous, but has strides {host.strides}")
         with _ordering.access(self.device.ordinal) as card:
             card.acquire(block)
-            card.download(np.asarray(host), block.ptr)
+            with _counters.timed("wait", "wait for a value"):
+                card.stream.synchronize()
+            with _counters.timed("transfer", "download", host.nbytes):
+                card.download(np.asarray(host), block.ptr)
         _counters.report("transfer", host.nbytes)
 
     def _fitting(self, host: np.ndarray) -> Block:

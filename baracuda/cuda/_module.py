@@ -122,9 +122,10 @@ class Kernel:
             packed = [ctypes.create_string_buffer(_to_bytes(value, card)) for value in values]
             pointers = (ctypes.c_void_p * len(packed))(*map(ctypes.addressof, packed))
             parameters = ctypes.addressof(pointers) if packed else 0
-            result = module.context.cuda.cuLaunchKernel(
-                self._handle, *grid, *block, shared_memory, card.stream.handle, parameters, 0
-            )
+            with _counters.timed("kernel", self.name, stream=card.stream):
+                result = module.context.cuda.cuLaunchKernel(
+                    self._handle, *grid, *block, shared_memory, card.stream.handle, parameters, 0
+                )
             check(result, f"launching {self.name!r}")
         _counters.report("launches")
 

@@ -4,6 +4,7 @@ import threading
 from collections import defaultdict
 from typing import Any, Self
 
+from baracuda import _counters
 from baracuda._driver import event as driver_event
 from baracuda._driver import stream as driver
 from baracuda._driver.device import get_context
@@ -84,7 +85,9 @@ class Stream(Handle[driver.Stream]):
 
     def synchronize(self) -> None:
         """Wait for the stream's work."""
-        self._issued().synchronize()
+        stream = self._issued()
+        with _counters.timed("wait", "wait for a stream"):
+            stream.synchronize()
 
     def query(self) -> bool:
         """Tell whether all of the stream's work is done, without waiting."""
@@ -167,7 +170,8 @@ class Event(Handle[driver_event.Event]):
 
     def synchronize(self) -> None:
         """Wait for the marked work."""
-        self._activated().synchronize()
+        with _counters.timed("wait", "wait for an event"):
+            self._activated().synchronize()
 
     def elapsed_time(self, end: "Event") -> float:
         """Wait for both events, and return the milliseconds from this one to ``end``."""

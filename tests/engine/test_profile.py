@@ -9,9 +9,7 @@ from baracuda._compiler import liveness
 
 
 def rows_of(profile):
-    """Return the table's counts by the text of each line."""
-    rows = [line.split(maxsplit=4) for line in str(profile).splitlines()[1:]]
-    return {row[4]: tuple(map(int, row[1:4])) for row in rows}
+    return {line.source: (line.launches, line.compiles, line.transfers) for line in profile.lines}
 
 
 def test_counts(device):
@@ -34,9 +32,10 @@ def test_the_table_gives_a_fused_kernel_to_its_last_line(engine):
         "y = y + 1": (1, 0, 0),
         "z = bc.sort(y)": (1, 0, 0),
         "z.get()": (0, 0, 1),
-        f"peak {p.peak_bytes:,} bytes": (2, 0, 2),
     }
-    assert p.peak_bytes == 2400
+    assert (p.launches, p.compiles, p.transfers, p.peak_bytes) == (2, 0, 2, 2400)
+    assert "y = x * 2  (fused into line" in str(p)
+    assert str(p).endswith("peak 2,400 bytes")
 
 
 @pytest.mark.parametrize("size", [10, liveness.PARK_FROM])

@@ -107,8 +107,9 @@ def _build_missing(sources: list[str], extra_flags: tuple[str, ...]) -> dict[str
         if len(uncached) > 1:
             with contextlib.suppress(RuntimeError):  # no threads are to be had once the interpreter is exiting
                 built = executor.map(compile_and_load, uncached)
-        for source, library in zip(uncached, built, strict=True):
-            libraries[source] = library
+        for source in uncached:
+            with _counters.timed("compile", "compile"):
+                libraries[source] = next(built)
             _counters.report("compiles")
     finally:
         executor.shutdown(wait=False, cancel_futures=True)
