@@ -3,9 +3,8 @@
 from collections.abc import Collection, Sequence
 from typing import Any
 
-from baracuda._array.core import DeviceArray
-from baracuda.dnn._convolution_layer import Gradients, Layer
-from baracuda.dnn._convolution_problem import as_steps, as_transposed_steps
+from baracuda.dnn._convolution_layer import Call, Gradients
+from baracuda.dnn._saved import Saved
 
 Ints = int | Sequence[int]
 
@@ -22,10 +21,11 @@ def conv1d(
     activation: str | None = None,
     channels_last: bool = False,
     tf32: bool = False,
-) -> DeviceArray:
+    save: bool = False,
+) -> Any:
     """As ``conv2d``, for an input (N, C, L) and a weight (out_channels, C / groups, kL)."""
-    steps = as_steps(1, stride, padding, dilation, groups)
-    return Layer(input, weight, bias, steps, activation, channels_last, tf32).forward()
+    steps = 1, stride, padding, dilation, groups
+    return Call(input, weight, bias, steps, activation, channels_last, tf32).forward(save)
 
 
 def conv1d_backward(
@@ -42,10 +42,11 @@ def conv1d_backward(
     channels_last: bool = False,
     tf32: bool = False,
     skip: str | Collection[str] = (),
+    saved: Saved | None = None,
 ) -> Gradients:
     """Return the gradients of ``conv1d``. See ``conv2d_backward``."""
-    steps = as_steps(1, stride, padding, dilation, groups)
-    return Layer(input, weight, bias, steps, activation, channels_last, tf32).backward(grad, skip)
+    steps = 1, stride, padding, dilation, groups
+    return Call(input, weight, bias, steps, activation, channels_last, tf32).backward(grad, skip, saved)
 
 
 def conv2d(
@@ -60,7 +61,8 @@ def conv2d(
     activation: str | None = None,
     channels_last: bool = False,
     tf32: bool = False,
-) -> DeviceArray:
+    save: bool = False,
+) -> Any:
     """Return the activation of a cross-correlation plus a bias, with the arguments of ``torch.nn.functional.conv2d``.
 
     The input is (N, C, H, W) or (C, H, W), or with ``channels_last``, (N, H, W, C) or (H, W, C), and so is the result.
@@ -68,8 +70,8 @@ def conv2d(
     one for each axis; ``padding`` may also be "valid", or at stride 1, "same". ``activation`` names a function of this
     module, such as "relu", or is "gelu_tanh". ``tf32`` lets a GPU round float32 operands to 11 significant bits.
     """
-    steps = as_steps(2, stride, padding, dilation, groups)
-    return Layer(input, weight, bias, steps, activation, channels_last, tf32).forward()
+    steps = 2, stride, padding, dilation, groups
+    return Call(input, weight, bias, steps, activation, channels_last, tf32).forward(save)
 
 
 def conv2d_backward(
@@ -86,13 +88,15 @@ def conv2d_backward(
     channels_last: bool = False,
     tf32: bool = False,
     skip: str | Collection[str] = (),
+    saved: Saved | None = None,
 ) -> Gradients:
     """Return the gradients of the input, the weight and the bias, given that of ``conv2d``'s result.
 
-    One that ``skip`` names, and that of an absent bias, is None. With an activation, the convolution is computed again.
+    One that ``skip`` names, and that of an absent bias, is None. An activation's gradient needs the convolution
+    again, unless ``saved`` is what the forward call returned after its result when it was given ``save=True``.
     """
-    steps = as_steps(2, stride, padding, dilation, groups)
-    return Layer(input, weight, bias, steps, activation, channels_last, tf32).backward(grad, skip)
+    steps = 2, stride, padding, dilation, groups
+    return Call(input, weight, bias, steps, activation, channels_last, tf32).backward(grad, skip, saved)
 
 
 def conv3d(
@@ -107,10 +111,11 @@ def conv3d(
     activation: str | None = None,
     channels_last: bool = False,
     tf32: bool = False,
-) -> DeviceArray:
+    save: bool = False,
+) -> Any:
     """As ``conv2d``, for an input (N, C, D, H, W) and a weight (out_channels, C / groups, kD, kH, kW)."""
-    steps = as_steps(3, stride, padding, dilation, groups)
-    return Layer(input, weight, bias, steps, activation, channels_last, tf32).forward()
+    steps = 3, stride, padding, dilation, groups
+    return Call(input, weight, bias, steps, activation, channels_last, tf32).forward(save)
 
 
 def conv3d_backward(
@@ -127,10 +132,11 @@ def conv3d_backward(
     channels_last: bool = False,
     tf32: bool = False,
     skip: str | Collection[str] = (),
+    saved: Saved | None = None,
 ) -> Gradients:
     """Return the gradients of ``conv3d``. See ``conv2d_backward``."""
-    steps = as_steps(3, stride, padding, dilation, groups)
-    return Layer(input, weight, bias, steps, activation, channels_last, tf32).backward(grad, skip)
+    steps = 3, stride, padding, dilation, groups
+    return Call(input, weight, bias, steps, activation, channels_last, tf32).backward(grad, skip, saved)
 
 
 def conv_transpose1d(
@@ -146,10 +152,11 @@ def conv_transpose1d(
     activation: str | None = None,
     channels_last: bool = False,
     tf32: bool = False,
-) -> DeviceArray:
+    save: bool = False,
+) -> Any:
     """As ``conv_transpose2d``, for an input (N, C, L) and a weight (C, out_channels / groups, kL)."""
-    steps = as_transposed_steps(1, stride, padding, dilation, groups, output_padding)
-    return Layer(input, weight, bias, steps, activation, channels_last, tf32).forward()
+    steps = 1, stride, padding, dilation, groups, output_padding
+    return Call(input, weight, bias, steps, activation, channels_last, tf32).forward(save)
 
 
 def conv_transpose1d_backward(
@@ -167,10 +174,11 @@ def conv_transpose1d_backward(
     channels_last: bool = False,
     tf32: bool = False,
     skip: str | Collection[str] = (),
+    saved: Saved | None = None,
 ) -> Gradients:
     """Return the gradients of ``conv_transpose1d``. See ``conv2d_backward``."""
-    steps = as_transposed_steps(1, stride, padding, dilation, groups, output_padding)
-    return Layer(input, weight, bias, steps, activation, channels_last, tf32).backward(grad, skip)
+    steps = 1, stride, padding, dilation, groups, output_padding
+    return Call(input, weight, bias, steps, activation, channels_last, tf32).backward(grad, skip, saved)
 
 
 def conv_transpose2d(
@@ -186,14 +194,15 @@ def conv_transpose2d(
     activation: str | None = None,
     channels_last: bool = False,
     tf32: bool = False,
-) -> DeviceArray:
+    save: bool = False,
+) -> Any:
     """Return the transpose of ``conv2d`` applied to the input, as ``torch.nn.functional.conv_transpose2d`` does.
 
     The weight is (C, out_channels / groups, kH, kW). An axis of length ``n`` becomes one of
     ``(n - 1) * stride - 2 * padding + dilation * (k - 1) + 1 + output_padding``. See ``conv2d`` for the rest.
     """
-    steps = as_transposed_steps(2, stride, padding, dilation, groups, output_padding)
-    return Layer(input, weight, bias, steps, activation, channels_last, tf32).forward()
+    steps = 2, stride, padding, dilation, groups, output_padding
+    return Call(input, weight, bias, steps, activation, channels_last, tf32).forward(save)
 
 
 def conv_transpose2d_backward(
@@ -211,10 +220,11 @@ def conv_transpose2d_backward(
     channels_last: bool = False,
     tf32: bool = False,
     skip: str | Collection[str] = (),
+    saved: Saved | None = None,
 ) -> Gradients:
     """Return the gradients of ``conv_transpose2d``. See ``conv2d_backward``."""
-    steps = as_transposed_steps(2, stride, padding, dilation, groups, output_padding)
-    return Layer(input, weight, bias, steps, activation, channels_last, tf32).backward(grad, skip)
+    steps = 2, stride, padding, dilation, groups, output_padding
+    return Call(input, weight, bias, steps, activation, channels_last, tf32).backward(grad, skip, saved)
 
 
 def conv_transpose3d(
@@ -230,10 +240,11 @@ def conv_transpose3d(
     activation: str | None = None,
     channels_last: bool = False,
     tf32: bool = False,
-) -> DeviceArray:
+    save: bool = False,
+) -> Any:
     """As ``conv_transpose2d``, for an input (N, C, D, H, W) and a weight with three kernel axes."""
-    steps = as_transposed_steps(3, stride, padding, dilation, groups, output_padding)
-    return Layer(input, weight, bias, steps, activation, channels_last, tf32).forward()
+    steps = 3, stride, padding, dilation, groups, output_padding
+    return Call(input, weight, bias, steps, activation, channels_last, tf32).forward(save)
 
 
 def conv_transpose3d_backward(
@@ -251,7 +262,8 @@ def conv_transpose3d_backward(
     channels_last: bool = False,
     tf32: bool = False,
     skip: str | Collection[str] = (),
+    saved: Saved | None = None,
 ) -> Gradients:
     """Return the gradients of ``conv_transpose3d``. See ``conv2d_backward``."""
-    steps = as_transposed_steps(3, stride, padding, dilation, groups, output_padding)
-    return Layer(input, weight, bias, steps, activation, channels_last, tf32).backward(grad, skip)
+    steps = 3, stride, padding, dilation, groups, output_padding
+    return Call(input, weight, bias, steps, activation, channels_last, tf32).backward(grad, skip, saved)

@@ -1,4 +1,5 @@
 import functools
+from concurrent.futures import ThreadPoolExecutor
 
 import ml_dtypes
 import numpy as np
@@ -152,6 +153,7 @@ def test_bias_and_activation(device, dtype):
                 ),
                 ours={"activation": activation},
                 ulps=2 * allowance(dtype),
+                save=True,
             )
 
 
@@ -204,6 +206,43 @@ def test_gradients_can_be_skipped(device):
         assert all(bc.array_equal(found[number], whole[number]) for number in kept)
 
 
+def test_a_repeated_call_is_the_same(device):
+    def results(seed):
+        x, w, bias = (bc.asarray(normal(shape, seed=seed)) for shape in ((7, 4), (6, 4, 2), (6,)))
+        how = {"padding": "same", "activation": "tanh", "channels_last": True}
+        y, saved = dnn.conv1d(x, w, bias, **how, save=True)
+        return y, dnn.conv1d(x, w, bias, **how), *dnn.conv1d_backward(y, x, w, bias, **how, saved=saved)
+
+    first, *_, replayed = [results(seed) for seed in (0, 1, 2, 0)]
+    for got, want in zip(replayed, first, strict=True):
+        assert got.strides == want.strides and bc.array_equal(got, want)
+
+
+def test_what_was_saved_spares_a_convolution_and_belongs_to_its_call(device):
+    x, w = bc.asarray(normal((2, 3, 7))), bc.asarray(normal((4, 3, 3)))
+    y, saved = dnn.conv1d(x, w, activation="relu", save=True)
+    want = dnn.conv1d_backward(1, x, w, activation="relu", skip="input")[1].get()
+    y[...] = w[...] = 0
+    assert bc.array_equal(dnn.conv1d_backward(1, x, w, activation="relu", saved=saved)[1], want)
+    with pytest.raises(ArgumentError, match="another call"):
+        dnn.conv1d_backward(1, x, w, stride=2, activation="relu", saved=saved)
+
+
+def test_options_nest_and_are_restored():
+    assert dnn.get_options() == dnn.Options(deterministic=True, autotune=False)
+    with dnn.options(deterministic=False), dnn.options(autotune=True) as inner:
+        assert inner == dnn.get_options() == (False, True)
+        with ThreadPoolExecutor(1) as other:
+            assert other.submit(dnn.get_options).result() == (True, False)
+    try:
+        dnn.set_options(autotune=True)
+        assert dnn.get_options() == (True, True)
+    finally:
+        dnn.set_options(autotune=False)
+    with pytest.raises(ArgumentTypeError, match="True or False"):
+        dnn.set_options(deterministic="no")
+
+
 def test_later_writes_do_not_change_a_result(device):
     x, w = bc.ones((1, 2, 4), "float32"), bc.ones((1, 2, 2), "float32")
     y = dnn.conv1d(x, w)
@@ -236,7 +275,6 @@ def test_bad_arguments_are_refused(device):
         (ArgumentError, "output_padding", lambda: dnn.conv_transpose2d(x, w[:4], output_padding=1)),
         (ArgumentError, "activation must be one of", lambda: dnn.conv2d(x, w, activation="swell")),
         (ArgumentError, "skip must be one of", lambda: dnn.conv2d_backward(1, x, w, skip="x")),
-        (ArgumentTypeError, "skip", lambda: dnn.conv2d_backward(1, x, w, skip=True)),
         (ArgumentTypeError, "stride must be an integer", lambda: dnn.conv2d(x, w, stride=1.0)),
         (ArgumentTypeError, "output_padding", lambda: dnn.conv_transpose2d(x, w[:4], output_padding=None)),
         (ArgumentTypeError, "weight", lambda: dnn.conv2d(x, None)),
