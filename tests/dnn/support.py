@@ -125,3 +125,18 @@ def check(name, *args, theirs=None, ulps=None, save=False, ours=None, **options)
         assert 0 < len(found) <= len(expected), f"{label}: {len(found)} gradients for {len(expected)} arrays"
         for number, (got, want, array) in enumerate(zip(found, expected, floats, strict=False)):
             assert_close(got, want, array.dtype, ulps, f"gradient {number} {list(way)} of {label}")
+
+
+def moving_channels(function, inputs=1):
+    """Return PyTorch's function as one whose first ``inputs`` arguments, and results, have their channels last."""
+
+    def moved(*args, **options):
+        first = [each.movedim(-1, 1) for each in args[:inputs]]
+        return [each.movedim(1, -1) for each in flattened(function(*first, *args[inputs:], **options))]
+
+    return moved
+
+
+def check_channels_last(name, *args, **options):
+    theirs = moving_channels(getattr(pytorch().nn.functional, name))
+    check(name, *args, theirs=theirs, ours={"channels_last": True}, **options)
