@@ -4,10 +4,7 @@ A block holds whole rows of scores. Its softmax is then an ordinary one, and the
 forward one.
 """
 
-import itertools
 import math
-from collections.abc import Iterator
-from typing import NamedTuple
 
 from baracuda._array import primitives
 from baracuda._array.core import DeviceArray
@@ -18,6 +15,7 @@ from baracuda._routines import ufuncs
 from baracuda._routines.arguments import layout_like
 from baracuda._routines.searching import where
 from baracuda.dnn._arguments import compute_dtype, widen
+from baracuda.dnn._attention_cuts import Block, cut, row_scores
 from baracuda.dnn._attention_problem import Attention, summed_to
 from baracuda.dnn._inner_dropout import dropped
 from baracuda.dnn._products import product
@@ -30,34 +28,10 @@ SCORES_ON_CPU = 1 << 22
 _CAUSAL_ROWS = 512
 
 
-class _Block(NamedTuple):
-    number: int
-    queries: tuple[slice, slice, slice]  # of the batch, the heads and the rows
-    keys: tuple[slice, slice, slice]
-
-    def of_mask(self, mask: DeviceArray) -> DeviceArray:
-        parts = zip((*self.queries, self.keys[2]), mask.shape, strict=True)
-        return mask[tuple([part if n > 1 else slice(None) for part, n in parts])]
-
-
-def _blocks(job: Attention) -> Iterator[_Block]:
-    batch, heads, length, _ = job.query.shape
-    _, key_heads, key_length, _ = job.key.shape
-    group = heads // key_heads
-    room = SCORES_ON_CPU if card_of(job.query._layout.engine) is None else SCORES_ON_GPU
-    room //= group * key_length
-    steps = []
-    for most in min(length, _CAUSAL_ROWS) if job.is_causal else length, key_heads, batch:
-        steps.append(max(1, min(most, room)))
-        room //= steps[-1]
-    spans = [
-        [(start, min(start + step, n)) for start in range(0, n, step)]
-        for n, step in zip((batch, key_heads, length), steps[::-1], strict=True)
-    ]
-    for number, (items, (first, last), rows) in enumerate(itertools.product(*spans)):
-        seen = min(rows[1], key_length) if job.is_causal else key_length
-        queries = slice(*items), slice(first * group, last * group), slice(*rows)
-        yield _Block(number, queries, (slice(*items), slice(first, last), slice(seen)))
+def _blocks(job: Attention) -> list[Block]:
+    scores = SCORES_ON_CPU if card_of(job.result.engine) is None else SCORES_ON_GPU
+    rows = min(max(1, scores // row_scores(job)), job.query.shape[2])
+    return cut(job, scores, min(rows, _CAUSAL_ROWS) if job.is_causal else rows)
 
 
 def _grouped(x: DeviceArray, keys: DeviceArray) -> DeviceArray:
@@ -70,7 +44,7 @@ def _times(job: Attention, x: DeviceArray, keys: DeviceArray) -> DeviceArray:
     return product(_grouped(x, keys), keys, job.tf32).reshape(*x.shape[:3], keys.shape[3])
 
 
-def _weights(job: Attention, block: _Block, query: DeviceArray, key: DeviceArray) -> DeviceArray:
+def _weights(job: Attention, block: Block, query: DeviceArray, key: DeviceArray) -> DeviceArray:
     scores = _times(job, query, key.mT) * job.scale
     if job.mask is not None:
         mask = block.of_mask(job.mask)

@@ -1,23 +1,27 @@
-"""Attention on cuDNN's fused kernels, which never store the scores: what they take, and laying operands out."""
+"""Attention on cuDNN's fused kernels: what they take, and laying operands out."""
 
 import functools
 import math
 from typing import NamedTuple
 
 from baracuda._array.core import DeviceArray
-from baracuda._array.elementwise import assign, copy, full
+from baracuda._array.elementwise import assign, blank, copy, full
 from baracuda._compiler.layout import Layout, intern
 from baracuda._routines.arguments import CACHE_SIZE
 from baracuda._routines.searching import where
 from baracuda.bindings import cudnn
+from baracuda.dnn._arguments import widen
+from baracuda.dnn._attention_cuts import Block, cut
 from baracuda.dnn._attention_graphs import Problem, backward_graph, forward_graph, scalars
 from baracuda.dnn._attention_problem import Attention, dense_like
 from baracuda.dnn._execution import Executable, forbidden_notes, has_cudnn, is_aligned
 from baracuda.dnn._operations import OperationGraph
 from baracuda.dnn._options import Options, get_options
-from baracuda.dtypes import BOOL, INT64
+from baracuda.dtypes import BOOL, FLOAT32, INT64
 from baracuda.errors import CudnnError
 
+# To be deterministic, or to give the mask's gradient, a backward kernel stores two bytes for each score.
+STORED_SCORES = 1 << 29
 _PLANS_KEPT = 256
 _STEP = 8  # rows begin at multiples of this many elements
 _WIDEST = 256
@@ -65,23 +69,13 @@ def _unrepeated(mask: DeviceArray) -> DeviceArray:
     return mask if shape == layout.shape else mask._view(layout.restride(shape, layout.strides))
 
 
-def _describe(job: Attention) -> Problem | None:
-    """Return what cuDNN would be asked, or None if it is known to have no kernel."""
+def _describe(job: Attention) -> Problem:
     query, key, value = job.query, job.key, job.value
-    engine = query._layout.engine
-    if query.dtype.itemsize != 2 or not has_cudnn(engine):
-        return None
-    if max(query.shape[3], value.shape[3]) > _WIDEST or max(query.shape[:2]) > _MOST_BLOCKS or key.shape[2] == 1:
-        return None
-    if not query.shape[3] or job.dropout_p == 1 or not 0 < job.scale < math.inf:
-        return None
-    if cudnn.library().cudnnGetVersion() < _OLDEST_VERSION:
-        return None
     q, k, v = (_readable(each._layout, is_aligned(each)) for each in (query, key, value))
     bias = None
     if job.mask is not None:
         dtype = query.dtype if job.mask.dtype == BOOL else job.mask.dtype
-        bias = intern(engine, dtype, (*_unrepeated(job.mask).shape[:3], key.shape[2]))
+        bias = intern(job.result.engine, dtype, (*_unrepeated(job.mask).shape[:3], key.shape[2]))
     return Problem(q, k, v, bias, dense_like(q, v.shape[3]), job.is_causal, job.dropout_p)
 
 
@@ -112,15 +106,6 @@ def _for_backward(job: Attention, problem: Problem, of_mask: bool, options: Opti
     return _backward_plan(problem, of_mask, options)
 
 
-def _problem(job: Attention) -> Problem | None:
-    """cuDNN's dropout is not the array code's, so with dropout both passes are fused, or neither is."""
-    problem = _describe(job)
-    if problem is None or not job.dropout_p:
-        return problem
-    of_mask = job.mask is not None and job.mask.dtype != BOOL
-    return problem if _forward_plan(problem, True, _STRICT) and _for_backward(job, problem, of_mask, _STRICT) else None
-
-
 def _inputs(job: Attention, problem: Problem) -> list[DeviceArray]:
     inputs = [
         _laid_out(job.query, problem.query),
@@ -143,29 +128,103 @@ class Known(NamedTuple):
     statistics: DeviceArray
 
 
-def forward(job: Attention, save: bool) -> tuple[DeviceArray, Known | None] | None:
-    """Return the result, and with ``save`` what ``backward`` takes; or None if cuDNN has no kernel."""
-    problem, statistics = _problem(job), save or bool(job.dropout_p)
-    plan = problem and _forward_plan(problem, statistics, get_options())
-    if problem is None or plan is None:
-        return None
-    outputs = plan(_inputs(job, problem), scalars(problem, job.scale, backward=False))
-    return _trimmed(outputs[0], job.value.shape[3]), Known(*outputs) if save else None
+def _forward(job: Attention, problem: Problem, statistics: bool) -> list[DeviceArray] | None:
+    plan = _forward_plan(problem, statistics, get_options())
+    return None if plan is None else plan(_inputs(job, problem), scalars(problem, job.scale, backward=False))
 
 
-def backward(job: Attention, grad: DeviceArray, of_mask: bool, known: Known | None) -> list[DeviceArray] | None:
-    """Return the gradients of the query, key and value, and the mask's if asked; or None if cuDNN has no kernel."""
-    problem = _problem(job)
-    if problem is None:
-        return None
+def _backward(job: Attention, grad: DeviceArray, of_mask: bool, known: Known) -> list[DeviceArray] | None:
+    problem = _describe(job)
     plan = _for_backward(job, problem, of_mask, get_options()) or _for_backward(job, problem, of_mask, _STRICT)
     if plan is None:
-        return None
-    known = known or (forward(job, True) or (None, None))[1]
-    if known is None:
         return None
     query, key, value, *others = _inputs(job, problem)
     inputs = query, key, value.mT, *others, known.result, _laid_out(grad, problem.result), known.statistics
     gradients = plan(inputs, scalars(problem, job.scale, backward=True))
     widths = (each.shape[3] for each in (job.query, job.key, job.value))
     return [*map(_trimmed, gradients, widths), *gradients[3:]]
+
+
+def _pieces(job: Attention) -> list[tuple[Block, Attention]]:
+    """Cut along the batch and the heads, to bound what a backward kernel stores. Return nothing if that is needless."""
+    length = job.query.shape[2]
+    if math.prod(job.query.shape[:3]) * job.key.shape[2] <= STORED_SCORES:
+        return []
+    return [
+        (
+            block,
+            job._replace(
+                query=job.query[block.queries],
+                key=job.key[block.keys],
+                value=job.value[block.keys],
+                mask=None if job.mask is None else block.of_mask(job.mask),
+                seed=None if job.seed is None else job.seed + block.number,
+            ),
+        )
+        for block in cut(job._replace(is_causal=False), STORED_SCORES, length)
+    ]
+
+
+def _takes(job: Attention) -> bool:
+    """Whether to ask cuDNN at all."""
+    query, key, value = job.query, job.key, job.value
+    if query.dtype.itemsize != 2 or not has_cudnn(job.result.engine):
+        return False
+    if max(query.shape[3], value.shape[3]) > _WIDEST or max(query.shape[:2]) > _MOST_BLOCKS or key.shape[2] == 1:
+        return False
+    if not query.shape[3] or job.dropout_p == 1 or not 0 < job.scale < math.inf:
+        return False
+    if cudnn.library().cudnnGetVersion() < _OLDEST_VERSION:
+        return False
+    # cuDNN's dropout is not the array code's, so both passes must be fused, whatever the options, or neither.
+    return not job.dropout_p or all(map(_has_both_passes, [piece for _, piece in _pieces(job)] or [job]))
+
+
+def _has_both_passes(job: Attention) -> bool:
+    problem, of_mask = _describe(job), job.mask is not None and job.mask.dtype != BOOL
+    return bool(_forward_plan(problem, True, _STRICT) and _for_backward(job, problem, of_mask, _STRICT))
+
+
+def _outputs(job: Attention, statistics: bool) -> list[DeviceArray] | None:
+    """Dropout depends on a score's place in its piece, so it makes this pass take the backward one's pieces."""
+    problem = _describe(job)
+    if not job.dropout_p or not (pieces := _pieces(job)):
+        return _forward(job, problem, statistics or bool(job.dropout_p))
+    outputs = [blank(problem.result), blank(intern(job.result.engine, FLOAT32, (*job.result.shape[:3], 1)))]
+    for block, piece in pieces:
+        parts = _forward(piece, _describe(piece), True)
+        if parts is None:
+            return None
+        for whole, part in zip(outputs, parts, strict=True):
+            assign(whole[block.queries], part)
+    return outputs
+
+
+def forward(job: Attention, save: bool) -> tuple[DeviceArray, Known | None] | None:
+    """Return the result, and with ``save`` what ``backward`` takes; or None if cuDNN has no kernel."""
+    outputs = _outputs(job, save) if _takes(job) else None
+    if outputs is None:
+        return None
+    return _trimmed(outputs[0], job.value.shape[3]), Known(*outputs) if save else None
+
+
+def backward(job: Attention, grad: DeviceArray, of_mask: bool, known: Known | None) -> list[DeviceArray] | None:
+    """Return the gradients of the query, key and value, and the mask's if asked; or None if cuDNN has no kernel."""
+    outputs = (known or _outputs(job, True)) if _takes(job) else None
+    if outputs is None:
+        return None
+    pieces = _pieces(job) if job.dropout_p or of_mask or get_options().deterministic else []
+    if not pieces:
+        return _backward(job, grad, of_mask, Known(*outputs))
+    gradients = [blank(dense_like(each._layout, each.shape[3])) for each in (job.query, job.key, job.value)]
+    if of_mask and job.mask is not None:
+        gradients.append(full(intern(job.result.engine, FLOAT32, (*job.mask.shape[:3], job.key.shape[2])), 0))
+    for block, piece in pieces:
+        parts = _backward(piece, grad[block.queries], of_mask, Known(*[each[block.queries] for each in outputs]))
+        if parts is None:
+            return None
+        for whole, place, part in zip(gradients, (block.queries, block.keys, block.keys), parts, strict=False):
+            assign(whole[place], part)
+        for total in map(block.of_mask, gradients[3:]):
+            total += widen(parts[3])
+    return gradients

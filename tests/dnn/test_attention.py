@@ -297,7 +297,7 @@ def test_fused_kernels(only_fused, number, name):
 def test_fused_masks(only_fused, shape):
     arrays, mask = operands(2, 3, 70, 131, 64, BFLOAT16), allowed(shape)
     agree(*arrays, mask, is_causal=len(shape) == 4)
-    agree(*arrays, np.where(mask, normal(shape), -np.inf).astype(np.float32), ours={})
+    agree(*arrays, np.where(mask, normal(shape), -np.inf).astype(BFLOAT16))
 
 
 @pytest.mark.gpu
@@ -325,3 +325,11 @@ def test_what_cudnn_does_not_take_runs_in_array_code(monkeypatch):
     agree(*operands(1, 2, 40, 50, _attention_fused._WIDEST + 8, BFLOAT16))
     agree(*operands(1, 2, 1, 1, 64, BFLOAT16))
     agree(*operands(70000, 1, 2, 2, 8, BFLOAT16))
+
+
+@pytest.mark.gpu
+def test_fused_pieces(only_fused, monkeypatch):
+    monkeypatch.setattr(_attention_fused, "STORED_SCORES", 2 * 200 * 128)
+    arrays = operands(2, 4, 200, 128, 64, BFLOAT16, key_heads=2)
+    agree(*arrays, normal((200, 128), BFLOAT16), enable_gqa=True, is_causal=True)
+    check_dropout((2, 4, 200, 128), np.float16, 0.25)

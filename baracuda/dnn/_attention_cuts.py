@@ -1,0 +1,43 @@
+"""Cutting attention into blocks, each with a bounded number of scores."""
+
+import itertools
+from typing import NamedTuple
+
+from baracuda._array.core import DeviceArray
+from baracuda.dnn._attention_problem import Attention
+
+
+class Block(NamedTuple):
+    number: int
+    queries: tuple[slice, slice, slice]  # of the batch, the heads and the rows
+    keys: tuple[slice, slice, slice]
+
+    def of_mask(self, mask: DeviceArray) -> DeviceArray:
+        parts = zip((*self.queries, self.keys[2]), mask.shape, strict=True)
+        return mask[tuple([part if n > 1 else slice(None) for part, n in parts])]
+
+
+def row_scores(job: Attention) -> int:
+    """Return the scores in one row of all the heads that share a key's head. No block holds less."""
+    return job.query.shape[1] // job.key.shape[1] * job.key.shape[2]
+
+
+def cut(job: Attention, scores: int, rows: int) -> list[Block]:
+    """Return blocks of this many rows, with as many heads and items as make at most ``scores``, if any do.
+
+    A causal block leaves out the keys after its last query.
+    """
+    batch, heads, length, _ = job.query.shape
+    _, key_heads, key_length, _ = job.key.shape
+    group, room = heads // key_heads, max(1, scores // (rows * row_scores(job)))
+    spans = _spans(batch, max(1, room // key_heads)), _spans(key_heads, room), _spans(length, rows)
+    blocks = []
+    for number, (items, shared, own) in enumerate(itertools.product(*spans)):
+        seen = slice(min(own.stop, key_length) if job.is_causal else key_length)
+        queries = items, slice(shared.start * group, shared.stop * group), own
+        blocks.append(Block(number, queries, (items, shared, seen)))
+    return blocks
+
+
+def _spans(length: int, step: int) -> list[slice]:
+    return [slice(start, min(start + step, length)) for start in range(0, length, step)]
