@@ -1,7 +1,8 @@
 """Scaled dot-product attention, and the choice between cuDNN's fused kernels and array code."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from itertools import zip_longest
 from typing import Any, NamedTuple
 
 from baracuda._array.core import DeviceArray
@@ -11,12 +12,14 @@ from baracuda._routines.conversion import beside
 from baracuda.blas._arguments import as_flag
 from baracuda.dnn import _attention_blocks as blocks
 from baracuda.dnn import _attention_fused as fused
-from baracuda.dnn._arguments import as_floats, as_gradient, as_number, narrow
+from baracuda.dnn._arguments import as_floats, as_gradient, as_number, as_skipped, narrow
 from baracuda.dnn._attention_problem import Attention, Shapes, dense_like, shapes, summed_to
 from baracuda.dnn._inner_dropout import draw_key, draw_key_again
 from baracuda.dnn._saved_pass import recall_pass, save_pass
 from baracuda.dtypes import BOOL
 from baracuda.errors import ArgumentTypeError
+
+_ARRAYS = ("query", "key", "value", "attn_mask")
 
 
 class _Call(NamedTuple):
@@ -115,14 +118,15 @@ def scaled_dot_product_attention_backward(
     seed: Any = None,
     tf32: bool = False,
     saved: Any = None,
-    mask_grad: bool = True,
-) -> tuple[DeviceArray, DeviceArray, DeviceArray, DeviceArray | None]:
-    """Return the gradients of the query, the key, the value and the mask.
+    skip: str | Collection[str] = (),
+) -> tuple[DeviceArray | None, ...]:
+    """Return the gradients of the query, the key, the value and the mask, with None for those that ``skip`` names.
 
-    The last is None unless the mask is floating. It is costly, so pass ``mask_grad=False`` for a fixed mask.
+    The last is also None unless the mask is floating. It is costly, so pass ``skip="attn_mask"`` for a fixed mask.
     Dropout needs ``saved``, or the forward pass's integer ``seed``.
     """
     call = _checked(query, key, value, attn_mask, dropout_p, is_causal, scale, enable_gqa, tf32)
+    skip = as_skipped(skip, _ARRAYS)
     job, engine, known = call.job, call.job.result.engine, None
     grad = as_gradient(grad, call.shapes.result, job.query)
     if grad.shape != job.result.shape:
@@ -132,7 +136,7 @@ def scaled_dot_product_attention_backward(
         job = job._replace(seed=dropout_key)
     elif job.dropout_p:
         job = job._replace(seed=draw_key_again(engine, seed))
-    of_mask = as_flag(mask_grad, "mask_grad") and job.mask is not None and job.mask.dtype != BOOL
+    of_mask = "attn_mask" not in skip and job.mask is not None and job.mask.dtype != BOOL
 
     if call.is_empty:
         found = [full(intern(engine, each.dtype, each.shape), 0) for each in call.arrays[: 3 + of_mask]]
@@ -142,4 +146,4 @@ def scaled_dot_product_attention_backward(
             narrow(spread.gradient(summed_to(each, spread.merged)), given.dtype)
             for each, spread, given in zip(spread_out, call.shapes.spreads, call.arrays, strict=False)
         ]
-    return found[0], found[1], found[2], found[3] if of_mask else None
+    return tuple([None if name in skip else each for name, each in zip_longest(_ARRAYS, found)])

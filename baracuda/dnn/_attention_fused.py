@@ -24,7 +24,6 @@ from baracuda.errors import CudnnError
 STORED_SCORES = 1 << 29
 _PLANS_KEPT = 256
 _STEP = 8  # rows begin at multiples of this many elements
-_WIDEST = 256
 _MOST_BLOCKS = 65535  # the batch and the heads are axes of a grid
 # Earlier releases have known faults in these kernels, and need a padding mask for most lengths.
 _OLDEST_VERSION = 91600
@@ -95,7 +94,7 @@ def _forward_plan(problem: Problem, statistics: bool, options: Options) -> Execu
 def _backward_plan(problem: Problem, of_mask: bool, options: Options) -> Executable | None:
     gradients = [dense_like(each, each.shape[3]) for each in (problem.query, problem.key, problem.value)]
     if of_mask and problem.bias is not None:
-        gradients.append(problem.bias)
+        gradients.append(intern(problem.bias.engine, problem.query.dtype, problem.bias.shape))
     graph = backward_graph(problem, tuple(gradients), atomic=not (options.deterministic or of_mask))
     return _planned(problem, graph, options)
 
@@ -167,10 +166,10 @@ def _pieces(job: Attention) -> list[tuple[Block, Attention]]:
 
 def _takes(job: Attention) -> bool:
     """Whether to ask cuDNN at all."""
-    query, key, value = job.query, job.key, job.value
+    query, key = job.query, job.key
     if query.dtype.itemsize != 2 or not has_cudnn(job.result.engine):
         return False
-    if max(query.shape[3], value.shape[3]) > _WIDEST or max(query.shape[:2]) > _MOST_BLOCKS or key.shape[2] == 1:
+    if max(query.shape[:2]) > _MOST_BLOCKS or key.shape[2] == 1:
         return False
     if not query.shape[3] or job.dropout_p == 1 or not 0 < job.scale < math.inf:
         return False

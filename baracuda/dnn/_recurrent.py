@@ -1,9 +1,9 @@
 """Recurrent layers, with the arguments of ``torch.lstm``, ``torch.gru``, ``torch.rnn_tanh`` and ``torch.rnn_relu``."""
 
+from collections.abc import Collection
 from typing import Any
 
-from baracuda._array.core import DeviceArray
-from baracuda.dnn._recurrent_stack import Arguments, Stack
+from baracuda.dnn._recurrent_stack import Arguments, Gradients, Stack
 
 
 def lstm(
@@ -53,14 +53,15 @@ def lstm_backward(
     seed: Any = None,
     tf32: bool = False,
     saved: Any = None,
-) -> tuple[DeviceArray, Any, list[DeviceArray]]:
+    skip: str | Collection[str] = (),
+) -> Gradients:
     """Return the gradients of ``input``, of ``hx`` as a pair with None for a state not given, and of ``params``.
 
     ``grad`` is the output's gradient, or a tuple of one for each result, in which None stands for zeros. Dropout needs
-    ``saved``, or the forward pass's integer ``seed``.
+    ``saved``, or the forward pass's integer ``seed``. The gradient of an argument that ``skip`` names is None.
     """
     given = input, hx, params, has_biases, num_layers, dropout, train, bidirectional, batch_first, lengths, seed, tf32
-    return Stack("lstm", Arguments(*given)).backward(grad, saved)
+    return Stack("lstm", Arguments(*given)).backward(grad, saved, skip)
 
 
 def gru(
@@ -100,10 +101,11 @@ def gru_backward(
     seed: Any = None,
     tf32: bool = False,
     saved: Any = None,
-) -> tuple[DeviceArray, Any, list[DeviceArray]]:
+    skip: str | Collection[str] = (),
+) -> Gradients:
     """Return the gradients of ``input``, ``hx`` and ``params``, as ``lstm_backward`` does."""
     given = input, hx, params, has_biases, num_layers, dropout, train, bidirectional, batch_first, lengths, seed, tf32
-    return Stack("gru", Arguments(*given)).backward(grad, saved)
+    return Stack("gru", Arguments(*given)).backward(grad, saved, skip)
 
 
 def rnn_tanh(
@@ -143,10 +145,11 @@ def rnn_tanh_backward(
     seed: Any = None,
     tf32: bool = False,
     saved: Any = None,
-) -> tuple[DeviceArray, Any, list[DeviceArray]]:
+    skip: str | Collection[str] = (),
+) -> Gradients:
     """Return the gradients of ``input``, ``hx`` and ``params``, as ``lstm_backward`` does."""
     given = input, hx, params, has_biases, num_layers, dropout, train, bidirectional, batch_first, lengths, seed, tf32
-    return Stack("rnn_tanh", Arguments(*given)).backward(grad, saved)
+    return Stack("rnn_tanh", Arguments(*given)).backward(grad, saved, skip)
 
 
 def rnn_relu(
@@ -186,7 +189,8 @@ def rnn_relu_backward(
     seed: Any = None,
     tf32: bool = False,
     saved: Any = None,
-) -> tuple[DeviceArray, Any, list[DeviceArray]]:
+    skip: str | Collection[str] = (),
+) -> Gradients:
     """Return the gradients of ``input``, ``hx`` and ``params``, as ``lstm_backward`` does."""
     given = input, hx, params, has_biases, num_layers, dropout, train, bidirectional, batch_first, lengths, seed, tf32
-    return Stack("rnn_relu", Arguments(*given)).backward(grad, saved)
+    return Stack("rnn_relu", Arguments(*given)).backward(grad, saved, skip)

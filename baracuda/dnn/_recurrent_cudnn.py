@@ -1,13 +1,14 @@
 """Recurrent layers on cuDNN: choosing its algorithm, gathering the parameters for it, and recording its calls."""
 
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from baracuda._array import primitives
 from baracuda._array.core import DeviceArray
 from baracuda._array.elementwise import assign, blank, copy
 from baracuda._backends.procedures import Procedure
+from baracuda._backends.protocol import Task
 from baracuda._compiler.layout import Layout, intern
 from baracuda._routines.arguments import check_fits
 from baracuda.bindings.cudnn_rnn import Algo
@@ -21,9 +22,8 @@ from baracuda.solver._packing import sections
 _PLANS_KEPT = 256
 _MOST_STEPS = 65535
 
-# The last two arguments are the settings: a plan, and which states are given.
-_FORWARD = Procedure("cudnn_rnn", _not_on_host, lambda *arguments: arguments[-2].forward(arguments[-1]))
-_BACKWARD = Procedure("cudnn_rnn_backward", _not_on_host, lambda *arguments: arguments[-2].backward(arguments[-1]))
+# The last two settings are a method of a plan, and its arguments.
+_RUN = Procedure("cudnn_rnn", _not_on_host, lambda *arguments: arguments[-2](*arguments[-1]))
 
 
 def _algorithms(network: Network, dtype: DType, batch: int, lengths: Lengths, training: bool) -> Iterator[Algo]:
@@ -61,11 +61,15 @@ def _given(states: Sequence[DeviceArray | None], plan: Plan) -> list[DeviceArray
 
 
 def _call(
-    procedure: Procedure, parts: Sequence[Layout], arrays: Sequence[DeviceArray], plan: Plan, states: Sequence[Any]
+    method: Callable[..., Task],
+    parts: Sequence[Layout],
+    arrays: Sequence[DeviceArray],
+    states: Sequence[Any],
+    *more: bool,
 ) -> list[DeviceArray]:
     *offsets, total = sections(each.nbytes for each in parts)
     layout = check_fits(intern(parts[0].engine, UINT8, (total,)))
-    whole = primitives.call(procedure, layout, arrays, plan, tuple([each is not None for each in states]))
+    whole = primitives.call(_RUN, layout, arrays, method, (tuple([each is not None for each in states]), *more))
     return [whole._view(part, offset) for part, offset in zip(parts, offsets, strict=True)]
 
 
@@ -79,15 +83,16 @@ class CudnnRun:
             assign(weights._view(*place), parameter)
         self._inputs = _dense(operands.input, plan.input), weights
         arrays = *self._inputs, *_given(operands.states, plan)
-        self._output, *states, self._reserve = _call(_FORWARD, plan.results, arrays, plan, operands.states)
+        self._output, *states, self._reserve = _call(plan.forward, plan.results, arrays, operands.states)
         # Copies, since the user may write to them, and since a view would keep all of the parts alive.
         self.output = copy(self._output) if self._reserve.size else self._output
         self.states = [copy(each) for each in states]
 
-    def gradients(self, grad: DeviceArray, state_grads: Sequence[DeviceArray | None]) -> Operands:
+    def gradients(self, grad: DeviceArray, state_grads: Sequence[DeviceArray | None], of_params: bool) -> Operands:
         plan = self._plan
         arrays = [*self._inputs, self._output, _dense(grad, plan.results[0]), self._reserve]
         arrays += _given(self._first, plan) + _given(state_grads, plan)
-        of_input, *states, weights = _call(_BACKWARD, plan.gradients, arrays, plan, (*self._first, *state_grads))
+        given = *self._first, *state_grads
+        of_input, *states, weights = _call(plan.backward, plan.gradients, arrays, given, of_params)
         params = [weights._view(layout, weights._offset + offset) for layout, offset in plan.rnn.places]
-        return Operands(of_input, states, params)
+        return Operands(of_input, states, params if of_params else [])

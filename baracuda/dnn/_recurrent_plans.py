@@ -164,7 +164,7 @@ class Plan(_Descriptors):
 
         return Task(run, self._work)
 
-    def backward(self, given: tuple[bool, ...]) -> Task:
+    def backward(self, given: tuple[bool, ...], of_params: bool) -> Task:
         """It takes the input, the weights, the output, its gradient, the reserve, the first states, and the gradients
         of the last.
         """
@@ -186,12 +186,14 @@ class Plan(_Descriptors):
                 handle, rnn, None, self._y, y, dy, self._x, dx, *states, rnn.weights.nbytes, weights, *spaces
             )
             check(status, "finding the gradients of a recurrent network's inputs")
+            if not of_params:
+                return
             card.clear(weights_grad, rnn.weights.nbytes)  # cuDNN has declared WgradMode.SET, and does not implement it
             data = (self._x, x, self._h, hx, self._y, y, rnn.weights.nbytes, weights_grad)
             status = library.cudnnRNNBackwardWeights_v8(handle, rnn, WgradMode.ADD, None, *data, *spaces)
             check(status, "finding the gradients of a recurrent network's parameters")
 
-        return Task(run, total, 2)
+        return Task(run, total, 1 + of_params)
 
 
 def _pairs(given: tuple[bool, ...], addresses: tuple[int, ...]) -> tuple[int | None, int | None]:

@@ -13,7 +13,7 @@ from baracuda._routines.conversion import asnumpy, beside
 from baracuda._routines.joining import concatenate
 from baracuda._routines.searching import where
 from baracuda.blas._arguments import as_flag
-from baracuda.dnn._arguments import as_floats, as_gradient, as_number, check_shape, narrow, widen
+from baracuda.dnn._arguments import as_floats, as_gradient, as_number, as_skipped, check_shape, narrow, widen
 from baracuda.dnn._execution import has_cudnn
 from baracuda.dnn._inner_dropout import draw_key, draw_key_again, dropped
 from baracuda.dnn._recurrent_cudnn import CudnnRun, plan_for
@@ -23,6 +23,7 @@ from baracuda.dnn._saved_pass import recall_pass, save_pass
 from baracuda.errors import ArgumentError, ArgumentTypeError, DTypeError, ShapeError
 
 Run = CudnnRun | SteppedRun
+Gradients = tuple[DeviceArray | None, Any, list[DeviceArray] | None]
 
 
 class Arguments(NamedTuple):
@@ -206,7 +207,8 @@ class Stack:
         ]
         return self._unpadded(self._inward(output)), self._with_batch(states)
 
-    def backward(self, grad: Any, saved: Any) -> tuple[DeviceArray, Any, list[DeviceArray]]:
+    def backward(self, grad: Any, saved: Any, skip: Any) -> Gradients:
+        skip = as_skipped(skip, ("input", "hx", "params"))
         grad, last = self._given_gradients(grad)
         if saved is not None:
             key, runs = recall_pass(saved, self._settings, self._arrays)
@@ -215,7 +217,7 @@ class Stack:
         if self._output.size:
             found: list[Operands] = []
             for stage, run in reversed(list(enumerate(runs or self._run(key, True)))):
-                found.insert(0, run.gradients(grad, self._share(last, stage)))
+                found.insert(0, run.gradients(grad, self._share(last, stage), "params" not in skip))
                 grad = self._between(found[0].input, key, stage)
             of_input, states = self._outward(self._unpadded(grad)), self._joined([each.states for each in found])
             params = [narrow(each, self._dtype) for stage in found for each in stage.params]
@@ -223,4 +225,5 @@ class Stack:
             of_input, states = self._zeros(self._arrays[0].shape), list(map(self._zeros, self._state_shapes))
             params = [self._zeros(each.shape) for each in self._operands.params]
         first = [None if given is None else each for each, given in zip(states, self._operands.states, strict=True)]
-        return of_input, tuple(first) if len(first) > 1 else first[0], params
+        of_hx = None if "hx" in skip else tuple(first) if len(first) > 1 else first[0]
+        return None if "input" in skip else of_input, of_hx, None if "params" in skip else params

@@ -127,7 +127,7 @@ class _Cell:
             states = [self._if_live(time, new, old) for new, old in zip((h, *rest), states, strict=True)]
         return states
 
-    def gradients(self, out_grad: DeviceArray, grads: Arrays) -> Operands:
+    def gradients(self, out_grad: DeviceArray, grads: Arrays, of_params: bool) -> Operands:
         """Given the gradients of the output and the last states, return those of what ``run`` was given."""
         network, (steps, batch, _) = self.network, out_grad.shape
         gates = GATES[network.kind] * network.hidden_size
@@ -146,8 +146,14 @@ class _Cell:
             earlier = self._times(of_hiddens[time], self.params["weight_hh"]) + direct[0], *direct[1:]
             grads = [self._if_live(time, new, old) for new, old in zip(earlier, grads, strict=True)]
 
-        moments = self.moments[:: -1 if self.backwards else 1]
-        of_inputs, of_hiddens = of_inputs.reshape(-1, gates), of_hiddens.reshape(-1, gates)
+        of_inputs, of_hiddens, of_outputs = (x.reshape(-1, x.shape[2]) for x in (of_inputs, of_hiddens, of_outputs))
+        of_rows = self._times(of_inputs, self.params["weight_ih"])
+        params = self._of_params(of_inputs, of_hiddens, of_outputs) if of_params else []
+        return Operands(of_rows.reshape(steps, batch, of_rows.shape[1]), grads, params)
+
+    def _of_params(self, of_inputs: DeviceArray, of_hiddens: DeviceArray, of_outputs: DeviceArray) -> Arrays:
+        """Each argument has a row for each step of each sequence."""
+        network, moments = self.network, self.moments[:: -1 if self.backwards else 1]
         params = [
             self._times(of_inputs.T, self.rows),
             self._times(of_hiddens.T, concatenate([each.before for each in moments])),
@@ -156,9 +162,8 @@ class _Cell:
             params += [of_inputs.sum(0), of_hiddens.sum(0)]
         if network.proj_size:
             unprojected = concatenate([each.unprojected for each in moments])
-            params.append(self._times(of_outputs.reshape(-1, network.proj_size).T, unprojected))
-        of_rows = self._times(of_inputs, self.params["weight_ih"])
-        return Operands(of_rows.reshape(steps, batch, of_rows.shape[1]), grads, params)
+            params.append(self._times(of_outputs.T, unprojected))
+        return params
 
 
 def _like(x: DeviceArray, shape: Shape) -> DeviceArray:
@@ -191,13 +196,13 @@ class SteppedRun:
         width = self._network.width
         return [x[..., start : start + width] for start in range(0, x.shape[2], width)]
 
-    def gradients(self, grad: DeviceArray, state_grads: Sequence[DeviceArray | None]) -> Operands:
+    def gradients(self, grad: DeviceArray, state_grads: Sequence[DeviceArray | None], of_params: bool) -> Operands:
         network, grad = self._network, widen(grad)
         last = _or_zeros(network, state_grads, grad)
         found: list[Operands] = []
         for start in range(0, network.cells, network.directions)[::-1]:
             layer = [
-                self._cells[number].gradients(half, [each[number] for each in last])
+                self._cells[number].gradients(half, [each[number] for each in last], of_params)
                 for number, half in enumerate(self._halves(grad), start)
             ]
             grad = sum((each.input for each in layer[1:]), layer[0].input)

@@ -219,7 +219,8 @@ def test_saved_never_changes_an_answer(device):
 def test_which_masks_have_gradients(device):
     arrays, mask = operands(1, 2, 4, 8, 8, BFLOAT16), normal((4, 8))
     assert attention_backward(1, *arrays, mask)[3].dtype == np.float32
-    assert attention_backward(1, *arrays, mask, mask_grad=False)[3] is None
+    assert attention_backward(1, *arrays, mask, skip="attn_mask")[3] is None
+    assert [each is None for each in attention_backward(1, *arrays, mask, skip=("query", "value"))] == [True, False] * 2
     assert attention_backward(1, *arrays, mask > 0)[3] is None
     assert attention_backward(1, *arrays)[3] is None
 
@@ -322,7 +323,7 @@ def test_a_fused_pass_is_one_launch_and_repeats_its_bits(only_fused):
 @pytest.mark.gpu
 def test_what_cudnn_does_not_take_runs_in_array_code(monkeypatch):
     monkeypatch.setattr(bc._engine.devices, "_default", "cuda:0")
-    agree(*operands(1, 2, 40, 50, _attention_fused._WIDEST + 8, BFLOAT16))
+    agree(*operands(1, 2, 40, 50, 264, BFLOAT16), is_causal=True)
     agree(*operands(1, 2, 1, 1, 64, BFLOAT16))
     agree(*operands(70000, 1, 2, 2, 8, BFLOAT16))
 

@@ -120,6 +120,9 @@ def test_gradients_and_states_may_be_left_out(device):
     assert bc.dnn.lstm_backward(grad, x, None, params)[1] == (None, None)
     of_h, of_c = bc.dnn.lstm_backward(grad, x, (None, c), params)[1]
     assert of_h is None
+    of_input, *skipped = bc.dnn.lstm_backward(grad, x, (h, c), params, skip=("hx", "params"))
+    assert skipped == [None, None]
+    assert bc.array_equal(of_input, bc.dnn.lstm_backward(grad, x, (h, c), params)[0])
     assert_close(of_c, bc.dnn.lstm_backward(grad, x, (zeros, c), params)[1][1].get())
 
 
