@@ -116,6 +116,14 @@ class Engine:
             finally:
                 self._flushing = False
 
+    def replay(self, signature: Signature, times: int) -> int:
+        """Launch a segment up to that many times, and return how many. See ``repetition``, which holds the lock."""
+        try:
+            self._flushing = True
+            return self.runner.repeat(signature, times)
+        finally:
+            self._flushing = False
+
     def _drain(self) -> None:
         """Empty the tape with the least memory, in ever shorter segments. Only an entry that fits nowhere fails."""
         tape = self.tape

@@ -126,12 +126,29 @@ class Runner:
                 for entry, line in zip(entries, lines, strict=True):
                     if line and type(entry[1].note) is Recipe:
                         profile.parked_lines[entry[1]] = line
-            if spoiled:
-                for buffer, error in replay.casualties(signature, spoiled):
-                    _fail(buffer, error)
             del self._tape[: len(entries)]
-            if spoiled and STRICT:
-                raise next(iter(spoiled.values()))
+            if spoiled:
+                _spoil(replay, signature, spoiled)
+
+    def repeat(self, signature: Signature, times: int) -> int:
+        """Launch a segment that leaves its own key unchanged. Return 0 if it has no plan, and is still on the tape."""
+        done, entries = 0, signature.entries
+        with contextlib.suppress(OutOfMemoryError):  # an ordinary flush knows what to do about that
+            if (replay := self._plans.get(signature.key) or self._plan(signature)) is None:
+                return 0
+            lines = list(map(self._take_line, entries)) if _counters.listeners or self.lines else None
+            with Hold() as hold:
+                while done < times and not hold.interrupted:
+                    blocks, addresses = replay.prepare(signature)
+                    spoiled = replay.launch(blocks, addresses, signature.scalars, lines)
+                    replay.commit(signature, blocks, self._recipes)
+                    if not done:
+                        del self._tape[: len(entries)]
+                    done += 1
+                    if spoiled:
+                        _spoil(replay, signature, spoiled)
+                        break
+        return done
 
     def _take_line(self, entry: TapeEntry) -> profile.Line | None:
         return self.lines.pop(id(entry), None) or profile.parked_lines.pop(entry[1], None)
@@ -209,6 +226,13 @@ class Runner:
 
 # Tests set this, so that a fault in the planner or a kernel is raised where it happens.
 STRICT = False
+
+
+def _spoil(replay: Replay, signature: Signature, spoiled: dict[int, Exception]) -> None:
+    for buffer, error in replay.casualties(signature, spoiled):
+        _fail(buffer, error)
+    if STRICT:
+        raise next(iter(spoiled.values()))
 
 
 def _fail(buffer: Buffer, cause: BaseException) -> None:
