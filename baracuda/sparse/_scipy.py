@@ -1,0 +1,19 @@
+"""SciPy, which is optional, and is imported at first use."""
+
+import functools
+import importlib
+from typing import Any
+
+from baracuda.errors import UnavailableError
+
+
+def scipy_module(name: str) -> Any:
+    try:
+        return importlib.import_module(f"scipy.{name}")
+    except ImportError as error:
+        raise UnavailableError(f"this function needs scipy.{name}; run `pip install scipy`") from error
+
+
+@functools.cache
+def scipy_sparse() -> Any:
+    return scipy_module("sparse")
