@@ -298,6 +298,11 @@ def call(
     return record(site, *operands)
 
 
+def call_site(procedure: Procedure, out: Layout, layouts: tuple[Layout, ...], *settings: Any) -> Site:
+    """Return the site that ``call`` records when there are no scalars, for a caller that records it again and again."""
+    return _site(_call_site, procedure, out, True, layouts, (), settings)
+
+
 def call_into(
     procedure: Procedure,
     out: DeviceArray,

@@ -238,10 +238,10 @@ class Arithmetic(Shapes):
     __pow__ = power
 
     def __matmul__(self, other: Any) -> Any:
-        return _products().matmul(self, other)
+        return _products().operator(self, other)
 
     def __rmatmul__(self, other: Any) -> Any:
-        return _products().matmul(other, self)
+        return _products().operator(other, self)
 
     def dot(self, other: Any) -> Any:
         """Return the matrix product, or for a scalar the ordinary one."""

@@ -1,0 +1,165 @@
+"""A sparse matrix times a dense vector or matrix. The kernels are in ``kernels/sparse/dense_products.cuh``.
+
+They are our own since cuSPARSE's sums differ from run to run for most formats, and it has no integers.
+"""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from baracuda._array import primitives
+from baracuda._array.core import DeviceArray, record
+from baracuda._array.elementwise import full
+from baracuda._backends.procedures import Procedure
+from baracuda._backends.protocol import Task
+from baracuda._compiler.layout import Layout, intern
+from baracuda.dtypes import INT64, DType
+from baracuda.solver._packing import runs_kernels
+from baracuda.sparse._launching import gpu_procedure, launcher, pack_width, packed, spelled
+from baracuda.sparse._row_view import Rows
+from baracuda.sparse._scipy import scipy_sparse
+
+if TYPE_CHECKING:
+    from baracuda._backends.cuda.gpu import Gpu
+
+_VECTOR_THREADS = 256
+_VECTOR_ITEMS = 8
+# A matrix's tiles are as short as gives about this many threads. That also bounds the memory for partial sums.
+_MATRIX_THREADS = 1 << 21
+_LEAST_TILE = 16
+_PANEL = 16
+_AHEAD = 4
+_PARTIALS_AT_ONCE = 64  # as in rows.cuh
+_TILINGS_KEPT = 4
+
+
+class _Tiling(NamedTuple):
+    """See ``kernels/sparse/rows.cuh``. It depends on sizes alone, and so does the order of every sum."""
+
+    items: int
+    short_row: int
+
+
+def _tiling(rows: Rows, dtype: DType, columns: int) -> _Tiling:
+    if columns == 1:
+        capacity = _VECTOR_THREADS * _VECTOR_ITEMS
+        return _Tiling(capacity - capacity // 8, capacity // 8)
+    work = (rows.count + rows.indices.size) * (columns // pack_width(dtype, columns))
+    items = max(_LEAST_TILE, 1 << (work // _MATRIX_THREADS).bit_length())
+    return _Tiling(items, 2 * items)
+
+
+def _plan_cuts(gpu: "Gpu", out: Layout, indptr: Layout, tiling: _Tiling) -> Task:
+    fields = (0, 0, indptr.size - 1, out.shape[0] - 1, *tiling)
+    launch = launcher(gpu, "rows", spelled("Cutting", indptr.dtype), "cut_rows", out.shape[0], fields)
+    return Task(lambda out, indptr, _: launch(out, indptr))
+
+
+def _plan_product(
+    gpu: "Gpu",
+    out: Layout,
+    values: Layout,
+    indices: Layout,
+    indptr: Layout,
+    dense: Layout,
+    cuts: Layout,
+    tile_items: int,
+    passes: int,
+) -> Task:
+    tiles, columns = cuts.shape[0] - 1, out.size // (indptr.size - 1)
+    width = pack_width(out.dtype, columns)
+    panels = -(-columns // (width * _PANEL))
+    panel = -(-columns // (width * panels))
+    job, fields = spelled("Factors", values.dtype, out.dtype, indptr.dtype), (*[0] * 7, tiles, columns, panel)
+    if columns == 1:
+        function = spelled("times_vector", _VECTOR_THREADS, _VECTOR_ITEMS)
+        multiply = launcher(gpu, "dense_products", job, function, tiles * _VECTOR_THREADS, fields, _VECTOR_THREADS)
+    else:
+        function = spelled("times_matrix", width, _AHEAD)
+        multiply = launcher(gpu, "dense_products", job, function, tiles * panels * panel, fields)
+    if not passes:
+        return Task(multiply)
+    job, fields = spelled("Partials", out.dtype, indptr.dtype), (0, 0, 0, 0, tiles, tile_items, columns)
+    adders = [
+        launcher(gpu, "rows", job, "add_partials", tiles * columns, (*fields, _PARTIALS_AT_ONCE**number))
+        for number in range(passes)
+    ]
+
+    def run(out: int, values: int, indices: int, indptr: int, dense: int, cuts: int, partials: int) -> None:
+        multiply(out, values, indices, indptr, dense, cuts, partials)
+        for add in adders:
+            add(out, partials, indptr, cuts)
+
+    return Task(run, tiles * columns * out.dtype.itemsize, 1 + passes)
+
+
+_CUT = gpu_procedure("sparse tiling", _plan_cuts)
+_PRODUCT = gpu_procedure("sparse product", _plan_product)
+
+
+def _tiles(rows: Rows, dtype: DType, columns: int) -> tuple[DeviceArray, int, int]:
+    """Return the cuts between tiles, the items in a tile, and the launches that add up the longest row."""
+    found = rows.tilings.get((dtype, columns))
+    if found is None:
+        tiling, passes = _tiling(rows, dtype, columns), 0
+        if rows.indices.size > tiling.short_row and rows.longest > tiling.short_row:
+            passes = 1
+            while _PARTIALS_AT_ONCE**passes * tiling.items < rows.longest:
+                passes += 1
+        tiles = -(-(rows.count + rows.indices.size) // tiling.items)
+        cuts = primitives.call(_CUT, intern(rows.indptr._layout.engine, INT64, (tiles + 1, 2)), (rows.indptr,), tiling)
+        if len(rows.tilings) >= _TILINGS_KEPT:
+            rows.tilings.clear()
+        found = rows.tilings[dtype, columns] = cuts, tiling.items, passes
+    return found
+
+
+def vector_multiplier(
+    rows: Rows, values: Layout, vector: Layout, out: Layout
+) -> Callable[[DeviceArray, DeviceArray], DeviceArray]:
+    """Return a quick ``rows_times_dense`` for a GPU, values in the order of ``rows``, and a vector that needs no copy."""
+    cuts, *settings = _tiles(rows, out.dtype, 1)
+    indices, indptr = rows.indices, rows.indptr
+    site = primitives.call_site(
+        _PRODUCT, out, (values, indices._layout, indptr._layout, vector, cuts._layout), *settings
+    )
+
+    def multiply(values: DeviceArray, vector: DeviceArray) -> DeviceArray:
+        buffers = (values._buffer, indices._buffer, indptr._buffer, vector._buffer, cuts._buffer)
+        return record(site, buffers, (0, values._offset, indices._offset, indptr._offset, vector._offset, 0), ())
+
+    return multiply
+
+
+def _product_on_host(out: np.ndarray, *operands: Any) -> None:
+    *arrays, dense, by_columns = operands
+    lines = arrays[-1].size - 1
+    if by_columns:
+        matrix = scipy_sparse().csc_array(tuple(arrays), shape=(out.size * lines // dense.size, lines))
+    else:
+        matrix = scipy_sparse().csr_array(tuple(arrays), shape=(lines, dense.size * lines // out.size))
+    out[...] = (matrix @ dense.reshape(matrix.shape[1], -1)).reshape(out.shape)
+
+
+_HOST_PRODUCT = Procedure("sparse product", _product_on_host, _plan_product)
+
+
+def rows_times_dense(
+    rows: Rows, values: DeviceArray, dense: DeviceArray, out: Layout, by_columns: bool = False
+) -> DeviceArray:
+    """Return the product, in the C-ordered layout ``out``, with a dense array whose first axis is the one summed over.
+
+    ``values`` are in the order of ``rows``. The CPU can also take those as the matrix's columns.
+    """
+    if not (values._layout.size and out.size):
+        return full(out, 0)
+    dtype = out.dtype
+    if not runs_kernels(values):
+        scipy_sparse()
+        arrays = (packed(values, dtype, False), rows.indices, rows.indptr, packed(dense, dtype, False))
+        return primitives.call(_HOST_PRODUCT, out, arrays, by_columns)
+    columns = out.size // rows.count
+    cuts, tile_items, passes = _tiles(rows, dtype, columns)
+    operands = (values, rows.indices, rows.indptr, packed(dense, dtype, columns > 1), cuts)
+    return primitives.call(_PRODUCT, out, operands, tile_items, passes)

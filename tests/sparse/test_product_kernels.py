@@ -1,0 +1,94 @@
+"""Rows that take each path through the kernels, on the devices that run them."""
+
+import numpy as np
+import pytest
+
+import baracuda as bc
+from baracuda import sparse
+from baracuda._engine import devices
+from baracuda.sparse import _sparse_products
+from tests.conftest import open_device
+from tests.sparse.factors import assert_same, ours, scipy_sparse, whole_numbers, with_row_lengths
+
+
+@pytest.fixture(params=["emulated", pytest.param("cuda", marks=pytest.mark.gpu)])
+def kernels(request, monkeypatch):
+    monkeypatch.setattr(devices, "_default", open_device(request.param))
+
+
+def row_lengths(rng):
+    """Rows that are empty, short, near a tile's length, and many tiles long, in several arrangements."""
+    yield [3] * 700
+    yield [0] * 4000 + [1] + [0] * 2500
+    yield [*rng.integers(0, 3, 300), 200, 0, 0, 700, *rng.integers(0, 70, 40), 5000]
+    yield from ([length, 1, length] for length in (31, 32, 33, 255, 256, 257, 1791, 1792, 1793, 3583, 3584))
+
+
+def test_rows_of_every_length_times_a_vector(kernels):
+    rng = np.random.default_rng(1)
+    for lengths in (*row_lengths(rng), [2, 120_000, 3]):
+        a, x = with_row_lengths(rng, lengths, 50), whole_numbers(rng, 50)
+        assert_same(ours(a) @ x, a @ x)
+
+
+def test_rows_of_every_length_times_a_matrix(kernels):
+    rng = np.random.default_rng(2)
+    for number, lengths in enumerate(row_lengths(rng)):
+        a, x = with_row_lengths(rng, lengths, 50), whole_numbers(rng, (50, (2, 6, 38)[number % 3]))
+        assert_same(ours(a) @ x, a @ x)
+
+
+def test_rows_of_every_class_times_a_sparse_matrix(kernels, monkeypatch):
+    rng = np.random.default_rng(3)
+    lengths = [0, *(2**power + step for power in range(12) for step in (0, 1)), 0, 3000, *rng.integers(0, 9, 300)]
+    a = with_row_lengths(rng, lengths, 60)
+    for width, most in ((4, 4), (3000, 6), (500, None)):
+        b = with_row_lengths(rng, rng.integers(0, most, 60) if most else [1] * 60, width)
+        assert_same(ours(a) @ ours(b), a @ b)
+    monkeypatch.setattr(_sparse_products, "MOST_TERMS", 4000)
+    assert_same(ours(a) @ ours(b), a @ b)
+
+
+def test_sampled_products_of_long_rows(kernels):
+    rng = np.random.default_rng(4)
+    c = scipy_sparse.coo_array(np.tri(5, 7))
+    a, b = whole_numbers(rng, (5, 302)), whole_numbers(rng, (7, 302)).T
+    assert_same(sparse.sddmm(ours(c), a, b).data, (a @ b)[c.coords])
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("dtype", ["?", "b", "L", "f", "F", "D"])
+def test_long_rows_in_other_dtypes_and_with_wide_indices(dtype, monkeypatch):
+    monkeypatch.setattr(devices, "_default", open_device("cuda"))
+    rng = np.random.default_rng(5)
+    a = with_row_lengths(rng, [*rng.integers(0, 300, 200), 9000, 0, 150_000], 80, dtype, "int64")
+    for x in (whole_numbers(rng, shape, dtype) for shape in (80, (80, 7), (80, 72))):
+        assert_same(ours(a) @ x, a @ x)
+    b = with_row_lengths(rng, rng.integers(0, 9, 80), 900, dtype, "int64")
+    expected = a @ b
+    assert_same(ours(a) @ ours(b), expected)
+    for spread in (1 << 25, 1 << 52):
+        wide = sparse.csr_array((b.data, b.indices * spread, b.indptr), shape=(80, 900 * spread))
+        product = ours(a) @ wide
+        assert_same(product.indices, expected.sorted_indices().indices * spread)
+        assert_same(product.data, expected.sorted_indices().data)
+
+
+@pytest.mark.gpu
+def test_large_products_are_accurate_and_the_same_each_time(monkeypatch):
+    monkeypatch.setattr(devices, "_default", open_device("cuda"))
+    rng = np.random.default_rng(6)
+    n = 30_000
+    a = with_row_lengths(rng, np.minimum(rng.zipf(1.9, n), n), n, "float32")
+    a.data, x = rng.random(a.nnz, np.float32), rng.random((n, 16), np.float32)
+    exact = a.astype(float)
+    for product in (
+        lambda a, x: a @ x[:, 0],
+        lambda a, x: x[:, 0] @ a,
+        lambda a, x: a.tocoo() @ x,
+        lambda a, x: a.T @ x,
+        lambda a, x: a @ a @ x[:, 0],
+    ):
+        first, *others = (product(ours(a), bc.asarray(x)).get() for _ in range(3))
+        np.testing.assert_allclose(first, product(exact, x), rtol=2e-6)
+        assert all(each.tobytes() == first.tobytes() for each in others)
