@@ -1,6 +1,5 @@
-"""CTC's walk through time, which is one launch of ``kernels/ctc.cuh`` on a GPU."""
+"""CTC's walk through time, which is one launch of ``kernels/dnn/ctc.cuh`` on a GPU."""
 
-import ctypes
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -11,12 +10,11 @@ from baracuda._backends.procedures import Procedure
 from baracuda._backends.protocol import Task
 from baracuda._compiler.layout import Layout, intern
 from baracuda._routines.arguments import check_fits
-from baracuda.dtypes import FACTS
+from baracuda.dnn._launching import WARP, instance, launcher
 
 if TYPE_CHECKING:
     from baracuda._backends.cuda.gpu import Gpu
 
-_WARP = 32
 _MOST_THREADS = 1024
 _SHARED_STATES = 2048  # with more, the last two rows are kept in scratch memory
 
@@ -58,21 +56,9 @@ def _on_host(out: np.ndarray, emissions: np.ndarray, classes: np.ndarray, length
 def plan_walk(gpu: "Gpu", out: Layout, *_: Layout) -> Task:
     ways, batch, rows, states = out.shape
     shared = states <= _SHARED_STATES
-    (kernel,) = gpu.build(
-        [
-            '#include "ctc.cuh"\n'
-            f'extern "C" __global__ void __launch_bounds__({_MOST_THREADS}) run(ctc::Job job) {{\n'
-            f"    ctc::walk<bc::{FACTS[out.dtype].c_name}, {_SHARED_STATES if shared else 0}>(job);\n"
-            "}\n"
-        ]
-    )
-    arguments = (ctypes.c_int64 * 8)(0, 0, 0, 0, 0, batch, rows - 1, states)
-    launch = gpu.launcher(kernel, ways * batch, min(_MOST_THREADS, states + -states % _WARP), arguments)
-
-    def run(*addresses: int) -> None:
-        arguments[:5] = list(addresses)
-        launch()
-
+    call = instance("walk", out.dtype, _SHARED_STATES if shared else 0)
+    threads = min(_MOST_THREADS, states + -states % WARP)
+    run = launcher(gpu, "ctc", call, (*(0,) * 5, batch, rows - 1, states), ways * batch, threads, _MOST_THREADS)
     return Task(run, 0 if shared else 2 * out.nbytes // rows)
 
 

@@ -10,7 +10,6 @@ from baracuda._routines.arguments import as_shape, check_fits
 from baracuda._routines.conversion import cast
 from baracuda._routines.joining import stack
 from baracuda.blas._replay import replayed
-from baracuda.dnn import _sampling
 from baracuda.dnn._arguments import (
     as_choice,
     as_float,
@@ -23,9 +22,12 @@ from baracuda.dnn._arguments import (
     widen,
 )
 from baracuda.dnn._options import get_options
-from baracuda.dnn._results import over, owning, with_gaps
+from baracuda.dnn._results import over, owning, with_gaps, zeros_beside
+from baracuda.dnn._sampling import ArrayCode
+from baracuda.dnn._sampling_kernels import Kernels
 from baracuda.dnn._taps import PADDINGS, TAPS, Rule
 from baracuda.errors import ArgumentError, ShapeError
+from baracuda.solver._packing import runs_kernels
 
 
 @replayed
@@ -89,7 +91,7 @@ def grid_sample(
     float32.
     """
     x, grid, rule, shape = _checked(input, grid, mode, padding_mode, align_corners, channels_last)
-    return _sampling.sample(x, grid, rule, bool(channels_last), shape)
+    return _sample(x, grid, rule, bool(channels_last), shape)
 
 
 def grid_sample_backward(
@@ -110,9 +112,35 @@ def grid_sample_backward(
     x, grid, rule, shape = _checked(input, grid, mode, padding_mode, align_corners, channels_last)
     grad, skip = as_gradient(grad, shape, x), as_skipped(skip, ("input", "grid"))
     wanted, deterministic = ("input" not in skip, "grid" not in skip), get_options().deterministic
-    return with_gaps(
-        _sampling.sample_backward(grad, x, grid, rule, bool(channels_last), wanted, deterministic), *wanted
-    )
+    return with_gaps(_sample_backward(grad, x, grid, rule, bool(channels_last), wanted, deterministic), *wanted)
+
+
+@replayed
+def _sample(x: DeviceArray, grid: DeviceArray, rule: Rule, channels_last: bool, shape: Shape) -> DeviceArray:
+    if 0 in shape:
+        return zeros_beside(x, shape, x.dtype)
+    return (Kernels if runs_kernels(x) else ArrayCode)(x, grid, rule, channels_last).interpolated()
+
+
+@replayed
+def _sample_backward(
+    grad: DeviceArray,
+    x: DeviceArray,
+    grid: DeviceArray,
+    rule: Rule,
+    channels_last: bool,
+    wanted: tuple[bool, bool],
+    deterministic: bool,
+) -> tuple[DeviceArray, ...]:
+    way = (Kernels if runs_kernels(x) else ArrayCode)(x, grid, rule, channels_last) if grad.size else None
+    gradients = []
+    if wanted[0]:
+        gradients.append(way.of_input(grad, deterministic) if way else zeros_beside(x, x.shape, x.dtype))
+    if wanted[1]:
+        gradients.append(
+            way.of_grid(grad) if way and rule.mode != "nearest" else zeros_beside(x, grid.shape, grid.dtype)
+        )
+    return tuple(gradients)
 
 
 def _checked(

@@ -32,7 +32,7 @@ class Taps(NamedTuple):
     slopes: Array | None  # of the weights, along the coordinate
 
 
-def taps(coordinates: Array, length: int, rule: Rule, with_slopes: bool) -> Taps:
+def taps(coordinates: Array, length: int, rule: Rule) -> Taps:
     """The coordinates run from -1 to 1, and have a last axis of length one. NaN counts as -1."""
     coordinates = u.minimum(u.maximum(where(u.isnan(coordinates), -1.0, coordinates), -_FAR), _FAR)
     slope: Any = (length - rule.align_corners) / 2
@@ -40,7 +40,7 @@ def taps(coordinates: Array, length: int, rule: Rule, with_slopes: bool) -> Taps
     if not rule.align_corners:
         point = point - 0.5
     if rule.mode != "bicubic":
-        point, slope = _brought_inside(point, length, rule, slope if with_slopes else None)
+        point, slope = _brought_inside(point, length, rule, slope)
     if rule.mode == "nearest":
         return Taps(_places(u.rint(point), length), None, None)
 
@@ -48,17 +48,15 @@ def taps(coordinates: Array, length: int, rule: Rule, with_slopes: bool) -> Taps
     offsets = cast(primitives.positions(point._layout.engine, (count,)), point.dtype) - (count // 2 - 1)
     whole = u.floor(point)
     distance, places = abs(point - whole - offsets), whole + offsets
-    steepness: Any = None
+    steepness: Any
     if rule.mode == "bilinear":
         weights, steepness = 1 - distance, -1.0
     else:
         places, _ = _brought_inside(places, length, rule, None)
         a, d, near = _SHARPNESS, distance, abs(offsets - 0.5) < 1
         weights = where(near, (d * (a + 2) - (a + 3)) * d * d + 1, (d - 1) * u.square(d - 2) * a)
-        if with_slopes:
-            steepness = where(near, (d * (3 * a + 6) - (2 * a + 6)) * d, (d - 2) * (d * 3 - 4) * a)
-    slopes = u.sign(0.5 - offsets) * steepness * slope if with_slopes else None
-    return Taps(_places(places, length), weights, slopes)
+        steepness = where(near, (d * (3 * a + 6) - (2 * a + 6)) * d, (d - 2) * (d * 3 - 4) * a)
+    return Taps(_places(places, length), weights, u.sign(0.5 - offsets) * steepness * slope)
 
 
 def _places(whole: Array, length: int) -> Array:

@@ -43,7 +43,7 @@ def affine(n):
     return Floats((n,)), Floats((n,))
 
 
-IMAGES = (32, 32, 256, 256)
+IMAGES, PHOTOS = (32, 32, 256, 256), (64, 3, 512, 512)
 # The label, the function, the dtype, and the arguments.
 CASES = [
     ("relu", "relu", HALF, Floats(ROWS)),
@@ -68,7 +68,7 @@ CASES = [
     *both_orders("global avg_pool", "adaptive_avg_pool2d", HALF, (512, 2048, 7, 7), 1),
     ("adaptive_avg_pool", "adaptive_avg_pool2d", SINGLE, Floats((128, 256, 30, 30)), 7),
     ("grid_sample", "grid_sample", SINGLE, Floats(IMAGES), Grid(IMAGES), "bilinear", "zeros", False),
-    ("grid_sample, RGB", "grid_sample", SINGLE, Floats((64, 3, 512, 512)), Grid((64, 3, 512, 512)), "bilinear", "zeros", False),
+    ("grid_sample, RGB", "grid_sample", SINGLE, Floats(PHOTOS), Grid(PHOTOS), "bilinear", "zeros", False),
     ("grid_sample, bicubic", "grid_sample", SINGLE, Floats(IMAGES), Grid(IMAGES), "bicubic", "border", False),
     ("cross_entropy", "cross_entropy", HALF, Floats((4096, 50304)), Classes((4096,), 50304)),
     ("cross_entropy, pixels", "cross_entropy", SINGLE, Floats((16, 21, 512, 512)), Classes((16, 512, 512), 21)),

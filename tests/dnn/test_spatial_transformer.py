@@ -5,6 +5,7 @@ import pytest
 
 import baracuda as bc
 from baracuda import dnn
+from tests.conftest import open_device
 from tests.dnn.support import FLOATS, assert_close, check, check_channels_last, normal
 
 PADDINGS = ("zeros", "border", "reflection")
@@ -61,16 +62,33 @@ def test_empty_batches_and_skipped_gradients(device):
         assert found[number] is None and found[1 - number].tolist() == both[1 - number].tolist()
 
 
+@pytest.mark.parametrize("name", ["emulated", pytest.param("cuda", marks=pytest.mark.gpu)])
+def test_the_kernels_agree_with_array_code(name):
+    rules = [("bilinear", "reflection", False), ("bicubic", "zeros", True)]
+    x, grid, grad = normal((2, 9, 5, 12), float), normal((2, 7, 3, 2), float, 1), normal((2, 7, 3, 6), float, 2)
+    for rule, deterministic in zip(rules, (False, True), strict=True):
+        found = []
+        for device in open_device(name), "cpu":
+            image, points, flow = (bc.asarray(each, device=device) for each in (x, grid, grad))
+            arguments = image[:, ::-1, :, ::2], points, *rule
+            with dnn.options(deterministic=deterministic):
+                gradients = dnn.grid_sample_backward(flow, *arguments, channels_last=True)
+            found.append([dnn.grid_sample(*arguments, channels_last=True), *gradients])
+        for got, want in zip(*found, strict=True):
+            assert_close(got, want.get())
+
+
+@pytest.mark.gpu
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-def test_the_order_of_the_points_does_not_change_the_gradient(dtype, monkeypatch):
-    monkeypatch.setattr(bc.ones(1, device="cpu")._layout.engine.backend, "ordered_scatter", False)
-    x, grid, grad = normal((1, 3, 3, 3), dtype), normal((1, 1, 999, 2), dtype), normal((1, 3, 1, 999), dtype, 1)
+def test_the_order_of_the_points_does_not_change_the_gradient(dtype):
+    x, grid, grad = normal((1, 3, 3, 3), dtype), normal((1, 1, 9999, 2), dtype), normal((1, 3, 1, 9999), dtype, 1)
     grad[0, 1] *= 1e-20
     grad[0, 2, 0, 4], grid[0, 0, 4] = np.inf, -0.9
-    x = bc.asarray(x, device="cpu")
-    found = dnn.grid_sample_backward(grad, x, grid)[0].get()
-    np.testing.assert_array_equal(found, dnn.grid_sample_backward(grad[..., ::-1], x, grid[:, :, ::-1])[0].get())
-    with dnn.options(deterministic=False):
-        plain = dnn.grid_sample_backward(grad, x, grid)[0].get()
+    found, again = (
+        dnn.grid_sample_backward(grad[..., ::step], bc.asarray(x, device="cuda"), grid[:, :, ::step])[0]
+        for step in (1, -1)
+    )
+    np.testing.assert_array_equal(found.get(), again.get())
+    want = dnn.grid_sample_backward(*[bc.asarray(each, float, device="cpu") for each in (grad, x, grid)])[0].get()
     for channel in range(3):
-        assert_close(bc.asarray(found[0, channel]), plain[0, channel])
+        assert_close(found[0, channel], want[0, channel], ulps=64)

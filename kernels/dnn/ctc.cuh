@@ -5,7 +5,7 @@
 
 namespace ctc {
 
-using bc::i64;
+using namespace bc;
 
 struct Job {
     void* lattices;         // (ways, batch, steps + 1, states)
@@ -19,8 +19,8 @@ struct Job {
 template <class T> BC_INLINE T log_of_sum(T a, T b, T c) {
     T peak = a > b ? a : b;
     peak = peak > c ? peak : c;
-    if (peak == -bc::infinity<T>()) peak = 0;
-    return bc::lib::log(bc::lib::exp(a - peak) + bc::lib::exp(b - peak) + bc::lib::exp(c - peak)) + peak;
+    if (peak == -infinity<T>()) peak = 0;
+    return lib::log(lib::exp(a - peak) + lib::exp(b - peak) + lib::exp(c - peak)) + peak;
 }
 
 template <class T, int shared_states> BC_INLINE void walk(const Job& job) {
@@ -40,7 +40,7 @@ template <class T, int shared_states> BC_INLINE void walk(const Job& job) {
     const T* emissions = static_cast<const T*>(job.emissions) + sequence * job.steps * job.states + corner;
     const i64* classes = job.classes + sequence * job.states + (backwards ? states - 1 : 0);
     const auto skips = [&](i64 state) { return state >= 2 && classes[sign * state] != classes[sign * (state - 2)]; };
-    const T never = -bc::infinity<T>();
+    const T never = -infinity<T>();
 
     // A step is as long as its chain of dependent instructions, so what a thread's first state loads is loaded early.
     const i64 first = threadIdx.x;
