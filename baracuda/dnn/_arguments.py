@@ -1,5 +1,6 @@
 """The checks that the operations share: dtypes, numbers, per-axis tuples, the gradient's shape and channel order."""
 
+import itertools
 import math
 import numbers
 from collections.abc import Collection
@@ -31,11 +32,14 @@ def as_float(value: Any, name: str = "input") -> DeviceArray:
     return check_float(as_array(value), name)
 
 
-def as_floats(*, mixed: bool = False, **named: Any) -> list[Any]:
-    """Return the arguments as floating arrays on one device. Only the first is required: a later None stays None.
+def as_floats(*, required: int = 1, mixed: bool = False, **named: Any) -> list[Any]:
+    """Return the arguments as floating arrays on one device. After the ``required`` ones, None stays None.
 
     All have the dtype of the first. With ``mixed``, the others may instead have the dtype in which it is computed.
     """
+    for name in itertools.islice(named, required):
+        if named[name] is None:
+            raise ArgumentTypeError(f"{name} must be an array, not None")
     first, *others = arrays = as_operands(*named.values())
     leader, *names = named
     dtype = check_float(first, leader).dtype

@@ -16,7 +16,7 @@ from baracuda.errors import ShapeError
 @replayed
 def linear(input: Any, weight: Any, bias: Any = None) -> DeviceArray:
     """Return ``input @ weight.T + bias``, for shapes (..., in), (out, in) and (out,)."""
-    x, weight, bias = as_floats(input=input, weight=weight, bias=bias)
+    x, weight, bias = as_floats(input=input, weight=weight, bias=bias, required=2)
     shape = _result_shape(x, weight, bias)
     return owning(blas.matmul(_rows(x), weight.T, bias=bias).reshape(shape))
 
@@ -34,7 +34,7 @@ def linear_backward(
 def _backward(
     grad: Any, input: Any, weight: Any, bias: Any, of_input: bool, of_weight: bool, of_bias: bool
 ) -> tuple[DeviceArray, ...]:
-    x, weight, bias = as_floats(input=input, weight=weight, bias=bias)
+    x, weight, bias = as_floats(input=input, weight=weight, bias=bias, required=2)
     grad = _rows(as_gradient(grad, _result_shape(x, weight, bias), x))
     gradients = []
     if of_input:

@@ -146,7 +146,7 @@ def _sample_backward(
 def _checked(
     input: Any, grid: Any, mode: Any, padding: Any, align_corners: Any, channels_last: bool
 ) -> tuple[DeviceArray, DeviceArray, Rule, Shape]:
-    x, grid = as_floats(input=input, grid=grid, mixed=True)
+    x, grid = as_floats(input=input, grid=grid, required=2, mixed=True)
     rule = Rule(as_choice(mode, "mode", TAPS), as_choice(padding, "padding_mode", PADDINGS), bool(align_corners))
     lengths = x.shape[1:-1] if channels_last else x.shape[2:]
     if len(lengths) not in (2, 3) or 0 in lengths:
