@@ -8,6 +8,7 @@ import shutil
 import zipfile
 import zlib
 from collections.abc import Iterator
+from types import SimpleNamespace
 from typing import IO, Any
 
 import numpy as np
@@ -134,4 +135,5 @@ def mmwrite(
             _replacing(target if compress else _with_suffix(target, ".mtx")) as stream,
             compress(stream, "wb") if compress else contextlib.nullcontext(stream) as encoded,
         ):
-            io.mmwrite(encoded, host, comment, field, precision, symmetry)
+            # Given a whole stream, SciPy seeks in it, which a compressor or a pipe cannot do.
+            io.mmwrite(SimpleNamespace(write=encoded.write), host, comment, field, precision, symmetry)
