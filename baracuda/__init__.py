@@ -74,6 +74,17 @@ _LAZY_MODULES = (
     *("rand", "random", "solver", "sparse", "special", "tensor", "testing"),
 )
 
+
+def load_ipython_extension(shell: _typing.Any) -> None:
+    """``%load_ext baracuda``: run the large array work of later cells, written for NumPy, on the device."""
+    _importlib.import_module("baracuda._standin.notebook").load(shell)
+
+
+def unload_ipython_extension(shell: _typing.Any) -> None:
+    """``%unload_ext baracuda``: leave all work to NumPy again."""
+    _importlib.import_module("baracuda._standin.notebook").unload(shell)
+
+
 if not _typing.TYPE_CHECKING:  # a type checker would take these to mean that every name exists, or none
 
     def __getattr__(name: str) -> object:
@@ -81,7 +92,7 @@ if not _typing.TYPE_CHECKING:  # a type checker would take these to mean that ev
             return _importlib.import_module(f"baracuda.{name}")
         raise AttributeError(f"module 'baracuda' has no attribute {name!r}")
 
-    __all__ = [name for name in dir() if not name.startswith("_") and name != "config"]
+    __all__ = [name for name in dir() if not name.startswith("_") and not name.endswith(("config", "_extension"))]
 
     def __dir__() -> list[str]:
         return [*__all__, *_LAZY_MODULES, "__version__"]

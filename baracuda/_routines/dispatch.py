@@ -37,7 +37,7 @@ _functions: dict[Any, Any] = {}
 
 
 def run_ufunc(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], options: Arguments) -> Any:
-    ours = _ufuncs.get(ufunc) or _find_ufunc(ufunc)
+    ours = _ufuncs.get(ufunc) or find_ufunc(ufunc)
     outs = options.get("out", ())
     if method == "__call__" and isinstance(ours, Ufunc) and _PLAIN.issuperset(map(type, inputs + outs)):
         try:
@@ -66,7 +66,7 @@ def run_function(
 ) -> Any:
     if any(_overrides(each, "__array_function__") for each in types):
         return NotImplemented
-    ours = _functions.get(function) or _find_function(function)
+    ours = _functions.get(function) or find_function(function)
     if ours is function:
         return function._implementation(*args, **kwargs)
     name = f"{function.__module__}.{function.__name__}"
@@ -77,13 +77,13 @@ def run_function(
         if ours is not None:
             return ours(*args, **kwargs, like=array)
         return asarray(_on_host(name, function, args, kwargs, (), _why_not(None)), device=array.device)
-    written = _written(function, ours, args, kwargs)
+    written = written_by(function, ours, args, kwargs)
     if ours is None or any(map(_is_subclass, types)):
         return _on_host(name, function._implementation, args, kwargs, written, _why_not(ours))
     return _on_device(name, ours, function._implementation, args, kwargs, written)
 
 
-def _find_ufunc(ufunc: np.ufunc) -> Any:
+def find_ufunc(ufunc: np.ufunc) -> Any:
     name = ufunc.__name__
     if getattr(np._core.umath, name, None) is ufunc or getattr(np, name, None) is ufunc:  # type: ignore[attr-defined]
         ours = _look_up("baracuda", name)
@@ -98,7 +98,7 @@ def _find_ufunc(ufunc: np.ufunc) -> Any:
     return ours
 
 
-def _find_function(function: Any) -> Any:
+def find_function(function: Any) -> Any:
     module = function.__module__ or ""
     package, dot, rest = module.partition(".")
     if package != "numpy":
@@ -136,18 +136,18 @@ def _why_not(ours: Any) -> str:
     return "Baracuda does not have it" if ours is None else "an operand is a subclass of ndarray"
 
 
-def _written(function: Any, ours: Any, args: tuple[Any, ...], kwargs: Arguments) -> tuple[Any, ...]:
+def written_by(function: Any, ours: Any, args: tuple[Any, ...], kwargs: Arguments) -> tuple[Any, ...]:
     """Return the argument that a function changes, if there is one."""
     if (first := _IN_PLACE.get(function.__name__)) is not None:
         return (args[0] if args else kwargs.get(first),)
     if "out" in kwargs:
         return kwargs["out"] if type(kwargs["out"]) is tuple else (kwargs["out"],)
-    position = _position_of_out(ours or function) if len(args) > 1 else None
+    position = position_of_out(ours or function) if len(args) > 1 else None
     return () if position is None else args[position : position + 1]
 
 
 @functools.lru_cache(1024)
-def _position_of_out(function: Any) -> int | None:
+def position_of_out(function: Any) -> int | None:
     try:
         parameters = inspect.signature(function).parameters
     except (TypeError, ValueError):

@@ -1,0 +1,86 @@
+"""Finding stand-ins among a call's arguments, in lists, tuples and dicts too."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from baracuda._standin import policy
+from baracuda._standin.array import StandIn
+
+NUMBERS = frozenset((bool, int, float, complex, np.longlong, np.ulonglong, *(each.type for each in policy.DTYPES)))
+SIMPLE = NUMBERS | {type(None), type(...), slice, range}  # what the device takes as NumPy does, whatever its value
+ATOMS = SIMPLE | {str, bytes}
+
+_MAX_DEPTH = 4
+# A longer container is judged by its ends, so that passing one takes no time. A stand-in that is missed still works
+# wherever an array-like does.
+_MAX_SEARCHED = 64
+
+
+def _is_container(value: Any) -> bool:
+    cls = type(value)
+    return cls is list or cls is dict or cls is tuple or (issubclass(cls, tuple) and hasattr(cls, "_make"))
+
+
+def holds_stand_in(value: Any, depth: int = _MAX_DEPTH) -> bool:
+    if type(value) is StandIn:
+        return True
+    if type(value) in ATOMS or not depth or not _is_container(value):
+        return False
+    items = value.values() if type(value) is dict else value
+    if len(items) > _MAX_SEARCHED:
+        items = next(iter(items)), next(reversed(items))
+    for item in items:
+        if type(item) not in ATOMS and holds_stand_in(item, depth - 1):
+            return True
+    return False
+
+
+def replaced(value: Any, convert: Callable[[StandIn], Any], in_place: bool = False, depth: int = _MAX_DEPTH) -> Any:
+    """Return ``value`` with its stand-ins converted. With ``in_place``, a list or dict stays the same object."""
+    cls = type(value)
+    if cls is StandIn:
+        return convert(value)
+    if cls in ATOMS or not holds_stand_in(value, depth):
+        return value
+    if cls is dict:
+        entries = {key: replaced(each, convert, in_place, depth - 1) for key, each in value.items()}
+        if in_place:
+            value.update(entries)
+        return value if in_place else entries
+    items = [replaced(each, convert, in_place, depth - 1) for each in value]
+    if cls is list and in_place:
+        value[:] = items
+        return value
+    return items if cls is list else tuple.__new__(cls, items)
+
+
+def lent(value: Any) -> Any:
+    """Return ``value`` as a library is to have it. The library may keep a list, or change it."""
+    return replaced(value, StandIn._lend, in_place=True)
+
+
+def collect(values: Any, arrays: list[Any], depth: int = _MAX_DEPTH) -> bool:
+    """Add the arrays among ``values`` to a list, and return whether the device would understand all the rest."""
+    plain = True
+    for value in values:
+        cls = type(value)
+        if cls in SIMPLE:
+            continue
+        if cls is StandIn:
+            arrays.append(value)
+        elif cls is np.ndarray:
+            arrays.append(value)
+            plain &= value.dtype in policy.DTYPES
+        elif cls is list or cls is tuple:
+            if len(value) > _MAX_SEARCHED and not holds_stand_in(value):
+                value = value[0], value[-1]
+            plain &= bool(depth) and collect(value, arrays, depth - 1)
+        elif cls is str:
+            plain &= not value.startswith(">")  # a dtype in the other byte order
+        elif cls is type:
+            plain &= value in NUMBERS
+        else:
+            plain &= issubclass(cls, np.dtype) and value in policy.DTYPES and value.metadata is None
+    return plain

@@ -1,0 +1,206 @@
+"""Running one of NumPy's operations where it belongs.
+
+Large work goes to the device. Small work follows its operands there for a while, so that it fuses with the large work
+around it, and otherwise runs on the host. So does whatever the device declines, or raises an error for: NumPy then
+gives the answer, or raises the error in its own words.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from baracuda._array.core import SCALAR, DeviceArray
+from baracuda._standin import policy, storage
+from baracuda._standin.array import StandIn, adopt, is_plain_view, over
+from baracuda._standin.catalogue import Routine
+from baracuda._standin.containers import ATOMS, collect, replaced
+from baracuda._standin.sizes import Arguments
+from baracuda._standin.storage import Storage, is_large, lock
+
+# With these, the device's function means something else.
+_HOST_KEYWORDS = frozenset(("device", "like", "writeable"))
+_BYTES_PER_ELEMENT = 8
+
+
+class _Declined(Exception):
+    """The device is not to run this, for the reason given."""
+
+
+def run(routine: Routine, args: tuple[Any, ...], kwargs: Arguments) -> Any:
+    """Return what ``routine.host(*args, **kwargs)`` would, given ndarrays for stand-ins."""
+    arrays: list[Any] = []
+    plain = collect(args, arrays)
+    if kwargs:
+        plain &= collect(kwargs.values(), arrays) and _HOST_KEYWORDS.isdisjoint(kwargs)
+    if routine.in_situ:
+        large = False
+        wanted = bool(arrays) and all(type(each) is StandIn and each._storage.on_device for each in arrays)
+    else:
+        large = _is_large_work(routine, arrays, args, kwargs)
+        wanted = large or _follows_operands(arrays)
+    if wanted:
+        try:
+            if routine.device is None:
+                raise _Declined("only NumPy does this")
+            if not plain:
+                raise _Declined("an argument is not made of plain numbers")
+            if not routine.in_situ and policy.wants_floating_errors():
+                raise _Declined("floating-point errors are to be reported")
+            with lock:
+                return _on_device(routine, args, kwargs, arrays, large)
+        except Exception as error:
+            if large:
+                policy.note_host_call(routine.name, str(error))
+    elif policy.host_calls is not None and not (routine.in_situ or routine.partial) and any(map(_is_large, arrays)):
+        policy.note_host_call(routine.name, "its operands are on the host")
+    if StandIn in map(type, arrays):
+        return on_host(routine, args, kwargs)
+    del arrays
+    return adopt([routine.host(*args, **kwargs)])
+
+
+def _is_large(array: Any) -> bool:
+    return is_large(array._array if type(array) is StandIn else array)
+
+
+def _is_large_work(routine: Routine, arrays: list[Any], args: tuple[Any, ...], kwargs: Arguments) -> bool:
+    for each in arrays[1:] if routine.partial else arrays:
+        if _is_large(each):
+            if type(each) is StandIn and each._storage.on_device:
+                return True
+            can_move = type(each) is StandIn and not each._storage.is_lent
+            if (can_move or routine.heavy) and storage.fits(each.nbytes):
+                return True
+    if routine.estimate is None or (len(arrays) < 2 and not routine.creates):
+        return False
+    try:
+        work = routine.estimate(*args, **kwargs)
+    except Exception:
+        return False
+    return work >= policy.min_size and (bool(arrays) or storage.fits(int(work) * _BYTES_PER_ELEMENT))
+
+
+def _follows_operands(arrays: list[Any]) -> bool:
+    found = False
+    for each in arrays:
+        if type(each) is StandIn and each._storage.on_device:
+            if not each._storage.charge():
+                return False
+            found = True
+    return found
+
+
+def _on_device(routine: Routine, args: tuple[Any, ...], kwargs: Arguments, arrays: list[Any], large: bool) -> Any:
+    storage.note_device_use()
+    stand_ins = [each for each in arrays if type(each) is StandIn]
+    spent = 0
+    if not large:
+        # A chain of small operations must end on the host, so each passes its count on to what it touches.
+        small = [each._storage for each in stand_ins if not each._storage.is_large]
+        spent = max([each.spent for each in small if each.on_device], default=0)
+    for target in () if routine.written is None else routine.written(args, kwargs):
+        if type(target) is np.ndarray or (type(target) is StandIn and not _bring(target, large, spent)):
+            raise _Declined("it writes to an array that must stay on the host")
+    for each in stand_ins:
+        _bring(each, large and _is_large(each), spent)
+        if large:
+            each._storage.spent = 0
+    new_args = [replaced(each, StandIn._current) for each in args]
+    new_kwargs = replaced(kwargs, StandIn._current)
+    return _Results(stand_ins, spent).of(routine.device(*new_args, **new_kwargs))  # type: ignore[misc]
+
+
+def _bring(array: StandIn, large: bool, spent: int) -> bool:
+    """Move an operand to the device, unless it is a small part of something large. Return whether it is there."""
+    place = array._storage
+    if place.on_device:
+        return True
+    place.spent = spent
+    return (large or not place.is_large) and place.move_to_device()
+
+
+class _Results:
+    """Turns what the device returned into what the user's code is to have."""
+
+    __slots__ = ("_fresh", "_operands", "_spent")
+
+    def __init__(self, operands: list[StandIn], spent: int) -> None:
+        self._operands = operands
+        self._spent = spent
+        self._fresh: dict[int, Storage] = {}  # two results may be views of one new buffer
+
+    def of(self, value: Any) -> Any:
+        if isinstance(value, DeviceArray):
+            return self._of_array(value)
+        cls = type(value)
+        if cls in ATOMS or isinstance(value, np.dtype | type):
+            return value
+        if cls is list:
+            return [self.of(each) for each in value]
+        if isinstance(value, tuple):
+            return tuple.__new__(_NUMPYS_TUPLES.get(cls.__name__, cls), [self.of(each) for each in value])
+        raise _Declined(f"the device gives a {cls.__name__}")
+
+    def _of_array(self, array: DeviceArray) -> Any:
+        if array._flags & SCALAR:
+            return array.get()[()]
+        whole = array if array._base is None else array._base
+        for operand in self._operands:
+            if operand._array is array:
+                return operand
+        for operand in self._operands:
+            if operand._storage.whole is whole:
+                return operand._view(array, operand._token)
+        if array.dtype not in policy.DTYPES or not array.ndim:
+            return array.get()
+        place = self._fresh.get(id(whole))
+        if place is None:
+            place = self._fresh[id(whole)] = Storage(whole)
+            place.spent = self._spent
+        return over(array, place)
+
+
+def _numpys_tuples() -> dict[str, type]:
+    modules = getattr(np.linalg, "_linalg", None), getattr(np.lib, "_arraysetops_impl", None)
+    return {name: getattr(module, name) for module in modules for name in dir(module) if name.endswith("Result")}
+
+
+_NUMPYS_TUPLES = _numpys_tuples()
+
+
+def on_host(routine: Routine, args: tuple[Any, ...], kwargs: Arguments) -> Any:
+    """Call NumPy's. A result that is an operand, or a view of one, is so for the stand-ins too."""
+    given: dict[int, tuple[StandIn, np.ndarray]] = {}
+    may_copy = routine.only_reads and not kwargs and all(type(each) in _OWN_OPERANDS for each in args)
+    for target in routine.written(args, kwargs) if may_copy and routine.written is not None else ():
+        if type(target) is StandIn:
+            given[id(target)] = target, target._lend()
+
+    def convert(array: StandIn) -> np.ndarray:
+        if id(array) not in given:
+            given[id(array)] = array, array._read() if may_copy else array._lend()
+        return given[id(array)][1]
+
+    new_args = [replaced(each, convert) for each in args]
+    result = adopt([routine.host(*new_args, **replaced(kwargs, convert))])
+    if type(result) is np.ndarray:
+        return _traced_back(result, given)
+    if type(result) in (list, tuple) and result and type(result[0]) is np.ndarray:
+        return type(result)([_traced_back(each, given) for each in result])
+    return result
+
+
+_OWN_OPERANDS = ATOMS | {StandIn, np.ndarray}
+
+
+def _traced_back(result: Any, given: dict[int, tuple[StandIn, np.ndarray]]) -> Any:
+    if type(result) is not np.ndarray:
+        return result
+    for array, real in given.values():
+        if result is real:
+            return array
+    for array, _ in given.values():
+        place = array._storage
+        if result.base is place.whole and is_plain_view(result, place.whole):
+            return array._view(result, place.token)
+    return result
