@@ -45,7 +45,7 @@ from baracuda.dnn._activations import (
     threshold_backward,
 )
 from baracuda.dnn._attention import scaled_dot_product_attention, scaled_dot_product_attention_backward
-from baracuda.dnn._convolution import (
+from baracuda.dnn._convolution.functions import (
     conv1d,
     conv1d_backward,
     conv2d,
@@ -71,9 +71,9 @@ from baracuda.dnn._dropout import (
     dropout3d_backward,
     dropout_backward,
 )
-from baracuda.dnn._graph import Graph
-from baracuda.dnn._graph_plan import GraphPlan
-from baracuda.dnn._graph_tensor import GraphTensor
+from baracuda.dnn._graph.builder import Graph
+from baracuda.dnn._graph.plan import GraphPlan
+from baracuda.dnn._graph.tensor import GraphTensor
 from baracuda.dnn._linear import linear, linear_backward
 from baracuda.dnn._local_response import local_response_norm, local_response_norm_backward
 from baracuda.dnn._normalization import (

@@ -4,18 +4,20 @@ import functools
 import math
 from typing import NamedTuple
 
+import numpy as np
+
 from baracuda._array.core import DeviceArray
 from baracuda._array.elementwise import assign, blank, copy, full
 from baracuda._compiler.layout import Layout, intern
-from baracuda._routines.arguments import CACHE_SIZE
+from baracuda._routines.arguments import CACHE_SIZE, with_length
 from baracuda._routines.searching import where
 from baracuda.bindings import cudnn
 from baracuda.dnn._arguments import widen
 from baracuda.dnn._attention_cuts import Block, cut
 from baracuda.dnn._attention_graphs import Problem, backward_graph, forward_graph, scalars
-from baracuda.dnn._attention_problem import Attention, dense_like
-from baracuda.dnn._execution import Executable, forbidden_notes, has_cudnn, is_aligned
-from baracuda.dnn._operations import OperationGraph
+from baracuda.dnn._attention_problem import Attention, dense_like, summed_to
+from baracuda.dnn._cudnn.execution import Executable, forbidden_notes, has_cudnn, is_aligned
+from baracuda.dnn._cudnn.operations import OperationGraph
 from baracuda.dnn._options import Options, get_options
 from baracuda.dtypes import BOOL, FLOAT32, INT64
 from baracuda.errors import CudnnError
@@ -27,6 +29,9 @@ _STEP = 8  # rows begin at multiples of this many elements
 _MOST_BLOCKS = 65535  # the batch and the heads are axes of a grid
 # Earlier releases have known faults in these kernels, and need a padding mask for most lengths.
 _OLDEST_VERSION = 91600
+# A row that is wholly masked by a number such as -1e9 has lost its sum in the rounding of its statistic, and would have
+# weights far above one. With zero for that, its weights vanish, as they do under -inf.
+_LOWEST_STATISTIC = -(2.0**20)
 _STRICT = Options(deterministic=True)
 
 
@@ -75,6 +80,9 @@ def _describe(job: Attention) -> Problem:
     if job.mask is not None:
         dtype = query.dtype if job.mask.dtype == BOOL else job.mask.dtype
         bias = intern(job.result.engine, dtype, (*_unrepeated(job.mask).shape[:3], key.shape[2]))
+        # A backward kernel accepts a bias of one row, and then reads past it. With a stride of zero it does not.
+        if bias.shape[2] != query.shape[2]:
+            bias = bias.restride(with_length(bias.shape, 2, query.shape[2]), with_length(bias.strides, 2, 0))
     return Problem(q, k, v, bias, dense_like(q, v.shape[3]), job.is_causal, job.dropout_p)
 
 
@@ -100,9 +108,18 @@ def _backward_plan(problem: Problem, of_mask: bool, options: Options) -> Executa
 
 
 def _for_backward(job: Attention, problem: Problem, of_mask: bool, options: Options) -> Executable | None:
-    if of_mask and job.mask is not None and problem.bias is not None and job.mask.shape[:3] != problem.bias.shape[:3]:
+    if of_mask and job.mask is not None and job.mask.shape[:2] != _unrepeated(job.mask).shape[:2]:
         return None
     return _backward_plan(problem, of_mask, options)
+
+
+def _bias(mask: DeviceArray, layout: Layout) -> DeviceArray:
+    stored = intern(layout.engine, layout.dtype, with_length(mask.shape, 3, layout.shape[3]))
+    if mask.dtype == BOOL:
+        mask = copy(where(mask, np.float32(0), np.float32(-np.inf)), stored)
+    elif not (mask._layout.same_elements(stored) and is_aligned(mask)):
+        mask = copy(mask, stored)
+    return mask._view(layout)
 
 
 def _inputs(job: Attention, problem: Problem) -> list[DeviceArray]:
@@ -111,9 +128,8 @@ def _inputs(job: Attention, problem: Problem) -> list[DeviceArray]:
         _laid_out(job.key, problem.key).mT,
         _laid_out(job.value, problem.value),
     ]
-    if job.mask is not None:
-        mask = _unrepeated(job.mask)
-        inputs.append(copy(where(mask, 0.0, -math.inf), problem.bias) if mask.dtype == BOOL else mask)
+    if job.mask is not None and problem.bias is not None:
+        inputs.append(_bias(_unrepeated(job.mask), problem.bias))
     if job.seed is not None:
         one = intern(problem.query.engine, INT64, (1, 1, 1, 1))
         inputs += [copy(job.seed, one), full(one, 0)]
@@ -138,10 +154,14 @@ def _backward(job: Attention, grad: DeviceArray, of_mask: bool, known: Known) ->
     if plan is None:
         return None
     query, key, value, *others = _inputs(job, problem)
-    inputs = query, key, value.mT, *others, known.result, _laid_out(grad, problem.result), known.statistics
+    statistics = known.statistics
+    if job.mask is not None and job.mask.dtype != BOOL:
+        statistics = where(statistics < _LOWEST_STATISTIC, 0, statistics)
+    inputs = query, key, value.mT, *others, known.result, _laid_out(grad, problem.result), statistics
     gradients = plan(inputs, scalars(problem, job.scale, backward=True))
     widths = (each.shape[3] for each in (job.query, job.key, job.value))
-    return [*map(_trimmed, gradients, widths), *gradients[3:]]
+    of_masks = [summed_to(gradients[3], job.mask.shape)] if of_mask and job.mask is not None else []
+    return [*map(_trimmed, gradients, widths), *of_masks]
 
 
 def _pieces(job: Attention) -> list[tuple[Block, Attention]]:
@@ -217,7 +237,7 @@ def backward(job: Attention, grad: DeviceArray, of_mask: bool, known: Known | No
         return _backward(job, grad, of_mask, Known(*outputs))
     gradients = [blank(dense_like(each._layout, each.shape[3])) for each in (job.query, job.key, job.value)]
     if of_mask and job.mask is not None:
-        gradients.append(full(intern(job.result.engine, FLOAT32, (*job.mask.shape[:3], job.key.shape[2])), 0))
+        gradients.append(full(intern(job.result.engine, FLOAT32, job.mask.shape), 0))
     for block, piece in pieces:
         parts = _backward(piece, grad[block.queries], of_mask, Known(*[each[block.queries] for each in outputs]))
         if parts is None:

@@ -12,7 +12,7 @@ import numpy as np
 from baracuda._compiler.layout import Layout, Shape
 from baracuda.bindings.cudnn import Attribute, DescriptorType, ReduceTensorOp, RngDistribution
 from baracuda.bindings.cudnn import PointwiseMode as Mode
-from baracuda.dnn._operations import Node, OperationGraph, Tensor
+from baracuda.dnn._cudnn.operations import Node, OperationGraph, Tensor
 from baracuda.dtypes import BOOL, FLOAT32, INT32, INT64, DType
 
 _ONE = (1, 1, 1, 1)
@@ -51,7 +51,7 @@ class _Builder:
         self.query = self.stored("input", problem.query)
         self.key = self.stored("input", problem.key, transposed=True)
         self.value = self.stored("input", problem.value, transposed=backward)
-        self.bias = problem.bias and self.stored("input", problem.bias)
+        self.bias = None if problem.bias is None else self.stored("input", problem.bias)
         self.seeds = [self.graph.tensor("input", INT64, _ONE) for _ in range(2) if problem.dropout_p]
         self.scale = self.scalar()
         self.lowest = self.scalar() if problem.is_causal else None

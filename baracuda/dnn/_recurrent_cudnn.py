@@ -1,5 +1,6 @@
 """Recurrent layers on cuDNN: choosing its algorithm, gathering the parameters for it, and recording its calls."""
 
+import contextlib
 import functools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -7,15 +8,16 @@ from typing import Any
 from baracuda._array import primitives
 from baracuda._array.core import DeviceArray
 from baracuda._array.elementwise import assign, blank, copy
+from baracuda._backends.cuda.card import Card
 from baracuda._backends.procedures import Procedure
 from baracuda._backends.protocol import Task
 from baracuda._compiler.layout import Layout, intern
 from baracuda._routines.arguments import check_fits
 from baracuda.bindings.cudnn_rnn import Algo
-from baracuda.dnn._execution import _not_on_host, is_aligned
+from baracuda.dnn._cudnn.execution import _not_on_host, is_aligned
 from baracuda.dnn._recurrent_network import GATES, Lengths, Network, Operands
 from baracuda.dnn._recurrent_plans import Plan, described
-from baracuda.dtypes import FLOAT32, UINT8, DType
+from baracuda.dtypes import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, UINT8, DType
 from baracuda.errors import CudnnError
 from baracuda.solver._packing import sections
 
@@ -26,8 +28,26 @@ _MOST_STEPS = 65535
 _RUN = Procedure("cudnn_rnn", _not_on_host, lambda *arguments: arguments[-2](*arguments[-1]))
 
 
-def _algorithms(network: Network, dtype: DType, batch: int, lengths: Lengths, training: bool) -> Iterator[Algo]:
-    yield Algo.STANDARD
+def _ways(
+    card: Card, network: Network, dtype: DType, batch: int, lengths: Lengths, training: bool
+) -> Iterator[tuple[Network, DType, Algo]]:
+    """Yield what to ask cuDNN for, fastest first.
+
+    A persistent algorithm loops over time inside one kernel, and so saves several launches a step. Past its limits,
+    cuDNN may plan it and then refuse to run it, so these are the limits within which PyTorch relies on it.
+    """
+    size, widened = network.hidden_size, network._replace(tf32=True)
+    if lengths is None and not network.proj_size and dtype != FLOAT64:
+        if size <= (128 if training else 192) * (2 if GATES[network.kind] == 1 else 1):
+            # There is no persistent kernel for bfloat16.
+            yield *((widened, FLOAT32) if dtype == BFLOAT16 else (network, dtype)), Algo.PERSIST_STATIC_SMALL_H
+        suits = network.cells == 1 and size <= 1024 and not size % 128 and not network.input_size % 128
+        is_large = card.arch in ("sm_80", "sm_90") and card.multiprocessors >= 98
+        if dtype == FLOAT16 and suits and is_large and batch <= 128 and not batch % 8:
+            yield network, dtype, Algo.PERSIST_STATIC
+    yield network, dtype, Algo.STANDARD
+    if dtype.itemsize == 2:
+        yield widened, FLOAT32, Algo.STANDARD
 
 
 @functools.lru_cache(_PLANS_KEPT)
@@ -38,17 +58,11 @@ def plan_for(
     widest = max(network.input_size, network.directions * GATES[network.kind] * network.hidden_size)
     if steps > _MOST_STEPS or max(steps * batch, network.hidden_size) * widest >= 1 << 31:
         return None
-    ways = [(network, dtype)]
-    if dtype.itemsize == 2:
-        ways.append((network._replace(tf32=True), FLOAT32))
     with engine.lock:
         engine.backend.activate()
-        for way in ways:
-            for algorithm in _algorithms(*way, batch, lengths, training):
-                try:
-                    return Plan(described(engine, *way, algorithm), steps, batch, lengths, training)
-                except CudnnError:
-                    continue
+        for way in _ways(engine.backend.gpu, network, dtype, batch, lengths, training):
+            with contextlib.suppress(CudnnError):
+                return Plan(described(engine, *way), steps, batch, lengths, training)
     return None
 
 

@@ -14,7 +14,7 @@ from baracuda._routines.joining import concatenate
 from baracuda._routines.searching import where
 from baracuda.blas._arguments import as_flag
 from baracuda.dnn._arguments import as_floats, as_gradient, as_number, as_skipped, check_shape, narrow, widen
-from baracuda.dnn._execution import has_cudnn
+from baracuda.dnn._cudnn.execution import has_cudnn
 from baracuda.dnn._inner_dropout import draw_key, draw_key_again, dropped
 from baracuda.dnn._recurrent_cudnn import CudnnRun, plan_for
 from baracuda.dnn._recurrent_network import GATES, Lengths, Network, Operands
@@ -146,7 +146,7 @@ class Stack:
     def _with_batch(self, states: Sequence[DeviceArray | None]) -> list[DeviceArray | None]:
         return [each if each is None or self._batched else each[:, None] for each in states]
 
-    def _joined(self, stages: Sequence[Sequence[DeviceArray]]) -> list[DeviceArray]:
+    def _joined(self, stages: Sequence[Sequence[Any]]) -> list[DeviceArray]:
         """Return whole states, as the user has them, from those of each stage."""
         states = [each[0] if len(each) == 1 else concatenate(each) for each in zip(*stages, strict=True)]
         return [narrow(each if self._batched else each[:, 0], self._dtype) for each in states]

@@ -7,7 +7,7 @@ import pytest
 
 import baracuda as bc
 from baracuda import dnn
-from baracuda.dnn import _convolution_cpu
+from baracuda.dnn._convolution import cpu
 from baracuda.errors import ArgumentError, ArgumentTypeError, DTypeError, OutOfMemoryError, ShapeError
 from tests.dnn.support import FLOATS, assert_close, check, normal, pytorch, reference
 
@@ -66,8 +66,8 @@ def test_values_and_gradients_match_pytorch(device, dtype):
 
 def test_the_cpu_works_a_few_outputs_at_a_time(monkeypatch):
     monkeypatch.setattr(bc._engine.devices, "_default", "cpu")
-    monkeypatch.setattr(_convolution_cpu, "_USUAL_ELEMENTS", 1)
-    monkeypatch.setattr(_convolution_cpu, "_ENOUGH_OUTPUTS", 7)
+    monkeypatch.setattr(cpu, "_USUAL_ELEMENTS", 1)
+    monkeypatch.setattr(cpu, "_ENOUGH_OUTPUTS", 7)
     check_random_cases([seed for seed in range(400, 430) if seed % 3 < 2], np.dtype(np.float64))
 
 
@@ -80,7 +80,7 @@ def test_products_for_each_tap_match_pytorch(planned_device):
 @pytest.mark.parametrize("dtype", FLOATS, ids=str)
 def test_a_gpu_manages_without_an_engine(monkeypatch, dtype):
     monkeypatch.setattr(bc._engine.devices, "_default", "cuda")
-    monkeypatch.setattr("baracuda.dnn._convolution_cuda.method", lambda *problem: None)
+    monkeypatch.setattr("baracuda.dnn._convolution.cuda.method", lambda *problem: None)
     check("conv2d", normal((2, 4, 5, 6), dtype), normal((6, 2, 2, 1), dtype), stride=2, padding=1, groups=2)
 
 

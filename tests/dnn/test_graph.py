@@ -5,8 +5,8 @@ import pytest
 import baracuda as bc
 from baracuda import dnn
 from baracuda.bindings import cudnn
-from baracuda.dnn._graph_lowering import Lowering
-from baracuda.dnn._graph_table import POINTWISE, REDUCTIONS
+from baracuda.dnn._graph.lowering import Lowering
+from baracuda.dnn._graph.table import POINTWISE, REDUCTIONS
 from baracuda.errors import (
     ArgumentError,
     ArgumentTypeError,

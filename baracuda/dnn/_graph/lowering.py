@@ -9,12 +9,12 @@ import numpy as np
 from baracuda._array.core import DeviceArray
 from baracuda._compiler.layout import Layout, Shape, dense_strides, intern
 from baracuda.bindings.cudnn import PointwiseMode, Status
-from baracuda.dnn._convolution_cuda import TRANSFORMS, padding_after, with_two_axes
-from baracuda.dnn._convolution_geometry import DIRECTIONS, strides_of
-from baracuda.dnn._execution import Executable, forbidden_notes
-from baracuda.dnn._graph_table import POINTWISE, REDUCTIONS
-from baracuda.dnn._graph_tensor import GraphTensor
-from baracuda.dnn._operations import OperationGraph, Tensor
+from baracuda.dnn._convolution.cuda import TRANSFORMS, padding_after, with_two_axes
+from baracuda.dnn._convolution.geometry import DIRECTIONS, strides_of
+from baracuda.dnn._cudnn.execution import Executable, forbidden_notes
+from baracuda.dnn._cudnn.operations import OperationGraph, Tensor
+from baracuda.dnn._graph.table import POINTWISE, REDUCTIONS
+from baracuda.dnn._graph.tensor import GraphTensor
 from baracuda.dnn._options import Options
 from baracuda.dtypes import BOOL, FLOAT32, INT32, DType
 from baracuda.errors import CudnnError

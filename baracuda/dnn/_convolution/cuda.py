@@ -8,9 +8,9 @@ from baracuda._array.core import DeviceArray
 from baracuda._array.elementwise import assign, full
 from baracuda._compiler.layout import Shape, intern
 from baracuda.bindings.cudnn import NumericalNote
-from baracuda.dnn._convolution_geometry import DIRECTIONS, Geometry, strides_of
-from baracuda.dnn._execution import Executable, forbidden_notes
-from baracuda.dnn._operations import OperationGraph
+from baracuda.dnn._convolution.geometry import DIRECTIONS, Geometry, strides_of
+from baracuda.dnn._cudnn.execution import Executable, forbidden_notes
+from baracuda.dnn._cudnn.operations import OperationGraph
 from baracuda.dnn._options import Options
 from baracuda.dtypes import FLOAT32, FLOAT64, DType
 from baracuda.errors import CudnnError, OutOfMemoryError

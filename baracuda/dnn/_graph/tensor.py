@@ -7,7 +7,7 @@ from baracuda.dtypes import DType
 from baracuda.errors import ArgumentTypeError
 
 if TYPE_CHECKING:
-    from baracuda.dnn._graph import Graph
+    from baracuda.dnn._graph.builder import Graph
 
 
 def _operator(name: str, reflected: bool = False) -> Any:

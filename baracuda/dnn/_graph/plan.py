@@ -11,12 +11,12 @@ from baracuda._routines.arguments import check_fits, never_scalar
 from baracuda._routines.conversion import asarray, cast
 from baracuda.blas import matmul
 from baracuda.dnn._arguments import as_number, check_shape, narrow
-from baracuda.dnn._convolution_geometry import leans_to_channels_last
-from baracuda.dnn._convolving import convolve
-from baracuda.dnn._execution import has_cudnn
-from baracuda.dnn._graph_lowering import Lowered, lower
-from baracuda.dnn._graph_table import POINTWISE, REDUCTIONS
-from baracuda.dnn._graph_tensor import GraphTensor
+from baracuda.dnn._convolution.directions import convolve
+from baracuda.dnn._convolution.geometry import leans_to_channels_last
+from baracuda.dnn._cudnn.execution import has_cudnn
+from baracuda.dnn._graph.lowering import Lowered, lower
+from baracuda.dnn._graph.table import POINTWISE, REDUCTIONS
+from baracuda.dnn._graph.tensor import GraphTensor
 from baracuda.dnn._options import get_options, options
 from baracuda.dtypes import BOOL, FLOAT32, FLOAT64
 from baracuda.errors import ArgumentTypeError, CudnnError, DeviceError, DTypeError

@@ -9,10 +9,10 @@ from baracuda._backends.cpu.backend import CpuBackend
 from baracuda._backends.procedures import Procedure
 from baracuda._compiler.layout import Layout, Shape, intern
 from baracuda._routines.arguments import check_fits
-from baracuda.dnn import _convolution_cpu, _convolution_cuda, _convolution_taps
 from baracuda.dnn._arguments import compute_dtype, widen
-from baracuda.dnn._convolution_geometry import Geometry, strides_of
-from baracuda.dnn._execution import has_cudnn
+from baracuda.dnn._convolution import cpu, cuda, taps
+from baracuda.dnn._convolution.geometry import Geometry, strides_of
+from baracuda.dnn._cudnn.execution import has_cudnn
 from baracuda.dnn._options import get_options
 from baracuda.dtypes import DType
 
@@ -21,7 +21,7 @@ def _not_on_cuda(*arguments: Any) -> Any:
     raise AssertionError("only the CPU records this procedure")
 
 
-_ON_CPU = Procedure("convolution", _convolution_cpu.convolve, _not_on_cuda)
+_ON_CPU = Procedure("convolution", cpu.convolve, _not_on_cuda)
 
 
 def convolve(
@@ -32,12 +32,12 @@ def convolve(
     if not (a.size and b.size and all(shape)):
         return full(dense(engine, dtype, shape, channels_last), 0)
     if has_cudnn(engine):
-        method = _convolution_cuda.method(engine, direction, geometry, dtype, channels_last, tf32, get_options())
+        method = cuda.method(engine, direction, geometry, dtype, channels_last, tf32, get_options())
         if method is not None:
             return method.run(a, b, direction, geometry.x)
     wide = dense(engine, compute_dtype(dtype), shape, channels_last)
     if not isinstance(engine.backend, CpuBackend):
-        return _convolution_taps.convolve(wide, a, b, direction, geometry)
+        return taps.convolve(wide, a, b, direction, geometry)
     return primitives.call(_ON_CPU, wide, (widen(a), widen(b)), direction, geometry)
 
 

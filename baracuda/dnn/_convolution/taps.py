@@ -4,7 +4,7 @@ from baracuda._array import primitives
 from baracuda._array.core import DeviceArray
 from baracuda._array.elementwise import full
 from baracuda._compiler.layout import Layout
-from baracuda.dnn._convolution_geometry import Geometry
+from baracuda.dnn._convolution.geometry import Geometry
 
 
 def convolve(layout: Layout, a: DeviceArray, b: DeviceArray, direction: str, geometry: Geometry) -> DeviceArray:

@@ -11,12 +11,12 @@ from baracuda._engine.devices import get_engine
 from baracuda._routines.arguments import as_axes, as_axis, as_shape
 from baracuda.blas._arguments import as_flag
 from baracuda.dnn._arguments import FLOATS, as_choice, as_number, compute_dtype
-from baracuda.dnn._convolution import Ints
-from baracuda.dnn._convolution_geometry import Geometry
-from baracuda.dnn._convolution_problem import as_steps, geometry_of
-from baracuda.dnn._graph_plan import GraphPlan
-from baracuda.dnn._graph_table import POINTWISE, REDUCTIONS
-from baracuda.dnn._graph_tensor import GraphTensor
+from baracuda.dnn._convolution.functions import Ints
+from baracuda.dnn._convolution.geometry import Geometry
+from baracuda.dnn._convolution.problem import as_steps, geometry_of
+from baracuda.dnn._graph.plan import GraphPlan
+from baracuda.dnn._graph.table import POINTWISE, REDUCTIONS
+from baracuda.dnn._graph.tensor import GraphTensor
 from baracuda.dtypes import BOOL, FLOAT32, FLOAT64, DType, as_dtype
 from baracuda.errors import ArgumentError, ArgumentTypeError, DTypeError, ShapeError
 
@@ -118,7 +118,7 @@ class Graph:
         An activation takes its parameters by PyTorch's names, and ``"<activation>_backward"`` takes ``(grad, x)``.
         """
         row = POINTWISE[as_choice(name, "a pointwise operation", POINTWISE)]
-        *kinds, result = row.signature
+        kinds, result = row.signature[:-1], row.signature[-1]
         if len(operands) != len(kinds):
             raise ArgumentTypeError(f"{name} takes {len(kinds)} operands, not {len(operands)}")
         if unknown := parameters.keys() - row.parameters.keys():

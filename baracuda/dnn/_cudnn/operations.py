@@ -8,7 +8,7 @@ import numpy as np
 
 from baracuda._compiler.layout import Shape, dense_strides
 from baracuda.bindings.cudnn import Attribute, ConvolutionMode, DescriptorType, PointwiseMode, ReduceTensorOp
-from baracuda.dnn._cudnn import DATA_TYPES, Descriptor
+from baracuda.dnn._cudnn.handle import DATA_TYPES, Descriptor
 from baracuda.dtypes import FLOAT32, FLOAT64, DType
 
 ALIGNMENT = 16  # the most, in bytes, that any engine asks of an address

@@ -43,7 +43,7 @@ class Geometry(NamedTuple):
         box = box or [range(n) for n in self.y[2:]]
         axes = map(_taps_along, box, self.x[2:], self.w[2:], self.stride, self.dilation, self.before)
         for tap in itertools.product(*axes):
-            yield tuple(zip(*tap, strict=True))  # type: ignore[misc]
+            yield tuple(zip(*tap, strict=True))
 
 
 def _taps_along(

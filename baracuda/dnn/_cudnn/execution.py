@@ -17,8 +17,8 @@ from baracuda._compiler.layout import Layout, intern
 from baracuda._driver.event import Event
 from baracuda._routines.arguments import check_fits
 from baracuda.bindings.cudnn import NumericalNote
-from baracuda.dnn._engines import ExecutionPlan, execution_plans
-from baracuda.dnn._operations import ALIGNMENT, OperationGraph
+from baracuda.dnn._cudnn.engines import ExecutionPlan, execution_plans
+from baracuda.dnn._cudnn.operations import ALIGNMENT, OperationGraph
 from baracuda.dnn._options import Options
 from baracuda.dtypes import UINT8
 from baracuda.errors import OutOfMemoryError

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from typing import Any
 
-from baracuda.dnn._convolution_layer import Call, Gradients
+from baracuda.dnn._convolution.layer import Call, Gradients
 from baracuda.dnn._saved import Saved
 
 Ints = int | Sequence[int]

@@ -17,9 +17,9 @@ from baracuda.dnn._arguments import (
     narrow,
     widen,
 )
-from baracuda.dnn._convolution_geometry import leans_to_channels_last
-from baracuda.dnn._convolution_problem import as_steps, as_transposed_steps, check_rank, geometry_of
-from baracuda.dnn._convolving import arranged, convolve, dense
+from baracuda.dnn._convolution.directions import arranged, convolve, dense
+from baracuda.dnn._convolution.geometry import leans_to_channels_last
+from baracuda.dnn._convolution.problem import as_steps, as_transposed_steps, check_rank, geometry_of
 from baracuda.dnn._options import Options, get_options
 from baracuda.dnn._results import owning, with_gaps
 from baracuda.dnn._saved import Saved, contents

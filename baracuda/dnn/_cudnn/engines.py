@@ -10,8 +10,8 @@ from baracuda._backends.cuda.card import Card
 from baracuda._driver.libraries import LibraryObject
 from baracuda.bindings import cudnn
 from baracuda.bindings.cudnn import Attribute, DescriptorType, HeurMode, NumericalNote, Status
-from baracuda.dnn._cudnn import Descriptor, cudnn_handle
-from baracuda.dnn._operations import ALIGNMENT, OperationGraph
+from baracuda.dnn._cudnn.handle import Descriptor, cudnn_handle
+from baracuda.dnn._cudnn.operations import ALIGNMENT, OperationGraph
 from baracuda.errors import CudnnError
 from baracuda.solver._packing import sections
 

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from baracuda._compiler.layout import Shape
-from baracuda.dnn._convolution_geometry import Geometry, reach
+from baracuda.dnn._convolution.geometry import Geometry, reach
 
 # The elements in the matrix of windows: few enough to stay in cache, unless BLAS would then get too few outputs.
 _USUAL_ELEMENTS = 1 << 19

@@ -1,0 +1,1 @@
+"""Convolutions and their gradients. ``functions`` has the public ones."""

@@ -1,0 +1,1 @@
+"""cuDNN's graph API: handles, operation graphs, the choice of an engine, and its runs."""

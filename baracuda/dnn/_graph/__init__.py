@@ -1,0 +1,1 @@
+"""The public way to build cuDNN's operation graphs."""
