@@ -13,7 +13,7 @@ from baracuda.blas._arguments import as_flag
 from baracuda.dnn import _attention_blocks as blocks
 from baracuda.dnn import _attention_fused as fused
 from baracuda.dnn._arguments import as_floats, as_gradient, as_number, as_skipped, narrow
-from baracuda.dnn._attention_problem import Attention, Shapes, dense_like, shapes, summed_to
+from baracuda.dnn._attention_problem import Attention, Shapes, dense_like, shapes
 from baracuda.dnn._inner_dropout import draw_key, draw_key_again
 from baracuda.dnn._saved_pass import recall_pass, save_pass
 from baracuda.dtypes import BOOL
@@ -143,7 +143,7 @@ def scaled_dot_product_attention_backward(
     else:
         spread_out = fused.backward(job, grad, of_mask, known) or blocks.backward(job, grad, of_mask)
         found = [
-            narrow(spread.gradient(summed_to(each, spread.merged)), given.dtype)
+            narrow(spread.gradient(each), given.dtype)
             for each, spread, given in zip(spread_out, call.shapes.spreads, call.arrays, strict=False)
         ]
     return tuple([None if name in skip else each for name, each in zip_longest(_ARRAYS, found)])

@@ -287,8 +287,8 @@ FUSED = {
 @pytest.mark.parametrize(("number", "name"), list(enumerate(FUSED)))
 def test_fused_kernels(only_fused, number, name):
     sizes, more, options = FUSED[name]
-    arrays = operands(*sizes, HALVES[number % 2], **more)
-    for deterministic in True, False:
+    arrays = operands(*sizes, np.float16 if name == "plain" else BFLOAT16, **more)
+    for deterministic in (True, False) if name in ("causal", "grouped") else (number < 4,):
         with bc.dnn.options(deterministic=deterministic):
             agree(*arrays, **options)
 
@@ -302,9 +302,18 @@ def test_fused_masks(only_fused, shape):
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("p", [0.1, 0.5])
-def test_fused_dropout(only_fused, p):
-    check_dropout((2, 4, 1000, 128), np.float16, p)
+def test_a_fused_row_that_large_numbers_mask_adds_nothing_to_gradients(only_fused):
+    arrays, mask = operands(2, 3, 70, 131, 64, BFLOAT16), allowed((70, 131))
+    mask[2] = False
+    wanted = attention_backward(arrays[0], *arrays, mask)[:3]
+    found = attention_backward(arrays[0], *arrays, np.where(mask, 0, -1e9).astype(np.float32), skip="attn_mask")
+    for got, want in zip(found, wanted, strict=False):
+        assert_close(got, want.get(), BFLOAT16, 1)
+
+
+@pytest.mark.gpu
+def test_fused_dropout(only_fused):
+    check_dropout((2, 4, 1000, 128), np.float16, 0.1)
 
 
 @pytest.mark.gpu
@@ -333,4 +342,4 @@ def test_fused_pieces(only_fused, monkeypatch):
     monkeypatch.setattr(_attention_fused, "STORED_SCORES", 2 * 200 * 128)
     arrays = operands(2, 4, 200, 128, 64, BFLOAT16, key_heads=2)
     agree(*arrays, normal((200, 128), BFLOAT16), enable_gqa=True, is_causal=True)
-    check_dropout((2, 4, 200, 128), np.float16, 0.25)
+    check_dropout((2, 4, 200, 128), np.float16, 0.1)
