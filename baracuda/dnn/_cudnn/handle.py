@@ -33,7 +33,7 @@ class Handle(LibraryObject):
     def __init__(self, context: Context) -> None:
         super().__init__(context)
         self._library = library = cudnn.library()
-        self._stream = 0
+        self._stream: int | None = None
         self._as_parameter_ = self.create(library.cudnnCreate, library.cudnnDestroy, cudnn.check, "starting cuDNN")
 
     def point_at(self, stream: int) -> None:
