@@ -44,7 +44,7 @@ from baracuda.dnn._activations import (
     threshold,
     threshold_backward,
 )
-from baracuda.dnn._attention import scaled_dot_product_attention, scaled_dot_product_attention_backward
+from baracuda.dnn._attention.functions import scaled_dot_product_attention, scaled_dot_product_attention_backward
 from baracuda.dnn._convolution.functions import (
     conv1d,
     conv1d_backward,
@@ -113,7 +113,7 @@ from baracuda.dnn._pooling import (
     max_pool3d,
     max_pool3d_backward,
 )
-from baracuda.dnn._recurrent import (
+from baracuda.dnn._recurrent.functions import (
     gru,
     gru_backward,
     lstm,

@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 import baracuda as bc
-from baracuda.dnn import _attention_blocks, _attention_fused
 from baracuda.dnn import scaled_dot_product_attention as attention
 from baracuda.dnn import scaled_dot_product_attention_backward as attention_backward
+from baracuda.dnn._attention import blocks, fused
 from baracuda.errors import ArgumentError, ArgumentTypeError, DTypeError, ShapeError
 from tests.dnn.support import FLOATS, assert_close, check, normal, on_device, pytorch, reference
 
@@ -54,15 +54,15 @@ def only_fused(monkeypatch):
         raise AssertionError("attention fell back to array code")
 
     monkeypatch.setattr(bc._engine.devices, "_default", "cuda:0")
-    monkeypatch.setattr(_attention_blocks, "forward", refuse)
-    monkeypatch.setattr(_attention_blocks, "backward", refuse)
+    monkeypatch.setattr(blocks, "forward", refuse)
+    monkeypatch.setattr(blocks, "backward", refuse)
 
 
 @pytest.fixture
 def small_blocks(monkeypatch):
     def limit(scores):
-        monkeypatch.setattr(_attention_blocks, "SCORES_ON_CPU", scores)
-        monkeypatch.setattr(_attention_blocks, "SCORES_ON_GPU", scores)
+        monkeypatch.setattr(blocks, "SCORES_ON_CPU", scores)
+        monkeypatch.setattr(blocks, "SCORES_ON_GPU", scores)
 
     return limit
 
@@ -116,7 +116,7 @@ def test_large_scores_do_not_overflow(device):
 
 
 def test_every_way_of_cutting_blocks(device, small_blocks, monkeypatch):
-    monkeypatch.setattr(_attention_blocks, "_CAUSAL_ROWS", 3)
+    monkeypatch.setattr(blocks, "_CAUSAL_ROWS", 3)
     arrays = operands(3, 6, 5, 4, 3, np.float64, key_heads=3)
     for scores, is_causal in (1, False), (24, True), (80, False), (250, True):
         small_blocks(scores)
@@ -251,7 +251,7 @@ def test_bad_arguments():
 
 
 def test_cudnn_accepts_each_operation_of_the_graphs():
-    from baracuda.dnn._attention_graphs import Problem, backward_graph, forward_graph, scalars
+    from baracuda.dnn._attention.graphs import Problem, backward_graph, forward_graph, scalars
 
     try:
         bc.bindings.cudnn.library()
@@ -339,7 +339,7 @@ def test_what_cudnn_does_not_take_runs_in_array_code(monkeypatch):
 
 @pytest.mark.gpu
 def test_fused_pieces(only_fused, monkeypatch):
-    monkeypatch.setattr(_attention_fused, "STORED_SCORES", 2 * 200 * 128)
+    monkeypatch.setattr(fused, "STORED_SCORES", 2 * 200 * 128)
     arrays = operands(2, 4, 200, 128, 64, BFLOAT16, key_heads=2)
     agree(*arrays, normal((200, 128), BFLOAT16), enable_gqa=True, is_causal=True)
     check_dropout((2, 4, 200, 128), np.float16, 0.1)

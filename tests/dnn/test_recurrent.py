@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 import baracuda as bc
-from baracuda.dnn import _recurrent_stack
-from baracuda.dnn._recurrent_network import GATES, Network
+from baracuda.dnn._recurrent import stack
+from baracuda.dnn._recurrent.network import GATES, Network
 from baracuda.errors import ArgumentError, ArgumentTypeError, DTypeError, ShapeError
 from tests.dnn.support import FLOATS, assert_close, check, flattened, normal, on_device, pytorch
 
@@ -17,13 +17,13 @@ MODULES = {
 
 @pytest.fixture(autouse=True)
 def only_cudnn_on_a_gpu(monkeypatch):
-    stepped = _recurrent_stack.SteppedRun
+    stepped = stack.SteppedRun
 
     def checked(network, operands, *others):
         assert not str(operands.input.device).startswith("cuda"), "a network fell back to array code"
         return stepped(network, operands, *others)
 
-    monkeypatch.setattr(_recurrent_stack, "SteppedRun", checked)
+    monkeypatch.setattr(stack, "SteppedRun", checked)
 
 
 def ulps(dtype):

@@ -15,8 +15,8 @@ from baracuda._compiler.layout import Layout, intern
 from baracuda._routines.arguments import check_fits
 from baracuda.bindings.cudnn_rnn import Algo
 from baracuda.dnn._cudnn.execution import _not_on_host, is_aligned
-from baracuda.dnn._recurrent_network import GATES, Lengths, Network, Operands
-from baracuda.dnn._recurrent_plans import Plan, described
+from baracuda.dnn._recurrent.network import GATES, Lengths, Network, Operands
+from baracuda.dnn._recurrent.plans import Plan, described
 from baracuda.dtypes import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, UINT8, DType
 from baracuda.errors import CudnnError
 from baracuda.solver._packing import sections

@@ -11,7 +11,7 @@ from baracuda._routines.joining import concatenate, stack
 from baracuda._routines.searching import where
 from baracuda.dnn._arguments import widen
 from baracuda.dnn._products import product
-from baracuda.dnn._recurrent_network import GATES, Network, Operands
+from baracuda.dnn._recurrent.network import GATES, Network, Operands
 
 Arrays = Sequence[DeviceArray]
 # Given the new states' gradients, it returns those of each gate's two terms, and of the old states by other ways.

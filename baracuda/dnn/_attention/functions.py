@@ -10,10 +10,9 @@ from baracuda._array.elementwise import full
 from baracuda._compiler.layout import intern
 from baracuda._routines.conversion import beside
 from baracuda.blas._arguments import as_flag
-from baracuda.dnn import _attention_blocks as blocks
-from baracuda.dnn import _attention_fused as fused
 from baracuda.dnn._arguments import as_floats, as_gradient, as_number, as_skipped, narrow
-from baracuda.dnn._attention_problem import Attention, Shapes, dense_like, shapes
+from baracuda.dnn._attention import blocks, fused
+from baracuda.dnn._attention.problem import Attention, Shapes, dense_like, shapes
 from baracuda.dnn._inner_dropout import draw_key, draw_key_again
 from baracuda.dnn._saved_pass import recall_pass, save_pass
 from baracuda.dtypes import BOOL

@@ -15,8 +15,8 @@ from baracuda._routines import ufuncs
 from baracuda._routines.arguments import layout_like
 from baracuda._routines.searching import where
 from baracuda.dnn._arguments import compute_dtype, widen
-from baracuda.dnn._attention_cuts import Block, cut, row_scores
-from baracuda.dnn._attention_problem import Attention, summed_to
+from baracuda.dnn._attention.cuts import Block, cut, row_scores
+from baracuda.dnn._attention.problem import Attention, summed_to
 from baracuda.dnn._inner_dropout import dropped
 from baracuda.dnn._products import product
 from baracuda.dtypes import BOOL

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from typing import Any
 
-from baracuda.dnn._recurrent_stack import Arguments, Gradients, Stack
+from baracuda.dnn._recurrent.stack import Arguments, Gradients, Stack
 
 
 def lstm(

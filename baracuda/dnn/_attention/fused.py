@@ -13,9 +13,9 @@ from baracuda._routines.arguments import CACHE_SIZE, with_length
 from baracuda._routines.searching import where
 from baracuda.bindings import cudnn
 from baracuda.dnn._arguments import widen
-from baracuda.dnn._attention_cuts import Block, cut
-from baracuda.dnn._attention_graphs import Problem, backward_graph, forward_graph, scalars
-from baracuda.dnn._attention_problem import Attention, dense_like, summed_to
+from baracuda.dnn._attention.cuts import Block, cut
+from baracuda.dnn._attention.graphs import Problem, backward_graph, forward_graph, scalars
+from baracuda.dnn._attention.problem import Attention, dense_like, summed_to
 from baracuda.dnn._cudnn.execution import Executable, forbidden_notes, has_cudnn, is_aligned
 from baracuda.dnn._cudnn.operations import OperationGraph
 from baracuda.dnn._options import Options, get_options

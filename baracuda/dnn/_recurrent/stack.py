@@ -16,9 +16,9 @@ from baracuda.blas._arguments import as_flag
 from baracuda.dnn._arguments import as_floats, as_gradient, as_number, as_skipped, check_shape, narrow, widen
 from baracuda.dnn._cudnn.execution import has_cudnn
 from baracuda.dnn._inner_dropout import draw_key, draw_key_again, dropped
-from baracuda.dnn._recurrent_cudnn import CudnnRun, plan_for
-from baracuda.dnn._recurrent_network import GATES, Lengths, Network, Operands
-from baracuda.dnn._recurrent_steps import SteppedRun
+from baracuda.dnn._recurrent.cuda import CudnnRun, plan_for
+from baracuda.dnn._recurrent.network import GATES, Lengths, Network, Operands
+from baracuda.dnn._recurrent.steps import SteppedRun
 from baracuda.dnn._saved_pass import recall_pass, save_pass
 from baracuda.errors import ArgumentError, ArgumentTypeError, DTypeError, ShapeError
 

@@ -16,7 +16,7 @@ from baracuda.bindings.cudnn import Status, check
 from baracuda.bindings.cudnn_rnn import Algo, BiasMode, DataLayout, ForwardMode, InputMode, MathType, Mode, WgradMode
 from baracuda.dnn._arguments import compute_dtype
 from baracuda.dnn._cudnn.handle import DATA_TYPES, cudnn_handle
-from baracuda.dnn._recurrent_network import GATES, Lengths, Network
+from baracuda.dnn._recurrent.network import GATES, Lengths, Network
 from baracuda.dtypes import UINT8, DType
 from baracuda.errors import CudnnError
 from baracuda.solver._packing import sections

@@ -4,7 +4,7 @@ import itertools
 from typing import NamedTuple
 
 from baracuda._array.core import DeviceArray
-from baracuda.dnn._attention_problem import Attention
+from baracuda.dnn._attention.problem import Attention
 
 
 class Block(NamedTuple):
