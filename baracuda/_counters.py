@@ -31,7 +31,7 @@ def report(what: str, amount: int = 1) -> None:
 
 
 def timed(kind: str, name: str, nbytes: int = 0, stream: Any = None) -> AbstractContextManager[None]:
-    """Return a context that times a "kernel", "compile", "transfer" or "wait" for the open profiles, if any.
+    """Return a context that times a "kernel", "plan", "compile", "transfer" or "wait" for any open profiles.
 
     A kernel is timed on the driver's ``stream`` if it has one. A wait is counted too; the others are for ``report``.
     """

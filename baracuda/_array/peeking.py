@@ -5,6 +5,8 @@ import numpy as np
 from baracuda._array.core import READ_ONLY, DeviceArray
 from baracuda._array.elementwise import copy
 from baracuda._compiler.layout import Layout, intern
+from baracuda._compiler.site import Kind
+from baracuda._engine.buffer import Buffer
 from baracuda._engine.recipes import Recipe
 
 # A smaller array costs less to store than a kernel for some of its elements does to compile.
@@ -25,7 +27,7 @@ def corners_of(layout: Layout, edge: int, long: list[bool]) -> Layout:
 def peek(array: DeviceArray, parts: list[tuple[Layout, int]]) -> list[np.ndarray]:
     """Return some small views of the array on the host. Each part is a layout, and a byte offset into the buffer."""
     buffer, engine = array._buffer, array._layout.engine
-    if buffer.block is not None or buffer.layout.size < _LEAVE_FROM:
+    if not array.size or buffer.layout.size < _LEAVE_FROM or not _may_stay_pending(buffer):
         copies = [_gathered(array, layout, offset) for layout, offset in parts]
         return [each.get() for each in copies]
 
@@ -40,6 +42,11 @@ def peek(array: DeviceArray, parts: list[tuple[Layout, int]]) -> list[np.ndarray
     return [each[0, ...].get() for each in copies]
 
 
+def _may_stay_pending(buffer: Buffer) -> bool:
+    writers = [site for site, out, *_ in buffer.layout.engine.tape[:] if out is buffer]
+    return buffer.block is None and all(site.fresh and site.kind in (Kind.MAP, Kind.REDUCE) for site in writers)
+
+
 def _gathered(array: DeviceArray, layout: Layout, offset: int) -> DeviceArray:
     view = array._view(layout, offset, READ_ONLY)
     if layout.c_contiguous and array._buffer.block is not None:
@@ -50,7 +57,7 @@ def _gathered(array: DeviceArray, layout: Layout, offset: int) -> DeviceArray:
 def _stand_in(array: DeviceArray) -> DeviceArray:
     """Return an array whose buffer has the same elements. Unlike other uses, looking must not lead to storing."""
     buffer, engine = array._buffer, array._layout.engine
-    if type(buffer.note) is not Recipe or any(entry[1] is buffer or buffer in entry[2] for entry in engine.tape[:]):
+    if type(buffer.note) is not Recipe or any(entry[1] is buffer for entry in engine.tape[:]):
         return array
     twin = DeviceArray._over(buffer.layout)
     *earlier, (site, _, *operands) = engine.recipes.entries(buffer)

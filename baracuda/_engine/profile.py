@@ -91,7 +91,7 @@ class Span:
         self.kind, self.name, self.nbytes, self._stream = kind, name, nbytes, stream
         self.line = line = current_line()
         self.fused = tuple(each for each in dict.fromkeys(running.lines) if each and each != line)
-        self.thread = threading.current_thread().name, threading.get_native_id()
+        self.thread = threading.current_thread().name, threading.get_ident()
         self.track = ("cpu", 0) if stream is None else (f"cuda:{stream.context.ordinal}", stream.raw)
 
     def __enter__(self) -> None:

@@ -108,7 +108,8 @@ class Runner:
     def _compile(self, signature: Signature, specialize: bool) -> Replay:
         self._backend.activate()
         segment = signature.segment()
-        return Replay(plan_segment(segment, self._backend.target, specialize), segment.sites, self._backend)
+        with _counters.timed("plan", "plan"):
+            return Replay(plan_segment(segment, self._backend.target, specialize), segment.sites, self._backend)
 
     def _remember(self, key: Any, replay: Replay) -> None:
         if len(self._plans) >= _MAX_PLANS // 2:

@@ -18,7 +18,7 @@ BLUE, ORANGE, GREEN = "58,134,220", "230,138,30", "50,160,110"
 
 TABLE = "border-collapse:collapse;border:none;margin:0;table-layout:auto;width:auto;font-size:12px;color:inherit"
 ROW = "background:none;border:none"
-CELL = "padding:2px 8px;border:none;white-space:nowrap;font-weight:normal"
+CELL = "padding:2px 7px;border:none;white-space:nowrap;font-weight:normal"
 
 
 def duration(seconds: float) -> str:

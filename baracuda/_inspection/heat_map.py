@@ -3,7 +3,8 @@
 import base64
 import struct
 import zlib
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,8 +17,12 @@ Colour = tuple[int, int, int]
 _RISING: list[Colour] = [(38, 30, 96), (48, 92, 150), (36, 148, 146), (112, 196, 100), (248, 230, 80)]
 _SIGNED: list[Colour] = [(36, 84, 168), (128, 172, 220), (240, 238, 234), (238, 150, 112), (176, 36, 44)]
 _LEVELS = 253  # a palette has 256 places, and the last three are these
-_SPECIALS = (("nan", np.isnan, (128, 128, 128)), ("inf", np.isposinf, (255, 64, 220)), ("-inf", np.isneginf, (0, 0, 0)))
-_SIDE, _LEAST_SIDE, _MAX_CELL = 224, 28, 32  # in pixels
+_SPECIALS: tuple[tuple[str, Callable[..., Any], Colour], ...] = (
+    ("nan", np.isnan, (128, 128, 128)),
+    ("inf", np.isposinf, (255, 64, 220)),
+    ("-inf", np.isneginf, (0, 0, 0)),
+)
+_SIDE, _SHORT_SIDE, _MAX_CELL = 224, 128, 32  # in pixels
 
 
 class _Scale(NamedTuple):
@@ -48,7 +53,8 @@ def heat_map(sample: np.ndarray, shape: tuple[int, int]) -> str:
             keys.append(_swatch(colour, name))
 
     cell = min(_MAX_CELL, _SIDE / max(shape))
-    height, width = (max(_LEAST_SIDE, round(cell * n)) for n in shape)
+    # Cells are square, unless that would make a long, thin picture.
+    height, width = (round(max(cell * n, min(_SHORT_SIDE, _MAX_CELL * n))) for n in shape)
     image = base64.b64encode(_png(levels, _palette(scale.colours))).decode()
     style = f"display:block;margin:0;width:{width}px;height:{height}px;image-rendering:pixelated;outline:{display.RULE}"
     captions = ["absolute values"] * (sample.dtype.kind == "c")

@@ -8,9 +8,9 @@ _OPTION = re.compile(r"\s*-(?:(?P<count>[nr])\s*(?P<value>\d+)|(?P<flags>[oq]+))
 
 def register_magics(shell: Any) -> None:
     """Add the magics to an ``InteractiveShell``. Doing so again does no harm."""
-    from IPython.core.magic import no_var_expand
+    from IPython.core.magic import needs_local_scope, no_var_expand
 
-    def bctime(line: str, cell: str | None = None) -> Any:
+    def bctime(line: str, cell: str | None = None, local_ns: dict[str, Any] | None = None) -> Any:
         """Time array code up to the end of its work on the device, as ``bc.timeit`` does.
 
         Usage: ``%bctime [-n N] [-r R] [-o] [-q] statement``, or ``%%bctime [options] [setup]`` above a cell.
@@ -22,12 +22,13 @@ def register_magics(shell: Any) -> None:
 
         Names end up as one run leaves them, but an array that is updated in place is updated by every run.
         """
-        return _run(shell, line, cell)
+        in_function = local_ns is not None and local_ns is not shell.user_ns
+        return _run(shell, line, cell, shell.user_ns | local_ns if in_function else shell.user_ns)
 
-    shell.register_magic_function(no_var_expand(bctime), "line_cell")
+    shell.register_magic_function(needs_local_scope(no_var_expand(bctime)), "line_cell")
 
 
-def _run(shell: Any, line: str, cell: str | None) -> Any:
+def _run(shell: Any, line: str, cell: str | None, namespace: dict[str, Any]) -> Any:
     from IPython.core.error import UsageError
 
     from baracuda._inspection.statements import time_source
@@ -46,11 +47,11 @@ def _run(shell: Any, line: str, cell: str | None) -> Any:
     if 0 in counts.values():
         raise UsageError("bctime's -n and -r must be at least 1")
     if cell is not None and line:
-        exec(shell.transform_cell(line), shell.user_ns)
+        exec(shell.transform_cell(line), namespace)
 
     source = shell.transform_cell(source)
     path = shell.compile.cache(source, shell.execution_count)  # so that tracebacks show the lines
-    timing = time_source(source, path, shell.user_ns, counts.get("n"), counts.get("r"))
+    timing = time_source(source, path, namespace, counts.get("n"), counts.get("r"))
     if "q" not in flags:
         print(timing)
     return timing if "o" in flags else None

@@ -17,17 +17,17 @@ _MAX_SOURCE = 60
 class _Group(NamedTuple):
     """The columns for one kind of cost: its count, then others. It is left out if the count is zero on every line."""
 
-    count: str
+    counter: str
     seconds: str
     colour: str
     extra: str = ""
     show_extra: Callable[["LineCost"], str] = str
 
     def titles(self) -> list[str]:
-        return [self.count, "time", *filter(None, [self.extra])]
+        return [self.counter, "time", *filter(None, [self.extra])]
 
     def cells(self, cost: "LineCost") -> list[str]:
-        count, seconds = getattr(cost, self.count), getattr(cost, self.seconds)
+        count, seconds = getattr(cost, self.counter), getattr(cost, self.seconds)
         cells = [f"{count:,}" if count else "", duration(seconds) if seconds else ""]
         return [*cells, self.show_extra(cost) if count else ""] if self.extra else cells
 
@@ -45,7 +45,7 @@ _GROUPS = (
 
 
 def _groups(total: "LineCost") -> list[_Group]:
-    return [group for group in _GROUPS if group is _GROUPS[0] or getattr(total, group.count)]
+    return [group for group in _GROUPS if group is _GROUPS[0] or getattr(total, group.counter)]
 
 
 def _costliest(costs: list["LineCost"]) -> tuple[list["LineCost"], str]:
@@ -84,10 +84,12 @@ def as_html(costs: list["LineCost"], total: "LineCost", fused_into: dict[Line, L
     shown, omitted = _costliest(costs)
     left, right = f"{display.CELL};text-align:left", f"{display.CELL};text-align:right"
     first = f"{right};border-left:{display.RULE}"
+    code = f"{left};{display.MONO};white-space:normal;min-width:16em"  # the one column that gives way
+    longest = max((getattr(cost, group.seconds) for cost in shown for group in groups), default=0)
 
     titles = [tag("th", title, f"{left};font-weight:600") for title in ("line", "source")]
     for group in groups:
-        titles.append(tag("th", group.count, f"{first};font-weight:600"))
+        titles.append(tag("th", group.counter, f"{first};font-weight:600"))
         titles += [tag("th", title, f"{right};{display.MUTED}") for title in group.titles()[1:]]
     rows = [tag("tr", "".join(titles), f"{display.ROW};border-bottom:{display.RULE}")]
 
@@ -95,15 +97,14 @@ def as_html(costs: list["LineCost"], total: "LineCost", fused_into: dict[Line, L
         source = "" if cost is total else cost.source
         cells = [
             tag("td", text(line_name(cost[:2])), f"{left};{display.MUTED}", title=cost.path),
-            tag("td", text(shorten(source, _MAX_SOURCE)), f"{left};{display.MONO}", title=source),
+            tag("td", text(shorten(source, 2 * _MAX_SOURCE)), code),
         ]
         for group in groups:
             if group is _GROUPS[0] and (fusion := _fusion(cost, fused_into)):
                 cells.append(tag("td", text(fusion), f"{first};text-align:center;{display.MUTED}", colspan=3))
                 continue
             count, time, *extra = group.cells(cost)
-            whole = getattr(total, group.seconds)
-            share = 100 * getattr(cost, group.seconds) / whole if whole and cost is not total else 0
+            share = 100 * getattr(cost, group.seconds) / longest if longest and cost is not total else 0
             bar = f"background:linear-gradient(90deg,rgba({group.colour},.35) {share:.0f}%,transparent {share:.0f}%)"
             cells += [tag("td", count, first), tag("td", time, f"{right};{bar}")]
             cells += [tag("td", each, right) for each in extra]

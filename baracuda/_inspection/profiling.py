@@ -12,6 +12,7 @@ from baracuda import _counters
 from baracuda._engine import profile
 from baracuda._engine.buffer import Buffer
 from baracuda._engine.devices import open_engines
+from baracuda._engine.interrupts import Hold
 from baracuda._engine.profile import Line, Span
 from baracuda.errors import ArgumentError
 
@@ -77,9 +78,14 @@ class Profile:
             raise ArgumentError("this profile is open already; to nest profiles, call bc.profile() again")
         self._earlier = _issue(None)
         self._opened = time.perf_counter()
-        profile.watch(self._recorder)
-        _counters.listeners.append(self._recorder)
-        _tell_engines()
+        try:
+            with Hold():
+                profile.watch(self._recorder)
+                _counters.listeners.append(self._recorder)
+                _tell_engines()
+        except BaseException:  # Ctrl-C, after which nothing else would close it
+            self._close()
+            raise
         return self
 
     def __exit__(self, kind: object, *exception: object) -> None:
@@ -87,11 +93,16 @@ class Profile:
             if kind is None:
                 _issue(self._earlier)
         finally:
-            _counters.listeners.remove(self._recorder)
-            profile.stop_watching(self._recorder)
-            _tell_engines()
+            self._close()
+
+    def _close(self) -> None:
+        with Hold():
             opened, self._opened = self._opened, None
-            self.seconds += time.perf_counter() - (opened or 0.0)
+            if opened is not None and self._recorder in _counters.listeners:
+                _counters.listeners.remove(self._recorder)
+                profile.stop_watching(self._recorder)
+                _tell_engines()
+                self.seconds += time.perf_counter() - opened
 
     @property
     def lines(self) -> list[LineCost]:
@@ -169,7 +180,7 @@ class Recorder:
             for line in span.fused:
                 if line not in self.fused_into and self._add(line) == line:
                     self.fused_into[line] = span.line
-        else:
+        elif span.kind != "plan":  # which only a trace shows
             self._add(span.line, waits=span.kind == "wait", **{f"{span.kind}_seconds": span.end - span.start})
 
     def ran(self, span: Span, start: float, seconds: float) -> None:

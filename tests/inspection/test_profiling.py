@@ -4,6 +4,7 @@ import collections
 import io
 import itertools
 import json
+import signal
 import threading
 import time
 
@@ -176,12 +177,21 @@ def test_a_closed_profile_leaves_nothing_behind(engine):
     assert str(p) == before
 
 
+def test_ctrl_c_as_a_profile_opens_closes_it(engine, monkeypatch):
+    watch = profile.watch
+    monkeypatch.setattr(profile, "watch", lambda watcher: (watch(watcher), signal.raise_signal(signal.SIGINT)))
+    with pytest.raises(KeyboardInterrupt), bc.profile():
+        pass
+    assert not (_counters.listeners or _counters.timers or profile.watchers)
+    assert engine.limit > 0
+
+
 def test_the_trace_ties_each_kernel_to_its_launch(device, tmp_path):
     with bc.profile() as p:
         x = bc.asarray(np.arange(100.0))
         bc.sort(x).get()
     tracks = slices_of(p)
-    host = [each for each in tracks["host", "MainThread"] if each["cat"] != "compile"]
+    host = [each for each in tracks["host", "MainThread"] if each["cat"] not in ("compile", "plan")]
     assert [each["name"] for each in host] == ["upload", "launch sort", "wait for a value", "download"]
     (kernel,) = tracks[device, "kernels" if device == "cpu" else "default stream"]
     assert (kernel["name"], kernel["bind_id"], kernel["args"]["bytes"]) == ("sort", host[1]["bind_id"], 1600)

@@ -43,7 +43,7 @@ def test_a_kernels_time_is_the_devices_and_the_host_does_not_wait_for_it(x):
         spin.launch(1, 1, 300_000_000)
         step(x)
     assert not bc.cuda.Stream.current().query()
-    slow, quick = p.lines
+    quick, slow = p.lines
     assert slow.kernel_seconds >= 0.29 > quick.kernel_seconds > 0
     assert p.waits == 0
 

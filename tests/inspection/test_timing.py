@@ -52,6 +52,10 @@ def updates_and_discards(x):
     y += 1
 
 
+def updates_a_selection(x):
+    x[x > 0] += 1
+
+
 def returns_an_intermediate(x):
     table = x[:128, None] - x[:128]
     return {"table": [table], "total": table.sum()}
@@ -68,6 +72,7 @@ def returns_an_intermediate(x):
         (updates_and_discards, 2),
         (returns_an_intermediate, 3),
         (lambda x: x[::2], 0),
+        (updates_a_selection, 2),
     ],
 )
 def test_results_are_computed_and_waited_for(clock, work, seconds):
@@ -193,6 +198,7 @@ assert (timing.number, len(timing.times), timing.launches) == (3, 2, 2), timing
 run("%%bctime -n1 -r1 step = 5\nx = x + step\n")
 assert shell.user_ns["x"].get().tolist() == [6]
 assert isinstance(shell.run_cell("%bctime -n 2").error_in_exec, UsageError)
+assert run("def f(y):\n    t = %bctime -n1 -r1 -oq y + 1\n    return t.launches\nf(x)") == 1
 p = run("with bc.profile() as p:\n    x.get()\np")
 print(p)
 assert "text/html" in shell.display_formatter.format(shell.user_ns["x"])[0]
@@ -206,4 +212,4 @@ def test_importing_in_ipython_adds_the_magics(tmp_path, monkeypatch):
     done = subprocess.run([sys.executable, "-c", IN_IPYTHON], cwd=ROOT, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     assert done.stdout.count("first call") == 2  # one printed, and one as a cell's value
-    assert re.search(r"^In\[4\]:2 .* x\.get\(\)$", done.stdout, re.MULTILINE)
+    assert re.search(r"^In\[5\]:2 .* x\.get\(\)$", done.stdout, re.MULTILINE)
