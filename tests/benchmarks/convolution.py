@@ -1,7 +1,8 @@
 """Times ResNet-50's convolutions beside PyTorch's on a GPU: ``python -m tests.benchmarks.convolution``.
 
-A time is the median of rounds of calls, each round ended by a wait, so it includes Python. Both libraries have their
-default settings, unless a switch says otherwise. The totals count each shape as often as the network has it.
+A time is the median of rounds of calls, each round ended by a wait, so it includes Python. Both libraries keep the
+results of a few calls, which we launch together, as we would a network's layers. Both have their default settings,
+unless a switch says otherwise. The totals count each shape as often as the network has it.
 """
 
 import argparse
@@ -14,7 +15,7 @@ from baracuda import dnn
 from baracuda._engine.devices import get_engine
 
 ROUNDS = 3
-ROUND_SECONDS = 0.002
+ROUND_SECONDS = 0.003
 PASSES = ("forward", "input", "weight")
 
 
@@ -30,19 +31,19 @@ def resnet_50():
     return collections.Counter(layers)
 
 
-def seconds(function, issue, wait):
-    def timed(calls):
+def seconds(function, issue, wait, together):
+    def timed(groups):
         start = time.perf_counter()
-        for _ in range(calls):
-            result = function()
+        for _ in range(groups):
+            results = [function() for _ in range(together)]
             issue()
-            del result
+            del results
         wait()
-        return (time.perf_counter() - start) / calls
+        return (time.perf_counter() - start) / groups
 
-    timed(3)
-    calls = max(8, int(ROUND_SECONDS / timed(2)))
-    return statistics.median(timed(calls) for _ in range(ROUNDS))
+    timed(1)
+    groups = max(1, int(ROUND_SECONDS / timed(1)))
+    return statistics.median(timed(groups) for _ in range(ROUNDS)) / together
 
 
 def calls(torch, layer, batch, dtype, memory_format):
@@ -70,7 +71,7 @@ def calls(torch, layer, batch, dtype, memory_format):
     )
 
 
-def compare(torch, batch, dtype, order):
+def compare(torch, batch, dtype, order, together):
     engine = get_engine("cuda")
     memory_format = torch.channels_last if order == "last" else torch.contiguous_format
     totals = {name: [0.0, 0.0] for name in PASSES}
@@ -80,7 +81,10 @@ def compare(torch, batch, dtype, order):
         for name, (ours, theirs) in zip(PASSES, calls(torch, layer, batch, dtype, memory_format), strict=True):
             got, want = torch.from_dlpack(ours()).float(), theirs().float()
             assert (got - want).norm() < 0.01 * want.norm(), (layer, name)
-            times = seconds(ours, engine.issue, engine.synchronize), seconds(theirs, tuple, torch.cuda.synchronize)
+            times = (
+                seconds(ours, engine.issue, engine.synchronize, together),
+                seconds(theirs, tuple, torch.cuda.synchronize, together),
+            )
             totals[name] = [total + count * each for total, each in zip(totals[name], times, strict=True)]
             row += f" | {times[0] * 1e6:6.0f} {times[1] * 1e6:6.0f} {times[1] / times[0]:5.2f}x"
         print(row, flush=True)
@@ -100,6 +104,7 @@ def main():
     parser.add_argument("--channels", nargs="+", choices=("last", "first"), default=["last", "first"])
     parser.add_argument("--nondeterministic", action="store_true", help="allow us the engines that PyTorch may use")
     parser.add_argument("--autotune", action="store_true", help="have both libraries time their engines")
+    parser.add_argument("--together", type=int, default=4, help="how many calls are recorded before they are launched")
     given = parser.parse_args()
     torch.backends.cudnn.allow_tf32 = False
     torch.backends.cudnn.benchmark = given.autotune
@@ -107,7 +112,7 @@ def main():
     print(torch.cuda.get_device_name(), "PyTorch", torch.__version__, "cuDNN", torch.backends.cudnn.version(), given)
     for batch in given.batch:
         for order in given.channels:
-            compare(torch, batch, getattr(torch, given.dtype), order)
+            compare(torch, batch, getattr(torch, given.dtype), order, given.together)
 
 
 if __name__ == "__main__":

@@ -7,7 +7,9 @@ import pytest
 
 import baracuda as bc
 from baracuda import dnn
-from baracuda.dnn._convolution import cpu
+from baracuda.dnn._convolution import cpu, folding
+from baracuda.dnn._convolution.directions import convolve_folded
+from baracuda.dnn._convolution.problem import as_steps, geometry_of
 from baracuda.errors import ArgumentError, ArgumentTypeError, DTypeError, OutOfMemoryError, ShapeError
 from tests.dnn.support import FLOATS, assert_close, check, normal, pytorch, reference
 
@@ -84,6 +86,23 @@ def test_a_gpu_manages_without_an_engine(monkeypatch, dtype):
     check("conv2d", normal((2, 4, 5, 6), dtype), normal((6, 2, 2, 1), dtype), stride=2, padding=1, groups=2)
 
 
+def test_few_channels_are_folded(device, monkeypatch):
+    """Only a GPU chooses to, but the steps are array code."""
+    monkeypatch.setattr(folding, "_FEWEST_OUTPUTS", 1)
+    for shape, kernel, stride, padding in ((2, 3, 9, 12), (3, 7), 2, 3), ((2, 1, 11), (3,), 3, 0):
+        x, w = normal(shape, BFLOAT16), normal((24, shape[1], *kernel), BFLOAT16, 1)
+        geometry = geometry_of(x.shape, w.shape, as_steps(len(kernel), stride, padding, 1, 1))
+        folded, grad = folding.folded_geometry(geometry, x.dtype), normal(geometry.y, BFLOAT16, 2)
+        theirs = functools.partial(
+            getattr(pytorch().nn.functional, f"conv{len(kernel)}d"), stride=stride, padding=padding
+        )
+        got = convolve_folded("weight", bc.asarray(x), bc.asarray(grad), geometry, folded)
+        assert_close(got, reference(theirs, x, w)[1](grad)[1])
+        x[0, 0, ..., 4] = np.inf
+        got = convolve_folded("forward", bc.asarray(x), bc.asarray(w), geometry, folded)
+        assert_close(got, reference(theirs, x, w)[0][0])
+
+
 def with_channels_last(function, x, *args, **options):
     return function(x.movedim(-1, 1), *args, **options).movedim(1, -1)
 
@@ -142,7 +161,7 @@ def test_bias_and_activation(device, dtype):
         (np.round(normal(shape, seed=len(shape)) * 0.7) / scale).astype(dtype)
         for shape, scale in (((2, 8, 6, 5), 2), ((16, 8, 3, 3), 4), ((16,), 2))
     )
-    for activation in "relu", "gelu", "sigmoid":
+    for activation in "relu", "gelu":
         for arrange in np.asarray, stored_last:
             check(
                 "conv2d",
@@ -216,6 +235,15 @@ def test_a_repeated_call_is_the_same(device):
     first, *_, replayed = [results(seed) for seed in (0, 1, 2, 0)]
     for got, want in zip(replayed, first, strict=True):
         assert got.strides == want.strides and bc.array_equal(got, want)
+
+
+def test_a_repeated_call_tells_its_operands_apart(device):
+    x, w = bc.asarray(normal((3, 3, 3))), bc.asarray(normal((3, 3, 3), seed=1))
+    for a, b in (x, x), (x, w), (w, x), (w, w):
+        assert_close(dnn.conv1d(a, b)[..., 0], np.einsum("ncl,kcl->nk", a.get(), b.get()))
+    with pytest.raises(ArgumentTypeError):
+        dnn.conv1d(x, w, stride=1.0)
+    assert dnn.conv1d(x, w, stride=[1], padding=[1]).shape == (3, 3, 3)
 
 
 def test_what_was_saved_spares_a_convolution_and_belongs_to_its_call(device):

@@ -49,6 +49,15 @@ def test_other_engines_give_the_same_values():
             check("conv2d", normal((4, 16, 9, 9), dtype), normal((16, 16, 3, 3), dtype, 1), padding=1)
 
 
+def test_a_bias_and_relu_take_no_launch_of_their_own():
+    x, w, bias = (bc.asarray(normal(shape, FLOATS[1])) for shape in ((2, 6, 5, 8), (16, 3, 3, 8), (16,)))
+    for activation in None, "relu":
+        bc.synchronize()
+        with bc.profile() as profile:
+            dnn.conv2d(x, w.transpose(0, 3, 1, 2), bias, padding=1, activation=activation, channels_last=True).get()
+        assert profile.launches == 1
+
+
 def test_threads_and_streams():
     def work(number):
         with bc.cuda.Stream():

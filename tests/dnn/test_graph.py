@@ -99,35 +99,39 @@ def test_masks_and_indices(device):
     assert_close(built(describe, a, b, mask)(a, b, mask), want, np.float16)
 
 
-def pointwise_case(name):
-    """Return operands, parameters, and the result that PyTorch gives."""
-    torch, row = pytorch(), POINTWISE[name]
-    arrays = [np.round(normal((2, 8, 16), seed=seed) * 4) / 4 + np.float32(0.125) for seed in range(3)]
-    if name in ("sqrt", "rsqrt", "log", "power"):
-        arrays[0] = abs(arrays[0])
-    arrays = [each > 0 if kind == "b" else each for each, kind in zip(arrays, row.signature[:-1], strict=False)]
-    parameters = {key: default * 0.75 for key, (_, default) in row.parameters.items()}
-    forward = name.removesuffix("_backward")
-    theirs = (
-        {
-            "add_square": lambda a, b: a + b**2,
-            "power": torch.pow,
-            "equal": torch.eq,
-            "gelu_tanh": lambda x: torch.nn.functional.gelu(x, approximate="tanh"),
-        }.get(forward)
-        or getattr(torch, forward, None)
-        or getattr(torch.nn.functional, forward)
-    )
+def by_pytorch(name, arrays, parameters):
+    torch, forward = pytorch(), name.removesuffix("_backward")
+    renamed = {
+        "add_square": lambda a, b: a + b**2,
+        "power": torch.pow,
+        "equal": torch.eq,
+        "gelu_tanh": lambda x: torch.nn.functional.gelu(x, approximate="tanh"),
+    }
+    theirs = renamed.get(forward) or getattr(torch, forward, None) or getattr(torch.nn.functional, forward)
     if forward == name:
-        return arrays, parameters, wide(reference(theirs, *arrays, **parameters)[0][0])
-    return arrays, parameters, reference(theirs, arrays[1], **parameters)[1](arrays[0])[0]
+        return wide(reference(theirs, *arrays, **parameters)[0][0])
+    return reference(theirs, arrays[1], **parameters)[1](arrays[0])[0]
 
 
-@pytest.mark.parametrize("name", POINTWISE)
-def test_each_pointwise_operation(device, name):
-    arrays, parameters, want = pointwise_case(name)
-    plan = built(lambda graph, *inputs: graph.pointwise(name, *inputs, **parameters).astype("float32"), *arrays)
-    assert_close(plan(*arrays), want, np.float32)
+@pytest.mark.parametrize("part", range(4))
+def test_each_pointwise_operation(device, part):
+    """cuDNN compiles each graph, so one holds many."""
+    arrays = [np.round(normal((2, 8, 16), seed=seed) * 4) / 4 + np.float32(0.125) for seed in range(3)]
+    names = list(POINTWISE)[part::4]
+
+    def arguments(name, inputs):
+        row = POINTWISE[name]
+        operands = [x > 0 if kind == "b" else x for x, kind in zip(inputs, row.signature[:-1], strict=False)]
+        if name in ("sqrt", "rsqrt", "log", "power"):
+            operands[0] = abs(operands[0])
+        return operands, {key: default * 0.75 for key, (_, default) in row.parameters.items()}
+
+    def describe(graph, *inputs):
+        calls = [(name, *arguments(name, inputs)) for name in names]
+        return tuple(graph.pointwise(name, *operands, **how).astype("float32") for name, operands, how in calls)
+
+    for name, got in zip(names, built(describe, *arrays)(*arrays), strict=True):
+        assert_close(got, by_pytorch(name, *arguments(name, arrays)), np.float32, label=name)
 
 
 @pytest.mark.parametrize("name", REDUCTIONS)

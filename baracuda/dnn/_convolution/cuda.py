@@ -1,16 +1,17 @@
 """Convolution on cuDNN: bringing a problem to a form for which it has an engine."""
 
 import functools
+import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from baracuda._array.core import DeviceArray
 from baracuda._array.elementwise import assign, full
-from baracuda._compiler.layout import Shape, intern
-from baracuda.bindings.cudnn import NumericalNote
+from baracuda._compiler.layout import Layout, Shape, intern
+from baracuda.bindings.cudnn import NanPropagation, NumericalNote, PointwiseMode
 from baracuda.dnn._convolution.geometry import DIRECTIONS, Geometry, strides_of
 from baracuda.dnn._cudnn.execution import Executable, forbidden_notes
-from baracuda.dnn._cudnn.operations import OperationGraph
+from baracuda.dnn._cudnn.operations import OperationGraph, Tensor
 from baracuda.dnn._options import Options
 from baracuda.dtypes import FLOAT32, FLOAT64, DType
 from baracuda.errors import CudnnError, OutOfMemoryError
@@ -18,6 +19,8 @@ from baracuda.errors import CudnnError, OutOfMemoryError
 _PLANS_KEPT = 1024
 # These transform whole tiles, which spreads a NaN or a large value's rounding error to outputs that are not its own.
 TRANSFORMS = frozenset((NumericalNote.FFT, NumericalNote.WINOGRAD))
+_COMPILED_FROM = 1 << 22  # multiplications; with fewer, a kernel that is made for the shapes saves only microseconds
+_TENSOR_CORE_CHANNELS = 8
 
 
 class Method(NamedTuple):
@@ -29,18 +32,18 @@ class Method(NamedTuple):
         Shape | None
     )  # where x starts in the one that cuDNN sees, which has more or fewer elements; None if it is x
 
-    def run(self, a: DeviceArray, b: DeviceArray, direction: str, x_shape: Shape) -> DeviceArray:
+    def run(self, a: DeviceArray, b: DeviceArray, direction: str, x_shape: Shape, *bias: DeviceArray) -> DeviceArray:
         """The result may have any strides."""
         lifted = len(x_shape) < len(self.geometry.x)
         if lifted:
             a, b, x_shape = _lifted(a), _lifted(b), _with_height(x_shape)
         if self.x_start is not None and direction != "input":
-            a = _moved(a, self.executable.inputs[0], self.x_start)
-        (result,) = self.executable((a, b))
+            a = moved(a, self.executable.inputs[0], self.x_start)
+        (result,) = self.executable((a, b, *[each.reshape(self.executable.inputs[2].shape) for each in bias]))
         if self.x_start is not None and direction == "input":
             like = result._layout
             layout = intern(like.engine, like.dtype, x_shape, strides_of(x_shape, like.strides[1] == 1))
-            result = _moved(result, layout, tuple(-each for each in self.x_start))
+            result = moved(result, layout, tuple(-each for each in self.x_start))
         return result[:, :, 0] if lifted else result
 
 
@@ -50,17 +53,46 @@ def method(
 ) -> Method | None:
     """Return the most direct way in which cuDNN can do this on the device, if it has any."""
     forbidden = forbidden_notes(options, dtype == FLOAT32 and not tf32) | TRANSFORMS
+    compiles = math.prod(geometry.y + geometry.w[1:]) >= _COMPILED_FROM
     for form, start in _forms(with_two_axes(geometry)):
         for last in channels_last, not channels_last:
             try:
                 graph = convolution_graph(direction, form, dtype, last)
-                return Method(Executable(engine, graph, forbidden, options.autotune), form, start)
+                return Method(Executable(engine, graph, forbidden, options.autotune, compiles), form, start)
             except CudnnError:
                 continue
             except OutOfMemoryError:
                 if start is None:
                     raise
     return None
+
+
+@functools.lru_cache(_PLANS_KEPT)
+def fused_method(
+    engine: Any, geometry: Geometry, dtype: DType, relu: bool, tf32: bool, options: Options
+) -> Method | None:
+    """Return a way to go forward with channels last that adds a bias, and may apply ReLU, in no more time.
+
+    Only cuDNN's ready-made kernels for tensor cores do that. Its others are slower than a pass of our own.
+    """
+    on_tensor_cores = dtype.itemsize == 2 or (dtype == FLOAT32 and tf32)
+    if not on_tensor_cores or geometry.groups > 1 or any(n % _TENSOR_CORE_CHANNELS for n in geometry.w[:2]):
+        return None
+    geometry = with_two_axes(geometry)
+    graph = OperationGraph()
+    x, w = (_tensor(graph, "input", dtype, shape) for shape in geometry[:2])
+    bias = _tensor(graph, "input", dtype, (1, geometry.y[1], *[1] * len(geometry.stride)))
+    product, result = _tensor(graph, "virtual", FLOAT32, geometry.y), _tensor(graph, "output", dtype, geometry.y)
+    add_convolution(graph, "forward", geometry, x, w, product)
+    total = _tensor(graph, "virtual", FLOAT32, geometry.y) if relu else result
+    graph.pointwise(total, PointwiseMode.ADD, product, bias)
+    if relu:
+        graph.pointwise(result, PointwiseMode.RELU_FWD, total, nan_propagation=NanPropagation.PROPAGATE_NAN)
+    try:
+        executable = Executable(engine, graph, forbidden_notes(options) | TRANSFORMS, options.autotune, False)
+    except CudnnError:
+        return None
+    return Method(executable, geometry, None) if NumericalNote.TENSOR_CORE in executable.plan.notes else None
 
 
 def _forms(geometry: Geometry) -> Iterator[tuple[Geometry, Shape | None]]:
@@ -73,20 +105,26 @@ def _forms(geometry: Geometry) -> Iterator[tuple[Geometry, Shape | None]]:
         yield padded, geometry.before
 
 
-def padding_after(geometry: Geometry) -> Shape:
-    """Return padding that gives ``y`` its shape. Most engines need it to equal that before, so it does where it can."""
-    axes = zip(geometry.before, geometry.after, geometry.stride, strict=True)
-    return tuple(before if least <= before < least + stride else max(least, 0) for before, least, stride in axes)
-
-
 def convolution_graph(direction: str, geometry: Geometry, dtype: DType, channels_last: bool) -> OperationGraph:
     graph = OperationGraph(FLOAT64 if dtype == FLOAT64 else FLOAT32)
-    x, w, y = (
-        graph.tensor("output" if name == direction else "input", dtype, shape, strides_of(shape, channels_last))
+    tensors = [
+        _tensor(graph, "output" if name == direction else "input", dtype, shape, channels_last)
         for name, shape in zip(DIRECTIONS, geometry, strict=False)
-    )
-    graph.convolution(direction, x, w, y, geometry.stride, geometry.dilation, geometry.before, padding_after(geometry))
+    ]
+    add_convolution(graph, direction, geometry, *tensors)
     return graph
+
+
+def add_convolution(graph: OperationGraph, direction: str, geometry: Geometry, *tensors: Tensor) -> None:
+    """The tensors are x, w and y. Most engines need equal padding on both sides, so it is equal where it can be."""
+    axes = zip(geometry.before, geometry.after, geometry.stride, strict=True)
+    after = tuple(before if least <= before < least + stride else max(least, 0) for before, least, stride in axes)
+    x, w, y = tensors
+    graph.convolution(direction, x, w, y, geometry.stride, geometry.dilation, geometry.before, after)
+
+
+def _tensor(graph: OperationGraph, role: str, dtype: DType, shape: Shape, channels_last: bool = True) -> Tensor:
+    return graph.tensor(role, dtype, shape, strides_of(shape, channels_last))
 
 
 def with_two_axes(geometry: Geometry) -> Geometry:
@@ -106,7 +144,7 @@ def _lifted(array: DeviceArray) -> DeviceArray:
     return array._view(layout.restride(_with_height(layout.shape), _with_height(layout.strides, 0)))
 
 
-def _moved(source: DeviceArray, layout: Any, start: Shape) -> DeviceArray:
+def moved(source: DeviceArray, layout: Layout, start: Shape) -> DeviceArray:
     """Return zeros with this layout, and over them what fits of ``source``, whose spatial axes begin at ``start``."""
     target = full(layout, 0)
     spans = [

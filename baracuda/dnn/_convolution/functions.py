@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from typing import Any
 
-from baracuda.dnn._convolution.layer import Call, Gradients
+from baracuda.dnn._convolution.layer import Gradients, backward, forward
 from baracuda.dnn._saved import Saved
 
 Ints = int | Sequence[int]
@@ -24,8 +24,8 @@ def conv1d(
     save: bool = False,
 ) -> Any:
     """As ``conv2d``, for an input (N, C, L) and a weight (out_channels, C / groups, kL)."""
-    steps = 1, stride, padding, dilation, groups
-    return Call(input, weight, bias, steps, activation, channels_last, tf32).forward(save)
+    settings = activation, channels_last, tf32, 1, stride, padding, dilation, groups
+    return forward(input, weight, bias, settings, save)
 
 
 def conv1d_backward(
@@ -45,8 +45,8 @@ def conv1d_backward(
     saved: Saved | None = None,
 ) -> Gradients:
     """Return the gradients of ``conv1d``. See ``conv2d_backward``."""
-    steps = 1, stride, padding, dilation, groups
-    return Call(input, weight, bias, steps, activation, channels_last, tf32).backward(grad, skip, saved)
+    settings = activation, channels_last, tf32, 1, stride, padding, dilation, groups
+    return backward(grad, input, weight, bias, settings, skip, saved)
 
 
 def conv2d(
@@ -70,8 +70,8 @@ def conv2d(
     one for each axis; ``padding`` may also be "valid", or at stride 1, "same". ``activation`` names a function of this
     module, such as "relu", or is "gelu_tanh". ``tf32`` lets a GPU round float32 operands to 11 significant bits.
     """
-    steps = 2, stride, padding, dilation, groups
-    return Call(input, weight, bias, steps, activation, channels_last, tf32).forward(save)
+    settings = activation, channels_last, tf32, 2, stride, padding, dilation, groups
+    return forward(input, weight, bias, settings, save)
 
 
 def conv2d_backward(
@@ -95,8 +95,8 @@ def conv2d_backward(
     One that ``skip`` names, and that of an absent bias, is None. An activation's gradient needs the convolution
     again, unless ``saved`` is what the forward call returned after its result when it was given ``save=True``.
     """
-    steps = 2, stride, padding, dilation, groups
-    return Call(input, weight, bias, steps, activation, channels_last, tf32).backward(grad, skip, saved)
+    settings = activation, channels_last, tf32, 2, stride, padding, dilation, groups
+    return backward(grad, input, weight, bias, settings, skip, saved)
 
 
 def conv3d(
@@ -114,8 +114,8 @@ def conv3d(
     save: bool = False,
 ) -> Any:
     """As ``conv2d``, for an input (N, C, D, H, W) and a weight (out_channels, C / groups, kD, kH, kW)."""
-    steps = 3, stride, padding, dilation, groups
-    return Call(input, weight, bias, steps, activation, channels_last, tf32).forward(save)
+    settings = activation, channels_last, tf32, 3, stride, padding, dilation, groups
+    return forward(input, weight, bias, settings, save)
 
 
 def conv3d_backward(
@@ -135,8 +135,8 @@ def conv3d_backward(
     saved: Saved | None = None,
 ) -> Gradients:
     """Return the gradients of ``conv3d``. See ``conv2d_backward``."""
-    steps = 3, stride, padding, dilation, groups
-    return Call(input, weight, bias, steps, activation, channels_last, tf32).backward(grad, skip, saved)
+    settings = activation, channels_last, tf32, 3, stride, padding, dilation, groups
+    return backward(grad, input, weight, bias, settings, skip, saved)
 
 
 def conv_transpose1d(
@@ -155,8 +155,8 @@ def conv_transpose1d(
     save: bool = False,
 ) -> Any:
     """As ``conv_transpose2d``, for an input (N, C, L) and a weight (C, out_channels / groups, kL)."""
-    steps = 1, stride, padding, dilation, groups, output_padding
-    return Call(input, weight, bias, steps, activation, channels_last, tf32).forward(save)
+    settings = activation, channels_last, tf32, 1, stride, padding, dilation, groups, output_padding
+    return forward(input, weight, bias, settings, save)
 
 
 def conv_transpose1d_backward(
@@ -177,8 +177,8 @@ def conv_transpose1d_backward(
     saved: Saved | None = None,
 ) -> Gradients:
     """Return the gradients of ``conv_transpose1d``. See ``conv2d_backward``."""
-    steps = 1, stride, padding, dilation, groups, output_padding
-    return Call(input, weight, bias, steps, activation, channels_last, tf32).backward(grad, skip, saved)
+    settings = activation, channels_last, tf32, 1, stride, padding, dilation, groups, output_padding
+    return backward(grad, input, weight, bias, settings, skip, saved)
 
 
 def conv_transpose2d(
@@ -201,8 +201,8 @@ def conv_transpose2d(
     The weight is (C, out_channels / groups, kH, kW). An axis of length ``n`` becomes one of
     ``(n - 1) * stride - 2 * padding + dilation * (k - 1) + 1 + output_padding``. See ``conv2d`` for the rest.
     """
-    steps = 2, stride, padding, dilation, groups, output_padding
-    return Call(input, weight, bias, steps, activation, channels_last, tf32).forward(save)
+    settings = activation, channels_last, tf32, 2, stride, padding, dilation, groups, output_padding
+    return forward(input, weight, bias, settings, save)
 
 
 def conv_transpose2d_backward(
@@ -223,8 +223,8 @@ def conv_transpose2d_backward(
     saved: Saved | None = None,
 ) -> Gradients:
     """Return the gradients of ``conv_transpose2d``. See ``conv2d_backward``."""
-    steps = 2, stride, padding, dilation, groups, output_padding
-    return Call(input, weight, bias, steps, activation, channels_last, tf32).backward(grad, skip, saved)
+    settings = activation, channels_last, tf32, 2, stride, padding, dilation, groups, output_padding
+    return backward(grad, input, weight, bias, settings, skip, saved)
 
 
 def conv_transpose3d(
@@ -243,8 +243,8 @@ def conv_transpose3d(
     save: bool = False,
 ) -> Any:
     """As ``conv_transpose2d``, for an input (N, C, D, H, W) and a weight with three kernel axes."""
-    steps = 3, stride, padding, dilation, groups, output_padding
-    return Call(input, weight, bias, steps, activation, channels_last, tf32).forward(save)
+    settings = activation, channels_last, tf32, 3, stride, padding, dilation, groups, output_padding
+    return forward(input, weight, bias, settings, save)
 
 
 def conv_transpose3d_backward(
@@ -265,5 +265,5 @@ def conv_transpose3d_backward(
     saved: Saved | None = None,
 ) -> Gradients:
     """Return the gradients of ``conv_transpose3d``. See ``conv2d_backward``."""
-    steps = 3, stride, padding, dilation, groups, output_padding
-    return Call(input, weight, bias, steps, activation, channels_last, tf32).backward(grad, skip, saved)
+    settings = activation, channels_last, tf32, 3, stride, padding, dilation, groups, output_padding
+    return backward(grad, input, weight, bias, settings, skip, saved)

@@ -1,10 +1,10 @@
 """A convolution with its bias and activation, forward and backward, in any number of dimensions."""
 
-from typing import Any, NamedTuple
+import functools
+from typing import Any
 
 from baracuda._array.core import DeviceArray
 from baracuda.blas._arguments import as_flag
-from baracuda.blas._replay import replayed
 from baracuda.dnn._activation_table import ACTIVATIONS
 from baracuda.dnn._arguments import (
     as_choice,
@@ -17,84 +17,73 @@ from baracuda.dnn._arguments import (
     narrow,
     widen,
 )
+from baracuda.dnn._convolution import cuda
 from baracuda.dnn._convolution.directions import arranged, convolve, dense
 from baracuda.dnn._convolution.geometry import leans_to_channels_last
 from baracuda.dnn._convolution.problem import as_steps, as_transposed_steps, check_rank, geometry_of
-from baracuda.dnn._options import Options, get_options
-from baracuda.dnn._results import owning, with_gaps
+from baracuda.dnn._convolution.shortcuts import Results, repeated
+from baracuda.dnn._cudnn.execution import has_cudnn
+from baracuda.dnn._options import get_options
+from baracuda.dnn._results import owning
 from baracuda.dnn._saved import Saved, contents
 from baracuda.errors import ArgumentTypeError
 
-Gradients = tuple[Any, Any, Any]
+Gradients = tuple[Any, ...]
 
 
-class Call(NamedTuple):
-    """A function's arguments as they were given, so that a repeated call is replayed without checking them again."""
-
-    input: Any
-    weight: Any
-    bias: Any
-    steps: tuple[Any, ...]  # the arguments of ``as_steps``, or with one more, of ``as_transposed_steps``
-    activation: Any
-    channels_last: Any
-    tf32: Any
-
-    def forward(self, save: bool) -> Any:
-        if not save:
-            return _forward(self, get_options())
-        result, *kept = _saving(self, get_options())
-        return result, Saved(_Layer(self).signature(), *kept)
-
-    def backward(self, grad: Any, skip: Any, saved: Saved | None) -> Gradients:
-        skip = as_skipped(skip, ("input", "weight", "bias"))
-        wanted = "input" not in skip, "weight" not in skip, "bias" not in skip and self.bias is not None
-        kept = () if saved is None else contents(saved, _Layer(self).signature())
-        return with_gaps(_backward(self, get_options(), grad, *wanted, *kept), *wanted)
+def forward(input: Any, weight: Any, bias: Any, settings: tuple[Any, ...], save: bool) -> Any:
+    """The settings are ``_Layer``'s other arguments, as the caller gave them."""
+    if not save:
+        return repeated(_forward, (input, weight, bias), settings)[0]
+    result, product = repeated(_saving, (input, weight, bias), settings)
+    return result, Saved(_Layer(input, weight, bias, *settings).signature(), product)
 
 
-# These take the options only because what they record depends on them.
+def backward(
+    grad: Any, input: Any, weight: Any, bias: Any, settings: tuple[Any, ...], skip: Any, saved: Saved | None
+) -> Gradients:
+    (product,) = (None,) if saved is None else contents(saved, _Layer(input, weight, bias, *settings).signature())
+    return repeated(_backward, (input, weight, bias, grad, product), (skip, *settings))
 
 
-@replayed
-def _forward(call: Call, options: Options) -> DeviceArray:
-    layer = _Layer(call)
-    return layer.finished(layer.product())
-
-
-@replayed
-def _saving(call: Call, options: Options) -> tuple[DeviceArray, ...]:
-    layer = _Layer(call)
+def _forward(*arguments: Any) -> Results:
+    layer = _Layer(*arguments)
     product = layer.product()
-    return (layer.finished(product),) if layer.activation is None else (layer.finished(product), owning(product))
+    return (layer.finished(product if layer.fused else layer.activated(product)),)
 
 
-@replayed
+def _saving(*arguments: Any) -> Results:
+    layer = _Layer(*arguments)
+    product = layer.product()
+    return layer.finished(layer.activated(product)), None if layer.activation is None else owning(product)
+
+
 def _backward(
-    call: Call,
-    options: Options,
-    grad: Any,
-    of_input: bool,
-    of_weight: bool,
-    of_bias: bool,
-    product: DeviceArray | None = None,
-) -> tuple[DeviceArray, ...]:
-    layer = _Layer(call)
+    input: Any, weight: Any, bias: Any, grad: Any, product: DeviceArray | None, skip: Any, *settings: Any
+) -> Results:
+    layer, skip = _Layer(input, weight, bias, *settings), as_skipped(skip, ("input", "weight", "bias"))
     grad = layer.before_activation(grad, product)
-    steps = (of_input, layer.input_gradient), (of_weight, layer.weight_gradient), (of_bias, layer.bias_gradient)
-    return tuple([owning(gradient(grad)) for wanted, gradient in steps if wanted])
+    return (
+        None if "input" in skip else layer.input_gradient(grad),
+        None if "weight" in skip else layer.weight_gradient(grad),
+        None if "bias" in skip or bias is None else layer.bias_gradient(grad),
+    )
 
 
 class _Layer:
     """One call's checked arguments. Within it, arrays have the shape (N, C, ...)."""
 
-    def __init__(self, call: Call) -> None:
-        if call.weight is None:
+    def __init__(
+        self, input: Any, weight: Any, bias: Any, activation: Any, channels_last: Any, tf32: Any, *given_steps: Any
+    ) -> None:
+        """The last arguments are those of ``as_steps``, or with one more, of ``as_transposed_steps``."""
+        if weight is None:
             raise ArgumentTypeError("weight must be an array, not None")
-        input, self.weight, self.bias = as_floats(input=call.input, weight=call.weight, bias=call.bias)
-        self.transposed = len(call.steps) > 5
-        steps = as_transposed_steps(*call.steps) if self.transposed else as_steps(*call.steps)
-        self.activation = None if call.activation is None else as_choice(call.activation, "activation", ACTIVATIONS)
-        self.given_last, self.tf32 = as_flag(call.channels_last, "channels_last"), as_flag(call.tf32, "tf32")
+        input, self.weight, self.bias = as_floats(input=input, weight=weight, bias=bias)
+        self.transposed = len(given_steps) > 5
+        steps = as_transposed_steps(*given_steps) if self.transposed else as_steps(*given_steps)
+        self.activation = None if activation is None else as_choice(activation, "activation", ACTIVATIONS)
+        self.given_last, self.tf32 = as_flag(channels_last, "channels_last"), as_flag(tf32, "tf32")
         self.rank = rank = len(steps.stride)
         check_rank(input._layout, rank, self.given_last)
         self.batched = input.ndim == rank + 2
@@ -104,20 +93,38 @@ class _Layer:
         check_shape(self.bias, self.shape[1:2], "bias", "one for each channel of the result")
         self.last = self.given_last or any(leans_to_channels_last(x._layout) for x in (self.input, self.weight))
 
+    @functools.cached_property
+    def fused(self) -> cuda.Method | None:
+        """The way, if there is one, in which cuDNN also adds the bias and applies the activation."""
+        x, engine = self.input, self.input._layout.engine
+        if self.bias is None or self.activation not in (None, "relu") or self.transposed:
+            return None
+        if not (has_cudnn(engine) and self.last and x.size and self.weight.size):
+            return None
+        return cuda.fused_method(engine, self.geometry, x.dtype, self.activation == "relu", self.tf32, get_options())
+
     def signature(self) -> tuple[Any, ...]:
-        name = f"conv{'_transpose' * self.transposed}{self.rank}d"
-        return name, self.input.device, self.input.dtype, self.geometry, self.activation
+        name, fused = f"conv{'_transpose' * self.transposed}{self.rank}d", self.fused is not None
+        return name, self.input.device, self.input.dtype, self.geometry, self.activation, self.activation and fused
 
     def product(self) -> DeviceArray:
-        """Return the convolution alone, which may be wider than the operands."""
+        """Return the convolution, which may be wider than the operands.
+
+        If ``fused``, it is the whole result. ReLU and its gradient give the same for that as for what came before.
+        """
         x, w = self.input, self.weight
+        if self.fused:
+            return self.fused.run(x, w, "forward", x.shape, self.bias)
         return self._run("input", w, x) if self.transposed else self._run("forward", x, w)
 
-    def finished(self, product: DeviceArray) -> DeviceArray:
-        result = self._biased(product)
-        if self.activation is not None:
-            result = ACTIVATIONS[self.activation].forward(widen(result))
-        return owning(self._outward(self._arranged(result)))
+    def activated(self, product: DeviceArray) -> DeviceArray:
+        linear = self._biased(product)
+        return linear if self.activation is None else ACTIVATIONS[self.activation].forward(widen(linear))
+
+    def finished(self, result: DeviceArray) -> DeviceArray:
+        """Return a new array of (N, C, ...) with the dtype, axes and order in memory that the caller expects."""
+        result = channels_as_given(self._arranged(result), self.given_last)
+        return owning(result if self.batched else result[0])
 
     def before_activation(self, grad: Any, product: DeviceArray | None) -> DeviceArray:
         """Return the gradient of the product, given the caller's."""
@@ -130,17 +137,17 @@ class _Layer:
 
     def input_gradient(self, grad: DeviceArray) -> DeviceArray:
         result = self._run("forward", grad, self.weight) if self.transposed else self._run("input", self.weight, grad)
-        return self._outward(self._arranged(result))
+        return self.finished(result)
 
     def weight_gradient(self, grad: DeviceArray) -> DeviceArray:
         x, y = (grad, self.input) if self.transposed else (self.input, grad)
-        return self._arranged(self._run("weight", x, y))
+        return owning(self._arranged(self._run("weight", x, y)))
 
     def bias_gradient(self, grad: DeviceArray) -> DeviceArray:
         return narrow(widen(grad).sum((0, *range(2, self.rank + 2))), grad.dtype)
 
     def _biased(self, product: DeviceArray) -> DeviceArray:
-        if self.bias is None:
+        if self.bias is None or self.fused:
             return product
         return widen(product) + widen(self.bias).reshape(self.shape[1:2] + (1,) * self.rank)
 
@@ -152,7 +159,3 @@ class _Layer:
 
     def _inward(self, array: DeviceArray) -> DeviceArray:
         return channels_first(array if self.batched else array[None], self.given_last)
-
-    def _outward(self, array: DeviceArray) -> DeviceArray:
-        array = channels_as_given(array, self.given_last)
-        return array if self.batched else array[0]

@@ -9,7 +9,7 @@ from typing import Any
 from baracuda._backends.cuda.card import Card
 from baracuda._driver.libraries import LibraryObject
 from baracuda.bindings import cudnn
-from baracuda.bindings.cudnn import Attribute, DescriptorType, HeurMode, NumericalNote, Status
+from baracuda.bindings.cudnn import Attribute, BehaviorNote, DescriptorType, HeurMode, NumericalNote, Status
 from baracuda.dnn._cudnn.handle import Descriptor, cudnn_handle
 from baracuda.dnn._cudnn.operations import ALIGNMENT, OperationGraph
 from baracuda.errors import CudnnError
@@ -24,8 +24,9 @@ _WORKSPACE_SHARE = 4  # of the card's whole memory, since what happens to be fre
 class ExecutionPlan(LibraryObject):
     """An engine, compiled for a graph. Runs change its packs and scalars, under the device's lock."""
 
-    def __init__(self, card: Card, graph: OperationGraph, configuration: Descriptor) -> None:
+    def __init__(self, card: Card, graph: OperationGraph, configuration: Descriptor, notes: set[int]) -> None:
         super().__init__(card.context)
+        self.notes = notes
         self._card = card
         self._execute = cudnn.library().cudnnBackendExecute
         self._plan = Descriptor(
@@ -52,7 +53,7 @@ class ExecutionPlan(LibraryObject):
             arguments = (*arguments[:first], *map(ctypes.addressof, self._scalars), arguments[-1])
         # A finalized pack cannot be changed, but the pool gives a loop the same few addresses again and again.
         pack = self._packs.get(arguments) or self._pack(arguments)
-        if status := self._execute(cudnn_handle(self._card), self._plan, pack):
+        if status := self._execute(cudnn_handle(self._card), self._plan._as_parameter_, pack._as_parameter_):
             cudnn.check(status, "running a cuDNN graph")
 
     def _pack(self, addresses: tuple[int, ...]) -> Descriptor:
@@ -71,8 +72,11 @@ class ExecutionPlan(LibraryObject):
         return pack
 
 
-def configurations(card: Card, graph: OperationGraph) -> Iterator[tuple[Descriptor, set[int]]]:
-    """Yield the configurations that cuDNN suggests, the likeliest to be fast first, with their numerical notes."""
+def configurations(card: Card, graph: OperationGraph, compiles: bool = True) -> Iterator[tuple[Descriptor, set[int]]]:
+    """Yield the configurations that cuDNN suggests, the likeliest to be fast first, with their numerical notes.
+
+    Unless ``compiles``, those are left out whose kernels cuDNN would generate, which takes it a second or more.
+    """
     described = Descriptor(
         DescriptorType.OPERATIONGRAPH_DESCRIPTOR,
         {Attribute.OPERATIONGRAPH_OPS: graph.descriptors(), Attribute.OPERATIONGRAPH_HANDLE: cudnn_handle(card)},
@@ -93,20 +97,24 @@ def configurations(card: Card, graph: OperationGraph) -> Iterator[tuple[Descript
         for configuration in results:
             (engine,) = configuration.parts(Attribute.ENGINECFG_ENGINE, DescriptorType.ENGINE_DESCRIPTOR)
             found = True
-            yield configuration, set(engine.numbers(Attribute.ENGINE_NUMERICAL_NOTE, NumericalNote, _MOST_NOTES))
+            behavior = engine.numbers(Attribute.ENGINE_BEHAVIOR_NOTE, BehaviorNote, _MOST_NOTES)
+            if compiles or BehaviorNote.RUNTIME_COMPILATION not in behavior:
+                yield configuration, set(engine.numbers(Attribute.ENGINE_NUMERICAL_NOTE, NumericalNote, _MOST_NOTES))
     if refusal and not found:
         raise refusal
 
 
-def execution_plans(card: Card, graph: OperationGraph, forbidden: Collection[NumericalNote]) -> Iterator[ExecutionPlan]:
+def execution_plans(
+    card: Card, graph: OperationGraph, forbidden: Collection[NumericalNote], compiles: bool
+) -> Iterator[ExecutionPlan]:
     """Yield the plans of the engines that have none of these notes, or raise CudnnError if there is no such plan."""
     found, reasons = False, []
-    for configuration, notes in configurations(card, graph):
+    for configuration, notes in configurations(card, graph, compiles):
         if against := [note.name for note in forbidden if note in notes]:
             reasons.append(f"an engine is ruled out as {' and '.join(sorted(against))}")
             continue
         try:
-            plan = ExecutionPlan(card, graph, configuration)
+            plan = ExecutionPlan(card, graph, configuration, notes)
         except CudnnError as error:
             reasons.append(str(error))
             continue

@@ -14,6 +14,7 @@ from baracuda._backends.cuda.card import Card
 from baracuda._backends.procedures import Procedure
 from baracuda._backends.protocol import Task
 from baracuda._compiler.layout import Layout, intern
+from baracuda._driver.capture import capture_of
 from baracuda._driver.event import Event
 from baracuda._routines.arguments import check_fits
 from baracuda.bindings.cudnn import NumericalNote
@@ -56,7 +57,12 @@ class Executable:
     """
 
     def __init__(
-        self, engine: Any, graph: OperationGraph, forbidden: frozenset[NumericalNote], autotune: bool = False
+        self,
+        engine: Any,
+        graph: OperationGraph,
+        forbidden: frozenset[NumericalNote],
+        autotune: bool = False,
+        compiles: bool = True,
     ) -> None:
         self.inputs, self.outputs = (
             [check_fits(intern(engine, each.dtype, each.shape, each.strides)) for each in graph.having(role)]
@@ -68,7 +74,8 @@ class Executable:
         card = engine.backend.gpu
         with engine.lock:
             card.activate()
-            plans = execution_plans(card, graph, forbidden)
+            plans = execution_plans(card, graph, forbidden, compiles)
+            autotune = autotune and capture_of(card.stream) is None  # a stream cannot be waited for in a capture
             self.plan = (
                 self._fastest(card, graph, list(itertools.islice(plans, _TIMED_PLANS))) if autotune else next(plans)
             )

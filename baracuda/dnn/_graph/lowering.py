@@ -9,7 +9,7 @@ import numpy as np
 from baracuda._array.core import DeviceArray
 from baracuda._compiler.layout import Layout, Shape, dense_strides, intern
 from baracuda.bindings.cudnn import PointwiseMode, Status
-from baracuda.dnn._convolution.cuda import TRANSFORMS, padding_after, with_two_axes
+from baracuda.dnn._convolution.cuda import TRANSFORMS, add_convolution, with_two_axes
 from baracuda.dnn._convolution.geometry import DIRECTIONS, strides_of
 from baracuda.dnn._cudnn.execution import Executable, forbidden_notes
 from baracuda.dnn._cudnn.operations import OperationGraph, Tensor
@@ -180,7 +180,5 @@ class Lowering:
             return self.graph.matmul(out, *tensors)
         direction, geometry = step._detail[0], with_two_axes(step._detail[1])
         tensors.insert(DIRECTIONS.index(direction), out)
-        x, w, y = tensors
-        after = padding_after(geometry)
-        self.graph.convolution(direction, x, w, y, geometry.stride, geometry.dilation, geometry.before, after)
+        add_convolution(self.graph, direction, geometry, *tensors)
         return out

@@ -1,0 +1,51 @@
+"""From a call's raw arguments straight to its entries on the tape, as a small convolution takes only 20 microseconds.
+
+``replayed`` does the same for any routine, but looks at each argument in Python, which costs three times as much.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from baracuda._array.core import DeviceArray
+from baracuda._array.tracing import Trace, replay, summarize
+from baracuda._routines.arguments import CACHE_SIZE
+from baracuda.dnn._cudnn.execution import is_aligned
+from baracuda.dnn._options import get_options
+
+Results = tuple[DeviceArray | None, ...]
+
+
+@functools.lru_cache(CACHE_SIZE, typed=True)
+def _traces(*key: Any) -> list[Trace | None]:
+    """Return the place for a trace of each result. The first that is not None has all the steps."""
+    return []
+
+
+def repeated(routine: Callable[..., Results], operands: tuple[Any, ...], settings: tuple[Any, ...]) -> Results:
+    """Return ``routine(*operands, *settings)``, which makes new arrays, and neither reads a value nor writes one."""
+    arrays: list[DeviceArray] = []
+    layouts: list[Any] = []
+    for each in operands:
+        if each is None:
+            layouts.append(None)
+        elif type(each) is DeviceArray and is_aligned(each):
+            arrays.append(each)
+            layouts.append(each._layout)
+        else:
+            return routine(*operands, *settings)
+    try:
+        traces = _traces(routine, get_options(), *layouts, *settings)
+    except TypeError:  # a setting is a list
+        traces = None
+    if traces:
+        return tuple([trace and replay(trace, arrays) for trace in traces])
+    if traces is None or not arrays or len({each._buffer for each in arrays}) < len(arrays):
+        return routine(*operands, *settings)  # a trace could not tell two views of one buffer apart
+    with arrays[0]._layout.engine.tracing() as entries:
+        results = routine(*operands, *settings)
+    found = {place: summarize(entries, arrays, each) for place, each in enumerate(results) if each is not None}
+    if all(found.values()):
+        later = {place: trace._replace(steps=()) for place, trace in list(found.items())[1:] if trace}
+        traces[:] = map((found | later).get, range(len(results)))
+    return results
