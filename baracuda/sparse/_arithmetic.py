@@ -14,10 +14,10 @@ from baracuda._array.operands import common_engine
 from baracuda._compiler.layout import Shape, broadcast_shapes
 from baracuda._routines import ufuncs
 from baracuda._routines.arguments import ZeroStepError
-from baracuda._routines.conversion import as_array
+from baracuda._routines.conversion import as_array, asarray
 from baracuda._routines.manipulation import broadcast_to
 from baracuda._routines.searching import pick, where
-from baracuda.dtypes import BOOL, FLOAT64, kind
+from baracuda.dtypes import BOOL, FLOAT32, FLOAT64, kind
 from baracuda.errors import ArgumentTypeError, ShapeError, UnsupportedError
 from baracuda.sparse._arguments import as_value_dtype, is_scalar, is_scipy_sparse, warn_of_cost
 from baracuda.sparse._conversion import from_dense, from_entries
@@ -31,12 +31,17 @@ from baracuda.sparse._coordinates import (
     keys_of,
     raveled,
     spread,
+    suits_host,
     typed,
 )
+from baracuda.sparse._scipy import has_scipy
 from baracuda.sparse._shapes import Shapes
 from baracuda.sparse._storage import FORMATS
 
 Binary = Callable[[Any, Any], Any]
+
+# For real numbers, SciPy gives the same entries as we do.
+_SCIPY_MERGES = (operator.add, operator.sub, operator.mul)
 
 
 def _zero_preserving(function: Any) -> Callable[[Any], Any]:
@@ -103,10 +108,22 @@ class Arithmetic(Shapes):
         a, b = self._canonical(), other._canonical()
         pattern, left, right = a._pattern(), a._stored(), b._stored()
         if pattern is not b._pattern():
+            if function in _SCIPY_MERGES and a._suits_scipy() and b._suits_scipy():
+                return a._by_scipy(function, b)
             pattern, *slots = pattern.merged(b._pattern())
             shape = (pattern.nnz, *left.shape[1:])
             left, right = spread(left, slots[:1], shape), spread(right, slots[1:], shape)
         return self._of(function(left, right), pattern, self._shape)._without_zeros()
+
+    def _suits_scipy(self) -> bool:
+        real = self.dtype in (FLOAT32, FLOAT64) or kind(self.dtype) in "iu"
+        return real and self.format in ("csr", "csc") and suits_host(self._data, self.nnz) and has_scipy()
+
+    def _by_scipy(self, function: Binary, other: Any) -> Self:
+        """Merge canonical arrays in one pass, which on the CPU is several times quicker than searching."""
+        result = function(self.get(), other.get())
+        data, *arrays = (asarray(each, device="cpu") for each in (result.data, result.indices, result.indptr))
+        return self._trusted(data, arrays, self._shape, canonical=True)
 
     def _sample(self, coords: Coords) -> DeviceArray:
         """Return the elements at these places."""
@@ -181,7 +198,10 @@ class Arithmetic(Shapes):
         coo = self._broadcast(shape)
         return coo._with_data(coo._stored() * elements_at(other, coo._pattern().coords))
 
-    __mul__ = __rmul__ = multiply
+    def __mul__(self, other: Any) -> Any:
+        return self.multiply(other)
+
+    __rmul__ = __mul__
 
     def _times_sparse(self, other: Any, shape: Shape) -> Any:
         mine = self._compressed(("csr", "csc", "bsr"))

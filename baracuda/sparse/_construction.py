@@ -14,7 +14,7 @@ from baracuda._array.methods import NO_VALUE
 from baracuda._array.operands import common_engine
 from baracuda._compiler.layout import Shape
 from baracuda._engine.devices import get_engine
-from baracuda._routines.arguments import as_axis, as_int, as_ints
+from baracuda._routines.arguments import as_axis, as_int, as_ints, check_fits
 from baracuda._routines.conversion import asarray, where_it_is
 from baracuda._routines.creation import ones
 from baracuda._routines.data_types import result_type
@@ -158,15 +158,18 @@ def kron(A: Any, B: Any, format: str | None = None) -> Any:
     shape = as_sparse_shape([n * m for n, m in zip(a.shape, b.shape, strict=True)], "coo")
     if format in (None, "bsr") and matrices and a.nnz and 2 * b.nnz >= math.prod(b.shape) > 0:
         a = a._as("csr")
-        return bsr_array._of(a._stored().reshape(a.nnz, 1, 1) * b.toarray("C"), a._pattern(), shape)
+        blocks, pattern = a._stored().reshape(a.nnz, 1, 1) * b.toarray("C"), a._pattern()
+        check_fits(blocks._layout)
+        return bsr_array._trusted(blocks, pattern.arrays, shape, **pattern.order_kept())
     (outer, x), (inner, y) = a._entries(), b._entries()
     dtype = index_dtype(max(shape), outer[0].dtype)
-    filled(x, (x.size, y.size))  # refuses a size that could never be stored
+    values = x[:, None] * y
+    check_fits(values._layout)
     coords = tuple(
         (typed(i, dtype)[:, None] * (n if x.size else 0) + typed(j, dtype)).reshape(-1)
         for i, j, n in zip(outer, inner, b.shape, strict=True)
     )
-    return _in_format(from_entries((x[:, None] * y).reshape(-1), coords, shape), format)
+    return _in_format(from_entries(values.reshape(-1), coords, shape), format)
 
 
 def kronsum(A: Any, B: Any, format: str | None = None) -> Any:

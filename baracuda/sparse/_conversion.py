@@ -112,7 +112,8 @@ class Conversions(Storage):
         csr = csr._canonical()
         (rows, columns), values = csr._entries()
         used, blocks = csr._blocks_used(blocksize)
-        slots = search(*keys_of(used.shape, used.coords, blocks), right=False)
+        distinct, keys = keys_of(used.shape, used.coords, blocks)
+        slots = search(distinct, keys, False)
         data = spread(values, (slots, rows % height, columns % width), (used.nnz, height, width))
         return FORMATS["bsr"]._of(data, Compressed.of(used.coords, used.shape, canonical=True), shape)
 
@@ -187,4 +188,5 @@ class Conversions(Storage):
 
     def nonzero(self) -> Coords:
         """Return the indices of the stored values that are not zero, as one array for each axis."""
-        return tuple(each.copy() for each in self._as("coo")._without_zeros()._pattern().coords)
+        by_rows = self._as("csr") if self.format == "csc" else self
+        return tuple(each.copy() for each in by_rows._as("coo")._without_zeros()._pattern().coords)

@@ -9,8 +9,8 @@ import numpy as np
 from baracuda._array import primitives
 from baracuda._array.core import READ_ONLY, DeviceArray
 from baracuda._array.elementwise import full
-from baracuda._array.exchange import card_of
 from baracuda._backends.folds import REDUCE_SEGMENTS, Step, tree_levels
+from baracuda._backends.procedures import Procedure
 from baracuda._compiler.layout import Shape, intern
 from baracuda._ops.table import OPS
 from baracuda._routines.arguments import check_fits
@@ -26,6 +26,12 @@ from baracuda.errors import ShapeError
 Coords = tuple[DeviceArray, ...]
 
 MAX_INDEX = (1 << 63) - 1
+# From this many entries on, the CPU leaves the array code for whatever is much quicker there.
+HOST_FROM = 1 << 14
+
+
+def suits_host(array: DeviceArray, count: int) -> bool:
+    return count >= HOST_FROM and array.device == "cpu"
 
 
 def index_dtype(greatest: int, *given: DType) -> DType:
@@ -125,7 +131,7 @@ def order_of(coords: Sequence[DeviceArray], shape: Shape) -> DeviceArray:
     if size > MAX_INDEX:
         return order_by_keys(list(coords[::-1]))
     keys, bits = raveled(coords, shape), count.bit_length()
-    if card_of(keys._layout.engine) is None and size << bits <= MAX_INDEX:
+    if suits_host(keys, count) and size << bits <= MAX_INDEX:
         # NumPy has vector instructions for sorting values, and none for finding a stable order.
         return sort_rows(typed(keys, INT64) << bits | numbers(keys, count)) & (1 << bits) - 1
     return order_rows(keys)
@@ -144,8 +150,17 @@ def offsets_of(counts: DeviceArray) -> DeviceArray:
     return concatenate((filled(counts, (1,), 0, INT64), counts.cumsum(dtype=INT64)))
 
 
+def _repeat_on_host(out: np.ndarray, offsets: np.ndarray) -> None:
+    out[...] = np.repeat(np.arange(offsets.size - 1, dtype=out.dtype), np.diff(offsets))
+
+
+_REPEAT = Procedure("repeat", _repeat_on_host, NotImplemented)
+
+
 def owners(offsets: DeviceArray, total: int, dtype: DType = INT64) -> DeviceArray:
     """Return the number of the run that each of ``total`` places lies in."""
+    if suits_host(offsets, total):
+        return primitives.call(_REPEAT, check_fits(intern(offsets._layout.engine, dtype, (total,))), (offsets,))
     return search(offsets[1:], typed(numbers(offsets, total), offsets.dtype), True, dtype)
 
 
@@ -162,8 +177,12 @@ def joined(left: Coords, right: Coords, shape: Shape) -> tuple[DeviceArray, Devi
     keys, others = keys_of(shape, left, right)
     order = order_rows(others)
     ordered = pick(others, order)
-    first = search(ordered, keys, False)
-    offsets, lefts, rights = expanded(first, search(ordered, keys, True) - first)
+    if (size := math.prod(shape)) <= keys.size:  # then it is less work to search once for each possible place
+        bounds = search(ordered, numbers(keys, size + 1), False)
+        first, stop = pick(bounds, keys), pick(bounds[1:], keys)
+    else:
+        first, stop = search(ordered, keys, False), search(ordered, keys, True)
+    offsets, lefts, rights = expanded(first, stop - first)
     return offsets, lefts, pick(order, rights)
 
 

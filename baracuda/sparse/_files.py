@@ -1,6 +1,7 @@
 """SciPy's ``.npz`` files, and Matrix Market's. Whatever we write, SciPy reads."""
 
 import bz2
+import codecs
 import contextlib
 import gzip
 import os
@@ -17,12 +18,13 @@ from baracuda._array.primitives import accumulator
 from baracuda._engine.devices import get_engine
 from baracuda._routines.conversion import asarray, asnumpy
 from baracuda._routines.files import _with_suffix, savez, savez_compressed
-from baracuda.dtypes import as_dtype
+from baracuda.dtypes import INT64, as_dtype
 from baracuda.errors import ArgumentError, ArgumentTypeError, ShapeError, translated
 from baracuda.sparse._arguments import as_format, as_sparse_shape, is_scipy_sparse
 from baracuda.sparse._building import from_parts
 from baracuda.sparse._construction import spdiags
 from baracuda.sparse._formats import as_sparse, coo_array, sparray
+from baracuda.sparse._matrix_market import read_matrix
 from baracuda.sparse._scipy import scipy_module
 
 _COMPRESSORS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open}
@@ -76,6 +78,7 @@ def save_npz(file: Any, matrix: Any, compressed: bool = True) -> None:
         raise ArgumentTypeError(f"save_npz takes a sparse array, not {type(matrix).__name__}; use bc.save")
     array = as_sparse(matrix, "cpu")
     indices = [each.get() for each in array._pattern().arrays]
+    fields: dict[str, Any]
     if array.format == "coo" and array.ndim != 2:
         fields = {"coords": np.stack(indices)}
     else:
@@ -100,15 +103,27 @@ def load_npz(file: Any, *, device: Any = None) -> Any:
         return from_parts(format, fields["data"], indices, shape, None, False, device)
 
 
+def _compressor(path: Any) -> Any:
+    return _COMPRESSORS.get(os.path.splitext(os.fsdecode(path))[1])
+
+
+def _text(source: Any) -> Any:
+    """Return a context that gives the lines of a named file, or of a stream, which it leaves open."""
+    if not hasattr(source, "read"):
+        return (_compressor(source) or open)(source, "rt", encoding="utf-8-sig", errors="replace")
+    binary = isinstance(source.read(0), bytes)
+    return contextlib.nullcontext(codecs.iterdecode(source, "utf-8-sig", "replace") if binary else source)
+
+
 def mmread(source: Any, *, spmatrix: bool = False, device: Any = None) -> Any:
     """Return what a Matrix Market file holds: a COO array, or for the "array" format a dense one.
 
     A name that ends in ``.gz`` or ``.bz2`` is decompressed. ``spmatrix`` changes nothing: there are no matrix classes.
     """
-    io, device = scipy_module("io"), get_engine(device).name
-    with _reading(source, "a Matrix Market matrix"):
-        host = io.mmread(source, spmatrix=False)
-    return coo_array(host, device=device) if is_scipy_sparse(host) else asarray(host, device=device)
+    device = get_engine(device).name
+    with _reading(source, "a Matrix Market matrix"), _text(source) as lines:
+        values, coords, shape = read_matrix(iter(lines))
+    return asarray(values, device=device) if coords is None else coo_array((values, coords), shape, device=device)
 
 
 def mmwrite(
@@ -127,10 +142,11 @@ def mmwrite(
     host = a.get() if isinstance(a, sparray) else a if is_scipy_sparse(a) else asnumpy(a)
     if host.ndim != 2:
         raise ShapeError(f"a Matrix Market file holds a matrix, not an array of shape {host.shape}")
-    host = host.astype(accumulator(as_dtype(host.dtype)), copy=False)
-    named = not hasattr(target, "write")
+    # SciPy looks for skew symmetry by negating, which must not wrap round.
+    dtype = as_dtype(host.dtype)
+    host = host.astype(INT64 if np.can_cast(dtype, INT64) else accumulator(dtype), copy=False)
     with translated():
-        compress = _COMPRESSORS.get(os.path.splitext(os.fsdecode(target))[1]) if named else None
+        compress = None if hasattr(target, "write") else _compressor(target)
         with (
             _replacing(target if compress else _with_suffix(target, ".mtx")) as stream,
             compress(stream, "wb") if compress else contextlib.nullcontext(stream) as encoded,

@@ -127,8 +127,9 @@ class Indexing(Reductions):
 
     def _everywhere(self, key: Key) -> Coords:
         """Return the place in the array of each element of a selection."""
-        shape = key.shape or (1,)
-        return _targets(key, unraveled(numbers(self._data, math.prod(shape)), shape, INT64))
+        if not key.shape:
+            return tuple(filled(self._data, (1,), each, index_dtype(math.prod(self._shape))) for each in key.items)
+        return _targets(key, unraveled(numbers(self._data, math.prod(key.shape)), key.shape, INT64))
 
     def _in_spans(self, key: Key) -> DeviceArray:
         """Return which stored elements a key's integers and slices select."""
@@ -233,9 +234,10 @@ class Indexing(Reductions):
         CSR, CSC and BSR store the zeros that they are given, as SciPy's do. COO drops those of a dense value.
         """
         target = self._compressed(("csr", "csc", "coo"))._canonical()
-        order = order_of(target._in_pattern_order(coords), target._pattern().shape)
-        order = pick(order, flatnonzero(primitives.roll(heads(picked(coords, order)), (-1,))))
-        coords, values = picked(coords, order), pick(values, order)
+        if values.size > 1:
+            order = order_of(target._in_pattern_order(coords), target._pattern().shape)
+            lasts = pick(order, flatnonzero(primitives.roll(heads(picked(coords, order)), (-1,))))
+            coords, values = picked(coords, lasts), pick(values, lasts)
         if clear is not None:
             target = target._cleared(clear)
         if dense and self.format == "coo":
@@ -253,7 +255,7 @@ class Indexing(Reductions):
         if self.format != "coo" and target._pattern() is self._pattern():
             self._stored()[...] = target._stored()
         else:
-            self._become(self._owning(target) if target is not self else self)
+            self._become(target)
 
     def _cleared(self, key: Key) -> Any:
         """Return a copy in which the selected entries are zero, or for COO are gone."""

@@ -46,7 +46,7 @@ def _converted(item: Any, sparse: Any) -> Any:
     except Error as error:
         raise IndexingError(f"invalid index: {error}") from None
     if not array.ndim or (array.size and array.dtype.kind not in "biu"):
-        raise IndexingError(f"an index is an integer, a slice or an array of integers or booleans, not {array.dtype}")
+        raise IndexingError(f"an index is an integer, a slice, or an array of integers or booleans, not {array.dtype}")
     return array
 
 
@@ -69,7 +69,7 @@ def _resolved(item: Any, lengths: Shape, axis: int, device: str) -> list[Any]:
             raise IndexingError(f"bool index has shape {item.shape} instead of {lengths}")
         if isinstance(item, np.ndarray | DeviceArray):
             return list(nonzero(asarray(item, device=device)))
-        return [typed(each, INT64) for each in item.nonzero()]
+        return [typed(each, INT64) for each in item._as("coo")._canonical().nonzero()]
     check_indices([(item, lengths[0], axis)])
     indices = asarray(item, INT64, device=device)
     return [where(indices < 0, indices + lengths[0], indices)]

@@ -4,6 +4,7 @@ A pattern's indices are valid, and nothing ever writes to them: users only see c
 and whatever is worked out from it holds for as long as it lives.
 """
 
+import weakref
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple, Self, TypeVar
 
@@ -31,6 +32,8 @@ from baracuda.sparse._coordinates import (
 )
 
 _Known = TypeVar("_Known")
+# Or else a loop of ``B = B.tocsc().tocsr()`` would chain all of its patterns to the first.
+_MAX_DEPTH = 3
 
 
 class Plan(NamedTuple):
@@ -48,7 +51,7 @@ class Plan(NamedTuple):
 class Pattern:
     """``sorted`` and ``canonical`` are what is known already. What is not is found when asked, which waits."""
 
-    __slots__ = ("__weakref__", "_canonical", "_sorted", "arrays", "cache", "dtype", "nnz", "shape")
+    __slots__ = ("__weakref__", "_canonical", "_holder", "_sorted", "arrays", "cache", "dtype", "nnz", "shape")
 
     def __init__(
         self, arrays: Sequence[DeviceArray], shape: Shape, sorted: bool | None = None, canonical: bool | None = None
@@ -60,6 +63,7 @@ class Pattern:
         self._canonical = True if self.nnz < 2 else False if sorted is False else canonical
         self._sorted = True if self._canonical else sorted
         self.cache: dict[Any, Any] = {}
+        self._holder: weakref.ref[Pattern] | None = None
 
     @property
     def coords(self) -> Coords:
@@ -97,8 +101,19 @@ class Pattern:
         """Return what ``make`` gave the first time. It must not refer to this pattern, or both would outlive use."""
         known = self.cache.get(key)
         if known is None:
-            known = self.cache[key] = make()
+            known = make()
+            derived = known.pattern if isinstance(known, Plan) else known
+            if isinstance(derived, Pattern):
+                if self._depth() >= _MAX_DEPTH:
+                    return known
+                derived._holder = weakref.ref(self)
+            self.cache[key] = known
         return known
+
+    def _depth(self) -> int:
+        """Return how many patterns keep this one alive, each in the cache of the next."""
+        holder = self._holder and self._holder()
+        return 1 + holder._depth() if holder else 0
 
     @classmethod
     def of(cls, coords: Coords, shape: Shape, **known: Any) -> Self:

@@ -4,12 +4,13 @@ import math
 from typing import Any, NamedTuple
 
 from baracuda._array.core import DeviceArray
-from baracuda._array.primitives import accumulator
+from baracuda._array.primitives import accumulator, scatter
 from baracuda._compiler.layout import Shape
+from baracuda._ops.reductions import SUM
 from baracuda._routines import reductions, ufuncs
 from baracuda._routines.arguments import as_axes, as_int, deliver
 from baracuda._routines.nan_functions import nanmax, nanmin
-from baracuda._routines.searching import pick, where
+from baracuda._routines.searching import flatnonzero, pick, where
 from baracuda.dtypes import FLOAT64, INT64, UINT64, DType, as_dtype, kind
 from baracuda.errors import ArgumentError, ArgumentTypeError, ShapeError
 from baracuda.sparse._arithmetic import Arithmetic
@@ -26,6 +27,7 @@ from baracuda.sparse._coordinates import (
     picked,
     raveled,
     spread,
+    suits_host,
     typed,
 )
 
@@ -57,7 +59,7 @@ class Reductions(Arithmetic):
         """Return the sorted axes to reduce."""
         if axis is None:
             return tuple(range(self.ndim))
-        if isinstance(axis, list) or getattr(axis, "ndim", 0):
+        if isinstance(axis, list) or getattr(axis, "shape", ()) != ():
             raise ArgumentTypeError(f"axis must be an integer or a tuple of them, not {type(axis).__name__}")
         if not (axes := tuple(sorted(as_axes(axis, self.ndim)))):
             raise ArgumentError("sparse arrays do not take axis=(); use toarray() or copy()")
@@ -69,13 +71,14 @@ class Reductions(Arithmetic):
         pattern = self._pattern()
 
         def group() -> _Lines:
+            if (self.format, kept) in (("csr", [0]), ("csc", [1])):
+                used = flatnonzero(pattern.indptr[1:] != pattern.indptr[:-1])
+                runs = Runs.at(typed(pick(pattern.indptr, used), INT64), pattern.nnz)
+                return _Lines(pattern.shape[:1], (typed(used, pattern.dtype),), None, runs)
             every, values = self._entries()
             coords = tuple(every[axis] for axis in kept) or (filled(values, values.shape, 0, pattern.dtype),)
             shape = tuple(self._shape[axis] for axis in kept) or (1,)
-            if self.format == "coo":
-                grouped = kept == list(range(len(kept))) and pattern.sorted
-            else:
-                grouped = not kept or (self.format, kept) in (("csr", [0]), ("csc", [1]))
+            grouped = not kept or (self.format == "coo" and kept == list(range(len(kept))) and pattern.sorted)
             order = None if grouped else order_of(coords, shape)
             coords = picked(coords, order)
             runs = Runs.of(coords)
@@ -87,6 +90,14 @@ class Reductions(Arithmetic):
         """Add up a value for each stored element."""
         if len(axes) == self.ndim:
             return values.sum(dtype=values.dtype)
+        across = (self.format, axes) in (("csr", (0,)), ("csc", (1,)))
+        if across and kind(values.dtype) != "c" and suits_host(values, values.size):
+            # The CPU adds in order, so it needs no sort to give the same sums each time.
+            pattern, wide = self._pattern(), FLOAT64 if kind(values.dtype) == "f" else values.dtype
+            sums = filled(values, pattern.shape[1:], 0, wide)
+            each_time = sums._view(sums._layout.broadcast((values.size, sums.size)))
+            scatter(each_time, (pattern.indices,), typed(values, wide), SUM)
+            return typed(sums, values.dtype)
         lines = self._lines(axes)
         return lines.dense(lines.reduce("add", values.reshape(-1)))
 

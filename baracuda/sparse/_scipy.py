@@ -2,9 +2,15 @@
 
 import functools
 import importlib
+import importlib.util
 from typing import Any
 
 from baracuda.errors import UnavailableError
+
+
+@functools.cache
+def has_scipy() -> bool:
+    return importlib.util.find_spec("scipy") is not None
 
 
 def scipy_module(name: str) -> Any:

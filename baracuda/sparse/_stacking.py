@@ -45,7 +45,8 @@ def _placed(blocks: Sequence[Any], corners: Sequence[Shape], shape: Shape, forma
     values = concatenate([typed(each._stored(), dtype).reshape(-1) for each in blocks])
     narrow = index_dtype(max(values.size, *shape), *{each._pattern().dtype for each in blocks})
     way = -1 if format == "csc" else 1
-    if format is not None and all(_as_matrix(each)[::way][1] == shape[::way][1] for each in blocks):
+    majors, minors = zip(*[_as_matrix(each)[::way] for each in blocks], strict=True)
+    if format is not None and (sum(majors), min(minors)) == shape[::way]:
         patterns = [each._pattern() for each in blocks]
         starts = [0, 0, *itertools.accumulate(each.nnz for each in patterns[:-1])]
         indptr = _shifted([patterns[0].indptr[:1], *[each.indptr[1:] for each in patterns]], starts, narrow)

@@ -44,7 +44,11 @@ def test_stacking(device):
         compare(lambda m, a, b: (m.block_diag([a, 3, b.T, [[1, 2]]]), m.hstack([a, b.toarray()])), a, b)
         compare(lambda m, a, b: m.vstack([a, b.T]), a, b)
     vector, empty = example(rng, "csr", (6,)), example(rng, "csr", (0, 6))
-    compare(lambda m, v, e: (m.vstack([v, e, v]), m.hstack([v, v]), m.vstack([v.tocoo(), v])), vector, empty)
+    compare(
+        lambda m, v, e: (m.vstack([v, e, v]), m.hstack([v, v]), m.hstack([e.T.tocsr()] * 2), m.vstack([v.tocoo(), v])),
+        vector,
+        empty,
+    )
     compare(lambda m, v: m.block_array([v, v]), vector)
     compare(lambda m, v: m.vstack([v] * 40), vector)
 

@@ -1,13 +1,18 @@
 """Constructors, formats, and moving entries about."""
 
+import base64
 import copy
 import itertools
 import pickle
+import weakref
+import zlib
 
 import numpy as np
 import pytest
 
 import baracuda as bc
+from baracuda._engine import devices
+from baracuda.sparse import _coordinates
 from tests.sparse.comparing import DTYPES, FORMATS, assert_same, compare, compare_all, example, examples, sp, upload
 
 S = bc.sparse
@@ -38,7 +43,7 @@ def test_formats(device):
             a.format,
             parts(a),
         ),
-        lambda m, a: sorted(zip(*[each.tolist() for each in a.nonzero()], strict=True)),
+        lambda m, a: [each.tolist() for each in a.nonzero()],
         lambda m, a: (m.csr_array(a), m.csc_array(a, dtype="float32"), m.coo_array(a, copy=True)),
         lambda m, a: (a.astype("int16"), a.astype(a.dtype), a.astype(bool), a.conj(), a.real, a.imag),
         in_place("sum_duplicates"),
@@ -185,6 +190,46 @@ def test_pickles(device):
         S._unpickle(2, state)
     with pytest.raises(ValueError, match="indices must be < 2"):
         S._unpickle(1, state | {"shape": (1, 2)})
+
+
+VERSION_1 = (
+    "eNp1kM9Kw0AQxvOnSaMEKijFoxelp4D6AAq9uZCDL1C2my0TTJOw2QgFBS+tBubW8X18El9FN4lFQZ3DLsN88/tm5mnw+m5bXeBozhUXdcKjquSq"
+    "koR7szovU3GXSdoSsx9pgv6iUEuuCV1RKUKvAl5KYg5zN4SDhGtOGOxABPauz0v0yghxuMgKri8vCHzmrA2gUIk0IHtKEOA4r5flKpqJQsloWWc6"
+    "5UrxFWE4U1IUeaVVLbQZBr1OaXh50kuMkbWmqT2nZ7qlCbNZsCY42hmbFqc+p+alr7poP1AcxzcfJrqHWZrmzTSwrLcrc41rMin6leAZV9Sgn8j7"
+    "VEiK640B4DDNE5NWBPvdfhCil+bfe8EIDiCAQxi3U8Hxz5lOjMvXza3WBU4bOOu5f9Hc/2lhTwtbUkt0fhM31H3RJ/4rr58="
+)
+
+
+def test_a_pickle_of_version_1_still_opens(device):
+    a = pickle.loads(zlib.decompress(base64.b64decode(VERSION_1)))
+    assert_same(a, sp.csr_array(np.array([[0, 1.5, 0], [2, 0, 0]], "float32")))
+
+
+def test_remembered_conversions_do_not_pile_up():
+    first = last = S.csr_array(np.eye(2), device="cpu")
+    patterns = []
+    for _ in range(10):
+        last = last.tocsc().tocsr()
+        patterns.append(weakref.ref(last._pattern()))
+    assert sum(each() is not None for each in patterns) <= 3
+    assert first.tocsc()._pattern() is first.tocsc()._pattern()
+
+
+def pipeline(m, a, b):
+    return a + b, a - b, a * b, a.tocsc(), a.tocoo().tocsr(), a.sum(0), a.sum(1), a[[3, 0]][:, [1, 1]], a.max(0), a > b
+
+
+def test_the_shortcuts_of_the_cpu_agree(monkeypatch):
+    monkeypatch.setattr(devices, "_default", "cpu")
+    monkeypatch.setattr(_coordinates, "HOST_FROM", 0)
+    rng = np.random.default_rng(10)
+    for a in examples(10, ("csr", "csc"), [(6, 8)] * 3, ("float32", "int8", "complex64")):
+        compare(pipeline, a, example(rng, "csc"))
+
+
+def test_fused(planned_device):
+    rng = np.random.default_rng(11)
+    compare(pipeline, example(rng, "csr"), example(rng, "coo"))
 
 
 def test_devices(planned_device):

@@ -16,7 +16,8 @@ BANNER = b"%%MatrixMarket matrix coordinate real general\n"
 def test_npz_both_ways(device, tmp_path):
     for turn, host in enumerate(examples(0, shapes=[(6, 8), (5,), (2, 3, 2)], dtypes=("float64", "int8", "bool"))):
         S.save_npz(tmp_path / "ours", upload(host), compressed=bool(turn % 2))
-        assert isinstance(loaded := sp.load_npz(tmp_path / "ours.npz"), sp.sparray)
+        loaded = sp.load_npz(tmp_path / "ours.npz")
+        assert isinstance(loaded, sp.sparray)
         assert_same(upload(loaded), host)
         sp.save_npz(stream := io.BytesIO(), host)
         stream.seek(0)
@@ -55,15 +56,39 @@ def test_matrix_market_both_ways(device, tmp_path):
     assert S.mmread(tmp_path / "dense.mtx").tolist() == [[0.1, 2]]
 
 
+def test_every_kind_of_matrix_market_file():
+    whole = np.array([[1, 2, 0], [0, 3, 4], [5, 6, 0]])
+    matrices = [whole[:2], whole + whole.T, (whole - whole.T) / 2, 1j * (whole - whole.T), whole.astype("uint64")]
+    for dense in [*matrices, np.array([[0, 1], [255, 0]], "uint8"), np.zeros((0, 3))]:
+        for given in dense, sp.csr_array(dense):
+            S.mmwrite(stream := io.BytesIO(), given)
+            read = S.mmread(io.StringIO(stream.getvalue().decode()))
+            np.testing.assert_array_equal((read.toarray() if sp.issparse(given) else read).get(), dense)
+    assert S.mmread(io.BytesIO(BANNER.replace(b"real", b"PATTERN") + b"1 2 1\n1 2\n")).toarray().tolist() == [[0, 1]]
+
+
+def test_matrix_market_files_as_editors_leave_them(tmp_path):
+    plain = BANNER + b"% caf\xe9\n\n 1 2  1\n1\t2 +1.5\n"
+    for content in b"\xef\xbb\xbf" + plain, plain.replace(b"\n", b"\r\n"), plain[:-1] + b" ", plain + b"\n% end":
+        (tmp_path / "a.mtx").write_bytes(content)
+        for source in tmp_path / "a.mtx", io.BytesIO(content):
+            assert S.mmread(source).toarray().tolist() == [[0, 1.5]]
+
+
 def test_damaged_matrix_market_files_are_refused():
-    for content in (
-        b"",
-        b"1,2\n",
-        BANNER + b"2 2 1\n3 1 1.0\n",
-        BANNER + b"2 2 2\n1 1 1.0\n",
-        BANNER + b"2 2 1\n1 1 x\n",
-    ):
-        with pytest.raises(bc.errors.ArgumentError, match="does not contain a Matrix Market matrix"):
+    for content, cause in [
+        (b"", "should begin"),
+        (BANNER.replace(b"real", b"rational"), "'rational'"),
+        (BANNER + b"2 -2 1\n", "counts of rows"),
+        (BANNER + b"2 2 1\n3 1 1.0\n", "entry 1 is at"),
+        (BANNER + b"2 2 1\n0 1 1.0\n", "entry 1 is at"),
+        (BANNER + b"2 2 99999999999999\n1 1 1.0\n", "has 1"),
+        (BANNER + b"2 2 1\n1 1 1,5\n", "'1,5'"),
+        (BANNER + b"2 2 1\n1 1 1.5D+03\n", "'1.5D"),
+        (BANNER + b"2 2 1\n1 1 1.5 2\n", "4 were found"),
+        (BANNER.replace(b"general", b"symmetric") + b"3 2 0\n", "must be square"),
+    ]:
+        with pytest.raises(bc.errors.ArgumentError, match=f"does not contain a Matrix Market matrix: .*{cause}"):
             S.mmread(io.BytesIO(content))
 
 

@@ -55,7 +55,8 @@ def test_selecting_from_blocks_vectors_and_more_axes(device):
 
 def test_sparse_masks_device_integers_and_iteration(device):
     for a in examples(2, ("csr", "csc", "coo"), [(6, 8)]):
-        compare(lambda m, a: a[a > 1] if (a > 1).nnz else None, a)
+        for mask in sp.csc_array(MASK), upload(sp.csc_array(MASK)):
+            assert_same(upload(a)[mask], a[MASK])
         compare(lambda m, a: list(a), a, structure=a.format != "csc")
         assert_same(upload(a)[bc.arange(3).sum()], a[3])
     assert [float(each) for each in S.csr_array([0, 2, 0])] == [0, 2, 0]
