@@ -61,6 +61,17 @@ def overlaps(a: DeviceArray, b: DeviceArray) -> bool:
     return distance is not None and may_overlap(a._layout, a._offset, b._layout, b._offset + distance)
 
 
+def stamp(array: DeviceArray) -> tuple[Any, ...] | None:
+    """Return what, with the array's buffer, changes whenever its elements may have; or None if that can go unseen."""
+    buffer = array._buffer
+    return None if buffer.shared or buffer.note is Mark.BORROWED else (buffer.version, array._layout, array._offset)
+
+
+def runs_kernels(array: DeviceArray) -> bool:
+    """Whether the array's device launches CUDA kernels."""
+    return hasattr(array._layout.engine.backend, "gpu")
+
+
 def distance_between(a: Buffer, b: Buffer) -> int | None:
     """Return the bytes from one buffer to another, or None if they are certainly apart."""
     if a is b:

@@ -9,11 +9,11 @@ import numpy as np
 
 from baracuda._array.core import READ_ONLY, SCALAR, DeviceArray, record, record_write
 from baracuda._array.elementwise import apply, assign, blank, check_writable, copy, full
-from baracuda._array.operands import common_engine, overlaps
+from baracuda._array.operands import common_engine, overlaps, stamp
 from baracuda._backends.procedures import ARGSORT, MATMUL, SORT, Procedure
 from baracuda._compiler.layout import Layout, Shape, dense_strides, intern, memory_order
 from baracuda._compiler.site import Input, Kind, Site, Source
-from baracuda._engine.buffer import Buffer, Mark
+from baracuda._engine.buffer import Buffer
 from baracuda._engine.engine import Engine
 from baracuda._ops.reductions import AND, MAX, MIN, OR, SUM, XOR, Reduction
 from baracuda._ops.table import OPS
@@ -134,14 +134,14 @@ def _scan_site(op: Reduction, layout: Layout, axis: int, dtype: DType) -> Site:
 def value_range(array: DeviceArray) -> tuple[int, int]:
     """Return the least and greatest element of a non-empty integer array. This waits, unless it is unchanged."""
     buffer = array._buffer
-    state = (buffer.version, array._layout, array._offset)
+    state = stamp(array)
     known = _ranges.get(buffer)
-    if known is not None and known[0] == state and not buffer.shared and buffer.note is not Mark.BORROWED:
+    if known is not None and known[0] == state:
         return known[1]
     axes = tuple(range(array.ndim))
     least, greatest = reduce(MIN, array, axes, array.dtype), reduce(MAX, array, axes, array.dtype)
     extremes = int(least), int(greatest)
-    if not buffer.shared:
+    if state:
         _ranges[buffer] = state, extremes
     return extremes
 

@@ -11,13 +11,14 @@ from collections.abc import Callable
 import numpy as np
 
 from baracuda._array.core import DeviceArray
+from baracuda._array.operands import runs_kernels
 from baracuda._compiler.layout import Layout, Shape, intern
 from baracuda._routines.manipulation import broadcast_to, view_strides
 from baracuda.dtypes import INT32, DType
 from baracuda.errors import LinAlgError
 from baracuda.solver._arguments import double_dtype, fresh, not_finite_error
 from baracuda.solver._methods import TINY
-from baracuda.solver._packing import Packed, runs_kernels
+from baracuda.solver._packing import Packed
 
 BAD_PIVOT, NOT_FINITE = 1, 2
 

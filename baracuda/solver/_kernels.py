@@ -1,11 +1,11 @@
 """Launchers for ``kernels/solver/``. Each takes the addresses with which its kernel's struct begins."""
 
-import ctypes
 import enum
 from collections.abc import Callable, Sequence
 
 from baracuda._backends.cuda.emitter import power_of_two
 from baracuda._backends.cuda.gpu import Gpu
+from baracuda._backends.launching import job_launcher
 from baracuda.dtypes import FACTS, DType
 from baracuda.solver._arguments import SAFE_EXPONENTS, real_dtype
 from baracuda.solver._cusolver import Stack
@@ -32,19 +32,8 @@ def launcher(
 ) -> Launcher:
     """The struct ``job`` holds that many pointers, and then ``sizes``. At least ``total`` threads run ``function``."""
     bound = _LARGEST_TEAM if job in _JOBS_OF_BLOCKS else _THREADS
-    source = (
-        f'#include "solver/{file}.cuh"\n'
-        f'extern "C" __global__ void __launch_bounds__({bound}) run(solver::{job} job) {{\n'
-        f"    using namespace solver;\n    {function}(job);\n}}\n"
-    )
-    arguments = (ctypes.c_int64 * (pointers + len(sizes)))(*[0] * pointers, *sizes)
-    launch = gpu.launcher(gpu.build([source])[0], -(-total // block), block, arguments)
-
-    def run(*addresses: int) -> None:
-        arguments[:pointers] = list(addresses)
-        launch()
-
-    return run
+    fields, blocks = (*[0] * pointers, *sizes), -(-total // block)
+    return job_launcher(gpu, f"solver/{file}.cuh", "solver", job, function, fields, blocks, block, bound)
 
 
 def c_name(dtype: DType) -> str:

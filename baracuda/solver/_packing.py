@@ -37,10 +37,6 @@ def carving(run: Callable[..., None], sizes: Sequence[int], launches: int = 1) -
     return Task(carve, total, launches)
 
 
-def runs_kernels(a: DeviceArray) -> bool:
-    return hasattr(a._layout.engine.backend, "gpu")
-
-
 class _Plan(NamedTuple):
     whole: Layout
     offsets: list[int]

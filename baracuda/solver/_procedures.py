@@ -7,6 +7,7 @@ last LAPACK's status word for each matrix, which is zero for success. None of th
 from baracuda import blas
 from baracuda._array.core import DeviceArray
 from baracuda._array.elementwise import copy
+from baracuda._array.operands import runs_kernels
 from baracuda._compiler.layout import Layout, intern
 from baracuda._driver.memory import ALIGNMENT
 from baracuda._routines.arguments import check_fits
@@ -16,7 +17,7 @@ from baracuda.errors import ShapeError
 from baracuda.solver import _cpu, _methods
 from baracuda.solver._arguments import complex_dtype, real_dtype
 from baracuda.solver._methods import BATCHED, STANDARD
-from baracuda.solver._packing import Packed, runs_kernels
+from baracuda.solver._packing import Packed
 
 EXACTLY = "exactly"  # a method of LU: the kernel of our own, whose factors hold for a singular matrix too
 _MOST_BATCHED = 1 << 20

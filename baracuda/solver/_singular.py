@@ -6,6 +6,7 @@ import numpy as np
 
 from baracuda._array.core import DeviceArray
 from baracuda._array.elementwise import full
+from baracuda._array.operands import runs_kernels
 from baracuda._compiler.layout import intern
 from baracuda._routines import reductions
 from baracuda._routines.arguments import check_cast
@@ -31,7 +32,6 @@ from baracuda.solver._arguments import (
     with_dtype,
 )
 from baracuda.solver._methods import JACOBI, POLAR, STANDARD, as_method
-from baracuda.solver._packing import runs_kernels
 from baracuda.solver._stacks import Tamed, adjoint, any_of_each, identities, tame, unconverged, unfilled
 
 

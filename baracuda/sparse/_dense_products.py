@@ -11,25 +11,28 @@ import numpy as np
 from baracuda._array import primitives
 from baracuda._array.core import DeviceArray, record
 from baracuda._array.elementwise import full
+from baracuda._array.operands import runs_kernels
+from baracuda._backends.launching import instance, kernel_only
 from baracuda._backends.procedures import Procedure
 from baracuda._backends.protocol import Task
 from baracuda._compiler.layout import Layout, intern
 from baracuda.dtypes import INT64, DType
-from baracuda.solver._packing import runs_kernels
-from baracuda.sparse._launching import gpu_procedure, launcher, pack_width, packed, spelled
+from baracuda.sparse._launching import launcher, pack_width, packed
 from baracuda.sparse._row_view import Rows
 from baracuda.sparse._scipy import scipy_sparse
 
 if TYPE_CHECKING:
     from baracuda._backends.cuda.gpu import Gpu
 
-_VECTOR_THREADS = 256
+_VECTOR_THREADS = 128
 _VECTOR_ITEMS = 8
+_LONG_ROW = 96  # where no row is shorter, each has a warp
+_WARP_TILE = 512
 # A matrix's tiles are as short as gives about this many threads. That also bounds the memory for partial sums.
-_MATRIX_THREADS = 1 << 21
+_MATRIX_THREADS = 1 << 23
 _LEAST_TILE = 16
 _PANEL = 16
-_AHEAD = 4
+_AHEAD = 8
 _PARTIALS_AT_ONCE = 64  # as in rows.cuh
 _TILINGS_KEPT = 4
 
@@ -39,10 +42,13 @@ class _Tiling(NamedTuple):
 
     items: int
     short_row: int
+    by_warps: bool = False
 
 
 def _tiling(rows: Rows, dtype: DType, columns: int) -> _Tiling:
-    if columns == 1:
+    if columns == pack_width(dtype, columns):
+        if rows.indices.size >= _LONG_ROW * rows.count and rows.extremes[0] >= _LONG_ROW:
+            return _Tiling(_WARP_TILE, 4 * _WARP_TILE, by_warps=True)
         capacity = _VECTOR_THREADS * _VECTOR_ITEMS
         return _Tiling(capacity - capacity // 8, capacity // 8)
     work = (rows.count + rows.indices.size) * (columns // pack_width(dtype, columns))
@@ -51,8 +57,8 @@ def _tiling(rows: Rows, dtype: DType, columns: int) -> _Tiling:
 
 
 def _plan_cuts(gpu: "Gpu", out: Layout, indptr: Layout, tiling: _Tiling) -> Task:
-    fields = (0, 0, indptr.size - 1, out.shape[0] - 1, *tiling)
-    launch = launcher(gpu, "rows", spelled("Cutting", indptr.dtype), "cut_rows", out.shape[0], fields)
+    fields = (0, 0, indptr.size - 1, out.shape[0] - 1, tiling.items, tiling.short_row)
+    launch = launcher(gpu, "rows", instance("Cutting", indptr.dtype), "cut_rows", out.shape[0], fields)
     return Task(lambda out, indptr, _: launch(out, indptr))
 
 
@@ -64,23 +70,26 @@ def _plan_product(
     indptr: Layout,
     dense: Layout,
     cuts: Layout,
-    tile_items: int,
+    tiling: _Tiling,
     passes: int,
 ) -> Task:
     tiles, columns = cuts.shape[0] - 1, out.size // (indptr.size - 1)
     width = pack_width(out.dtype, columns)
     panels = -(-columns // (width * _PANEL))
     panel = -(-columns // (width * panels))
-    job, fields = spelled("Factors", values.dtype, out.dtype, indptr.dtype), (*[0] * 7, tiles, columns, panel)
-    if columns == 1:
-        function = spelled("times_vector", _VECTOR_THREADS, _VECTOR_ITEMS)
+    job, fields = instance("Factors", values.dtype, out.dtype, indptr.dtype), (*[0] * 7, tiles, columns, panel)
+    if tiling.by_warps:
+        function = instance("long_rows_times_vector", width, _AHEAD)
+        multiply = launcher(gpu, "dense_products", job, function, tiles * 32, fields, _VECTOR_THREADS)
+    elif columns == width:
+        function = instance("times_vector", width, _VECTOR_THREADS, _VECTOR_ITEMS)
         multiply = launcher(gpu, "dense_products", job, function, tiles * _VECTOR_THREADS, fields, _VECTOR_THREADS)
     else:
-        function = spelled("times_matrix", width, _AHEAD)
+        function = instance("times_matrix", width, _AHEAD)
         multiply = launcher(gpu, "dense_products", job, function, tiles * panels * panel, fields)
     if not passes:
         return Task(multiply)
-    job, fields = spelled("Partials", out.dtype, indptr.dtype), (0, 0, 0, 0, tiles, tile_items, columns)
+    job, fields = instance("Partials", out.dtype, indptr.dtype), (0, 0, 0, 0, tiles, tiling.items, columns)
     adders = [
         launcher(gpu, "rows", job, "add_partials", tiles * columns, (*fields, _PARTIALS_AT_ONCE**number))
         for number in range(passes)
@@ -94,31 +103,31 @@ def _plan_product(
     return Task(run, tiles * columns * out.dtype.itemsize, 1 + passes)
 
 
-_CUT = gpu_procedure("sparse tiling", _plan_cuts)
-_PRODUCT = gpu_procedure("sparse product", _plan_product)
+_CUT = kernel_only("sparse tiling", _plan_cuts)
+_PRODUCT = kernel_only("sparse product", _plan_product)
 
 
-def _tiles(rows: Rows, dtype: DType, columns: int) -> tuple[DeviceArray, int, int]:
-    """Return the cuts between tiles, the items in a tile, and the launches that add up the longest row."""
+def _tiles(rows: Rows, dtype: DType, columns: int) -> tuple[DeviceArray, _Tiling, int]:
+    """Return the cuts between tiles, how they were made, and the launches that add up the longest row."""
     found = rows.tilings.get((dtype, columns))
     if found is None:
         tiling, passes = _tiling(rows, dtype, columns), 0
-        if rows.indices.size > tiling.short_row and rows.longest > tiling.short_row:
+        if rows.indices.size > tiling.short_row and rows.extremes[1] > tiling.short_row:
             passes = 1
-            while _PARTIALS_AT_ONCE**passes * tiling.items < rows.longest:
+            while _PARTIALS_AT_ONCE**passes * tiling.items < rows.extremes[1]:
                 passes += 1
         tiles = -(-(rows.count + rows.indices.size) // tiling.items)
         cuts = primitives.call(_CUT, intern(rows.indptr._layout.engine, INT64, (tiles + 1, 2)), (rows.indptr,), tiling)
         if len(rows.tilings) >= _TILINGS_KEPT:
             rows.tilings.clear()
-        found = rows.tilings[dtype, columns] = cuts, tiling.items, passes
+        found = rows.tilings[dtype, columns] = cuts, tiling, passes
     return found
 
 
 def vector_multiplier(
     rows: Rows, values: Layout, vector: Layout, out: Layout
 ) -> Callable[[DeviceArray, DeviceArray], DeviceArray]:
-    """Return a quick ``rows_times_dense`` for a GPU, values in the order of ``rows``, and a vector that needs no copy."""
+    """Return a quick ``rows_times_dense`` for a GPU, and a vector that needs no copy."""
     cuts, *settings = _tiles(rows, out.dtype, 1)
     indices, indptr = rows.indices, rows.indptr
     site = primitives.call_site(
@@ -160,6 +169,6 @@ def rows_times_dense(
         arrays = (packed(values, dtype, False), rows.indices, rows.indptr, packed(dense, dtype, False))
         return primitives.call(_HOST_PRODUCT, out, arrays, by_columns)
     columns = out.size // rows.count
-    cuts, tile_items, passes = _tiles(rows, dtype, columns)
+    cuts, tiling, passes = _tiles(rows, dtype, columns)
     operands = (values, rows.indices, rows.indptr, packed(dense, dtype, columns > 1), cuts)
-    return primitives.call(_PRODUCT, out, operands, tile_items, passes)
+    return primitives.call(_PRODUCT, out, operands, tiling, passes)

@@ -7,6 +7,7 @@ from typing import Any
 
 from baracuda._array.core import DeviceArray
 from baracuda._array.elementwise import assign
+from baracuda._array.operands import runs_kernels
 from baracuda._array.primitives import accumulator
 from baracuda._compiler.layout import Layout, Shape, intern
 from baracuda._engine.engine import Engine
@@ -17,11 +18,11 @@ from baracuda.blas._arguments import as_scalar, check_holds, checked_output, con
 from baracuda.blas._expressions import combination
 from baracuda.dtypes import DType, as_dtype, kind
 from baracuda.errors import ArgumentError, ArgumentTypeError, DeviceError, ShapeError
-from baracuda.solver._packing import runs_kernels
 from baracuda.sparse import _sparse_products
 from baracuda.sparse._arguments import is_scipy_sparse
 from baracuda.sparse._dense_products import rows_times_dense, vector_multiplier
 from baracuda.sparse._formats import as_sparse, csc_array, csr_array, sparray
+from baracuda.sparse._launching import Csr
 from baracuda.sparse._row_view import rows_of
 from baracuda.sparse._stacked_products import stacked_product
 
@@ -106,9 +107,9 @@ def _stacked(a: Any, b: Any) -> Any:
     return stacked_product(a, b, _product)
 
 
-def _csr_parts(a: sparray) -> _sparse_products.Csr:
+def _csr_parts(a: sparray) -> Csr:
     pattern = a._pattern()
-    return _sparse_products.Csr(a._values(), pattern.indices, pattern.indptr)
+    return Csr(a._values(), pattern.indices, pattern.indptr)
 
 
 def _with_sparse(a: sparray, b: sparray) -> Any:
@@ -124,8 +125,10 @@ def _with_sparse(a: sparray, b: sparray) -> Any:
         left, right = b._as("csc"), a
     else:
         left, right = a._as("csr"), b._as("csr")
-    width = right._pattern().shape[1]
-    values, *arrays = _sparse_products.multiply(_csr_parts(left), _csr_parts(right), width, accumulator(dtype))
+    pattern = right._pattern()
+    values, *arrays = _sparse_products.multiply(
+        _csr_parts(left), _csr_parts(right), pattern.shape[1], accumulator(dtype), lambda: pattern.canonical
+    )
     values = cast(values, dtype, copy=False)
     if not shape:
         return values.sum(dtype=dtype)

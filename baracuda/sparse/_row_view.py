@@ -6,9 +6,10 @@ import weakref
 from typing import Any
 
 from baracuda._array.core import DeviceArray
-from baracuda._engine.buffer import Buffer, Mark
+from baracuda._array.operands import stamp
+from baracuda._engine.buffer import Buffer
 from baracuda._routines.searching import pick
-from baracuda.sparse._coordinates import filled, raveled
+from baracuda.sparse._coordinates import fetch, filled, raveled
 from baracuda.sparse._formats import sparray
 from baracuda.sparse._pattern import Compressed, Plan
 
@@ -24,22 +25,21 @@ class Rows:
         self._arranged: weakref.WeakKeyDictionary[Buffer, tuple[Any, DeviceArray]] = weakref.WeakKeyDictionary()
 
     @functools.cached_property
-    def longest(self) -> int:
-        """The most entries in a row. This waits, once."""
-        return int((self.indptr[1:] - self.indptr[:-1]).max())
+    def extremes(self) -> list[int]:
+        """The fewest and the most entries in a row. This waits, once."""
+        lengths = self.indptr[1:] - self.indptr[:-1]
+        return fetch(lengths.min(), lengths.max())
 
     def arranged(self, values: DeviceArray) -> DeviceArray:
         """Return contiguous values in the order of ``indices``. A copy is kept while they live and are unchanged."""
         if self.order is None:
             return values
-        buffer = values._buffer
-        state = (buffer.version, values._layout, values._offset)
+        buffer, state = values._buffer, stamp(values)
         known = self._arranged.get(buffer)
-        watched = not buffer.shared and buffer.note is not Mark.BORROWED
-        if known is not None and known[0] == state and watched:
+        if known is not None and known[0] == state:
             return known[1]
         arranged = pick(values.reshape(-1), self.order)
-        if watched:
+        if state:
             self._arranged[buffer] = state, arranged
         return arranged
 

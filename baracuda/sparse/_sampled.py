@@ -6,6 +6,7 @@ import numpy as np
 
 from baracuda._array import primitives
 from baracuda._array.elementwise import full
+from baracuda._backends.launching import instance
 from baracuda._backends.procedures import Procedure
 from baracuda._backends.protocol import Task
 from baracuda._compiler.layout import Layout, intern
@@ -14,7 +15,7 @@ from baracuda._routines.data_types import result_type
 from baracuda.blas._arguments import as_scalar
 from baracuda.dtypes import as_dtype
 from baracuda.errors import ShapeError
-from baracuda.sparse._launching import launcher, pack_width, packed, spelled
+from baracuda.sparse._launching import launcher, pack_width, packed
 from baracuda.sparse._products import scaled, sparse_argument
 
 if TYPE_CHECKING:
@@ -35,7 +36,7 @@ def _plan_samples(gpu: "Gpu", out: Layout, rows: Layout, columns: Layout, a: Lay
     length = a.shape[1]
     width = pack_width(out.dtype, length)
     lanes = min(32, 1 << ((length - 1) // (width * _LOADS_PER_LANE)).bit_length())
-    job, function = spelled("Samples", out.dtype, rows.dtype), spelled("sample_products", width, lanes)
+    job, function = instance("Samples", out.dtype, rows.dtype), instance("sample_products", width, lanes)
     launch = launcher(gpu, "dense_products", job, function, out.size * lanes, (*[0] * 5, out.size, length))
     return Task(lambda *addresses: launch(*addresses[:-1]))
 

@@ -10,6 +10,7 @@ import numpy as np
 from baracuda._array import primitives
 from baracuda._array.core import DeviceArray
 from baracuda._array.elementwise import blank
+from baracuda._array.operands import runs_kernels
 from baracuda._backends.procedures import Procedure
 from baracuda._compiler.layout import intern
 from baracuda._routines.arguments import check_fits
@@ -19,7 +20,6 @@ from baracuda._routines.searching import flatnonzero, pick
 from baracuda.blas._arguments import as_flag, as_trans
 from baracuda.dtypes import FLOAT32, DType, as_dtype
 from baracuda.errors import ArgumentError, ArgumentTypeError, ShapeError, SingularError
-from baracuda.solver._packing import runs_kernels
 from baracuda.sparse._arguments import is_scipy_sparse
 from baracuda.sparse._coordinates import filled, numbers, typed
 from baracuda.sparse._formats import as_sparse, sparray

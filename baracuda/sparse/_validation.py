@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from baracuda._array.core import DeviceArray
+from baracuda._array.operands import stamp
 from baracuda._compiler.layout import Shape
-from baracuda._engine.buffer import Mark
 from baracuda._routines.conversion import asarray, check_numeric, where_it_is
 from baracuda.dtypes import kind
 from baracuda.errors import ArgumentError, DeviceError, ShapeError
@@ -82,10 +82,8 @@ def checked_compressed(given: Sequence[Any], shape: Shape | None, device: str) -
 
 def _stamp(array: DeviceArray) -> tuple[Any, ...] | None:
     """Return what changes whenever an array may have, or None if another library could write to it unseen."""
-    buffer = array._buffer
-    if buffer.shared or buffer.note is Mark.BORROWED:
-        return None
-    return buffer, buffer.version, array._layout, array._offset
+    state = stamp(array)
+    return state and (array._buffer, *state)
 
 
 class Structure:
@@ -111,8 +109,8 @@ class Structure:
     def current(self) -> Any:
         """Return the pattern that the user's arrays now describe."""
         if self.public:
-            for array, stamp in zip(self.public, self._stamps, strict=True):
-                if stamp is None or stamp != _stamp(array):
+            for array, seen in zip(self.public, self._stamps, strict=True):
+                if seen is None or seen != _stamp(array):
                     self._refresh()
                     break
         return self._pattern

@@ -33,7 +33,7 @@ def dot(x: Any, y: Any, *, conjugate: bool = False) -> DeviceArray:
 def gather(y: Any, x: Any) -> sparray:
     """Return a new sparse vector that has the elements of ``y`` where ``x`` has stored entries."""
     x, indices, y = _checked(x, y)
-    return x._with_data(pick(y, *indices))
+    return x._with_data(pick(y, indices[0]))
 
 
 def scatter(x: Any, y: DeviceArray) -> DeviceArray:
@@ -52,7 +52,7 @@ def axpby(alpha: Any, x: Any, beta: Any, y: DeviceArray) -> DeviceArray:
     alpha, beta = as_scalar(alpha, "alpha", y), as_scalar(beta, "beta", y)
     check_holds(y.dtype, x.dtype)
     check_holds(y.dtype, scaled_dtype(y.dtype, alpha, beta))
-    sums = scaled(alpha, cast(x._values(), scaled_dtype(x.dtype, y.dtype)), beta, pick(y, *indices))
+    sums = scaled(alpha, cast(x._values(), scaled_dtype(x.dtype, y.dtype)), beta, pick(y, indices[0]))
     if not is_number(beta, 1):
         assign(y, scaled(beta, y, 0, None))
     put(y, indices, sums)
@@ -69,7 +69,7 @@ def rot(x: sparray, y: DeviceArray, c: Any, s: Any) -> tuple[sparray, DeviceArra
     check_writable(y)
     summed, indices, y = _checked(x, y)
     check_writable(summed.data)
-    new_x, new_y = _level1.rot(summed._values().copy(), pick(y, *indices), c, s)
+    new_x, new_y = _level1.rot(summed._values().copy(), pick(y, indices[0]), c, s)
     x.sum_duplicates()
     assign(x._stored(), new_x)
     put(y, indices, new_y)

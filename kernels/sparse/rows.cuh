@@ -14,11 +14,32 @@ using namespace bc;
 BC_INLINE i64 thread_number() { return i64(blockIdx.x) * blockDim.x + threadIdx.x; }
 template <class T> BC_INLINE T least(T a, T b) { return b < a ? b : a; }
 
-// For combine_in_warp.
+// The index of the first of `count` rising numbers that is above `value`.
+template <class T, class N> BC_INLINE N first_above(const T* numbers, N count, i64 value) {
+    N low = 0;
+    while (low < count) {
+        const N middle = low + (count - low) / 2;
+        if (numbers[middle] <= value) low = middle + 1;
+        else count = middle;
+    }
+    return low;
+}
+
+template <class T> BC_INLINE T plus(T a, T b) { return op::add(a, b); }
+
+template <class T, int width> BC_INLINE Pack<T, width> plus(Pack<T, width> a, Pack<T, width> b) {
+#pragma unroll
+    for (int i = 0; i < width; ++i) a[i] = op::add(a[i], b[i]);
+    return a;
+}
+
 template <class T> struct Total {
     using State = T;
-    static BC_INLINE T combine(T a, T b) { return op::add(a, b); }
+    static BC_INLINE T combine(T a, T b) { return plus(a, b); }
 };
+
+// The sum over each run of `lanes` threads, a power of two. The whole warp makes the call.
+template <class T> BC_INLINE T sum_lanes(T value, int lanes = 32) { return combine_in_warp<Total<T>>(value, 1, lanes); }
 
 // The first row that begins in a tile, and the tile's first entry.
 struct alignas(16) Cut {
