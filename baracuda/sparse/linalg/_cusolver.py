@@ -17,11 +17,14 @@ from baracuda._driver.device import Context
 from baracuda._driver.libraries import LibraryObject, PerThread, runtime_stream
 from baracuda._routines.arguments import check_fits
 from baracuda._routines.conversion import as_array, cast
+from baracuda._routines.joining import concatenate
 from baracuda._routines.ranges import arange
 from baracuda.bindings import cusolver, cusolversp, cusparse, cusparse_legacy
 from baracuda.dtypes import FLOAT32, INT32, INT64, UINT8
 from baracuda.errors import SingularError
+from baracuda.sparse._coordinates import filled
 from baracuda.sparse._formats import coo_array, sparray
+from baracuda.sparse._scipy import scipy_module
 from baracuda.sparse.linalg._arguments import announce_host_work
 from baracuda.sparse.linalg._superlu import NOT_DEFINITE
 
@@ -40,47 +43,49 @@ _handles = PerThread(_Handle)
 
 
 class Analysis(LibraryObject):
-    """What a library keeps for one CSR pattern, with the pattern in 32 bits and the workspace that its calls share."""
+    """What a library keeps for one CSR pattern, with the pattern in 32 bits."""
 
     def __init__(self, matrix: sparray) -> None:
         self.engine, self.dtype = matrix._values()._layout.engine, matrix.dtype
-        self.card: Any = card_of(self.engine)
-        super().__init__(self.card.context)
+        card: Any = card_of(self.engine)
+        super().__init__(card.context)
+        self.card = card
         self.letter = LETTERS[self.dtype]
-        self._workspace = self._bytes(0)
         library = cusparse_legacy.library()
         make, destroy = library.cusparseCreateMatDescr, library.cusparseDestroyMatDescr
         self.descriptor = self.create(make, destroy, cusparse.check, "describing a sparse matrix")
 
-    def _bytes(self, count: int) -> DeviceArray:
+    def workspace(self, count: int) -> DeviceArray:
         return blank(check_fits(intern(self.engine, UINT8, (max(count, _LEAST_WORKSPACE),))))
 
     def keep(self, matrix: sparray) -> None:
         pattern = matrix._pattern()
         self.nnz, self._pattern = pattern.nnz, [cast(each, INT32) for each in (pattern.indptr, pattern.indices)]
 
-    def reserve(self, nbytes: int) -> None:
-        self._workspace = self._bytes(nbytes)
-
     @contextlib.contextmanager
     def addresses(self, name: str, *arrays: DeviceArray) -> Iterator[list[int]]:
-        """Give the addresses of these arrays, the row starts, the columns and the workspace, for work named so."""
-        every = (*arrays, *self._pattern, self._workspace)
+        """Give the addresses of these arrays, and then of the row starts and the columns, for work of that name."""
+        every = (*arrays, *self._pattern)
         with self.engine.access([each._buffer for each in every]), _counters.timed("kernel", name, 0, self.card.stream):
             yield [each._address() for each in every]
         _counters.report("launches")
 
 
 class _Factorization(Analysis):
-    """The matrix is factorized with its columns, and for Cholesky its rows, in an order that keeps the fill small."""
+    """The matrix is factorized with its rows and columns in an order that keeps the fill small.
 
-    def __init__(self, matrix: sparray, name: str, graph: sparray, symmetric: bool) -> None:
+    Cholesky's workspace is tens of kilobytes for each row, and holds nothing between calls. So each call borrows one.
+    """
+
+    def __init__(self, matrix: sparray, name: str, graph: sparray, partners: DeviceArray | None = None) -> None:
+        """``partners`` lists a row for each column, and then the other rows. By default that is the diagonal."""
         super().__init__(matrix)
         self._library = library = cusolversp.library()
-        self._order = self._nested_dissection(graph)
-        self._places = self._order.argsort()
+        order = self._nested_dissection(graph)
+        self._places = order.argsort()
+        self._row_order = order if partners is None else concatenate([partners[order], partners[len(order) :]])
         rows, columns = matrix.tocoo()._pattern().coords
-        coords = (self._places[rows] if symmetric else rows, self._places[columns])
+        coords = (self._row_order.argsort()[rows], self._places[columns])
         sources = arange(matrix.nnz, dtype=INT64, device=matrix.device)
         ordered = coo_array((sources, coords), shape=matrix.shape).tocsr()._canonical()
         self._sources = ordered._values()
@@ -88,14 +93,14 @@ class _Factorization(Analysis):
         make, destroy = (getattr(library, f"cusolverSp{verb}Csr{name}Info") for verb in ("Create", "Destroy"))
         with self.engine.access(()):
             self._info = self.create(make, destroy, cusolver.check, "starting a sparse factorization")
-        self._name, self._sizes = f"csr{name}", matrix.shape[:1] if symmetric else matrix.shape
+        self._name, self._sizes = f"csr{name}", matrix.shape[:1] if name == "chol" else matrix.shape
 
         own, lent = ctypes.c_size_t(), ctypes.c_size_t()
         start = (*self._sizes, self.nnz, self.descriptor)
-        with self.addresses("sparse analysis", self._values(matrix)) as (values, starts, columns_at, _):
+        with self.addresses("sparse analysis", self._values(matrix)) as (values, starts, columns_at):
             self._call(f"X{self._name}Analysis", *start, starts, columns_at, self._info)
             self._typed("BufferInfo", *start, values, starts, columns_at, self._info, *map(ctypes.byref, (own, lent)))
-        self.reserve(lent.value)
+        self._workspace_bytes = lent.value
 
     def _nested_dissection(self, graph: sparray) -> DeviceArray:
         """Return the order that METIS finds for a symmetric pattern."""
@@ -127,12 +132,15 @@ class _Factorization(Analysis):
         self._typed("ZeroPivot", self._info, 0.0, ctypes.byref(position))
         return position.value >= 0
 
-    def _solve_rows(self, rows: DeviceArray) -> DeviceArray:
-        """``rows`` is a new array of right-hand sides, which QR overwrites."""
-        count, n = len(rows), len(self._order)
+    def _borrowing(self, step: str, *arrays: DeviceArray) -> contextlib.AbstractContextManager[list[int]]:
+        return self.addresses(f"{self._name}{step}", self.workspace(self._workspace_bytes), *arrays)
+
+    def solve(self, columns: DeviceArray) -> DeviceArray:
+        rows = cast(columns[self._row_order].T, self.dtype, "C")  # a copy, which QR overwrites
+        count, n = len(rows), len(self._places)
         found = blank(check_fits(intern(self.engine, self.dtype, (count, n))))
         steps = rows.shape[1] * self.dtype.itemsize, n * self.dtype.itemsize
-        with self.addresses(f"{self._name}Solve", rows, found) as (b, x, _, _, workspace):
+        with self._borrowing("Solve", rows, found) as (workspace, b, x, _, _):
             for i in range(count):
                 self._typed("Solve", *self._sizes, b + i * steps[0], x + i * steps[1], self._info, workspace)
         return found.T[self._places]
@@ -144,23 +152,31 @@ def _ones(matrix: sparray, name: str) -> sparray:
         f"The ordering for sparse {name}",
         "METIS, which reads the pattern, has no form for a GPU",
     )
-    return matrix._with_data(cast(matrix._values().real * 0 + 1, FLOAT32))
+    return matrix._with_data(filled(matrix._values(), (matrix.nnz,), 1, FLOAT32))
 
 
 class DeviceCholesky(_Factorization):
     def __init__(self, matrix: sparray) -> None:
         ones = _ones(matrix, "Cholesky")
-        super().__init__(matrix, "chol", ones + ones.T, symmetric=True)
+        super().__init__(matrix, "chol", ones + ones.T)
 
     def factorize(self, matrix: sparray) -> None:
-        with self.addresses("csrcholFactor", self._values(matrix)) as (*arrays, workspace):
+        with self._borrowing("Factor", self._values(matrix)) as (workspace, *arrays):
             self._typed("Factor", *self._sizes, self.nnz, self.descriptor, *arrays, self._info, workspace)
             failed = self._has_bad_pivot()
         if failed:
             raise SingularError(NOT_DEFINITE)
 
-    def solve(self, columns: DeviceArray) -> DeviceArray:
-        return self._solve_rows(cast(columns[self._order].T, self.dtype, "C"))
+
+def _partners(ones: sparray) -> DeviceArray:
+    """Return an order of the rows that fills the diagonal. cuSOLVER does not pivot, and each gap there adds fill."""
+    m, n = ones.shape
+    if ones.diagonal().all():
+        return arange(m, device=ones.device)
+    matched = scipy_module("sparse.csgraph").maximum_bipartite_matching(ones.get(), perm_type="row")
+    if matched.min() < 0:
+        raise SingularError(f"the matrix lacks full rank, since its pattern has rank {(matched >= 0).sum()} of {n}")
+    return as_array(np.concatenate([matched, np.setdiff1d(np.arange(m), matched)]), ones._values()._layout.engine)
 
 
 class DeviceQR(_Factorization):
@@ -168,18 +184,14 @@ class DeviceQR(_Factorization):
 
     def __init__(self, matrix: sparray) -> None:
         ones = _ones(matrix, "QR")
-        if not (counts := ones.sum(axis=0)).all():
-            raise SingularError(f"the matrix lacks full rank, since its column {int(counts.argmin())} is zero")
-        super().__init__(matrix, "qr", ones.T @ ones, symmetric=False)
+        partners = _partners(ones)
+        super().__init__(matrix, "qr", ones.T @ ones, partners)
 
     def factorize(self, matrix: sparray) -> None:
         no_shift = getattr(self._library, f"cusolverSp{self.letter}csrqrSetup").argtypes[-2]()
-        with self.addresses("csrqrFactor", self._values(matrix)) as (*arrays, workspace):
+        with self._borrowing("Factor", self._values(matrix)) as (workspace, *arrays):
             self._typed("Setup", *self._sizes, self.nnz, self.descriptor, *arrays, no_shift, self._info)
             self._typed("Factor", *self._sizes, self.nnz, None, None, self._info, workspace)
             failed = self._has_bad_pivot()
         if failed:
             raise SingularError("the matrix is singular, or lacks full rank; lsqr gives a least-squares solution")
-
-    def solve(self, columns: DeviceArray) -> DeviceArray:
-        return self._solve_rows(cast(columns.T, self.dtype, "C"))

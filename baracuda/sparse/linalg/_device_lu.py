@@ -26,7 +26,10 @@ _MOST_ROUNDINGS = 1000
 
 
 class _Elimination(Analysis):
-    """cuSPARSE's incomplete LU, which is complete on a pattern that has room for the fill."""
+    """cuSPARSE's incomplete LU, which is complete on a pattern that has room for the fill.
+
+    cusolverRf does the same work, but only in float64 and on the legacy stream, and it is slower.
+    """
 
     def __init__(self, filled: sparray) -> None:
         super().__init__(filled)
@@ -34,10 +37,10 @@ class _Elimination(Analysis):
         self._library = library = cusparse_legacy.library()
         make, destroy = library.cusparseCreateCsrilu02Info, library.cusparseDestroyCsrilu02Info
         self._rows, size = filled.shape[0], ctypes.c_int()
-        with self.addresses("sparse analysis", filled._values()) as (*arrays, _):
+        with self.addresses("sparse analysis", filled._values()) as arrays:
             self._info = self.create(make, destroy, cusparse.check, "starting a sparse factorization")
             self._call("_bufferSize", arrays, ctypes.byref(size))
-        self.reserve(size.value)
+        self._workspace = self.workspace(size.value)  # it holds the analysis
         self._run("_analysis", filled._values())
 
     def _call(self, step: str, arrays: list[int], *rest: Any) -> None:
@@ -46,7 +49,7 @@ class _Elimination(Analysis):
         cusparse.check(getattr(self._library, name)(*start, *arrays, self._info, *rest), name)
 
     def _run(self, step: str, values: DeviceArray) -> None:
-        with self.addresses(f"csrilu02{step}", values) as (*arrays, workspace):
+        with self.addresses(f"csrilu02{step}", self._workspace, values) as (workspace, *arrays):
             self._call(step, arrays, cusparse_legacy.SolvePolicy.USE_LEVEL, workspace)
 
     def eliminate(self, values: DeviceArray) -> None:

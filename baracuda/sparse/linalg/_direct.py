@@ -1,5 +1,6 @@
 """The direct solvers: Cholesky, QR and LU, each of which can take new values for its pattern, and ``spsolve``."""
 
+import contextlib
 import importlib
 from collections.abc import Callable
 from typing import Any
@@ -14,7 +15,7 @@ from baracuda._engine.devices import get_engine
 from baracuda._routines.conversion import as_array
 from baracuda._routines.joining import concatenate
 from baracuda._routines.ranges import arange
-from baracuda.errors import ShapeError, SingularError
+from baracuda.errors import OutOfMemoryError, ShapeError, SingularError
 from baracuda.solver._arguments import as_choice
 from baracuda.sparse._formats import as_sparse, coo_array, csc_array, sparray
 from baracuda.sparse.linalg._arguments import as_count, as_matrix, check_square, engine_of, is_any_sparse, working_dtype
@@ -194,7 +195,7 @@ def factorized(A: Any) -> _Solver:
 def spsolve(A: Any, b: Any, permc_spec: str | None = None, use_umfpack: bool = True) -> Any:
     """Return the ``x`` of ``A @ x = b``, for a vector or a dense or sparse matrix ``b``, or raise SingularError.
 
-    A GPU uses Cholesky if it can, and otherwise QR. The CPU uses SuperLU, and only there does ``permc_spec`` count.
+    A GPU uses ``cholesky`` if it can, and no ``permc_spec`` is given. Otherwise this is ``splu``.
 
     >>> spsolve([[0.0, 2.0], [4.0, 0.0]], [2.0, 2.0]).tolist()
     [0.5, 1.0]
@@ -207,17 +208,18 @@ def spsolve(A: Any, b: Any, permc_spec: str | None = None, use_umfpack: bool = T
     dtype = working_dtype(np.promote_types(working_dtype(A.dtype), b.dtype))
     # A real matrix stays real, and solves a complex b part by part.
     A = A.tocsr()._canonical().astype(dtype if A.dtype.kind == "c" else np.finfo(dtype).dtype, copy=False)
-    x = (splu(A, permc_spec) if card_of(engine) is None else _factor_on_gpu(A)).solve(b)
+    x = _factor(A, permc_spec).solve(b)
     if b.ndim == 2 and b.shape[1] == 1:
         return x.reshape(-1)
     return csc_array(x) if isinstance(b, sparray) and b.ndim == 2 else x
 
 
-def _factor_on_gpu(A: sparray) -> Factor:
-    try:
-        return cholesky(A)
-    except SingularError:
-        return qr(A)
+def _factor(A: sparray, permc_spec: str | None) -> Factor:
+    """cuSOLVER's QR would stay on a GPU too, but its analysis alone takes longer than SuperLU does."""
+    if card_of(get_engine(A.device)) is not None and permc_spec is None:
+        with contextlib.suppress(SingularError, OutOfMemoryError):
+            return cholesky(A)
+    return splu(A, permc_spec)
 
 
 def _square(A: Any, engine: Any = None) -> Any:

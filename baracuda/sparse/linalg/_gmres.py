@@ -46,13 +46,13 @@ class _LeastSquares:
 
 
 def _arnoldi(system: System, basis: Basis, steps: int, done: int) -> Iterator[np.ndarray]:
-    """Yield the Hessenberg matrix's columns. The device runs a few ahead of those that are asked for."""
+    """Yield the first vector's norm, then the Hessenberg matrix's columns. The device runs a few steps ahead."""
     first = 0
     while first < steps:
         end = min(steps, first + steps_before_looking(system.engine, done + first))
         for j in range(first, end):
-            basis.extend(j, system.precondition(system.multiply(basis.vectors[j])))
-        yield from basis.coefficients(first, end)
+            basis.put(j + 1, system.precondition(system.multiply(basis.vectors[j])))
+        yield from basis.coefficients(first + 1 if first else 0, end + 1)
         first = end
 
 
@@ -79,21 +79,23 @@ def gmres(
     if callback is not None and callback_type is None:
         message = "gmres was given a callback but no callback_type; say 'pr_norm', or 'legacy' to keep this behaviour"
         warnings.warn(message, DeprecationWarning, stacklevel=2)
-    reports = callback and (callback_type or "legacy")
+    reports = None if callback is None else callback_type or "legacy"
     system = System(A, b, x0, M, rtol, atol, maxiter, callback)
     x, r, tolerance, limit = system.x, system.r, system.tolerance, system.maxiter
     restart = min(as_count(restart, "restart", 20), system.size)
     if not system.b_norm or (norm := _norm(r)) < tolerance or not norm:
-        return x, 0
+        return system.answer(), 0
 
     eps = float(np.finfo(system.dtype).eps)
-    basis = Basis(system.engine, system.dtype, restart, system.size)
+    basis = Basis(system.engine, system.dtype, restart + 1, system.size)
     # The inner loop sees only the preconditioned residual, so its goal is tightened until the true one is small enough.
     caution, done = 1.0, 0
     goal = _norm(system.precondition(system.b)) * min(caution, tolerance / system.b_norm)
     for _ in range(limit):
-        problem = _LeastSquares(float(basis.put(0, system.precondition(r))))
-        for column in _arnoldi(system, basis, min(restart, limit - done) if reports == "legacy" else restart, done):
+        basis.put(0, system.precondition(r))
+        columns = _arnoldi(system, basis, min(restart, limit - done) if reports == "legacy" else restart, done)
+        problem = _LeastSquares(float(next(columns)[0].real))
+        for column in columns:
             if exhausted := abs(column[-1]) <= eps * np.linalg.norm(column):
                 column[-1] = 0
             estimate = problem.add(column.tolist())
@@ -107,12 +109,12 @@ def gmres(
         r = system.residual()
         norm = _norm(r)
         if callback is not None and reports == "x":
-            callback(x)
+            callback(system.answer())
         if exhausted or not norm > tolerance or (reports == "legacy" and done == limit):
             break
         caution = max(eps, 0.25 * caution) if estimate <= goal else min(1.0, 1.5 * caution)
         goal = estimate * min(caution, tolerance / norm)
-    return x, 0 if norm <= tolerance else limit
+    return system.answer(), 0 if norm <= tolerance else limit
 
 
 def _norm(x: DeviceArray) -> float:

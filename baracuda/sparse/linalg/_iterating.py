@@ -57,6 +57,15 @@ def squared_norm(x: DeviceArray) -> DeviceArray:
     return squared_magnitude(x).sum()
 
 
+def safe_scale(b: DeviceArray, norm: float) -> float:
+    """Return 1, or a power of two that keeps the squares of ``b`` and of small residuals in range."""
+    limits = np.finfo(b.dtype)
+    if float(limits.tiny) ** 0.25 < norm < float(limits.max) ** 0.25:
+        return 1.0
+    exponent = math.frexp(float(abs(b).max(initial=0)))[1]
+    return 2.0 ** -max(limits.minexp, min(exponent, -limits.minexp))
+
+
 def variable(value: DeviceArray) -> DeviceArray:
     """Return a copy that can be updated in place, even if it has no axes."""
     return never_scalar(cast(value, value.dtype, "C"))
@@ -111,10 +120,17 @@ class System:
         else:
             raise ArgumentError(f"x0 must be an array or 'Mb', not {x0!r}")
         self.b_norm = math.sqrt(float(squared_norm(self.b)))
-        self.tolerance = max(atol, rtol * self.b_norm)
+        self._scale = safe_scale(self.b, self.b_norm)
+        if self._scale != 1:
+            self.b, self.x = self.b * self._scale, self.x * self._scale
+            self.b_norm = math.sqrt(float(squared_norm(self.b)))
+        self.tolerance = max(atol * self._scale, rtol * self.b_norm)
         if not self.b_norm:
             self.x = variable(self.b)
         self.r = variable(self.b if x0 is None else self.residual())
+
+    def answer(self) -> DeviceArray:
+        return self.x if self._scale == 1 else self.x / self._scale
 
     def multiply(self, x: DeviceArray) -> DeviceArray:
         return product(self._A, x)

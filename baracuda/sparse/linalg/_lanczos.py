@@ -27,6 +27,8 @@ _SETTLED = 1e-3
 # Beside the eigenvalue that a shift nearly hits, those this much smaller have lost digits. They are sought again.
 _WIDEST_SPREAD = 1e3
 _MOST_ASYMMETRY = 1e-2
+# The share of unwanted Ritz vectors that a restart keeps. A fixed one would damp the same eigenvalues each time.
+_SHARES_KEPT = (0.4, 0.6, 0.25)
 _ATTEMPTS = 3
 _LEAST_ROUNDINGS = 100  # a vector that is left with less than this after orthogonalization is only noise
 
@@ -53,11 +55,12 @@ class Lanczos:
         self._eps = float(np.finfo(problem.dtype).eps)
         self._tol, self._ncv = max(tol, self._eps), max(ncv, k + 3)
         steps = min(problem.size, k + self._ncv)
-        self.basis = Basis(problem.engine, problem.dtype, steps, problem.size, problem.weight)
+        self.basis = Basis(problem.engine, problem.dtype, steps + 1, problem.size, problem.weight)
         self.values = np.empty(0)
         self._projected = np.zeros((steps + 1, steps + 1))  # only the lower triangle is filled
         self._plain = problem.weight is None and not problem.inverted
-        self._tridiagonal = self._plain
+        self._largest = 0.0  # of the products' norms
+        self._noise = 0.0  # how far from Hermitian the products of this search have been
         self._complete = False  # whether the basis spans all that there is
 
     def run(self, start: DeviceArray | None) -> bool:
@@ -78,19 +81,16 @@ class Lanczos:
             w = problem.random() if start is None else start
             if problem.inverted and problem.weight is not None:
                 # What a singular weight cannot see would grow at every step, so begin with none of it.
-                w = problem.apply(self._orthogonalized(w, index))
-            before = float(basis.put(index, w))
-            after = float(basis.put(index, self._orthogonalized(w, index))) if index else before
-            _check(np.array([before, after]), self._eps)
-            if after > _LEAST_ROUNDINGS * self._eps * before:
+                basis.put(index, w)
+                _check(basis.coefficients(index, index + 1)[0], self._eps)
+                w = problem.apply(basis.vectors[index])
+            basis.put(index, w)
+            (row,) = basis.coefficients(index, index + 1)
+            _check(row, self._eps)
+            if row[-1].real > _LEAST_ROUNDINGS * self._eps * np.linalg.norm(row):
                 return True
             start = None
         return False
-
-    def _orthogonalized(self, w: DeviceArray, count: int) -> DeviceArray:
-        for _ in range(2 if count else 0):
-            w = self.basis.project_out(w, count)[0]
-        return w
 
     def _grow(self, first: int, end: int) -> int:
         """Take the steps up to ``end``, and return it, or where the space ran out."""
@@ -99,14 +99,12 @@ class Lanczos:
         while j < end:
             stop = min(end, j + stride)
             for i in range(j, stop):
-                basis.extend(i, self._problem.apply(basis.vectors[i]), self._tridiagonal and i > first)
-            for row in basis.coefficients(j, stop):
+                basis.put(i + 1, self._problem.apply(basis.vectors[i]))
+            for row in basis.coefficients(j + 1, stop + 1):
                 _check(row, self._eps)
                 beta, size = row[-1].real, np.linalg.norm(row)
-                if self._tridiagonal and j > first and beta < np.linalg.norm(row[:-3]):
-                    self._tridiagonal = False  # the one full pass removed most of it, and so was not enough
-                    break
-                self._check_symmetry(row[:-1], j)
+                self._largest = max(self._largest, float(size))
+                self._measure_asymmetry(row[:-1], j)
                 projected[j, j], projected[j + 1, j] = row[-2].real, beta
                 j += 1
                 if j == self._problem.size or beta <= self._eps * size:  # the space is invariant
@@ -117,12 +115,12 @@ class Lanczos:
                     break
         return end
 
-    def _check_symmetry(self, parts: np.ndarray, j: int) -> None:
-        if self._plain and not self.values.size:
-            expected = np.append(self._projected[j, :j], parts[-1].real)
-            scale = max(np.linalg.norm(parts), abs(self._projected).max())
-            if j and np.linalg.norm(parts - expected) > _MOST_ASYMMETRY * scale:
-                raise ArgumentError("eigsh needs a symmetric or Hermitian matrix, and this one is far from that")
+    def _measure_asymmetry(self, parts: np.ndarray, j: int) -> None:
+        locked = len(self.values)
+        expected = np.append(self._projected[j, locked:j], parts[-1].real)
+        self._noise = max(self._noise, float(np.linalg.norm(parts[locked:] - expected)))
+        if self._plain and j and self._noise > _MOST_ASYMMETRY * self._largest:
+            raise ArgumentError("eigsh needs a symmetric or Hermitian matrix, and this one is far from that")
 
     def _places(self, values: np.ndarray, margin: np.ndarray | float) -> tuple[np.ndarray, np.ndarray]:
         """Rank the locked values, which win by ``margin``, and then these. The wanted ones' places are negative.
@@ -132,24 +130,29 @@ class Lanczos:
         places, gaps = [], []
         for score, count in self._sides[: self._k]:
             scores = np.concatenate([score(self.values) + margin, score(values)])
+            if places:
+                scores[places[0] < 0] = -np.inf  # among equal values, both ends would take the same one
             order = np.argsort(-scores, kind="stable")
             places.append(np.argsort(order) - count)
-            gaps.append(scores[order[min(count, len(order)) - 1]] - scores)
+            best = scores[order[:count]]
+            gaps.append(best[best > -np.inf].min(initial=np.inf) - scores)
         return np.min(places, axis=0), np.min(gaps, axis=0)
 
     def _search(self) -> bool | None:
         """Lock the pairs that improve on the locked ones. If no other search is needed, return whether all is well."""
         locked = first = len(self.values)
         projected, eps = self._projected, self._eps
-        projected[...] = 0
+        projected[...], self._noise = 0, 0.0
         for restart in range(1, self._restarts + 1):
             end = self._grow(first, min(self._problem.size, locked + self._ncv))
             values, vectors = np.linalg.eigh(projected[locked:end, locked:end])
             couplings = projected[end, end - 1] * vectors[-1]
-            scale = abs(values if self._problem.inverted else np.append(values, self.values)).max()
-            places, gaps = self._places(values, np.maximum(self._tol * abs(self.values), 16 * eps * scale))
+            scale = abs(values).max() if self._problem.inverted else self._largest
+            # Rounding splits a repeated eigenvalue, differently at each product, and no iteration can resolve that.
+            floor = np.clip(self._noise, eps * scale, eps ** (2 / 3) * scale)
+            places, gaps = self._places(values, np.maximum(self._tol * abs(self.values), 16 * floor))
             places, gaps = places[locked:], gaps[locked:]
-            converged = abs(couplings) <= np.maximum(self._tol * abs(values), eps * scale)
+            converged = abs(couplings) <= np.maximum(self._tol * abs(values), floor)
             wanted = places < 0
             if not wanted.any():
                 if (converged | (abs(couplings) <= _SETTLED * gaps))[places == 0].all() or restart == self._restarts:
@@ -165,7 +168,8 @@ class Lanczos:
                     return False
                 return len(self.values) == self._k if self._complete and chosen.sum() == wanted.sum() else None
             count = max(1, int(wanted.sum()))
-            kept = np.argsort(places, kind="stable")[: count + 2 * (len(values) - count) // 5]
+            share = _SHARES_KEPT[restart % len(_SHARES_KEPT)]
+            kept = np.argsort(places, kind="stable")[: count + int(share * (len(values) - count))]
             first = locked + len(kept)
             self.basis.rotate(vectors[:, kept].T, locked)
             self.basis.move(end, first)
@@ -184,7 +188,7 @@ class Lanczos:
             # One more product removes what a singular weight cannot see, unless it would magnify errors more.
             for index, value in enumerate(values[chosen], locked):
                 if abs(value) * _WIDEST_SPREAD >= abs(values).max():
-                    basis.put(index, self._orthogonalized(problem.apply(basis.vectors[index]), index))
+                    basis.put(index, problem.apply(basis.vectors[index]))
         best = np.argsort(self._places(values[chosen], 0.0)[0], kind="stable")[: self._k - vacant]
         self.values = np.append(self.values, values[chosen])[best]
         basis.rotate(np.eye(locked + chosen.sum())[best], 0)

@@ -18,7 +18,7 @@ from baracuda.dtypes import FLOAT64
 from baracuda.solver._arguments import double_dtype
 from baracuda.sparse.linalg import _iterating
 from baracuda.sparse.linalg._arguments import as_count, as_real, as_tolerance, as_vector, engine_of, working_dtype
-from baracuda.sparse.linalg._iterating import dtype_of, iterate, product, squared_norm, variable
+from baracuda.sparse.linalg._iterating import dtype_of, iterate, product, safe_scale, squared_norm, variable
 from baracuda.sparse.linalg._matrices import as_operator, prepared
 from baracuda.sparse.linalg._operator import LinearOperator
 
@@ -175,7 +175,11 @@ def lsqr(
     dtype = working_dtype(dtype_of(operator), b.dtype, *([] if x0 is None else [x0.dtype]))
     operator, b = prepared(operator, dtype), cast(b, dtype, copy=False)
     tests = SimpleNamespace(atol=as_tolerance(atol, "atol"), btol=as_tolerance(btol, "btol"))
-    tests.ctol, tests.bnorm = 1 / conlim if conlim > 0 else 0.0, math.sqrt(float(squared_norm(b)))
+    scale = safe_scale(b, bnorm := math.sqrt(float(squared_norm(b))))
+    if scale != 1:
+        b, x0 = b * scale, None if x0 is None else cast(x0, double_dtype(dtype)) * scale
+        bnorm = math.sqrt(float(squared_norm(b)))
+    tests.ctol, tests.bnorm = 1 / conlim if conlim > 0 else 0.0, bnorm
 
     x = full(intern(engine, double_dtype(dtype), (n,)), 0) if x0 is None else cast(x0, double_dtype(dtype), "C")
     var = full(intern(engine, FLOAT64, (n,)), 0)
@@ -190,7 +194,7 @@ def lsqr(
                 return
             recurrence.step(tests, var if calc_var else None)
             if show:
-                _print_row(recurrence.report())
+                _print_row(recurrence.report(), scale)
 
         if show:
             print(f"LSQR on {m} x {n}, with {damp=:g}, {atol=:g}, {btol=:g}, {conlim=:g}, iter_lim={limit}")
@@ -205,8 +209,10 @@ def lsqr(
         print(f"LSQR finished with {istop=}: {_REASONS[istop]}")
     undamped = end.rnorm * end.rnorm - damp * damp * end.xxnorm
     r1norm = math.copysign(math.sqrt(abs(undamped)), undamped) if damp else end.rnorm
-    return x, istop, itn, r1norm, end.rnorm, end.anorm, end.acond, end.arnorm, end.xnorm, var
+    r1norm, r2norm, arnorm, xnorm = (each / scale for each in (r1norm, end.rnorm, end.arnorm, end.xnorm))
+    return x if scale == 1 else x / scale, istop, itn, r1norm, r2norm, end.anorm, end.acond, arnorm, xnorm, var
 
 
-def _print_row(now: SimpleNamespace) -> None:
-    print(f"{now.itn:6.0f}", *[f"{each:11.4e}" for each in (now.rnorm, now.arnorm, now.xnorm, now.anorm, now.acond)])
+def _print_row(now: SimpleNamespace, scale: float) -> None:
+    figures = (now.rnorm / scale, now.arnorm / scale, now.xnorm / scale, now.anorm, now.acond)
+    print(f"{now.itn:6.0f}", *[f"{each:11.4e}" for each in figures])

@@ -30,7 +30,11 @@ class MatrixOperator(LinearOperator):
 
     def __init__(self, A: Matrix) -> None:
         super().__init__(A.dtype, A.shape)
-        self.A, self.args, self._engine = A, (A,), engine_of(A)
+        self.A, self.args = A, (A,)
+
+    @property
+    def _engine(self) -> Engine | None:
+        return engine_of(self.A)
 
     def _matvec(self, x: DeviceArray) -> DeviceArray:
         return self.A @ x
@@ -64,7 +68,11 @@ class _Diagonal(LinearOperator):
 
     def __init__(self, diagonal: DeviceArray) -> None:
         super().__init__(diagonal.dtype, diagonal.shape * 2)
-        self._diagonal, self._engine = diagonal, engine_of(diagonal)
+        self._diagonal = diagonal
+
+    @property
+    def _engine(self) -> Engine | None:
+        return engine_of(self._diagonal)
 
     def _matvec(self, x: DeviceArray) -> DeviceArray:
         return x * (self._diagonal if x.ndim == 1 else self._diagonal[:, None])

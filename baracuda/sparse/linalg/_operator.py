@@ -4,7 +4,7 @@ import numbers
 import warnings
 from collections.abc import Callable
 from types import GenericAlias
-from typing import Any
+from typing import Any, overload
 
 import numpy as np
 
@@ -38,22 +38,40 @@ class LinearOperator:
     __array_ufunc__ = None
     __class_getitem__: Any = classmethod(GenericAlias)
     args: tuple[Any, ...]
-    _engine: Engine | None = None  # where its own arrays are, if that is known
     _repeatable = False  # whether every product records the same entries, and does nothing else
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Any:
-        if cls is LinearOperator:
+        if cls is LinearOperator or cls is _Custom:
             return super().__new__(_Custom)
         if cls._matvec is LinearOperator._matvec and cls._matmat is LinearOperator._matmat:
             message = "LinearOperator subclass should implement at least one of _matvec and _matmat."
             warnings.warn(message, RuntimeWarning, stacklevel=2)
         return super().__new__(cls)
 
-    def __init__(self, dtype: Any, shape: Any) -> None:
+    @overload
+    def __init__(self, dtype: Any, shape: Any) -> None: ...
+
+    @overload
+    def __init__(
+        self,
+        shape: Any,
+        matvec: Product | None,
+        rmatvec: Product | None = None,
+        matmat: Product | None = None,
+        dtype: Any = None,
+        rmatmat: Product | None = None,
+    ) -> None: ...
+
+    def __init__(self, dtype: Any, shape: Any) -> None:  # type: ignore[misc]  # the second form reaches _Custom
         self.dtype: Any = None if dtype is None else as_dtype(dtype)
         self.shape = as_shape(shape)
         if len(self.shape) != 2:
             raise ShapeError(f"invalid shape {shape!r} (must be 2-d)")
+
+    @property
+    def _engine(self) -> Engine | None:
+        """Where its own arrays are, if that is known."""
+        return None
 
     def _init_dtype(self) -> None:
         """If the dtype is not set, take that of a product with int8, which promotes to anything."""
@@ -236,8 +254,12 @@ class _Derived(LinearOperator):
         parts = [each for each in args if isinstance(each, LinearOperator)]
         super().__init__(np.result_type(*[getattr(each, "dtype", None) for each in parts], *dtypes), shape)
         self.args = args
-        self._engine = engine_of(*args)
         self._repeatable = all(each._repeatable for each in parts)
+        engine_of(*args)
+
+    @property
+    def _engine(self) -> Engine | None:
+        return engine_of(*self.args)
 
     def _apply(self, method: str, x: DeviceArray) -> DeviceArray:
         """``method`` is the name of the public method that was called: one that begins with "r" is the adjoint's."""

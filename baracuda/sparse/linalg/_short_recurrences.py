@@ -44,7 +44,7 @@ def cg(
     system = System(A, b, x0, M, rtol, atol, maxiter, callback)
     x, r, limit = system.x, system.r, system.squared_tolerance()
     if not system.b_norm:
-        return x, 0
+        return system.answer(), 0
     p = variable(system.precondition(r))
     squared = variable(squared_norm(r))
     rho = variable(vdot(r, p)) if system.preconditioned else squared
@@ -66,10 +66,10 @@ def cg(
 
     _run(system, step, lambda: not float(squared) >= limit, system.maxiter - 1, callback)
     if float(squared) < limit:
-        return x, 0
+        return system.answer(), 0
     # SciPy does not look at what its last step achieved.
     _run(system, step, lambda: False, min(system.maxiter, 1), callback)
-    return x, system.maxiter
+    return system.answer(), system.maxiter
 
 
 def _run(
@@ -82,7 +82,7 @@ def _run(
         if stopped():
             return
         step()
-        callback(system.x)
+        callback(system.answer())
 
 
 def bicgstab(
@@ -103,7 +103,7 @@ def bicgstab(
     system = System(A, b, x0, M, rtol, atol, maxiter, callback)
     x, r, limit = system.x, system.r, system.squared_tolerance()
     if not system.b_norm:
-        return x, 0
+        return system.answer(), 0
     tiny = np.finfo(system.dtype).eps ** 2
     shadow, p, rho = variable(r), variable(r), variable(vdot(r, r))
     state = never_scalar(full(intern(system.engine, INT32, ()), _RUNNING))
@@ -145,7 +145,7 @@ def bicgstab(
     reporter = None if callback is None else report
     _run(system, step, lambda: int(state), system.maxiter - 1, reporter)
     if not system.maxiter or (ended := int(state)) in _INFO:
-        return x, system.maxiter and _INFO[ended]
+        return system.answer(), system.maxiter and _INFO[ended]
     _run(system, step, lambda: False, 1, reporter)
     ended = int(state)
-    return x, _INFO[ended] if ended in (_HALFWAY, _STALLED) else system.maxiter
+    return system.answer(), _INFO[ended] if ended in (_HALFWAY, _STALLED) else system.maxiter

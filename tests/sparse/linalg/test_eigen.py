@@ -58,6 +58,10 @@ def test_repeated_eigenvalues_and_invariant_spaces(device):
     check_pairs(linalg.eigsh(grid, 3, which="SA", v0=np.ones(36)), np.linalg.eigvalsh(grid.toarray())[:3], grid)
     for A, expected in (np.eye(30), [1, 1, 1]), (np.zeros((30, 30)), [0, 0, 0]), (np.ones((30, 30)), [0, 0, 30]):
         check_pairs(linalg.eigsh(A, 3, ncv=7), expected, A)
+    check_pairs(linalg.eigsh(np.eye(4), 3, which="BE"), [1, 1, 1], np.eye(4))
+    turn = np.linalg.qr(normal((21, 21)))[0]
+    A = turn * np.resize([1.0, -2.0], 21) @ turn.T
+    check_pairs(linalg.eigsh(A, 2, sigma=-1.9998, ncv=7, maxiter=20), [-2, -2], A, roundings=1e5)
 
 
 def test_shifts_and_mass_matrices(device):
@@ -86,8 +90,8 @@ def test_operators_are_inverted_by_iteration(device):
 
 
 def test_a_shift_on_top_of_an_eigenvalue_spoils_no_other(device):
-    A = neumann(6)
-    check_pairs(linalg.eigsh(A, 3, sigma=0), np.linalg.eigvalsh(A.toarray())[:3], A)
+    for A in neumann(8), sp.block_diag([neumann(8), 3 * neumann(8)], format="csr"):
+        check_pairs(linalg.eigsh(A, 3, sigma=1e-14), np.linalg.eigvalsh(A.toarray())[:3], A)
     for exact in np.diag([1.0, 2, 3]), sp.diags_array([1.0, 2, 3]):
         with pytest.raises(errors.SingularError):
             linalg.eigsh(exact, 1, sigma=2)
@@ -106,6 +110,9 @@ def test_failure_holds_the_pairs_that_converged(device):
         linalg.eigsh(A, 3, ncv=8, maxiter=2)
     assert isinstance(caught.value, RuntimeError)
     check_pairs((caught.value.eigenvalues, caught.value.eigenvectors), [1e4], A)
+    with pytest.raises(linalg.ArpackNoConvergence, match="only 0 of 1") as caught:
+        linalg.eigsh(A, 1, which="SA", ncv=4, maxiter=1)
+    assert caught.value.eigenvectors.shape == (100, 0)
 
 
 def test_a_rerun_gives_the_same_bits(device):

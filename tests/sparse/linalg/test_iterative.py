@@ -35,8 +35,8 @@ def test_steps_are_those_of_scipy(device, name):
         assert both(name, A, b, rtol=1e-3) == 0
         assert both(name, A, b[:, None], x0=normal(30, dtype, 5), M=M, rtol=0, atol=1e-2) == 0
     assert both(name, A, b, x0="Mb", M=M, maxiter=2, rtol=1e-14) == 2
-    A = SOLVERS[name](12)
-    assert {both(name, A, normal(12), rtol=2e-3, maxiter=limit) for limit in range(1, 12)} > {0}
+    A, short = SOLVERS[name](12), {"restart": 2} if name == "gmres" else {}
+    assert {both(name, A, normal(12), rtol=1e-3, maxiter=limit, **short) for limit in range(1, 12)} > {0}
     both(name, A, normal(12, np.complex64))
     both(name, (A * 10).astype(np.int32) if name != "cg" else poisson(4).astype(np.int32)[:12, :12], np.arange(12))
 
@@ -85,6 +85,14 @@ def test_degenerate_systems(device, name, looking):
     assert solve(A, np.full(6, np.nan), maxiter=10**9)[1] == 10**9
     assert solve(A * np.nan, np.ones(6), maxiter=10**9)[1] == 10**9
     assert solve(np.zeros((3, 3)), np.ones(3))[1] != 0
+
+
+@pytest.mark.parametrize("name", [*SOLVERS, "lsqr"])
+def test_a_right_side_whose_square_is_out_of_range(device, name):
+    A, b = definite(6, np.float32), normal(6, np.float32)
+    expected = getattr(linalg, name)(A, b)[0].get()
+    for scale in 2.0**-80, 2.0**80:
+        assert_close(getattr(linalg, name)(A, b * scale, x0=0 * b)[0], expected * scale, 10)
 
 
 def test_breakdowns_of_bicgstab(device, looking):

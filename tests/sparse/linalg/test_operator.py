@@ -1,3 +1,5 @@
+import copy
+
 import numpy as np
 import pytest
 
@@ -85,7 +87,7 @@ def test_algebra(device):
     ]
     for operator, dense in cases:
         assert operator.dtype == np.complex128
-        check_products(operator, dense)
+        check_products(copy.deepcopy(operator), dense)
 
 
 def test_a_dtype_is_inferred(device):
