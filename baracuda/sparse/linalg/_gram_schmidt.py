@@ -10,11 +10,12 @@ from typing import Any
 
 import numpy as np
 
+from baracuda._backends.launching import instance
 from baracuda._backends.procedures import Procedure
 from baracuda._backends.protocol import Task
 from baracuda._compiler.layout import Layout
 from baracuda.solver._packing import carving
-from baracuda.sparse._launching import THREADS, launcher, spelled
+from baracuda.sparse._launching import THREADS, launcher
 
 _PER_WARP = 256  # as in the kernel
 _STAGES = 4
@@ -46,7 +47,7 @@ def _on_cuda(gpu: Any, basis: Layout, given: Layout, *weighted: Layout) -> Task:
     rows, warps = basis.shape[0], -(-given.size // _PER_WARP)
     fields = (*[0] * 7, given.size, basis.strides[0], rows, warps, len(weighted))
     sweep, add_up, finish = (
-        launcher(gpu, "gram_schmidt", spelled("Sweep", basis.dtype), function, threads, fields)
+        launcher(gpu, "gram_schmidt", instance("Sweep", basis.dtype), function, threads, fields)
         for function, threads in (("sweep", 32 * warps), ("add_up", THREADS * rows), ("finish", 32 * warps))
     )
 

@@ -127,7 +127,8 @@ class Lanczos:
 
         Also return by how much each value misses the last place that is wanted.
         """
-        places, gaps = [], []
+        places: list[np.ndarray] = []
+        gaps = []
         for score, count in self._sides[: self._k]:
             scores = np.concatenate([score(self.values) + margin, score(values)])
             if places:
