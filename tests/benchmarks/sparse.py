@@ -1,7 +1,8 @@
 """Times ``bc.sparse``'s products beside CuPy's: ``python -m tests.benchmarks.sparse vector matrix sparse others``.
 
 A time is the median of five rounds of calls, each round ended by a wait. Both libraries have the same CSR matrix, and
-each result is first compared with CuPy's. CuPy's time with a dense matrix is its better one of C and Fortran order.
+each result is first compared with CuPy's, and with a second run's. CuPy's time with a dense matrix is its better one
+of C and Fortran order.
 """
 
 import argparse
@@ -81,12 +82,19 @@ def matrices(case, dtype):
     return title, sparse.csr_array(arrays, (n, n)), cupyx.scipy.sparse.csr_matrix(tuple(map(theirs, arrays)), (n, n))
 
 
+def values_of(function):
+    result = function()
+    result = result if isinstance(result, bc.ndarray | cupy.ndarray) else result.data
+    return theirs(result) if isinstance(result, bc.ndarray) else result
+
+
 def compare(title, ours, *peers):
-    found, expected = ours(), peers[0]()
-    found, expected = (found.data, expected.data) if sparse.issparse(found) else (found, expected)
-    assert float(abs(theirs(found) - expected).max()) <= 1e-4 * float(abs(expected).max()), title
+    found, expected = values_of(ours), values_of(peers[0])
+    assert float(abs(found - expected).max()) <= 1e-4 * float(abs(expected).max()), title
+    assert (values_of(ours) == found).all(), title
+    note = "" if (values_of(peers[0]) == expected).all() else "   CuPy's bits vary"
     mine, peer = seconds(ours), min(map(seconds, peers))
-    print(f"{title:75} {mine * 1e6:8.1f} us   CuPy {peer * 1e6:8.1f} us   {peer / mine:5.2f}x", flush=True)
+    print(f"{title:75} {mine * 1e6:8.1f} us   CuPy {peer * 1e6:8.1f} us   {peer / mine:5.2f}x{note}", flush=True)
 
 
 LARGE = [(poisson, 10**6), (uniform, 10**6, 32), (power_law, 10**6, 4), (uniform, 20_000, 1000)]
