@@ -59,8 +59,6 @@ from baracuda.dnn._convolution.functions import (
     conv_transpose3d,
     conv_transpose3d_backward,
 )
-from baracuda.dnn._cross_entropy import cross_entropy, cross_entropy_backward, nll_loss, nll_loss_backward
-from baracuda.dnn._ctc import ctc_loss, ctc_loss_backward
 from baracuda.dnn._dropout import (
     dropout,
     dropout1d,
@@ -75,8 +73,9 @@ from baracuda.dnn._graph.builder import Graph
 from baracuda.dnn._graph.plan import GraphPlan
 from baracuda.dnn._graph.tensor import GraphTensor
 from baracuda.dnn._linear import linear, linear_backward
-from baracuda.dnn._local_response import local_response_norm, local_response_norm_backward
-from baracuda.dnn._normalization import (
+from baracuda.dnn._losses.cross_entropy import cross_entropy, cross_entropy_backward, nll_loss, nll_loss_backward
+from baracuda.dnn._losses.ctc import ctc_loss, ctc_loss_backward
+from baracuda.dnn._norms.functions import (
     batch_norm,
     batch_norm_backward,
     group_norm,
@@ -86,8 +85,9 @@ from baracuda.dnn._normalization import (
     rms_norm,
     rms_norm_backward,
 )
+from baracuda.dnn._norms.local_response import local_response_norm, local_response_norm_backward
 from baracuda.dnn._options import Options, get_options, options, set_options
-from baracuda.dnn._pooling import (
+from baracuda.dnn._pooling.functions import (
     adaptive_avg_pool1d,
     adaptive_avg_pool1d_backward,
     adaptive_avg_pool2d,
@@ -123,9 +123,9 @@ from baracuda.dnn._recurrent.functions import (
     rnn_tanh,
     rnn_tanh_backward,
 )
+from baracuda.dnn._sampling.functions import affine_grid, affine_grid_backward, grid_sample, grid_sample_backward
 from baracuda.dnn._saved import Saved
 from baracuda.dnn._softmax import log_softmax, log_softmax_backward, softmax, softmax_backward
-from baracuda.dnn._spatial_transformer import affine_grid, affine_grid_backward, grid_sample, grid_sample_backward
 
 __all__ = [
     "Graph",

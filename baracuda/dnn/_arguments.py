@@ -100,7 +100,7 @@ def per_axis(value: Any, count: int, name: str, least: int = 0) -> Shape:
 def as_number(value: Any, name: str, least: float = -math.inf, most: float = math.inf) -> float:
     """Return a real number on the host as a Python float, which does not widen the arrays that it meets."""
     if type(value) is not float:
-        if not isinstance(value, numbers.Real | np.bool_) and getattr(value, "dtype", None) not in FLOATS:
+        if not isinstance(value, numbers.Real | np.bool_) and not (hasattr(value, "dtype") and value.dtype in FLOATS):
             raise ArgumentTypeError(f"{name} must be a real number, not {type(value).__name__}")
         if getattr(value, "ndim", 0):
             raise ArgumentTypeError(f"{name} must be a real number, not an array of shape {value.shape}")

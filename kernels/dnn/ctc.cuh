@@ -1,5 +1,5 @@
 // The recurrence of connectionist temporal classification. A block walks one sequence, forwards or backwards.
-// baracuda/dnn/_ctc_walk.py says what it computes.
+// baracuda/dnn/_losses/ctc_walk.py says what it computes.
 #pragma once
 #include "math_library.h"
 

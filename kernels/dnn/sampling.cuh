@@ -1,5 +1,5 @@
-// Interpolating images or volumes at a grid's points, and the gradients of that. baracuda/dnn/_taps.py has the same
-// rules in array code. A team of neighbouring threads takes one point, finds its taps once, and shares the channels.
+// Interpolating images or volumes at a grid's points, and the gradients of that. A team of neighbouring threads takes
+// one point, finds its taps once, and shares the channels. baracuda/dnn/_sampling/taps.py has the rules in array code.
 #pragma once
 #include "addressing.cuh"
 #include "math_library.h"

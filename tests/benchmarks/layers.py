@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
 """Time ``bc.dnn``'s layers beside PyTorch's: ``python -m tests.benchmarks.layers [part of a name ...]``.
 
-A time is the median of 15 calls, each up to a wait for the GPU. A backward pass is timed alone, given what its forward
-pass saved. Baracuda's results must first agree with PyTorch's.
+A time is a tenth of that of ten calls, which are launched one by one and then waited for: the median of three such
+runs. A backward pass is timed alone, given what its forward pass saved. The results must first agree with PyTorch's.
 """
 
 import inspect
@@ -83,6 +83,9 @@ def main():
     import torch
 
     import baracuda as bc
+    from baracuda._engine.devices import get_engine
+
+    issue = get_engine("cuda").issue  # left pending, equal calls could share a kernel
 
     def tensor(argument, dtype):
         if isinstance(argument, Classes):
@@ -96,14 +99,18 @@ def main():
     def copied(value):
         return bc.from_dlpack(value.detach()).copy("K") if isinstance(value, torch.Tensor) else value
 
-    def median_us(function, wait):
-        def once():
+    def median_us(function, launch, wait):
+        def run(calls):
             start = time.perf_counter()
-            results = function()
+            for _ in range(calls):
+                results = function()
+                launch()
+                del results
             wait()
-            return time.perf_counter() - start, results
+            return (time.perf_counter() - start) / calls
 
-        return 1e6 * statistics.median([once()[0] for _ in range(20)][5:])
+        run(3)
+        return 1e6 * statistics.median(run(10) for _ in range(3))
 
     def error_of(ours, theirs):
         ours = torch.from_dlpack((ours[0] if isinstance(ours, tuple) else ours)[...].copy())
@@ -132,7 +139,7 @@ def main():
         for mine, other in passes:
             error = 0 if name == "dropout" else error_of(mine(), other())
             assert error < (2e-2 if dtype == HALF else 3e-3), f"{label} is {error:.1e} from PyTorch's"
-            times = median_us(mine, bc.synchronize), median_us(other, torch.cuda.synchronize)
+            times = median_us(mine, issue, bc.synchronize), median_us(other, lambda: None, torch.cuda.synchronize)
             row += f"{times[0]:10.0f}{times[1]:8.0f}{times[1] / times[0]:7.2f}x"
         print(row, flush=True)
 

@@ -7,7 +7,7 @@ import baracuda as bc
 from baracuda import dnn, errors
 from baracuda._compiler.layout import intern
 from baracuda._engine.devices import get_engine
-from baracuda.dnn import _ctc_walk
+from baracuda.dnn._losses import ctc_walk
 from tests.backends.test_cuda_sort import CompilingOnly
 from tests.conftest import open_device
 from tests.dnn.support import FLOATS, assert_close, check, normal, pytorch
@@ -119,9 +119,11 @@ def test_ctc_of_nothing_and_of_bad_labels(device):
         assert dnn.ctc_loss(x, [[-1], [1]], [0, 0], [0, 1], reduction="none").tolist() == [0, np.inf]
         assert not dnn.ctc_loss_backward(1, x, [[-1], [1]], [0, 0], [0, 1]).any()
     assert float(dnn.ctc_loss(x[:, :0], [], [], [], reduction="sum")) == 0
-    for label in -1, 3:
-        with pytest.raises(errors.IndexingError):
-            dnn.ctc_loss(x, bc.asarray([[1], [label]]), [3, 3], [1, 1])
+    for label, place in itertools.product((-1, 3), (list, bc.array)):
+        assert bc.isfinite(dnn.ctc_loss(x, place([[1, label], [2, 1]]), [3, 3], [1, 2]))  # padding may be anything
+        for targets in [[1], [label]], [1, label]:
+            with pytest.raises(errors.IndexingError):
+                dnn.ctc_loss(x, place(targets), [3, 3], [1, 1])
 
 
 @pytest.mark.parametrize("name", ["emulated", pytest.param("cuda", marks=pytest.mark.gpu)])
@@ -132,7 +134,7 @@ def test_the_kernel_walks_as_numpy_does(name, states, steps):
     classes = np.where(np.arange(states) % 2, labels((3, states), 4, 1), 0)
     arrays = normal((3, steps, states), float), classes, lengths
     got, want = (
-        _ctc_walk.walk(*[bc.asarray(each, device=device) for each in arrays], both_ways=True).get()
+        ctc_walk.walk(*[bc.asarray(each, device=device) for each in arrays], both_ways=True).get()
         for device in (open_device(name), "cpu")
     )
     for sequence, (rows, count) in enumerate(lengths.T):
@@ -144,5 +146,5 @@ def test_the_kernel_walks_as_numpy_does(name, states, steps):
 @needs_nvrtc
 def test_nvrtc_compiles_the_walk():
     gpu = CompilingOnly("sm_75")
-    _ctc_walk.plan_walk(gpu, intern(get_engine("cpu"), np.dtype(np.float32), (2, 3, 10, 9)))
+    ctc_walk.plan_walk(gpu, intern(get_engine("cpu"), np.dtype(np.float32), (2, 3, 10, 9)))
     assert all(gpu.images) and gpu.images

@@ -4,7 +4,7 @@ import pytest
 import baracuda as bc
 from baracuda import dnn
 from baracuda._engine.devices import get_engine
-from baracuda.dnn._windows import Sliding, adaptive
+from baracuda.dnn._pooling.windows import Sliding, adaptive
 from tests.dnn.support import FLOATS, check, check_channels_last, normal, pytorch, reference
 
 

@@ -6,15 +6,15 @@ from typing import TYPE_CHECKING, Any
 
 from baracuda._array import primitives
 from baracuda._array.core import DeviceArray
+from baracuda._backends.launching import instance, job_launcher, kernel_only
 from baracuda._backends.protocol import Task
 from baracuda._compiler.layout import Layout, Shape, dense_strides, intern
 from baracuda._routines import ufuncs as u
 from baracuda._routines.conversion import cast
 from baracuda._routines.searching import where
 from baracuda.dnn._arguments import channels_as_given, channels_first, compute_dtype, narrow, widen
-from baracuda.dnn._launching import THREADS, WARP, instance, kernel_only, launcher
 from baracuda.dnn._results import over, owning
-from baracuda.dnn._taps import TAPS, Rule
+from baracuda.dnn._sampling.taps import TAPS, Rule
 from baracuda.dtypes import FLOAT64, INT32, INT64, DType
 
 if TYPE_CHECKING:
@@ -22,12 +22,14 @@ if TYPE_CHECKING:
 
 Array = DeviceArray
 
+_WARP = 32
+_THREADS = 256
 # With fewer points than this, several threads share one. It is no card's own number, as it decides the order of a sum.
 _ENOUGH_THREADS = 1 << 17
 
 
 class Kernels:
-    """The methods are those of ``_sampling.ArrayCode``. In between, every array is viewed as (N, C, ...)."""
+    """The methods are those of ``ArrayCode``. In between, every array is viewed as (N, C, ...)."""
 
     def __init__(self, x: Array, grid: Array, rule: Rule, channels_last: bool) -> None:
         self._x, self._rule, self._last = channels_first(x, channels_last), rule, channels_last
@@ -75,7 +77,7 @@ def _plan(gpu: "Gpu", function: Sequence[Any], image: Layout, grid: Layout, poin
     (batch, channels, count), lengths = points.shape, image.shape[2:]
     interleaved = image.strides[1] == 1
     lanes = 1
-    while lanes < WARP and 4 * lanes < channels and (interleaved or batch * count * lanes < _ENOUGH_THREADS):
+    while lanes < _WARP and 4 * lanes < channels and (interleaved or batch * count * lanes < _ENOUGH_THREADS):
         lanes *= 2
     spans = [(each.high - each.low) // each.dtype.itemsize for each in (image, points)]
     index = INT32 if max(batch * count, 4 * max(*lengths, channels), *spans) < 1 << 31 else INT64
@@ -85,7 +87,8 @@ def _plan(gpu: "Gpu", function: Sequence[Any], image: Layout, grid: Layout, poin
     sizes = batch, channels, count, lanes, *lengths, *spare
     fields = *(0,) * 5, *sizes, *image.strides, *spare, *grid.strides, *points.strides
     call = instance(*[sampler if each is None else each for each in function])
-    return Task(launcher(gpu, "sampling", call, fields, -(-batch * count * lanes // THREADS)))
+    blocks = -(-batch * count * lanes // _THREADS)
+    return Task(job_launcher(gpu, "dnn/sampling.cuh", "sampling", "Job", call, fields, blocks, _THREADS))
 
 
 def _plan_interpolate(gpu: "Gpu", out: Layout, image: Layout, grid: Layout, rule: Rule) -> Task:

@@ -11,9 +11,9 @@ from baracuda._compiler.layout import Shape
 from baracuda._ops.reductions import SUM
 from baracuda._routines.joining import stack
 from baracuda.dnn._arguments import compute_dtype, narrow, widen
+from baracuda.dnn._pooling.windows import Picked
 from baracuda.dnn._results import over, owning, zeros_beside
-from baracuda.dnn._taps import TAPS, Rule, Taps, taps
-from baracuda.dnn._windows import Picked
+from baracuda.dnn._sampling.taps import TAPS, Rule, Taps, taps
 
 Array = DeviceArray
 

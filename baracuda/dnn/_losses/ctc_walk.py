@@ -6,15 +6,16 @@ import numpy as np
 
 from baracuda._array import primitives
 from baracuda._array.core import DeviceArray
+from baracuda._backends.launching import instance, job_launcher
 from baracuda._backends.procedures import Procedure
 from baracuda._backends.protocol import Task
 from baracuda._compiler.layout import Layout, intern
 from baracuda._routines.arguments import check_fits
-from baracuda.dnn._launching import WARP, instance, launcher
 
 if TYPE_CHECKING:
     from baracuda._backends.cuda.gpu import Gpu
 
+_WARP = 32
 _MOST_THREADS = 1024
 _SHARED_STATES = 2048  # with more, the last two rows are kept in scratch memory
 
@@ -57,8 +58,9 @@ def plan_walk(gpu: "Gpu", out: Layout, *_: Layout) -> Task:
     ways, batch, rows, states = out.shape
     shared = states <= _SHARED_STATES
     call = instance("walk", out.dtype, _SHARED_STATES if shared else 0)
-    threads = min(_MOST_THREADS, states + -states % WARP)
-    run = launcher(gpu, "ctc", call, (*(0,) * 5, batch, rows - 1, states), ways * batch, threads, _MOST_THREADS)
+    threads = min(_MOST_THREADS, states + -states % _WARP)
+    fields = *(0,) * 5, batch, rows - 1, states
+    run = job_launcher(gpu, "dnn/ctc.cuh", "ctc", "Job", call, fields, ways * batch, threads, _MOST_THREADS)
     return Task(run, 0 if shared else 2 * out.nbytes // rows)
 
 

@@ -7,8 +7,8 @@ from baracuda._array.elementwise import copy
 from baracuda._routines import ufuncs as u
 from baracuda.blas._replay import replayed
 from baracuda.dnn._arguments import as_float, as_gradient, as_number, narrow, per_axis, widen
+from baracuda.dnn._pooling.windows import Frame, Sliding
 from baracuda.dnn._results import over
-from baracuda.dnn._windows import Frame, Sliding
 from baracuda.errors import ShapeError
 
 

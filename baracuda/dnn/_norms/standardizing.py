@@ -14,6 +14,7 @@ Array = DeviceArray
 # A longer run of elements does not stay in a cache, so it gains from being read only once for both moments.
 _CACHED = 1 << 14
 _SAMPLED = 16
+_BRIEF = 0
 
 
 class Axes(NamedTuple):
@@ -49,7 +50,9 @@ def moments(x: Array, axes: Axes) -> tuple[Array, Array]:
         by_stride = sorted(axes.pooled, key=lambda axis: -abs(x.strides[axis]))
         cut = next((axis for axis in by_stride if x.shape[axis] >= _SAMPLED), by_stride[0])
         sample = x[(slice(None),) * cut + (slice(-(-x.shape[cut] // _SAMPLED)),)]
-    estimate = over(widen(sample), axes.pooled) / float(math.prod(sample.shape[axis] for axis in axes.pooled))
+    elif _BRIEF and x.itemsize == 2 and len(axes.pooled) == 1:
+        sample = x[(slice(None),) * axes.pooled[0] + (slice(_BRIEF),)]
+    estimate = axes._replace(shape=sample.shape).average(over(widen(sample), axes.pooled))
     # Written once for each sum, so that it is never stored.
     error = axes.average(over(widen(x) - estimate, axes.pooled))
     squares = axes.average(over(u.square(widen(x) - estimate), axes.pooled))

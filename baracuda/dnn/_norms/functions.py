@@ -8,11 +8,11 @@ from baracuda._array.core import DeviceArray
 from baracuda._array.elementwise import assign, check_writable
 from baracuda._routines.arguments import as_int, as_shape
 from baracuda.blas._replay import replayed
-from baracuda.dnn import _standardizing
 from baracuda.dnn._arguments import as_floats, as_gradient, as_number, check_shape, compute_dtype, widen
+from baracuda.dnn._norms import standardizing
+from baracuda.dnn._norms.standardizing import Axes, Statistics
 from baracuda.dnn._results import with_gaps
 from baracuda.dnn._saved import Saved, contents
-from baracuda.dnn._standardizing import Axes, Statistics
 from baracuda.errors import ArgumentError, ShapeError
 
 Array = DeviceArray
@@ -214,25 +214,25 @@ def _group(input: Any, num_groups: Any, weight: Any, bias: Any, eps: Any, channe
 def _statistics(call: _Call, momentum: float = 0.0) -> Statistics:
     x, axes, eps = call.x, call.axes, call.eps
     if call.running is None:
-        return _standardizing.measure(x, axes, eps, centred=call.name != "rms_norm")
+        return standardizing.measure(x, axes, eps, centred=call.name != "rms_norm")
     if not call.measures:
         mean, variance = (+axes.spread(each) for each in call.running)
     else:
-        mean, variance = _standardizing.moments(x, axes)
+        mean, variance = standardizing.moments(x, axes)
         if momentum and x.size:
             for old, new in zip(call.running, (mean, variance * (axes.count / (axes.count - 1))), strict=True):
                 assign(old, widen(old) * (1 - momentum) + new.reshape(old.shape) * momentum)
-    return Statistics(_standardizing.inverse_deviation(variance, eps), mean)
+    return Statistics(standardizing.inverse_deviation(variance, eps), mean)
 
 
 @replayed
 def _forward(call: _Call, save: bool, momentum: float) -> tuple[Array, ...]:
     statistics = _statistics(call, momentum)
-    y = _standardizing.normalize(call.x, call.weight, call.bias, call.axes, statistics)
+    y = standardizing.normalize(call.x, call.weight, call.bias, call.axes, statistics)
     return y, *[each for each in statistics if save and each is not None]
 
 
 @replayed
 def _backward(call: _Call, grad: Array, *saved: Array) -> tuple[Array, ...]:
     statistics = Statistics(*saved) if saved else _statistics(call)
-    return _standardizing.gradients(grad, call.x, call.weight, call.bias, call.axes, statistics, call.measures)
+    return standardizing.gradients(grad, call.x, call.weight, call.bias, call.axes, statistics, call.measures)

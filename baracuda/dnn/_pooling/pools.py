@@ -16,8 +16,8 @@ from baracuda._routines.conversion import cast
 from baracuda._routines.searching import where
 from baracuda.blas._replay import replayed
 from baracuda.dnn._arguments import narrow, widen
+from baracuda.dnn._pooling.windows import Frame, Picked
 from baracuda.dnn._results import over, owning, zeros_beside
-from baracuda.dnn._windows import Frame, Picked
 from baracuda.dtypes import INT32, INT64, DType
 
 Array = DeviceArray
@@ -64,18 +64,19 @@ def greatest(x: Array, frame: Frame, indices: bool, places: bool) -> tuple[Array
         return tuple(zeros_beside(x, shape, dtype) for dtype in (x.dtype, *dtypes))
     frame = order.frame
     members = frame.members(order.enter(x))
+    # Tables are recorded first, or their kernel would come between the two reductions, which can share one.
+    place = _flat_places(frame, [each.members(x._layout.engine) for each in frame.axes], x.ndim) if dtypes else None
     peak = over(members.masked(widen(members.values()), -math.inf), frame.member_axes, MAX)
-    found = [cast(_place_of(peak, members, frame, x.ndim), dtype) for dtype in dtypes]
+    best = None if place is None else _place_of(peak, members, place, frame)
+    found = [cast(best, dtype) for dtype in dtypes if best is not None]
     return tuple(
         order.leave(each, shape, dtype) for each, dtype in zip((peak, *found), (x.dtype, *dtypes), strict=True)
     )
 
 
-def _place_of(peak: Array, members: Picked, frame: Frame, ndim: int) -> Array:
+def _place_of(peak: Array, members: Picked, place: Array, frame: Frame) -> Array:
     """Return the place of the last NaN in each window, or else of the first maximum, or -1 if all of it is padding."""
-    tables = [each.members(peak._layout.engine) for each in frame.axes]
-    values, place = widen(members.values()), _flat_places(frame, tables, ndim)
-    never = np.iinfo(place.dtype).min
+    values, never = widen(members.values()), np.iinfo(place.dtype).min
     merit = where(u.isnan(values), place, where(values == peak, ~place, never))
     best = over(members.masked(merit, never), frame.member_axes, MAX)
     return where(best == never, -1, u.maximum(best, ~best))
@@ -116,9 +117,9 @@ def average(x: Array, frame: Frame, with_padding: bool, divisor: int | None) -> 
     if 0 in shape:
         return zeros_beside(x, shape, x.dtype)
     frame = order.frame
-    members = frame.members(order.enter(x))
+    members, counts = frame.members(order.enter(x)), _counts(x, frame, with_padding, divisor)
     total = over(members.masked(widen(members.values()), 0), frame.member_axes)
-    return order.leave(total / _counts(x, frame, with_padding, divisor), shape, x.dtype)
+    return order.leave(total / counts, shape, x.dtype)
 
 
 @replayed

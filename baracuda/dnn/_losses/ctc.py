@@ -1,7 +1,7 @@
 """Connectionist temporal classification.
 
 A target of L labels has 2L + 1 states: a blank before each label, and one at the end. All but the walk through time,
-which is in ``_ctc_walk.py``, is array code.
+which is in ``ctc_walk.py``, is array code.
 """
 
 import math
@@ -20,8 +20,8 @@ from baracuda._routines.conversion import beside, cast, on_host, where_it_is
 from baracuda._routines.searching import where
 from baracuda.blas._replay import replayed
 from baracuda.dnn._arguments import as_choice, as_gradient, check_float, narrow, widen
-from baracuda.dnn._cross_entropy import check_classes
-from baracuda.dnn._ctc_walk import walk
+from baracuda.dnn._losses.cross_entropy import check_classes
+from baracuda.dnn._losses.ctc_walk import walk
 from baracuda.dnn._results import REDUCTIONS, over, owning, zeros_beside
 from baracuda.dnn._saved import Saved, contents
 from baracuda.dtypes import INT64, as_dtype, kind
@@ -150,7 +150,12 @@ def _states(x: Array, targets: Any, input_lengths: Any, target_lengths: Any, bla
     # Rounded up, so that batches of many lengths share a few plans.
     step = 1 << max(0, longest.bit_length() - 3)
     classes = _with_blanks(beside(targets, x).reshape(-1), table, blank, 2 * (longest + -longest % step) + 1)
-    check_classes(classes, x.shape[-1])
+    if isinstance(targets, DeviceArray):
+        check_classes(classes, x.shape[-1])
+    else:
+        check_classes(
+            targets if targets.ndim == 1 else targets[np.arange(targets.shape[1]) < labels[:, None]], x.shape[-1]
+        )
     return classes, table[:2]
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from baracuda._array import primitives
 from baracuda._array.core import DeviceArray
+from baracuda._array.operands import runs_kernels
 from baracuda._compiler.layout import Shape, intern
 from baracuda._routines.arguments import as_shape, check_fits
 from baracuda._routines.conversion import cast
@@ -23,11 +24,10 @@ from baracuda.dnn._arguments import (
 )
 from baracuda.dnn._options import get_options
 from baracuda.dnn._results import over, owning, with_gaps, zeros_beside
-from baracuda.dnn._sampling import ArrayCode
-from baracuda.dnn._sampling_kernels import Kernels
-from baracuda.dnn._taps import PADDINGS, TAPS, Rule
+from baracuda.dnn._sampling.array_code import ArrayCode
+from baracuda.dnn._sampling.kernels import Kernels
+from baracuda.dnn._sampling.taps import PADDINGS, TAPS, Rule
 from baracuda.errors import ArgumentError, ShapeError
-from baracuda.solver._packing import runs_kernels
 
 
 @replayed
