@@ -50,8 +50,10 @@ template <class T, int shared_states> BC_INLINE void walk(const Job& job) {
         const T upcoming = first < states && step + 1 < steps ? emissions[next_row + sign * first] : 0;
         const auto visit = [&](i64 state, bool may_skip, T emission) {
             T arrival = state < 2 ? 0 : never;
-            if (step > 0)
-                arrival = log_of_sum(before[state], state ? before[state - 1] : never, may_skip ? before[state - 2] : never);
+            if (step > 0) {
+                const T moved = state > 0 ? before[state - 1] : never, skipped = may_skip ? before[state - 2] : never;
+                arrival = log_of_sum(before[state], moved, skipped);
+            }
             after[state] = arrival + emission;
             lattice[sign * state] = arrival;
         };

@@ -46,8 +46,10 @@ struct Sampler {
         const Points& strides = job.grid_strides;
         const G* grid = static_cast<const G*>(job.grid) + sample * strides.sample + point * strides.point;
 #pragma unroll
-        for (int axis = 0; axis < rank; ++axis)
-            find(axis, widen(grid[(rank - 1 - axis) * strides.channel]), I(job.lengths[axis]), I(job.image_strides.axes[axis]));
+        for (int axis = 0; axis < rank; ++axis) {
+            const F coordinate = widen(grid[(rank - 1 - axis) * strides.channel]);
+            find(axis, coordinate, I(job.lengths[axis]), I(job.image_strides.axes[axis]));
+        }
     }
 
     static BC_INLINE F clamp(F x, F low, F high) { return x < low ? low : x > high ? high : x; }
@@ -142,7 +144,8 @@ template <class T, class S> BC_INLINE void interpolate(const Job& job) {
     for (auto channel = sampler.lane; channel < job.channels; channel += job.lanes) {
         typename S::F total = 0;
 #pragma unroll
-        for (int i = 0; i < S::corners; ++i) total = lib::fma(sampler.load(job, channel, i), sampler.corner(i).weight, total);
+        for (int i = 0; i < S::corners; ++i)
+            total = lib::fma(sampler.load(job, channel, i), sampler.corner(i).weight, total);
         static_cast<T*>(job.out)[sampler.among_points(job, channel)] = cast<T>(total);
     }
 }
@@ -164,8 +167,8 @@ template <class G, class S, int rank> BC_INLINE void grid_gradient(const Job& jo
 #pragma unroll
         for (int i = 0; i < S::corners; ++i) total = lib::fma(products[i], sampler.corner(i, axis).weight, total);
         for (int gap = 1; gap < job.lanes; gap *= 2) total += __shfl_xor_sync(~0u, total, gap);
-        if (sampler.real && sampler.lane == 0)
-            static_cast<G*>(job.out)[(sampler.sample * job.points + sampler.point + 1) * rank - 1 - axis] = cast<G>(total);
+        G* gradient = static_cast<G*>(job.out) + (sampler.sample * job.points + sampler.point) * rank;
+        if (sampler.real && sampler.lane == 0) gradient[rank - 1 - axis] = cast<G>(total);
     }
 }
 
@@ -194,7 +197,8 @@ template <class S, int parts> BC_INLINE void image_gradient(const Job& job) {
                 const f64 rounded = (term + anchor) - anchor, rest = term - rounded;
                 atomicAdd(total, rounded);
                 const f64 lower = anchor * (f64(job.points) * S::corners * 0x1p-50);
-                if (parts == 2 && rest == rest) atomicAdd(total + job.batch * job.image_strides.sample, (rest + lower) - lower);
+                if (parts == 2 && rest == rest)
+                    atomicAdd(total + job.batch * job.image_strides.sample, (rest + lower) - lower);
             }
         }
     }
