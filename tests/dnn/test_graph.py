@@ -145,6 +145,23 @@ def test_each_reduction(device, name):
         assert_close(plan(a, b), want, np.float32)
 
 
+def test_a_sum_gives_the_same_bits_every_time(device):
+    a, b = normal((4096, 16), np.float16), normal((16, 64), np.float16, 1)
+    plan = built(lambda graph, a, b: graph.reduce("sum", a @ b, 0), a, b)
+    assert len({plan(a, b).get().tobytes() for _ in range(10)}) == 1
+    assert_close(plan(a, b), (wide(a) @ wide(b)).sum(0, keepdims=True), np.float32, ulps=64)  # a sum of 4,096 terms
+
+
+def test_float32_is_not_rounded_unless_that_is_asked_for(device):
+    x, w = normal((2, 16, 3, 3)), normal((16, 16, 3, 3), seed=1)
+    plan = built(lambda graph, x, w: abs(graph.conv(x, w)), x, w, fallback=True)
+    assert_close(plan(x, w)[..., 0, 0], abs(np.tensordot(wide(x), wide(w), ((1, 2, 3),) * 2)), np.float32)
+    a = x.reshape(18, 16)
+    for tf32, ulps in (False, 16), (True, 2**13):
+        plan = built(lambda graph, a, b: abs(a @ b), a, a.T, tf32=tf32, fallback=not tf32)
+        assert_close(plan(a, a.T), abs(wide(a) @ wide(a.T)), np.float32, ulps)
+
+
 def test_operators(device):
     x, y = normal((4, 8)), normal(8, seed=1)
 

@@ -11,7 +11,7 @@ from baracuda._array import primitives
 from baracuda._array.core import DeviceArray
 from baracuda._array.elementwise import copy
 from baracuda._backends.cuda.card import Card
-from baracuda._backends.procedures import Procedure
+from baracuda._backends.launching import kernel_only
 from baracuda._backends.protocol import Task
 from baracuda._compiler.layout import Layout, intern
 from baracuda._driver.capture import capture_of
@@ -130,8 +130,4 @@ def _copied(x: DeviceArray, layout: Layout) -> DeviceArray:
     return copy(x, layout)
 
 
-def _not_on_host(*operands: Any) -> None:
-    raise AssertionError("only a GPU records this procedure")
-
-
-_RUN = Procedure("cudnn", _not_on_host, lambda card, *layouts_and_executable: layouts_and_executable[-1].task())
+_RUN = kernel_only("cudnn", lambda card, *layouts_and_executable: layouts_and_executable[-1].task())

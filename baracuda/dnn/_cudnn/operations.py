@@ -96,9 +96,14 @@ class OperationGraph:
         )
         return out
 
-    def reduction(self, out: Tensor, operator: ReduceTensorOp, x: Tensor) -> Tensor:
-        """Reduce the axes along which ``out`` has length 1."""
-        how = {Attribute.REDUCTION_OPERATOR: operator, Attribute.REDUCTION_COMP_TYPE: self.compute}
+    def reduction(self, out: Tensor, operator: ReduceTensorOp, x: Tensor, deterministic: bool = False) -> Tensor:
+        """Reduce the axes along which ``out`` has length 1. No engine's notes tell that it does so with atomics."""
+        how: dict[Attribute, Any] = {
+            Attribute.REDUCTION_OPERATOR: operator,
+            Attribute.REDUCTION_COMP_TYPE: self.compute,
+        }
+        if deterministic:
+            how[Attribute.REDUCTION_IS_DETERMINISTIC] = True
         self.add(
             DescriptorType.OPERATION_REDUCTION_DESCRIPTOR,
             {

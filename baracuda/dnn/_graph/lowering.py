@@ -58,7 +58,7 @@ def lower(
     convolves = any(each._kind == "convolution" for each in steps)
     for order in "channels last" if convolves else "as declared", "by rows":
         try:
-            lowering = Lowering(steps, results, compute, order)
+            lowering = Lowering(steps, results, compute, order, options.deterministic)
             executable = Executable(engine, lowering.graph, forbidden, options.autotune)
         except CudnnError as error:
             refusals.append(error)
@@ -77,11 +77,16 @@ class Lowering:
     """``graph`` is cuDNN's. ``outputs`` are its tensors for the results, and ``scalars`` what its scalars stand for."""
 
     def __init__(
-        self, steps: Sequence[GraphTensor], results: Sequence[GraphTensor], compute: DType, order: str
+        self,
+        steps: Sequence[GraphTensor],
+        results: Sequence[GraphTensor],
+        compute: DType,
+        order: str,
+        deterministic: bool = False,
     ) -> None:
         self.graph = OperationGraph(compute)
         self.scalars: list[GraphTensor | float] = []
-        self._order = order
+        self._order, self._deterministic = order, deterministic
         self._rank = max(3, *(each.ndim for each in steps))
         ranks = {each.ndim for each in steps if each._kind == "convolution"}
         if ranks - {self._rank}:
@@ -152,7 +157,10 @@ class Lowering:
         if kind in _PRODUCTS:
             return self._product(step, operands)
         if kind == "reduce":
-            return graph.reduction(self._destination(step), REDUCTIONS[detail[0]].operator, *operands)
+            how = REDUCTIONS[detail[0]]
+            return graph.reduction(
+                self._destination(step), how.operator, operands[0], self._deterministic and how.rounds
+            )
         if kind == "index":
             axis = self.axes(step).index(detail)
             indices = graph.pointwise(

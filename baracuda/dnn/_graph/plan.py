@@ -111,6 +111,6 @@ class GraphPlan:
 
 _ADVICE = (
     "cuDNN fuses pointwise operations and a final reduction around one convolution or matrix product, mostly in half "
-    "precision or TF32, with channels or row lengths that are multiples of 8. Split the graph, or build it with "
-    "fallback=True to run it as array code"
+    "precision or TF32, with channels or row lengths that are multiples of 8; some sums also need "
+    "dnn.options(deterministic=False). Split the graph, or build it with fallback=True to run it as array code"
 )

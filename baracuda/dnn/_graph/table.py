@@ -76,11 +76,12 @@ POINTWISE: dict[str, Pointwise] = {
 class Reduction(NamedTuple):
     operator: ReduceTensorOp
     twin: Callable[..., Any]  # takes an array, ``axis`` and ``keepdims``
+    rounds: bool = False  # whether the order of its terms matters
 
 
 REDUCTIONS: dict[str, Reduction] = {
-    "sum": Reduction(ReduceTensorOp.ADD, lambda x, **how: x.sum(**how)),
-    "prod": Reduction(ReduceTensorOp.MUL, lambda x, **how: x.prod(**how)),
+    "sum": Reduction(ReduceTensorOp.ADD, lambda x, **how: x.sum(**how), True),
+    "prod": Reduction(ReduceTensorOp.MUL, lambda x, **how: x.prod(**how), True),
     "min": Reduction(ReduceTensorOp.MIN, lambda x, **how: x.min(**how)),
     "max": Reduction(ReduceTensorOp.MAX, lambda x, **how: x.max(**how)),
     "max_abs": Reduction(ReduceTensorOp.AMAX, lambda x, **how: abs(x).max(**how)),

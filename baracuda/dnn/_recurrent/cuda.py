@@ -9,12 +9,12 @@ from baracuda._array import primitives
 from baracuda._array.core import DeviceArray
 from baracuda._array.elementwise import assign, blank, copy
 from baracuda._backends.cuda.card import Card
-from baracuda._backends.procedures import Procedure
+from baracuda._backends.launching import kernel_only
 from baracuda._backends.protocol import Task
 from baracuda._compiler.layout import Layout, intern
 from baracuda._routines.arguments import check_fits
 from baracuda.bindings.cudnn_rnn import Algo
-from baracuda.dnn._cudnn.execution import _not_on_host, is_aligned
+from baracuda.dnn._cudnn.execution import is_aligned
 from baracuda.dnn._recurrent.network import GATES, Lengths, Network, Operands
 from baracuda.dnn._recurrent.plans import Plan, described
 from baracuda.dtypes import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, UINT8, DType
@@ -25,7 +25,7 @@ _PLANS_KEPT = 256
 _MOST_STEPS = 65535
 
 # The last two settings are a method of a plan, and its arguments.
-_RUN = Procedure("cudnn_rnn", _not_on_host, lambda *arguments: arguments[-2](*arguments[-1]))
+_RUN = kernel_only("cudnn_rnn", lambda *arguments: arguments[-2](*arguments[-1]))
 
 
 def _ways(
