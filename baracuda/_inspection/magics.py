@@ -1,5 +1,6 @@
 """``%bctime`` and ``%%bctime``, for IPython and Jupyter."""
 
+import ast
 import re
 from typing import Any
 
@@ -47,11 +48,11 @@ def _run(shell: Any, line: str, cell: str | None, namespace: dict[str, Any]) -> 
     if 0 in counts.values():
         raise UsageError("bctime's -n and -r must be at least 1")
     if cell is not None and line:
-        exec(shell.transform_cell(line), namespace)
+        exec(compile(shell.transform_ast(ast.parse(shell.transform_cell(line))), "<setup>", "exec"), namespace)
 
     source = shell.transform_cell(source)
     path = shell.compile.cache(source, shell.execution_count)  # so that tracebacks show the lines
-    timing = time_source(source, path, namespace, counts.get("n"), counts.get("r"))
+    timing = time_source(source, path, namespace, counts.get("n"), counts.get("r"), shell.transform_ast)
     if "q" not in flags:
         print(timing)
     return timing if "o" in flags else None

@@ -24,9 +24,16 @@ def time_function(
     return measure(functools.partial(function, *arguments), inputs, number, repeat)
 
 
-def time_source(source: str, path: str, namespace: dict[str, Any], number: int | None, repeat: int | None) -> Timing:
+def time_source(
+    source: str,
+    path: str,
+    namespace: dict[str, Any],
+    number: int | None,
+    repeat: int | None,
+    transform: Callable[[ast.Module], ast.Module] = lambda tree: tree,
+) -> Timing:
     """The first run is in ``namespace``. The others are in a copy, so names end up as one run leaves them."""
-    tree = ast.parse(textwrap.dedent(source), path)
+    tree = transform(ast.parse(textwrap.dedent(source), path))
     last = tree.body[-1] if tree.body else None
     value = ast.Expression(tree.body.pop().value) if isinstance(last, ast.Expr) else None  # type: ignore[attr-defined]
     body = compile(tree, path, "exec")

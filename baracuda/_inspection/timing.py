@@ -202,6 +202,8 @@ def _store(buffers: list[Buffer]) -> None:
 
 def _buffers_in(value: Any, depth: int = 3) -> list[Buffer]:
     """Return the buffers of an array, or of the arrays in some tuples, lists and dictionaries."""
+    if _stands_in(value):
+        value = value._storage.whole
     if isinstance(value, DeviceArray):
         return [value._buffer]
     if isinstance(value, dict):
@@ -211,4 +213,10 @@ def _buffers_in(value: Any, depth: int = 3) -> list[Buffer]:
     holders = (DeviceArray, tuple, list, dict)
     if value and not isinstance(value[0], holders) and len(value) > 64:
         return []  # plain data, such as ``tolist`` gives, which is not worth timing a search of
-    return [buffer for each in value if isinstance(each, holders) for buffer in _buffers_in(each, depth - 1)]
+    held = (each for each in value if isinstance(each, holders) or _stands_in(each))
+    return [buffer for each in held for buffer in _buffers_in(each, depth - 1)]
+
+
+def _stands_in(value: Any) -> bool:
+    """Whether this is an array of ``baracuda run`` or of the notebook extension, which are in a later layer."""
+    return type(value).__module__ == "baracuda._standin.array"
