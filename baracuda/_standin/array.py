@@ -2,7 +2,7 @@
 
 import sys
 from sys import getrefcount
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -24,6 +24,10 @@ class StandIn:
     _base: "StandIn | None"
     _storage: Storage
     _token: object
+
+    if TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any: ...
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:

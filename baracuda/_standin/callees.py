@@ -27,7 +27,7 @@ _functions: dict[Any, Callee | Routine] = {}
 
 def classify(callee: Any) -> Callee | Routine:
     """Return the routine of a function or method that the device may run, and otherwise what the callee takes."""
-    cls = type(callee)
+    cls: Any = type(callee)
     if cls is MethodType:
         callee = callee.__func__
         cls = type(callee)
@@ -52,15 +52,13 @@ def classify(callee: Any) -> Callee | Routine:
     call = getattr(cls, "__call__", None)  # noqa: B004
     if type(call) is FunctionType:
         return classify(call)
-    owner = type(callee.__self__) if cls.__name__ == "method-wrapper" else getattr(callee, "__objclass__", cls)
+    owner: Any = type(callee.__self__) if cls.__name__ == "method-wrapper" else getattr(callee, "__objclass__", cls)
     return DIRECT if class_takes_stand_ins(owner) else LIBRARY
 
 
 def _classify_builtin(callee: Any) -> Callee | Routine:
     owner = callee.__self__
-    cls = type(owner)
-    if cls is list or cls is dict or cls is str:
-        return DIRECT
+    cls: Any = type(owner)
     if cls is np.ndarray:
         # ``resize`` counts the references to its array, so nothing may stand between it and its caller.
         return DIRECT if callee.__name__ == "resize" else LIBRARY

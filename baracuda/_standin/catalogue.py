@@ -41,9 +41,9 @@ _IN_SITU = _names("""
 """)
 # These do enough for each element to repay the upload of an array that has to stay on the host. None gives a view.
 _HEAVY = _names("""
-    argsort cholesky convolve corrcoef correlate cov det dot eigh eigvalsh fft fft2 fftn histogram histogram2d ifft
-    ifft2 ifftn inner interp inv irfft irfft2 irfftn kron lexsort lstsq matmul median outer percentile pinv qr quantile
-    rfft rfft2 rfftn searchsorted slogdet solve sort svd svdvals tensordot unique where
+    argsort cholesky convolve corrcoef correlate cov det eigh eigvalsh fft fft2 fftn histogram histogram2d ifft
+    ifft2 ifftn interp inv irfft irfft2 irfftn kron lexsort lstsq median outer percentile pinv qr quantile
+    rfft rfft2 rfftn searchsorted slogdet solve sort svd svdvals unique where
 """)
 # These touch only a part of their first argument, whose size so says nothing of the work.
 _PARTIAL = _names("assignment at indexing put searchsorted take")
@@ -73,7 +73,7 @@ class Routine:
         self.partial = short in _PARTIAL
         self.is_ufunc = type(host) is np.ufunc and host.nout == 1 and host.signature is None
         self.in_situ = short in _IN_SITU
-        self.heavy = elementwise or short in _HEAVY
+        self.heavy = (elementwise and estimate is not sizes.product) or short in _HEAVY
         self.only_reads = elementwise  # whether no result is a view of an operand
 
 
@@ -97,7 +97,7 @@ def _numpys_order(argsort: Callable[..., DeviceArray]) -> Callable[..., DeviceAr
 
     def checked(a: Any, axis: Any = -1, kind: Any = None, order: Any = None, **options: Any) -> DeviceArray:
         a = asarray(a)
-        places = argsort(a, axis, kind, order, **options)
+        places: Any = argsort(a, axis, kind, order, **options)
         if kind in ("stable", "mergesort") or options.get("stable"):
             return places
         ordered: Any = a.ravel()[places] if axis is None else np.take_along_axis(a, places, axis).swapaxes(axis, 0)

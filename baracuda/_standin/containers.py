@@ -1,5 +1,6 @@
 """Finding stand-ins among a call's arguments, in lists, tuples and dicts too."""
 
+import weakref
 from collections.abc import Callable
 from typing import Any
 
@@ -8,7 +9,7 @@ import numpy as np
 from baracuda._standin import policy
 from baracuda._standin.array import StandIn
 
-NUMBERS = frozenset((bool, int, float, complex, np.longlong, np.ulonglong, *(each.type for each in policy.DTYPES)))
+NUMBERS = frozenset((bool, int, float, complex, *(np.dtype(code).type for code in policy.TYPE_CODES)))
 SIMPLE = NUMBERS | {type(None), type(...), slice, range}  # what the device takes as NumPy does, whatever its value
 ATOMS = SIMPLE | {str, bytes}
 
@@ -16,6 +17,9 @@ _MAX_DEPTH = 4
 # A longer container is judged by its ends, so that passing one takes no time. A stand-in that is missed still works
 # wherever an array-like does.
 _MAX_SEARCHED = 64
+_MAX_LOANS = 256
+
+_loans: dict[int, tuple[weakref.ref[np.ndarray], weakref.ref[StandIn]]] = {}
 
 
 def _is_container(value: Any) -> bool:
@@ -31,7 +35,7 @@ def holds_stand_in(value: Any, depth: int = _MAX_DEPTH) -> bool:
     items = value.values() if type(value) is dict else value
     if len(items) > _MAX_SEARCHED:
         items = next(iter(items)), next(reversed(items))
-    for item in items:
+    for item in items:  # noqa: SIM110 (this is on the path of every call, and a generator is slower)
         if type(item) not in ATOMS and holds_stand_in(item, depth - 1):
             return True
     return False
@@ -58,7 +62,22 @@ def replaced(value: Any, convert: Callable[[StandIn], Any], in_place: bool = Fal
 
 def lent(value: Any) -> Any:
     """Return ``value`` as a library is to have it. The library may keep a list, or change it."""
-    return replaced(value, StandIn._lend, in_place=True)
+    return replaced(value, _loan, in_place=True)
+
+
+def _loan(array: StandIn) -> np.ndarray:
+    real = array._lend()
+    if len(_loans) >= _MAX_LOANS:
+        _loans.clear()
+    _loans[id(real)] = weakref.ref(real), weakref.ref(array)
+    return real
+
+
+def returned(real: np.ndarray) -> Any:
+    """Return the stand-in that was lately lent as this very ndarray, so that ``f(x) is x`` holds; or the ndarray."""
+    loan = _loans.get(id(real))
+    array = loan[1]() if loan is not None and loan[0]() is real else None
+    return real if array is None or (array.shape, array.dtype) != (real.shape, real.dtype) else array
 
 
 def collect(values: Any, arrays: list[Any], depth: int = _MAX_DEPTH) -> bool:

@@ -7,18 +7,20 @@ import builtins
 import sys
 from collections.abc import Callable
 from functools import partial
-from types import MethodType
+from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
 
 from baracuda._array.explain import explain
+from baracuda._engine.devices import synchronize
 from baracuda._routines.conversion import array, asarray
 from baracuda._standin import catalogue, draws, interface, operators, ownership, policy
 from baracuda._standin.array import StandIn, adopt
 from baracuda._standin.callees import DIRECT, LIBRARY, classify
 from baracuda._standin.catalogue import Routine
-from baracuda._standin.containers import ATOMS, NUMBERS, holds_stand_in, lent, replaced
+from baracuda._standin.containers import ATOMS, NUMBERS, holds_stand_in, lent, replaced, returned
+from baracuda._standin.ownership import HOOKS
 from baracuda._standin.routing import run
 from baracuda._standin.storage import lock
 
@@ -26,13 +28,24 @@ interface.complete()
 
 type = builtins.type  # the user's code may have another use for the name
 atoms = ATOMS
-plain = frozenset((list, dict, tuple, str, np.ndarray, StandIn))  # these need no help with subscripts
+plain = NUMBERS | {list, dict, tuple, str, np.ndarray, StandIn}  # these need no help to take a stand-in
 
+_CONTAINERS = frozenset((list, dict, set, str))
 _RESULTS = frozenset((np.ndarray, tuple, list))
 
 
 def callee(function: Any) -> Any:
     """Return what to call in place of ``function``. This is the cheap way, but a library sees one more frame."""
+    # The commonest callees are told apart here, since a second call would double the cost.
+    cls = type(function)
+    if cls is BuiltinFunctionType:
+        if type(function.__self__) in _CONTAINERS:
+            return function
+    elif cls is MethodType:
+        if type(function.__func__) is FunctionType and HOOKS in function.__func__.__globals__:
+            return function
+    elif cls is FunctionType and HOOKS in function.__globals__:
+        return function
     found = classify(function)
     if found is DIRECT:
         return function
@@ -41,12 +54,27 @@ def callee(function: Any) -> Any:
     return partial(_call, function)
 
 
+def mapped(function: Any) -> Any:
+    """Take the function that ``map`` or the like is to call."""
+    if function is type:
+        return partial(type_of, type)
+    return partial(_call, function) if callable(function) and classify(function) is LIBRARY else function
+
+
+def clock(function: Any) -> Any:
+    """Take a function that is about to tell the time, which must include the work that was asked for before."""
+    synchronize()
+    return function
+
+
 def _call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     return finish(prepare(function, *args, **kwargs)())
 
 
 def prepare(function: Any, /, *args: Any, **kwargs: Any) -> Callable[[], Any]:
     """Return the call, ready to be made. ``partial`` has no frame, so the callee sees the user's as its caller's."""
+    if not callable(function):
+        return function  # calling it raises Python's own error
     found = classify(function)
     if found is LIBRARY:
         return _for_library(function, args, kwargs)
@@ -68,13 +96,11 @@ def _are_tiny(values: Any) -> bool:
 
 
 def _for_library(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Callable[[], Any]:
-    if not callable(function):
-        return function  # calling it raises Python's own error
     if type(function) is partial:
         return prepare(function.func, *function.args, *args, **(function.keywords | kwargs))
     if policy.device_random and (draw := draws.on_device(function, args, kwargs)) is not None:
         return draw
-    if not (holds_stand_in(args) or (kwargs and holds_stand_in(kwargs))):
+    if not ((args and holds_stand_in(args)) or (kwargs and holds_stand_in(kwargs))):
         return partial(function, *args, **kwargs)
     if function is explain or function is asarray or function is array:
         return partial(function, *replaced(args, partial(_as_device_array, copy=function is not explain)), **kwargs)
@@ -118,7 +144,8 @@ def finish(value: Any) -> Any:
         return value
     box = [value]
     del value
-    return adopt(box)
+    value = adopt(box)
+    return returned(value) if type(value) is np.ndarray else value
 
 
 def result(value: Any) -> Any:
@@ -139,12 +166,21 @@ def type_of(function: Any, value: Any, /) -> Any:
 def target(value: Any) -> Any:
     """Take an object that is about to be subscripted, or to have an attribute set."""
     cls = type(value)
-    if (cls in plain and cls is not np.ndarray) or (cls is not np.ndarray and _takes_stand_ins(value, cls)):
+    if cls is not np.ndarray and (cls in plain or _takes_stand_ins(value, cls)):
         return value
     return _Foreign(value)
 
 
+def operand(holder: Any, value: Any, /) -> Any:
+    """Take the value of ``holder += value``, ``holder[key] += value`` or the like."""
+    if type(value) is not StandIn or type(holder) in plain or _takes_stand_ins(holder, type(holder)):
+        return value
+    return value._lend()
+
+
 def _takes_stand_ins(value: Any, cls: Any) -> bool:
+    if cls is ModuleType:
+        return ownership.is_users(vars(value))
     return cls in NUMBERS or isinstance(value, builtins.type) or ownership.class_takes_stand_ins(cls)
 
 

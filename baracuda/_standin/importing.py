@@ -14,23 +14,15 @@ from typing import Any
 
 from baracuda._standin import hooks
 from baracuda._standin.ownership import HOOKS
-from baracuda._standin.rewriting import rewrite
+from baracuda._standin.rewriting import rewrite, room_to_recurse
 
 _PACKAGE = Path(__file__).resolve().parent.parent
-# Each level of an expression takes a few frames to rewrite, and the hooks then add up to three levels.
-_FRAMES_FOR_REWRITING = 20_000
 
 
 def compile_with_hooks(source: bytes, path: str) -> CodeType:
-    tree = compile(source, path, "exec", ast.PyCF_ONLY_AST, dont_inherit=True)
-    limit = sys.getrecursionlimit()
-    try:
-        sys.setrecursionlimit(limit + _FRAMES_FOR_REWRITING)
+    tree: Any = compile(source, path, "exec", ast.PyCF_ONLY_AST, dont_inherit=True)
+    with room_to_recurse():
         return compile(rewrite(tree, {}), path, "exec", dont_inherit=True)
-    except RecursionError:
-        return compile(source, path, "exec", dont_inherit=True)
-    finally:
-        sys.setrecursionlimit(limit)
 
 
 def add_hooks(namespace: dict[str, Any]) -> None:
@@ -60,7 +52,7 @@ class Finder:
         self._installed = [_PACKAGE, *(Path(each).resolve() for each in installed if each != sys.prefix)]
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
-        for finder in sys.meta_path[sys.meta_path.index(self) + 1 :]:  # type: ignore[arg-type]
+        for finder in sys.meta_path[sys.meta_path.index(self) + 1 :]:
             spec = finder.find_spec(name, path, target) if hasattr(finder, "find_spec") else None
             if spec is not None:
                 if type(spec.loader) is SourceFileLoader and spec.origin and self._is_users(name, spec.origin):

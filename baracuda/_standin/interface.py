@@ -100,7 +100,7 @@ class _Flags:
     def __setattr__(self, name: str, value: Any) -> None:
         setattr(_own_view(self._owner).flags, name, value)
 
-    def __setitem__(self, key: str, value: Any) -> None:
+    def __setitem__(self, key: Any, value: Any) -> None:
         _own_view(self._owner).flags[key] = value
 
     def __eq__(self, other: object) -> bool:
@@ -129,6 +129,19 @@ class _Methods:
     base = property(operator.attrgetter("_base"))
     flags = property(_Flags)
 
+    @property
+    def __pandas_priority__(self) -> int:
+        """Has ``frame + x`` give way to our reflected operator, which tries it again with an ndarray."""
+        caller = sys._getframe(1).f_back
+        if caller is None or not ownership.takes_stand_ins(caller):
+            raise AttributeError("__pandas_priority__")  # pandas's own calls of its operators expect an answer
+        return sys.maxsize
+
+    @property
+    def T(self: Any) -> StandIn:
+        with lock:
+            return self._view(self._current().T, self._token)
+
     def __len__(self: Any) -> int:
         return len(self._array) if self._array.ndim else len(self._lend())
 
@@ -146,6 +159,10 @@ class _Methods:
 
     def __format__(self: Any, spec: str) -> str:
         return format(self._read(), spec) if spec else str(self)
+
+    def __bytes__(self: Any) -> bytes:
+        """Without this, what wants a buffer and finds none would take each element for one byte."""
+        return bytes(self._read())
 
     def __copy__(self: Any) -> Any:
         return self.copy("K")
@@ -214,7 +231,7 @@ def _attributes() -> dict[str, Any]:
         table[f"__r{function.__name__}__"] = _routed(catalogue.for_operator(function), reflected=True)
     table["__imatmul__"] = _routed(catalogue.for_operator(operator.imatmul, in_place=True))
     table |= {name: _fact(name) for name in ("shape", "dtype", "strides", "ndim", "size", "itemsize", "nbytes")}
-    table |= {name: _part(name) for name in ("T", "mT", "real", "imag")}
+    table |= {name: _part(name) for name in ("mT", "real", "imag")}
     table |= {name: _of_real(name, StandIn._read) for name in _READERS}
     table |= {name: _of_real(name, StandIn._lend) for name in _LENDING_METHODS if hasattr(np.ndarray, name)}
     table |= {name: _lender(name) for name in _LENDERS}

@@ -7,11 +7,11 @@ import runpy
 import sys
 from collections.abc import Sequence
 from importlib.machinery import SourceFileLoader
-from types import ModuleType, TracebackType
+from types import ModuleType
 
+from baracuda._standin.blame import hide_our_frames, redirect_warnings
 from baracuda._standin.importing import Finder, add_hooks, compile_with_hooks
 
-_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _FAILED, _NO_SUCH_FILE, _INTERRUPTED = 1, 2, 130
 
 
@@ -31,6 +31,7 @@ def launch(program: str, arguments: Sequence[str], is_module: bool) -> int:
         sys.path.insert(0, folder)
     sys.argv = ["-m" if is_module else program, *arguments]
     sys.meta_path.insert(0, Finder(folder, program.partition(".")[0] if is_module else None))
+    redirect_warnings()
 
     main = ModuleType("__main__")
     vars(main).update(__builtins__=builtins, __annotations__={})
@@ -61,26 +62,3 @@ def _run_script(program: str, main: ModuleType) -> int:
     vars(main).update(__file__=path, __cached__=None, __loader__=loader)
     exec(compile_with_hooks(source, path), vars(main))
     return 0
-
-
-def hide_our_frames(error: BaseException | None, seen: frozenset[int] = frozenset()) -> None:
-    """Leave the tracebacks of an error and of its causes as they would be under ``python``."""
-    if error is None or id(error) in seen:
-        return
-    kept = []
-    entry = error.__traceback__
-    while entry is not None:
-        path = entry.tb_frame.f_code.co_filename
-        if not path.startswith((f"{_PACKAGE}_standin", "<frozen importlib")):
-            kept.append(entry)
-        entry = entry.tb_next
-    rebuilt = None
-    for each in reversed(kept):
-        rebuilt = TracebackType(rebuilt, each.tb_frame, each.tb_lasti, each.tb_lineno)
-    error.__traceback__ = rebuilt
-    for other in (
-        error.__cause__,
-        error.__context__,
-        *(error.exceptions if isinstance(error, BaseExceptionGroup) else ()),
-    ):
-        hide_our_frames(other, seen | {id(error)})

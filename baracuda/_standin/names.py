@@ -7,12 +7,11 @@ from collections.abc import Mapping
 from types import FunctionType, ModuleType
 from typing import Any
 
-from baracuda._standin.ownership import TAKE_STAND_INS
+from baracuda._standin.ownership import TAKE_STAND_INS, WANT_BUFFERS
 
 # These compile a function from its bytecode, in which they would not understand the hooks.
 _COMPILERS = frozenset(("numba", "cupy", "cupyx", "triton", "warp", "taichi"))
 _COMPILING_NAMES = {"baracuda": ("vectorize", "kernel"), "torch": ("compile",)}
-_WANT_BUFFERS = frozenset(("memoryview", "bytes", "bytearray"))
 
 _FUNCTION = "<function>"
 _OTHER = "<other>"
@@ -67,7 +66,7 @@ class Names:
         return str(known.__module__).partition(".")[0] if type(known) in (FunctionType, type) else None
 
     def takes_stand_ins(self, function: ast.expr) -> bool:
-        """Whether this is a function of the module's own, a builtin, or one from a tolerant part of Python's library."""
+        """Whether this is a function of the module's own, a builtin, or from a tolerant part of Python."""
         name = function.value if isinstance(function, ast.Attribute) else function
         if not isinstance(name, ast.Name):
             return False
@@ -78,7 +77,7 @@ class Names:
             return False
         if bindings or name.id in self._namespace:
             return bindings == {_FUNCTION}
-        return hasattr(builtins, name.id) and name.id not in _WANT_BUFFERS
+        return hasattr(builtins, name.id) and getattr(builtins, name.id) not in WANT_BUFFERS
 
     def _is_compiler(self, expression: ast.expr) -> bool:
         package = self.package_of(expression)

@@ -21,6 +21,8 @@ from baracuda._standin.storage import Storage, lock
 Binary = Callable[[Any, Any], Any]
 
 _BASIC = SIMPLE - {bool, np.bool_, range}
+# These come before anything is recorded. After any other error, trying a write again might make it twice.
+_BAD_ARGUMENTS = (TypeError, ValueError, IndexError, OverflowError)
 
 
 def _operand(value: Any) -> Any:
@@ -84,7 +86,7 @@ def in_place(function: Binary) -> Binary:
             elif _is_large(x, y):
                 try:
                     function(x, y)
-                except Exception:
+                except _BAD_ARGUMENTS:
                     pass
                 else:
                     a._storage.spent = 0
@@ -121,7 +123,11 @@ def call_ufunc(routine: Routine, *args: Any, **kwargs: Any) -> Any:
 
 
 def _is_basic(key: Any) -> bool:
-    return type(key) in _BASIC or (type(key) is tuple and _BASIC.issuperset(map(type, key)))
+    if type(key) is not tuple:
+        return type(key) in _BASIC
+    if len(key) == 2:
+        return type(key[0]) in _BASIC and type(key[1]) in _BASIC
+    return _BASIC.issuperset(map(type, key))
 
 
 def _gather(array: Any, key: Any) -> DeviceArray:
@@ -134,15 +140,16 @@ _ASSIGNMENT = Routine("assignment", operator.setitem, operator.setitem, catalogu
 
 def get_item(self: StandIn, key: Any) -> Any:
     if type(key) is not int and not _is_basic(key):
-        return run(INDEXING, (self, key), {})
-    place, token = self._storage, self._token
-    array = self._array
+        return _get_advanced(self, key)
+    place = self._storage
+    whole = place.whole  # whoever holds the token holds this too, or another thread would miscount the loans
+    array, token = self._array, self._token
     if token is not place.token:
         with lock:
-            array, token = self._current(), self._token
+            array, whole, token = self._current(), place.whole, self._token
     if type(array) is ndarray:
         part = array[key]
-        if type(part) is not ndarray or (part.size < policy.tracked_from and place.whole.size < policy.min_size):
+        if type(part) is not ndarray or (part.size < policy.tracked_from and whole.size < policy.min_size):
             return part
         return self._view(part, token)
     try:
@@ -153,9 +160,23 @@ def get_item(self: StandIn, key: Any) -> Any:
         if part._flags & SCALAR:
             if place.is_large and place.charge():
                 return part.get()[()]
-        elif part._base is place.whole:
+        elif part._base is whole:
             return self._view(part, token)
     return self._lend()[key]
+
+
+def _get_advanced(array: StandIn, key: Any) -> Any:
+    whole, index = array._storage.whole, _operand(key)
+    if (
+        type(whole) is ndarray
+        and type(index) is ndarray
+        and index.ndim
+        and array.ndim
+        and index.size * array.size < policy.min_size * array.shape[0]
+    ):
+        return from_host(array._lend()[index])
+    del whole, index
+    return run(INDEXING, (array, key), {})
 
 
 def set_item(self: StandIn, key: Any, value: Any) -> None:
@@ -171,7 +192,7 @@ def set_item(self: StandIn, key: Any, value: Any) -> None:
             elif (large := _is_large(source, 0)) or (type(source) in NUMBERS and place.charge()):
                 try:
                     array[key] = source
-                except Exception:
+                except _BAD_ARGUMENTS:
                     pass
                 else:
                     if large:

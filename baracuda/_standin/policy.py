@@ -14,7 +14,8 @@ DEFAULT_MIN_SIZE = 1 << 15
 _NEVER = 1 << 62
 
 # Narrower floats stay with NumPy, because the device sums them in float32.
-DTYPES = frozenset(map(np.dtype, "?bhiqBHIQfdFD"))
+TYPE_CODES = "?bhilqBHILQfdFD"
+DTYPES = frozenset(map(np.dtype, TYPE_CODES))
 
 min_size = _NEVER  # work on fewer elements belongs on the host
 tracked_from = _NEVER  # a smaller array is a plain ndarray: even broadcast with its like, it makes no large work

@@ -5,7 +5,10 @@ With ``H`` for ``hooks``:
     lib.f(x)        H.finish(H.prepare(lib.f, x)())
     own.method(x)   H.callee(own.method)(x)
     a[key]          H.target(a)[key], as also for ``a[key] = x`` and ``a.name = x``
+    a += x          a += H.operand(a, x)
     return x        return H.result(x)
+    map(f, xs)      map(H.mapped(f), xs)
+    time.time()     H.clock(time.time)()
     type(x)         H.type_of(type, x)
 
 Every new node has the position of the one that it replaces, so tracebacks and debuggers show the user's own text. A
@@ -14,25 +17,44 @@ library is given a stand-in, which is still an array-like.
 """
 
 import ast
-from collections.abc import Mapping
+import contextlib
+import sys
+from collections.abc import Iterator, Mapping
 from typing import Any, TypeVar
 
 import numpy as np
 
-from baracuda._standin.ownership import HOOKS
 from baracuda._standin.names import Names
+from baracuda._standin.ownership import HOOKS
 
 _Node = TypeVar("_Node", bound=ast.AST)
 
 _COMMON_METHODS = frozenset(name for cls in (list, dict, set, str, np.ndarray) for name in dir(cls))
 _GRIDS = ("mgrid", "ogrid", "r_", "c_")
+_MAPS = ("map", "starmap", "reduce")
+_CLOCKS = frozenset(
+    name + unit for name in ("time", "perf_counter", "monotonic", "process_time") for unit in ("", "_ns")
+) | {"default_timer", "now"}
 _RETURNED = "__baracuda_returned__"
 _MAX_REPEATED_NODES = 40
+_EXTRA_FRAMES = 20_000
 
 
 def rewrite(tree: _Node, namespace: Mapping[str, Any]) -> _Node:
     """``namespace`` has the names that earlier code, such as a notebook's other cells, has bound."""
-    return _Rewriter(Names(tree, namespace)).visit(tree)
+    with room_to_recurse():
+        return _Rewriter(Names(tree, namespace)).visit(tree)
+
+
+@contextlib.contextmanager
+def room_to_recurse() -> Iterator[None]:
+    """Each level of an expression takes a few frames to rewrite, and the hooks then add levels to compile."""
+    limit = sys.getrecursionlimit()
+    sys.setrecursionlimit(limit + _EXTRA_FRAMES)
+    try:
+        yield
+    finally:
+        sys.setrecursionlimit(limit)
 
 
 def _at(place: ast.AST, node: _Node) -> _Node:
@@ -63,6 +85,13 @@ def _names_of(key: ast.AST) -> list[ast.Name] | None:
     return None if None in parts else [name for part in parts for name in part or ()]
 
 
+def _is_path(node: ast.expr) -> bool:
+    """Whether this is like ``a.b[i]``, with no call that might bind a name."""
+    while isinstance(node, ast.Attribute | ast.Subscript):
+        node = node.value
+    return isinstance(node, ast.Name)
+
+
 def _can_repeat(node: ast.expr) -> bool:
     """Whether an expression may stand in both branches of a condition, which must not double at every level."""
     nodes = ast.walk(node)
@@ -78,6 +107,7 @@ def _can_repeat(node: ast.expr) -> bool:
 class _Rewriter(ast.NodeTransformer):
     def __init__(self, names: Names) -> None:
         self._names = names
+        self._inherits = False  # whether ``self`` may be of a library's class
 
     def _visit_fields(self, node: _Node, *fields: str) -> _Node:
         for field in fields:
@@ -105,7 +135,12 @@ class _Rewriter(ast.NodeTransformer):
     visit_AsyncFunctionDef = visit_FunctionDef
 
     def visit_ClassDef(self, node: ast.ClassDef) -> ast.AST:
-        return node if self._names.is_compiled(node) else self._visit_fields(node, "body", "decorator_list")
+        if self._names.is_compiled(node):
+            return node
+        outer, self._inherits = self._inherits, bool(node.bases)
+        self._visit_fields(node, "body", "decorator_list")
+        self._inherits = outer
+        return node
 
     def visit_Lambda(self, node: ast.Lambda) -> ast.AST:
         if not self._names.is_compiled(node):
@@ -138,6 +173,12 @@ class _Rewriter(ast.NodeTransformer):
         self.generic_visit(node)
         if isinstance(function, ast.Name) and function.id == "type" and len(node.args) == 1 and not node.keywords:
             return node if isinstance(node.args[0], ast.Starred) else _call("type_of", node, function, node.args[0])
+        name = getattr(function, "attr", getattr(function, "id", None))
+        if name in _MAPS and direct and node.args and not isinstance(node.args[0], ast.Starred):
+            node.args[0] = _call("mapped", node.args[0], node.args[0])
+        if name in _CLOCKS and self._names.package_of(function) in ("time", "timeit", "datetime"):
+            node.func = _call("clock", node, function)
+            return node
         if direct:
             return node
         if isinstance(function, ast.Attribute) and function.end_lineno not in (None, node.lineno):
@@ -160,6 +201,7 @@ class _Rewriter(ast.NodeTransformer):
         names = _names_of(node.slice)
         by_text = isinstance(node.slice, ast.Constant) and isinstance(node.slice.value, str)
         is_grid = getattr(node.value, "attr", getattr(node.value, "id", None)) in _GRIDS
+        is_path = _is_path(node.value)
         self.generic_visit(node)
         value = node.value
         hooked = _call("target", value, value)
@@ -168,7 +210,7 @@ class _Rewriter(ast.NodeTransformer):
             node.value = _at(value, ast.IfExp(_has_type_in(value, "plain"), value, hooked)) if guarded else hooked
         elif isinstance(node.ctx, ast.Del) or (names == [] and not is_grid):
             pass
-        elif names is None or is_grid or not _can_repeat(value):
+        elif names is None or is_grid or not (is_path and _can_repeat(value)):
             node.value = hooked
         else:
             tests = [_has_type_in(name, "atoms") for name in {name.id: name for name in names}.values()]
@@ -177,13 +219,24 @@ class _Rewriter(ast.NodeTransformer):
         return node
 
     def visit_AugAssign(self, node: ast.AugAssign) -> ast.AST:
+        root: ast.expr = node.target
+        while isinstance(root, ast.Attribute | ast.Subscript):
+            root = root.value
         if isinstance(node.target, ast.Attribute):  # it is read as well as set
             self.generic_visit(node.target)
-            return self._visit_fields(node, "value")
-        return self.generic_visit(node)
+            self._visit_fields(node, "value")
+        else:
+            self.generic_visit(node)
+        value = node.value
+        if isinstance(root, ast.Name) and not isinstance(value, ast.Constant):
+            holder = _at(root, ast.Name(root.id, ast.Load()))
+            node.value = _call("operand", value, holder, value)
+            if _can_repeat(value):
+                node.value = _at(value, ast.IfExp(_has_type_in(holder, "plain"), value, node.value))
+        return node
 
     def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
         self.generic_visit(node)
-        if isinstance(node.ctx, ast.Store) and getattr(node.value, "id", None) != "self":
+        if isinstance(node.ctx, ast.Store) and (self._inherits or getattr(node.value, "id", None) != "self"):
             node.value = _call("target", node.value, node.value)
         return node

@@ -5,11 +5,12 @@ around it, and otherwise runs on the host. So does whatever the device declines,
 gives the answer, or raises the error in its own words.
 """
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from baracuda._array.core import SCALAR, DeviceArray
+from baracuda._engine.buffer import Buffer
 from baracuda._standin import policy, storage
 from baracuda._standin.array import StandIn, adopt, is_plain_view, over
 from baracuda._standin.catalogue import Routine
@@ -18,7 +19,7 @@ from baracuda._standin.sizes import Arguments
 from baracuda._standin.storage import Storage, is_large, lock
 
 # With these, the device's function means something else.
-_HOST_KEYWORDS = frozenset(("device", "like", "writeable"))
+_HOST_KEYWORDS = frozenset(("device", "like", "overwrite_input", "writeable"))
 _BYTES_PER_ELEMENT = 8
 
 
@@ -34,11 +35,12 @@ def run(routine: Routine, args: tuple[Any, ...], kwargs: Arguments) -> Any:
         plain &= collect(kwargs.values(), arrays) and _HOST_KEYWORDS.isdisjoint(kwargs)
     if routine.in_situ:
         large = False
-        wanted = bool(arrays) and all(type(each) is StandIn and each._storage.on_device for each in arrays)
+        wanted = bool(arrays) and all(map(_is_on_device, arrays))
     else:
         large = _is_large_work(routine, arrays, args, kwargs)
         wanted = large or _follows_operands(arrays)
     if wanted:
+        targets: list[tuple[Buffer, int]] = []
         try:
             if routine.device is None:
                 raise _Declined("only NumPy does this")
@@ -47,8 +49,10 @@ def run(routine: Routine, args: tuple[Any, ...], kwargs: Arguments) -> Any:
             if not routine.in_situ and policy.wants_floating_errors():
                 raise _Declined("floating-point errors are to be reported")
             with lock:
-                return _on_device(routine, args, kwargs, arrays, large)
+                return _on_device(routine, args, kwargs, arrays, large, targets)
         except Exception as error:
+            if any(buffer.version != version for buffer, version in targets):
+                raise  # it has written something, which a second try would do again
             if large:
                 policy.note_host_call(routine.name, str(error))
     elif policy.host_calls is not None and not (routine.in_situ or routine.partial) and any(map(_is_large, arrays)):
@@ -63,34 +67,49 @@ def _is_large(array: Any) -> bool:
     return is_large(array._array if type(array) is StandIn else array)
 
 
+def _is_on_device(array: Any) -> bool:
+    return type(array) is StandIn and array._storage.on_device
+
+
 def _is_large_work(routine: Routine, arrays: list[Any], args: tuple[Any, ...], kwargs: Arguments) -> bool:
-    for each in arrays[1:] if routine.partial else arrays:
+    least = policy.min_size
+    for place, each in enumerate(arrays):
         if _is_large(each):
-            if type(each) is StandIn and each._storage.on_device:
-                return True
-            can_move = type(each) is StandIn and not each._storage.is_lent
-            if (can_move or routine.heavy) and storage.fits(each.nbytes):
-                return True
+            whole = place or not routine.partial
+            if _is_on_device(each):
+                if whole:
+                    return True
+            elif not storage.fits(each.nbytes):
+                return False
+            else:
+                can_move = type(each) is StandIn and not each._storage.is_lent
+                if whole and (can_move or routine.heavy):
+                    return True
+                if not can_move:
+                    least = max(least, each.size)  # it would be uploaded for this call alone
     if routine.estimate is None or (len(arrays) < 2 and not routine.creates):
         return False
     try:
         work = routine.estimate(*args, **kwargs)
     except Exception:
         return False
-    return work >= policy.min_size and (bool(arrays) or storage.fits(int(work) * _BYTES_PER_ELEMENT))
+    return work >= least and (bool(arrays) or storage.fits(int(work) * _BYTES_PER_ELEMENT))
 
 
 def _follows_operands(arrays: list[Any]) -> bool:
     found = False
     for each in arrays:
-        if type(each) is StandIn and each._storage.on_device:
+        if _is_on_device(each):
             if not each._storage.charge():
                 return False
             found = True
     return found
 
 
-def _on_device(routine: Routine, args: tuple[Any, ...], kwargs: Arguments, arrays: list[Any], large: bool) -> Any:
+def _on_device(
+    routine: Routine, args: tuple[Any, ...], kwargs: Arguments, arrays: list[Any], large: bool, targets: list[Any]
+) -> Any:
+    """Add to ``targets`` each buffer that the call is to write, with its version."""
     storage.note_device_use()
     stand_ins = [each for each in arrays if type(each) is StandIn]
     spent = 0
@@ -101,10 +120,14 @@ def _on_device(routine: Routine, args: tuple[Any, ...], kwargs: Arguments, array
     for target in () if routine.written is None else routine.written(args, kwargs):
         if type(target) is np.ndarray or (type(target) is StandIn and not _bring(target, large, spent)):
             raise _Declined("it writes to an array that must stay on the host")
+        if type(target) is StandIn and type(target._current()) is DeviceArray:  # a selection's buffer means a wait
+            targets.append((target._current()._buffer, target._current()._buffer.version))
     for each in stand_ins:
         _bring(each, large and _is_large(each), spent)
         if large:
             each._storage.spent = 0
+    if not large and any(_is_large(each) and not _is_on_device(each) for each in arrays):
+        raise _Declined("a large operand would be uploaded for a little work")
     new_args = [replaced(each, StandIn._current) for each in args]
     new_kwargs = replaced(kwargs, StandIn._current)
     return _Results(stand_ins, spent).of(routine.device(*new_args, **new_kwargs))  # type: ignore[misc]
@@ -201,6 +224,7 @@ def _traced_back(result: Any, given: dict[int, tuple[StandIn, np.ndarray]]) -> A
             return array
     for array, _ in given.values():
         place = array._storage
-        if result.base is place.whole and is_plain_view(result, place.whole):
+        whole: Any = place.whole
+        if result.base is whole and is_plain_view(result, cast(np.ndarray, whole)):
             return array._view(result, place.token)
     return result

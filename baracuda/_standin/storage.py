@@ -4,6 +4,7 @@ They are in one place at a time. Code that is given a real ndarray may keep it, 
 the elements then stay on the host until the last such reference is gone. Reference counts say when that is.
 """
 
+import contextlib
 import gc
 import os
 import threading
@@ -17,7 +18,7 @@ from baracuda._array.transfer import upload
 from baracuda._compiler.layout import intern
 from baracuda._engine.devices import get_engine
 from baracuda._standin import policy
-from baracuda.errors import OutOfMemoryError
+from baracuda.errors import Error, OutOfMemoryError
 
 # Elements leave the device once small operations on them have cost about as much as the move does: this many, and
 # one more for each so many bytes.
@@ -79,6 +80,7 @@ class Storage:
             self.whole, self.token = upload(self.whole, get_engine()), object()
         except OutOfMemoryError:
             return False
+        note_device_use()
         return True
 
     def view_like(self, old: Any) -> Any:
@@ -119,15 +121,20 @@ def _address(array: np.ndarray) -> int:
     return array.__array_interface__["data"][0]
 
 
+def move_all_to_host() -> None:
+    global _device_used
+    with lock:
+        for each in gc.get_objects() if _device_used else ():
+            if type(each) is Storage:
+                with contextlib.suppress(Error):  # one that was never computed tells whoever reads it
+                    each.move_to_host()
+        _device_used = False
+
+
 def _before_fork() -> None:
     """A child cannot use the GPU, so it inherits every array on the host."""
-    global _device_used
     lock.acquire()
-    if _device_used:
-        _device_used = False
-        for each in gc.get_objects():
-            if type(each) is Storage:
-                each.move_to_host()
+    move_all_to_host()
 
 
 def _in_child() -> None:
