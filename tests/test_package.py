@@ -58,3 +58,9 @@ def test_the_unpacked_wheel_computes_and_finds_its_own_kernels(wheel, tmp_path):
     total, kernels = python("-c", program, folder=tmp_path).strip().split(maxsplit=1)
     assert total == "10"
     assert Path(kernels).samefile(tmp_path / "baracuda" / "_kernels")
+
+
+def test_a_search_of_every_module_for_a_name_is_not_an_error():
+    """Pickle makes one for a ufunc that does not know its module, as SciPy's do not."""
+    ours = [module for name, module in list(sys.modules.items()) if name.partition(".")[0] == "baracuda"]
+    assert not [module for module in ours if hasattr(module, "no_such_ufunc")]

@@ -49,5 +49,11 @@ if TYPE_CHECKING:
 def __getattr__(name: str) -> ModuleType:
     if name.startswith("_"):
         raise AttributeError(name)
-    module = globals()[name] = importlib.import_module(f"{_PACKAGES.get(name, 'baracuda._routines')}.{name}")
+    path = f"{_PACKAGES.get(name, 'baracuda._routines')}.{name}"
+    try:
+        module = globals()[name] = importlib.import_module(path)
+    except ModuleNotFoundError as error:
+        if error.name != path:
+            raise
+        raise AttributeError(name) from None  # pickle asks every module for the name of a ufunc
     return module
