@@ -89,16 +89,17 @@ def adopt(box: list[Any]) -> Any:
     """Return the one item of ``box``, with stand-ins for the ndarrays in it that nothing else can reach."""
     cls = type(box[0])
     if cls is np.ndarray:
-        return _adopted(box, 0)
+        return adopted(box, 0)
     if (cls is not tuple and cls is not list) or len(box[0]) > _MAX_RESULTS or getrefcount(box[0]) > _ONE_HOLDER:
         return box[0]
     items = box[0]
     if np.ndarray not in map(type, items):
         return items
-    return cls([_adopted(items, place) for place in range(len(items))])
+    return cls([adopted(items, place) for place in range(len(items))])
 
 
-def _adopted(holder: Any, place: int) -> Any:
+def adopted(holder: Any, place: Any) -> Any:
+    """Return ``holder[place]``, or a stand-in for it if it is an ndarray that nothing else can reach."""
     if getrefcount(holder[place]) > _ONE_HOLDER:
         return holder[place]
     array = holder[place]
@@ -110,7 +111,7 @@ def _adopted(holder: Any, place: int) -> Any:
         whole = array.base
     else:
         return array
-    if not (whole.flags.owndata and can_stand_for(whole) and _is_dense(whole) and is_plain_view(array, whole)):
+    if not (whole.flags.owndata and can_stand_for(whole) and _is_dense(whole) and is_view_of(array, whole)):
         return array
     return over(array, Storage(whole, object()))
 
@@ -121,10 +122,12 @@ def _is_dense(array: np.ndarray) -> bool:
     return array.transpose(sorted(range(array.ndim), key=array.strides.__getitem__)).flags.f_contiguous
 
 
-def is_plain_view(view: np.ndarray, whole: np.ndarray) -> bool:
-    """Whether the device could have the same view: of whole elements, or of the parts of complex ones."""
+def is_view_of(view: np.ndarray, whole: np.ndarray) -> bool:
+    """Whether this is a view that the device could have too: of whole elements, or of the parts of complex ones."""
     if view is whole:
         return True
+    if view.base is not whole:
+        return False
     if view.dtype != whole.dtype and (whole.dtype.kind != "c" or view.dtype != whole.real.dtype):
         return False
     return view.flags.aligned and not any(step % view.itemsize for step in view.strides)

@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from baracuda._standin import catalogue
+from baracuda._standin import catalogue, policy
 from baracuda._standin.catalogue import Routine
 from baracuda._standin.ownership import HOOKS, class_takes_stand_ins, is_tolerant
 
 _MAX_REMEMBERED = 4096
+_SCALAR_TYPES = frozenset(np.dtype(code).type for code in policy.TYPE_CODES)
 _DISPATCHER = type(np.sum)
 
 
@@ -46,6 +47,8 @@ def classify(callee: Any) -> Callee | Routine:
     if cls is BuiltinFunctionType:
         return _classify_builtin(callee)
     if isinstance(callee, type):
+        if callee in _SCALAR_TYPES:
+            return catalogue.for_cast(callee)
         return DIRECT if class_takes_stand_ins(callee) else LIBRARY
     if cls is functools.partial:
         return DIRECT if classify(callee.func) is DIRECT else LIBRARY

@@ -156,6 +156,18 @@ def for_method(name: str) -> Routine:
     return Routine(f"ndarray.{name}", getattr(np.ndarray, name), ours, written)
 
 
+@functools.cache
+def for_cast(scalar_type: type) -> Routine:
+    """Return the routine of ``np.uint8(x)`` or the like."""
+
+    def ours(array: DeviceArray, /) -> DeviceArray:
+        if not array.ndim:
+            raise NotImplementedError("the result is a scalar")
+        return array.astype(scalar_type, copy=False)
+
+    return Routine(f"numpy.{scalar_type.__name__}", scalar_type, ours)
+
+
 def for_operator(function: Callable[..., Any], in_place: bool = False) -> Routine:
     def ours(*operands: Any) -> Any:
         return function(*map(on_device, operands))

@@ -1,6 +1,7 @@
 """Finding stand-ins among a call's arguments, in lists, tuples and dicts too."""
 
 import weakref
+from collections import OrderedDict, defaultdict
 from collections.abc import Callable
 from typing import Any
 
@@ -13,6 +14,7 @@ NUMBERS = frozenset((bool, int, float, complex, *(np.dtype(code).type for code i
 SIMPLE = NUMBERS | {type(None), type(...), slice, range}  # what the device takes as NumPy does, whatever its value
 ATOMS = SIMPLE | {str, bytes}
 
+_DICTS = frozenset((dict, OrderedDict, defaultdict))
 _MAX_DEPTH = 4
 # A longer container is judged by its ends, so that passing one takes no time. A stand-in that is missed still works
 # wherever an array-like does.
@@ -24,7 +26,7 @@ _loans: dict[int, tuple[weakref.ref[np.ndarray], weakref.ref[StandIn]]] = {}
 
 def _is_container(value: Any) -> bool:
     cls = type(value)
-    return cls is list or cls is dict or cls is tuple or (issubclass(cls, tuple) and hasattr(cls, "_make"))
+    return cls is list or cls is tuple or cls in _DICTS or (issubclass(cls, tuple) and hasattr(cls, "_make"))
 
 
 def holds_stand_in(value: Any, depth: int = _MAX_DEPTH) -> bool:
@@ -32,7 +34,7 @@ def holds_stand_in(value: Any, depth: int = _MAX_DEPTH) -> bool:
         return True
     if type(value) in ATOMS or not depth or not _is_container(value):
         return False
-    items = value.values() if type(value) is dict else value
+    items = value.values() if type(value) in _DICTS else value
     if len(items) > _MAX_SEARCHED:
         items = next(iter(items)), next(reversed(items))
     for item in items:  # noqa: SIM110 (this is on the path of every call, and a generator is slower)
@@ -48,7 +50,7 @@ def replaced(value: Any, convert: Callable[[StandIn], Any], in_place: bool = Fal
         return convert(value)
     if cls in ATOMS or not holds_stand_in(value, depth):
         return value
-    if cls is dict:
+    if cls in _DICTS:
         entries = {key: replaced(each, convert, in_place, depth - 1) for key, each in value.items()}
         if in_place:
             value.update(entries)

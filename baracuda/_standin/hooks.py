@@ -13,7 +13,6 @@ from typing import Any
 import numpy as np
 
 from baracuda._array.explain import explain
-from baracuda._engine.devices import synchronize
 from baracuda._routines.conversion import array, asarray
 from baracuda._standin import catalogue, draws, interface, operators, ownership, policy
 from baracuda._standin.array import StandIn, adopt
@@ -22,7 +21,7 @@ from baracuda._standin.catalogue import Routine
 from baracuda._standin.containers import ATOMS, NUMBERS, holds_stand_in, lent, replaced, returned
 from baracuda._standin.ownership import HOOKS
 from baracuda._standin.routing import run
-from baracuda._standin.storage import lock
+from baracuda._standin.storage import finish_work, lock
 
 interface.complete()
 
@@ -63,7 +62,7 @@ def mapped(function: Any) -> Any:
 
 def clock(function: Any) -> Any:
     """Take a function that is about to tell the time, which must include the work that was asked for before."""
-    synchronize()
+    finish_work()
     return function
 
 

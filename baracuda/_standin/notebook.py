@@ -7,6 +7,7 @@ from typing import Any
 
 from baracuda._inspection.magics import register_magics
 from baracuda._standin import policy, storage
+from baracuda._standin.array import adopted
 from baracuda._standin.blame import hide_our_frames, redirect_warnings
 from baracuda._standin.containers import lent
 from baracuda._standin.importing import Finder, add_hooks
@@ -40,6 +41,8 @@ def load(shell: Any) -> None:
     shell.showtraceback = cells.showtraceback
     redirect_warnings()
     policy.use_device(policy.DEFAULT_MIN_SIZE)
+    for name in list(shell.user_ns):
+        shell.user_ns[name] = adopted(shell.user_ns, name)
 
 
 def unload(shell: Any) -> None:

@@ -13,7 +13,7 @@ TAKE_STAND_INS = frozenset(
     """
     abc argparse asyncio bisect builtins cmath collections contextlib copy dataclasses datetime decimal enum
     fractions functools heapq itertools logging math operator queue random re statistics string sys time
-    timeit typing warnings weakref
+    timeit types typing warnings weakref
     """.split()  # noqa: SIM905
 )
 WANT_BUFFERS = (memoryview, bytes, bytearray)

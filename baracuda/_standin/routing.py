@@ -5,14 +5,14 @@ around it, and otherwise runs on the host. So does whatever the device declines,
 gives the answer, or raises the error in its own words.
 """
 
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
 from baracuda._array.core import SCALAR, DeviceArray
 from baracuda._engine.buffer import Buffer
 from baracuda._standin import policy, storage
-from baracuda._standin.array import StandIn, adopt, is_plain_view, over
+from baracuda._standin.array import StandIn, adopt, is_view_of, over
 from baracuda._standin.catalogue import Routine
 from baracuda._standin.containers import ATOMS, collect, replaced
 from baracuda._standin.sizes import Arguments
@@ -20,6 +20,7 @@ from baracuda._standin.storage import Storage, is_large, lock
 
 # With these, the device's function means something else.
 _HOST_KEYWORDS = frozenset(("device", "like", "overwrite_input", "writeable"))
+_OWN_OPERANDS = ATOMS | {StandIn, np.ndarray}  # operands that run none of a library's code
 _BYTES_PER_ELEMENT = 8
 
 
@@ -213,9 +214,6 @@ def on_host(routine: Routine, args: tuple[Any, ...], kwargs: Arguments) -> Any:
     return result
 
 
-_OWN_OPERANDS = ATOMS | {StandIn, np.ndarray}
-
-
 def _traced_back(result: Any, given: dict[int, tuple[StandIn, np.ndarray]]) -> Any:
     if type(result) is not np.ndarray:
         return result
@@ -224,7 +222,6 @@ def _traced_back(result: Any, given: dict[int, tuple[StandIn, np.ndarray]]) -> A
             return array
     for array, _ in given.values():
         place = array._storage
-        whole: Any = place.whole
-        if result.base is whole and is_plain_view(result, cast(np.ndarray, whole)):
+        if is_view_of(result, place.whole):
             return array._view(result, place.token)
     return result

@@ -16,7 +16,7 @@ import numpy as np
 from baracuda._array.core import READ_ONLY, DeviceArray
 from baracuda._array.transfer import upload
 from baracuda._compiler.layout import intern
-from baracuda._engine.devices import get_engine
+from baracuda._engine.devices import get_engine, synchronize
 from baracuda._standin import policy
 from baracuda.errors import Error, OutOfMemoryError
 
@@ -119,6 +119,11 @@ def note_device_use() -> None:
 
 def _address(array: np.ndarray) -> int:
     return array.__array_interface__["data"][0]
+
+
+def finish_work() -> None:
+    if _device_used:
+        synchronize()
 
 
 def move_all_to_host() -> None:

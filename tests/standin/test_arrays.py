@@ -71,6 +71,7 @@ def test_what_the_device_lacks(same_output):
         print(np.vectorize(lambda v: "ab"[int(v) % 2])(x)[:3], np.apply_along_axis(np.sort, 1, x.reshape(10, 10))[0])
         print(np.piecewise(x, [x < 3], [lambda v: -v, 1]).sum(), np.fromfunction(lambda i, j: i * j, (9, 9)).sum())
         print(np.argsort(x * 1), (x * 1).argsort(kind="stable"), np.argpartition(x * 1, 5), np.argsort(-np.arange(99)))
+        print(np.uint8(x * 9)[:9], np.float64(x) is x, repr(np.int8(x[3, ...])), np.float32([x, x]).dtype, np.int8("7"))
         print(np.zeros(100, device="cpu").sum(), np.polynomial.Polynomial.fit(x, 2 * x + 1, 1)(3).round(9))
         for element in np.nditer(x[:3], op_flags=["readwrite"]):
             element[...] = 9

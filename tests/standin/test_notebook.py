@@ -32,15 +32,16 @@ def cell(device, tmp_path, monkeypatch):
 def test_loading_and_unloading(cell, capsys, tmp_path):
     (tmp_path / "beside_notebook.py").write_text("import numpy as np\ndef make(): return np.ones(40_000) * 3")
     finders = list(sys.meta_path)
-    assert not cell("import numpy as np\nnp.ones(40_000).sum();")
+    assert not cell("import numpy as np\nearly = np.ones(40_000) * 2")
     cell("%load_ext baracuda")
+    assert cell("early += 1")
     assert cell("x = np.arange(40_000) * 2\ndef total(): return np.sum(x)\nx")
     assert "array([    0,     2,     4, ..., 79994, 79996, 79998]" in capsys.readouterr().out
     assert cell("import beside_notebook\nassert beside_notebook.make().sum() == 120_000")
     assert cell("%time total()")
     assert cell("%bctime np.ones(40_000) + 1")
     cell("%reload_ext baracuda")
-    assert cell("x += 1")
+    assert cell("x += 1\nearly += 1")
 
     capsys.readouterr()
     cell("x.reshape(7, -1)", succeeds=False)
