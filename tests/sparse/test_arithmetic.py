@@ -112,7 +112,8 @@ def test_reductions(device):
                 assert_same((ours.argmax(axis), ours.argmin(axis)), (dense.argmax(axis), dense.argmin(axis)))
                 compare(lambda m, a, x=axis: a.argmin(x, explicit=True), a)
         if a.ndim == 2:
-            compare(lambda m, a: [(a.diagonal(k), a.trace(k)) for k in (0, 1, -2, 9)], a)
+            for k in 0, 1, -2, 9:  # SciPy reads out of bounds for the diagonal of a BSR array with no rows
+                assert_same((ours.diagonal(k), ours.trace(k)), (dense.diagonal(k), dense.trace(k)))
     for axis in 2, (), (0, 0), 0.5:
         compare(lambda m, a, x=axis: a.sum(x), example(np.random.default_rng(6), "csr"))
 

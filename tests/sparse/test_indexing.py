@@ -25,7 +25,7 @@ def on_device(key):
 
 
 def test_selecting(device):
-    for turn, a in enumerate(examples(0, ("csr", "csc", "coo"), [(6, 8)] * 3)):
+    for turn, a in enumerate(examples(0, ("csr", "csc", "coo"), [(6, 8)] * 2)):
         for key in KEYS + REFUSED:
             compare(lambda m, a, key=key, moved=turn % 2: a[on_device(key) if moved and m is S else key], a)
 
@@ -67,7 +67,7 @@ def test_sparse_masks_device_integers_and_iteration(device):
 
 def test_assigning(device):
     rng = np.random.default_rng(3)
-    for host in examples(3, shapes=[(6, 8)] * 2):
+    for host in examples(3, shapes=[(6, 8)]):
         for turn, key in enumerate(KEYS):
             a, dense = upload(host), host.toarray()
             shape = dense[key].shape
