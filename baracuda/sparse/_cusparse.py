@@ -46,7 +46,7 @@ def cusparse_handle(card: Card) -> Handle:
 
 
 class Analysis(LibraryObject):
-    """What cuSPARSE has worked out for one matrix, operation, dtype and number of right-hand sides.
+    """What cuSPARSE has worked out for one matrix, dtype and number of right-hand sides.
 
     A recorded solve names it by ``number``, and has its workspace as an input. It lives as long as that memory.
     """
@@ -67,7 +67,7 @@ class Analysis(LibraryObject):
     def _call(self, name: str, *arguments: Any) -> None:
         check(getattr(self._library, f"cusparse{name}")(*arguments), f"cusparse{name}")
 
-    def describe(self, arrays: list[DeviceArray], lower: bool, transposed: bool) -> int:
+    def describe(self, arrays: list[DeviceArray], lower: bool) -> int:
         """Take ``indptr``, the indices, the values, ``b`` and ``x``, and return the bytes of workspace needed."""
         _, indices, values, b, _ = arrays
         *matrix, given, found = (each._address() for each in arrays)
@@ -79,7 +79,7 @@ class Analysis(LibraryObject):
             (SpMatAttribute.DIAG_TYPE, DiagType.NON_UNIT),
         ):
             self._call("SpMatSetAttribute", a, attribute, ctypes.byref(ctypes.c_int(setting)), 4)
-        operations = [Operation.TRANSPOSE if transposed else Operation.NON_TRANSPOSE]
+        operations = [Operation.NON_TRANSPOSE]
         if self._dense == "DnVec":
             sides = [self._make("CreateDnVec", "DestroyDnVec", n, at, dtype) for at in (given, found)]
         else:
@@ -114,15 +114,13 @@ _by_number: weakref.WeakValueDictionary[np.int64, Analysis] = weakref.WeakValueD
 _by_workspace: weakref.WeakKeyDictionary[Buffer, Analysis] = weakref.WeakKeyDictionary()
 
 
-def analyse(
-    matrix: list[DeviceArray], b: Layout, lower: bool, transposed: bool, generation: int
-) -> tuple[DeviceArray, np.int64]:
+def analyse(matrix: list[DeviceArray], b: Layout, lower: bool, generation: int) -> tuple[DeviceArray, np.int64]:
     """Return the workspace and the number of a new analysis. ``matrix`` is ``indptr``, the indices and the values."""
     engine = b.engine
     arrays = [*matrix, blank(b), blank(b)]
     with engine.access([each._buffer for each in arrays]):
         analysis = Analysis(engine.backend.gpu, len(b.shape) == 1)
-        size = max(analysis.describe(arrays, lower, transposed), _LEAST_WORKSPACE)
+        size = max(analysis.describe(arrays, lower), _LEAST_WORKSPACE)
         workspace = blank(check_fits(intern(engine, UINT8, (size,))))
         engine.expose([workspace._buffer])
         analysis.analyse(workspace._address(), generation)

@@ -10,12 +10,13 @@ import numpy as np
 
 from baracuda._array import primitives
 from baracuda._array.core import DeviceArray, record
-from baracuda._array.elementwise import full
+from baracuda._array.elementwise import copy, full
 from baracuda._array.operands import runs_kernels
 from baracuda._backends.launching import instance, kernel_only
 from baracuda._backends.procedures import Procedure
 from baracuda._backends.protocol import Task
 from baracuda._compiler.layout import Layout, intern
+from baracuda._routines.joining import concatenate
 from baracuda.dtypes import INT64, DType
 from baracuda.sparse._launching import launcher, pack_width, packed
 from baracuda.sparse._row_view import Rows
@@ -24,8 +25,9 @@ from baracuda.sparse._scipy import scipy_sparse
 if TYPE_CHECKING:
     from baracuda._backends.cuda.gpu import Gpu
 
-_VECTOR_THREADS = 128
-_VECTOR_ITEMS = 8
+_VECTOR_THREADS = 256
+_VECTOR_ITEMS = 4
+_WARP_THREADS = 128
 _LONG_ROW = 96  # where no row is shorter, each has a warp
 _WARP_TILE = 512
 # A matrix's tiles are as short as gives about this many threads. That also bounds the memory for partial sums.
@@ -35,6 +37,7 @@ _PANEL = 16
 _AHEAD = 8
 _PARTIALS_AT_ONCE = 64  # as in rows.cuh
 _TILINGS_KEPT = 4
+_MANY_ENTRIES = 1 << 22
 
 
 class _Tiling(NamedTuple):
@@ -80,7 +83,7 @@ def _plan_product(
     job, fields = instance("Factors", values.dtype, out.dtype, indptr.dtype), (*[0] * 7, tiles, columns, panel)
     if tiling.by_warps:
         function = instance("long_rows_times_vector", width, _AHEAD)
-        multiply = launcher(gpu, "dense_products", job, function, tiles * 32, fields, _VECTOR_THREADS)
+        multiply = launcher(gpu, "dense_products", job, function, tiles * 32, fields, _WARP_THREADS)
     elif columns == width:
         function = instance("times_vector", width, _VECTOR_THREADS, _VECTOR_ITEMS)
         multiply = launcher(gpu, "dense_products", job, function, tiles * _VECTOR_THREADS, fields, _VECTOR_THREADS)
@@ -169,6 +172,11 @@ def rows_times_dense(
         arrays = (packed(values, dtype, False), rows.indices, rows.indptr, packed(dense, dtype, False))
         return primitives.call(_HOST_PRODUCT, out, arrays, by_columns)
     columns = out.size // rows.count
+    if columns == 3 and pack_width(dtype, 4) == 4 and values.size >= max(_MANY_ENTRIES, 4 * (out.size + dense.size)):
+        # A row of four is one load. That is worth two copies, which are small beside the matrix.
+        padded = concatenate((dense, dense[:, :1]), axis=1)
+        product = rows_times_dense(rows, values, padded, intern(out.engine, dtype, (*out.shape[:-1], 4)))
+        return copy(product[..., :3], out)
     cuts, tiling, passes = _tiles(rows, dtype, columns)
     operands = (values, rows.indices, rows.indptr, packed(dense, dtype, columns > 1), cuts)
     return primitives.call(_PRODUCT, out, operands, tiling, passes)

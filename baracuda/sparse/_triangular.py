@@ -24,7 +24,8 @@ from baracuda.sparse._arguments import is_scipy_sparse
 from baracuda.sparse._coordinates import filled, numbers, typed
 from baracuda.sparse._formats import as_sparse, sparray
 from baracuda.sparse._launching import packed
-from baracuda.sparse._pattern import Compressed
+from baracuda.sparse._pattern import Compressed, Plan
+from baracuda.sparse._row_view import Rows
 from baracuda.sparse._scipy import scipy_module, scipy_sparse
 
 _ANALYSES_KEPT = 6
@@ -35,10 +36,10 @@ _generations = itertools.count()
 
 
 def _solve_on_host(x: np.ndarray, values: np.ndarray, indices: np.ndarray, indptr: np.ndarray, *rest: Any) -> None:
-    b, lower, transposed = rest
+    b, lower = rest
     a = scipy_sparse().csr_array((values, indices, indptr), shape=(len(b), len(b)))
     solve = scipy_module("sparse.linalg").spsolve_triangular
-    x[...] = solve(a.T if transposed else a, b, lower != transposed)
+    x[...] = solve(a, b, lower)
 
 
 @functools.cache
@@ -81,7 +82,8 @@ class TriangularSolver:
         parts = [(inside, pick(rows, inside), pick(columns, inside)), (on_diagonal, *[typed(places, rows.dtype)] * 2)]
         sources, rows, columns = map(concatenate, zip(*(parts if self._lower else parts[::-1]), strict=True))
         plan = Compressed.grouping((rows, columns), A.shape)
-        self._rows, self._sources, self._on_diagonal = plan.pattern, plan.apply(sources), on_diagonal
+        self._triangle, self._rows = plan.pattern, Rows(Plan(plan.pattern))
+        self._sources, self._on_diagonal = plan.apply(sources), on_diagonal
         self._take(entries._values())
 
     @property
@@ -92,6 +94,11 @@ class TriangularSolver:
     def dtype(self) -> DType:
         """That of the solution, unless the right-hand side has a wider one."""
         return self._state[1].dtype
+
+    @functools.cached_property
+    def _transposed_rows(self) -> Rows:
+        """When cuSPARSE transposes for itself, the last bits of a solution differ from one analysis to the next."""
+        return Rows(self._triangle.transposed())
 
     def _take(self, values: DeviceArray) -> None:
         values = cast(values, _floating(values.dtype), copy=False)
@@ -145,14 +152,15 @@ class TriangularSolver:
         if b.size > n * most:
             return concatenate([self.solve(b[:, i : i + most], trans) for i in range(0, b.shape[1], most)], axis=1)
 
-        matrix = [cast(values, layout.dtype, copy=False), self._rows.indices, self._rows.indptr]
         b, transposed = packed(b, layout.dtype), trans == "T"
+        rows, lower = self._transposed_rows if transposed else self._rows, self._lower != transposed
+        matrix = [cast(rows.arranged(values), layout.dtype, copy=False), rows.indices, rows.indptr]
         if not runs_kernels(b):
             scipy_sparse()
-            return primitives.call(_SOLVE, layout, (*matrix, b), self._lower, transposed)
+            return primitives.call(_SOLVE, layout, (*matrix, b), lower)
         key = (layout.dtype, layout.shape, transposed)
         found = self._analyses.pop(key, None)
-        workspace, number = found or _cusparse().analyse(matrix[::-1], layout, self._lower, transposed, generation)
+        workspace, number = found or _cusparse().analyse(matrix[::-1], layout, lower, generation)
         if len(self._analyses) >= _ANALYSES_KEPT:
             self._analyses.pop(next(iter(self._analyses)), None)
         self._analyses[key] = workspace, number

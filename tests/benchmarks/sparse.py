@@ -7,8 +7,6 @@ of C and Fortran order.
 
 import argparse
 import functools
-import statistics
-import time
 
 import cupy
 import cupyx.scipy.sparse
@@ -16,27 +14,9 @@ import cupyx.scipy.sparse.linalg
 
 import baracuda as bc
 from baracuda import sparse
-from baracuda._engine.devices import get_engine
+from tests.benchmarks.blas import seconds
 
-ROUND_SECONDS = 0.004
 DTYPES = ("float32", "float64")
-
-
-def seconds(function):
-    engine = get_engine("cuda")
-
-    def timed(calls):
-        start = time.perf_counter()
-        for _ in range(calls):
-            result = function()
-            engine.issue()
-            del result
-        engine.synchronize()
-        return (time.perf_counter() - start) / calls
-
-    timed(2)
-    calls = max(1, min(100, int(ROUND_SECONDS / timed(1))))
-    return statistics.median(timed(calls) for _ in range(5))
 
 
 def uniform_numbers(*shape):
@@ -131,7 +111,7 @@ def vector():
 def matrix():
     for case in LARGE + SMALL:
         for dtype in DTYPES:
-            for columns in (4, 64):
+            for columns in (3, 64):
                 times_matrix(case, dtype, columns)
 
 

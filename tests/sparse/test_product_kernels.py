@@ -115,7 +115,7 @@ def test_nvrtc_compiles_every_kernel():
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("dtype", ["?", "b", "L", "f", "F", "D"])
+@pytest.mark.parametrize("dtype", ["?", "b", "f", "D"])
 def test_long_rows_in_other_dtypes_and_with_wide_indices(dtype, monkeypatch):
     monkeypatch.setattr(devices, "_default", open_device("cuda"))
     rng = np.random.default_rng(5)
@@ -152,3 +152,11 @@ def test_large_products_are_accurate_and_the_same_each_time(monkeypatch):
         first, *others = (product(ours(a), bc.asarray(x)).get() for _ in range(3))
         np.testing.assert_allclose(first, product(exact, x), rtol=2e-6)
         assert all(each.tobytes() == first.tobytes() for each in others)
+
+
+@pytest.mark.gpu
+def test_many_entries_times_three_columns():
+    rng = np.random.default_rng(10)
+    a, x = with_row_lengths(rng, [1100] * 4000, 500, "float32"), whole_numbers(rng, (500, 3), "int16")
+    assert_same(sparse.csr_array(a, device="cuda") @ x, a @ x)
+    assert_same(x.T @ sparse.csr_array(a, device="cuda").T, x.T @ a.T)

@@ -8,7 +8,7 @@ import pytest
 import baracuda as bc
 from baracuda import sparse
 from baracuda.errors import ArgumentError, ArgumentTypeError, LinAlgError, ShapeError
-from tests.sparse.factors import FORMATS, ours, scipy_sparse, untidy, whole_numbers
+from tests.sparse.factors import FORMATS, ours, scipy_sparse, untidy, whole_numbers, with_row_lengths
 
 N = 12
 
@@ -134,12 +134,16 @@ def test_many_right_hand_sides_and_many_analyses(device, rng):
 
 @pytest.mark.gpu
 def test_a_large_solve_is_the_same_each_time_and_on_any_stream(rng):
-    a, b = solvable(rng, n=100_000).tocsr(), rng.random((100_000, 3))
+    n = 50_000
+    a = with_row_lengths(rng, np.minimum(rng.zipf(1.7, n), 2000), n)
+    a.data = rng.random(a.nnz)
+    a, b = a + scipy_sparse.diags_array(1 + a.sum(0) + a.sum(1)), rng.random((n, 3))
     matrix, lower = sparse.csr_array(a, device="cuda"), scipy_sparse.tril(a)
     for trans, side in itertools.product("NT", (b, b[:, 0])):
         solver = sparse.TriangularSolver(matrix)
         x = solver.solve(side, trans).get()
         np.testing.assert_allclose((lower if trans == "N" else lower.T) @ x, side, atol=1e-14)
         with bc.cuda.Stream():
-            assert solver.solve(side, trans).get().tobytes() == x.tobytes()
-        assert sparse.TriangularSolver(matrix).solve(side, trans).get().tobytes() == x.tobytes()
+            np.testing.assert_array_equal(solver.solve(side, trans).get(), x)
+        for _ in range(3):
+            np.testing.assert_array_equal(sparse.TriangularSolver(matrix).solve(side, trans).get(), x)
