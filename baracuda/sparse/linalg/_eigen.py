@@ -100,7 +100,7 @@ def eigsh(
     w = as_array(values[order].astype(real_dtype(dtype)), engine)
     if converged and not return_eigenvectors:
         return w
-    v = lanczos.basis.vectors[as_array(order, engine)].T
+    v = lanczos.basis.combine(np.eye(len(order))[order]).T
     if not converged:
         message = f"only {len(w)} of {k} eigenpairs converged in {restarts} restarts; raise ncv, maxiter or tol"
         raise ConvergenceError(f"{message}, or give sigma for eigenvalues that are close together", w, v)

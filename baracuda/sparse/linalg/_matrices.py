@@ -116,10 +116,10 @@ class _OnHost:
         self._operator, self.shape, self.dtype = operator, operator.shape, operator.dtype
 
     def matvec(self, x: DeviceArray) -> np.ndarray:
-        return self._operator.matvec(x.get())
+        return self._operator.matvec(x.get().ravel())
 
     def rmatvec(self, x: DeviceArray) -> np.ndarray:
-        return self._operator.rmatvec(x.get())
+        return self._operator.rmatvec(x.get().ravel())
 
 
 def prepared(operator: LinearOperator, dtype: DType) -> LinearOperator:

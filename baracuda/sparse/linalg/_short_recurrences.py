@@ -51,15 +51,14 @@ def cg(
 
     def step() -> None:
         nonlocal x, r
-        running = squared >= limit
         q = system.multiply(p)
-        alpha = where(running, rho / vdot(p, q), 0)
+        alpha = where(squared >= limit, rho / vdot(p, q), 0)
         x += alpha * p
         r -= alpha * q
         z = system.precondition(r)
         next_squared = squared_norm(r)
         next_rho = vdot(r, z) if system.preconditioned else next_squared
-        assign(p, z + where(running, next_rho / rho, 0) * p)
+        assign(p, z + where(alpha != 0, next_rho / rho, 0) * p)
         assign(squared, next_squared)
         if system.preconditioned:
             assign(rho, next_rho)

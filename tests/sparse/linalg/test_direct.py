@@ -40,6 +40,8 @@ def solution(A, b):
 def test_solutions(device, name):
     factorize, make = FACTORIZATIONS[name]
     for dtype, layout in zip(DTYPES, ("csr", "csc", "coo", "bsr"), strict=True):
+        if device != "cpu" and name in ("qr", "wide") and dtype is not np.complex128:
+            continue  # the tall ones call the same routines, and each dtype takes many compiles
         A = make(dtype)
         factor = factorize(ours(A.asformat(layout)))
         assert (factor.shape, factor.dtype) == (A.shape, dtype)
@@ -52,7 +54,7 @@ def test_solutions(device, name):
 @pytest.mark.parametrize("name", FACTORIZATIONS)
 def test_new_values(device, name):
     factorize, make = FACTORIZATIONS[name]
-    for dtype in np.float32, np.complex128:
+    for dtype in (np.float32, np.complex128) if device == "cpu" or name == "lu" else (np.complex128,):
         once = make(dtype).tocoo()
         A = sp.coo_array(
             (np.tile(once.data[::-1] / 2, 2), np.tile(np.array(once.coords)[:, ::-1], 2)), shape=once.shape

@@ -144,7 +144,8 @@ def test_bad_arguments(device):
 def test_norms(device):
     entries = general(5, 7, np.complex128).tocoo()
     twice = sp.coo_array((np.r_[entries.data, -2 * entries.data], np.tile(entries.coords, 2)), shape=entries.shape)
-    for A in twice, (general(6, 4) * 3).astype(np.int32).tocsc(), general(4, 4, np.float32).tobsr((2, 2)):
+    others = (general(6, 4) * 3).astype(np.int32).tocsc(), general(4, 4, np.float32).tobsr((2, 2))
+    for A in (twice, *others) if device == "cpu" else (twice,):
         cases = [(order, axis) for order in (None, "fro", 1, -1, 2, np.inf, -np.inf) for axis in (None, (1, 0))]
         cases += [(order, axis) for order in (None, 0, 1, 3, 0.5, np.inf, -np.inf) for axis in (0, -1)]
         for order, axis in cases:

@@ -11,8 +11,8 @@ from tests.sparse.linalg.support import normal, ours, poisson
 STEPS = 36
 # A call of that many steps, and the launches in each.
 SOLVERS = {
-    "cg": (lambda A, b, n: linalg.cg(A, b, rtol=0, maxiter=n), 5),
-    "jacobi": (lambda A, b, n: linalg.cg(A, b, rtol=0, maxiter=n, M=linalg.jacobi(A)), 5),
+    "cg": (lambda A, b, n: linalg.cg(A, b, rtol=0, maxiter=n), 4),
+    "jacobi": (lambda A, b, n: linalg.cg(A, b, rtol=0, maxiter=n, M=linalg.jacobi(A)), 4),
     "bicgstab": (lambda A, b, n: linalg.bicgstab(A, b, rtol=0, maxiter=n), 8),
     "lsqr": (lambda A, b, n: linalg.lsqr(A, b, iter_lim=n), 8),
     "gmres": (lambda A, b, n: linalg.gmres(A, b, rtol=0, restart=6, maxiter=n // 6), 13),

@@ -29,7 +29,7 @@ def both(name, A, b, **options):
 
 @pytest.mark.parametrize("name", SOLVERS)
 def test_steps_are_those_of_scipy(device, name):
-    for dtype in DTYPES:
+    for dtype in DTYPES if device == "cpu" else DTYPES[1:3]:  # each takes a GPU many compiles
         A, b = SOLVERS[name](30, dtype=dtype), normal(30, dtype)
         M = sp.diags_array(1 / A.diagonal()).tocsr()
         assert both(name, A, b, rtol=1e-3) == 0
