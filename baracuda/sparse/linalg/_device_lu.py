@@ -6,13 +6,12 @@ from typing import Any
 import numpy as np
 
 from baracuda._array.core import DeviceArray
-from baracuda._array.elementwise import full
 from baracuda._routines.conversion import as_array, cast
 from baracuda._routines.joining import concatenate
 from baracuda._routines.sorting import searchsorted
 from baracuda.bindings import cusparse, cusparse_legacy
-from baracuda.dtypes import INT64
 from baracuda.errors import LinAlgError
+from baracuda.sparse._coordinates import filled, raveled, spread
 from baracuda.sparse._cusparse import cusparse_handle
 from baracuda.sparse._formats import as_sparse, coo_array, sparray
 from baracuda.sparse._triangular import TriangularSolver
@@ -31,17 +30,17 @@ class _Elimination(Analysis):
     cusolverRf does the same work, but only in float64 and on the legacy stream, and it is slower.
     """
 
-    def __init__(self, filled: sparray) -> None:
-        super().__init__(filled)
-        self.keep(filled)
+    def __init__(self, both: sparray) -> None:
+        super().__init__(both)
+        self.keep(both)
         self._library = library = cusparse_legacy.library()
         make, destroy = library.cusparseCreateCsrilu02Info, library.cusparseDestroyCsrilu02Info
-        self._rows, size = filled.shape[0], ctypes.c_int()
-        with self.addresses("sparse analysis", filled._values()) as arrays:
+        self._rows, size = both.shape[0], ctypes.c_int()
+        with self.addresses("sparse analysis", both._values()) as arrays:
             self._info = self.create(make, destroy, cusparse.check, "starting a sparse factorization")
             self._call("_bufferSize", arrays, ctypes.byref(size))
         self._workspace = self.workspace(size.value)  # it holds the analysis
-        self._run("_analysis", filled._values())
+        self._run("_analysis", both._values())
 
     def _call(self, step: str, arrays: list[int], *rest: Any) -> None:
         name = f"cusparse{self.letter}csrilu02{step}"
@@ -69,22 +68,18 @@ class _Pivots:
         moved = (self.perm_r[rows], self.perm_c[columns])
         L, U = (as_sparse(each, matrix.device).tocoo() for each in (host.L, host.U))
         in_L, in_U = L._pattern().coords, U._pattern().coords
-        values = concatenate([L._values() * (in_L[0] > in_L[1]), U._values(), full(matrix._values()._layout, 0)])
+        values = concatenate([L._values() * (in_L[0] > in_L[1]), U._values(), filled(matrix._values(), (matrix.nnz,))])
         coords = tuple(concatenate(parts) for parts in zip(in_L, in_U, moved, strict=True))
         self.both = coo_array((values, coords), shape=matrix.shape).tocsr()._canonical()
         self._lower = TriangularSolver(self.both, lower=True, unit_diagonal=True)
         self._upper = TriangularSolver(self.both, lower=False)
-        rows, columns = self.both.tocoo()._pattern().coords
-        self._places = searchsorted(
-            cast(rows, INT64) * len(self.perm_r) + columns, moved[0] * len(self.perm_r) + moved[1]
-        )
+        self._places = searchsorted(raveled(self.both._pattern().coords, matrix.shape), raveled(moved, matrix.shape))
         self._elimination: _Elimination | None = None
 
     def refactor(self, matrix: sparray) -> bool:
         """Return whether these pivots served."""
         self._elimination = self._elimination or _Elimination(self.both)
-        values = full(self.both._values()._layout, 0)
-        values[self._places] = matrix._values()
+        values = spread(matrix._values(), [self._places], (self.both.nnz,))
         self._elimination.eliminate(values)
         self.both = self.both._with_data(values)
         try:
