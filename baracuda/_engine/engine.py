@@ -47,6 +47,10 @@ class Engine:
         self.limit = 0
         self.update_limit()
 
+    def cap_memory(self, nbytes: int | None) -> None:
+        self.backend.pool.limit = nbytes
+        self._max_held = min(_MAX_HELD_BYTES, self.backend.total_memory // 16, (nbytes or 1 << 62) // 16)
+
     def update_limit(self) -> None:
         """``limit`` is the length below which an entry may be appended without calling ``record``."""
         self.limit = MAX_ENTRIES if self.fusion and not _counters.listeners and self._trace is None else 0
@@ -124,7 +128,17 @@ class Engine:
         finally:
             self._flushing = False
 
-    def _drain(self) -> None:
+    def shed(self) -> None:
+        """Run what fits of the pending work, which may be all that keeps some memory alive. The rest stays pending."""
+        with self.lock:
+            if not self._flushing:
+                try:
+                    self._flushing = True
+                    self._drain(desperate=False)
+                finally:
+                    self._flushing = False
+
+    def _drain(self, desperate: bool = True) -> None:
         """Empty the tape with the least memory, in ever shorter segments. Only an entry that fits nowhere fails."""
         tape = self.tape
         size = len(tape)
@@ -135,6 +149,8 @@ class Engine:
                 self._flush((), Demand.LEAST, size)
             except OutOfMemoryError:
                 if size == 1:
+                    if not desperate:
+                        return
                     self.runner.run_each(_count_through(tape, first), desperate=True)
                 size = (size + 1) // 2
 
@@ -208,7 +224,7 @@ class Engine:
         try:
             return self.backend.allocate(nbytes)
         except OutOfMemoryError:
-            self.flush(demand=Demand.LEAST)  # the tape may be all that keeps some memory alive
+            self.shed()
             return self.backend.allocate(nbytes)
 
     def upload(self, host: np.ndarray) -> Block:

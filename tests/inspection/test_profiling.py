@@ -14,6 +14,7 @@ import pytest
 import baracuda as bc
 from baracuda import _counters
 from baracuda._engine import profile
+from baracuda._engine.devices import open_engines
 from baracuda._inspection import display, profiling
 from tests.inspection.markup import HOSTILE, cells, parse
 
@@ -52,7 +53,8 @@ def test_each_cost_goes_to_its_line(device):
         bc.synchronize()
     upload, sort, download, wait = p.lines
     assert (upload.transfers, upload.transferred_bytes, upload.waits) == (1, 8000, 0)
-    assert (sort.kernel_bytes, sort.waits, download.waits, download.transfers, wait.waits) == (16_000, 0, 1, 1, 1)
+    assert (sort.kernel_bytes, sort.waits, download.waits, download.transfers) == (16_000, 0, 1, 1)
+    assert wait.waits == len(open_engines())
     assert min(upload.transfer_seconds, sort.kernel_seconds, download.wait_seconds, wait.wait_seconds) > 0
     assert p.bandwidth == sort.bandwidth == 16_000 / sort.kernel_seconds
     for name in profiling.LineCost._fields[3:]:
