@@ -17,7 +17,7 @@ import baracuda as bc
 from baracuda import dnn
 from baracuda._engine.devices import get_engine
 
-ROUND_SECONDS = 0.004
+ROUND_SECONDS = 0.01
 # batch, heads, length, features
 SHAPES = [(32, 12, 512, 64), (8, 16, 2048, 64), (4, 32, 2048, 128), (1, 16, 8192, 128)]
 KERNELS = {"flash": SDPBackend.FLASH_ATTENTION, "cuDNN": SDPBackend.CUDNN_ATTENTION}

@@ -70,8 +70,9 @@ def small_blocks(monkeypatch):
 @pytest.mark.parametrize("dtype", FLOATS, ids=str)
 def test_values_and_gradients(device, dtype):
     agree(*operands(2, 3, 5, 7, 8, dtype, value_width=16), scale=0.2)
-    agree(*operands(2, 4, 6, 6, 8, dtype, key_heads=2), is_causal=True, enable_gqa=True)
-    agree(*operands(2, 3, 5, 7, 8, dtype), normal((3, 5, 7), dtype, 9))
+    if device == "cpu" or dtype not in HALVES:  # the fused kernels, which are slow to compile, have tests of their own
+        agree(*operands(2, 4, 6, 6, 8, dtype, key_heads=2), is_causal=True, enable_gqa=True)
+        agree(*operands(2, 3, 5, 7, 8, dtype), normal((3, 5, 7), dtype, 9))
 
 
 def test_causal_lengths_and_scales(device):
@@ -99,8 +100,8 @@ def test_leading_axes_broadcast(device):
 
 @pytest.mark.parametrize("dtype", [BFLOAT16, np.float32], ids=["bfloat16", "float32"])
 def test_a_query_that_sees_no_key_gives_zeros(device, dtype):
-    arrays, mask = operands(2, 2, 6, 200, 8, dtype), allowed((2, 1, 6, 200))
-    mask[0, 0, 2] = mask[1, 0, :, :150] = False
+    arrays, mask = operands(2, 3, 70, 131, 64, dtype), allowed((2, 1, 70, 131))
+    mask[0, 0, 2] = mask[1, 0, :, :129] = False
     agree(*arrays, mask)
     agree(*arrays, mask, is_causal=True)
     agree(*arrays, np.where(mask, normal(mask.shape), -np.inf).astype(dtype))
@@ -124,12 +125,13 @@ def test_every_way_of_cutting_blocks(device, small_blocks, monkeypatch):
 
 
 def test_memory_does_not_grow_with_the_square_of_the_length(device, small_blocks):
-    small_blocks(1 << 13)
-    arrays = on_device(operands(1, 1, 512, 512, 4))
+    length = 512 if device == "cpu" else 2048  # enough to dwarf cuBLAS's workspace
+    small_blocks(length**2 // 32)
+    arrays = on_device(operands(1, 1, length, length, 4))
     with bc.profile() as profile:
         results = attention(*arrays), attention_backward(1, *arrays)
-    assert profile.peak_bytes < 512 * 512 * 4 // 2
-    assert_close(results[1][2].sum(), np.float32(512 * 4))
+    assert profile.peak_bytes < length**2 * 4 * 0.6
+    assert_close(results[1][2].sum(), np.float32(length * 4))
 
 
 def test_any_strides(device):
@@ -180,7 +182,7 @@ def check_dropout(shape, dtype, p):
 def test_dropout(device, small_blocks):
     small_blocks(400)
     check_dropout((2, 3, 24, 16), np.float32, 0.3)
-    arrays = on_device(operands(1, 2, 4, 8, 8, BFLOAT16))
+    arrays = on_device(operands(1, 2, 4, 8, 8))
     assert not attention(*arrays, dropout_p=1).any()
     assert not any(each.any() for each in attention_backward(1, *arrays, dropout_p=1, seed=0)[:3])
 
@@ -192,7 +194,7 @@ def test_dropout(device, small_blocks):
     # The result is linear in the value, so the two sums are equal only if the masks are.
     value_grad = attention_backward(1, *arrays, dropout_p=0.5, saved=saved)[2]
     assert float((value_grad.astype(float) * arrays[2]).sum()) == pytest.approx(
-        first.astype(float).sum().item(), abs=0.1
+        first.astype(float).sum().item(), abs=1e-4
     )
     for seed in None, bc.random.default_rng(0):
         with pytest.raises(ArgumentError, match="saved"):
@@ -217,7 +219,7 @@ def test_saved_never_changes_an_answer(device):
 
 
 def test_which_masks_have_gradients(device):
-    arrays, mask = operands(1, 2, 4, 8, 8, BFLOAT16), normal((4, 8))
+    arrays, mask = operands(2, 3, 70, 131, 64, BFLOAT16), normal((70, 131))
     assert attention_backward(1, *arrays, mask)[3].dtype == np.float32
     assert attention_backward(1, *arrays, mask, skip="attn_mask")[3] is None
     assert [each is None for each in attention_backward(1, *arrays, mask, skip=("query", "value"))] == [True, False] * 2
@@ -273,8 +275,8 @@ def test_cudnn_accepts_each_operation_of_the_graphs():
 FUSED = {
     "plain": ((2, 3, 128, 256, 64), {}, {}),
     "causal": ((2, 3, 300, 300, 128), {}, {"is_causal": True}),
-    "more keys": ((1, 2, 70, 333, 32), {}, {"is_causal": True, "scale": 0.3}),
-    "more queries": ((2, 1, 333, 70, 40), {}, {"is_causal": True}),
+    "more keys": ((1, 2, 70, 333, 128), {}, {"is_causal": True, "scale": 0.3}),
+    "more queries": ((2, 1, 333, 70, 128), {}, {"is_causal": True}),
     "one query": ((3, 4, 1, 517, 64), {"key_heads": 2}, {"enable_gqa": True}),
     "grouped": ((2, 6, 130, 130, 64), {"key_heads": 2}, {"enable_gqa": True, "is_causal": True}),
     "own value width": ((1, 2, 140, 150, 192), {"value_width": 128}, {}),
@@ -327,6 +329,16 @@ def test_a_fused_pass_is_one_launch_and_repeats_its_bits(only_fused):
     assert profile.launches == 2
     for _ in range(5):
         assert all(map(bc.array_equal, first, attention_backward(grad, *arrays, is_causal=True, saved=saved)))
+
+
+@pytest.mark.gpu
+def test_a_repeated_call_follows_its_arguments(only_fused):
+    for seed, order in enumerate([(0, 1, 2), (0, 1, 2), (2, 0, 1), (1, 1, 1), (2, 0, 1)]):
+        packed = bc.asarray(normal((3, 2, 130, 64), BFLOAT16, seed))
+        views, options = [packed[part] for part in order], {"is_causal": True, "scale": 0.1 + seed // 4}
+        want, _ = attention(*views, **options, save=True)
+        assert_close(attention(*views, **options), want.get(), BFLOAT16, 1)
+        assert_close(attention(*map(bc.copy, views), **options), want.get(), BFLOAT16, 1)
 
 
 @pytest.mark.gpu

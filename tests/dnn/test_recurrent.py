@@ -226,3 +226,13 @@ def test_larger_networks(monkeypatch, kind, hidden):
         backward = getattr(bc.dnn, f"{kind}_backward")
         first, again = (flattened(backward(1, x, hx, params, **options)) for _ in range(2))
         assert all(map(bc.array_equal, first, again))
+
+
+@pytest.mark.gpu
+def test_tf32_is_close(monkeypatch):
+    monkeypatch.setattr(bc._engine.devices, "_default", "cuda:0")
+    for hidden in 64, 256:
+        x, hx, params, options = arguments("lstm", np.float32, (24, 16, 128), hidden)
+        check(
+            "lstm", x, hx, params, theirs=module_of("lstm"), ulps=ulps(np.float16) << 13, ours={"tf32": True}, **options
+        )

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Collection, Sequence
 from itertools import zip_longest
+from types import NoneType
 from typing import Any, NamedTuple
 
 from baracuda._array.core import DeviceArray
@@ -14,7 +15,9 @@ from baracuda.dnn._arguments import as_floats, as_gradient, as_number, as_skippe
 from baracuda.dnn._attention import blocks, fused
 from baracuda.dnn._attention.problem import Attention, Shapes, dense_like, shapes
 from baracuda.dnn._inner_dropout import draw_key, draw_key_again
+from baracuda.dnn._results import owning
 from baracuda.dnn._saved_pass import recall_pass, save_pass
+from baracuda.dnn._shortcuts import Results, repeated
 from baracuda.dtypes import BOOL
 from baracuda.errors import ArgumentTypeError
 
@@ -88,7 +91,19 @@ def scaled_dot_product_attention(
     ``seed`` is an integer or a generator, for dropout. ``tf32`` lets a GPU round the operands of float32 products to
     11 bits. With ``save``, return the result and what the backward pass can use.
     """
-    call = _checked(query, key, value, attn_mask, dropout_p, is_causal, scale, enable_gqa, tf32)
+    arrays, settings = (query, key, value, attn_mask), (dropout_p, is_causal, scale, enable_gqa, tf32)
+    # A small fused kernel takes less time than checking its arguments does.
+    is_plain = not save and type(dropout_p) in (int, float) and not dropout_p and type(scale) in (NoneType, float)
+    if is_plain and type(query) is DeviceArray and fused.takes_dtype(query):
+        return repeated(_alone, arrays, settings)[0]
+    return _forward(_checked(*arrays, *settings), seed, save)
+
+
+def _alone(*arguments: Any) -> Results:
+    return (owning(_forward(_checked(*arguments), None, False)),)
+
+
+def _forward(call: _Call, seed: Any, save: bool) -> Any:
     job = call.job
     if job.dropout_p:
         job = job._replace(seed=draw_key(job.result.engine, seed))

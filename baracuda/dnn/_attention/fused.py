@@ -184,10 +184,15 @@ def _pieces(job: Attention) -> list[tuple[Block, Attention]]:
     ]
 
 
+def takes_dtype(query: DeviceArray) -> bool:
+    """Whether cuDNN has any fused kernel for this dtype and device."""
+    return query._layout.dtype.itemsize == 2 and has_cudnn(query._layout.engine)
+
+
 def _takes(job: Attention) -> bool:
     """Whether to ask cuDNN at all."""
     query, key = job.query, job.key
-    if query.dtype.itemsize != 2 or not has_cudnn(job.result.engine):
+    if not takes_dtype(query):
         return False
     if max(query.shape[:2]) > _MOST_BLOCKS or key.shape[2] == 1:
         return False

@@ -21,11 +21,11 @@ from baracuda.dnn._convolution import cuda
 from baracuda.dnn._convolution.directions import arranged, convolve, dense
 from baracuda.dnn._convolution.geometry import leans_to_channels_last
 from baracuda.dnn._convolution.problem import as_steps, as_transposed_steps, check_rank, geometry_of
-from baracuda.dnn._convolution.shortcuts import Results, repeated
 from baracuda.dnn._cudnn.execution import has_cudnn
 from baracuda.dnn._options import get_options
 from baracuda.dnn._results import owning
 from baracuda.dnn._saved import Saved, contents
+from baracuda.dnn._shortcuts import Results, repeated
 from baracuda.errors import ArgumentTypeError
 
 Gradients = tuple[Any, ...]

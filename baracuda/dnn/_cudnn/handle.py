@@ -32,7 +32,12 @@ class Handle(LibraryObject):
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)
-        self._library = library = cudnn.library()
+        self._library = cudnn.library()
+        self.renew()
+
+    def renew(self) -> None:
+        """Become a new handle. The old one lives on, since plans may refer to it."""
+        library = self._library
         self._stream: int | None = None
         self._as_parameter_ = self.create(library.cudnnCreate, library.cudnnDestroy, cudnn.check, "starting cuDNN")
 

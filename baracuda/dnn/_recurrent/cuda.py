@@ -38,7 +38,9 @@ def _ways(
     """
     size, widened = network.hidden_size, network._replace(tf32=True)
     if lengths is None and not network.proj_size and dtype != FLOAT64:
-        if size <= (128 if training else 192) * (2 if GATES[network.kind] == 1 else 1):
+        # Their activations are approximate: float32 states were 1e-5 off, and the standard algorithm's 4e-7.
+        is_accurate = dtype != FLOAT32 or network.tf32 or network.kind == "rnn_relu"
+        if is_accurate and size <= (128 if training else 192) * (2 if GATES[network.kind] == 1 else 1):
             # There is no persistent kernel for bfloat16.
             yield *((widened, FLOAT32) if dtype == BFLOAT16 else (network, dtype)), Algo.PERSIST_STATIC_SMALL_H
         suits = network.cells == 1 and size <= 1024 and not size % 128 and not network.input_size % 128

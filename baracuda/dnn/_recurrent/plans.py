@@ -18,7 +18,7 @@ from baracuda.dnn._arguments import compute_dtype
 from baracuda.dnn._cudnn.handle import DATA_TYPES, cudnn_handle
 from baracuda.dnn._recurrent.network import GATES, Lengths, Network
 from baracuda.dtypes import UINT8, DType
-from baracuda.errors import CudnnError
+from baracuda.errors import CudnnError, Error
 from baracuda.solver._packing import sections
 
 _NETWORKS_KEPT = 128
@@ -146,6 +146,15 @@ class Plan(_Descriptors):
         check(status, "describing a state")
         return made
 
+    def _check_run(self, status: int, action: str) -> None:
+        """A call that fails midway leaves cuDNN's own streams unjoined, and the handle's later calls then race."""
+        try:
+            check(status, action)
+        except Error:
+            self.context.cuda.cuCtxSynchronize()
+            cudnn_handle(self.card).renew()
+            raise
+
     def forward(self, given: tuple[bool, ...]) -> Task:
         """It takes the input, the weights and the first states."""
         offsets = sections(each.nbytes for each in self.results)[:-1]
@@ -160,7 +169,7 @@ class Plan(_Descriptors):
             status = self.library.cudnnRNNForward(
                 handle, rnn, self._mode, None, self._x, x, self._y, y, *states, *spaces
             )
-            check(status, "running a recurrent network")
+            self._check_run(status, "running a recurrent network")
 
         return Task(run, self._work)
 
@@ -185,13 +194,13 @@ class Plan(_Descriptors):
             status = library.cudnnRNNBackwardData_v8(
                 handle, rnn, None, self._y, y, dy, self._x, dx, *states, rnn.weights.nbytes, weights, *spaces
             )
-            check(status, "finding the gradients of a recurrent network's inputs")
+            self._check_run(status, "finding the gradients of a recurrent network's inputs")
             if not of_params:
                 return
             card.clear(weights_grad, rnn.weights.nbytes)  # cuDNN has declared WgradMode.SET, and does not implement it
             data = (self._x, x, self._h, hx, self._y, y, rnn.weights.nbytes, weights_grad)
             status = library.cudnnRNNBackwardWeights_v8(handle, rnn, WgradMode.ADD, None, *data, *spaces)
-            check(status, "finding the gradients of a recurrent network's parameters")
+            self._check_run(status, "finding the gradients of a recurrent network's parameters")
 
         return Task(run, total, 1 + of_params)
 

@@ -34,14 +34,19 @@ def repeated(routine: Callable[..., Results], operands: tuple[Any, ...], setting
             layouts.append(each._layout)
         else:
             return routine(*operands, *settings)
+    buffers = [each._buffer for each in arrays]
+    if len(set(buffers)) < len(buffers):
+        # A trace cannot tell views of one buffer apart, so it holds only while they are as far from each other.
+        firsts = map(buffers.index, buffers)
+        layouts += [(first, each._offset - arrays[first]._offset) for first, each in zip(firsts, arrays, strict=True)]
     try:
         traces = _traces(routine, get_options(), *layouts, *settings)
     except TypeError:  # a setting is a list
         traces = None
     if traces:
         return tuple([trace and replay(trace, arrays) for trace in traces])
-    if traces is None or not arrays or len({each._buffer for each in arrays}) < len(arrays):
-        return routine(*operands, *settings)  # a trace could not tell two views of one buffer apart
+    if traces is None or not arrays:
+        return routine(*operands, *settings)
     with arrays[0]._layout.engine.tracing() as entries:
         results = routine(*operands, *settings)
     found = {place: summarize(entries, arrays, each) for place, each in enumerate(results) if each is not None}
