@@ -17,9 +17,9 @@ import baracuda as bc
 from baracuda import dnn
 from baracuda._engine.devices import get_engine
 
-ROUND_SECONDS = 0.01
+ROUND_SECONDS = 0.006
 # batch, heads, length, features
-SHAPES = [(32, 12, 512, 64), (8, 16, 2048, 64), (4, 32, 2048, 128), (1, 16, 8192, 128)]
+SHAPES = [(32, 12, 512, 64), (1, 16, 8192, 128), (8, 16, 2048, 64), (4, 32, 2048, 128)]
 KERNELS = {"flash": SDPBackend.FLASH_ATTENTION, "cuDNN": SDPBackend.CUDNN_ATTENTION}
 # kind, dtype, steps, batch, hidden size, layers
 NETWORKS = [
@@ -47,7 +47,7 @@ def seconds(*functions):
 
     for function in functions:
         timed(function, 3)
-    calls = max(3, min(100, int(ROUND_SECONDS / timed(functions[0], 1))))
+    calls = max(2, min(100, int(ROUND_SECONDS / timed(functions[0], 1))))
     rounds = [[timed(function, calls) for function in functions] for _ in range(5)]
     return [statistics.median(each) for each in zip(*rounds, strict=True)]
 

@@ -42,7 +42,8 @@ def _ways(
         is_accurate = dtype != FLOAT32 or network.tf32 or network.kind == "rnn_relu"
         if is_accurate and size <= (128 if training else 192) * (2 if GATES[network.kind] == 1 else 1):
             # There is no persistent kernel for bfloat16.
-            yield *((widened, FLOAT32) if dtype == BFLOAT16 else (network, dtype)), Algo.PERSIST_STATIC_SMALL_H
+            small = Algo.PERSIST_STATIC_SMALL_H
+            yield (widened, FLOAT32, small) if dtype == BFLOAT16 else (network, dtype, small)
         suits = network.cells == 1 and size <= 1024 and not size % 128 and not network.input_size % 128
         is_large = card.arch in ("sm_80", "sm_90") and card.multiprocessors >= 98
         if dtype == FLOAT16 and suits and is_large and batch <= 128 and not batch % 8:
