@@ -24,7 +24,7 @@ from baracuda.sparse.linalg._arguments import as_count, as_real, as_vector, chec
 from baracuda.sparse.linalg._basis import Map
 from baracuda.sparse.linalg._direct import cholesky, splu
 from baracuda.sparse.linalg._gmres import gmres
-from baracuda.sparse.linalg._iterating import dtype_of, product
+from baracuda.sparse.linalg._iterating import dtype_of, product, safe_scale, squared_norm
 from baracuda.sparse.linalg._lanczos import SCORES, Lanczos, Problem
 from baracuda.sparse.linalg._matrices import MatrixOperator, as_operator, prepared
 from baracuda.sparse.linalg._operator import LinearOperator
@@ -90,10 +90,15 @@ def eigsh(
         parts = generator.standard_normal((n, 2) if dtype.kind == "c" else n, real_dtype(dtype))
         return parts.view(dtype).reshape(n)
 
-    lanczos = Lanczos(Problem(engine, dtype, n, apply, weight, sigma is not None, random), k, which, ncv, tol, restarts)
+    probe = apply(random())
+    scale = safe_scale(probe, math.sqrt(float(squared_norm(probe))))
+    scaled = apply if scale == 1 else lambda x: apply(x) * scale
+    lanczos = Lanczos(
+        Problem(engine, dtype, n, scaled, weight, sigma is not None, random), k, which, ncv, tol, restarts
+    )
     converged = lanczos.run(start)
     with np.errstate(divide="ignore"):
-        values = lanczos.values if sigma is None else _UNSHIFTED[mode](lanczos.values, sigma)
+        values = lanczos.values / scale if sigma is None else _UNSHIFTED[mode](lanczos.values / scale, sigma)
     # Without the vectors, SciPy puts the most wanted last.
     by_score = converged and not return_eigenvectors and sigma is None and which != "BE"
     order = np.argsort(SCORES[which](values) if by_score else values, kind="stable")

@@ -198,6 +198,6 @@ class Lanczos:
 def _check(row: np.ndarray, eps: float) -> None:
     """The last of these is a norm."""
     if not np.isfinite(row).all():
-        raise ArgumentError("eigsh met an inf or a NaN; the matrices must be finite, and their squares too")
+        raise ArgumentError("eigsh met an inf or a NaN; the matrices must be finite")
     if row[-1].real < -np.sqrt(np.sqrt(eps)) * abs(row).max():
         raise SingularError("M, or in buckling mode A, must be positive definite, or with sigma semidefinite")

@@ -54,8 +54,8 @@ class _Recurrence:
         )
 
     def _squared_norm(self, vector: DeviceArray) -> Any:
-        squared = squared_norm(vector)
-        return np.float64(float(squared)) if self._on_host else cast(squared, FLOAT64, copy=False)
+        squared = squared_norm(cast(vector, double_dtype(vector.dtype), copy=False))
+        return np.float64(float(squared)) if self._on_host else squared
 
     def _times(self, scalar: Any, vector: DeviceArray) -> DeviceArray:
         return vector * (float(scalar) if self._on_host else cast(scalar, vector.real.dtype, copy=False))
@@ -199,7 +199,9 @@ def lsqr(
         if show:
             print(f"LSQR on {m} x {n}, with {damp=:g}, {atol=:g}, {btol=:g}, {conlim=:g}, iter_lim={limit}")
             print(f"{'itn':>6}", *[f"{name:>11}" for name in ("r2norm", "arnorm", "xnorm", "anorm", "acond")])
-        if recurrence.report().arnorm != 0:
+        start = recurrence.report()
+        tests.bnorm = tests.bnorm or start.rnorm  # every residual would pass for small beside a b of zeros
+        if start.arnorm != 0:
             iterate(engine, step, recurrence.stopped, limit, not on_host)
     end = recurrence.report()
     istop, itn = int(end.istop), int(end.itn)

@@ -47,6 +47,9 @@ def test_each_dtype(device):
     for dtype in DTYPES:
         A = hermitian(24, dtype)
         check_pairs(linalg.eigsh(ours(A), 2, which="LA"), np.linalg.eigvalsh(A.toarray())[-2:], A)
+    A = hermitian(24, np.float32)
+    for scale in 2.0**-90, 2.0**90:  # whose squares are out of range
+        assert_close(linalg.eigsh(A * scale, 2)[0], linalg.eigsh(A, 2)[0].get() * scale, 20)
     assert linalg.eigsh(np.diag([1, 2, 3]), 1)[0].dtype == np.float64
 
 

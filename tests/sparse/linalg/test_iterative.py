@@ -155,6 +155,7 @@ def test_lsqr_returns_what_scipy_does(device, always, looking):
     A = general(12, 8, np.float32)
     x = linalg.lsqr(A, b.astype(np.float32))[0]
     assert_close(x, np.linalg.lstsq(A.toarray(), b)[0], 1e11)
+    assert abs(linalg.lsqr(square, 0 * b, x0=b)[0]).max() < 1e-4
     assert linalg.lsqr(A, b * np.nan, iter_lim=10**9)[1:3] == (7, 10**9)
 
 
