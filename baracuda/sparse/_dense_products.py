@@ -146,6 +146,8 @@ def vector_multiplier(
 
 def _product_on_host(out: np.ndarray, *operands: Any) -> None:
     *arrays, dense, by_columns = operands
+    # SciPy copies an array whose base has more elements, as a block of bytes does. A memoryview hides the base.
+    arrays = [np.asarray(each.data) for each in arrays]
     lines = arrays[-1].size - 1
     if by_columns:
         matrix = scipy_sparse().csc_array(tuple(arrays), shape=(out.size * lines // dense.size, lines))
