@@ -66,6 +66,16 @@ def test_values_and_gradients_match_pytorch(device, dtype):
     check_random_cases(range(first, first + 21), dtype)
 
 
+def test_unequal_padding(device):
+    """Left to pad these itself, cuDNN 9.19 gets the weight's gradient wrong."""
+    check("conv1d", normal((3, 8, 3), np.float64), normal((2, 8, 2), np.float64), padding="same", dilation=3)
+    check("conv2d", normal((3, 3, 3, 2)), normal((2, 3, 4, 2)), padding="same")
+    x, w = normal((1, 2, 3, 5, 6), BFLOAT16), normal((2, 1, 1, 2, 3), BFLOAT16)
+    check("conv3d", x, w, padding="same", dilation=(2, 1, 1), groups=2)
+    x, w = normal((1, 1, 6), np.float64), normal((1, 2, 3), np.float64)
+    check("conv_transpose1d", x, w, padding=2, dilation=3, output_padding=1)
+
+
 def test_the_cpu_works_a_few_outputs_at_a_time(monkeypatch):
     monkeypatch.setattr(bc._engine.devices, "_default", "cpu")
     monkeypatch.setattr(cpu, "_USUAL_ELEMENTS", 1)
@@ -89,8 +99,8 @@ def test_a_gpu_manages_without_an_engine(monkeypatch, dtype):
 def test_few_channels_are_folded(device, monkeypatch):
     """Only a GPU chooses to, but the steps are array code."""
     monkeypatch.setattr(folding, "_FEWEST_OUTPUTS", 1)
-    for shape, kernel, stride, padding in ((2, 3, 9, 12), (3, 7), 2, 3), ((2, 1, 11), (3,), 3, 0):
-        x, w = normal(shape, BFLOAT16), normal((24, shape[1], *kernel), BFLOAT16, 1)
+    for shape, kernel, stride, padding in ((2, 3, 9, 12), (3, 7), 2, 3), ((2, 1, 14), (6,), 3, 0):
+        x, w = normal(shape, BFLOAT16), normal((32, shape[1], *kernel), BFLOAT16, 1)
         geometry = geometry_of(x.shape, w.shape, as_steps(len(kernel), stride, padding, 1, 1))
         folded, grad = folding.folded_geometry(geometry, x.dtype), normal(geometry.y, BFLOAT16, 2)
         theirs = functools.partial(
@@ -159,7 +169,7 @@ def test_bias_and_activation(device, dtype):
     # Sums of eighths are exact, so that rounding moves nothing across ReLU's kink.
     x, w, bias = (
         (np.round(normal(shape, seed=len(shape)) * 0.7) / scale).astype(dtype)
-        for shape, scale in (((2, 8, 6, 5), 2), ((16, 8, 3, 3), 4), ((16,), 2))
+        for shape, scale in (((2, 64, 6, 5), 2), ((64, 64, 3, 3), 4), ((64,), 2))
     )
     for activation in "relu", "gelu":
         for arrange in np.asarray, stored_last:
@@ -178,12 +188,12 @@ def test_bias_and_activation(device, dtype):
 
 @pytest.mark.parametrize("dtype", FLOATS, ids=str)
 def test_nan_reaches_only_the_outputs_that_see_it(device, dtype):
-    x = np.ones((2, 16, 12, 12), dtype)
+    x = np.ones((2, 64, 12, 12), dtype)  # enough channels for cuDNN to fuse the bias and ReLU
     x[1, 3, 5, 6] = np.nan
-    want = np.full((2, 16, 10, 10), 145.0)
+    want = np.full((2, 64, 10, 10), 584.0)
     want[1, :, 3:6, 4:7] = np.nan
     for arrange in np.asarray, stored_last:
-        got = dnn.conv2d(arrange(x), np.ones((16, 16, 3, 3), dtype), np.ones(16, dtype), activation="relu")
+        got = dnn.conv2d(arrange(x), np.ones((64, 64, 3, 3), dtype), np.full(64, 8, dtype), activation="relu")
         assert_close(got, want, dtype, ulps=0)
 
 

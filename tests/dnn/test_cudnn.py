@@ -50,7 +50,7 @@ def test_other_engines_give_the_same_values():
 
 
 def test_a_bias_and_relu_take_no_launch_of_their_own():
-    x, w, bias = (bc.asarray(normal(shape, FLOATS[1])) for shape in ((2, 6, 5, 8), (16, 3, 3, 8), (16,)))
+    x, w, bias = (bc.asarray(normal(shape, FLOATS[1])) for shape in ((2, 12, 12, 64), (64, 3, 3, 64), (64,)))
     for activation in None, "relu":
         bc.synchronize()
         with bc.profile() as profile:

@@ -88,15 +88,12 @@ def test_operands_of_a_product_are_rounded(device):
     assert_close(plan(a, b), wide((a * 3).astype(BFLOAT16)) @ wide(b), np.float32)
 
 
-def test_masks_and_indices(device):
+def test_masks(device):
     a, b, mask = normal((2, 16, 8), np.float16), normal((2, 8, 24), np.float16, 1), normal((16, 24), seed=2) > -1
-
-    def describe(graph, a, b, mask):
-        scores = a @ b
-        return graph.pointwise("where", (graph.index(scores, 1) >= graph.index(scores, -1)) & mask, scores, -5)
-
-    want = np.where(np.tri(16, 24, dtype=bool) & mask, wide(a) @ wide(b), -5)
-    assert_close(built(describe, a, b, mask)(a, b, mask), want, np.float16)
+    rows, columns = np.ogrid[:16.0, :24.0]
+    arrays = a, b, mask, rows.astype(np.float32), columns.astype(np.float32)
+    plan = built(lambda graph, a, b, mask, i, j: graph.pointwise("where", (i >= j) & mask, a @ b, -5), *arrays)
+    assert_close(plan(*arrays), np.where((rows >= columns) & mask, wide(a) @ wide(b), -5), np.float16)
 
 
 def by_pytorch(name, arrays, parameters):
@@ -113,25 +110,24 @@ def by_pytorch(name, arrays, parameters):
     return reference(theirs, arrays[1], **parameters)[1](arrays[0])[0]
 
 
-@pytest.mark.parametrize("part", range(4))
-def test_each_pointwise_operation(device, part):
-    """cuDNN compiles each graph, so one holds many."""
-    arrays = [np.round(normal((2, 8, 16), seed=seed) * 4) / 4 + np.float32(0.125) for seed in range(3)]
-    names = list(POINTWISE)[part::4]
+@pytest.mark.parametrize("name", POINTWISE)
+def test_each_pointwise_operation(device, name):
+    """It follows a product with the identity, since cuDNN compiles that several times faster than it does alone."""
+    row, identity = POINTWISE[name], np.eye(16, dtype=np.float16)
+    arrays = [(np.round(normal((2, 8, 16), seed=seed) * 4) / 4 + 0.125).astype(np.float16) for seed in range(3)]
+    if name in ("sqrt", "rsqrt", "log", "power"):
+        arrays[0] = abs(arrays[0])
+    parameters = {key: default * 0.75 for key, (_, default) in row.parameters.items()}
 
-    def arguments(name, inputs):
-        row = POINTWISE[name]
-        operands = [x > 0 if kind == "b" else x for x, kind in zip(inputs, row.signature[:-1], strict=False)]
-        if name in ("sqrt", "rsqrt", "log", "power"):
-            operands[0] = abs(operands[0])
-        return operands, {key: default * 0.75 for key, (_, default) in row.parameters.items()}
+    def operands(*inputs):
+        return [x > 0 if kind == "b" else x for x, kind in zip(inputs, row.signature[:-1], strict=False)]
 
-    def describe(graph, *inputs):
-        calls = [(name, *arguments(name, inputs)) for name in names]
-        return tuple(graph.pointwise(name, *operands, **how).astype("float32") for name, operands, how in calls)
+    def describe(graph, identity, first, *others):
+        return graph.pointwise(name, *operands(first @ identity, *others), **parameters).astype("float32")
 
-    for name, got in zip(names, built(describe, *arrays)(*arrays), strict=True):
-        assert_close(got, by_pytorch(name, *arguments(name, arrays)), np.float32, label=name)
+    got = built(describe, identity, *arrays)(identity, *arrays)
+    ulps = 32 if name == "tan" else 16  # cuDNN's is a quotient of two approximations
+    assert_close(got, by_pytorch(name, operands(*arrays), parameters), np.float32, ulps)
 
 
 @pytest.mark.parametrize("name", REDUCTIONS)

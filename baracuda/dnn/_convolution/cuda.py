@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from baracuda._array.core import DeviceArray
 from baracuda._array.elementwise import assign, full
 from baracuda._compiler.layout import Layout, Shape, intern
-from baracuda.bindings.cudnn import NanPropagation, NumericalNote, PointwiseMode
+from baracuda.bindings.cudnn import NanPropagation, NumericalNote, PointwiseMode, Status
 from baracuda.dnn._convolution.geometry import DIRECTIONS, Geometry, strides_of
 from baracuda.dnn._cudnn.execution import Executable, forbidden_notes
 from baracuda.dnn._cudnn.operations import OperationGraph, Tensor
@@ -76,7 +76,8 @@ def fused_method(
     Only cuDNN's ready-made kernels for tensor cores do that. Its others are slower than a pass of our own.
     """
     on_tensor_cores = dtype.itemsize == 2 or (dtype == FLOAT32 and tf32)
-    if not on_tensor_cores or geometry.groups > 1 or any(n % _TENSOR_CORE_CHANNELS for n in geometry.w[:2]):
+    whole_tiles = geometry.groups == 1 and not any(n % _TENSOR_CORE_CHANNELS for n in geometry.w[:2])
+    if not (on_tensor_cores and whole_tiles and pads_evenly(geometry)):
         return None
     geometry = with_two_axes(geometry)
     graph = OperationGraph()
@@ -96,13 +97,22 @@ def fused_method(
 
 
 def _forms(geometry: Geometry) -> Iterator[tuple[Geometry, Shape | None]]:
-    """Yield the geometry, unless ``x`` has more windows than ``y``, and then the same with ``x`` padded or cut."""
-    if all(least + stride > 0 for least, stride in zip(geometry.after, geometry.stride, strict=True)):
+    """Yield the geometry, if cuDNN may be given it, and then the same with ``x`` padded or cut beforehand."""
+    if pads_evenly(geometry):
         yield geometry, None
     lengths = map(sum, zip(geometry.before, geometry.x[2:], geometry.after, strict=True))
     padded = geometry._replace(x=(*geometry.x[:2], *lengths), before=(0,) * len(geometry.before))
     if padded != geometry:
         yield padded, geometry.before
+
+
+def pads_evenly(geometry: Geometry) -> bool:
+    """Whether equal padding on both sides gives ``y`` its shape.
+
+    cuDNN 9.19 accepts unequal padding, but some of its engines then give a wrong gradient of the weight.
+    """
+    axes = zip(geometry.before, geometry.after, geometry.stride, strict=True)
+    return all(least <= before < least + stride for before, least, stride in axes)
 
 
 def convolution_graph(direction: str, geometry: Geometry, dtype: DType, channels_last: bool) -> OperationGraph:
@@ -116,11 +126,11 @@ def convolution_graph(direction: str, geometry: Geometry, dtype: DType, channels
 
 
 def add_convolution(graph: OperationGraph, direction: str, geometry: Geometry, *tensors: Tensor) -> None:
-    """The tensors are x, w and y. Most engines need equal padding on both sides, so it is equal where it can be."""
-    axes = zip(geometry.before, geometry.after, geometry.stride, strict=True)
-    after = tuple(before if least <= before < least + stride else max(least, 0) for before, least, stride in axes)
+    """The tensors are x, w and y."""
+    if not pads_evenly(geometry):
+        raise CudnnError("cuDNN is not reliable with more padding on one side than on the other", Status.NOT_SUPPORTED)
     x, w, y = tensors
-    graph.convolution(direction, x, w, y, geometry.stride, geometry.dilation, geometry.before, after)
+    graph.convolution(direction, x, w, y, geometry.stride, geometry.dilation, geometry.before)
 
 
 def _tensor(graph: OperationGraph, role: str, dtype: DType, shape: Shape, channels_last: bool = True) -> Tensor:

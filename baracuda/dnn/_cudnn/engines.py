@@ -16,6 +16,7 @@ from baracuda.errors import CudnnError
 from baracuda.solver._packing import sections
 
 _CONFIGURATIONS = 64  # asked of each heuristic
+_FAILED_COMPILES = 2  # each takes seconds, and the next is likely to fail too
 _MOST_NOTES = 32
 _PACKS_KEPT = 16
 _WORKSPACE_SHARE = 4  # of the card's whole memory, since what happens to be free must not decide the last bits
@@ -72,10 +73,10 @@ class ExecutionPlan(LibraryObject):
         return pack
 
 
-def configurations(card: Card, graph: OperationGraph, compiles: bool = True) -> Iterator[tuple[Descriptor, set[int]]]:
-    """Yield the configurations that cuDNN suggests, the likeliest to be fast first, with their numerical notes.
+def configurations(card: Card, graph: OperationGraph) -> Iterator[tuple[Descriptor, set[int], bool]]:
+    """Yield the configurations that cuDNN suggests, the likeliest to be fast first.
 
-    Unless ``compiles``, those are left out whose kernels cuDNN would generate, which takes it a second or more.
+    With each are its numerical notes, and whether cuDNN would generate its kernel, which takes it a second or more.
     """
     described = Descriptor(
         DescriptorType.OPERATIONGRAPH_DESCRIPTOR,
@@ -98,8 +99,8 @@ def configurations(card: Card, graph: OperationGraph, compiles: bool = True) -> 
             (engine,) = configuration.parts(Attribute.ENGINECFG_ENGINE, DescriptorType.ENGINE_DESCRIPTOR)
             found = True
             behavior = engine.numbers(Attribute.ENGINE_BEHAVIOR_NOTE, BehaviorNote, _MOST_NOTES)
-            if compiles or BehaviorNote.RUNTIME_COMPILATION not in behavior:
-                yield configuration, set(engine.numbers(Attribute.ENGINE_NUMERICAL_NOTE, NumericalNote, _MOST_NOTES))
+            notes = engine.numbers(Attribute.ENGINE_NUMERICAL_NOTE, NumericalNote, _MOST_NOTES)
+            yield configuration, set(notes), BehaviorNote.RUNTIME_COMPILATION in behavior
     if refusal and not found:
         raise refusal
 
@@ -107,9 +108,14 @@ def configurations(card: Card, graph: OperationGraph, compiles: bool = True) -> 
 def execution_plans(
     card: Card, graph: OperationGraph, forbidden: Collection[NumericalNote], compiles: bool
 ) -> Iterator[ExecutionPlan]:
-    """Yield the plans of the engines that have none of these notes, or raise CudnnError if there is no such plan."""
-    found, reasons = False, []
-    for configuration, notes in configurations(card, graph, compiles):
+    """Yield the plans of the engines that have none of these notes, or raise CudnnError if there is no such plan.
+
+    Unless ``compiles``, only those count whose kernels are ready-made.
+    """
+    found, reasons, attempts = False, [], _FAILED_COMPILES * compiles
+    for configuration, notes, generated in configurations(card, graph):
+        if generated and not attempts:
+            continue
         if against := [note.name for note in forbidden if note in notes]:
             reasons.append(f"an engine is ruled out as {' and '.join(sorted(against))}")
             continue
@@ -117,6 +123,7 @@ def execution_plans(
             plan = ExecutionPlan(card, graph, configuration, notes)
         except CudnnError as error:
             reasons.append(str(error))
+            attempts -= generated and error.status == Status.INTERNAL_ERROR_COMPILATION_FAILED
             continue
         if plan.workspace > card.total_memory // _WORKSPACE_SHARE:
             reasons.append(f"an engine needs {plan.workspace:,} bytes of workspace")

@@ -123,16 +123,16 @@ class OperationGraph:
     def convolution(self, direction: str, x: Tensor, w: Tensor, y: Tensor, *steps: Shape) -> None:
         """Compute ``y`` ("forward"), ``x`` ("input") or ``w`` ("weight") from the other two.
 
-        ``steps`` are the stride, the dilation, and the padding before and after. The shapes imply the groups.
+        ``steps`` are the stride, the dilation, and the padding on each side. The shapes imply the groups.
         """
         name, kind, tensors = _DIRECTIONS[direction]
-        stride, dilation, before, after = steps
+        stride, dilation, padding = steps
         how = {
             Attribute.CONVOLUTION_COMP_TYPE: self.compute,
             Attribute.CONVOLUTION_CONV_MODE: ConvolutionMode.CROSS_CORRELATION,
             Attribute.CONVOLUTION_SPATIAL_DIMS: len(stride),
-            Attribute.CONVOLUTION_PRE_PADDINGS: before,
-            Attribute.CONVOLUTION_POST_PADDINGS: after,
+            Attribute.CONVOLUTION_PRE_PADDINGS: padding,
+            Attribute.CONVOLUTION_POST_PADDINGS: padding,
             Attribute.CONVOLUTION_DILATIONS: dilation,
             Attribute.CONVOLUTION_FILTER_STRIDES: stride,
         }

@@ -8,7 +8,7 @@ import numpy as np
 from baracuda._array.core import DeviceArray
 from baracuda._compiler.layout import Shape, broadcast_shapes
 from baracuda._engine.devices import get_engine
-from baracuda._routines.arguments import as_axes, as_axis, as_shape
+from baracuda._routines.arguments import as_axes, as_shape
 from baracuda.blas._arguments import as_flag
 from baracuda.dnn._arguments import FLOATS, as_choice, as_number, compute_dtype
 from baracuda.dnn._convolution.functions import Ints
@@ -142,10 +142,6 @@ class Graph:
         axes = tuple(range(x.ndim)) if axis is None else as_axes(axis, x.ndim)
         shape = tuple(1 if number in axes else n for number, n in enumerate(x.shape))
         return GraphTensor(self, "reduce", (x,), (name, axes), shape, compute_dtype(x.dtype))
-
-    def index(self, like: GraphTensor, axis: int) -> GraphTensor:
-        """Add, in float32 and with the shape of ``like``, each element's index along an axis."""
-        return GraphTensor(self, "index", (self._own(like),), as_axis(axis, like.ndim), like.shape, FLOAT32)
 
     def build(self, *results: GraphTensor, device: Any = None, fallback: bool = False) -> GraphPlan:
         """Return what computes these results from the arguments declared so far, under the ``options`` now in force.

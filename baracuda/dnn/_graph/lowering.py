@@ -16,7 +16,7 @@ from baracuda.dnn._cudnn.operations import OperationGraph, Tensor
 from baracuda.dnn._graph.table import POINTWISE, REDUCTIONS
 from baracuda.dnn._graph.tensor import GraphTensor
 from baracuda.dnn._options import Options
-from baracuda.dtypes import BOOL, FLOAT32, INT32, DType
+from baracuda.dtypes import BOOL, FLOAT32, DType
 from baracuda.errors import CudnnError
 
 _INT8 = np.dtype(np.int8)
@@ -161,13 +161,7 @@ class Lowering:
             return graph.reduction(
                 self._destination(step), how.operator, operands[0], self._deterministic and how.rounds
             )
-        if kind == "index":
-            axis = self.axes(step).index(detail)
-            indices = graph.pointwise(
-                self._tensor("virtual", INT32, step), PointwiseMode.GEN_INDEX, *operands, axis=axis
-            )
-            operands = [indices]
-        if kind in ("cast", "index"):
+        if kind == "cast":
             return graph.pointwise(self._destination(step), PointwiseMode.IDENTITY, *operands)
         row = POINTWISE[detail[0]]
         if row.mode is PointwiseMode.BINARY_SELECT:

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-from baracuda._array import primitives
 from baracuda._array.core import DeviceArray
 from baracuda._array.elementwise import copy, full
 from baracuda._compiler.layout import intern
@@ -92,9 +91,6 @@ class GraphPlan:
         kind, detail, compute = tensor._kind, tensor._detail, self._compute
         if kind == "cast":
             return narrow(operands[0], tensor.dtype)
-        if kind == "index":
-            steps = primitives.positions(self._engine, (tensor.shape[detail],) + (1,) * (tensor.ndim - 1 - detail))
-            return copy(steps, intern(self._engine, compute, tensor.shape))
         if kind == "matmul":
             a, b = (narrow(each, tensor.dtype) for each in operands)
             return matmul(a, b, dtype=compute, tf32=self._tf32)

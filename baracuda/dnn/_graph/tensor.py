@@ -31,7 +31,7 @@ class GraphTensor:
         self._graph, self._shape, self._dtype = graph, shape, dtype
         # Its kind says what the detail is: "input", the axes from slowest to fastest; "scalar", None; "constant", the
         # value; "pointwise", the name and parameters; "reduce", the name and axes; "convolution", the direction and
-        # geometry; "index", the axis; "matmul" and "cast", None.
+        # geometry; "matmul" and "cast", None.
         self._kind, self._operands, self._detail = kind, operands, detail
         graph._tensors.append(self)
 
