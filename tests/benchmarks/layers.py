@@ -127,7 +127,12 @@ def main():
         wanted, found = getattr(torch.nn.functional, name)(*theirs), forward(*ours, **saves)
         saved = {"saved": found[-1]} if saves else {}
         their_grad = torch.randn_like(wanted)
-        grad = copied(their_grad)
+        grad = bc.empty_like(found[0] if saves else found)
+        grad[...] = copied(their_grad)
+        # PyTorch 2.11's gradient of a padded avg_pool2d is wrong with channels last, so that layout is only timed.
+        plain = [each.contiguous() if torch.is_tensor(each) else each for each in theirs]
+        result = getattr(torch.nn.functional, name)(*plain)
+        references = result, torch.autograd.grad(result, plain[0], their_grad.contiguous())[0]
         passes = [
             (lambda: forward(*ours, **saves), lambda: getattr(torch.nn.functional, name)(*theirs)),
             (
@@ -136,8 +141,8 @@ def main():
             ),
         ]
         row = f"{label:40}{dtype:10}"
-        for mine, other in passes:
-            error = 0 if name == "dropout" else error_of(mine(), other())
+        for (mine, other), reference in zip(passes, references, strict=True):
+            error = 0 if name == "dropout" else error_of(mine(), reference)
             assert error < (2e-2 if dtype == HALF else 3e-3), f"{label} is {error:.1e} from PyTorch's"
             times = median_us(mine, issue, bc.synchronize), median_us(other, lambda: None, torch.cuda.synchronize)
             row += f"{times[0]:10.0f}{times[1]:8.0f}{times[1] / times[0]:7.2f}x"

@@ -78,6 +78,14 @@ def test_large_means_and_outliers_cost_no_accuracy(device, rows):
     assert not y[:, 1].any()
 
 
+def test_a_gradient_in_another_order_than_the_input(device):
+    x, grad = bc.asarray(np.asfortranarray(normal((3, 4, 5)))), normal((3, 4, 5), seed=1)
+    for _ in range(3):
+        found = dnn.group_norm_backward(bc.asarray(grad), x, 2)[0]
+        assert_close(found, dnn.group_norm_backward(grad, x.copy("C"), 2)[0].get())
+        assert found.strides == x.strides
+
+
 def test_strided_views(device):
     host = normal((4, 6, 10))
     views = bc.asarray(host).transpose(1, 0, 2)[::-1, :, ::2], bc.asarray(host.transpose(1, 0, 2)[::-1, :, ::2].copy())

@@ -5,7 +5,8 @@ import baracuda as bc
 from baracuda import dnn
 from baracuda._engine.devices import get_engine
 from baracuda.dnn._pooling.windows import Sliding, adaptive
-from tests.dnn.support import FLOATS, check, check_channels_last, normal, pytorch, reference
+from tests.conftest import open_device
+from tests.dnn.support import FLOATS, assert_close, check, check_channels_last, normal, pytorch, reference
 
 
 def tied(shape, dtype=np.float32):
@@ -92,3 +93,31 @@ def test_holders_are_the_inverse_of_members():
         members, holders = axis.members(engine).tolist(), axis.holders(engine).tolist()
         pairs = sorted((window, place) for window, row in enumerate(members) for place in row if place >= 0)
         assert pairs == sorted((window, place) for place, row in enumerate(holders) for window in row if window >= 0)
+
+
+@pytest.mark.parametrize("name", ["emulated", pytest.param("cuda", marks=pytest.mark.gpu)])
+def test_the_kernels_agree_with_array_code(name):
+    host = tied((2, 6, 7, 9))
+    host[0, 0, :3], host[1, 2, 3:5, 4] = -np.inf, np.nan
+    for function, arguments, last in [
+        ("max_pool2d", [(3, 7), (2, 1), 1, (2, 1), True], False),
+        ("adaptive_avg_pool3d", [(4, 3, 9)], True),
+    ]:
+        found = []
+        for device in open_device(name), "cpu":
+            x = bc.asarray(host if not last else np.nan_to_num(host[..., :8], neginf=0), device=device)
+            y = getattr(dnn, function)(x, *arguments, channels_last=last)
+            grad = bc.asarray(normal(y.shape), device=device)
+            found.append([y, getattr(dnn, f"{function}_backward")(grad, x, *arguments, channels_last=last)])
+        for got, want in zip(*found, strict=True):
+            assert_close(got, want.get())
+
+
+@pytest.mark.gpu
+def test_a_view_that_is_not_aligned():
+    host = normal(1 + 5 * 8, np.float16)
+    found, want = (
+        dnn.max_pool1d(bc.asarray(host, device=each)[1:].reshape(5, 8), 2, 1, channels_last=True)
+        for each in ("cuda", "cpu")
+    )
+    assert found.tolist() == want.tolist()

@@ -4,8 +4,9 @@ import math
 from typing import NamedTuple
 
 from baracuda._array.core import DeviceArray
-from baracuda._compiler.layout import Shape
+from baracuda._compiler.layout import Shape, intern
 from baracuda._routines import ufuncs as u
+from baracuda._routines.permuting import permuted
 from baracuda.dnn._arguments import narrow, widen
 from baracuda.dnn._results import over, owning
 
@@ -14,7 +15,6 @@ Array = DeviceArray
 # A longer run of elements does not stay in a cache, so it gains from being read only once for both moments.
 _CACHED = 1 << 14
 _SAMPLED = 16
-_BRIEF = 0
 
 
 class Axes(NamedTuple):
@@ -50,8 +50,6 @@ def moments(x: Array, axes: Axes) -> tuple[Array, Array]:
         by_stride = sorted(axes.pooled, key=lambda axis: -abs(x.strides[axis]))
         cut = next((axis for axis in by_stride if x.shape[axis] >= _SAMPLED), by_stride[0])
         sample = x[(slice(None),) * cut + (slice(-(-x.shape[cut] // _SAMPLED)),)]
-    elif _BRIEF and x.itemsize == 2 and len(axes.pooled) == 1:
-        sample = x[(slice(None),) * axes.pooled[0] + (slice(_BRIEF),)]
     estimate = axes._replace(shape=sample.shape).average(over(widen(sample), axes.pooled))
     # Written once for each sum, so that it is never stored.
     error = axes.average(over(widen(x) - estimate, axes.pooled))
@@ -60,7 +58,7 @@ def moments(x: Array, axes: Axes) -> tuple[Array, Array]:
 
 
 def inverse_deviation(variance: Array, eps: float) -> Array:
-    return 1 / u.sqrt(variance + eps)
+    return (variance + eps) ** -0.5
 
 
 def measure(x: Array, axes: Axes, eps: float, centred: bool) -> Statistics:
@@ -89,7 +87,7 @@ def gradients(
     grad: Array, x: Array, weight: Array | None, bias: Array | None, axes: Axes, statistics: Statistics, measured: bool
 ) -> tuple[Array, ...]:
     """Return those of the input, and of the weight and bias that there are. ``measured`` statistics depend on ``x``."""
-    grad = grad.reshape(axes.shape)
+    grad = _in_order_of(x, grad).reshape(axes.shape)
     common = tuple(axis for axis in axes.pooled if axis not in axes.learned)
     within = tuple(axis for axis in axes.pooled if axis in axes.learned)
     across = tuple(axis for axis in range(grad.ndim) if axis not in axes.pooled + axes.learned)
@@ -109,11 +107,22 @@ def gradients(
     result = _like(flow * statistics.scale, x)
     if math.prod(axes.shape[axis] for axis in common) == 1:
         plain, product = sums()  # these are as large as the input, and written again so that they are not stored
+    if not common + across:
+        plain = +plain  # or the bias's gradient would be ``grad`` itself
     pairs = (product, weight), (plain, bias)
     return result, *[_like(over(total, across), each) for total, each in pairs if each is not None]
 
 
+def _in_order_of(x: Array, grad: Array) -> Array:
+    """Return the gradient with its axes in the input's order in memory, since a sum can follow only one."""
+    theirs, own = x._layout, grad._layout
+    if not (theirs.dense and own.dense and own.size) or own.same_elements(theirs):
+        return grad
+    # Copied as integers. What is read as another dtype is stored, where a plain copy would be fused away.
+    words = grad.view(f"u{grad.itemsize}")
+    return permuted(words, intern(theirs.engine, words.dtype, theirs.shape, theirs.strides)).view(grad.dtype)
+
+
 def _like(result: Array, array: Array) -> Array:
-    """Return a new array with the dtype and shape of another."""
-    rounded = narrow(result, array.dtype) if result.dtype != array.dtype else +result
-    return owning(rounded.reshape(array.shape))
+    """Give a new array the dtype and shape of another."""
+    return owning(narrow(result, array.dtype).reshape(array.shape))

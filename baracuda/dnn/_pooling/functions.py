@@ -3,9 +3,10 @@
 from typing import Any, NamedTuple
 
 from baracuda._array.core import DeviceArray
+from baracuda._array.operands import runs_kernels
 from baracuda._routines.arguments import as_int
 from baracuda.dnn._arguments import as_float, as_gradient, per_axis
-from baracuda.dnn._pooling import pools
+from baracuda.dnn._pooling import kernels, pools
 from baracuda.dnn._pooling.windows import Frame, Sliding, adaptive
 from baracuda.dnn._saved import Saved, contents
 from baracuda.errors import ArgumentError, ShapeError
@@ -68,7 +69,7 @@ class _Pooling(NamedTuple):
     ) -> DeviceArray:
         """Return the sum of each window over its size, or over ``divisor_override``. The padding is zeros."""
         x, frame = self._sliding(input, kernel_size, stride, padding, 1, ceil_mode, channels_last)
-        return pools.average(x, frame, bool(count_include_pad), _divisor(divisor_override))
+        return _way(x, frame, True).average(x, frame, bool(count_include_pad), _divisor(divisor_override))
 
     def avg_pool_backward(
         self,
@@ -86,7 +87,9 @@ class _Pooling(NamedTuple):
         """Return the gradient of the input, of which only the shape and dtype are used."""
         x, frame = self._sliding(input, kernel_size, stride, padding, 1, ceil_mode, channels_last)
         grad = as_gradient(grad, frame.result_shape(x.shape), x)
-        return pools.average_backward(grad, x, frame, bool(count_include_pad), _divisor(divisor_override))
+        return _way(x, frame, True).average_backward(
+            grad, x, frame, bool(count_include_pad), _divisor(divisor_override)
+        )
 
     def adaptive_max_pool(
         self,
@@ -117,14 +120,17 @@ class _Pooling(NamedTuple):
 
     def adaptive_avg_pool(self, input: Any, output_size: Any, *, channels_last: bool = False) -> DeviceArray:
         """Return the means of the windows that give ``output_size``. A size of 1 is global pooling."""
-        return pools.average(*self._adaptive(input, output_size, channels_last), False, None)
+        x, frame = self._adaptive(input, output_size, channels_last)
+        return _way(x, frame, True).average(x, frame, False, None)
 
     def adaptive_avg_pool_backward(
         self, grad: Any, input: Any, output_size: Any, *, channels_last: bool = False
     ) -> DeviceArray:
         """Return the gradient of the input, of which only the shape and dtype are used."""
         x, frame = self._adaptive(input, output_size, channels_last)
-        return pools.average_backward(as_gradient(grad, frame.result_shape(x.shape), x), x, frame, False, None)
+        return _way(x, frame, True).average_backward(
+            as_gradient(grad, frame.result_shape(x.shape), x), x, frame, False, None
+        )
 
     def _spatial(self, input: Any, channels_last: bool) -> tuple[DeviceArray, int, tuple[int, ...]]:
         """Return the input, the first of its spatial axes, and their lengths."""
@@ -169,23 +175,27 @@ def _slide(length: int, size: int, stride: int, padding: int, dilation: int, cei
 
 
 def _divisor(value: Any) -> int | None:
-    if value is not None and not (value := as_int(value)):
-        raise ArgumentError("divisor_override must not be zero")
+    if value is not None and not 0 < abs(value := as_int(value)) < 1 << 63:
+        raise ArgumentError(f"divisor_override must fit an int64 and not be zero, and is {value}")
     return value
 
 
+def _way(x: DeviceArray, frame: Frame, averages: bool) -> Any:
+    return kernels if runs_kernels(x) and kernels.suits(x._layout, frame, averages) else pools
+
+
 def _greatest(name: str, x: DeviceArray, frame: Frame, return_indices: bool, save: bool) -> Any:
-    results = pools.greatest(x, frame, bool(return_indices), bool(save))
+    results = _way(x, frame, False).greatest(x, frame, bool(return_indices), bool(save))
     if save:
         return *results[:-1], Saved((name, x.device, x.shape, frame), results[-1])
     return results if return_indices else results[0]
 
 
 def _greatest_backward(name: str, grad: Any, x: DeviceArray, frame: Frame, saved: Saved | None) -> DeviceArray:
-    grad = as_gradient(grad, frame.result_shape(x.shape), x)
+    grad, way = as_gradient(grad, frame.result_shape(x.shape), x), _way(x, frame, False)
     if saved is None:
-        return pools.greatest_backward(grad, x, frame, pools.greatest(x, frame, False, True)[-1])
-    return pools.greatest_backward(grad, x, frame, *contents(saved, (name, x.device, x.shape, frame)))
+        return way.greatest_backward(grad, x, frame, way.greatest(x, frame, False, True)[-1])
+    return way.greatest_backward(grad, x, frame, *contents(saved, (name, x.device, x.shape, frame)))
 
 
 _1D, _2D, _3D = _Pooling(1), _Pooling(2), _Pooling(3)

@@ -18,21 +18,18 @@ from baracuda.blas._replay import replayed
 from baracuda.dnn._arguments import narrow, widen
 from baracuda.dnn._pooling.windows import Frame, Picked
 from baracuda.dnn._results import over, owning, zeros_beside
-from baracuda.dtypes import INT32, INT64, DType
+from baracuda.dtypes import INT64, DType
 
 Array = DeviceArray
 
 
 class _Order:
-    """Works on a (N, C, ...) whose channels are neighbours in memory as (N, ..., C), so that loads are contiguous."""
+    """Views arrays with their axes in the frame's ``memory_order``, and back."""
 
     def __init__(self, x: Array, frame: Frame) -> None:
         check_fits(intern(x._layout.engine, x.dtype, frame.result_shape(x.shape)))
-        channel = frame.first - 1
-        is_first = frame.first + len(frame.axes) == x.ndim
-        moves = is_first and x.shape[channel] > 1 and x._layout.strides[channel] == 1 and not x._layout.c_contiguous
-        self.frame = frame._replace(first=channel) if moves else frame
-        self._axes = [*range(channel), *range(frame.first, x.ndim), channel] if moves else list(range(x.ndim))
+        self._axes, first = frame.memory_order(x._layout)
+        self.frame = frame._replace(first=first)
 
     def enter(self, array: Array) -> Array:
         return array.transpose(self._axes)
@@ -43,15 +40,11 @@ class _Order:
         return owning(result.transpose(np.argsort(self._axes).tolist()))
 
 
-def _place_dtype(frame: Frame) -> DType:
-    return INT32 if math.prod(each.length for each in frame.axes) < (1 << 31) - 1 else INT64
-
-
 def _flat_places(frame: Frame, tables: Sequence[Array], ndim: int) -> Array:
     """Given places along each axis, return those within a channel."""
     flat: Any = 0
     for number, (axis, table) in enumerate(zip(frame.axes, tables, strict=True)):
-        flat = flat * axis.length + frame.placed(cast(table, _place_dtype(frame)), number, ndim)
+        flat = flat * axis.length + frame.placed(cast(table, frame.place_dtype), number, ndim)
     return flat
 
 
@@ -59,7 +52,7 @@ def _flat_places(frame: Frame, tables: Sequence[Array], ndim: int) -> Array:
 def greatest(x: Array, frame: Frame, indices: bool, places: bool) -> tuple[Array, ...]:
     """Return the maxima, then if asked their indices as int64, and then if asked what the backward pass needs."""
     order, shape = _Order(x, frame), frame.result_shape(x.shape)
-    dtypes = [INT64] * indices + [_place_dtype(frame)] * places
+    dtypes = [INT64] * indices + [frame.place_dtype] * places
     if 0 in shape:
         return tuple(zeros_beside(x, shape, dtype) for dtype in (x.dtype, *dtypes))
     frame = order.frame

@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 
 from baracuda._array import primitives
 from baracuda._array.core import DeviceArray
-from baracuda._compiler.layout import Shape
+from baracuda._compiler.layout import Layout, Shape
 from baracuda._engine.engine import Engine
 from baracuda._routines import ufuncs as u
 from baracuda._routines.conversion import cast
 from baracuda._routines.searching import where
-from baracuda.dtypes import INT32
+from baracuda.dtypes import INT32, INT64, DType
 
 Array = DeviceArray
 
@@ -127,6 +127,22 @@ class Frame(NamedTuple):
     @property
     def member_axes(self) -> Shape:
         return tuple(range(self.first + 1, self.first + 2 * len(self.axes), 2))
+
+    @property
+    def place_dtype(self) -> DType:
+        """Of an element's flat place within its channel."""
+        return INT32 if math.prod(each.length for each in self.axes) < (1 << 31) - 1 else INT64
+
+    def memory_order(self, x: Layout) -> tuple[list[int], int]:
+        """Return the order in which to take an array's axes, and where the frame's then begin.
+
+        A (N, C, ...) whose channels are neighbours in memory is taken as (N, ..., C), so that loads are contiguous.
+        """
+        ndim, channel = len(x.shape), self.first - 1
+        is_first = self.first + len(self.axes) == ndim
+        if is_first and x.shape[channel] > 1 and x.strides[channel] == 1 and not x.c_contiguous:
+            return [*range(channel), *range(self.first, ndim), channel], channel
+        return list(range(ndim)), self.first
 
     def with_lengths(self, shape: Shape, lengths: Sequence[int]) -> Shape:
         return (*shape[: self.first], *lengths, *shape[self.first + len(self.axes) :])
