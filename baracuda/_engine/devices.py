@@ -57,7 +57,7 @@ def _open(name: str) -> Engine:
 
 
 def _capped(engine: Engine) -> Engine:
-    engine.backend.pool.limit = config.memory_limit(engine.backend.total_memory)
+    engine.cap_memory(config.memory_limit(engine.backend.total_memory))
     return engine
 
 

@@ -4,7 +4,6 @@ import contextlib
 from typing import Any, NamedTuple
 
 from baracuda import config
-from baracuda._compiler.segment import Demand
 from baracuda._engine.devices import get_engine, open_engines
 from baracuda._shortage import collect_garbage, describe
 
@@ -36,7 +35,7 @@ def release_memory(device: Any = None) -> None:
     collect_garbage()
     for engine in open_engines() if device is None else [get_engine(device)]:
         with engine.lock:
-            engine.flush(demand=Demand.LEAST)  # pending work may be all that keeps an array's memory
+            engine.shed()
             engine.backend.activate()
             engine.backend.release_memory()
 
@@ -53,7 +52,7 @@ def set_memory_limit(limit: int | str | None, device: Any = None) -> contextlib.
     with engine.lock:
         restore = contextlib.ExitStack()
         restore.callback(set_memory_limit, backend.pool.limit, engine.name)
-        backend.pool.limit = nbytes
+        engine.cap_memory(nbytes)
         if nbytes is not None and backend.pool.used_bytes() + backend.pool.cached_bytes() > nbytes:
             backend.activate()
             backend.release_memory()

@@ -53,6 +53,17 @@ def test_a_limit_refuses_and_loses_nothing(device):
     assert bc.memory_use().limit is None and stored(64)[-1] == 1
 
 
+def test_an_upload_that_finds_no_memory_spoils_no_pending_value(device):
+    x = stored(8)
+    x.get()
+    pending = bc.sort(x)
+    with bc.set_memory_limit(1):
+        bc.release_memory()
+        with pytest.raises(OutOfMemoryError):
+            stored(8)
+    assert pending[-1] == 1
+
+
 @pytest.mark.parametrize(
     ("size", "nbytes"),
     [
