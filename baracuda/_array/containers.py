@@ -1,10 +1,32 @@
-"""Operators whose other operand holds an array with labels or units, as pandas's and xarray's objects do."""
+"""Meeting objects that hold an array with labels or units, as pandas's and xarray's do."""
 
+import itertools
+import sys
+import traceback
 from typing import Any
 
 import numpy as np
 
+from baracuda._array import late
+
 _NUMPYS = np.ndarray.__array_ufunc__
+
+
+def pandas_type(array: Any) -> str:
+    """Return the mark by which pandas knows a thin wrapper of an ndarray, which it unwraps with ``to_numpy``.
+
+    Any other array it takes for a list of labels or positions, so ``frame.iloc[mask]`` would give rows 0 and 1. Before
+    version 3, its test for masks knows only another mark, which would mislead the rest of it.
+    """
+    callers = itertools.islice(traceback.walk_stack(sys._getframe()), 4)
+    return "extension" if any(frame.f_code.co_name == "is_bool_indexer" for frame, _ in callers) else "npy_extension"
+
+
+def suited_to_caller(result: Any) -> Any:
+    """Take the result of one of NumPy's protocols. pandas would keep that of ``frame - x.min()`` among its ndarrays."""
+    caller = sys._getframe(1).f_back
+    for_pandas = caller is not None and str(caller.f_globals.get("__name__")).startswith("pandas.")
+    return np.asarray(result) if for_pandas and isinstance(result, late.core.DeviceArray) else result
 
 
 def delegate(ufunc: Any, array: Any, other: Any) -> Any:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
-from baracuda._array import dlpack, late
+from baracuda._array import containers, dlpack, late
 from baracuda._array.host_copies import check_host_copy
 from baracuda._compiler.layout import intern
 from baracuda._engine.buffer import Buffer
@@ -54,9 +54,7 @@ def fresh_copy(array: "DeviceArray") -> "DeviceArray":
 class ExchangeMethods:
     __slots__ = ()
 
-    # pandas unwraps what bears this mark by ``to_numpy``. Any other array it takes for a list of labels or positions,
-    # so that ``frame.iloc[mask]`` would silently give rows 0 and 1.
-    _typ = "npy_extension"
+    _typ = property(containers.pandas_type)
 
     def to_numpy(self) -> np.ndarray:
         """As ``numpy.asarray``. Matplotlib and pandas look for this method."""
@@ -78,11 +76,12 @@ class ExchangeMethods:
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, /, *inputs: Any, **options: Any) -> Any:
         """Run NumPy's or SciPy's ufunc as ours of the same name, on the device."""
-        return late.dispatch.run_ufunc(ufunc, method, inputs, options)
+        return containers.suited_to_caller(late.dispatch.run_ufunc(ufunc, method, inputs, options))
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
         """Run NumPy's function as ours of the same name, on the device; or if there is none, on the host."""
-        return late.dispatch.run_function(cast("DeviceArray", self), function, types, args, kwargs)
+        result = late.dispatch.run_function(cast("DeviceArray", self), function, types, args, kwargs)
+        return containers.suited_to_caller(result)
 
     @property
     def __cuda_array_interface__(self) -> dict[str, Any]:

@@ -115,7 +115,7 @@ class Numba(NumPy):
         return array.__cuda_array_interface__["data"][0]
 
     def fill(self, array, value):
-        array[:] = value
+        array.copy_to_device(np.full(array.shape, value, array.dtype))
 
 
 @pytest.fixture(params=[NumPy, PyTorch, CuPy, Jax, Numba], ids=lambda cls: cls.__name__)
@@ -200,7 +200,8 @@ def test_exit_is_silent_with_arrays_shared_every_way(device):
 
 
 @pytest.mark.gpu
-def test_a_numba_kernel_takes_our_arrays_and_streams():
+def test_a_numba_kernel_takes_our_arrays_and_streams(monkeypatch):
+    monkeypatch.setattr(np, "row_stack", np.vstack, raising=False)  # numba-cuda 0.30 needs what NumPy 2.5 removed
     cuda = pytest.importorskip("numba.cuda")
 
     @cuda.jit

@@ -101,7 +101,7 @@ def test_a_real_gpu_that_cannot_be_used_is_reported():
 def test_arrays_in_a_forked_child_name_the_cure():
     program = """
         import multiprocessing, baracuda as bc
-        x = bc.arange(4, device="cuda")
+        x = bc.arange(4)
         def attempt(expression):
             try:
                 return eval(expression)

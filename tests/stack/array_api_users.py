@@ -1,6 +1,7 @@
-"""scikit-learn and SciPy on device arrays, beside the same calls on NumPy's. Run it with SCIPY_ARRAY_API=1."""
+"""scikit-learn and SciPy on device arrays, beside the same calls on NumPy's. It needs SCIPY_ARRAY_API=1."""
 
 import contextlib
+import os
 
 import numpy as np
 import sklearn
@@ -79,6 +80,5 @@ def scipy():
 
 
 if __name__ == "__main__":
-    scikit_learn()
-    scipy()
+    {"scikit-learn": scikit_learn, "SciPy": scipy}[os.environ["PACKAGE"]]()
     print("agreed on", bc.zeros(1).device)

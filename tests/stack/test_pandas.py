@@ -5,6 +5,11 @@ import baracuda as bc
 from tests.compare import cases, noise
 
 pd = pytest.importorskip("pandas")
+VERSION = tuple(map(int, pd.__version__.split(".")[:2]))
+
+
+def both(function):
+    return [function(xp.asarray(noise((6, 8))), pd.DataFrame(noise((6, 8), seed=1))) for xp in (bc, np)]
 
 
 def assigned(a, frame):
@@ -22,13 +27,11 @@ def assigned(a, frame):
         lambda a, frame: pd.Series(a[0], index=a[1].argsort()),
         lambda a, frame: pd.DataFrame(a[::2], columns=list("abcdefgh")),
         lambda a, frame: pd.DataFrame({"x": a[0], "big": a[1] > 1.5, "n": a[2].astype("i2"), "top": a.max()}),
-        lambda a, frame: pd.DataFrame([a[0], a[1]]),
         lambda a, frame: frame[a[:, 0] > 1.5],
         lambda a, frame: frame.iloc[a[:, 0] > 1.5, a[0] > 1.5],
         lambda a, frame: frame[0].iloc[a[:, 0] > 1.5],
         lambda a, frame: frame.iloc[a[:, 0].argsort()],
-        lambda a, frame: frame.where(a > 1.5).fillna(a.min()),
-        lambda a, frame: frame * a[0] - a.min(),
+        lambda a, frame: frame.where(a > 1.5).fillna(a.max()) - a.min(),
         lambda a, frame: a + frame,
         lambda a, frame: a[:, 1] / frame[0] + a.max() * frame[1] + (a[:, 2] < frame[3]),
         lambda a, frame: a[:, 0] @ frame,
@@ -38,8 +41,20 @@ def assigned(a, frame):
     ),
 )
 def test_pandas_takes_device_arrays_as_it_takes_numpys(device, function):
-    got, want = (function(xp.asarray(noise((6, 8))), pd.DataFrame(noise((6, 8), seed=1))) for xp in (bc, np))
+    got, want = both(function)
     (pd.testing.assert_series_equal if want.ndim == 1 else pd.testing.assert_frame_equal)(got, want)
+
+
+@pytest.mark.parametrize(
+    "function",
+    cases(
+        lambda a, frame: pd.DataFrame([a[0], a[1]]),
+        lambda a, frame: frame * a[0],
+    ),
+)
+def test_where_an_older_pandas_makes_objects_their_values_are_right(device, function):
+    got, want = both(function)
+    pd.testing.assert_frame_equal(got if VERSION >= (3, 1) else got.astype(float), want)
 
 
 def test_its_objects_are_operands_of_functions_and_updates(device):
