@@ -40,6 +40,7 @@ class Engine:
         self.runner = Runner(backend, self.tape, self.recipes)
         self.borrowed = 0  # how many ``bc.borrow`` blocks are open
         self.finish_deferred: Callable[[Engine], None] | None = None  # records the selections not yet counted
+        self.spared: set[Buffer] = set()  # if ``thorough``: results left pending, kept even if their arrays die
         self._held = 0  # bytes allocated outside a flush since the last one, which the tape may be keeping alive
         self._max_held = min(_MAX_HELD_BYTES, backend.total_memory // 16)
         self._trace: list[TapeEntry] | None = None
@@ -169,6 +170,8 @@ class Engine:
             count, wanted = self._revive(count, wanted, demand)
         if count:
             self.runner.run(count, wanted, demand)
+            if self.thorough and self.recipes.used:
+                self.spared.update(self.recipes.unread())
         self._held = 0
 
     def _needed_recipes(self, entries: list[TapeEntry], wanted: Sequence[Buffer]) -> list[Buffer]:
@@ -212,7 +215,10 @@ class Engine:
                 self.finish_deferred(self)
             self.issue()
             self.backend.activate()
-            with _counters.timed("wait", "synchronize"):
+            if _counters.listeners:
+                with _counters.timed("wait", "synchronize"):
+                    self.backend.synchronize()
+            else:
                 self.backend.synchronize()
 
     def allocate(self, nbytes: int) -> Block:

@@ -126,6 +126,8 @@ def _thoroughly() -> Iterator[None]:
     finally:
         with _counting_timers:
             Engine.thorough -= 1
+        for engine in open_engines():
+            engine.spared.clear()
 
 
 class _Bench:
@@ -178,6 +180,10 @@ class _Bench:
                 wanted += [each for each in named if each not in self._earlier]
             if wanted or engine.tape:
                 engine.flush(wanted, Demand.ALL)
+            if engine.spared:  # a read in the middle of the call left these pending, and nothing has used them since
+                with engine.lock:
+                    engine.flush([each for each in engine.recipes.unread() if each not in self._earlier], Demand.ALL)
+                    engine.spared.clear()
 
 
 def _wait() -> None:

@@ -47,6 +47,12 @@ def discards_before_a_read(x):
     float(x[0])
 
 
+def names_before_a_read(x):
+    table = x[:128, None] - x[:128]
+    float(x[0])
+    return table.shape
+
+
 def updates_and_discards(x):
     y = x * 2
     y += 1
@@ -70,6 +76,7 @@ def returns_an_intermediate(x):
         (discards, 2),
         (discards_before_a_read, 4),
         (updates_and_discards, 2),
+        (names_before_a_read, 4),
         (returns_an_intermediate, 3),
         (lambda x: x[::2], 0),
         (updates_a_selection, 2),
