@@ -72,6 +72,7 @@ struct Absent {
 // It writes an element of the input's gradient if `backward`, and else a window.
 template <class I, int width, bool packed, bool backward, class A, class B, class C> struct Thread {
     template <class T> using Values = Pack<T, width>;
+    using Index = I;
     static constexpr int channels = width;
 
     const Job& job;
@@ -148,6 +149,7 @@ BC_INLINE bool idle(const Job& job) { return i64(blockIdx.x) * blockDim.x + thre
 // P is the type of the places, which are stored if `keeps`.
 template <class T, class P, bool keeps, class Me> BC_INLINE void greatest(const Job& job) {
     using F = decltype(widen(T{}));
+    using I = typename Me::Index;
     if (idle(job)) return;
     const Me me(job);
     F peaks[Me::channels];
@@ -155,7 +157,7 @@ template <class T, class P, bool keeps, class Me> BC_INLINE void greatest(const 
 #pragma unroll
     for (int i = 0; i < Me::channels; ++i) peaks[i] = -infinity<F>(), places[i] = -1;
     bool first = true;
-    me.each([&](auto place, auto...) {
+    me.each([&](I place, I, I, I) {
         const auto values = me.template load<T>(job.in, place);
 #pragma unroll
         for (int i = 0; i < Me::channels; ++i) {
@@ -170,10 +172,11 @@ template <class T, class P, bool keeps, class Me> BC_INLINE void greatest(const 
 
 // Among many windows few took this element, so with `sparing` a gradient is loaded only once one has.
 template <class T, class P, bool sparing, class Me> BC_INLINE void greatest_gradient(const Job& job) {
+    using I = typename Me::Index;
     if (idle(job)) return;
     const Me me(job);
     decltype(widen(T{})) totals[Me::channels] = {};
-    me.each([&](auto window, auto...) {
+    me.each([&](I window, I, I, I) {
         const auto places = me.template load<P>(job.places, window);
         bool wanted = !sparing;
 #pragma unroll
@@ -188,12 +191,13 @@ template <class T, class P, bool sparing, class Me> BC_INLINE void greatest_grad
 
 template <class T, bool backward, class Me> BC_INLINE void average(const Job& job) {
     using F = decltype(widen(T{}));
+    using I = typename Me::Index;
     if (idle(job)) return;
     const Me me(job);
     F totals[Me::channels] = {};
-    me.each([&](auto place, auto... window) {
+    me.each([&](I place, I a, I b, I c) {
         const auto values = me.template load<T>(job.in, place);
-        const F share = backward ? 1 / me.template divisor<F>(window...) : 1;
+        const F share = backward ? 1 / me.template divisor<F>(a, b, c) : 1;
 #pragma unroll
         for (int i = 0; i < Me::channels; ++i) totals[i] += widen(values[i]) * share;
     });

@@ -8,7 +8,16 @@ import pytest
 
 import baracuda as bc
 from baracuda import dnn, errors
+from baracuda._compiler.layout import intern
+from baracuda._engine.devices import get_engine
+from baracuda.dnn._losses.ctc_walk import plan_walk
+from baracuda.dnn._pooling import kernels as pooling
+from baracuda.dnn._pooling.windows import Adaptive, Frame, Sliding
+from baracuda.dnn._sampling import kernels as sampling
+from baracuda.dnn._sampling.taps import Rule
+from tests.backends.test_cuda_sort import CompilingOnly
 from tests.dnn.support import assert_close, flattened, is_float, normal, on_device
+from tests.driver.support import needs_nvrtc
 
 X = normal((2, 4, 6, 6), float)
 FOUR, SIX = [normal(4, float, 1), normal(4, float, 2)], [normal(6, float, 1), normal(6, float, 2)]
@@ -107,6 +116,24 @@ def test_launches_and_memory(planned_device):
         assert (ahead.launches, back.launches) == launches, name
         assert max(ahead.peak_bytes, back.peak_bytes) < 1.2 * x.nbytes, name
         del gradients
+
+
+@needs_nvrtc
+def test_nvrtc_compiles_the_kernels():
+    def layout(*shape, dtype=np.float16):
+        return intern(get_engine("cpu"), np.dtype(dtype), shape)
+
+    gpu, image, small = CompilingOnly("sm_75"), layout(2, 4, 7, 7), layout(2, 4, 3, 3)
+    plan_walk(gpu, layout(2, 3, 10, 9, dtype=np.float32))
+    frame = Frame(2, (Sliding(7, 3, 3, 2), Adaptive(7, 3)))
+    pooling._plan_greatest(gpu, small, image, frame, 1, True)
+    pooling._plan_greatest_gradient(gpu, image, layout(2, 4, 3, 3, dtype=np.int32), small, frame, 1)
+    pooling._plan_average(gpu, image, small, frame, 4, True, 0, 0)
+    grid, points, rule = layout(2, 2, 9), layout(2, 4, 9), Rule("bilinear", "border", False)
+    sampling._plan_interpolate(gpu, points, image, grid, rule)
+    sampling._plan_grid_gradient(gpu, layout(2, 3, 3, 2), image, grid, points, rule)
+    sampling._plan_image_gradient(gpu, image, grid, points, points, rule, 1)
+    assert len(gpu.images) == 7 and all(gpu.images)
 
 
 def test_a_backward_function_takes_the_arguments_of_its_forward_one():

@@ -5,13 +5,9 @@ import pytest
 
 import baracuda as bc
 from baracuda import dnn, errors
-from baracuda._compiler.layout import intern
-from baracuda._engine.devices import get_engine
 from baracuda.dnn._losses import ctc_walk
-from tests.backends.test_cuda_sort import CompilingOnly
 from tests.conftest import open_device
 from tests.dnn.support import FLOATS, assert_close, check, normal, pytorch
-from tests.driver.support import needs_nvrtc
 
 REDUCTIONS = ("none", "mean", "sum")
 WEIGHT = np.array([0.5, 2, 1, 0, 3])
@@ -141,10 +137,3 @@ def test_the_kernel_walks_as_numpy_does(name, states, steps):
         for way in 0, 1:
             part = way, sequence, slice(rows + 1 - way), slice(2 * count + 1)
             np.testing.assert_allclose(got[part], want[part], rtol=1e-12, atol=1e-12)
-
-
-@needs_nvrtc
-def test_nvrtc_compiles_the_walk():
-    gpu = CompilingOnly("sm_75")
-    ctc_walk.plan_walk(gpu, intern(get_engine("cpu"), np.dtype(np.float32), (2, 3, 10, 9)))
-    assert all(gpu.images) and gpu.images
