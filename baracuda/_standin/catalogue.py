@@ -170,7 +170,7 @@ def for_cast(scalar_type: type) -> Routine:
 
 def for_operator(function: Callable[..., Any], in_place: bool = False) -> Routine:
     def ours(*operands: Any) -> Any:
-        return function(*map(on_device, operands))
+        return function(*(map(on_device, operands) if np.ndarray in map(type, operands) else operands))
 
     estimate = sizes.product if function in (operator.matmul, operator.imatmul) else sizes.broadcast
     written = first_argument if in_place else None

@@ -9,14 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from baracuda._array.core import SCALAR, DeviceArray
+from baracuda._array.core import DeviceArray
 from baracuda._engine.buffer import Buffer
 from baracuda._standin import policy, storage
-from baracuda._standin.array import StandIn, adopt, is_view_of, over
+from baracuda._standin.array import StandIn, adopt, is_view_of
 from baracuda._standin.catalogue import Routine
-from baracuda._standin.containers import ATOMS, collect, replaced
+from baracuda._standin.containers import ATOMS, SIMPLE, collect, replaced
+from baracuda._standin.results import from_device
 from baracuda._standin.sizes import Arguments
-from baracuda._standin.storage import Storage, is_large, lock
+from baracuda._standin.storage import is_large, lock
 
 # With these, the device's function means something else.
 _HOST_KEYWORDS = frozenset(("device", "like", "overwrite_input", "writeable"))
@@ -30,6 +31,10 @@ class _Declined(Exception):
 
 def run(routine: Routine, args: tuple[Any, ...], kwargs: Arguments) -> Any:
     """Return what ``routine.host(*args, **kwargs)`` would, given ndarrays for stand-ins."""
+    if routine.device is not None and not routine.partial:
+        with lock:
+            if (result := _at_once(routine, args, kwargs)) is not None:
+                return result
     arrays: list[Any] = []
     plain = collect(args, arrays)
     if kwargs:
@@ -59,9 +64,40 @@ def run(routine: Routine, args: tuple[Any, ...], kwargs: Arguments) -> Any:
     elif policy.host_calls is not None and not (routine.in_situ or routine.partial) and any(map(_is_large, arrays)):
         policy.note_host_call(routine.name, "its operands are on the host")
     if StandIn in map(type, arrays):
-        return on_host(routine, args, kwargs)
+        return _on_host(routine, args, kwargs)
     del arrays
     return adopt([routine.host(*args, **kwargs)])
+
+
+def _at_once(routine: Routine, args: tuple[Any, ...], kwargs: Arguments) -> Any:
+    """The short path, for a call that writes nothing, on numbers and on arrays that are on the device. Or None."""
+    operands, values, large = [], [], routine.in_situ
+    for each in args:
+        if type(each) is StandIn:
+            array = each._array
+            if type(array) is not DeviceArray or each._token is not each._storage.token:
+                return None
+            large = large or array._layout.size >= policy.min_size
+            operands.append(each)
+            values.append(array)
+        elif type(each) in SIMPLE:
+            values.append(each)
+        else:
+            return None
+    if not (operands and large) or policy.wants_floating_errors():
+        return None
+    if kwargs and not (SIMPLE.issuperset(map(type, kwargs.values())) and _HOST_KEYWORDS.isdisjoint(kwargs)):
+        return None
+    if routine.written is not None and StandIn in map(type, routine.written(args, kwargs)):
+        return None
+    try:
+        result = routine.device(*values, **kwargs)  # type: ignore[misc]
+        if not routine.in_situ:
+            for each in operands:
+                each._storage.spent = 0
+        return from_device(result, operands)
+    except Exception:
+        return None
 
 
 def _is_large(array: Any) -> bool:
@@ -131,7 +167,7 @@ def _on_device(
         raise _Declined("a large operand would be uploaded for a little work")
     new_args = [replaced(each, StandIn._current) for each in args]
     new_kwargs = replaced(kwargs, StandIn._current)
-    return _Results(stand_ins, spent).of(routine.device(*new_args, **new_kwargs))  # type: ignore[misc]
+    return from_device(routine.device(*new_args, **new_kwargs), stand_ins, spent)  # type: ignore[misc]
 
 
 def _bring(array: StandIn, large: bool, spent: int) -> bool:
@@ -143,56 +179,7 @@ def _bring(array: StandIn, large: bool, spent: int) -> bool:
     return (large or not place.is_large) and place.move_to_device()
 
 
-class _Results:
-    """Turns what the device returned into what the user's code is to have."""
-
-    __slots__ = ("_fresh", "_operands", "_spent")
-
-    def __init__(self, operands: list[StandIn], spent: int) -> None:
-        self._operands = operands
-        self._spent = spent
-        self._fresh: dict[int, Storage] = {}  # two results may be views of one new buffer
-
-    def of(self, value: Any) -> Any:
-        if isinstance(value, DeviceArray):
-            return self._of_array(value)
-        cls = type(value)
-        if cls in ATOMS or isinstance(value, np.dtype | type):
-            return value
-        if cls is list:
-            return [self.of(each) for each in value]
-        if isinstance(value, tuple):
-            return tuple.__new__(_NUMPYS_TUPLES.get(cls.__name__, cls), [self.of(each) for each in value])
-        raise _Declined(f"the device gives a {cls.__name__}")
-
-    def _of_array(self, array: DeviceArray) -> Any:
-        if array._flags & SCALAR:
-            return array.get()[()]
-        whole = array if array._base is None else array._base
-        for operand in self._operands:
-            if operand._array is array:
-                return operand
-        for operand in self._operands:
-            if operand._storage.whole is whole:
-                return operand._view(array, operand._token)
-        if array.dtype not in policy.DTYPES or not array.ndim:
-            return array.get()
-        place = self._fresh.get(id(whole))
-        if place is None:
-            place = self._fresh[id(whole)] = Storage(whole)
-            place.spent = self._spent
-        return over(array, place)
-
-
-def _numpys_tuples() -> dict[str, type]:
-    modules = getattr(np.linalg, "_linalg", None), getattr(np.lib, "_arraysetops_impl", None)
-    return {name: getattr(module, name) for module in modules for name in dir(module) if name.endswith("Result")}
-
-
-_NUMPYS_TUPLES = _numpys_tuples()
-
-
-def on_host(routine: Routine, args: tuple[Any, ...], kwargs: Arguments) -> Any:
+def _on_host(routine: Routine, args: tuple[Any, ...], kwargs: Arguments) -> Any:
     """Call NumPy's. A result that is an operand, or a view of one, is so for the stand-ins too."""
     given: dict[int, tuple[StandIn, np.ndarray]] = {}
     may_copy = routine.only_reads and not kwargs and all(type(each) in _OWN_OPERANDS for each in args)

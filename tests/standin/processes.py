@@ -9,12 +9,17 @@ from pathlib import Path
 ROOT = Path(__file__).parent.parent.parent
 
 
-def python(*arguments, cwd=None, stdin="", **variables):
-    path = os.pathsep.join(filter(None, (str(ROOT), variables.pop("path", None), os.environ.get("PYTHONPATH"))))
-    # Each kernel would take the CPU a third of a second to compile.
-    environment = {**os.environ, "PYTHONPATH": path, "BARACUDA_CPU_JIT": "never", **variables}
+def environment(path=None):
+    path = os.pathsep.join(filter(None, (str(ROOT), path, os.environ.get("PYTHONPATH"))))
+    # Each kernel would take the CPU a third of a second to compile, so that is done only if it is asked for.
+    return {"BARACUDA_CPU_JIT": "never", **os.environ, "PYTHONPATH": path, "PYTHONDONTWRITEBYTECODE": ""}
+
+
+def python(*arguments, cwd=None, stdin="", path=None):
     command = [sys.executable, *map(str, arguments)]
-    return subprocess.run(command, cwd=cwd, env=environment, input=stdin, capture_output=True, text=True, timeout=300)
+    return subprocess.run(
+        command, cwd=cwd, env=environment(path), input=stdin, capture_output=True, text=True, timeout=300
+    )
 
 
 def baracuda_run(*arguments, **options):
