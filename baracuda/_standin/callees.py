@@ -46,7 +46,7 @@ def classify(callee: Any) -> Callee | Routine:
         return _functions.get(callee) or _learn(callee)
     if cls is BuiltinFunctionType:
         return _classify_builtin(callee)
-    if isinstance(callee, type):
+    if issubclass(cls, type):
         if callee in _SCALAR_TYPES:
             return catalogue.for_cast(callee)
         return DIRECT if class_takes_stand_ins(callee) else LIBRARY

@@ -23,6 +23,7 @@ device_random = False
 # While a profile is open: for a line, a name and a reason, the number of large calls that ran on the host.
 host_calls: Counter[tuple[tuple[str, int], str, str]] | None = None
 
+_warned: set[str] = set()
 _error_state: Any = getattr(np._core.umath, "_extobj_contextvar", None)  # type: ignore[attr-defined]
 _judged: tuple[Any, list[Any], bool] = (None, [], False)
 
@@ -36,6 +37,13 @@ def use_device(size: int | None) -> None:
 def note_host_call(name: str, reason: str) -> None:
     if host_calls is not None:
         host_calls[calling_line(), name, reason] += 1
+
+
+def warn_of_absence(name: str, error: Exception) -> None:
+    """A missing library costs only speed, so the program goes on. But the user can mend it, and so is told, once."""
+    if name not in _warned:
+        _warned.add(name)
+        warnings.warn_explicit(f"{name} runs on the host: {error}", UserWarning, *calling_line())
 
 
 def wants_floating_errors() -> bool:

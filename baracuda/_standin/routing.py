@@ -18,6 +18,7 @@ from baracuda._standin.containers import ATOMS, SIMPLE, collect, replaced
 from baracuda._standin.results import from_device
 from baracuda._standin.sizes import Arguments
 from baracuda._standin.storage import is_large, lock
+from baracuda.errors import UnavailableError
 
 # With these, the device's function means something else.
 _HOST_KEYWORDS = frozenset(("device", "like", "overwrite_input", "writeable"))
@@ -59,6 +60,8 @@ def run(routine: Routine, args: tuple[Any, ...], kwargs: Arguments) -> Any:
         except Exception as error:
             if any(buffer.version != version for buffer, version in targets):
                 raise  # it has written something, which a second try would do again
+            if isinstance(error, UnavailableError):
+                policy.warn_of_absence(routine.name, error)
             if large:
                 policy.note_host_call(routine.name, str(error))
     elif policy.host_calls is not None and not (routine.in_situ or routine.partial) and any(map(_is_large, arrays)):

@@ -80,17 +80,17 @@ def load(name, source, hooks):
 def milliseconds(function, *args, runs=7):
     times = []
     for _ in range(runs + 2):
-        start = time.process_time() if function.__module__.endswith("loops") else time.perf_counter()
+        start = time.perf_counter()
         kept = function(*args)
         bc.synchronize()
-        times.append((time.process_time() if function.__module__.endswith("loops") else time.perf_counter()) - start)
+        times.append(time.perf_counter() - start)
         del kept
     return 1000 * statistics.median(times[2:])
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--shrink", type=int, default=4, help="divide long axes by this")
+    parser.add_argument("--shrink", type=int, default=2, help="divide long axes by this")
     parser.add_argument("--only", nargs="+", default=["program", "loop"])
     options = parser.parse_args()
     importing.add_hooks(globals())  # so that results stay where they are

@@ -1,12 +1,13 @@
 """Where work runs, by the counts of launches and transfers."""
 
 import inspect
+import warnings
 
 import numpy as np
 import pytest
 
 import baracuda as bc
-from baracuda._standin import importing, policy
+from baracuda._standin import callees, importing, policy
 from tests.benchmarks import workloads
 
 importing.add_hooks(globals())  # so that what the user's functions return here is not taken to go to a library
@@ -147,6 +148,31 @@ def test_an_array_too_large_for_the_device_stays_on_the_host(hooked, device, mon
     with bc.profile() as profile:
         assert hooked("total = (np.ones(1000) * 2).sum()").total == 2000
     assert profile.launches == profile.transfers == 0
+
+
+def test_a_missing_library_sends_its_work_to_the_host_and_warns_once(hooked, monkeypatch):
+    def absent(*args):
+        raise bc.errors.UnavailableError("install cuFFT")
+
+    monkeypatch.setattr(callees.classify(np.fft.fft), "device", absent)
+    monkeypatch.setattr(policy, "_warned", set())
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", UserWarning)
+        user = hooked("firsts = [np.fft.fft(np.ones(100))[0] for _ in range(2)]")
+    assert user.firsts == [100, 100]
+    assert [str(each.message) for each in caught] == ["numpy.fft.fft runs on the host: install cuFFT"]
+
+
+def test_a_write_that_fails_midway_is_not_made_again(hooked, monkeypatch):
+    def failing(*args, **kwargs):
+        bc.add(*args, **kwargs)
+        raise bc.errors.LaunchError("failed after it was recorded")
+
+    monkeypatch.setattr(callees.classify(np.add), "device", failing)
+    user = hooked("x = np.zeros(100)\ndef bump(): np.add(x, 1, out=x)")
+    with pytest.raises(bc.errors.LaunchError):
+        user.bump()
+    assert user.x.max() == 1
 
 
 def test_device_random_draws_large_arrays_there(hooked, monkeypatch):
