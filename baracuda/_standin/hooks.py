@@ -138,7 +138,7 @@ def _as_device_array(value: StandIn, copy: bool) -> Any:
 
 
 def finish(value: Any) -> Any:
-    """Take the result of a call."""
+    """Take the result of a call or of arithmetic."""
     if type(value) not in _RESULTS:
         return value
     box = [value]

@@ -5,6 +5,7 @@ With ``H`` for ``hooks``:
     lib.f(x)        H.finish(H.prepare(lib.f, x)())
     own.method(x)   H.callee(own.method)(x)
     a[key]          H.target(a)[key], as also for ``a[key] = x`` and ``a.name = x``
+    a = x * y       a = H.finish(x * y)
     a += x          a += H.operand(a, x)
     return x        return H.result(x)
     map(f, xs)      map(H.mapped(f), xs)
@@ -31,6 +32,7 @@ _Node = TypeVar("_Node", bound=ast.AST)
 
 _COMMON_METHODS = frozenset(name for cls in (list, dict, set, str, np.ndarray) for name in dir(cls))
 _GRIDS = ("mgrid", "ogrid", "r_", "c_")
+_HOLDERS_OF_DATA = ("data", "values")
 _MAPS = ("map", "starmap", "reduce")
 _CLOCKS = frozenset(
     name + unit for name in ("time", "perf_counter", "monotonic", "process_time") for unit in ("", "_ns")
@@ -216,6 +218,15 @@ class _Rewriter(ast.NodeTransformer):
             tests = [_has_type_in(name, "atoms") for name in {name.id: name for name in names}.values()]
             test = tests[0] if len(tests) == 1 else _at(value, ast.BoolOp(ast.And(), tests))
             node.value = _at(value, ast.IfExp(test, value, hooked))
+        return node
+
+    def visit_Assign(self, node: ast.Assign) -> ast.AST:
+        """Arithmetic on a library's ndarray gives another, which would never reach the device by itself."""
+        self.generic_visit(node)
+        value = node.value
+        is_new = isinstance(value, ast.BinOp) or getattr(value, "attr", None) in _HOLDERS_OF_DATA
+        if is_new and not isinstance(node.targets[0], ast.Subscript):
+            node.value = _call("finish", value, value)
         return node
 
     def visit_AugAssign(self, node: ast.AugAssign) -> ast.AST:

@@ -111,6 +111,11 @@ def test_an_array_that_must_stay_on_the_host_is_not_uploaded_for_little_work(hoo
     assert counts(user.work).transferred_bytes == 0
 
 
+def test_what_is_computed_from_a_librarys_array_can_move(hooked):
+    user = hooked("scaled = table / 2\ndef total(): return (scaled * scaled).sum()", table=np.ones(1000))
+    assert [counts(user.total).transferred_bytes for _ in range(2)] == [8008, 8]
+
+
 def test_a_clock_waits_for_the_work_before_it(hooked):
     with bc.profile() as profile:
         user = hooked(
