@@ -2,7 +2,7 @@
 
 A time is the median of five rounds of calls, each round ended by a wait. Both libraries have the same CSR matrix, and
 each result is first compared with CuPy's, and with a second run's. CuPy's time with a dense matrix is its better one
-of C and Fortran order.
+of C and Fortran order. Ours is in C order for X, and in Fortran order for F.
 """
 
 import argparse
@@ -95,6 +95,9 @@ def times_matrix(case, dtype, columns):
     y = theirs(x)
     by_columns = cupy.asfortranarray(y)
     compare(f"A @ X{columns:<3} {title}", lambda: a @ x, lambda: peer @ y, lambda: peer @ by_columns)
+    if case in (LARGE[0], SMALL[0]):
+        x = bc.asfortranarray(x)
+        compare(f"A @ F{columns:<3} {title}", lambda: a @ x, lambda: peer @ by_columns)
 
 
 def times_sparse(case, dtype):
