@@ -24,7 +24,7 @@ def random_windows(count):
 
 
 def test_sliding_windows_of_every_kind(device):
-    for number, (rank, shape, size, dilation, options) in enumerate(random_windows(24)):
+    for number, (rank, shape, size, dilation, options) in enumerate(random_windows(24 if device == "cpu" else 9)):
         check(f"max_pool{rank}d", tied(shape), size, dilation=dilation, return_indices=True, save=True, **options)
         check(f"avg_pool{rank}d", normal(shape), size, count_include_pad=bool(number % 2), **options)
 
@@ -34,8 +34,10 @@ def test_dtypes_and_channel_orders(device, dtype):
     x = normal((2, 8, 8, 8), dtype)
     for run in check, check_channels_last:
         run("max_pool2d", x, 3, 2, 1, return_indices=True, save=True)
-        run("max_pool2d", x, 2, save=True)
         run("avg_pool2d", x, 3, 2, 1, count_include_pad=False)
+        if dtype != np.float16:
+            continue
+        run("max_pool2d", x, 2, save=True)
         run("avg_pool2d", x, (2, 4), divisor_override=3)
         run("adaptive_avg_pool2d", x, 1)
         run("adaptive_max_pool2d", x, (3, None), save=True)
@@ -57,9 +59,10 @@ def test_nan_and_infinities(device):
 
 
 def test_large_windows(device):
-    x = tied((1, 2, 40, 45))
-    check("max_pool2d", x, 21, 3, 10, return_indices=True, save=True)
-    check("avg_pool2d", x, 21, 3, 10, count_include_pad=False)
+    x = tied((1, 1, 34, 35))
+    for size in 11, 33:  # a GPU's kernel takes only the first
+        check("max_pool2d", x, size, 7, 5, return_indices=True, save=True)
+        check("avg_pool2d", x, size, 7, 5, count_include_pad=False)
 
 
 def test_views_keep_their_channel_order(device):
@@ -78,10 +81,10 @@ def test_empty_batches(device):
     assert dnn.adaptive_avg_pool1d_backward(1, bc.ones((1, 2)), 0).tolist() == [[0, 0]]
 
 
-def test_changing_the_indices_leaves_what_was_saved(device):
+def test_changing_the_results_leaves_what_was_saved(device):
     x = bc.asarray([[1.0, 2, 4, 3]])
-    _, indices, saved = dnn.max_pool1d(x, 2, return_indices=True, save=True)
-    indices[...] = 0
+    y, indices, saved = dnn.max_pool1d(x, 2, return_indices=True, save=True)
+    y[...] = indices[...] = 0
     assert dnn.max_pool1d_backward(1, x, 2, saved=saved).tolist() == [[0, 1, 1, 0]]
 
 

@@ -1,7 +1,7 @@
 """Pooling by ``kernels/dnn/pooling.cuh``. The functions are those of ``pools.py``.
 
-Array code is as fast for small windows on large images, but records dozens of entries, and treats a window of over 32
-elements as a long reduction.
+Array code takes up to twice as long for small windows, and ten times as long for those of over 32 elements, each of
+which it shares among threads.
 """
 
 import functools
@@ -27,8 +27,7 @@ if TYPE_CHECKING:
 Array = DeviceArray
 
 _THREADS = 256
-_PACK_BYTES = 16
-_PLANES = 4  # that a thread takes, where channels are not neighbours
+_THREAD_BYTES = 16  # of one place, over all of a thread's channels
 _WRITTEN_OUT = 16  # the most loads of each channel
 # A thread sums its window in order, which for a longer one than this is slow and loses accuracy.
 _LONGEST = 1024
@@ -117,7 +116,7 @@ def _plan(
     elements, windows = (math.prod(each) for each in zip(*[each[:2] for each in frame.axes], strict=True))
     outer = read.size // (inner * (windows if backward else elements))
     packed = inner % 2 == 0
-    width = min(_PACK_BYTES // read.dtype.itemsize, inner & -inner) if packed else min(_PLANES, outer & -outer)
+    width = math.gcd(_THREAD_BYTES // read.dtype.itemsize, inner if packed else outer)
     threads = outer * inner * (elements if backward else windows) // width
 
     loops, fields, written, reach = [], [], 1, outer * inner * max(elements, windows) + _THREADS
