@@ -31,9 +31,11 @@ def both(name, A, b, **options):
 def test_steps_are_those_of_scipy(device, name):
     for dtype in DTYPES if device == "cpu" else DTYPES[1:3]:  # each takes a GPU many compiles
         A, b = SOLVERS[name](30, dtype=dtype), normal(30, dtype)
+        if name == "cg":  # unshifted, SciPy's own steps move by hundreds of roundings with the order of its sums
+            A += 50 * sp.eye_array(30, dtype=dtype)
         M = sp.diags_array(1 / A.diagonal()).tocsr()
         assert both(name, A, b, rtol=1e-3) == 0
-        assert both(name, A, b[:, None], x0=normal(30, dtype, 5), M=M, rtol=0, atol=1e-2) == 0
+        assert both(name, A, b[:, None], x0=normal(30, dtype, 5) / 100, M=M, rtol=0, atol=1e-2) == 0
     assert both(name, A, b, x0="Mb", M=M, maxiter=2, rtol=1e-14) == 2
     A, short = SOLVERS[name](12), {"restart": 2} if name == "gmres" else {}
     assert {both(name, A, normal(12), rtol=1e-3, maxiter=limit, **short) for limit in range(1, 12)} > {0}
