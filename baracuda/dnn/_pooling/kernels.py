@@ -119,7 +119,8 @@ def _plan(
     width = math.gcd(_THREAD_BYTES // read.dtype.itemsize, inner if packed else outer)
     threads = outer * inner * (elements if backward else windows) // width
 
-    loops, fields, written, reach = [], [], 1, outer * inner * max(elements, windows) + _THREADS
+    fields: list[int] = []
+    loops, written, reach = [], 1, outer * inner * max(elements, windows) + _THREADS
     for axis in reversed(frame.axes):
         written *= (most := _most(axis, backward))
         slide = axis if isinstance(axis, Sliding) else Sliding(*axis, size=0, stride=0)
