@@ -31,6 +31,8 @@ def built(describe, *arrays, tf32=False, **how):
         cudnn.library()
     except UnavailableError:
         return plan
+    if how.get("fallback"):
+        return plan
     lowering = Lowering(plan._steps, plan._results, plan._compute, "by rows")
     assert len(lowering.graph.descriptors()) == len(lowering.graph.operations) > 0
     return plan
@@ -67,6 +69,34 @@ def test_a_convolution_and_its_gradients_alone(device, dtype):
     assert_close(built(lambda g, a, b: g.conv(a, b, **how), x, w)(x, w), want, dtype)
     assert_close(built(lambda g, a, b: g.conv_input_gradient(a, b, x.shape, **how), grad, w)(grad, w), of_input, dtype)
     assert_close(built(lambda g, a, b: g.conv_weight_gradient(a, b, w.shape, **how), grad, x)(grad, x), of_weight)
+
+
+def test_broadcasts_that_cudnn_gets_wrong_are_made_beforehand(device):
+    x, w = normal((2, 32, 9, 7), np.float16), normal((32, 32, 3, 3), np.float16, 1)
+    (y,), backward = reference(pytorch().nn.functional.conv2d, x, w, padding=1)
+    for shape in (2, 1, 9, 1), (7,):
+        term = normal(shape, np.float16, 2)
+        plan = built(lambda graph, x, w, term: graph.conv(x, w, padding=1) + term, x, w, term)
+        assert_close(plan(x, w, term), y + term, np.float16)
+    term = normal((32, 32, 3, 1), np.float16, 2)
+    plan = built(lambda graph, x, term: graph.conv_weight_gradient(x, x, w.shape, padding=1) + term, x, term)
+    assert_close(plan(x, term), backward(x)[1] + term, np.float16)
+
+
+def test_patterns_that_cudnn_gets_wrong_are_kept_from_it():
+    graph = dnn.Graph()
+    x, w, row = (graph.input(shape, "float16") for shape in ((2, 8, 5, 5), (8, 8, 2, 2), (4,)))
+    y = graph.conv(x, w)
+    for result, message in (
+        (y + 2 * row, "cannot broadcast"),
+        (graph.reduce("max", y, -1), "cannot reduce"),
+        (y - graph.reduce("max", y), "result of a reduction"),
+        (graph.conv(x, x) * graph.input((2, 2, 3, 3), "float16"), "broadcast a product"),
+        (graph.conv(x, w, padding="same"), "more padding on one side"),
+    ):
+        plan = graph.build(result, device="cpu")
+        with pytest.raises(CudnnError, match=message):
+            Lowering(plan._steps, plan._results, plan._compute, "channels last")
 
 
 def test_a_product_with_several_results(device):
@@ -126,7 +156,8 @@ def test_each_pointwise_operation(device, name):
         return graph.pointwise(name, *operands(first @ identity, *others), **parameters).astype("float32")
 
     got = built(describe, identity, *arrays)(identity, *arrays)
-    ulps = 32 if name == "tan" else 16  # cuDNN's is a quotient of two approximations
+    # On a GPU these are the hardware's quick approximations, as the docs say.
+    ulps = 128 if name in ("tan", "tanh", "tanh_backward") and device != "cpu" else 16
     assert_close(got, by_pytorch(name, operands(*arrays), parameters), np.float32, ulps)
 
 

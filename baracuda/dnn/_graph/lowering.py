@@ -13,6 +13,7 @@ from baracuda.dnn._convolution.cuda import TRANSFORMS, add_convolution, with_two
 from baracuda.dnn._convolution.geometry import DIRECTIONS, strides_of
 from baracuda.dnn._cudnn.execution import Executable, forbidden_notes
 from baracuda.dnn._cudnn.operations import OperationGraph, Tensor
+from baracuda.dnn._graph.patterns import PRODUCTS, stretched_inputs
 from baracuda.dnn._graph.table import POINTWISE, REDUCTIONS
 from baracuda.dnn._graph.tensor import GraphTensor
 from baracuda.dnn._options import Options
@@ -20,7 +21,6 @@ from baracuda.dtypes import BOOL, FLOAT32, DType
 from baracuda.errors import CudnnError
 
 _INT8 = np.dtype(np.int8)
-_PRODUCTS = ("convolution", "matmul")
 
 
 class Lowered(NamedTuple):
@@ -53,7 +53,7 @@ def lower(
     options: Options,
 ) -> Lowered:
     """Return the first arrangement in memory for which cuDNN has an engine, or raise its reason for the likeliest."""
-    exact = not tf32 and any(each._kind in _PRODUCTS and each.dtype == FLOAT32 for each in steps)
+    exact = not tf32 and any(each._kind in PRODUCTS and each.dtype == FLOAT32 for each in steps)
     forbidden, refusals = forbidden_notes(options, exact) | TRANSFORMS, []
     convolves = any(each._kind == "convolution" for each in steps)
     for order in "channels last" if convolves else "as declared", "by rows":
@@ -98,6 +98,7 @@ class Lowering:
         for step in steps:
             for operand in step._operands:
                 self._readers[operand].append(step)
+        self._stretched = stretched_inputs(steps, self._readers, results)
         self._made: dict[GraphTensor, Tensor] = {}
         for step in steps:
             if step not in self._made:
@@ -109,6 +110,7 @@ class Lowering:
         return [*axes[:2], None, axes[2]] if self._adds_height else axes
 
     def _tensor(self, role: str, dtype: DType, like: GraphTensor) -> Tensor:
+        like = self._stretched.get(like, like)
         axes = self.axes(like)
         shape: Shape = tuple(1 if axis is None else like.shape[axis] for axis in axes)
         strides = strides_of(shape, self._order == "channels last")
@@ -135,7 +137,7 @@ class Lowering:
             return made
         if wanted == 1 and not readers:
             return self._tensor("output", step.dtype, step)
-        rounded = step._kind == "cast" or step.dtype == BOOL or all(each._kind in _PRODUCTS for each in readers)
+        rounded = step._kind == "cast" or step.dtype == BOOL or all(each._kind in PRODUCTS for each in readers)
         return self._tensor("virtual", step.dtype if rounded else self.graph.compute, step)
 
     def _output(self, result: GraphTensor) -> Tensor:
@@ -154,7 +156,7 @@ class Lowering:
             mask = self._tensor("input", _INT8, step)
             return graph.pointwise(self._tensor("virtual", BOOL, step), PointwiseMode.CMP_NEQ, mask, self._scalar(0.0))
         operands = [self._made[each] for each in step._operands]
-        if kind in _PRODUCTS:
+        if kind in PRODUCTS:
             return self._product(step, operands)
         if kind == "reduce":
             how = REDUCTIONS[detail[0]]
