@@ -30,7 +30,8 @@ def stretched_inputs(
             return True
         return "weight" not in directions and size == shape(part)[1]
 
-    stretched, after_product = {}, set()
+    stretched: dict[GraphTensor, GraphTensor] = {}
+    after_product: set[GraphTensor] = set()
     for step in steps:
         if step._kind in PRODUCTS or after_product.intersection(step._operands):
             after_product.add(step)
