@@ -24,6 +24,7 @@ KERNELS = {"flash": SDPBackend.FLASH_ATTENTION, "cuDNN": SDPBackend.CUDNN_ATTENT
 # kind, dtype, steps, batch, hidden size, layers
 NETWORKS = [
     ("lstm", "float32", 100, 64, 128, 1),
+    ("lstm", "bfloat16", 100, 64, 128, 1),
     ("lstm", "float32", 100, 64, 1024, 2),
     ("lstm", "float16", 100, 64, 512, 1),
     ("lstm", "bfloat16", 100, 64, 1024, 2),

@@ -126,11 +126,11 @@ def test_every_way_of_cutting_blocks(device, small_blocks, monkeypatch):
 
 def test_memory_does_not_grow_with_the_square_of_the_length(device, small_blocks):
     length = 512 if device == "cpu" else 2048  # enough to dwarf cuBLAS's workspace
-    small_blocks(length**2 // 32)
+    small_blocks(length * 16)
     arrays = on_device(operands(1, 1, length, length, 4))
     with bc.profile() as profile:
         results = attention(*arrays), attention_backward(1, *arrays)
-    assert profile.peak_bytes < length**2 * 4 * 0.6
+    assert profile.peak_bytes < length**2 * 4 // 2
     assert_close(results[1][2].sum(), np.float32(length * 4))
 
 
@@ -314,6 +314,14 @@ def test_a_fused_row_that_large_numbers_mask_adds_nothing_to_gradients(only_fuse
 
 
 @pytest.mark.gpu
+def test_one_fused_query_that_sees_no_key(only_fused):
+    """cuDNN has another engine for one query."""
+    mask = allowed((2, 1, 1, 131))
+    mask[0] = False
+    agree(*operands(2, 3, 1, 131, 64, BFLOAT16), mask)
+
+
+@pytest.mark.gpu
 def test_fused_dropout(only_fused):
     check_dropout((2, 4, 1000, 128), np.float16, 0.1)
 
@@ -355,3 +363,6 @@ def test_fused_pieces(only_fused, monkeypatch):
     arrays = operands(2, 4, 200, 128, 64, BFLOAT16, key_heads=2)
     agree(*arrays, normal((200, 128), BFLOAT16), enable_gqa=True, is_causal=True)
     check_dropout((2, 4, 200, 128), np.float16, 0.1)
+    monkeypatch.setattr(fused, "MOST_ELEMENTS", 4 * 130 * 64)
+    with bc.dnn.options(deterministic=False):
+        agree(*operands(2, 6, 130, 130, 64, BFLOAT16, key_heads=2), enable_gqa=True, is_causal=True)

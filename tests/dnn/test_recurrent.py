@@ -2,9 +2,10 @@ import numpy as np
 import pytest
 
 import baracuda as bc
-from baracuda.dnn._recurrent import stack
+from baracuda.bindings.cudnn_rnn import Algo
+from baracuda.dnn._recurrent import cuda, stack
 from baracuda.dnn._recurrent.network import GATES, Network
-from baracuda.errors import ArgumentError, ArgumentTypeError, DTypeError, ShapeError
+from baracuda.errors import ArgumentError, ArgumentTypeError, CudnnError, DTypeError, ShapeError
 from tests.dnn.support import FLOATS, assert_close, check, flattened, normal, on_device, pytorch
 
 MODULES = {
@@ -235,4 +236,19 @@ def test_tf32_is_close(monkeypatch):
         x, hx, params, options = arguments("lstm", np.float32, (24, 16, 128), hidden)
         check(
             "lstm", x, hx, params, theirs=module_of("lstm"), ulps=ulps(np.float16) << 13, ours={"tf32": True}, **options
+        )
+
+
+@pytest.mark.gpu
+def test_a_call_that_cudnn_abandons_does_not_spoil_later_ones(monkeypatch):
+    monkeypatch.setattr(bc._engine.devices, "_default", "cuda:0")
+    x, hx, params, _ = on_device(arguments("lstm", np.float16, (50, 64, 128), 512))
+    before = [each.get() for each in flattened(bc.dnn.lstm_backward(1, x, hx, params))]
+    with monkeypatch.context() as patch, pytest.raises(CudnnError, match="NOT_SUPPORTED"):
+        # This algorithm runs the forward pass of such a network, and refuses the backward one midway.
+        patch.setattr(cuda, "_ways", lambda card, *way: [(*way[:2], Algo.PERSIST_STATIC_SMALL_H)])
+        bc.dnn.lstm_backward(1, *arguments("lstm", np.float32, (50, 16, 192), 192)[:3])[0].get()
+    for _ in range(4):
+        assert all(
+            map(np.array_equal, before, [each.get() for each in flattened(bc.dnn.lstm_backward(1, x, hx, params))])
         )

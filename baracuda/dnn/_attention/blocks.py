@@ -5,6 +5,7 @@ forward one.
 """
 
 import math
+from collections.abc import Callable
 
 from baracuda._array import primitives
 from baracuda._array.core import DeviceArray
@@ -15,7 +16,7 @@ from baracuda._routines import ufuncs
 from baracuda._routines.arguments import layout_like
 from baracuda._routines.searching import where
 from baracuda.dnn._arguments import compute_dtype, widen
-from baracuda.dnn._attention.cuts import Block, cut, row_scores
+from baracuda.dnn._attention.cuts import Block, cut
 from baracuda.dnn._attention.problem import Attention, summed_to
 from baracuda.dnn._inner_dropout import dropped
 from baracuda.dnn._products import product
@@ -30,8 +31,10 @@ _CAUSAL_ROWS = 512
 
 def _blocks(job: Attention) -> list[Block]:
     scores = SCORES_ON_CPU if card_of(job.result.engine) is None else SCORES_ON_GPU
-    rows = min(max(1, scores // row_scores(job)), job.query.shape[2])
-    return cut(job, scores, min(rows, _CAUSAL_ROWS) if job.is_causal else rows)
+    (_, heads, length, _), (_, key_heads, key_length, _) = job.query.shape, job.key.shape
+    room = scores // (heads // key_heads * key_length)  # in rows of all the heads that share a key's
+    rows = max(1, min(room, length, _CAUSAL_ROWS if job.is_causal else length))
+    return cut(job, room // rows, rows)
 
 
 def _grouped(x: DeviceArray, keys: DeviceArray) -> DeviceArray:
@@ -60,14 +63,27 @@ def _weights(job: Attention, block: Block, query: DeviceArray, key: DeviceArray)
     return terms * where(total == 0, 0, 1 / total)
 
 
+def _each_block(job: Attention, record: Callable[[Block], None]) -> None:
+    """Launch between blocks. The planner would otherwise merge their loops, and hold all their scores at once."""
+    engine = job.result.engine
+    for block in _blocks(job):
+        if block.number:
+            with engine.lock:
+                engine.flush()
+        record(block)
+
+
 def forward(job: Attention) -> DeviceArray:
     """Return the result, with four axes."""
     out = blank(job.result)
     query, key, value = widen(job.query), widen(job.key), widen(job.value)
-    for block in _blocks(job):
+
+    def record(block: Block) -> None:
         weights = _weights(job, block, query[block.queries], key[block.keys])
         weights = dropped(weights, job.dropout_p, job.seed, block.number)
         assign(out[block.queries], _times(job, weights, value[block.keys]))
+
+    _each_block(job, record)
     return out
 
 
@@ -80,19 +96,20 @@ def backward(job: Attention, grad: DeviceArray, of_mask: bool) -> list[DeviceArr
     gradients = [query_grad, key_grad, value_grad]
     if of_mask and job.mask is not None:
         gradients.append(full(intern(grad._layout.engine, wide, job.mask.shape), 0))
-    for block in _blocks(job):
+
+    def record(block: Block) -> None:
         query, key, value, given = queries[block.queries], keys[block.keys], values[block.keys], grad[block.queries]
         weights = _weights(job, block, query, key)
         kept = dropped(weights, job.dropout_p, job.seed, block.number)
         _add(value_grad[block.keys], product(_grouped(kept, key).mT, _grouped(given, key), job.tf32))
         shares = kept * _times(job, given, value.mT)
         score_grad = shares - weights * shares.sum(3, keepdims=True)
-        del weights, kept, shares  # or the next block's would be held beside them
         assign(query_grad[block.queries], _times(job, score_grad, key) * job.scale)
         _add(key_grad[block.keys], product(_grouped(score_grad, key).mT, _grouped(query, key), job.tf32) * job.scale)
         for mask_grad in map(block.of_mask, gradients[3:]):
             _add(mask_grad, summed_to(score_grad, mask_grad.shape))
-        del score_grad
+
+    _each_block(job, record)
     return gradients
 
 

@@ -17,19 +17,14 @@ class Block(NamedTuple):
         return mask[tuple([part if n > 1 else slice(None) for part, n in parts])]
 
 
-def row_scores(job: Attention) -> int:
-    """Return the scores in one row of all the heads that share a key's head. No block holds less."""
-    return job.query.shape[1] // job.key.shape[1] * job.key.shape[2]
-
-
-def cut(job: Attention, scores: int, rows: int) -> list[Block]:
-    """Return blocks of this many rows, with as many heads and items as make at most ``scores``, if any do.
+def cut(job: Attention, room: int, rows: int) -> list[Block]:
+    """Return blocks of this many rows, and of at most ``room`` of the key's heads, counted over the batch, or one.
 
     A causal block leaves out the keys after its last query.
     """
     batch, heads, length, _ = job.query.shape
     _, key_heads, key_length, _ = job.key.shape
-    group, room = heads // key_heads, max(1, scores // (rows * row_scores(job)))
+    group, room = heads // key_heads, max(1, room)
     spans = _spans(batch, max(1, room // key_heads)), _spans(key_heads, room), _spans(length, rows)
     blocks = []
     for number, (items, shared, own) in enumerate(itertools.product(*spans)):

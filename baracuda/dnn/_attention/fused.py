@@ -24,13 +24,15 @@ from baracuda.errors import CudnnError
 
 # To be deterministic, or to give the mask's gradient, a backward kernel stores two bytes for each score.
 STORED_SCORES = 1 << 29
+# Past 2**31 elements in an operand, it gives wrong gradients and no error. This keeps its float32 sums to 2**31 bytes.
+MOST_ELEMENTS = 1 << 29
 _PLANS_KEPT = 256
 _STEP = 8  # rows begin at multiples of this many elements
 _MOST_BLOCKS = 65535  # the batch and the heads are axes of a grid
 # Earlier releases have known faults in these kernels, and need a padding mask for most lengths.
 _OLDEST_VERSION = 91600
 # A row that is wholly masked by a number such as -1e9 has lost its sum in the rounding of its statistic, and would have
-# weights far above one. With zero for that, its weights vanish, as they do under -inf.
+# weights far above one. With zero for that, its weights vanish. Some engines need the same for a row of -inf.
 _LOWEST_STATISTIC = -(2.0**20)
 _STRICT = Options(deterministic=True)
 
@@ -45,7 +47,7 @@ def _readable(layout: Layout, aligned: bool) -> Layout:
     dense = dense_like(layout, _rounded(layout.shape[3]))
     steps = [stride for n, stride in zip(layout.shape[:3], layout.strides, strict=False) if n > 1]
     fits = layout.shape == dense.shape and layout.strides[3] == 1 and all(s > 0 and not s % _STEP for s in steps)
-    if not (fits and aligned):
+    if not (fits and aligned and layout.high < 1 << 32):
         return dense
     # cuDNN checks the stride of an axis of length 1 as it does the others.
     span = max(layout.high // layout.dtype.itemsize, dense.size)
@@ -110,6 +112,9 @@ def _backward_plan(problem: Problem, of_mask: bool, options: Options) -> Executa
 def _for_backward(job: Attention, problem: Problem, of_mask: bool, options: Options) -> Executable | None:
     if of_mask and job.mask is not None and job.mask.shape[:2] != _unrepeated(job.mask).shape[:2]:
         return None
+    # Only a piece with one of the key's heads, which cannot be cut, is this large.
+    if _group_elements(job) > MOST_ELEMENTS or (of_mask and problem.bias is not None and problem.bias.size >= 1 << 31):
+        return None
     return _backward_plan(problem, of_mask, options)
 
 
@@ -155,8 +160,8 @@ def _backward(job: Attention, grad: DeviceArray, of_mask: bool, known: Known) ->
         return None
     query, key, value, *others = _inputs(job, problem)
     statistics = known.statistics
-    if job.mask is not None and job.mask.dtype != BOOL:
-        statistics = where(statistics < _LOWEST_STATISTIC, 0, statistics)
+    if job.mask is not None:
+        statistics = where(statistics > _LOWEST_STATISTIC, statistics, 0)
     inputs = query, key, value.mT, *others, known.result, _laid_out(grad, problem.result), statistics
     gradients = plan(inputs, scalars(problem, job.scale, backward=True))
     widths = (each.shape[3] for each in (job.query, job.key, job.value))
@@ -164,10 +169,19 @@ def _backward(job: Attention, grad: DeviceArray, of_mask: bool, known: Known) ->
     return [*map(_trimmed, gradients, widths), *of_masks]
 
 
-def _pieces(job: Attention) -> list[tuple[Block, Attention]]:
-    """Cut along the batch and the heads, to bound what a backward kernel stores. Return nothing if that is needless."""
-    length = job.query.shape[2]
-    if math.prod(job.query.shape[:3]) * job.key.shape[2] <= STORED_SCORES:
+def _group_elements(job: Attention) -> int:
+    """Return the most elements in any operand for one of the key's heads, whose gradient cuDNN may hold once a head."""
+    (_, heads, length, width), (_, key_heads, key_length, value_width) = job.query.shape, job.value.shape
+    return heads // key_heads * max(length, key_length) * _rounded(max(width, value_width))
+
+
+def _pieces(job: Attention, stores_scores: bool = True) -> list[tuple[Block, Attention]]:
+    """Cut along the batch and the heads, to keep a backward kernel within bounds. Return nothing if it already is."""
+    (batch, heads, length, _), (_, key_heads, key_length, _) = job.query.shape, job.key.shape
+    room = MOST_ELEMENTS // _group_elements(job)
+    if stores_scores:
+        room = min(room, STORED_SCORES // (heads // key_heads * length * key_length))
+    if batch * key_heads <= max(room, 1):
         return []
     return [
         (
@@ -180,7 +194,7 @@ def _pieces(job: Attention) -> list[tuple[Block, Attention]]:
                 seed=None if job.seed is None else job.seed + block.number,
             ),
         )
-        for block in cut(job._replace(is_causal=False), STORED_SCORES, length)
+        for block in cut(job._replace(is_causal=False), room, length)
     ]
 
 
@@ -237,7 +251,7 @@ def backward(job: Attention, grad: DeviceArray, of_mask: bool, known: Known | No
     outputs = (known or _outputs(job, True)) if _takes(job) else None
     if outputs is None:
         return None
-    pieces = _pieces(job) if job.dropout_p or of_mask or get_options().deterministic else []
+    pieces = _pieces(job, bool(job.dropout_p) or of_mask or get_options().deterministic)
     if not pieces:
         return _backward(job, grad, of_mask, Known(*outputs))
     gradients = [blank(dense_like(each._layout, each.shape[3])) for each in (job.query, job.key, job.value)]
