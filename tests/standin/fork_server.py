@@ -4,6 +4,7 @@ A line is JSON: a folder, which gets the files "stdout" and "stderr", and the ar
 """
 
 import contextlib
+import gc
 import importlib
 import json
 import os
@@ -14,6 +15,8 @@ for name in ("baracuda", "scipy.signal", "scipy.stats", "pandas", "matplotlib.py
     with contextlib.suppress(ImportError):
         importlib.import_module(name)
 
+gc.freeze()  # or each child would search, and so copy, all of their objects
+
 for line in sys.stdin:
     folder, *arguments = json.loads(line)
     if os.fork() == 0:
@@ -22,9 +25,14 @@ for line in sys.stdin:
             os.dup2(os.open(name, os.O_WRONLY | os.O_CREAT | os.O_TRUNC), number)
         if arguments[0] == "-m":
             sys.argv = arguments[1:]
-            runpy.run_module(arguments[1], run_name="__main__")
+            try:
+                runpy.run_module(arguments[1], run_name="__main__")
+            except SystemExit as ending:
+                if ending.code:
+                    raise
         else:
             sys.argv, sys.path[0] = arguments, os.path.dirname(arguments[0])
             runpy.run_path(arguments[0], run_name="__main__")
-        sys.exit()
+        sys.stdout.flush()
+        os._exit(0)  # taking all those modules apart would cost as much as a script
     print(os.waitstatus_to_exitcode(os.wait()[1]), flush=True)
