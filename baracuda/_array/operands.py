@@ -7,6 +7,7 @@ import numpy as np
 
 from baracuda._array import late
 from baracuda._array.core import DeviceArray
+from baracuda._array.sparse_operands import is_sparse, refuse
 from baracuda._array.transfer import upload
 from baracuda._compiler.layout import may_overlap
 from baracuda._engine.buffer import Buffer, Mark
@@ -42,6 +43,8 @@ def as_operand(value: Any, engine: Engine) -> Any:
 
 def as_ndarray(value: Any, dtype: DType | None) -> np.ndarray:
     """Return host data as an ndarray."""
+    if is_sparse(value):  # NumPy would take it for one object
+        refuse(value)
     try:
         with np.errstate(all="ignore"):
             try:

@@ -7,10 +7,11 @@ import numpy as np
 
 from baracuda._array.core import SCALAR, DeviceArray
 from baracuda._array.elementwise import apply
+from baracuda._array.sparse_operands import is_sparse
 from baracuda._compiler.layout import broadcast_shapes
 from baracuda._ops.table import OPS
 from baracuda._routines import reductions, ufuncs
-from baracuda._routines.conversion import as_array, as_arrays, as_operands, cast, host_data
+from baracuda._routines.conversion import as_array, as_arrays, as_operands, cast, where_it_is
 from baracuda._routines.data_types import result_type
 from baracuda.dtypes import BOOL, kind
 from baracuda.errors import ArgumentError, ArgumentTypeError, DTypeError, ShapeError
@@ -112,8 +113,7 @@ def isreal(x: Any) -> DeviceArray:
 
 def iscomplexobj(x: Any) -> bool:
     """Return whether the dtype is complex, whatever the values are."""
-    host = host_data(x)
-    return (as_array(x) if host is None else host).dtype.kind == "c"
+    return (x if is_sparse(x) else where_it_is(x)).dtype.kind == "c"
 
 
 def isrealobj(x: Any) -> bool:

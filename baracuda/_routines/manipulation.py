@@ -8,6 +8,7 @@ from typing import Any
 from baracuda._array import elementwise, primitives
 from baracuda._array.core import READ_ONLY, SCALAR, DeviceArray
 from baracuda._array.host_copies import changes_first
+from baracuda._array.sparse_operands import Sparse, is_sparse
 from baracuda._compiler.layout import Layout, Shape, intern
 from baracuda._compiler.layout import broadcast_shapes as common_shape
 from baracuda._ops.table import OPS
@@ -62,7 +63,7 @@ __all__ = [
 
 def shape(a: Any) -> Shape:
     """Return the length of each axis."""
-    return where_it_is(a).shape
+    return (a if is_sparse(a) else where_it_is(a)).shape
 
 
 def ndim(a: Any) -> int:
@@ -72,6 +73,8 @@ def ndim(a: Any) -> int:
 
 def size(a: Any, axis: Any = None) -> int:
     """Return the number of elements, in all or along the given axes."""
+    if axis is None and is_sparse(a):
+        return a.size  # the stored ones, as in NumPy
     lengths = shape(a)
     return math.prod(lengths if axis is None else [lengths[each] for each in as_axes(axis, len(lengths))])
 
@@ -182,6 +185,8 @@ def _permuted(layout: Layout, axes: Shape | None) -> Layout:
 def transpose(a: Any, axes: Any = None) -> DeviceArray:
     """Return a view with the axes in the given order; by default, reversed."""
     if type(a) is not DeviceArray:
+        if isinstance(a, Sparse):
+            return a.transpose(axes)
         a = as_array(a)
     if axes is not None:
         axes = as_ints(axes)

@@ -12,6 +12,7 @@ from baracuda._array.core import DeviceArray
 from baracuda._array.elementwise import assign, check_writable
 from baracuda._array.host_copies import copy_back, stand_in
 from baracuda._array.methods import NO_VALUE
+from baracuda._array.sparse_operands import Sparse
 from baracuda._array.tracing import traced
 from baracuda._compiler.layout import Layout, Shape, broadcast_shapes, dense_strides, intern, memory_order
 from baracuda._routines.arguments import (
@@ -174,6 +175,8 @@ class _Matmul(ProductUfunc):
     def __call__(self, x1: Any, x2: Any, /, out: Any = None, **options: Any) -> DeviceArray:  # type: ignore[override]
         if type(x1) is DeviceArray and type(x2) is DeviceArray and out is None and not options:
             return matrix_product(x1, x2, False)
+        if (isinstance(x1, Sparse) or isinstance(x2, Sparse)) and out is None and not options:
+            return x1 @ x2
         return super().__call__(x1, x2, out, **options)
 
     def _multiply(self, x1: DeviceArray, x2: DeviceArray, keep_dtype: bool) -> DeviceArray:

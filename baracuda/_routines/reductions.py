@@ -11,6 +11,7 @@ from baracuda._array.elementwise import apply, assign, blank, copy
 from baracuda._array.host_copies import copy_back, stand_in
 from baracuda._array.methods import NO_VALUE
 from baracuda._array.reach import promise_reach
+from baracuda._array.sparse_operands import Sparse
 from baracuda._array.tracing import traced
 from baracuda._compiler.layout import Shape, dense_strides, intern
 from baracuda._ops.reductions import ARGMAX, ARGMIN, MAX, MIN, PROD, SUM, UNSIGNING, Reduction
@@ -53,6 +54,8 @@ def sum(
     where: Any = True,
 ) -> DeviceArray:
     """Return the sum over the given axes, at least as accurately as pairwise summation."""
+    if isinstance(a, Sparse) and not keepdims and initial is NO_VALUE and where is True:
+        return a.sum(axis, dtype, out)
     return _reduction(SUM, a, axis, dtype, out, keepdims, initial, where)
 
 
@@ -73,6 +76,8 @@ def max(
     a: Any, axis: Any = None, out: Any = None, keepdims: bool = False, initial: Any = NO_VALUE, where: Any = True
 ) -> DeviceArray:
     """Return the greatest element over the given axes, or NaN if there is one."""
+    if isinstance(a, Sparse) and not keepdims and initial is NO_VALUE and where is True:
+        return a.max(axis, out)
     return _reduction(MAX, a, axis, None, out, keepdims, initial, where)
 
 
@@ -80,6 +85,8 @@ def min(
     a: Any, axis: Any = None, out: Any = None, keepdims: bool = False, initial: Any = NO_VALUE, where: Any = True
 ) -> DeviceArray:
     """Return the least element over the given axes, or NaN if there is one."""
+    if isinstance(a, Sparse) and not keepdims and initial is NO_VALUE and where is True:
+        return a.min(axis, out)
     return _reduction(MIN, a, axis, None, out, keepdims, initial, where)
 
 
@@ -103,11 +110,15 @@ def count_nonzero(a: Any, axis: Any = None, *, keepdims: bool = False) -> Device
 
 def argmax(a: Any, axis: Any = None, out: Any = None, *, keepdims: bool = False) -> DeviceArray:
     """Return the position of the first greatest element or NaN: along ``axis``, or in the flattened array."""
+    if isinstance(a, Sparse) and not keepdims:
+        return a.argmax(axis, out)
     return _position(ARGMAX, as_array(a), axis, out, keepdims)
 
 
 def argmin(a: Any, axis: Any = None, out: Any = None, *, keepdims: bool = False) -> DeviceArray:
     """Return the position of the first least element or NaN: along ``axis``, or in the flattened array."""
+    if isinstance(a, Sparse) and not keepdims:
+        return a.argmin(axis, out)
     return _position(ARGMIN, as_array(a), axis, out, keepdims)
 
 

@@ -11,6 +11,7 @@ import numpy as np
 from baracuda._array import primitives
 from baracuda._array.core import DeviceArray
 from baracuda._array.elementwise import Fixed, apply, copy, full
+from baracuda._array.sparse_operands import Sparse
 from baracuda._array.tracing import traced
 from baracuda._compiler.layout import Shape, intern
 from baracuda._ops.reductions import SUM
@@ -51,6 +52,8 @@ def mean(
     a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: bool = False, *, where: Any = True
 ) -> DeviceArray:
     """Return the average over the given axes. Integers are summed in float64, and half precision in float32."""
+    if isinstance(a, Sparse) and not keepdims and where is True:
+        return a.mean(axis, dtype, out)
     if dtype is None and out is None and where is True and reductions.is_plain(axis, keepdims):
         return _plain_mean(as_array(a), None, axis, keepdims)
     return _mean(as_array(a), axis, dtype, out, keepdims, where)

@@ -11,6 +11,7 @@ from baracuda._array.elementwise import apply, check_writable, copy
 from baracuda._array.host_copies import copy_back, stand_in
 from baracuda._array.methods import NO_VALUE
 from baracuda._array.operands import PYTHON_SCALARS, common_engine
+from baracuda._array.sparse_operands import Sparse, apply_ufunc
 from baracuda._compiler.layout import broadcast_shapes
 from baracuda._ops.table import OPS, Op
 from baracuda._routines.arguments import as_order, check_cast, has_order, never_scalar, ordered_layout
@@ -104,6 +105,8 @@ class Ufunc:
         return tuple(call(op, operands, each, **options) for op, each in zip(self._ops, outs, strict=True))
 
     def _call(self, operands: Sequence[Any], out: Any, options: Options) -> Any:
+        if out is None and not options and (isinstance(operands[0], Sparse) or isinstance(operands[-1], Sparse)):
+            return apply_ufunc(self.__name__, operands)
         return call(self._ops[0], self._for_signature(operands, options), out, **options)
 
     def _for_signature(self, operands: Sequence[Any], options: Options) -> Sequence[Any]:

@@ -83,7 +83,13 @@ else:
     def __getattr__(name: str) -> object:
         if name == "linalg":
             return _importlib.import_module("baracuda.sparse.linalg")
-        raise AttributeError(f"module 'baracuda.sparse' has no attribute {name!r}")
+        format, _, kind = name.partition("_")
+        advice = ""
+        if kind in ("array", "matrix") and format in ("dia", "dok", "lil"):
+            advice = ". Build a coo_array from the entries, or use diags_array; a csr_array can be assigned to"
+        elif kind == "matrix" and f"{format}_array" in __all__:
+            advice = f". Use {format}_array, for which * is elementwise and @ is the matrix product"
+        raise AttributeError(f"module 'baracuda.sparse' has no attribute {name!r}{advice}")
 
     def __dir__() -> list[str]:
         return [*__all__, "linalg"]

@@ -5,6 +5,7 @@ from types import GenericAlias
 from typing import Any, ClassVar, Self
 
 from baracuda._array.core import DeviceArray
+from baracuda._array.sparse_operands import Sparse
 from baracuda._compiler.layout import Layout, Shape
 from baracuda._engine.devices import get_engine
 from baracuda._routines.conversion import as_array, asarray
@@ -26,7 +27,7 @@ def grid_of(format: str, shape: Shape, blocksize: Shape = ()) -> Shape:
     return shape[::-1] if format == "csc" else (1, *shape)[-2:] if format == "csr" else shape
 
 
-class Storage:
+class Storage(Sparse):
     format: ClassVar[str]
     maxprint = 50
 
