@@ -21,19 +21,8 @@ from baracuda.dtypes import BOOL, FLOAT32, FLOAT64, kind
 from baracuda.errors import ArgumentTypeError, ShapeError, UnsupportedError
 from baracuda.sparse._arguments import as_value_dtype, is_scalar, is_scipy_sparse, warn_of_cost
 from baracuda.sparse._conversion import from_dense, from_entries
-from baracuda.sparse._coordinates import (
-    MAX_INDEX,
-    Coords,
-    elements_at,
-    filled,
-    found_in,
-    joined,
-    keys_of,
-    raveled,
-    spread,
-    suits_host,
-    typed,
-)
+from baracuda.sparse._coordinates import Coords, elements_at, filled, joined, spread, suits_host, typed
+from baracuda.sparse._locating import locate
 from baracuda.sparse._scipy import has_scipy
 from baracuda.sparse._shapes import Shapes
 from baracuda.sparse._storage import FORMATS
@@ -110,6 +99,10 @@ class Arithmetic(Shapes):
         if pattern is not b._pattern():
             if function in _SCIPY_MERGES and a._suits_scipy() and b._suits_scipy():
                 return a._by_scipy(function, b)
+            # A product has no entry where the left has none, unless that zero meets an inf or a NaN.
+            if function is operator.mul and self.format != "bsr" and b.nnz and ufuncs.isfinite(right).all():
+                places, found = locate(b._pattern(), pattern.coords)
+                return a._with_data(left * where(found, pick(right, places), b.dtype.type(0)))._without_zeros()
             pattern, *slots = pattern.merged(b._pattern())
             shape = (pattern.nnz, *left.shape[1:])
             left, right = spread(left, slots[:1], shape), spread(right, slots[1:], shape)
@@ -135,11 +128,7 @@ class Arithmetic(Shapes):
 
     def _find(self, coords: Coords) -> tuple[DeviceArray, DeviceArray]:
         """Return which entry of a canonical array is at each of these places, and whether any is."""
-        pattern, coords = self._pattern(), self._in_pattern_order(coords)
-        if math.prod(pattern.shape) > MAX_INDEX:
-            return found_in(*keys_of(pattern.shape, pattern.coords, coords))
-        keys = pattern.remember("keys", lambda: raveled(pattern.coords, pattern.shape))
-        return found_in(keys, raveled(coords, pattern.shape))
+        return locate(self._pattern(), self._in_pattern_order(coords))
 
     # Sums
 

@@ -97,6 +97,7 @@ def test_nvrtc_compiles_every_kernel():
         "Cutting<i32>": ["cut_rows"],
         "Partials<bool, i64>": ["add_partials"],
         "Factors<bf16, f32, i32>": ["times_vector<4, 128, 8>", "long_rows_times_vector<1, 2>", "times_matrix<2, 2>"],
+        "Places<i64>": ["locate"],
         "Samples<c64, i32>": ["sample_products<2, 4>"],
         "Counting<TermsOfRows<i32>>": ["total_chunks", "count_offsets"],
         "Census<i64>": ["classify_rows"],
@@ -105,7 +106,8 @@ def test_nvrtc_compiles_every_kernel():
         "Sorting<u32, i8, i32>": ["expand_terms", "sum_runs", "place_sums"],
         "Packing<u16, i32, i64>": ["pack_rows<2>"],
     }
-    source = "".join(f'#include "sparse/{file}.cuh"\n' for file in ("dense_products", "short_rows", "long_rows"))
+    files = ("dense_products", "locate", "short_rows", "long_rows")
+    source = "".join(f'#include "sparse/{file}.cuh"\n' for file in files)
     source += "using namespace sparse;\n"
     for job, functions in kernels.items():
         source += "".join(
