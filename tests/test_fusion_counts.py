@@ -8,6 +8,7 @@ from baracuda._compiler.generated import Generated
 from baracuda._engine import devices
 from tests.benchmarks.workloads import WORKLOADS
 from tests.compare import noise, sample
+from tests.conftest import open_device
 from tests.routines.test_regressions import CASES, check
 from tests.schedules.support import fresh_device, on_cases, set_fusing
 
@@ -171,6 +172,17 @@ def test_stencil_is_one_pass_and_its_border(compiled_device, fusing):
     launches = bc.explain(relax(bc, bc.asarray(host))).launches
     assert sum(launch.source.count("op::add") > 0 for launch in launches) == 1
     assert sum("op::less" in launch.source for launch in launches) == len(launches) - 1
+
+
+def test_independent_rounds_do_not_pile_up_in_one_kernel(monkeypatch):
+    monkeypatch.setattr(devices, "_default", open_device("emulated"))
+    labels, tables = bc.asarray(np.zeros(5000, int)), [bc.asarray(noise((5000, 10), seed=i)) for i in range(6)]
+    scores = [(table.argmin(axis=1) == labels).mean() for table in tables]
+    assert max(launch.operations.count("argmin") for launch in bc.explain(scores[-1]).launches) == 1
+    del scores
+    # Light ones still share a launch.
+    sums = [table.sum() for table in tables]
+    assert len(bc.explain(sums[-1]).launches) == 1
 
 
 def cholesky(xp, a):

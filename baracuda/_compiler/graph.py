@@ -1,5 +1,6 @@
 """Expression graphs in which equal expressions are one object, and the algebra of the indices in them."""
 
+import math
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
@@ -65,6 +66,20 @@ def combine(parts: Iterable[tuple[Index, int]], constant: int = 0) -> Index:
                 del terms[quotient], terms[remainder]
                 return combine([(Index(0, tuple(terms.items())), 1), (remainder.index, scale)], constant)
     return Index(constant, tuple(sorted((pair for pair in terms.items() if pair[1]), key=lambda pair: pair[0].serial)))
+
+
+def copies_under(root: Term, count: int) -> dict[Term, int]:
+    """Return the values that ``root`` is made of, each with its copies once the loops of folds are written out."""
+    copies: dict[Term, int] = {}
+    stack = [(root, count)]
+    while stack:
+        term, count = stack.pop()
+        if term not in copies:
+            if term.role is Role.FOLD:
+                count *= math.prod(variable.extent for variable in term.arguments[1:])
+            copies[term] = 0 if term.dtype is None else count
+            stack += ((each, count) for each in term.uses())
+    return copies
 
 
 class Graph:

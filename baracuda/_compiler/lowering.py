@@ -6,7 +6,7 @@ A pending value is a function of its index, so reading it through any view is a 
 from collections.abc import Generator
 from typing import Any, NamedTuple
 
-from baracuda._compiler.graph import ZERO, Graph, Index, Term, combine
+from baracuda._compiler.graph import ZERO, Graph, Index, Term, combine, copies_under
 from baracuda._compiler.kernel import Form, Role
 from baracuda._compiler.layout import Shape, dense_strides, intern
 from baracuda._compiler.segment import View
@@ -19,6 +19,8 @@ from baracuda.dtypes import BOOL, INT64
 # With these a kernel's arguments fit the 4 KB that every CUDA device allows, and it compiles in about a second.
 _MAX_ADDRESSES = 128
 _MAX_TERMS = 1500
+# A long reduction writes its body out several times for each element of a pack, so a term in it weighs this much more.
+_REDUCTION_COPIES = 8
 
 Place = tuple[Index, ...]
 # Steps that yield each value and place that they need, and are sent its term. Chains are too long to recurse on.
@@ -84,6 +86,7 @@ class Lowering:
         self.connected = False  # whether a value has used another of this kernel's without a trip through memory
         self._target = target
         self._known: dict[tuple[Value, Place], Term] = {}
+        self._copies: dict[Term, int] = {}  # how many times the source will hold each term
 
     def add(self, value: Value, *, only_if_connected: bool = False) -> None:
         state = dict(self._known), list(self.reads), self.connected
@@ -91,6 +94,9 @@ class Lowering:
         try:
             write = self._lower(value)
             self._check(write)
+            order = self.frame.order
+            copies = copies_under(write.term, _REDUCTION_COPIES * order.pack if order else 1)
+            self._check_length(copies)
             if only_if_connected and not self.connected:
                 raise Conflict("its loop has another shape")
         except Conflict:
@@ -99,6 +105,7 @@ class Lowering:
         self.writes = [
             each for each in self.writes if each.value.memory is not value.memory or not same_view(each.view, value.out)
         ]
+        self._copies = copies | self._copies
         self.writes.append(write)
         self.values.append(value)
 
@@ -170,6 +177,12 @@ class Lowering:
             raise Conflict("the kernel before is full")
         addresses = {(each.memory, each.address.offset) for each in self.reads}
         if self.values and len(addresses) + sum(each.value.required for each in self.writes) > _MAX_ADDRESSES:
+            raise Conflict("the kernel before is full")
+
+    def _check_length(self, copies: dict[Term, int]) -> None:
+        """Work that shares little with a long kernel, as the rounds of a loop do, would only slow its compiling."""
+        added = sum(count for term, count in copies.items() if term not in self._copies)
+        if self.values and 2 * added > sum(copies.values()) and added + sum(self._copies.values()) > _MAX_TERMS:
             raise Conflict("the kernel before is full")
 
     def _run(self, steps: Generator[tuple[Value, Place], Term, Any]) -> Any:
