@@ -70,6 +70,14 @@ class ExchangeError(Error, BufferError):
     """An array cannot be shared with, or taken from, another library as asked."""
 
 
+class CopyNeededError(ExchangeError, ValueError):
+    """``copy=False`` was asked of an exchange that takes a copy. The Array API standard names both classes for it."""
+
+
+class NoProtocolError(ArgumentTypeError, AttributeError):
+    """An object has no means of sharing its memory."""
+
+
 class DeviceError(Error, ValueError):
     """A device does not exist, or operands are on different devices."""
 

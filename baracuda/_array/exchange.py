@@ -13,7 +13,14 @@ from baracuda._compiler.layout import intern
 from baracuda._engine.buffer import Buffer
 from baracuda._engine.engine import Engine
 from baracuda.dtypes import FACTS
-from baracuda.errors import ArgumentError, ArgumentTypeError, ExchangeError
+from baracuda.errors import (
+    ArgumentError,
+    ArgumentTypeError,
+    CopyNeededError,
+    DeviceError,
+    ExchangeError,
+    UnavailableError,
+)
 
 if TYPE_CHECKING:
     from baracuda._array.core import DeviceArray
@@ -137,9 +144,12 @@ class ExchangeMethods:
 
         reason = "it is on another device" if device != here else _reason_not_to_share(array, versioned)
         if reason and copy is not None and not copy:
-            raise ExchangeError(f"this array on {array.device} cannot be exported with copy=False: {reason}")
+            raise CopyNeededError(f"this array on {array.device} cannot be exported with copy=False: {reason}")
         if device != here:
-            array = array.to_device("cpu" if device[0] == dlpack.CPU else f"cuda:{device[1]}")
+            try:
+                array = array.to_device("cpu" if device[0] == dlpack.CPU else f"cuda:{device[1]}")
+            except (DeviceError, UnavailableError) as error:
+                raise ExchangeError(f"cannot export to DLPack device {device}: {error}") from error
         elif reason or copy:
             array = fresh_copy(array)
 

@@ -20,7 +20,7 @@ from baracuda._engine.devices import get_engine
 from baracuda._engine.engine import Engine
 from baracuda._engine.interrupts import Hold
 from baracuda.dtypes import FACTS, kind
-from baracuda.errors import ArgumentError, ArgumentTypeError, ExchangeError
+from baracuda.errors import ArgumentError, CopyNeededError, ExchangeError, NoProtocolError
 
 _BYTE = np.dtype(np.uint8)
 _IN_HOST_MEMORY = (dlpack.CPU, dlpack.CUDA_HOST)
@@ -48,7 +48,7 @@ def from_dlpack(x: Any, /, *, device: Any = None, copy: bool | None = None) -> D
             (array,) = _share([_region(engine, memory)])
     if target is not None and target is not array._layout.engine:
         if not may_copy:
-            raise ExchangeError(f"the array is on {array.device}, so placing it on {target.name} needs a copy")
+            raise CopyNeededError(f"the array is on {array.device}, so placing it on {target.name} needs a copy")
         return array.to_device(target.name)
     return fresh_copy(array) if copy else array
 
@@ -68,7 +68,7 @@ def _locate(obj: Any, may_copy: bool = False, may_move: bool = False) -> tuple[E
         return _locate_by_dlpack(obj, may_copy, may_move)
     interface = getattr(obj, "__cuda_array_interface__", None)
     if not isinstance(interface, dict):
-        raise ArgumentTypeError(
+        raise NoProtocolError(
             f"{type(obj).__name__} has neither __dlpack__ nor __cuda_array_interface__; copy it with baracuda.asarray"
         )
     return _locate_by_interface(obj, interface)
@@ -87,7 +87,7 @@ def _locate_by_dlpack(obj: Any, may_copy: bool, may_move: bool) -> tuple[Engine,
     options = {} if card is None else {"stream": card.stream_handle()}
     try:
         try:
-            capsule = obj.__dlpack__(**requests, **options)
+            capsule = _capsule_of(obj, requests | options, may_copy)
         except TypeError:  # a producer from before DLPack 1.0
             if "dl_device" in requests:
                 raise unknown from None
@@ -95,6 +95,16 @@ def _locate_by_dlpack(obj: Any, may_copy: bool, may_move: bool) -> tuple[Engine,
     except BufferError as error:
         raise ExchangeError(f"{type(obj).__name__} refused to share its memory: {error}") from error
     return engine, dlpack.unpack(capsule)
+
+
+def _capsule_of(obj: Any, options: dict[str, Any], may_copy: bool) -> Any:
+    """NumPy copies what it cannot share, such as a field of a structured array, only if it is told to."""
+    try:
+        return obj.__dlpack__(**options)
+    except BufferError:
+        if not may_copy:
+            raise
+    return obj.__dlpack__(**options, copy=True)
 
 
 def _locate_by_interface(obj: Any, interface: dict[str, Any]) -> tuple[Engine, Memory]:
@@ -153,7 +163,7 @@ class _Region(NamedTuple):
 def _region(engine: Engine, memory: Memory) -> _Region:
     size = memory.dtype.itemsize
     if not _aligned(engine, memory):
-        raise ExchangeError(
+        raise CopyNeededError(
             f"{memory.dtype} elements at address {memory.address:#x} with strides {memory.strides} are not aligned to "
             f"their size of {size} bytes, so they cannot be used in place; copy them with from_dlpack(x, copy=True)"
         )

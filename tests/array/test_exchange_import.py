@@ -183,6 +183,25 @@ def test_a_producer_is_told_not_to_copy_or_asked_to_move():
     assert requests == [{"copy": False}, {"dl_device": (1, 0)}]
 
 
+def test_what_its_producer_cannot_share_is_copied_if_that_is_allowed():
+    field = np.array([(1, 2.5), (3, 4.5)], "i1, f8")["f1"]
+    for copy in (None, True):
+        assert bc.from_dlpack(field, copy=copy).tolist() == [2.5, 4.5]
+    with pytest.raises(ExchangeError, match="refused"):
+        bc.from_dlpack(field, copy=False)
+    with pytest.raises(ExchangeError, match="refused"), bc.borrow(field):
+        pass
+
+
+def test_errors_have_the_classes_that_the_standard_names(device):
+    with pytest.raises(AttributeError):
+        bc.from_dlpack([1, 2])
+    with pytest.raises(ValueError, match="not aligned"):
+        bc.from_dlpack(misaligned(np.arange(3), 1), copy=False)
+    with pytest.raises(BufferError, match="cannot export"):
+        bc.ones(3).__dlpack__(dl_device=(2, 999))
+
+
 def test_what_cannot_be_shared_is_refused():
     with pytest.raises(ArgumentTypeError, match="asarray"):
         bc.from_dlpack([1, 2])
