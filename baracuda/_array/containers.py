@@ -29,6 +29,15 @@ def suited_to_caller(result: Any) -> Any:
     return np.asarray(result) if for_pandas and isinstance(result, late.core.DeviceArray) else result
 
 
+def is_pandas(value: Any) -> bool:
+    return hasattr(type(value), "__pandas_priority__")
+
+
+def has_mask(value: Any) -> bool:
+    """Whether this is NumPy's masked array, whose own operators keep the mask that an upload would lose."""
+    return isinstance(value, np.ndarray) and isinstance(value, getattr(sys.modules.get("numpy.ma"), "MaskedArray", ()))
+
+
 def delegate(ufunc: Any, array: Any, other: Any) -> Any:
     """Return ``ufunc(array, other)`` as a container ``other`` computes it, or NotImplemented if it is none or declines.
 
@@ -38,6 +47,6 @@ def delegate(ufunc: Any, array: Any, other: Any) -> Any:
     theirs = getattr(cls, "__array_ufunc__", None)
     if theirs is None or theirs is _NUMPYS or hasattr(cls, "__dlpack__") or hasattr(cls, "__cuda_array_interface__"):
         return NotImplemented
-    if hasattr(cls, "__pandas_priority__"):  # pandas holds only host arrays
+    if is_pandas(other):  # pandas holds only host arrays
         return ufunc(np.asarray(array), other)
     return theirs(other, ufunc, "__call__", array, other)

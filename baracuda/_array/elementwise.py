@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from baracuda._array import late
-from baracuda._array.containers import delegate
+from baracuda._array.containers import delegate, has_mask
 from baracuda._array.core import FRESH, IN_PLACE, POWERS, READ_ONLY, SCALAR, DeviceArray, record, record_write
 from baracuda._array.methods import defers
 from baracuda._array.operands import PYTHON_SCALARS, as_operand, common_engine, overlaps
@@ -48,6 +48,8 @@ def operate(op: Op, operands: Sequence[Any], out: DeviceArray | None = None) -> 
             return NotImplemented
         if out is None and (theirs := delegate(getattr(np, op.name), left, right)) is not NotImplemented:
             return theirs
+    elif out is None and has_mask(right):
+        return NotImplemented
     if not isinstance(left, _KNOWN) and defers(left, reflected=True):
         return NotImplemented
     return apply(op, operands, out)

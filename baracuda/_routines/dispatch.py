@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from baracuda._array.containers import is_pandas
 from baracuda._array.core import SCALAR, DeviceArray
 from baracuda._array.elementwise import assign, check_writable
 from baracuda._array.host_copies import check_host_work, copy_back, stand_in, warn_of_host_work
@@ -47,6 +48,10 @@ def run_ufunc(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], options: Ar
                 raise
 
     operands = (*inputs, *outs, options.get("where"))
+    if method == "__call__" and any(map(is_pandas, inputs)):  # which declines any array but NumPy's
+        if any(isinstance(each, DeviceArray) for each in operands[len(inputs) :]):
+            return ufunc(*[np.asarray(each) if is_pandas(each) else each for each in inputs], **options)
+        return ufunc(*[np.asarray(each) if isinstance(each, DeviceArray) else each for each in inputs], **options)
     if any(_overrides(type(each), "__array_ufunc__") for each in operands):
         return NotImplemented
     name = ufunc.__name__ if method == "__call__" else f"{ufunc.__name__}.{method}"

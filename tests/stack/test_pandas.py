@@ -33,6 +33,7 @@ def assigned(a, frame):
         lambda a, frame: frame.iloc[a[:, 0].argsort()],
         lambda a, frame: frame.where(a > 1.5).fillna(a.max()) - a.min(),
         lambda a, frame: a + frame,
+        lambda a, frame: np.maximum(frame[0], a[:, 1]) + np.hypot(a.max(), frame[1]),
         lambda a, frame: a[:, 1] / frame[0] + a.max() * frame[1] + (a[:, 2] < frame[3]),
         lambda a, frame: a[:, 0] @ frame,
         lambda a, frame: frame @ a.T,
@@ -62,6 +63,14 @@ def test_its_objects_are_operands_of_functions_and_updates(device):
     x = bc.add(bc.ones(2), series)
     x *= series
     assert isinstance(x, bc.DeviceArray) and x.tolist() == [2, 6]
+    assert np.subtract(x, series, out=x) is x and x.tolist() == [1, 4]
+
+
+def test_a_masked_array_keeps_its_mask_on_either_side(device):
+    masked = np.ma.array([1.0, 2.0], mask=[False, True])
+    x = bc.full(2, 3.0)
+    for got, want in ((x - masked, 2), (masked - x, -2), (x > masked, True), (x**masked, 3), (x.max() / masked, 3)):
+        assert got.tolist() == [want, None]
 
 
 def test_a_container_that_declines_is_converted(device):
