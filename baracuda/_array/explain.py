@@ -33,10 +33,15 @@ class Planned(NamedTuple):
 class Explanation:
     """The ``launches`` that reading an array would make. Printing it shows their source too; a notebook draws them."""
 
+    _planned: Planned | None = None
+
     def __init__(self, device: str, launches: tuple[Launch, ...], planned: Planned | None = None) -> None:
         self.device = device
         self.launches = launches
         self._planned = planned
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Explanation, (self.device, self.launches)  # a plan belongs to this process's device
 
     def __repr__(self) -> str:
         if not self.launches:

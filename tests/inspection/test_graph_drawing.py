@@ -1,6 +1,8 @@
 """``bc.explain`` as a drawing."""
 
+import copy
 import itertools
+import pickle
 import weakref
 
 import numpy as np
@@ -118,3 +120,9 @@ def test_an_explanation_keeps_no_memory_and_outlives_the_work(engine):
     del x, y
     assert block() is None
     assert "add(·, 1)" in words(drawn(explanation))
+
+
+def test_an_explanation_can_be_copied_and_sent(device):
+    explanation = bc.explain(bc.ones(5) + 1)
+    for twin in (copy.deepcopy(explanation), pickle.loads(pickle.dumps(explanation))):
+        assert str(twin) == str(explanation) and "add" in twin._repr_html_()
