@@ -14,7 +14,7 @@ _EDGE = 3  # the items shown at each end of a long axis
 _EDGE_OF_A_VECTOR = 5
 _MAX_SAMPLES = 224  # along each side of the heat map
 _MAX_CHANNELS = 4
-_MAX_DIGITS = 4
+_FEW_DIGITS, _NUMPYS_DIGITS = 4, 8
 
 
 def as_html(array: DeviceArray) -> str:
@@ -75,13 +75,20 @@ def _matrix(array: DeviceArray) -> str:
 
 
 def _words(values: np.ndarray) -> list[str]:
-    """Return the values as NumPy prints them, all to the same number of places."""
+    """Return the values as NumPy prints them, all to the same places: few, if those tell them apart."""
     flat = values.ravel()
     if flat.dtype.kind not in "biuc":
         flat = flat if flat.dtype in (np.float16, np.float32, np.float64) else flat.astype(np.float32)
-    precision = min(np.get_printoptions()["precision"] or _MAX_DIGITS, _MAX_DIGITS)
-    printed = np.array2string(flat, 1 << 20, precision, separator="\0", threshold=flat.size, floatmode="maxprec_equal")
-    return [each.strip() for each in printed[1:-1].split("\0")]
+
+    def to(places: int | None) -> list[str]:
+        printed = np.array2string(flat, 1 << 20, places, separator="\0", threshold=flat.size, floatmode="maxprec_equal")
+        return [each.strip() for each in printed[1:-1].split("\0")]
+
+    words = to(None)
+    if np.get_printoptions()["precision"] != _NUMPYS_DIGITS:  # the user's choice
+        return words
+    shorter = map(to, range(_FEW_DIGITS, _NUMPYS_DIGITS))
+    return next((each for each in shorter if len(set(each)) == len(set(words))), words)
 
 
 def _table(values: np.ndarray, rows: list[int | None] | None, columns: list[int | None]) -> str:

@@ -156,3 +156,10 @@ def test_an_array_larger_than_any_device_can_be_shown(device):
         [0, -1, -2, -999_997, -999_998, -999_999],
         [999_999, 999_998, 999_997, 2, 1, 0],
     ]
+
+
+def test_values_that_differ_are_not_shown_alike(device):
+    assert ">0.3333<" in bc.asarray([1 / 3, 0.5])._repr_html_()
+    assert ">1.00002<" in bc.asarray([1.00001, 1.00002])._repr_html_()
+    with np.printoptions(precision=11):
+        assert ">0.33333333333<" in bc.asarray([1 / 3, 0.5])._repr_html_()
