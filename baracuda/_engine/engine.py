@@ -3,7 +3,7 @@
 import contextlib
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -28,7 +28,8 @@ _MAX_HELD_BYTES = 1 << 30
 class Engine:
     """Recording only appends to ``tape``, which needs no lock. Everything else holds ``lock``."""
 
-    thorough = 0  # while this is set, as it is for a timing, values that nothing uses are computed all the same
+    # The timings under way. While there is any, values that nothing uses are computed all the same.
+    thorough: ClassVar[set[object]] = set()
 
     def __init__(self, name: str, backend: Backend, fusion: bool | None = None) -> None:
         self.name = name

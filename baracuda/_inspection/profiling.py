@@ -67,11 +67,12 @@ class Profile:
         seconds: The time spent in the block, by the host's clock.
     """
 
+    _opened: float | None = None
+
     def __init__(self, package: str = "") -> None:
         self.launches = self.compiles = self.transfers = self.transferred_bytes = self.waits = self.peak_bytes = 0
         self.compile_seconds = self.transfer_seconds = self.wait_seconds = self.seconds = 0.0
         self._recorder = Recorder(self, package)
-        self._opened: float | None = None
 
     def __enter__(self) -> Self:
         if self._opened is not None:
@@ -92,10 +93,16 @@ class Profile:
         try:
             if kind is None:
                 _issue(self._earlier)
-        finally:
             self._close()
+        finally:
+            self._close()  # again, since Ctrl-C may come before the first holds it back
+
+    def __del__(self) -> None:
+        self._close()  # Ctrl-C can even come before the first line of ``__exit__``
 
     def _close(self) -> None:
+        if self._opened is None:
+            return
         with Hold():
             opened, self._opened = self._opened, None
             if opened is not None and self._recorder in _counters.listeners:

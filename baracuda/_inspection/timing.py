@@ -5,7 +5,6 @@ import gc
 import math
 import operator
 import statistics
-import threading
 import time
 import weakref
 from collections.abc import Callable, Iterable, Iterator
@@ -29,8 +28,6 @@ _REPEAT, _REPEAT_IF_SLOW = 7, 3
 _SLOW_SECONDS = 0.5
 # Small work is fused only when it comes again, and a value is stored once it has been recomputed three times.
 _WARM_UPS = 4
-
-_counting_timers = threading.Lock()
 
 
 class Timing(NamedTuple):
@@ -119,13 +116,12 @@ def _count(value: Any, name: str) -> int | None:
 
 @contextlib.contextmanager
 def _thoroughly() -> Iterator[None]:
-    with _counting_timers:
-        Engine.thorough += 1
+    timing = object()
     try:
+        Engine.thorough.add(timing)
         yield
     finally:
-        with _counting_timers:
-            Engine.thorough -= 1
+        Engine.thorough.discard(timing)
         for engine in open_engines():
             engine.spared.clear()
 

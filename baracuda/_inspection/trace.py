@@ -3,6 +3,7 @@
 The host is one process, with a track for each thread. Each device is another, with a track for each stream.
 """
 
+import io
 import json
 import os
 from typing import IO, TYPE_CHECKING, Any
@@ -18,7 +19,8 @@ _HOST = "host"
 
 
 def write_trace(recorder: "Recorder", file: str | os.PathLike[str] | IO[str]) -> None:
-    if not isinstance(file, str | os.PathLike) and not hasattr(file, "write"):
+    is_text_file = hasattr(file, "write") and not isinstance(file, io.RawIOBase | io.BufferedIOBase)
+    if not isinstance(file, str | os.PathLike) and not is_text_file:
         raise ArgumentTypeError(f"a trace is written to a path or a text file, not to {type(file).__name__}")
     timeline = _Timeline(recorder)
     trace = {"traceEvents": timeline.events, "otherData": {"earlier_events_dropped": recorder.dropped}}

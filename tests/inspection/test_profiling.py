@@ -1,6 +1,7 @@
 """A profile's times, bytes, table and trace. Its counts are tested with the engine."""
 
 import collections
+import gc
 import io
 import itertools
 import json
@@ -188,6 +189,22 @@ def test_ctrl_c_as_a_profile_opens_closes_it(engine, monkeypatch):
     assert engine.limit > 0
 
 
+def test_ctrl_c_as_a_profile_ends_closes_it(engine, monkeypatch):
+    def interrupt():
+        monkeypatch.setattr(profiling, "Hold", hold)
+        raise KeyboardInterrupt
+
+    hold = profiling.Hold
+    with pytest.raises(KeyboardInterrupt), bc.profile() as p:
+        monkeypatch.setattr(profiling, "Hold", interrupt)
+    assert not _counters.listeners
+    p.__enter__()  # as if ``__exit__`` were interrupted before its first line
+    del p
+    gc.collect()
+    assert not (_counters.listeners or _counters.timers or profile.watchers)
+    assert engine.limit > 0
+
+
 def test_the_trace_ties_each_kernel_to_its_launch(device, tmp_path):
     with bc.profile() as p:
         x = bc.asarray(np.arange(100.0))
@@ -204,6 +221,8 @@ def test_the_trace_ties_each_kernel_to_its_launch(device, tmp_path):
     assert any(each["ph"] == "C" for each in json.loads((tmp_path / "trace.json").read_text())["traceEvents"])
     with pytest.raises(TypeError, match="path or a text file, not to int"):
         p.export_trace(1)
+    with pytest.raises(bc.Error, match="path or a text file, not to BytesIO"):
+        p.export_trace(io.BytesIO())
 
 
 def test_an_empty_profile_has_views():
