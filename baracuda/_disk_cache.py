@@ -94,7 +94,9 @@ def fault() -> Fault | None:
         if not _is_private(folder):
             if sys.platform != "win32" and folder.stat().st_uid != os.geteuid():
                 return Fault(f"{folder} belongs to another user", elsewhere)
-            return Fault(f"others can write to {folder}", f"chmod go-w {shlex.quote(str(folder))}")
+            is_common = folder.stat().st_mode & stat.S_ISVTX  # as /tmp is, which others need to write to
+            cure = elsewhere if is_common else f"chmod go-w {shlex.quote(str(folder))}"
+            return Fault(f"others can write to {folder}", cure)
         probe = folder / (_digest([os.urandom(8)]).hex() + _SUFFIX)
         _write_atomically(probe, bytes(_DISK_BLOCK))
         probe.unlink(missing_ok=True)

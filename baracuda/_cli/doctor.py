@@ -199,15 +199,17 @@ def _check_libraries(findings: _Findings, cuda: int, wanted: bool) -> None:
 def _check_computing(findings: _Findings) -> None:
     try:
         with warnings.catch_warnings(action="ignore"):  # what they say is among the findings already
+            config.host_copies()
             name = get_engine().name
             count = 1 << 17  # enough to be compiled on the CPU too
             total = int((bc.arange(count) * 2 + 1).sum())
     except Error as error:
         findings.row("Default device", "not working")
         setting = re.match(r"BARACUDA_\w+", str(error)) or (config.device() and ["BARACUDA_DEVICE"])
-        findings.note(
-            f"A first computation failed: {error}", f"unset {setting[0]}" if setting else "baracuda cache clear"
-        )
+        if isinstance(error, MemoryError) and "BARACUDA_MEMORY_LIMIT" in os.environ:
+            setting = ["BARACUDA_MEMORY_LIMIT"]
+        cure = f"unset {setting[0]}" if setting else "baracuda cache clear"
+        findings.note(f"A first computation failed: {error}", cure)
         return
     findings.row("Default device", name, "a first computation is " + ("right" if total == count**2 else "WRONG"))
     if total != count**2:

@@ -1,6 +1,7 @@
 """Parses the command line, and turns Baracuda's errors into messages."""
 
 import argparse
+import os
 import sys
 from collections.abc import Sequence
 
@@ -31,6 +32,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         return _COMMANDS[arguments.command].run(arguments)
     except Error as error:
         print(f"baracuda: {type(error).__name__}: {error}", file=sys.stderr)
+        return _FAILED
+    except BrokenPipeError:  # as under ``| head``
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python would fail to flush at exit
         return _FAILED
     except KeyboardInterrupt:
         return _INTERRUPTED

@@ -61,11 +61,28 @@ def test_the_version_of_cuda_suits_the_driver_and_the_gpu(monkeypatch, supported
     assert [each.endswith(cure) for _, each in findings.problems] == [True] * bool(cure)
 
 
-def test_a_bad_setting_is_named(monkeypatch, capsys):
-    monkeypatch.setenv("BARACUDA_DEVICE", "gpu")
+@pytest.mark.parametrize("name", ["BARACUDA_DEVICE", "BARACUDA_HOST_COPIES"])
+def test_a_bad_setting_is_named(monkeypatch, capsys, name):
+    monkeypatch.setenv(name, "gpu")
     monkeypatch.setattr(devices, "_default", None)
     assert main(["doctor"]) == 1
-    assert "unset BARACUDA_DEVICE" in capsys.readouterr().out
+    assert f"unset {name}" in capsys.readouterr().out
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="POSIX pipes")
+def test_a_limit_too_low_is_named_and_a_closed_pipe_is_no_error():
+    program = """
+        import contextlib, io, os, sys
+        from baracuda._cli.main import main
+        with contextlib.redirect_stdout(io.StringIO()) as printed:
+            main(["doctor"])
+        print(printed.getvalue().split()[-1], flush=True)
+        reader, writer = os.pipe()
+        os.close(reader)
+        os.dup2(writer, 1)
+        assert main(["doctor"]) == 1
+    """
+    assert run_python(program, BARACUDA_MEMORY_LIMIT="0", BARACUDA_DEVICE="cpu") == "BARACUDA_MEMORY_LIMIT\n"
 
 
 @no_gpu
@@ -130,7 +147,10 @@ def test_a_cache_that_cannot_be_used_says_why(monkeypatch, capsys, tmp_path):
     (folder := tmp_path / "a b").mkdir()
     folder.chmod(0o777)
     (tmp_path / "file").touch()
-    for path, cure in (folder, f"chmod go-w '{folder}'"), (tmp_path / "file" / "below", "export BARACUDA_CACHE_DIR="):
+    (common := tmp_path / "common").mkdir()
+    common.chmod(0o1777)
+    move = "export BARACUDA_CACHE_DIR="
+    for path, cure in (folder, f"chmod go-w '{folder}'"), (tmp_path / "file" / "below", move), (common, move):
         monkeypatch.setenv("BARACUDA_CACHE_DIR", str(path))
         main(["cache"])
         assert cure in capsys.readouterr().out
