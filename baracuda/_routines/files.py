@@ -4,7 +4,6 @@ import contextlib
 import os
 import pickle
 import types
-import zipfile
 from collections.abc import Iterator, Mapping
 from typing import IO, Any, Self
 
@@ -29,20 +28,25 @@ def save(file: Any, arr: Any, allow_pickle: bool = False) -> None:
 
 def savez(file: Any, *args: Any, allow_pickle: bool = False, **kwds: Any) -> None:
     """Write arrays to a ``.npz`` file, under their keywords or as ``arr_0``, ``arr_1`` and so on."""
-    _save_archive(file, args, kwds, allow_pickle, zipfile.ZIP_STORED)
+    _save_archive(file, args, kwds, allow_pickle, compressed=False)
 
 
 def savez_compressed(file: Any, *args: Any, allow_pickle: bool = False, **kwds: Any) -> None:
     """As ``savez``, with compression."""
-    _save_archive(file, args, kwds, allow_pickle, zipfile.ZIP_DEFLATED)
+    _save_archive(file, args, kwds, allow_pickle, compressed=True)
 
 
-def _save_archive(file: Any, args: tuple[Any, ...], named: dict[str, Any], allow_pickle: bool, method: int) -> None:
+def _save_archive(
+    file: Any, args: tuple[Any, ...], named: dict[str, Any], allow_pickle: bool, compressed: bool
+) -> None:
+    import zipfile  # with its codecs, it is a twentieth of the time that importing Baracuda takes
+
     numbered = {f"arr_{number}": each for number, each in enumerate(args)}
     if clashes := numbered.keys() & named.keys():
         raise ArgumentError(f"Cannot use un-named variables and keyword {min(clashes)}")
     # All that can be refused is refused before the file is overwritten.
     hosts = {name: _storable(each, allow_pickle) for name, each in (named | numbered).items()}
+    method = zipfile.ZIP_DEFLATED if compressed else zipfile.ZIP_STORED
     with zipfile.ZipFile(_with_suffix(file, ".npz"), "w", method) as archive:
         for name, host in hosts.items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as stream:
