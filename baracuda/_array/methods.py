@@ -8,7 +8,7 @@ import numpy as np
 
 from baracuda._array import late
 from baracuda._array.containers import delegate
-from baracuda.errors import ArgumentError, ArgumentTypeError, translate
+from baracuda.errors import ArgumentError, ArgumentTypeError, LaunchError, OutOfMemoryError, translate
 
 if TYPE_CHECKING:
     from baracuda._array.core import DeviceArray
@@ -112,8 +112,11 @@ class ArrayMethods:
     def __str__(self: Any) -> str:
         return late.printing.array_str(self)
 
-    def _repr_html_(self: Any) -> str:
-        return late.array_view.as_html(self)
+    def _repr_html_(self: Any) -> str | None:
+        try:
+            return late.array_view.as_html(self)
+        except (LaunchError, OutOfMemoryError):
+            return None  # a notebook asks for the text too, and would show the error twice
 
     def __format__(self: Any, spec: str) -> str:
         return late.printing.array_format(self, spec)

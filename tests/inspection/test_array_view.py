@@ -163,3 +163,12 @@ def test_values_that_differ_are_not_shown_alike(device):
     assert ">1.00002<" in bc.asarray([1.00001, 1.00002])._repr_html_()
     with np.printoptions(precision=11):
         assert ">0.33333333333<" in bc.asarray([1 / 3, 0.5])._repr_html_()
+
+
+def test_an_array_that_cannot_be_computed_leaves_its_error_to_the_text(device):
+    bc.release_memory()
+    with bc.set_memory_limit(0):
+        array = bc.sort(bc.arange(1 << 21))
+        assert array._repr_html_() is None
+        with pytest.raises(MemoryError):
+            repr(array)
