@@ -143,16 +143,29 @@ class _Consumed:
             deleter(self._address)
 
 
-def unpack(capsule: Any) -> Memory:
-    """Consume a capsule of either kind. One that is refused stays unused, so that dropping it calls its deleter."""
+def is_capsule(value: Any) -> bool:
+    return type(value).__name__ == "PyCapsule"
+
+
+def _opened(capsule: Any) -> tuple[bytes, Any]:
+    """Return a capsule's name and its managed tensor."""
     name = next((name for name in _USED_NAMES if _is_valid(capsule, name)), None)
     if name is None:
-        raise ExchangeError(f"__dlpack__ returned {capsule!r}, which is not an unused DLPack capsule")
-    address = _get_pointer(capsule, name)
-    managed = (_Versioned if name is _VERSIONED_NAME else _Legacy).from_address(address)
+        raise ExchangeError(f"{capsule!r} is not an unused DLPack capsule")
+    managed = (_Versioned if name is _VERSIONED_NAME else _Legacy).from_address(_get_pointer(capsule, name))
     if name is _VERSIONED_NAME and managed.major != VERSION[0]:
         raise ExchangeError(f"the producer gave DLPack {managed.major}.{managed.minor}; only {VERSION[0]}.x is known")
+    return name, managed
 
+
+def device_of(capsule: Any) -> tuple[int, int]:
+    tensor = _opened(capsule)[1].tensor
+    return tensor.device_type, tensor.device_id
+
+
+def unpack(capsule: Any) -> Memory:
+    """Consume a capsule of either kind. One that is refused stays unused, so that dropping it calls its deleter."""
+    name, managed = _opened(capsule)
     tensor = managed.tensor
     dtype = _DTYPES.get((tensor.code, tensor.bits, tensor.lanes))
     if dtype is None:
@@ -166,5 +179,5 @@ def unpack(capsule: Any) -> Memory:
     read_only = name is _VERSIONED_NAME and bool(managed.flags & _READ_ONLY)
 
     _set_name(capsule, _USED_NAMES[name])
-    owner = _Consumed(address, managed.deleter)
+    owner = _Consumed(ctypes.addressof(managed), managed.deleter)
     return Memory((tensor.data or 0) + tensor.byte_offset, dtype, shape, strides, read_only, owner)

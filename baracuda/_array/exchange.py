@@ -1,6 +1,7 @@
 """The protocols by which other libraries take an array: NumPy's, DLPack, and the CUDA array interface."""
 
 import functools
+import operator
 import sys
 import weakref
 from typing import TYPE_CHECKING, Any, cast
@@ -27,7 +28,7 @@ if TYPE_CHECKING:
     from baracuda._backends.cuda.card import Card
     from baracuda._backends.cuda.fences import Fences
 
-_LEGACY_STREAM = 1
+LEGACY_STREAM = 1
 _NO_ORDERING = -1
 _AS_STRIDED = np.lib.stride_tricks.as_strided.__code__
 _TYPE_STRINGS = {dtype: dtype.str for dtype in FACTS}
@@ -140,7 +141,7 @@ class ExchangeMethods:
         here = array.__dlpack_device__()
         device = here if dl_device is None else _requested_device(dl_device)
         stream = _consumer_stream(stream, device)
-        versioned = max_version is not None and max_version[0] >= dlpack.VERSION[0]
+        versioned = max_version is not None and _pair(max_version, "max_version")[0] >= dlpack.VERSION[0]
 
         reason = "it is on another device" if device != here else _reason_not_to_share(array, versioned)
         if reason and copy is not None and not copy:
@@ -211,10 +212,16 @@ def _reason_not_to_share(array: "DeviceArray", versioned: bool) -> str | None:
     return None
 
 
+def _pair(value: Any, name: str) -> tuple[int, int]:
+    try:
+        first, second = map(operator.index, value)
+    except (TypeError, ValueError):
+        raise ArgumentTypeError(f"{name} must be a tuple of two integers, not {value!r}") from None
+    return first, second
+
+
 def _requested_device(dl_device: Any) -> tuple[int, int]:
-    if not isinstance(dl_device, tuple) or len(dl_device) != 2:
-        raise ArgumentTypeError(f"dl_device must be a tuple of a device type and a number, not {dl_device!r}")
-    device = int(dl_device[0]), int(dl_device[1])
+    device = _pair(dl_device, "dl_device")
     if device[0] != dlpack.CUDA and device != (dlpack.CPU, 0):
         raise ExchangeError(f"cannot export to DLPack device {device}; ask for the CPU, (1, 0), or for CUDA, (2, n)")
     return device
@@ -222,7 +229,7 @@ def _requested_device(dl_device: Any) -> tuple[int, int]:
 
 def _consumer_stream(stream: Any, device: tuple[int, int]) -> int:
     if stream is None:
-        return _LEGACY_STREAM
+        return LEGACY_STREAM
     if not isinstance(stream, int | np.integer):
         raise ArgumentTypeError(f"stream must be an integer handle or None, not {type(stream).__name__}")
     if device[0] == dlpack.CPU and stream != _NO_ORDERING:

@@ -12,7 +12,7 @@ from baracuda._array import dlpack
 from baracuda._array.core import READ_ONLY, SCALAR, DeviceArray
 from baracuda._array.dlpack import Memory
 from baracuda._array.elementwise import blank, copy
-from baracuda._array.exchange import card_of, fences_of, fresh_copy
+from baracuda._array.exchange import LEGACY_STREAM, card_of, fences_of, fresh_copy
 from baracuda._backends.cpu import memory as host_memory
 from baracuda._compiler.layout import Layout, dense_strides, intern
 from baracuda._engine.buffer import Buffer, Mark
@@ -30,7 +30,7 @@ _DTYPES = {dtype.str: dtype for dtype in FACTS if dtype.str[1:] != "V1"}
 
 
 def from_dlpack(x: Any, /, *, device: Any = None, copy: bool | None = None) -> DeviceArray:
-    """Return an array over the memory of ``x``, which has DLPack or the CUDA array interface.
+    """Return an array over the memory of ``x``, which has DLPack or the CUDA array interface, or is a capsule.
 
     The result is on the device of ``x`` unless ``device`` names another. ``copy=True`` always copies, and
     ``copy=False`` raises ExchangeError where a copy is needed. Operations on shared memory run at once, one launch
@@ -64,6 +64,12 @@ def import_foreign(obj: Any) -> DeviceArray | None:
 
 def _locate(obj: Any, may_copy: bool = False, may_move: bool = False) -> tuple[Engine, Memory]:
     """Return where a foreign array is, with the current stream made to wait for its producer."""
+    if dlpack.is_capsule(obj):
+        return _locate_capsule(obj)
+    if hasattr(type(obj), "resolve_neg") and obj.is_neg():  # PyTorch would export the values without their sign
+        if not may_copy:
+            raise CopyNeededError("this tensor negates its memory as it is read; call its resolve_neg first")
+        obj = obj.resolve_neg()
     if hasattr(type(obj), "__dlpack_device__") and hasattr(obj, "__dlpack__"):
         return _locate_by_dlpack(obj, may_copy, may_move)
     interface = getattr(obj, "__cuda_array_interface__", None)
@@ -74,15 +80,31 @@ def _locate(obj: Any, may_copy: bool = False, may_move: bool = False) -> tuple[E
     return _locate_by_interface(obj, interface)
 
 
+def _engine_of(device_type: int, ordinal: int) -> Engine:
+    if device_type not in _IN_HOST_MEMORY + _IN_GPU_MEMORY:
+        raise _unknown_device(device_type)
+    return get_engine("cpu" if device_type in _IN_HOST_MEMORY else f"cuda:{ordinal}")
+
+
+def _unknown_device(device_type: int) -> ExchangeError:
+    return ExchangeError(f"DLPack device type {device_type} is neither the CPU nor CUDA; move the array to one")
+
+
+def _locate_capsule(capsule: Any) -> tuple[Engine, Memory]:
+    """A bare capsule names no stream, so its producer is taken to have used the default one."""
+    engine = _engine_of(*dlpack.device_of(capsule))
+    if (card := card_of(engine)) is not None:
+        with engine.lock:
+            card.wait_for(LEGACY_STREAM)
+    return engine, dlpack.unpack(capsule)
+
+
 def _locate_by_dlpack(obj: Any, may_copy: bool, may_move: bool) -> tuple[Engine, Memory]:
     device_type, ordinal = map(int, obj.__dlpack_device__())
     requests: dict[str, Any] = {"max_version": dlpack.VERSION} | ({} if may_copy else {"copy": False})
-    unknown = ExchangeError(f"DLPack device type {device_type} is neither the CPU nor CUDA; move the array to one")
-    if device_type not in _IN_HOST_MEMORY + _IN_GPU_MEMORY:
-        if not may_move:
-            raise unknown
-        device_type, _ = requests["dl_device"] = dlpack.CPU, 0
-    engine = get_engine("cpu" if device_type in _IN_HOST_MEMORY else f"cuda:{ordinal}")
+    if may_move and device_type not in _IN_HOST_MEMORY + _IN_GPU_MEMORY:
+        requests["dl_device"] = dlpack.CPU, 0
+    engine = _engine_of(*requests.get("dl_device", (device_type, ordinal)))
     card = card_of(engine)
     options = {} if card is None else {"stream": card.stream_handle()}
     try:
@@ -90,7 +112,7 @@ def _locate_by_dlpack(obj: Any, may_copy: bool, may_move: bool) -> tuple[Engine,
             capsule = _capsule_of(obj, requests | options, may_copy)
         except TypeError:  # a producer from before DLPack 1.0
             if "dl_device" in requests:
-                raise unknown from None
+                raise _unknown_device(device_type) from None
             capsule = obj.__dlpack__(**options)
     except BufferError as error:
         raise ExchangeError(f"{type(obj).__name__} refused to share its memory: {error}") from error

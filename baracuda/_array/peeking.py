@@ -62,5 +62,5 @@ def _stand_in(array: DeviceArray) -> DeviceArray:
     twin = DeviceArray._over(buffer.layout)
     *earlier, (site, _, *operands) = engine.recipes.entries(buffer)
     # At the front, like any recipe that is needed again: what is on the tape may overwrite its inputs.
-    engine.tape[:0] = [*earlier, (site, twin._buffer, *operands)]  # type: ignore[list-item]
+    engine.tape[:0] = [*earlier, (site, twin._buffer, *operands)]
     return twin

@@ -7,7 +7,7 @@ import numpy as np
 
 from baracuda._array import elementwise, late
 from baracuda._array.core import READ_ONLY, SCALAR, DeviceArray
-from baracuda._array.foreign import import_foreign
+from baracuda._array.foreign import from_dlpack, import_foreign
 from baracuda._array.operands import PYTHON_SCALARS, as_ndarray, common_engine
 from baracuda._array.tracing import traced
 from baracuda._array.transfer import upload
@@ -318,7 +318,12 @@ def _from_host(value: Any, dtype: DType | None, engine: Engine | None) -> Device
     if isinstance(value, list | tuple) and (inner := _first_device_array(value)) is not None:
         return _from_nested(value, dtype, engine or inner._layout.engine, move=engine is not None)
     engine = engine or get_engine()
-    host = as_ndarray(value, dtype)
+    try:
+        host = as_ndarray(value, dtype)
+    except DTypeError:
+        if isinstance(value, np.ndarray) or not hasattr(type(value), "__dlpack__"):
+            raise
+        host = as_ndarray(from_dlpack(value).get(), dtype)  # PyTorch gives NumPy no bfloat16 or float8
     layout = check_fits(intern(engine, check_numeric(host.dtype), host.shape))
     return upload(host, engine) if host.ndim else elementwise.full(layout, host[()])
 

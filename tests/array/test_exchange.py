@@ -193,6 +193,8 @@ def test_the_host_can_be_asked_for(device):
         ({"stream": "default"}, TypeError),
         ({"dl_device": (10, 0)}, BufferError),
         ({"dl_device": "cpu"}, TypeError),
+        ({"dl_device": ("cpu", 0)}, TypeError),
+        ({"max_version": 1}, TypeError),
         ({"dl_device": (2, 99), "copy": False}, BufferError),
         ({"dl_device": (1, 0), "stream": 1}, ValueError),
     ],

@@ -232,6 +232,28 @@ def test_streams_pass_by_their_protocol():
         assert (x.get() == 2**21 - 2).all()
 
 
+def test_a_bare_capsule_is_taken_once(device):
+    x = bc.arange(4.0) + 1
+    for capsule in x.__dlpack__(), x.__dlpack__(max_version=(1, 0)):
+        y = bc.from_dlpack(capsule)
+        assert (y.device, y._address(), y.tolist()) == (device, x._address(), [1, 2, 3, 4])
+        with pytest.raises(BufferError, match="not an unused"):
+            bc.from_dlpack(capsule)
+
+
+def test_pytorchs_own_kinds_of_tensor_keep_their_values(device):
+    torch = PyTorch(device).torch
+    negated = torch.tensor([1 + 2j, 3 + 4j], device=device).conj().imag
+    assert bc.from_dlpack(negated).tolist() == [-2, -4]
+    with pytest.raises(BufferError, match="resolve_neg"), bc.borrow(negated):
+        pass
+    assert bc.from_dlpack(torch.utils.dlpack.to_dlpack(torch.arange(2, device=device))).tolist() == [0, 1]
+    host = torch.ones(2, dtype=torch.bfloat16)
+    x = bc.asarray(host)
+    host += 1
+    assert (x.dtype, x.device, x.tolist()) == (BFLOAT16, device, [1, 1])
+
+
 def test_a_function_of_ours_inside_autograd(device):
     torch = PyTorch(device).torch
 
