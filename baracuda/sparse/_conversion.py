@@ -132,8 +132,8 @@ class Conversions(Storage):
         return self.asformat("csc", copy)
 
     def tocoo(self, copy: bool | None = None) -> Any:
-        """Return the array in COO format. As in SciPy, by default CSR shares its values and BSR does not."""
-        return self.asformat("coo", self.format == "bsr" if copy is None else copy)
+        """Return the array in COO format. As in SciPy, by default CSR shares its values and CSC and BSR do not."""
+        return self.asformat("coo", self.format in ("csc", "bsr") if copy is None else copy)
 
     def tobsr(self, blocksize: Any = None, copy: bool = False) -> Any:
         """Return the array in BSR format, by default with the largest square block that its entries mostly fill."""

@@ -157,6 +157,7 @@ def test_what_is_shared_and_what_is_copied(device):
     a = S.csr_array(np.array([[1.0, 0], [2, 3]]))
     views = [a.T, a.tocoo(), S.csr_array(a), copy.copy(a), a.astype(float, copy=False)]
     copies = [a.copy(), a.tocsc(), a.tocoo().tocsr(), a.tobsr((1, 1)), a[:], a[:, :], S.tril(a), a.maximum(0)]
+    copies.append(a.T.tocoo())
     copies += [S.coo_array(a, copy=True), copy.deepcopy(a), round(a), a.conj(), S.vstack([a]), a.tocoo()[:], a**1]
     a.data[:] = 0
     assert [float(each.sum()) for each in views] == [0] * len(views)
