@@ -4,6 +4,7 @@ import math
 from typing import Any, NamedTuple
 
 from baracuda._array.core import DeviceArray
+from baracuda._array.operands import runs_kernels
 from baracuda._array.primitives import accumulator, scatter
 from baracuda._compiler.layout import Shape
 from baracuda._ops.reductions import SUM
@@ -30,6 +31,9 @@ from baracuda.sparse._coordinates import (
     suits_host,
     typed,
 )
+from baracuda.sparse._storage import FORMATS
+
+_PRODUCT_FROM = 1 << 14  # entries; for fewer, its kernel is not worth compiling
 
 
 class _Lines(NamedTuple):
@@ -98,6 +102,11 @@ class Reductions(Arithmetic):
             each_time = sums._view(sums._layout.broadcast((values.size, sums.size)))
             scatter(each_time, (pattern.indices,), typed(values, wide), SUM)
             return typed(sums, values.dtype)
+        if (self.format, axes) in (("csr", (1,)), ("csc", (0,))) and kind(values.dtype) != "c" and runs_kernels(values):
+            # A product needs no list of the rows that have entries. Complex ones would turn an inf into a NaN.
+            pattern = self._pattern()
+            if values.size >= max(_PRODUCT_FROM, pattern.shape[1]):
+                return FORMATS["csr"]._of(values, pattern, pattern.shape) @ filled(values, pattern.shape[1:], 1)
         lines = self._lines(axes)
         return lines.dense(lines.reduce("add", values.reshape(-1)))
 

@@ -134,3 +134,10 @@ def test_long_lines_are_summed_accurately_and_alike_each_time(device):
     sums = [S.csr_array((data, rows, np.arange(12_001))).sum(0).get() for _ in range(3)]
     np.testing.assert_allclose(sums[0], np.bincount(rows, data), rtol=5e-7)
     assert sums[0].tobytes() == sums[1].tobytes() == sums[2].tobytes()
+
+
+def test_sums_along_many_entries(device):
+    rng = np.random.default_rng(9)
+    for format, dtype in ("csr", "float32"), ("csc", "int8"):
+        a = example(rng, format, (150, 140), dtype, density=0.9)
+        compare(lambda m, a: [reduce(axis) for reduce in (a.sum, a.mean) for axis in (0, 1)], a)
