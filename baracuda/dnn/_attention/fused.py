@@ -23,7 +23,9 @@ from baracuda.dtypes import BOOL, FLOAT32, INT64
 from baracuda.errors import CudnnError
 
 # To be deterministic, or to give the mask's gradient, a backward kernel stores two bytes for each score.
-STORED_SCORES = 1 << 29
+# Small pieces are slow: at length 8192 on an H200, half of this took a fifth longer, and an eighth twice as long.
+STORED_SCORES = 1 << 30
+_MEMORY_SHARE = 16  # a card's bytes for each score that is stored
 # Past 2**31 elements in an operand, it gives wrong gradients and no error. This keeps its float32 sums to 2**31 bytes.
 MOST_ELEMENTS = 1 << 29
 _PLANS_KEPT = 256
@@ -180,7 +182,8 @@ def _pieces(job: Attention, stores_scores: bool = True) -> list[tuple[Block, Att
     (batch, heads, length, _), (_, key_heads, key_length, _) = job.query.shape, job.key.shape
     room = MOST_ELEMENTS // _group_elements(job)
     if stores_scores:
-        room = min(room, STORED_SCORES // (heads // key_heads * length * key_length))
+        scores = min(STORED_SCORES, job.result.engine.backend.total_memory // _MEMORY_SHARE)
+        room = min(room, scores // (heads // key_heads * length * key_length))
     if batch * key_heads <= max(room, 1):
         return []
     return [
