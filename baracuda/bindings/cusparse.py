@@ -1,11 +1,11 @@
-"""cuSPARSE's generic interface, as ``cusparse.h`` declares it. It shares ``DataType`` with ``cublas``.
+"""cuSPARSE's triangular solves, as ``cusparse.h`` declares them. It shares ``DataType`` with ``cublas``.
 
 Handles, descriptors, streams and addresses are ``c_void_p``. An enum's members drop the prefix that they share in C.
 """
 
 import ctypes
 import functools
-from ctypes import POINTER, c_float, c_int, c_int64, c_size_t, c_void_p
+from ctypes import POINTER, c_int, c_int64, c_size_t, c_void_p
 from enum import IntEnum
 from typing import Any
 
@@ -21,9 +21,6 @@ __all__ = [
     "IndexType",
     "Operation",
     "Order",
-    "SpGEMMAlg",
-    "SpMMAlg",
-    "SpMVAlg",
     "SpMatAttribute",
     "SpSMUpdate",
     "SpSVUpdate",
@@ -100,38 +97,6 @@ class SpMatAttribute(IntEnum):
     DIAG_TYPE = 1
 
 
-class SpMVAlg(IntEnum):
-    """``CUSPARSE_SPMV_*``"""
-
-    ALG_DEFAULT = 0
-    COO_ALG1 = 1
-    CSR_ALG1 = 2
-    CSR_ALG2 = 3
-    COO_ALG2 = 4
-
-
-class SpMMAlg(IntEnum):
-    """``CUSPARSE_SPMM_*``"""
-
-    ALG_DEFAULT = 0
-    COO_ALG1 = 1
-    COO_ALG2 = 2
-    COO_ALG3 = 3
-    CSR_ALG1 = 4
-    COO_ALG4 = 5
-    CSR_ALG2 = 6
-    CSR_ALG3 = 12
-
-
-class SpGEMMAlg(IntEnum):
-    """``CUSPARSE_SPGEMM_*``"""
-
-    DEFAULT = 0
-    ALG1 = 3
-    ALG2 = 4
-    ALG3 = 5
-
-
 class SpSVUpdate(IntEnum):
     """``CUSPARSE_SPSV_UPDATE_*``"""
 
@@ -154,23 +119,9 @@ _MADE = POINTER(c_void_p)
 _SIZE = POINTER(c_size_t)
 _DESTROY = _status_of(c_void_p)
 _SET = _status_of(c_void_p, c_void_p)
-# rows, columns, entries; two arrays of indices and one of values
-_SPARSE = (_MADE, *[c_int64] * 3, *[c_void_p] * 3)
-# A routine takes the handle, its operations, its scalars and operands, the type to compute in, and the algorithm.
-_SPMV = (c_void_p, c_int, *[c_void_p] * 5, c_int, c_int)
-_PRODUCT = (c_void_p, c_int, c_int, *[c_void_p] * 5, c_int, c_int)
-# These then take the descriptor that holds their analysis.
-_SPGEMM = (*_PRODUCT, c_void_p)
+# A solve takes the handle, its operations, alpha, three operands, a type, an algorithm, and its analysis.
 _SPSV = (c_void_p, c_int, *[c_void_p] * 4, c_int, c_int, c_void_p)
 _SPSM = (c_void_p, c_int, c_int, *[c_void_p] * 4, c_int, c_int, c_void_p)
-
-
-def _product(name: str, problem: tuple[Any, ...]) -> dict[str, Prototype]:
-    return {
-        f"cusparse{name}_bufferSize": _status_of(*problem, _SIZE),
-        f"cusparse{name}_preprocess": _status_of(*problem, c_void_p),
-        f"cusparse{name}": _status_of(*problem, c_void_p),
-    }
 
 
 def _solve(name: str, problem: tuple[Any, ...]) -> dict[str, Prototype]:
@@ -188,13 +139,10 @@ PROTOTYPES: dict[str, Prototype] = {
     "cusparseCreate": _status_of(_MADE),
     "cusparseDestroy": _DESTROY,
     "cusparseSetStream": _SET,
-    "cusparseCreateCsr": _status_of(*_SPARSE, *[c_int] * 4),
-    "cusparseCreateCsc": _status_of(*_SPARSE, *[c_int] * 4),
-    "cusparseCreateCoo": _status_of(*_SPARSE, *[c_int] * 3),
+    # rows, columns, entries; two arrays of indices and one of values; their types and the base
+    "cusparseCreateCsr": _status_of(_MADE, *[c_int64] * 3, *[c_void_p] * 3, *[c_int] * 4),
     "cusparseDestroySpMat": _DESTROY,
-    "cusparseCsrSetPointers": _status_of(*[c_void_p] * 4),
     "cusparseSpMatSetValues": _SET,
-    "cusparseSpMatGetSize": _status_of(c_void_p, *[POINTER(c_int64)] * 3),
     "cusparseSpMatSetAttribute": _status_of(c_void_p, c_int, c_void_p, c_size_t),
     "cusparseCreateDnVec": _status_of(_MADE, c_int64, c_void_p, c_int),
     "cusparseDestroyDnVec": _DESTROY,
@@ -202,17 +150,8 @@ PROTOTYPES: dict[str, Prototype] = {
     "cusparseCreateDnMat": _status_of(_MADE, *[c_int64] * 3, c_void_p, c_int, c_int),
     "cusparseDestroyDnMat": _DESTROY,
     "cusparseDnMatSetValues": _SET,
-    **_product("SpMV", _SPMV),
-    **_product("SpMM", _PRODUCT),
-    **_product("SDDMM", _PRODUCT),
     **_solve("SpSV", _SPSV),
     **_solve("SpSM", _SPSM),
-    "cusparseSpGEMM_createDescr": _status_of(_MADE),
-    "cusparseSpGEMM_destroyDescr": _DESTROY,
-    "cusparseSpGEMM_workEstimation": _status_of(*_SPGEMM, _SIZE, c_void_p),
-    "cusparseSpGEMM_estimateMemory": _status_of(*_SPGEMM, c_float, _SIZE, c_void_p, _SIZE),
-    "cusparseSpGEMM_compute": _status_of(*_SPGEMM, _SIZE, c_void_p),
-    "cusparseSpGEMM_copy": _status_of(*_SPGEMM),
 }
 
 

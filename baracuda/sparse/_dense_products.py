@@ -38,6 +38,7 @@ _AHEAD = 8
 _PARTIALS_AT_ONCE = 64  # as in rows.cuh
 _TILINGS_KEPT = 4
 _MANY_ENTRIES = 1 << 22
+_FEW_TERMS = 1 << 22  # up to here, copying a dense matrix to C order takes longer than it saves
 
 
 class _Tiling(NamedTuple):
@@ -46,9 +47,12 @@ class _Tiling(NamedTuple):
     items: int
     short_row: int
     by_warps: bool = False
+    strided: bool = False  # whether the dense matrix is read where it is, an element at a time
 
 
-def _tiling(rows: Rows, dtype: DType, columns: int) -> _Tiling:
+def _tiling(rows: Rows, dtype: DType, columns: int, strided: bool) -> _Tiling:
+    if strided:
+        return _Tiling(_LEAST_TILE, 2 * _LEAST_TILE, strided=True)
     if columns == pack_width(dtype, columns):
         if rows.indices.size >= _LONG_ROW * rows.count and rows.extremes[0] >= _LONG_ROW:
             return _Tiling(_WARP_TILE, 4 * _WARP_TILE, by_warps=True)
@@ -77,10 +81,11 @@ def _plan_product(
     passes: int,
 ) -> Task:
     tiles, columns = cuts.shape[0] - 1, out.size // (indptr.size - 1)
-    width = pack_width(out.dtype, columns)
+    width = 1 if tiling.strided else pack_width(out.dtype, columns)
+    steps = dense.strides if tiling.strided else (columns, 1)
     panels = -(-columns // (width * _PANEL))
     panel = -(-columns // (width * panels))
-    job, fields = instance("Factors", values.dtype, out.dtype, indptr.dtype), (*[0] * 7, tiles, columns, panel)
+    job, fields = instance("Factors", values.dtype, out.dtype, indptr.dtype), (*[0] * 7, tiles, columns, panel, *steps)
     if tiling.by_warps:
         function = instance("long_rows_times_vector", width, _AHEAD)
         multiply = launcher(gpu, "dense_products", job, function, tiles * 32, fields, _WARP_THREADS)
@@ -110,11 +115,11 @@ _CUT = kernel_only("sparse tiling", _plan_cuts)
 _PRODUCT = kernel_only("sparse product", _plan_product)
 
 
-def _tiles(rows: Rows, dtype: DType, columns: int) -> tuple[DeviceArray, _Tiling, int]:
+def _tiles(rows: Rows, dtype: DType, columns: int, strided: bool = False) -> tuple[DeviceArray, _Tiling, int]:
     """Return the cuts between tiles, how they were made, and the launches that add up the longest row."""
-    found = rows.tilings.get((dtype, columns))
+    found = rows.tilings.get((dtype, columns, strided))
     if found is None:
-        tiling, passes = _tiling(rows, dtype, columns), 0
+        tiling, passes = _tiling(rows, dtype, columns, strided), 0
         if rows.indices.size > tiling.short_row and rows.extremes[1] > tiling.short_row:
             passes = 1
             while _PARTIALS_AT_ONCE**passes * tiling.items < rows.extremes[1]:
@@ -123,7 +128,7 @@ def _tiles(rows: Rows, dtype: DType, columns: int) -> tuple[DeviceArray, _Tiling
         cuts = primitives.call(_CUT, intern(rows.indptr._layout.engine, INT64, (tiles + 1, 2)), (rows.indptr,), tiling)
         if len(rows.tilings) >= _TILINGS_KEPT:
             rows.tilings.clear()
-        found = rows.tilings[dtype, columns] = cuts, tiling, passes
+        found = rows.tilings[dtype, columns, strided] = cuts, tiling, passes
     return found
 
 
@@ -179,6 +184,8 @@ def rows_times_dense(
         padded = concatenate((dense, dense[:, :1]), axis=1)
         product = rows_times_dense(rows, values, padded, intern(out.engine, dtype, (*out.shape[:-1], 4)))
         return copy(product[..., :3], out)
-    cuts, tiling, passes = _tiles(rows, dtype, columns)
-    operands = (values, rows.indices, rows.indptr, packed(dense, dtype, columns > 1), cuts)
+    small = (values.size + rows.count) * columns <= _FEW_TERMS
+    strided = small and columns > 1 and dense.dtype == dtype and not dense._layout.c_contiguous
+    cuts, tiling, passes = _tiles(rows, dtype, columns, strided)
+    operands = (values, rows.indices, rows.indptr, dense if strided else packed(dense, dtype, columns > 1), cuts)
     return primitives.call(_PRODUCT, out, operands, tiling, passes)

@@ -13,6 +13,7 @@ template <class A, class T, class I> struct Factors {
     const Cut* cuts;
     T* partials;
     i64 tiles, columns, panel;
+    i64 row_step, column_step;  // of `dense`; only times_matrix, with a width of one, takes any but C order's
 };
 
 // Load what is read only once, so that it leaves the caches before the dense operand does.
@@ -143,7 +144,7 @@ template <int width, int ahead, class A, class T, class I> BC_INLINE void times_
     if (column >= job.columns) return;
     const Cut from = job.cuts[tile], to = job.cuts[tile + 1];
     const I last = to.entry - 1;
-    const T* dense = job.dense + column;
+    const T* dense = job.dense + column * job.column_step;
     T* out = job.out + column;
 
     I row = from.row, end = job.indptr[row];  // the row after the one being summed, and where that begins
@@ -163,7 +164,7 @@ template <int width, int ahead, class A, class T, class I> BC_INLINE void times_
         for (int i = 0; i < ahead; ++i) {
             const I entry = i < count ? I(first + i) : last;
             values[i] = job.values[entry];
-            factors[i] = read_pack<T, width>(dense + job.indices[entry] * job.columns);
+            factors[i] = read_pack<T, width>(dense + job.indices[entry] * job.row_step);
         }
 #pragma unroll
         for (int i = 0; i < ahead; ++i) {

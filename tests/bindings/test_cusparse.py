@@ -8,7 +8,7 @@ from baracuda.errors import CusparseError, OutOfMemoryError, UnavailableError
 from tests.bindings.headers import assert_enum_matches, declared_prototype, header
 
 ENUMS = [each for each in map(vars(cusparse).get, cusparse.__all__) if isinstance(each, type)]
-SCALARS = {"int64_t": ctypes.c_int64, "size_t": ctypes.c_size_t, "float": ctypes.c_float}
+SCALARS = {"int64_t": ctypes.c_int64, "size_t": ctypes.c_size_t}
 
 
 def test_prototypes_match_the_header():

@@ -39,6 +39,8 @@ def test_rows_of_every_length_times_a_matrix(kernels):
     for number, lengths in enumerate(row_lengths(rng)):
         a, x = with_row_lengths(rng, lengths, 50), whole_numbers(rng, (50, (2, 6, 38)[number % 3]))
         assert_same(ours(a) @ x, a @ x)
+        if number < 4:
+            assert_same(ours(a) @ bc.asarray(x.T.copy()).T[::-1], a @ x[::-1])
 
 
 def test_rows_of_every_class_times_a_sparse_matrix(kernels):
