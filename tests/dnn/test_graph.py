@@ -86,17 +86,33 @@ def test_broadcasts_that_cudnn_gets_wrong_are_made_beforehand(device):
 def test_patterns_that_cudnn_gets_wrong_are_kept_from_it():
     graph = dnn.Graph()
     x, w, row = (graph.input(shape, "float16") for shape in ((2, 8, 5, 5), (8, 8, 2, 2), (4,)))
-    y = graph.conv(x, w)
+    y, square = graph.conv(x, w), -graph.input((8, 8), "float32")
+    product = square @ graph.input((8, 8), "float32")
     for result, message in (
+        (square @ square, "both operands"),
+        ((product, product + 1), "also used"),
+        ((square, row), "different shapes"),
+        (graph.reduce("sum", y), "deterministic sum"),
         (y + 2 * row, "cannot broadcast"),
         (graph.reduce("max", y, -1), "cannot reduce"),
         (y - graph.reduce("max", y), "result of a reduction"),
         (graph.conv(x, x) * graph.input((2, 2, 3, 3), "float16"), "broadcast a product"),
         (graph.conv(x, w, padding="same"), "more padding on one side"),
     ):
-        plan = graph.build(result, device="cpu")
+        plan = graph.build(*(result if isinstance(result, tuple) else (result,)), device="cpu")
         with pytest.raises(CudnnError, match=message):
-            Lowering(plan._steps, plan._results, plan._compute, "channels last")
+            Lowering(plan._steps, plan._results, plan._compute, "channels last", deterministic=True)
+
+
+def test_broadcasts_with_no_product(device):
+    x, column = normal((3, 16, 24), np.float16), normal((16, 1), np.float16, 1)
+    assert_close(built(lambda graph, x, column: x - 2 * column, x, column)(x, column), wide(x) - 2 * column, np.float16)
+
+
+def test_an_argument_may_be_a_factor_and_a_term(device):
+    x, w = normal((2, 16, 5, 5), np.float16), normal((16, 16, 3, 3), np.float16, 1)
+    want = reference(pytorch().nn.functional.conv2d, x, w, padding=1)[0][0] + x
+    assert_close(built(lambda graph, x, w: graph.conv(x, w, padding=1) + x, x, w)(x, w), want, np.float16)
 
 
 def test_a_product_with_several_results(device):

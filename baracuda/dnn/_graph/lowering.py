@@ -13,7 +13,7 @@ from baracuda.dnn._convolution.cuda import TRANSFORMS, add_convolution, with_two
 from baracuda.dnn._convolution.geometry import DIRECTIONS, strides_of
 from baracuda.dnn._cudnn.execution import Executable, forbidden_notes
 from baracuda.dnn._cudnn.operations import OperationGraph, Tensor
-from baracuda.dnn._graph.patterns import PRODUCTS, stretched_inputs
+from baracuda.dnn._graph.patterns import PRODUCTS, refusal, stretched_tensors
 from baracuda.dnn._graph.table import POINTWISE, REDUCTIONS
 from baracuda.dnn._graph.tensor import GraphTensor
 from baracuda.dnn._options import Options
@@ -68,13 +68,16 @@ def lower(
             axes = zip(lowering.axes(result), output.strides, strict=True)
             strides = tuple(stride for axis, stride in axes if axis is not None)
             seen.append((outputs.index(output), intern(engine, result.dtype, result.shape, strides)))
-        inputs = [(each, lowering.axes(each)) for each in steps if each._kind == "input"]
+        inputs = [(each, lowering.axes(each)) for each in lowering.inputs]
         return Lowered(executable, inputs, lowering.scalars, compute.type, seen)
     raise refusals[0]
 
 
 class Lowering:
-    """``graph`` is cuDNN's. ``outputs`` are its tensors for the results, and ``scalars`` what its scalars stand for."""
+    """``graph`` is cuDNN's. ``outputs`` are its tensors for the results.
+
+    ``inputs`` and ``scalars`` are what its tensors with those roles stand for.
+    """
 
     def __init__(
         self,
@@ -85,23 +88,26 @@ class Lowering:
         deterministic: bool = False,
     ) -> None:
         self.graph = OperationGraph(compute)
+        self.inputs: list[GraphTensor] = []
         self.scalars: list[GraphTensor | float] = []
         self._order, self._deterministic = order, deterministic
         self._rank = max(3, *(each.ndim for each in steps))
         ranks = {each.ndim for each in steps if each._kind == "convolution"}
         if ranks - {self._rank}:
             raise CudnnError("a tensor has more axes than a convolution in its graph", Status.NOT_SUPPORTED)
-        self._adds_height = ranks == {3}
+        self._adds_height, self._convolves = ranks == {3}, bool(ranks)
+        self._multiplies = any(each._kind in PRODUCTS for each in steps)
 
         self._results = collections.Counter(results)
         self._readers = collections.defaultdict(list)
         for step in steps:
             for operand in step._operands:
                 self._readers[operand].append(step)
-        self._stretched = stretched_inputs(steps, self._readers, results)
+        self._stretched = stretched_tensors(steps, self._readers, results)
         self._made: dict[GraphTensor, Tensor] = {}
         for step in steps:
-            if step not in self._made:
+            only_multiplied = not self._results[step] and all(each._kind in PRODUCTS for each in self._readers[step])
+            if step not in self._made and not (step._kind == "input" and only_multiplied):
                 self._made[step] = self._add(step)
         self.outputs = [self._output(each) for each in results]
 
@@ -110,11 +116,14 @@ class Lowering:
         return [*axes[:2], None, axes[2]] if self._adds_height else axes
 
     def _tensor(self, role: str, dtype: DType, like: GraphTensor) -> Tensor:
+        if role == "input":
+            self.inputs.append(like)
+        declared = role == "input" and self._order == "as declared" and like not in self._stretched
         like = self._stretched.get(like, like)
         axes = self.axes(like)
         shape: Shape = tuple(1 if axis is None else like.shape[axis] for axis in axes)
         strides = strides_of(shape, self._order == "channels last")
-        if role == "input" and self._order == "as declared":
+        if declared:
             added = len(axes) - like.ndim
             strides = dense_strides(shape, [*range(added), *[added + axis for axis in like._detail]])
         return self.graph.tensor(role, dtype, shape, strides)
@@ -144,7 +153,12 @@ class Lowering:
         made = self._made[result]
         if made.role == "output":
             return made
-        return self.graph.pointwise(self._tensor("output", result.dtype, result), PointwiseMode.IDENTITY, made)
+        return self._converted(self._tensor("output", result.dtype, result), made)
+
+    def _converted(self, out: Tensor, x: Tensor) -> Tensor:
+        if out.role == "output" and out.dtype == x.dtype and self._multiplies and self._results.total() > 1:
+            raise refusal(f"cuDNN gives wrong values when a {out.dtype} result is also used within its graph")
+        return self.graph.pointwise(out, PointwiseMode.IDENTITY, x)
 
     def _add(self, step: GraphTensor) -> Tensor:
         graph, kind, detail = self.graph, step._kind, step._detail
@@ -155,16 +169,18 @@ class Lowering:
         if kind == "input":  # cuDNN's booleans are bits, and ours are bytes
             mask = self._tensor("input", _INT8, step)
             return graph.pointwise(self._tensor("virtual", BOOL, step), PointwiseMode.CMP_NEQ, mask, self._scalar(0.0))
-        operands = [self._made[each] for each in step._operands]
         if kind in PRODUCTS:
-            return self._product(step, operands)
+            return self._product(step)
+        operands = [self._made[each] for each in step._operands]
         if kind == "reduce":
             how = REDUCTIONS[detail[0]]
+            if self._deterministic and how.rounds and self._convolves:
+                raise refusal("cuDNN's deterministic sum of a convolution is not reliable")
             return graph.reduction(
                 self._destination(step), how.operator, operands[0], self._deterministic and how.rounds
             )
         if kind == "cast":
-            return graph.pointwise(self._destination(step), PointwiseMode.IDENTITY, *operands)
+            return self._converted(self._destination(step), *operands)
         row = POINTWISE[detail[0]]
         if row.mode is PointwiseMode.BINARY_SELECT:
             operands = [*operands[1:], operands[0]]
@@ -172,7 +188,12 @@ class Lowering:
         compute = None if "f" in row.signature else BOOL
         return graph.pointwise(self._destination(step), row.mode, *operands, compute=compute, **settings)
 
-    def _product(self, step: GraphTensor, operands: list[Tensor]) -> Tensor:
+    def _product(self, step: GraphTensor) -> Tensor:
+        # cuDNN confuses the uses of a tensor that is a factor and something else too, so each factor has its own.
+        operands = [
+            self._tensor("input", each.dtype, each) if each._kind == "input" else self._made[each]
+            for each in step._operands
+        ]
         tensors = [
             made
             if made.dtype == step.dtype
