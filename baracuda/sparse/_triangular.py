@@ -19,11 +19,11 @@ from baracuda._routines.joining import concatenate
 from baracuda._routines.searching import flatnonzero, pick
 from baracuda.blas._arguments import as_flag, as_trans
 from baracuda.dtypes import FLOAT32, DType, as_dtype
-from baracuda.errors import ArgumentError, ArgumentTypeError, ShapeError, SingularError
-from baracuda.sparse._arguments import is_scipy_sparse
+from baracuda.errors import ArgumentTypeError, ShapeError, SingularError
 from baracuda.sparse._coordinates import filled, numbers, typed
 from baracuda.sparse._formats import as_sparse, sparray
 from baracuda.sparse._launching import packed
+from baracuda.sparse._new_values import values_on
 from baracuda.sparse._pattern import Compressed, Plan
 from baracuda.sparse._row_view import Rows
 from baracuda.sparse._scipy import scipy_module, scipy_sparse
@@ -111,25 +111,9 @@ class TriangularSolver:
     def update(self, A: Any) -> None:
         """Take new values, and keep the analysis. After an error, the old values remain.
 
-        ``A`` is a sparse matrix with the first one's pattern, or an array to stand for the first one's ``data``.
+        ``A`` is a sparse matrix within the first one's pattern, or an array to stand for the first one's ``data``.
         """
-        given = self._given
-        if isinstance(A, sparray) or is_scipy_sparse(A):
-            A = as_sparse(A, given.device)
-        else:
-            old, data = as_arrays(given._values(), A)
-            if data.shape != old.shape:
-                raise ShapeError(
-                    f"the new values must have the shape of the matrix's data, {old.shape}, not {data.shape}"
-                )
-            A = given._with_data(data)
-        if A.shape == given.shape:
-            entries = A._as("csr")._canonical()
-            new, known = entries._pattern(), self._pattern
-            pairs = ((new.indptr, known.indptr), (new.indices, known.indices))
-            if new is known or (new.nnz == known.nnz and all((ours == theirs).all() for ours, theirs in pairs)):
-                return self._take(entries._values())
-        raise ArgumentError("the new matrix has another pattern of entries; make a new TriangularSolver for it")
+        self._take(values_on(self._pattern, self._given, A))
 
     def solve(self, b: Any, trans: Any = "N") -> DeviceArray:
         """Return ``x`` for a vector or a matrix of columns. ``trans`` is "N", "T", or "C" for the adjoint of ``A``.

@@ -1,6 +1,7 @@
 """The direct solvers: Cholesky, QR and LU, each of which can take new values for its pattern, and ``spsolve``."""
 
 import contextlib
+import functools
 import importlib
 from collections.abc import Callable
 from typing import Any
@@ -206,20 +207,22 @@ def spsolve(A: Any, b: Any, permc_spec: str | None = None, use_umfpack: bool = T
     if b.ndim not in (1, 2) or b.shape[0] != A.shape[0]:
         raise ShapeError(f"matrix - rhs dimension mismatch ({A.shape} - {b.shape})")
     dtype = working_dtype(np.promote_types(working_dtype(A.dtype), b.dtype))
+    by_rows = A.format == "csr"
     # A real matrix stays real, and solves a complex b part by part.
     A = A.tocsr()._canonical().astype(dtype if A.dtype.kind == "c" else np.finfo(dtype).dtype, copy=False)
-    x = _factor(A, permc_spec).solve(b)
+    x = _solver(A, permc_spec, by_rows)(b)
     if b.ndim == 2 and b.shape[1] == 1:
         return x.reshape(-1)
     return csc_array(x) if isinstance(b, sparray) and b.ndim == 2 else x
 
 
-def _factor(A: sparray, permc_spec: str | None) -> Factor:
+def _solver(A: sparray, permc_spec: str | None, by_rows: bool) -> Callable[[Any], DeviceArray]:
     """cuSOLVER's QR would stay on a GPU too, but its analysis alone takes longer than SuperLU does."""
     if card_of(get_engine(A.device)) is not None and permc_spec is None:
         with contextlib.suppress(SingularError, OutOfMemoryError):
-            return cholesky(A)
-    return splu(A, permc_spec)
+            return cholesky(A).solve
+    # SciPy factorizes the transpose of a CSR matrix, so that the scales of its rows do not choose the pivots.
+    return functools.partial(splu(A.T, permc_spec).solve, trans="T") if by_rows else splu(A, permc_spec).solve
 
 
 def _square(A: Any, engine: Any = None) -> Any:

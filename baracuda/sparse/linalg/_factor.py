@@ -16,10 +16,11 @@ from baracuda._routines.conversion import as_array, cast
 from baracuda._routines.joining import hstack
 from baracuda._routines.ufuncs import isfinite
 from baracuda.dtypes import DType, kind
-from baracuda.errors import ArgumentError, ArgumentTypeError, DTypeError, Error, ShapeError, SingularError
+from baracuda.errors import ArgumentTypeError, DTypeError, Error, ShapeError, SingularError
 from baracuda.rand import default_rng
 from baracuda.solver._arguments import not_finite_error, real_dtype
 from baracuda.sparse._formats import as_sparse, sparray
+from baracuda.sparse._new_values import values_on
 from baracuda.sparse.linalg._arguments import as_matrix, engine_of, is_any_sparse, working_dtype
 
 _INDEX_LIMIT = 2**31 - 1
@@ -88,23 +89,12 @@ class Factor:
     def refactor(self, A: Any) -> None:
         """Factorize new values, with the ordering and analysis of the old. After an error, the old factors remain.
 
-        ``A`` is a sparse matrix with the first one's pattern, or an array to stand for the first one's ``data``.
+        ``A`` is a sparse matrix within the first one's pattern, or an array to stand for the first one's ``data``.
         """
-        engine_of(self, A)
-        old = self._given._values()
-        if is_any_sparse(A):
-            A = as_sparse(A, self.device)
-        elif (values := as_array(A, self._engine)).shape == old.shape:
-            A = self._given._with_data(values)
-        else:
-            raise ShapeError(
-                f"the new values must have the shape of the matrix's data, {old.shape}, not {values.shape}"
-            )
-        if kind(A.dtype) == "c" and self.dtype.kind != "c":
+        values = values_on(self._matrix._pattern(), self._given, A)
+        if kind(values.dtype) == "c" and self.dtype.kind != "c":
             raise DTypeError(f"a factorization in {self.dtype} cannot take complex values; make a new one")
-        if A.shape != self.shape or not _same_pattern(matrix := self._by_rows(A), self._matrix):
-            raise ArgumentError("the new matrix has another pattern of entries; make a new factorization of it")
-        matrix = self._matrix._with_data(matrix._values())
+        matrix = self._by_rows(self._matrix._with_data(values))
         with self._lock:
             try:
                 self._factorize(matrix)
@@ -141,13 +131,6 @@ class Factor:
 
     def __repr__(self) -> str:
         return f"<sparse {type(self).__name__} of shape {self.shape} and dtype {self.dtype} on {self.device}>"
-
-
-def _same_pattern(a: sparray, b: sparray) -> bool:
-    new, old = a._pattern(), b._pattern()
-    if new is old or new.nnz != old.nnz:
-        return new is old
-    return bool((new.indptr == old.indptr).all() & (new.indices == old.indices).all())
 
 
 def trial_column(matrix: sparray) -> DeviceArray:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from baracuda._array.core import DeviceArray
+from baracuda.errors import ArgumentError
 from baracuda.solver._arguments import as_choice
 from baracuda.sparse.linalg._arguments import as_count
 from baracuda.sparse.linalg._basis import Basis
@@ -82,6 +83,8 @@ def gmres(
     reports = None if callback is None else callback_type or "legacy"
     system = System(A, b, x0, M, rtol, atol, maxiter, callback)
     x, r, tolerance, limit = system.x, system.r, system.tolerance, system.maxiter
+    if maxiter is not None and not limit:
+        raise ArgumentError("maxiter must be at least 1, not 0")
     restart = min(as_count(restart, "restart", 20), system.size)
     if not system.b_norm or (norm := _norm(r)) < tolerance or not norm:
         return system.answer(), 0

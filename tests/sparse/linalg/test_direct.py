@@ -83,6 +83,19 @@ def test_new_values(device, name):
         assert_close(factor.solve(b), solution(2 * A, b), 500)
 
 
+def test_new_values_may_lack_entries(device):
+    diagonal = sp.diags_array(np.arange(1.0, 10))
+    for factorize in SQUARE:
+        factor = factorize(poisson(3))
+        factor.refactor(diagonal)
+        assert_close(factor.solve(np.ones(9)), 1 / diagonal.diagonal())
+
+
+def test_spsolve_is_blind_to_the_scales_of_csr_rows(device):
+    A, x = (sp.diags_array(10 ** (5 * normal(60))) @ definite(60)).tocsr(), normal(60, seed=3)
+    assert_close(linalg.spsolve(A, A @ x), x, 100)
+
+
 def test_lu_has_what_scipy_gives(device):
     A, b = general(15, 15, np.complex128)[::-1].tocsc(), normal((15, 2), complex)
     for options in {}, {"permc_spec": "NATURAL", "diag_pivot_thresh": 0.5}:

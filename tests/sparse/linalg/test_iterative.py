@@ -131,6 +131,8 @@ def test_bad_arguments(device):
             solve(A, b, M=1j * A)
     with pytest.raises(errors.ArgumentError):
         linalg.gmres(A, b, callback_type="norm")
+    with pytest.raises(errors.ArgumentError):
+        linalg.gmres(A, b, maxiter=0)
 
 
 @pytest.mark.parametrize("always", [True, False])
