@@ -8,6 +8,7 @@ from typing import Any
 
 from baracuda import config
 from baracuda._engine.engine import Engine
+from baracuda._engine.interrupts import keep_interrupts
 from baracuda.errors import DeviceError, UnavailableError
 
 _engines: dict[str, Engine] = {}
@@ -42,6 +43,7 @@ def synchronize() -> None:
 
 
 def _open(name: str) -> Engine:
+    keep_interrupts()
     if name == "cpu":
         from baracuda._backends.cpu.backend import CpuBackend
 

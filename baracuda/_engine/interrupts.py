@@ -1,7 +1,9 @@
-"""Holding Ctrl-C and its kin back, so that work is never run twice or by half."""
+"""Holding Ctrl-C and its kin back, so that work is never run twice or by half, and seeing that none is lost."""
 
 import _signal  # type: ignore[import-not-found]  # signal.signal converts to enums, which triples its cost
+import _thread
 import functools
+import sys
 import threading
 import traceback
 from collections.abc import Callable
@@ -50,6 +52,26 @@ class Hold:
         finally:
             if others:
                 self._deliver(*others)
+
+
+@functools.cache
+def keep_interrupts() -> None:
+    """Have a Ctrl-C that lands in a finalizer sent again. Python drops it, and array code runs many finalizers."""
+    previous = sys.unraisablehook
+
+    def hook(report: Any, exiting: Any = sys.is_finalizing) -> None:
+        if report.exc_type is not KeyboardInterrupt or exiting():
+            previous(report)
+            return
+        if (place := report.exc_traceback) is not None:
+            frame = place.tb_frame
+            # One of ours that had not begun would leak the memory that it gives back.
+            ours = frame.f_code.co_name == "__del__" and frame.f_globals.get("__name__", "").startswith("baracuda.")
+            if ours and place.tb_lineno == frame.f_code.co_firstlineno:
+                frame.f_locals["self"].__del__()
+        _thread.start_new_thread(_thread.interrupt_main, ())  # from this thread, it would land here
+
+    sys.unraisablehook = hook
 
 
 def is_interruption(error: BaseException) -> bool:
