@@ -85,10 +85,12 @@ def test_the_values_are_copied_until_an_update(device, rng):
         solver.update(0 * a.data)
     with pytest.raises(ShapeError):
         solver.update(a.data[1:])
-    for other in (a.T, a[1:, 1:], scipy_sparse.eye_array(N)):
+    for other in (a.T, a[1:, 1:]):
         with pytest.raises(ArgumentError, match="another pattern"):
             solver.update(other)
     assert_solves(solver.solve(b), 5 * triangle(a), b, "d")
+    solver.update(2 * scipy_sparse.eye_array(N))
+    assert solver.solve(b).tolist() == (b / 2).tolist()
 
 
 def test_a_zero_or_a_gap_on_the_diagonal_is_singular(device):
