@@ -10,7 +10,7 @@ from baracuda.blas._replay import replayed
 from baracuda.dnn._arguments import as_float, as_gradient, as_number, compute_dtype, narrow, widen
 from baracuda.dnn._masks import Mask
 from baracuda.dnn._results import written
-from baracuda.dnn._saved import Saved, contents
+from baracuda.dnn._saved import Saved, recall
 from baracuda.errors import ArgumentError, ShapeError
 
 
@@ -40,7 +40,7 @@ class _Dropout(NamedTuple):
             check_writable(input)
         mask = Mask.draw(seed, x._layout.engine, shape, p) if p else None
         result = written(_masked(x, mask), x, inplace)
-        return (result, Saved((self.name, x.device, shape, p), mask)) if save else result
+        return (result, Saved((self.name, shape, p), (x,), drawn=mask)) if save else result
 
     def backward(
         self,
@@ -58,7 +58,7 @@ class _Dropout(NamedTuple):
         x, p = as_float(input), as_number(p, "p", 0, 1)
         grad, shape, p = as_gradient(grad, x.shape, x), self._mask_shape(x, channels_last), p if training else 0
         if saved is not None:
-            return _masked(grad, *contents(saved, (self.name, x.device, shape, p)))
+            return _masked(grad, recall(saved, (self.name, shape, p), (x,)).drawn)
         if p and not isinstance(seed, numbers.Integral):
             raise ArgumentError(
                 f"{self.name}_backward cannot tell which mask was drawn: pass the saved that "

@@ -256,11 +256,11 @@ def test_a_repeated_call_tells_its_operands_apart(device):
     assert dnn.conv1d(x, w, stride=[1], padding=[1]).shape == (3, 3, 3)
 
 
-def test_what_was_saved_spares_a_convolution_and_belongs_to_its_call(device):
+def test_what_was_saved_outlasts_the_result_and_belongs_to_its_call(device):
     x, w = bc.asarray(normal((2, 3, 7))), bc.asarray(normal((4, 3, 3)))
     y, saved = dnn.conv1d(x, w, activation="relu", save=True)
     want = dnn.conv1d_backward(1, x, w, activation="relu", skip="input")[1].get()
-    y[...] = w[...] = 0
+    y[...] = 0
     assert bc.array_equal(dnn.conv1d_backward(1, x, w, activation="relu", saved=saved)[1], want)
     with pytest.raises(ArgumentError, match="another call"):
         dnn.conv1d_backward(1, x, w, stride=2, activation="relu", saved=saved)

@@ -164,6 +164,57 @@ def test_what_was_saved_must_be_from_the_same_call(device):
             call()
 
 
+SAVING = [
+    ("layer_norm", [6]),
+    ("batch_norm", [None, None, None, None, True]),
+    ("max_pool1d", [2]),
+    ("cross_entropy", [CLASSES[:, 0]]),
+    ("conv1d", [X[0, :, :4, :2]]),
+    ("ctc_loss", [[1, 2, 3, 4], [2] * 4, [1] * 4]),
+    ("rnn_tanh", [None, [X[0, 0], X[0, 1]], False]),
+]
+
+
+@pytest.mark.parametrize(("name", "arguments"), SAVING, ids=[name for name, _ in SAVING])
+def test_saved_work_is_passed_over_once_the_input_is_another(name, arguments):
+    options = {"activation": "relu"} if name == "conv1d" else {}
+    (forward, backward), arguments = pair(name), on_device(arguments)
+    host, other = X[:, :, 0].copy(), X[:, :, 1].copy()
+    grad = normal(flattened(forward(bc.asarray(host), *arguments, **options))[0].shape, float, 5)
+    want = flattened(backward(grad, bc.asarray(other), *arguments, **options))[0].get()
+
+    def check(x, change):
+        saved = forward(x, *arguments, **options, save=True)[-1]
+        bc.synchronize()
+        found = backward(grad, change(x) if change else bc.asarray(other), *arguments, **options, saved=saved)
+        assert_close(flattened(found)[0], want)
+
+    check(bc.asarray(host), None)
+    check(bc.asarray(host), lambda x: bc.positive(bc.asarray(other), out=x))
+    if bc.asarray(host).device == "cpu":
+        check(bc.from_dlpack(host), lambda x: np.copyto(host, other) or x)
+
+
+def test_saved_work_is_used_only_with_the_same_targets_and_statistics():
+    x, targets, grad = bc.asarray(X[0]), np.arange(6) % 5 + 1, bc.asarray(X[1])
+    _, saved = dnn.ctc_loss(x, targets, [4] * 6, [1] * 6, save=True)
+
+    def launches(**options):
+        bc.synchronize()
+        with bc.profile() as profile:
+            found = dnn.ctc_loss_backward(1, x, targets, [4] * 6, [1] * 6, **options)
+            found.get()
+        return profile.launches
+
+    assert launches(saved=saved) < launches()
+    for given in (targets[::-1], [4] * 6, [1] * 6), (targets, [3] * 6, [1] * 6):
+        assert_close(dnn.ctc_loss_backward(1, x, *given, saved=saved), dnn.ctc_loss_backward(1, x, *given).get())
+    running = bc.zeros(6), bc.ones(6)
+    _, saved = dnn.batch_norm(x, *running, eps=0, save=True)
+    running[1][...] = 4
+    assert_close(dnn.batch_norm_backward(grad, x, *running, eps=0, saved=saved)[0], X[1] / 2)
+
+
 REFUSED = {
     errors.DTypeError: [
         lambda: dnn.relu([1, 2]),

@@ -16,7 +16,7 @@ from baracuda.dnn._attention import blocks, fused
 from baracuda.dnn._attention.problem import Attention, Shapes, dense_like, shapes
 from baracuda.dnn._inner_dropout import draw_key, draw_key_again
 from baracuda.dnn._results import owning
-from baracuda.dnn._saved_pass import recall_pass, save_pass
+from baracuda.dnn._saved import Saved, recall
 from baracuda.dnn._shortcuts import Results, repeated
 from baracuda.dtypes import BOOL
 from baracuda.errors import ArgumentTypeError
@@ -115,7 +115,7 @@ def _forward(call: _Call, seed: Any, save: bool) -> Any:
         out = out.reshape(call.shapes.result)
     if not save:
         return out
-    return out, save_pass(call.settings, call.arrays, job.seed, known, [] if known is None else [known.result])
+    return out, Saved(call.settings, call.arrays, known or (), job.seed, [] if known is None else [known.result])
 
 
 def scaled_dot_product_attention_backward(
@@ -131,7 +131,7 @@ def scaled_dot_product_attention_backward(
     *,
     seed: Any = None,
     tf32: bool = False,
-    saved: Any = None,
+    saved: Saved | None = None,
     skip: str | Collection[str] = (),
 ) -> tuple[DeviceArray | None, ...]:
     """Return the gradients of the query, the key, the value and the mask, with None for those that ``skip`` names.
@@ -146,8 +146,8 @@ def scaled_dot_product_attention_backward(
     if grad.shape != job.result.shape:
         grad = grad.reshape(job.result.shape)
     if saved is not None:
-        dropout_key, known = recall_pass(saved, call.settings, call.arrays)
-        job = job._replace(seed=dropout_key)
+        work, dropout_key = recall(saved, call.settings, call.arrays)
+        job, known = job._replace(seed=dropout_key), fused.Known(*work) if work else None
     elif job.dropout_p:
         job = job._replace(seed=draw_key_again(engine, seed))
     of_mask = "attn_mask" not in skip and job.mask is not None and job.mask.dtype != BOOL

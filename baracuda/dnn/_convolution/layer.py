@@ -24,7 +24,7 @@ from baracuda.dnn._convolution.problem import as_steps, as_transposed_steps, che
 from baracuda.dnn._cudnn.execution import has_cudnn
 from baracuda.dnn._options import get_options
 from baracuda.dnn._results import owning
-from baracuda.dnn._saved import Saved, contents
+from baracuda.dnn._saved import Arrays, Saved, Settings, recall
 from baracuda.dnn._shortcuts import Results, repeated
 from baracuda.errors import ArgumentTypeError
 
@@ -36,14 +36,14 @@ def forward(input: Any, weight: Any, bias: Any, settings: tuple[Any, ...], save:
     if not save:
         return repeated(_forward, (input, weight, bias), settings)[0]
     result, product = repeated(_saving, (input, weight, bias), settings)
-    return result, Saved(_Layer(input, weight, bias, *settings).signature(), product)
+    return result, Saved(*_Layer(input, weight, bias, *settings).identity(), () if product is None else (product,))
 
 
 def backward(
     grad: Any, input: Any, weight: Any, bias: Any, settings: tuple[Any, ...], skip: Any, saved: Saved | None
 ) -> Gradients:
-    (product,) = (None,) if saved is None else contents(saved, _Layer(input, weight, bias, *settings).signature())
-    return repeated(_backward, (input, weight, bias, grad, product), (skip, *settings))
+    work = () if saved is None else recall(saved, *_Layer(input, weight, bias, *settings).identity()).work
+    return repeated(_backward, (input, weight, bias, grad, work[0] if work else None), (skip, *settings))
 
 
 def _forward(*arguments: Any) -> Results:
@@ -103,9 +103,9 @@ class _Layer:
             return None
         return cuda.fused_method(engine, self.geometry, x.dtype, self.activation == "relu", self.tf32, get_options())
 
-    def signature(self) -> tuple[Any, ...]:
+    def identity(self) -> tuple[Settings, Arrays]:
         name, fused = f"conv{'_transpose' * self.transposed}{self.rank}d", self.fused is not None
-        return name, self.input.device, self.input.dtype, self.geometry, self.activation, self.activation and fused
+        return (name, self.geometry, self.activation, self.activation and fused), (self.input, self.weight, self.bias)
 
     def product(self) -> DeviceArray:
         """Return the convolution, which may be wider than the operands.

@@ -15,7 +15,7 @@ from baracuda._routines.searching import where
 from baracuda.blas._replay import replayed
 from baracuda.dnn._arguments import as_choice, as_floats, as_gradient, as_number, check_shape, narrow, widen
 from baracuda.dnn._results import REDUCTIONS, one_or_all, over, owning
-from baracuda.dnn._saved import Saved, contents
+from baracuda.dnn._saved import Arrays, Saved, Settings, recall
 from baracuda.dtypes import INT64, as_dtype, kind
 from baracuda.errors import ArgumentError, DTypeError, IndexingError, ShapeError
 
@@ -43,8 +43,8 @@ class _Call(NamedTuple):
         shape = self.x.shape
         return shape[: self.axis] + shape[self.axis + 1 :] if self.reduction == "none" else ()
 
-    def signature(self) -> tuple[Any, ...]:
-        return "cross_entropy", self.x.device, self.x.dtype, self.x.shape, self.axis
+    def identity(self) -> tuple[Settings, Arrays]:
+        return ("cross_entropy", self.axis), (self.x,)
 
 
 def cross_entropy(
@@ -66,7 +66,7 @@ def cross_entropy(
     """
     call = _checked(input, target, weight, ignore_index, reduction, label_smoothing, channels_last, True)
     loss, *statistics = _forward(call, bool(save))
-    return (loss, Saved(call.signature(), *statistics)) if save else loss
+    return (loss, Saved(*call.identity(), statistics)) if save else loss
 
 
 def cross_entropy_backward(
@@ -83,7 +83,7 @@ def cross_entropy_backward(
 ) -> Any:
     """Return the gradient of the input, and of the target too if that is probabilities. ``weight`` is a constant."""
     call = _checked(input, target, weight, ignore_index, reduction, label_smoothing, channels_last, True)
-    statistics = () if saved is None else contents(saved, call.signature())
+    statistics = recall(saved, *call.identity()).work
     return one_or_all(_backward(call, as_gradient(grad, call.shape, call.x), *statistics))
 
 

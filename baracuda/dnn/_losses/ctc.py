@@ -23,7 +23,7 @@ from baracuda.dnn._arguments import as_choice, as_gradient, check_float, narrow,
 from baracuda.dnn._losses.cross_entropy import check_classes
 from baracuda.dnn._losses.ctc_walk import walk
 from baracuda.dnn._results import REDUCTIONS, over, owning, zeros_beside
-from baracuda.dnn._saved import Saved, contents
+from baracuda.dnn._saved import Arrays, Saved, Settings, recall
 from baracuda.dtypes import INT64, as_dtype, kind
 from baracuda.errors import ArgumentError, DTypeError, ShapeError
 
@@ -66,10 +66,10 @@ def ctc_loss(
     read on the host. A "mean" is of each loss over its target's length. A target that cannot be aligned has an infinite
     loss and a gradient of NaN, or with ``zero_infinity`` zeros for both.
     """
-    x = _log_probs(log_probs, targets)
-    classes, lengths = _states(x, targets, input_lengths, target_lengths, blank)
+    given = _log_probs(log_probs, targets), targets, input_lengths, target_lengths, blank
+    x, (classes, lengths) = given[0], _states(*given)
     loss, *lattices = _forward(_Call(x, classes, lengths, *_options(reduction, zero_infinity)), bool(save))
-    return (loss, Saved(_signature(x), classes, lengths, *lattices)) if save else loss
+    return (loss, Saved(*_identity(*given), (classes, lengths, *lattices))) if save else loss
 
 
 def ctc_loss_backward(
@@ -90,16 +90,14 @@ def ctc_loss_backward(
     is also the gradient of the logits whose ``log_softmax`` these are.
     """
     x, options = _log_probs(log_probs, targets), _options(reduction, zero_infinity)
-    if saved is None:
-        classes, lengths, *lattices = _states(x, targets, input_lengths, target_lengths, blank)
-    else:
-        classes, lengths, *lattices = contents(saved, _signature(x))
+    given = x, targets, input_lengths, target_lengths, blank
+    classes, lengths, *lattices = recall(saved, *_identity(*given)).work or _states(*given)
     call = _Call(x, classes, lengths, *options)
     return _backward(call, as_gradient(grad, call.shape, x), *lattices)
 
 
-def _signature(x: Array) -> tuple[Any, ...]:
-    return "ctc_loss", x.device, x.dtype, x.shape
+def _identity(x: Array, targets: Any, input_lengths: Any, target_lengths: Any, blank: Any) -> tuple[Settings, Arrays]:
+    return ("ctc_loss", as_int(blank)), (x, *map(where_it_is, (targets, input_lengths, target_lengths)))
 
 
 def _options(reduction: Any, zero_infinity: Any) -> tuple[str, bool]:

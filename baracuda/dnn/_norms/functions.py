@@ -12,7 +12,7 @@ from baracuda.dnn._arguments import as_floats, as_gradient, as_number, check_sha
 from baracuda.dnn._norms import standardizing
 from baracuda.dnn._norms.standardizing import Axes, Statistics
 from baracuda.dnn._results import with_gaps
-from baracuda.dnn._saved import Saved, contents
+from baracuda.dnn._saved import Arrays, Saved, Settings, recall
 from baracuda.errors import ArgumentError, ShapeError
 
 Array = DeviceArray
@@ -30,15 +30,16 @@ class _Call(NamedTuple):
     running: tuple[Array, Array] | None = None
     measures: bool = True  # whether the statistics are the input's own
 
-    def signature(self) -> tuple[Any, ...]:
-        return self.name, self.x.device, self.x.dtype, self.axes, self.eps, self.measures
+    def identity(self) -> tuple[Settings, Arrays]:
+        sources = (self.x, *self.running) if self.running and not self.measures else (self.x,)
+        return (self.name, self.axes, self.eps, self.measures), sources
 
     def forward(self, save: bool, momentum: float = 0.0) -> Any:
         y, *statistics = _forward(self, bool(save), momentum)
-        return (y, Saved(self.signature(), *statistics)) if save else y
+        return (y, Saved(*self.identity(), statistics)) if save else y
 
     def backward(self, grad: Any, saved: Saved | None) -> tuple[Any, ...]:
-        statistics = () if saved is None else contents(saved, self.signature())
+        statistics = recall(saved, *self.identity()).work
         gradients = _backward(self, as_gradient(grad, self.x.shape, self.x), *statistics)
         return with_gaps(gradients, True, self.weight is not None, self.bias is not None)
 

@@ -8,7 +8,7 @@ from baracuda._routines.arguments import as_int
 from baracuda.dnn._arguments import as_float, as_gradient, per_axis
 from baracuda.dnn._pooling import kernels, pools
 from baracuda.dnn._pooling.windows import Frame, Sliding, adaptive
-from baracuda.dnn._saved import Saved, contents
+from baracuda.dnn._saved import Saved, recall
 from baracuda.errors import ArgumentError, ShapeError
 
 
@@ -187,15 +187,14 @@ def _way(x: DeviceArray, frame: Frame, averages: bool) -> Any:
 def _greatest(name: str, x: DeviceArray, frame: Frame, return_indices: bool, save: bool) -> Any:
     results = _way(x, frame, False).greatest(x, frame, bool(return_indices), bool(save))
     if save:
-        return *results[:-1], Saved((name, x.device, x.shape, frame), results[-1])
+        return *results[:-1], Saved((name, frame), (x,), results[-1:])
     return results if return_indices else results[0]
 
 
 def _greatest_backward(name: str, grad: Any, x: DeviceArray, frame: Frame, saved: Saved | None) -> DeviceArray:
     grad, way = as_gradient(grad, frame.result_shape(x.shape), x), _way(x, frame, False)
-    if saved is None:
-        return way.greatest_backward(grad, x, frame, way.greatest(x, frame, False, True)[-1])
-    return way.greatest_backward(grad, x, frame, *contents(saved, (name, x.device, x.shape, frame)))
+    *_, places = recall(saved, (name, frame), (x,)).work or way.greatest(x, frame, False, True)
+    return way.greatest_backward(grad, x, frame, places)
 
 
 _1D, _2D, _3D = _Pooling(1), _Pooling(2), _Pooling(3)

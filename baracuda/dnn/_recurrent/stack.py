@@ -19,7 +19,7 @@ from baracuda.dnn._inner_dropout import draw_key, draw_key_again, dropped
 from baracuda.dnn._recurrent.cuda import CudnnRun, plan_for
 from baracuda.dnn._recurrent.network import GATES, Lengths, Network, Operands
 from baracuda.dnn._recurrent.steps import SteppedRun
-from baracuda.dnn._saved_pass import recall_pass, save_pass
+from baracuda.dnn._saved import Saved, recall
 from baracuda.errors import ArgumentError, ArgumentTypeError, DTypeError, ShapeError
 
 Run = CudnnRun | SteppedRun
@@ -193,7 +193,7 @@ class Stack:
             results = self._outward(runs[-1].output), *self._joined([each.states for each in runs])
         else:
             results = self._outward(full(self._output, 0)), *map(self._zeros, self._state_shapes)
-        return (*results, save_pass(self._settings, self._arrays, key, runs)) if save else results
+        return (*results, Saved(self._settings, self._arrays, runs or (), key)) if save else results
 
     def _given_gradients(self, grad: Any) -> tuple[DeviceArray, list[DeviceArray | None]]:
         x, count = self._arrays[0], 1 + len(self._state_shapes)
@@ -210,10 +210,9 @@ class Stack:
     def backward(self, grad: Any, saved: Any, skip: Any) -> Gradients:
         skip = as_skipped(skip, ("input", "hx", "params"))
         grad, last = self._given_gradients(grad)
-        if saved is not None:
-            key, runs = recall_pass(saved, self._settings, self._arrays)
-        else:
-            key, runs = draw_key_again(self._engine, self._seed) if self._dropout else None, None
+        runs, key = recall(saved, self._settings, self._arrays)
+        if saved is None and self._dropout:
+            key = draw_key_again(self._engine, self._seed)
         if self._output.size:
             found: list[Operands] = []
             for stage, run in reversed(list(enumerate(runs or self._run(key, True)))):
