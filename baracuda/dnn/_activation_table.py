@@ -58,17 +58,17 @@ def _gelu_tanh_backward(grad: Array, x: Array) -> Array:
     return grad * 0.5 * (1 + gate + x * (1 - gate * gate) * inner_slope)
 
 
-def _sigmoid(x: Array) -> Array:
+def quick_sigmoid(x: Array) -> Array:
     return 1 / (1 + u.exp(-x))
 
 
 def _sigmoid_backward(grad: Array, x: Array) -> Array:
-    y = _sigmoid(x)
+    y = quick_sigmoid(x)
     return grad * (1 - y) * y
 
 
 def _silu_backward(grad: Array, x: Array) -> Array:
-    gate = _sigmoid(x)
+    gate = quick_sigmoid(x)
     return grad * gate * (1 + x * (1 - gate))
 
 
@@ -79,7 +79,7 @@ def _softplus(x: Array, beta: float = 1.0, threshold: float = 20.0) -> Array:
 
 def _softplus_backward(grad: Array, x: Array, beta: float = 1.0, threshold: float = 20.0) -> Array:
     scaled = x * beta
-    return where(scaled > threshold, grad, grad * _sigmoid(scaled))
+    return where(scaled > threshold, grad, grad * quick_sigmoid(scaled))
 
 
 def _mish_gate(x: Array) -> Array:
@@ -91,7 +91,7 @@ def _mish_gate(x: Array) -> Array:
 
 def _mish_backward(grad: Array, x: Array) -> Array:
     gate = _mish_gate(x)
-    return grad * (gate + x * _sigmoid(x) * (1 - gate * gate))
+    return grad * (gate + x * quick_sigmoid(x) * (1 - gate * gate))
 
 
 def _shrink_backward(grad: Array, x: Array, lambd: float = 0.5) -> Array:

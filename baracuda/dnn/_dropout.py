@@ -1,6 +1,5 @@
 """Dropout of elements, and of whole channels."""
 
-import numbers
 from typing import Any, NamedTuple
 
 from baracuda._array.core import DeviceArray
@@ -8,10 +7,10 @@ from baracuda._array.elementwise import check_writable, copy
 from baracuda._compiler.layout import Shape
 from baracuda.blas._replay import replayed
 from baracuda.dnn._arguments import as_float, as_gradient, as_number, compute_dtype, narrow, widen
-from baracuda.dnn._masks import Mask
+from baracuda.dnn._masks import Mask, repeatable
 from baracuda.dnn._results import written
 from baracuda.dnn._saved import Saved, recall
-from baracuda.errors import ArgumentError, ShapeError
+from baracuda.errors import ShapeError
 
 
 class _Dropout(NamedTuple):
@@ -59,12 +58,7 @@ class _Dropout(NamedTuple):
         grad, shape, p = as_gradient(grad, x.shape, x), self._mask_shape(x, channels_last), p if training else 0
         if saved is not None:
             return _masked(grad, recall(saved, (self.name, shape, p), (x,)).drawn)
-        if p and not isinstance(seed, numbers.Integral):
-            raise ArgumentError(
-                f"{self.name}_backward cannot tell which mask was drawn: pass the saved that "
-                f"{self.name}(..., save=True) returns, or give both passes the same integer seed"
-            )
-        return _masked(grad, Mask.draw(seed, x._layout.engine, shape, p) if p else None)
+        return _masked(grad, Mask.draw(repeatable(seed), x._layout.engine, shape, p) if p else None)
 
     def _mask_shape(self, x: DeviceArray, channels_last: bool) -> Shape:
         if not self.rank:

@@ -1,6 +1,7 @@
 """Random masks that are a function of a key and a counter, so that they can be computed again instead of stored."""
 
 import math
+import numbers
 from typing import Any, NamedTuple
 
 from baracuda._array.core import DeviceArray, record
@@ -9,10 +10,12 @@ from baracuda._compiler.layout import Shape, intern
 from baracuda._engine.engine import Engine
 from baracuda._routines.searching import where
 from baracuda.blas._replay import replayed
-from baracuda.dtypes import FLOAT32, DType
+from baracuda.dtypes import FLOAT32, UINT64, DType
+from baracuda.errors import ArgumentError
 from baracuda.rand import default_rng, get_bit_generator
+from baracuda.rand._draws import Draws
 from baracuda.rand._replays import key_offset
-from baracuda.rand._samplers import UNIFORM, site_of
+from baracuda.rand._samplers import BITS_64, UNIFORM, site_of
 
 _SAMPLER = UNIFORM[FLOAT32]
 
@@ -29,9 +32,7 @@ class Mask(NamedTuple):
 
     @classmethod
     def draw(cls, seed: Any, engine: Engine, shape: Shape, p: float) -> "Mask":
-        """``seed`` is as for ``default_rng``, except that None stands for the stream of ``bc.random``'s functions."""
-        stream = get_bit_generator() if seed is None else default_rng(seed).bit_generator
-        key, low, high = stream._reserve(-(-math.prod(shape) >> _SAMPLER.shift))
+        key, low, high = _stream(seed)._reserve(-(-math.prod(shape) >> _SAMPLER.shift))
         offset = key_offset(engine)
         return cls(engine, shape, p, key if offset is None else offset + key, low, high)
 
@@ -46,6 +47,34 @@ class Mask(NamedTuple):
         else:
             uniform = record(site_of(_SAMPLER, out, None, None, None, None), (), (0,), (key, self.low, self.high))
         return _factors(uniform, self.p, dtype)
+
+
+def _stream(seed: Any) -> Any:
+    """``seed`` is as for ``default_rng``, except that None stands for the stream of ``bc.random``'s functions."""
+    return get_bit_generator() if seed is None else default_rng(seed).bit_generator
+
+
+def repeatable(seed: Any) -> Any:
+    """Return the seed of a backward pass that was given nothing saved, if it draws what it drew going forward."""
+    if not isinstance(seed, numbers.Integral):
+        raise ArgumentError(
+            "with dropout, the backward pass must drop what the forward one did: pass it `saved`, from a call with "
+            "save=True, or give both the same integer as `seed`"
+        )
+    return seed
+
+
+def draw_key(engine: Engine, seed: Any) -> DeviceArray:
+    """Return one key for all the masks inside a larger operation.
+
+    It stays on the device, where cuDNN can read it and a graph's replay can change it.
+    """
+    return Draws(_stream(seed)._reserve, engine.name, ()).sample(BITS_64, dtype=UINT64)
+
+
+def dropped(x: DeviceArray, p: float, key: DeviceArray | None, number: int) -> DeviceArray:
+    """Zero elements with probability ``p`` and scale the rest. Each ``number`` gives the key another mask."""
+    return x if key is None else x * Mask(x._layout.engine, x.shape, p, key, 0, number).factors(x.dtype)
 
 
 @replayed

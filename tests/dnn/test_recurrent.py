@@ -144,7 +144,7 @@ def test_dropout_falls_between_layers(device):
 
 
 def test_gradients_with_dropout(device):
-    from baracuda.dnn._inner_dropout import draw_key, dropped
+    from baracuda.dnn._masks import draw_key, dropped
 
     x, hx, params, options = arguments("lstm", layers=3, directions=2)
     ones = bc.ones((5, 3, 12))

@@ -18,7 +18,7 @@ from baracuda._routines.searching import where
 from baracuda.dnn._arguments import compute_dtype, widen
 from baracuda.dnn._attention.cuts import Block, cut
 from baracuda.dnn._attention.problem import Attention, summed_to
-from baracuda.dnn._inner_dropout import dropped
+from baracuda.dnn._masks import dropped
 from baracuda.dnn._products import product
 from baracuda.dtypes import BOOL
 

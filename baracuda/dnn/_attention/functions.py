@@ -14,12 +14,11 @@ from baracuda.blas._arguments import as_flag
 from baracuda.dnn._arguments import as_floats, as_gradient, as_number, as_skipped, narrow
 from baracuda.dnn._attention import blocks, fused
 from baracuda.dnn._attention.problem import Attention, Shapes, dense_like, shapes
-from baracuda.dnn._inner_dropout import draw_key, draw_key_again
+from baracuda.dnn._masks import draw_key, repeatable
 from baracuda.dnn._results import owning
 from baracuda.dnn._saved import Saved, recall
 from baracuda.dnn._shortcuts import Results, repeated
 from baracuda.dtypes import BOOL
-from baracuda.errors import ArgumentTypeError
 
 _ARRAYS = ("query", "key", "value", "attn_mask")
 
@@ -41,12 +40,10 @@ class _Call(NamedTuple):
 def _checked(
     query: Any, key: Any, value: Any, mask: Any, dropout_p: Any, is_causal: Any, scale: Any, enable_gqa: Any, tf32: Any
 ) -> _Call:
-    if query is None or key is None or value is None:
-        raise ArgumentTypeError("query, key and value must be arrays, not None")
-    if mask is not None:
+    if mask is not None and query is not None:
         mask = beside(mask, query, key, value)
         query = beside(query, mask)
-    arrays = as_floats(query=query, key=key, value=value)
+    arrays = as_floats(query=query, key=key, value=value, required=3)
     layouts = [each._layout for each in arrays]
     found = shapes(*layouts, None if mask is None else mask._layout, as_flag(enable_gqa, "enable_gqa"))
     arrays += [] if mask is None else [mask]
@@ -149,7 +146,7 @@ def scaled_dot_product_attention_backward(
         work, dropout_key = recall(saved, call.settings, call.arrays)
         job, known = job._replace(seed=dropout_key), fused.Known(*work) if work else None
     elif job.dropout_p:
-        job = job._replace(seed=draw_key_again(engine, seed))
+        job = job._replace(seed=draw_key(engine, repeatable(seed)))
     of_mask = "attn_mask" not in skip and job.mask is not None and job.mask.dtype != BOOL
 
     if call.is_empty:

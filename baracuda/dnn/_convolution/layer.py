@@ -26,7 +26,6 @@ from baracuda.dnn._options import get_options
 from baracuda.dnn._results import owning
 from baracuda.dnn._saved import Arrays, Saved, Settings, recall
 from baracuda.dnn._shortcuts import Results, repeated
-from baracuda.errors import ArgumentTypeError
 
 Gradients = tuple[Any, ...]
 
@@ -77,9 +76,7 @@ class _Layer:
         self, input: Any, weight: Any, bias: Any, activation: Any, channels_last: Any, tf32: Any, *given_steps: Any
     ) -> None:
         """The last arguments are those of ``as_steps``, or with one more, of ``as_transposed_steps``."""
-        if weight is None:
-            raise ArgumentTypeError("weight must be an array, not None")
-        input, self.weight, self.bias = as_floats(input=input, weight=weight, bias=bias)
+        input, self.weight, self.bias = as_floats(input=input, weight=weight, bias=bias, required=2)
         self.transposed = len(given_steps) > 5
         steps = as_transposed_steps(*given_steps) if self.transposed else as_steps(*given_steps)
         self.activation = None if activation is None else as_choice(activation, "activation", ACTIVATIONS)

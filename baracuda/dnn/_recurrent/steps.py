@@ -9,6 +9,7 @@ from baracuda._compiler.layout import Shape, intern
 from baracuda._routines import ufuncs
 from baracuda._routines.joining import concatenate, stack
 from baracuda._routines.searching import where
+from baracuda.dnn._activation_table import quick_sigmoid
 from baracuda.dnn._arguments import widen
 from baracuda.dnn._products import product
 from baracuda.dnn._recurrent.network import GATES, Network, Operands
@@ -16,10 +17,6 @@ from baracuda.dnn._recurrent.network import GATES, Network, Operands
 Arrays = Sequence[DeviceArray]
 # Given the new states' gradients, it returns those of each gate's two terms, and of the old states by other ways.
 Reverse = Callable[[Arrays], tuple[Arrays, Arrays, Sequence[Any]]]
-
-
-def _sigmoid(x: DeviceArray) -> DeviceArray:
-    return 1 / (1 + ufuncs.exp(-x))
 
 
 # A step takes each gate's term from the input and from the hidden state, and the states. It returns the new states.
@@ -46,7 +43,7 @@ def _relu_step(inputs: Arrays, hiddens: Arrays, states: Arrays) -> tuple[Arrays,
 
 
 def _gru_step(inputs: Arrays, hiddens: Arrays, states: Arrays) -> tuple[Arrays, Reverse]:
-    reset, update = _sigmoid(inputs[0] + hiddens[0]), _sigmoid(inputs[1] + hiddens[1])
+    reset, update = quick_sigmoid(inputs[0] + hiddens[0]), quick_sigmoid(inputs[1] + hiddens[1])
     new = ufuncs.tanh(inputs[2] + reset * hiddens[2])
     gap = states[0] - new
 
@@ -59,7 +56,7 @@ def _gru_step(inputs: Arrays, hiddens: Arrays, states: Arrays) -> tuple[Arrays, 
 
 
 def _lstm_step(inputs: Arrays, hiddens: Arrays, states: Arrays) -> tuple[Arrays, Reverse]:
-    i, f, o = (_sigmoid(inputs[gate] + hiddens[gate]) for gate in (0, 1, 3))
+    i, f, o = (quick_sigmoid(inputs[gate] + hiddens[gate]) for gate in (0, 1, 3))
     g, old = ufuncs.tanh(inputs[2] + hiddens[2]), states[1]
     c = f * old + i * g
     squashed = ufuncs.tanh(c)
