@@ -52,10 +52,10 @@ def as_floats(*, required: int = 1, mixed: bool = False, **named: Any) -> list[A
 def as_gradient(grad: Any, shape: Shape, like: DeviceArray, name: str = "grad") -> DeviceArray:
     """Return the gradient of a result that has this shape, and the dtype and device of ``like``.
 
-    A Python number stands for an array full of it, so that a loss's gradient can be given as 1.
+    A number on the host stands for an array full of it, so that a loss's gradient can be given as 1.
     """
-    if type(grad) in (int, float):
-        grad = cast(beside(float(grad), like), like.dtype)
+    if type(grad) in (int, float) or isinstance(grad, np.integer | np.floating):
+        grad = cast(beside(_as_real(grad, name), like), like.dtype)
         return grad._view(grad._layout.broadcast(shape)) if shape else grad
     grad = beside(grad, like)
     check_shape(grad, shape, name, "that of the result")
@@ -104,10 +104,17 @@ def as_number(value: Any, name: str, least: float = -math.inf, most: float = mat
             raise ArgumentTypeError(f"{name} must be a real number, not {type(value).__name__}")
         if getattr(value, "ndim", 0):
             raise ArgumentTypeError(f"{name} must be a real number, not an array of shape {value.shape}")
-        value = float(value)
+        value = _as_real(value, name)
     if not least <= value <= most:
         raise ArgumentError(f"{name} must be between {least} and {most}, not {value}")
     return value
+
+
+def _as_real(number: Any, name: str) -> float:
+    try:
+        return float(number)
+    except OverflowError:
+        raise ArgumentError(f"{name} is too large for a float") from None
 
 
 def as_choice(value: Any, name: str, choices: Collection[str]) -> str:

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 from baracuda._array.core import DeviceArray
 from baracuda._array.elementwise import check_writable, copy
 from baracuda._compiler.layout import Shape
+from baracuda.blas._arguments import as_flag
 from baracuda.blas._replay import replayed
 from baracuda.dnn._arguments import as_float, as_gradient, as_number, compute_dtype, narrow, widen
 from baracuda.dnn._masks import Mask, repeatable
@@ -34,8 +35,8 @@ class _Dropout(NamedTuple):
         the mask comes from the stream that ``bc.random.seed`` sets. What is saved is a place in the stream, not a mask.
         """
         x, p = as_float(input), as_number(p, "p", 0, 1)
-        shape, p = self._mask_shape(x, channels_last), p if training else 0
-        if inplace:
+        shape, p = self._mask_shape(x, channels_last), p if as_flag(training, "training") else 0
+        if as_flag(inplace, "inplace"):
             check_writable(input)
         mask = Mask.draw(seed, x._layout.engine, shape, p) if p else None
         result = written(_masked(x, mask), x, inplace)
@@ -55,17 +56,22 @@ class _Dropout(NamedTuple):
     ) -> DeviceArray:
         """Return the gradient of the input. To find the mask again, this needs ``saved``, or the integer ``seed``."""
         x, p = as_float(input), as_number(p, "p", 0, 1)
-        grad, shape, p = as_gradient(grad, x.shape, x), self._mask_shape(x, channels_last), p if training else 0
+        grad, shape, p = (
+            as_gradient(grad, x.shape, x),
+            self._mask_shape(x, channels_last),
+            p if as_flag(training, "training") else 0,
+        )
         if saved is not None:
             return _masked(grad, recall(saved, (self.name, shape, p), (x,)).drawn)
         return _masked(grad, Mask.draw(repeatable(seed), x._layout.engine, shape, p) if p else None)
 
     def _mask_shape(self, x: DeviceArray, channels_last: bool) -> Shape:
+        channels_last = as_flag(channels_last, "channels_last")
         if not self.rank:
             return x.shape
         if x.ndim - self.rank not in (1, 2):
             raise ShapeError(f"{self.name} takes {self.rank + 1} or {self.rank + 2} axes, not shape {x.shape}")
-        first = x.ndim - self.rank - bool(channels_last)
+        first = x.ndim - self.rank - channels_last
         return (*x.shape[:first], *(1,) * self.rank, *x.shape[first + self.rank :])
 
 

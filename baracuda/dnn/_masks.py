@@ -58,8 +58,8 @@ def repeatable(seed: Any) -> Any:
     """Return the seed of a backward pass that was given nothing saved, if it draws what it drew going forward."""
     if not isinstance(seed, numbers.Integral):
         raise ArgumentError(
-            "with dropout, the backward pass must drop what the forward one did: pass it `saved`, from a call with "
-            "save=True, or give both the same integer as `seed`"
+            "the backward pass cannot tell which mask dropout drew: pass it `saved`, from a call with save=True, or "
+            "give both passes the same integer as `seed`"
         )
     return seed
 

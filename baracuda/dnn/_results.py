@@ -8,6 +8,7 @@ from baracuda._array.elementwise import assign, full
 from baracuda._compiler.layout import Shape, intern
 from baracuda._ops.reductions import SUM, Reduction
 from baracuda._routines.arguments import relabel
+from baracuda.blas._arguments import as_flag
 from baracuda.dtypes import DType
 
 REDUCTIONS = ("none", "mean", "sum")
@@ -39,7 +40,7 @@ def one_or_all(results: tuple[DeviceArray, ...]) -> Any:
 
 def written(result: DeviceArray, target: Any, inplace: bool) -> DeviceArray:
     """Return the result, or with ``inplace`` write it to the target and return that."""
-    if not inplace:
+    if not as_flag(inplace, "inplace"):
         return result
     assign(target, result)
     return target

@@ -7,6 +7,8 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from baracuda._array.core import DeviceArray
 from baracuda._array.tracing import Trace, replay, summarize
 from baracuda._routines.arguments import CACHE_SIZE
@@ -14,12 +16,18 @@ from baracuda.dnn._cudnn.execution import is_aligned
 from baracuda.dnn._options import get_options
 
 Results = tuple[DeviceArray | None, ...]
+_CONSTANTS = (type(None), int, float, str, np.generic)
 
 
 @functools.lru_cache(CACHE_SIZE, typed=True)
 def _traces(*key: Any) -> list[Trace | None]:
     """Return the place for a trace of each result. The first that is not None has all the steps."""
     return []
+
+
+def _is_constant(setting: Any) -> bool:
+    """Another library's tensor hashes by identity, whatever its value has become."""
+    return all(map(_is_constant, setting)) if isinstance(setting, tuple) else isinstance(setting, _CONSTANTS)
 
 
 def repeated(routine: Callable[..., Results], operands: tuple[Any, ...], settings: tuple[Any, ...]) -> Results:
@@ -45,7 +53,7 @@ def repeated(routine: Callable[..., Results], operands: tuple[Any, ...], setting
         traces = None
     if traces:
         return tuple([trace and replay(trace, arrays) for trace in traces])
-    if traces is None or not arrays:
+    if traces is None or not arrays or not _is_constant(settings):
         return routine(*operands, *settings)
     with arrays[0]._layout.engine.tracing() as entries:
         results = routine(*operands, *settings)

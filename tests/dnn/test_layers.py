@@ -164,6 +164,11 @@ def test_what_was_saved_must_be_from_the_same_call(device):
             call()
 
 
+def test_any_number_on_the_host_can_be_a_gradient():
+    for number in 2, 2.0, np.int64(2), np.float64(2), np.float16(2):
+        assert_close(dnn.relu_backward(number, X.astype(np.float32)), 2.0 * (X > 0), np.float32)
+
+
 SAVING = [
     ("layer_norm", [6]),
     ("batch_norm", [None, None, None, None, True]),
@@ -263,6 +268,14 @@ REFUSED = {
     ],
     errors.ArgumentError: [
         lambda: dnn.gelu(X, "fast"),
+        lambda: dnn.relu(bc.asarray(X), 0.2),
+        lambda: dnn.dropout(X, 0.5, "False"),
+        lambda: dnn.batch_norm(X, None, None, None, None, 0.1),
+        lambda: dnn.max_pool2d(X, 2, channels_last="no"),
+        lambda: dnn.avg_pool2d(X, 2, 2, 0, False, np.ones(2)),
+        lambda: dnn.grid_sample(X, GRID, align_corners="no"),
+        lambda: dnn.elu(X, 10**400),
+        lambda: dnn.relu_backward(10**400, X),
         lambda: dnn.celu(X, 0),
         lambda: dnn.hardtanh(X, 1, -1),
         lambda: dnn.dropout(X, 1.5),

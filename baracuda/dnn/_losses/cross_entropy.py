@@ -12,6 +12,7 @@ from baracuda._routines import ufuncs as u
 from baracuda._routines.arguments import as_int, relabel, with_length
 from baracuda._routines.conversion import beside, cast, where_it_is
 from baracuda._routines.searching import where
+from baracuda.blas._arguments import as_flag
 from baracuda.blas._replay import replayed
 from baracuda.dnn._arguments import as_choice, as_floats, as_gradient, as_number, check_shape, narrow, widen
 from baracuda.dnn._results import REDUCTIONS, one_or_all, over, owning
@@ -127,7 +128,7 @@ def _checked(
 ) -> _Call:
     given = where_it_is(target)
     x, weight = as_floats(input=beside(input, given, weight), weight=weight, mixed=True)
-    axis = x.ndim - 1 if channels_last or x.ndim == 1 else 1
+    axis = x.ndim - 1 if as_flag(channels_last, "channels_last") or x.ndim == 1 else 1
     if not x.ndim or not x.shape[axis]:
         raise ShapeError(f"input must have an axis with at least one class, not shape {x.shape}")
     check_shape(weight, (x.shape[axis],), "weight", "one for each class")

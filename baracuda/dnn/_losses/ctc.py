@@ -18,6 +18,7 @@ from baracuda._routines import ufuncs as u
 from baracuda._routines.arguments import as_int, relabel
 from baracuda._routines.conversion import beside, cast, on_host, where_it_is
 from baracuda._routines.searching import where
+from baracuda.blas._arguments import as_flag
 from baracuda.blas._replay import replayed
 from baracuda.dnn._arguments import as_choice, as_gradient, check_float, narrow, widen
 from baracuda.dnn._losses.cross_entropy import check_classes
@@ -101,7 +102,7 @@ def _identity(x: Array, targets: Any, input_lengths: Any, target_lengths: Any, b
 
 
 def _options(reduction: Any, zero_infinity: Any) -> tuple[str, bool]:
-    return as_choice(reduction, "reduction", REDUCTIONS), bool(zero_infinity)
+    return as_choice(reduction, "reduction", REDUCTIONS), as_flag(zero_infinity, "zero_infinity")
 
 
 def _log_probs(log_probs: Any, targets: Any) -> Array:

@@ -7,6 +7,7 @@ import ml_dtypes
 from baracuda._array.core import DeviceArray
 from baracuda._array.elementwise import assign, check_writable
 from baracuda._routines.arguments import as_int, as_shape
+from baracuda.blas._arguments import as_flag
 from baracuda.blas._replay import replayed
 from baracuda.dnn._arguments import as_floats, as_gradient, as_number, check_shape, compute_dtype, widen
 from baracuda.dnn._norms import standardizing
@@ -168,7 +169,7 @@ def _per_channel(input: Any, channels_last: bool, **named: Any) -> tuple[int, li
     x, *others = arrays = as_floats(input=input, **named, mixed=True)
     if x.ndim < 2:
         raise ShapeError(f"input must have a batch axis and a channel axis, not shape {x.shape}")
-    channel = x.ndim - 1 if channels_last else 1
+    channel = x.ndim - 1 if as_flag(channels_last, "channels_last") else 1
     for name, each in zip(named, others, strict=True):
         check_shape(each, (x.shape[channel],), name, "one for each channel")
     return channel, arrays
@@ -180,13 +181,14 @@ def _batch(
     channel, (x, mean, var, weight, bias) = _per_channel(
         input, channels_last, running_mean=mean, running_var=var, weight=weight, bias=bias
     )
+    training = as_flag(training, "training")
     if (mean is None) != (var is None) or (mean is None and not training):
         raise ArgumentError("batch_norm needs both running_mean and running_var, or in training neither")
     axes = Axes(x.shape, (*range(channel), *range(channel + 1, x.ndim)), (channel,))
     if training and axes.count == 1:
         raise ShapeError(f"training needs more than one value in each channel, and the input has shape {x.shape}")
     running = None if mean is None else (mean, var)
-    return _Call("batch_norm", x, weight, bias, axes, as_number(eps, "eps", 0), running, bool(training))
+    return _Call("batch_norm", x, weight, bias, axes, as_number(eps, "eps", 0), running, training)
 
 
 def _trailing(name: str, input: Any, normalized_shape: Any, weight: Any, bias: Any, eps: Any) -> _Call:

@@ -5,6 +5,7 @@ from typing import Any
 from baracuda._array.core import DeviceArray
 from baracuda._array.elementwise import copy
 from baracuda._routines import ufuncs as u
+from baracuda.blas._arguments import as_flag
 from baracuda.blas._replay import replayed
 from baracuda.dnn._arguments import as_float, as_gradient, as_number, narrow, per_axis, widen
 from baracuda.dnn._pooling.windows import Frame, Sliding
@@ -53,7 +54,7 @@ def _checked(
     x, (size,) = as_float(input), per_axis(size, 1, "size", 1)
     if x.ndim < 2:
         raise ShapeError(f"input must have a batch axis and a channel axis, not shape {x.shape}")
-    axis = x.ndim - 1 if channels_last else 1
+    axis = x.ndim - 1 if as_flag(channels_last, "channels_last") else 1
     channels = x.shape[axis]
     before, after = min(size // 2, channels), min((size - 1) // 2, channels)
     frame = Frame(axis, (Sliding(channels, channels, before + 1 + after, 1, before),))

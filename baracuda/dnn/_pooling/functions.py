@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 from baracuda._array.core import DeviceArray
 from baracuda._array.operands import runs_kernels
 from baracuda._routines.arguments import as_int
+from baracuda.blas._arguments import as_flag
 from baracuda.dnn._arguments import as_float, as_gradient, per_axis
 from baracuda.dnn._pooling import kernels, pools
 from baracuda.dnn._pooling.windows import Frame, Sliding, adaptive
@@ -69,7 +70,7 @@ class _Pooling(NamedTuple):
     ) -> DeviceArray:
         """Return the sum of each window over its size, or over ``divisor_override``. The padding is zeros."""
         x, frame = self._sliding(input, kernel_size, stride, padding, 1, ceil_mode, channels_last)
-        return _way(x, frame, True).average(x, frame, bool(count_include_pad), _divisor(divisor_override))
+        return _way(x, frame, True).average(x, frame, *_counting(count_include_pad, divisor_override))
 
     def avg_pool_backward(
         self,
@@ -87,9 +88,7 @@ class _Pooling(NamedTuple):
         """Return the gradient of the input, of which only the shape and dtype are used."""
         x, frame = self._sliding(input, kernel_size, stride, padding, 1, ceil_mode, channels_last)
         grad = as_gradient(grad, frame.result_shape(x.shape), x)
-        return _way(x, frame, True).average_backward(
-            grad, x, frame, bool(count_include_pad), _divisor(divisor_override)
-        )
+        return _way(x, frame, True).average_backward(grad, x, frame, *_counting(count_include_pad, divisor_override))
 
     def adaptive_max_pool(
         self,
@@ -135,7 +134,7 @@ class _Pooling(NamedTuple):
     def _spatial(self, input: Any, channels_last: bool) -> tuple[DeviceArray, int, tuple[int, ...]]:
         """Return the input, the first of its spatial axes, and their lengths."""
         x, rank = as_float(input), self.rank
-        first = x.ndim - rank - bool(channels_last)
+        first = x.ndim - rank - as_flag(channels_last, "channels_last")
         lengths = x.shape[first : first + rank]
         if x.ndim - rank not in (1, 2) or 0 in lengths:
             raise ShapeError(
@@ -152,7 +151,10 @@ class _Pooling(NamedTuple):
         unset = stride is None or (isinstance(stride, tuple | list) and not stride)
         strides = sizes if unset else per_axis(stride, self.rank, "stride", 1)
         others = per_axis(padding, self.rank, "padding"), per_axis(dilation, self.rank, "dilation", 1)
-        axes = [_slide(*each, bool(ceil_mode)) for each in zip(lengths, sizes, strides, *others, strict=True)]
+        axes = [
+            _slide(*each, as_flag(ceil_mode, "ceil_mode"))
+            for each in zip(lengths, sizes, strides, *others, strict=True)
+        ]
         return x, Frame(first, tuple(axes))
 
     def _adaptive(self, input: Any, output_size: Any, channels_last: bool) -> tuple[DeviceArray, Frame]:
@@ -174,10 +176,10 @@ def _slide(length: int, size: int, stride: int, padding: int, dilation: int, cei
     return Sliding(length, steps + 1, size, stride, padding, dilation)
 
 
-def _divisor(value: Any) -> int | None:
-    if value is not None and not 0 < abs(value := as_int(value)) < 1 << 63:
-        raise ArgumentError(f"divisor_override must fit an int64 and not be zero, and is {value}")
-    return value
+def _counting(with_padding: Any, divisor: Any) -> tuple[bool, int | None]:
+    if divisor is not None and not 0 < abs(divisor := as_int(divisor)) < 1 << 63:
+        raise ArgumentError(f"divisor_override must fit an int64 and not be zero, and is {divisor}")
+    return as_flag(with_padding, "count_include_pad"), divisor
 
 
 def _way(x: DeviceArray, frame: Frame, averages: bool) -> Any:
@@ -185,7 +187,7 @@ def _way(x: DeviceArray, frame: Frame, averages: bool) -> Any:
 
 
 def _greatest(name: str, x: DeviceArray, frame: Frame, return_indices: bool, save: bool) -> Any:
-    results = _way(x, frame, False).greatest(x, frame, bool(return_indices), bool(save))
+    results = _way(x, frame, False).greatest(x, frame, as_flag(return_indices, "return_indices"), bool(save))
     if save:
         return *results[:-1], Saved((name, frame), (x,), results[-1:])
     return results if return_indices else results[0]

@@ -10,6 +10,7 @@ from baracuda._compiler.layout import Shape, intern
 from baracuda._routines.arguments import as_shape, check_fits
 from baracuda._routines.conversion import cast
 from baracuda._routines.joining import stack
+from baracuda.blas._arguments import as_flag
 from baracuda.blas._replay import replayed
 from baracuda.dnn._arguments import (
     as_choice,
@@ -59,10 +60,14 @@ def affine_grid_backward(
     return owning(narrow(stack(columns, -1), theta.dtype))
 
 
+def _aligned(align_corners: Any) -> bool:
+    return align_corners is not None and as_flag(align_corners, "align_corners")
+
+
 def _affine(theta: Any, size: Any, align_corners: Any, channels_last: bool) -> tuple[DeviceArray, Shape, list[Any]]:
     """Return theta, the grid's shape, and the pixels' coordinates along each axis, from the last."""
     theta, size = as_float(theta, "theta"), as_shape(size)
-    lengths = size[1:-1] if channels_last else size[2:]
+    lengths = size[1:-1] if as_flag(channels_last, "channels_last") else size[2:]
     if len(lengths) not in (2, 3) or 0 in lengths:
         raise ShapeError(f"size must be the shape of a batch of images or volumes that are not empty, not {size}")
     rank, engine = len(lengths), theta._layout.engine
@@ -71,7 +76,7 @@ def _affine(theta: Any, size: Any, align_corners: Any, channels_last: bool) -> t
     ramps = []
     for number, n in enumerate(reversed(lengths)):
         odd = primitives.positions(engine, (n, *[1] * (number + 1))) * 2 - (n - 1)
-        ramps.append(cast(odd, compute_dtype(theta.dtype)) / max(1, n - 1 if align_corners else n))
+        ramps.append(cast(odd, compute_dtype(theta.dtype)) / max(1, n - 1 if _aligned(align_corners) else n))
     return theta, shape, ramps
 
 
@@ -147,8 +152,8 @@ def _checked(
     input: Any, grid: Any, mode: Any, padding: Any, align_corners: Any, channels_last: bool
 ) -> tuple[DeviceArray, DeviceArray, Rule, Shape]:
     x, grid = as_floats(input=input, grid=grid, required=2, mixed=True)
-    rule = Rule(as_choice(mode, "mode", TAPS), as_choice(padding, "padding_mode", PADDINGS), bool(align_corners))
-    lengths = x.shape[1:-1] if channels_last else x.shape[2:]
+    rule = Rule(as_choice(mode, "mode", TAPS), as_choice(padding, "padding_mode", PADDINGS), _aligned(align_corners))
+    lengths = x.shape[1:-1] if as_flag(channels_last, "channels_last") else x.shape[2:]
     if len(lengths) not in (2, 3) or 0 in lengths:
         raise ShapeError(f"input must be a batch of images or volumes that are not empty, not shape {x.shape}")
     if grid.ndim != x.ndim or grid.shape[0] != len(x) or grid.shape[-1] != len(lengths):
