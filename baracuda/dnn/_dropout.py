@@ -56,11 +56,8 @@ class _Dropout(NamedTuple):
     ) -> DeviceArray:
         """Return the gradient of the input. To find the mask again, this needs ``saved``, or the integer ``seed``."""
         x, p = as_float(input), as_number(p, "p", 0, 1)
-        grad, shape, p = (
-            as_gradient(grad, x.shape, x),
-            self._mask_shape(x, channels_last),
-            p if as_flag(training, "training") else 0,
-        )
+        grad = as_gradient(grad, x.shape, x)
+        shape, p = self._mask_shape(x, channels_last), p if as_flag(training, "training") else 0
         if saved is not None:
             return _masked(grad, recall(saved, (self.name, shape, p), (x,)).drawn)
         return _masked(grad, Mask.draw(repeatable(seed), x._layout.engine, shape, p) if p else None)

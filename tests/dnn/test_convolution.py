@@ -256,7 +256,7 @@ def test_a_repeated_call_tells_its_operands_apart(device):
     assert dnn.conv1d(x, w, stride=[1], padding=[1]).shape == (3, 3, 3)
 
 
-def test_a_repeated_call_reads_a_setting_that_has_changed():
+def test_a_repeated_call_reads_a_setting_that_has_changed(device):
     x, w, stride = bc.ones((1, 1, 6)), bc.ones((1, 1, 1)), pytorch().tensor(1)
     for length in 6, 3, 2:
         assert dnn.conv1d(x, w, stride=stride).shape == (1, 1, length)

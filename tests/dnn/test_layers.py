@@ -164,7 +164,7 @@ def test_what_was_saved_must_be_from_the_same_call(device):
             call()
 
 
-def test_any_number_on_the_host_can_be_a_gradient():
+def test_any_number_on_the_host_can_be_a_gradient(device):
     for number in 2, 2.0, np.int64(2), np.float64(2), np.float16(2):
         assert_close(dnn.relu_backward(number, X.astype(np.float32)), 2.0 * (X > 0), np.float32)
 
@@ -181,7 +181,7 @@ SAVING = [
 
 
 @pytest.mark.parametrize(("name", "arguments"), SAVING, ids=[name for name, _ in SAVING])
-def test_saved_work_is_passed_over_once_the_input_is_another(name, arguments):
+def test_saved_work_is_passed_over_once_the_input_is_another(device, name, arguments):
     options = {"activation": "relu"} if name == "conv1d" else {}
     (forward, backward), arguments = pair(name), on_device(arguments)
     host, other = X[:, :, 0].copy(), X[:, :, 1].copy()
@@ -196,11 +196,11 @@ def test_saved_work_is_passed_over_once_the_input_is_another(name, arguments):
 
     check(bc.asarray(host), None)
     check(bc.asarray(host), lambda x: bc.positive(bc.asarray(other), out=x))
-    if bc.asarray(host).device == "cpu":
+    if device == "cpu":
         check(bc.from_dlpack(host), lambda x: np.copyto(host, other) or x)
 
 
-def test_saved_work_is_used_only_with_the_same_targets_and_statistics():
+def test_saved_work_is_used_only_with_the_same_targets_and_statistics(device):
     x, targets, grad = bc.asarray(X[0]), np.arange(6) % 5 + 1, bc.asarray(X[1])
     _, saved = dnn.ctc_loss(x, targets, [4] * 6, [1] * 6, save=True)
 
