@@ -86,8 +86,8 @@ def copyto(dst: DeviceArray, src: Any, casting: str = "same_kind", where: Any = 
     src, _ = as_operands(src, dst)
     if hasattr(src, "dtype"):
         check_cast(src.dtype, dst.dtype, casting)
-    else:
-        check_cast(result_type(src, dst.dtype), dst.dtype, casting)
+    else:  # a bool, unlike Python's other numbers, has a type of its own
+        check_cast(result_type(src) if type(src) is bool else result_type(src, dst.dtype), dst.dtype, casting)
     if where is not True:
         mask = as_mask(where, dst._layout.engine)
         mask._layout.broadcast(dst.shape)

@@ -142,3 +142,12 @@ def test_functions(function):
 )
 def test_errors(function):
     compare(function, sample((2, 3, 4), np.int64), raises=True)
+
+
+def test_copyto_takes_a_python_bool_for_a_bool():
+    for xp in (np, bc):
+        a = xp.zeros(2, np.int8)
+        with pytest.raises(TypeError):
+            xp.copyto(a, True, "no")
+        xp.copyto(a, True, "safe")
+        assert a.tolist() == [1, 1]
