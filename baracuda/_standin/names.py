@@ -76,8 +76,17 @@ class Names:
         if name is not function:
             return False
         if bindings or name.id in self._namespace:
-            return bindings == {_FUNCTION}
+            return self.is_function(name.id)
         return hasattr(builtins, name.id) and getattr(builtins, name.id) not in WANT_BUFFERS
+
+    def builtin(self, expression: ast.expr) -> str | None:
+        """Return the name, if this is one that nothing here binds."""
+        name = getattr(expression, "id", None)
+        return None if name in self._bindings or name in self._namespace else name
+
+    def is_function(self, name: str) -> bool:
+        """Whether only definitions of functions or methods, with no decorator, bind this."""
+        return self._bindings.get(name) == {_FUNCTION}
 
     def _is_compiler(self, expression: ast.expr) -> bool:
         package = self.package_of(expression)

@@ -13,8 +13,8 @@ With ``H`` for ``hooks``:
     type(x)         H.type_of(type, x)
 
 Every new node has the position of the one that it replaces, so tracebacks and debuggers show the user's own text. A
-hook is left out, or guarded by a test of a type, where it plainly has nothing to do. If that judgement is wrong, a
-library is given a stand-in, which is still an array-like.
+hook is left out, or guarded by a test of a type, where it plainly has nothing to do (see ``kinds``). If that
+judgement is wrong, a library is given a stand-in, which is still an array-like.
 """
 
 import ast
@@ -25,6 +25,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from baracuda._standin.kinds import CONTAINER, OWN, SCALAR, Kinds
 from baracuda._standin.names import Names
 from baracuda._standin.ownership import HOOKS
 
@@ -45,7 +46,8 @@ _EXTRA_FRAMES = 20_000
 def rewrite(tree: _Node, namespace: Mapping[str, Any]) -> _Node:
     """``namespace`` has the names that earlier code, such as a notebook's other cells, has bound."""
     with room_to_recurse():
-        return _Rewriter(Names(tree, namespace)).visit(tree)
+        names = Names(tree, namespace)
+        return _Rewriter(names, Kinds(tree, namespace, names)).visit(tree)
 
 
 @contextlib.contextmanager
@@ -107,8 +109,9 @@ def _can_repeat(node: ast.expr) -> bool:
 
 
 class _Rewriter(ast.NodeTransformer):
-    def __init__(self, names: Names) -> None:
+    def __init__(self, names: Names, kinds: Kinds) -> None:
         self._names = names
+        self._kinds = kinds
         self._inherits = False  # whether ``self`` may be of a library's class
 
     def _visit_fields(self, node: _Node, *fields: str) -> _Node:
@@ -151,9 +154,10 @@ class _Rewriter(ast.NodeTransformer):
         return node
 
     def visit_Return(self, node: ast.Return) -> ast.AST:
+        is_scalar = self._kinds.of(node.value) is SCALAR
         self.generic_visit(node)
         value = node.value
-        if value is not None and not isinstance(value, ast.Constant | ast.JoinedStr):
+        if value is not None and not is_scalar and not isinstance(value, ast.Constant):
             name = value if isinstance(value, ast.Name) else _at(value, ast.Name(_RETURNED, ast.Load()))
             first = (
                 value
@@ -172,6 +176,7 @@ class _Rewriter(ast.NodeTransformer):
     def visit_Call(self, node: ast.Call) -> ast.AST:
         function = node.func
         direct = self._names.takes_stand_ins(function)
+        is_plain = self._kinds.of(node) is OWN or self._is_plain_method(function)
         self.generic_visit(node)
         if isinstance(function, ast.Name) and function.id == "type" and len(node.args) == 1 and not node.keywords:
             return node if isinstance(node.args[0], ast.Starred) else _call("type_of", node, function, node.args[0])
@@ -181,7 +186,7 @@ class _Rewriter(ast.NodeTransformer):
         if name in _CLOCKS and self._names.package_of(function) in ("time", "timeit", "datetime"):
             node.func = _call("clock", node, function)
             return node
-        if direct:
+        if direct or is_plain:
             return node
         if isinstance(function, ast.Attribute) and function.end_lineno not in (None, node.lineno):
             # Python reports a call in a chain of several lines at its method's name.
@@ -193,6 +198,13 @@ class _Rewriter(ast.NodeTransformer):
         prepared = _at(node, ast.Call(_hook("prepare", node), [node.func, *node.args], node.keywords))
         return _call("finish", node, _at(node, ast.Call(prepared, [], [])))
 
+    def _is_plain_method(self, method: ast.expr) -> bool:
+        if not isinstance(method, ast.Attribute):
+            return False
+        kind = self._kinds.of(method.value)
+        is_own = kind is OWN or (not self._inherits and getattr(method.value, "id", None) == "self")
+        return kind is CONTAINER or (is_own and self._kinds.is_own_method(method.attr))
+
     def _is_probably_direct(self, function: ast.expr) -> bool:
         if isinstance(function, ast.Attribute):
             common = function.attr in _COMMON_METHODS or function.attr in self._names.defined
@@ -200,10 +212,14 @@ class _Rewriter(ast.NodeTransformer):
         return self._names.package_of(function) is None
 
     def visit_Subscript(self, node: ast.Subscript) -> ast.AST:
+        if self._kinds.of(node.value) is CONTAINER:
+            return self.generic_visit(node)
         names = _names_of(node.slice)
         by_text = isinstance(node.slice, ast.Constant) and isinstance(node.slice.value, str)
         is_grid = getattr(node.value, "attr", getattr(node.value, "id", None)) in _GRIDS
         is_path = _is_path(node.value)
+        if names:
+            names = [name for name in names if self._kinds.of(name) is not SCALAR]
         self.generic_visit(node)
         value = node.value
         hooked = _call("target", value, value)
@@ -222,14 +238,16 @@ class _Rewriter(ast.NodeTransformer):
 
     def visit_Assign(self, node: ast.Assign) -> ast.AST:
         """Arithmetic on a library's ndarray gives another, which would never reach the device by itself."""
+        is_plain = self._kinds.of(node.value) is not None
         self.generic_visit(node)
         value = node.value
         is_new = isinstance(value, ast.BinOp) or getattr(value, "attr", None) in _HOLDERS_OF_DATA
-        if is_new and not isinstance(node.targets[0], ast.Subscript):
+        if is_new and not is_plain and not isinstance(node.targets[0], ast.Subscript):
             node.value = _call("finish", value, value)
         return node
 
     def visit_AugAssign(self, node: ast.AugAssign) -> ast.AST:
+        is_scalar = self._kinds.of(node.value) is SCALAR
         root: ast.expr = node.target
         while isinstance(root, ast.Attribute | ast.Subscript):
             root = root.value
@@ -239,7 +257,7 @@ class _Rewriter(ast.NodeTransformer):
         else:
             self.generic_visit(node)
         value = node.value
-        if isinstance(root, ast.Name) and not isinstance(value, ast.Constant):
+        if isinstance(root, ast.Name) and not is_scalar:
             holder = _at(root, ast.Name(root.id, ast.Load()))
             node.value = _call("operand", value, holder, value)
             if _can_repeat(value):

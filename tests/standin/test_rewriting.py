@@ -1,8 +1,10 @@
 """The hooks change the meaning of no Python."""
 
+import ast
 import sys
 
 from baracuda._standin.importing import add_hooks, compile_with_hooks
+from baracuda._standin.rewriting import rewrite
 
 
 def test_the_language(same_output):
@@ -67,3 +69,69 @@ long = {" + ".join(["abs(i)"] * 900)} + len(a{"[i]" * 60})
     finally:
         sys.setrecursionlimit(limit)
     assert (namespace["deep"], namespace["long"]) == (50_000, 1)
+
+
+def test_code_that_can_touch_no_array_has_no_hooks():
+    source = """
+import math
+class Tally:
+    def __init__(self):
+        self.seen = {}
+    def add(self, key):
+        self.seen[key] = self.seen.get(key, 0) + 1
+def count(text):
+    tally, roots, total = Tally(), [0.0] * 9, 0
+    for i, letter in enumerate(text):
+        root = math.sqrt(i) / len(text)
+        total += root
+        roots[i] = text[i - 1]
+        roots.append(letter)
+        tally.add(letter)
+    return -total
+"""
+    assert ast.unparse(rewrite(ast.parse(source), {})) == ast.unparse(ast.parse(source))
+
+
+def test_a_name_keeps_its_hooks_if_any_binding_may_need_them(same_output):
+    class Library:
+        def __getitem__(self, key):
+            print(type(key))
+
+        def __setitem__(self, key, value):
+            print(type(value))
+
+        append = add = __getitem__
+
+    source = """
+        import math
+        x = np.arange(100) * 2
+        a, b, c, d, e = [], [], [], [], []
+        i = j = k = 0
+        for a in [library]: a.append(x)
+        def fill(b): b[0] = x
+        fill(library)
+        c, *_ = library, 1
+        c[x]
+        match library:
+            case d: d[0] = x
+        [e := library for _ in "1"]
+        e.append(x)
+        j += x
+        i = j + 1
+        k = math.prod([x])
+        library[i], library[j], library[k]
+        earlier.append(x)
+        earlier = []
+        class Own:
+            def __init__(self):
+                self.items = []
+                self.add = library.add
+            def add(self, value): pass
+            def run(self):
+                self.add(x)
+                self.items.append(x)
+        own = Own()
+        own.items = library
+        own.run(), own.add(x)
+    """
+    same_output(source, library=Library(), earlier=Library())
