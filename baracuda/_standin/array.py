@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from baracuda._standin import policy
-from baracuda._standin.ownership import takes_stand_ins
+from baracuda._standin.ownership import sees_ndarrays
 from baracuda._standin.storage import Storage, lock
 
 _new = object.__new__
@@ -32,7 +32,7 @@ class StandIn:
     @property  # type: ignore[misc]
     def __class__(self) -> type:
         """A library that took this for an ndarray might pass it to compiled code, so there it is an array-like."""
-        return np.ndarray if takes_stand_ins(sys._getframe(1)) else StandIn
+        return np.ndarray if sees_ndarrays(sys._getframe(1)) else StandIn
 
     def _current(self) -> Any:
         """Return the ndarray or DeviceArray that this is now. Nothing else may keep it."""

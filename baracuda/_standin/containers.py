@@ -1,8 +1,11 @@
 """Finding stand-ins among a call's arguments, in lists, tuples and dicts too."""
 
+import operator
 import weakref
 from collections import OrderedDict, defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from sys import getrefcount
 from typing import Any
 
 import numpy as np
@@ -65,6 +68,45 @@ def replaced(value: Any, convert: Callable[[StandIn], Any], in_place: bool = Fal
 def lent(value: Any) -> Any:
     """Return ``value`` as a library is to have it. The library may keep a list, or change it."""
     return replaced(value, _loan, in_place=True)
+
+
+def borrowing(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Callable[[], Any]:
+    """Return a library's call, after which the lists and dicts that it has not kept get their stand-ins back.
+
+    Otherwise saving a dict of weights once would leave them on the host for good, and ``arrays[0] is x`` would fail.
+    """
+    holders = list(_holders((*args, *kwargs.values()), _MAX_DEPTH))
+    loans: dict[int, tuple[np.ndarray, StandIn]] = {}
+    counts: list[int] = []
+
+    def loan(array: StandIn) -> np.ndarray:
+        real = _loan(array)
+        loans[id(real)] = real, array
+        return real
+
+    def count(call: Callable[[], Any]) -> Callable[[], Any]:
+        counts.extend(map(getrefcount, holders))
+        return call
+
+    def restore(result: Any) -> Any:
+        for holder in holders if counts == list(map(getrefcount, holders)) else ():
+            if not isinstance(holder, tuple):
+                for place, item in list(holder.items() if type(holder) in _DICTS else enumerate(holder)):
+                    if id(item) in loans:
+                        holder[place] = loans[id(item)][1]
+        return result
+
+    convert = partial(replaced, convert=loan, in_place=True)
+    call = partial(function, *map(convert, args), **{key: convert(value) for key, value in kwargs.items()})
+    # This is ``restore(count(call)())``, with no frame between the library and its caller, whose variables it may read.
+    return map(restore, map(operator.call, map(count, [call]))).__next__ if holders else call
+
+
+def _holders(values: Iterable[Any], depth: int) -> Iterator[Any]:
+    for value in values:
+        if type(value) is not StandIn and holds_stand_in(value, depth):
+            yield value
+            yield from _holders(value.values() if type(value) in _DICTS else value, depth - 1)
 
 
 def _loan(array: StandIn) -> np.ndarray:

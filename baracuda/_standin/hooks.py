@@ -18,7 +18,7 @@ from baracuda._standin import catalogue, draws, interface, operators, ownership,
 from baracuda._standin.array import StandIn, adopt
 from baracuda._standin.callees import DIRECT, LIBRARY, classify
 from baracuda._standin.catalogue import Routine
-from baracuda._standin.containers import ATOMS, NUMBERS, holds_stand_in, lent, replaced, returned
+from baracuda._standin.containers import ATOMS, NUMBERS, borrowing, holds_stand_in, lent, replaced, returned
 from baracuda._standin.ownership import HOOKS
 from baracuda._standin.routing import run
 from baracuda._standin.storage import finish_work, lock
@@ -109,7 +109,7 @@ def _for_library(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -
     passed = {"args": kwargs.pop("args")} if "args" in kwargs and args and _is_users_function(args[0]) else {}
     if policy.host_calls is not None:
         _note_library_call(function, args, kwargs)
-    return partial(function, *map(lent, args), **{key: lent(value) for key, value in kwargs.items()}, **passed)
+    return borrowing(partial(function, **passed) if passed else function, args, kwargs)
 
 
 def _is_users_function(value: Any) -> bool:

@@ -38,7 +38,14 @@ def is_tolerant(module: Any) -> bool:
 
 
 def takes_stand_ins(frame: types.FrameType) -> bool:
-    return HOOKS in frame.f_globals or is_tolerant(frame.f_globals.get("__name__"))
+    if HOOKS in frame.f_globals:
+        return not frame.f_code.co_filename.startswith("<doctest ")  # it has a module's globals, but no hooks
+    return is_tolerant(frame.f_globals.get("__name__"))
+
+
+def sees_ndarrays(frame: types.FrameType) -> bool:
+    """Whether ``isinstance`` is to take a stand-in for an ndarray. pytest compiles the user's tests, with no hooks."""
+    return HOOKS in frame.f_globals or "@pytest_ar" in frame.f_globals or takes_stand_ins(frame)
 
 
 @functools.lru_cache(_MAX_REMEMBERED)

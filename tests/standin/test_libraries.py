@@ -1,5 +1,10 @@
 """Libraries get real ndarrays, and what they do with them is seen."""
 
+import doctest
+import sys
+import types
+
+import numpy as np
 import pytest
 
 
@@ -170,3 +175,48 @@ def test_baracuda_can_be_named_too(hooked):
     """)
     assert {"sin", "add"} <= set(user.operations)
     assert user.sums == (5050, 4950, 10000, 333300)
+
+
+def test_a_container_gets_its_arrays_back_unless_it_is_kept(same_output):
+    library = types.ModuleType("library")
+    library.keep = lambda arrays: setattr(library, "kept", arrays) or sys._getframe(1).f_code.co_name
+    library.check = lambda: [(type(each), each.sum()) for each in library.kept]
+    source = """
+        import pickle
+        x, y = np.arange(100) * 2, np.arange(100) * 3
+        layers = [x, y]
+        model = {"layers": layers, "pair": (1, [y])}
+        pickle.dumps(model)
+        print(layers[0] is x, layers.index(x), model["pair"][1][0] is y, model["layers"] is layers)
+        np.random.default_rng(3).shuffle(layers)
+        print([each is x for each in layers], library.keep(layers))
+        x += 1
+        print(library.check())
+    """
+    same_output(source, library=library)
+
+
+def test_saved_weights_return_to_the_device(hooked):
+    module = hooked("""
+        import pickle
+        weights = {"w": np.arange(100.0) * 2}
+        pickle.dumps(weights)
+        weights["w"] -= 1
+    """)
+    assert module.weights["w"]._storage.on_device
+
+
+def test_doctests_and_pytests_see_ndarrays(hooked):
+    module = hooked("""
+        def ones():
+            '''
+            >>> type(ones()), isinstance(kept, np.ndarray)
+            (<class 'numpy.ndarray'>, True)
+            '''
+            return np.ones(100) * 2
+        kept = ones()
+    """)
+    example = doctest.DocTestParser().get_doctest(module.ones.__doc__, vars(module), "ones", None, 0)
+    assert doctest.DocTestRunner(verbose=False).run(example) == (0, 1)
+    assert type(module.kept) is not np.ndarray
+    assert isinstance(module.kept, np.ndarray)
