@@ -43,6 +43,16 @@ def test_dtypes_and_channel_orders(device, dtype):
         run("adaptive_max_pool2d", x, (3, None), save=True)
 
 
+def test_windows_far_larger_than_the_array(device):
+    check("max_pool1d", normal((2, 3)), 4, 1, 2, 2, return_indices=True)
+    check("avg_pool2d", normal((2, 3, 4)), (5, 7), 1, (2, 3), count_include_pad=False)
+    x, size = bc.asarray(normal((1, 40, 40))), 1 << 30
+    assert dnn.max_pool2d(x, size, padding=size // 2).item() == x.max().item()
+    assert_close(
+        dnn.avg_pool2d(x, size, padding=size // 2, divisor_override=1), x.get().sum((1, 2), float)[:, None, None]
+    )
+
+
 def test_adaptive_windows(device):
     for shape, size in ((2, 2, 7), 3), ((2, 5), 8), ((1, 2, 10, 6), (4, 3)), ((2, 2, 5, 4, 7), (1, 3, 9)):
         rank = np.size(size)

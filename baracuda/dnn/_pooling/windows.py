@@ -57,12 +57,21 @@ class Sliding(NamedTuple):
 
     def members(self, engine: Engine) -> Array:
         """Return a row for each window, of its members' places. One that is outside the array is -1."""
-        places = self.starts(engine) + _columns(engine, self.size) * self.dilation
+        starts = self.starts(engine)
+        if self.size > self.length:  # skip the padding, so that the work is bounded by the array and not the window
+            taps = u.maximum(-(starts // self.dilation), 0) + _columns(engine, self.length)
+            places = starts + taps * self.dilation
+            return where((taps < self.size) & (places < self.length), places, -1)
+        places = starts + _columns(engine, self.size) * self.dilation
         return places if self.inside else where((places >= 0) & (places < self.length), places, -1)
 
     def holders(self, engine: Engine) -> Array:
         """Return a row for each element, of the windows that hold it, filled out with -1."""
         place = _rows(engine, self.length) + self.padding
+        if self.dilation > 1 and self.size > self.windows:
+            window = _columns(engine, self.windows)
+            along = place - window * self.stride
+            return where((along >= 0) & (along < self.span) & (along % self.dilation == 0), window, -1)
         if self.dilation > 1:
             start = place - _columns(engine, self.size) * self.dilation
             window = start // self.stride
