@@ -90,9 +90,12 @@ def adopt(box: list[Any]) -> Any:
     cls = type(box[0])
     if cls is np.ndarray:
         return adopted(box, 0)
-    if (cls is not tuple and cls is not list) or len(box[0]) > _MAX_RESULTS or getrefcount(box[0]) > _ONE_HOLDER:
+    if cls not in (tuple, list, dict) or len(box[0]) > _MAX_RESULTS or getrefcount(box[0]) > _ONE_HOLDER:
         return box[0]
     items = box[0]
+    if cls is dict:
+        items.update({key: adopted(items, key) for key in items})
+        return items
     if np.ndarray not in map(type, items):
         return items
     return cls([adopted(items, place) for place in range(len(items))])
@@ -107,6 +110,11 @@ def adopted(holder: Any, place: Any) -> Any:
         return array
     if array.base is None:
         whole = array
+    elif type(array.base) is bytes and array.size >= policy.min_size and array.flags.forc and can_stand_for(array):
+        # As from pickle or PIL. Nothing else can change these elements, so a copy that owns them will do.
+        whole, writeable = array.copy("K"), array.flags.writeable
+        array = whole.view()
+        array.flags.writeable = writeable
     elif type(array.base) is np.ndarray and getrefcount(array.base) == _ONE_HOLDER:
         whole = array.base
     else:

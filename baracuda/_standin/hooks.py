@@ -30,7 +30,7 @@ atoms = ATOMS
 plain = NUMBERS | {list, dict, tuple, str, np.ndarray, StandIn}  # these need no help to take a stand-in
 
 _CONTAINERS = frozenset((list, dict, set, str))
-_RESULTS = frozenset((np.ndarray, tuple, list))
+_RESULTS = frozenset((np.ndarray, tuple, list, dict))
 
 
 def callee(function: Any) -> Any:

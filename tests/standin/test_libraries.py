@@ -1,6 +1,7 @@
 """Libraries get real ndarrays, and what they do with them is seen."""
 
 import doctest
+import pickle
 import sys
 import types
 
@@ -220,3 +221,24 @@ def test_doctests_and_pytests_see_ndarrays(hooked):
     assert doctest.DocTestRunner(verbose=False).run(example) == (0, 1)
     assert type(module.kept) is not np.ndarray
     assert isinstance(module.kept, np.ndarray)
+
+
+def test_arrays_over_bytes_reach_the_device(same_output, hooked):
+    pickled = pickle.dumps({"w": np.arange(200.0).reshape(10, 20).T, "step": 3}, 4)
+    twice = pickle.dumps(dict.fromkeys("ab", np.arange(200.0)), 4)
+    source = """
+        import pickle
+        saved, shared = pickle.loads(pickled), pickle.loads(twice)
+        saved["w"] -= saved["w"] / 4
+        shared["a"] += 1
+        frozen = np.frombuffer(bytes(range(200)), np.uint8)
+        doubled = frozen * 2
+    """
+    checks = """
+        print(saved, saved["w"].strides, shared["b"], shared["a"] is shared["b"], doubled, frozen[1:].flags.writeable)
+        attempt(lambda: frozen.fill(0))
+    """
+    same_output(source + checks, pickled=pickled, twice=twice)
+    module = hooked(source, pickled=pickled, twice=twice)
+    assert module.saved["w"]._storage.on_device
+    assert module.frozen._storage.on_device
