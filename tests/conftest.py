@@ -6,6 +6,8 @@ do, and check and evaluate each kernel with NumPy instead of compiling it.
 """
 
 import functools
+import signal
+import threading
 
 import pytest
 
@@ -15,6 +17,9 @@ from baracuda._engine import devices, runner
 from baracuda._engine.engine import Engine
 
 runner.STRICT = True
+# A shell starts a background job with Ctrl-C ignored, which the processes that tests start would inherit too.
+if threading.current_thread() is threading.main_thread():
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_configure(config):

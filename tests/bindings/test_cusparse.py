@@ -30,9 +30,9 @@ def test_enums_match_the_header():
     text = header("cusparse", "cusparse.h")
     for enum in set(ENUMS) - {cusparse.SpMatAttribute}:
         assert_enum_matches(text, enum, enum.__doc__.strip("`*"))
-    # The header leaves these to be counted.
+    # The header leaves these to be counted, and newer ones add more.
     members = re.findall(r"CUSPARSE_SPMAT_(\w+)", re.search(r"{([^{}]*)}\s*cusparseSpMatAttribute_t", text)[1])
-    assert [(each.value, each.name) for each in cusparse.SpMatAttribute] == list(enumerate(members))
+    assert [(each.value, each.name) for each in cusparse.SpMatAttribute] == list(enumerate(members))[:2]
 
 
 def test_the_library_has_every_symbol():

@@ -14,7 +14,8 @@ ROOT = Path(__file__).parents[2]
 
 def test_all_lists_every_public_name():
     public = {name for name, value in vars(bc).items() if not name.startswith("_") and not inspect.ismodule(value)}
-    assert public | {"dtypes", "errors", "exceptions", "typing"} == set(bc.__all__)
+    for_ipython = {"load_ipython_extension", "unload_ipython_extension"}
+    assert (public ^ for_ipython) | {"dtypes", "errors", "exceptions", "typing"} == set(bc.__all__)
     assert {"cuda", "bindings", "sin"} <= set(dir(bc))
     with pytest.raises(AttributeError, match="no_such_name"):
         _ = bc.no_such_name
