@@ -7,6 +7,7 @@ from baracuda import dnn
 from baracuda.bindings import cudnn
 from baracuda.dnn._graph.lowering import Lowering
 from baracuda.dnn._graph.table import POINTWISE, REDUCTIONS
+from baracuda.dnn._graph.trial import agree
 from baracuda.errors import (
     ArgumentError,
     ArgumentTypeError,
@@ -102,6 +103,19 @@ def test_patterns_that_cudnn_gets_wrong_are_kept_from_it():
         plan = graph.build(*(result if isinstance(result, tuple) else (result,)), device="cpu")
         with pytest.raises(CudnnError, match=message):
             Lowering(plan._steps, plan._results, plan._compute, "channels last", deterministic=True)
+
+
+def test_a_trial_tells_misplaced_elements_from_rounding(device):
+    graph = dnn.Graph()
+    x, row, mask = graph.input((6, 8), "float16"), graph.input((8,), "float32"), graph.input((6, 8), bool)
+    plan = graph.build(graph.pointwise("where", mask, graph.pointwise("log", x), row * graph.scalar()), fallback=True)
+
+    def agrees(change):
+        return agree(plan._engine.name, plan._arguments, lambda given: map(change, run(given)), run)
+
+    run = plan._evaluate
+    assert agrees(lambda y: y.astype(BFLOAT16)) and agrees(bc.nan_to_num)
+    assert not any(map(agrees, [lambda y: y[::-1], lambda y: y * 0, lambda y: y * np.nan]))
 
 
 def test_broadcasts_with_no_product(device):

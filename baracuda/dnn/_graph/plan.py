@@ -6,16 +6,19 @@ from typing import Any
 from baracuda._array.core import DeviceArray
 from baracuda._array.elementwise import copy, full
 from baracuda._compiler.layout import intern
+from baracuda._driver.capture import capture_of
 from baracuda._routines.arguments import check_fits, never_scalar
 from baracuda._routines.conversion import asarray, cast
 from baracuda.blas import matmul
-from baracuda.dnn._arguments import as_number, check_shape, narrow
+from baracuda.dnn._arguments import as_number, check_shape, narrow, widen
 from baracuda.dnn._convolution.directions import convolve
 from baracuda.dnn._convolution.geometry import leans_to_channels_last
 from baracuda.dnn._cudnn.execution import has_cudnn
 from baracuda.dnn._graph.lowering import Lowered, lower
+from baracuda.dnn._graph.patterns import refusal
 from baracuda.dnn._graph.table import POINTWISE, REDUCTIONS
 from baracuda.dnn._graph.tensor import GraphTensor
+from baracuda.dnn._graph.trial import agree
 from baracuda.dnn._options import get_options, options
 from baracuda.dtypes import BOOL, FLOAT32, FLOAT64
 from baracuda.errors import ArgumentTypeError, CudnnError, DeviceError, DTypeError
@@ -43,7 +46,9 @@ class GraphPlan:
         if has_cudnn(engine):
             try:
                 self._lowered = lower(engine, self._steps, results, self._compute, tf32, self._options)
+                self._try(self._lowered)
             except CudnnError as error:
+                self._lowered = None
                 if not fallback:
                     raise CudnnError(f"{error}. {_ADVICE}", error.status) from None
 
@@ -61,6 +66,13 @@ class GraphPlan:
         }
         results = self._evaluate(values) if self._lowered is None else self._lowered.run(values)
         return results[0] if len(results) == 1 else tuple(results)
+
+    def _try(self, lowered: Lowered) -> None:
+        """Raise CudnnError unless cuDNN's kernel agrees with array code."""
+        if capture_of(self._engine.backend.gpu.stream) is not None:
+            return  # a stream cannot be waited for in a capture
+        if not agree(self._engine.name, self._arguments, lowered.run, self._evaluate):
+            raise refusal("cuDNN accepts this graph, but its kernel gave wrong values for random arguments")
 
     def _checked(self, number: int, tensor: GraphTensor, value: Any) -> Any:
         name = f"argument {number}"
@@ -96,9 +108,10 @@ class GraphPlan:
             return matmul(a, b, dtype=compute, tf32=self._tf32)
         if kind == "convolution":
             a, b = (narrow(each, tensor.dtype) for each in operands)
-            return convolve(
-                detail[0], a, b, detail[1], any(leans_to_channels_last(x._layout) for x in (a, b)), self._tf32
-            )
+            last, tf32 = any(leans_to_channels_last(x._layout) for x in (a, b)), self._tf32
+            if self.uses_cudnn and a.dtype.itemsize == 2:  # in a trial, the product stays unrounded, as cuDNN's does
+                a, b, tf32 = widen(a), widen(b), True
+            return convolve(detail[0], a, b, detail[1], last, tf32)
         wide = [each if each.dtype == BOOL else cast(each, compute, copy=False) for each in operands]
         if kind == "reduce":
             return REDUCTIONS[detail[0]].twin(wide[0], axis=detail[1], keepdims=True)
