@@ -67,13 +67,14 @@ def _fusion(cost: "LineCost", fused_into: dict[Line, Line]) -> str:
 
 
 def as_text(costs: list["LineCost"], total: "LineCost", fused_into: dict[Line, Line]) -> str:
+    """It adds nothing beyond ASCII, which is all that some terminals and logs take."""
     groups = _groups(total)
     shown, omitted = _costliest(costs)
     rows = [["line", *(title for group in groups for title in group.titles()), ""]]
     for cost in (*shown, total):
-        cells = [cell or "-" for group in groups for cell in group.cells(cost)]
+        cells = [cell.replace("µ", "u") or "-" for group in groups for cell in group.cells(cost)]
         remark = f"  ({fusion})" if (fusion := _fusion(cost, fused_into)) else ""
-        rows.append([line_name(cost[:2]), *cells, shorten(cost.source, _MAX_SOURCE) + remark])
+        rows.append([line_name(cost[:2]), *cells, shorten(cost.source, _MAX_SOURCE).replace("…", "...") + remark])
     first, *widths = (max(len(row[column]) for row in rows) for column in range(len(rows[0]) - 1))
     lines = ["  ".join([row[0].ljust(first), *map(str.rjust, row[1:], widths), row[-1]]).rstrip() for row in rows]
     return "\n".join([*lines, *filter(None, [omitted])])

@@ -137,6 +137,15 @@ class Profile:
 
         write_trace(self._recorder, file)
 
+    def __deepcopy__(self, memo: Any) -> "Profile":
+        """Return a closed profile with the counts and times so far, and an empty timeline."""
+        copied, costs = Profile(self._recorder.package), self._recorder.costs()
+        for cost in costs:
+            copied._recorder._add(cost[:2], **{name: getattr(cost, name) for name in _COUNTS})
+        copied._recorder.fused_into.update(self._recorder.fused_into)
+        copied.peak_bytes, copied.seconds = self.peak_bytes, self.seconds
+        return copied
+
     def _total(self, costs: list[LineCost]) -> LineCost:
         sums = [sum(getattr(each, name) for each in costs) for name in _COUNTS]
         return LineCost("total", 0, f"peak {self.peak_bytes:,} bytes", *sums)

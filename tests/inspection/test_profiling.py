@@ -1,6 +1,7 @@
 """A profile's times, bytes, table and trace. Its counts are tested with the engine."""
 
 import collections
+import copy
 import gc
 import io
 import itertools
@@ -178,6 +179,14 @@ def test_a_closed_profile_leaves_nothing_behind(engine):
     before = str(p)
     (x + 1).get()
     assert str(p) == before
+
+
+def test_a_profile_can_be_copied_and_prints_in_ascii(device):
+    with bc.profile() as p:
+        float((bc.asarray(np.arange(100.0)) + bc.ones(100) + bc.zeros(100) + bc.arange(100)).sum())
+    copied = copy.deepcopy(p)
+    assert (copied.lines, copied.launches, copied.transfers, str(copied)) == (p.lines, p.launches, 2, str(p))
+    assert str(p).isascii()
 
 
 def test_ctrl_c_as_a_profile_opens_closes_it(engine, monkeypatch):
