@@ -4,6 +4,7 @@ import pytest
 
 import baracuda as bc
 from baracuda._engine import devices
+from baracuda._engine.tiers import Tiers
 from baracuda.sparse import linalg
 from tests.conftest import open_device
 from tests.sparse.linalg.support import normal, ours, poisson
@@ -23,6 +24,9 @@ SOLVERS = {
 @pytest.mark.parametrize("name", SOLVERS)
 def test_launches_and_waits(device, name, looking, monkeypatch):
     monkeypatch.setattr(devices, "_default", open_device(device))
+    if device == "cuda":  # earlier tests may have spent the allowance for compiling small work
+        engine = devices.get_engine()
+        monkeypatch.setattr(engine.runner, "_tiers", Tiers(engine.backend.seconds_per_element))
     looking(False)
     solve, launches = SOLVERS[name]
     A, b = ours(poisson(30)), bc.asarray(normal(900))
