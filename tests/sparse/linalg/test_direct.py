@@ -187,16 +187,12 @@ def test_steps_on_the_host_are_announced(device, first_warning):
             factorize(A)
             factor = factorize(A)
         assert ["runs on the host" in str(each.message) for each in caught] == [True] * (device != "cpu")
-        previous = config.host_copies()
-        config.set_host_copies("error")
-        try:
+        with config.set_host_copies("error"):
             factor.refactor(2 * A)
             assert_close(factor.solve(A @ bc.ones(16)), np.full(16, 0.5))
             if device != "cpu":
                 with pytest.raises(errors.ExchangeError):
                     factorize(A)
-        finally:
-            config.set_host_copies(previous)
 
 
 @pytest.mark.gpu
