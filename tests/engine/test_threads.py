@@ -9,6 +9,7 @@ import random
 import signal
 import sys
 import threading
+import types
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -16,10 +17,18 @@ import pytest
 
 import baracuda as bc
 from baracuda._compiler import liveness
-from baracuda._engine import devices
+from baracuda._engine import devices, interrupts
 from baracuda.errors import CompileError, LaunchError
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals and fork")
+
+
+@pytest.fixture(autouse=True)
+def no_late_interrupts(monkeypatch):
+    """One that lands in a finalizer is sent again, maybe after its test. ``test_lost_interrupts`` covers that."""
+    monkeypatch.setattr(
+        interrupts, "_thread", types.SimpleNamespace(start_new_thread=lambda *_: 0, interrupt_main=None)
+    )
 
 
 @pytest.fixture
