@@ -11,7 +11,7 @@ from baracuda._driver.event import Event
 from baracuda._driver.memory import Pool
 from baracuda._driver.status import check, process
 from baracuda._driver.stream import LEGACY, Stream
-from baracuda.errors import DeviceError, Error, UnavailableError
+from baracuda.errors import DeviceError, DriverError, Error, UnavailableError
 
 
 class _CurrentDevice(threading.local):
@@ -91,6 +91,14 @@ def attribute(ordinal: int, name: str) -> int:
     return int(check(cuda.cuDeviceGetAttribute(which, device_handle(ordinal)), f"reading {name}"))
 
 
+def optional_attribute(ordinal: int, name: str) -> int | None:
+    """Return an attribute, or None if the driver is too old to know it."""
+    try:
+        return attribute(ordinal, name)
+    except DriverError:
+        return None
+
+
 def capability(ordinal: int) -> tuple[int, int]:
     return attribute(ordinal, "COMPUTE_CAPABILITY_MAJOR"), attribute(ordinal, "COMPUTE_CAPABILITY_MINOR")
 
@@ -122,11 +130,13 @@ def get_context(ordinal: int) -> "Context":
 class Context:
     """A device's primary context, which the runtime API and so PyTorch and CuPy share, and all that we keep in it.
 
-    It lasts as long as the process. Other handles' methods expect it to be current: call ``activate`` first.
+    It lasts until a reset. Other handles' methods expect it to be current: call ``activate`` first.
 
     A finalizer can run on any thread, under any lock, with any context current, or in a forked child. So it only
     appends to ``chores``, which the next ``activate`` runs.
     """
+
+    dead = False  # true after a reset, which destroyed all that was in it. The device then has a new Context
 
     def __init__(self, ordinal: int) -> None:
         self.ordinal = ordinal

@@ -3,24 +3,29 @@
 import operator
 from typing import Any, Generic, NoReturn, Self, TypeVar
 
+from baracuda._driver.owned import Owned
+from baracuda._driver.status import process
 from baracuda.errors import ArgumentError, ArgumentTypeError, ClosedError
 
 Resource = TypeVar("Resource")
 
 
 class Handle(Generic[Resource]):
-    """Owns a resource until ``close()``, the end of a ``with`` block, or the loss of its last reference."""
+    """Owns a resource until ``close()``, the end of a ``with`` block, or the loss of its last reference.
+
+    If the resource has a ``context``, a reset of that closes the handle.
+    """
 
     _resource: Resource | None = None
 
     @property
     def closed(self) -> bool:
-        return self._resource is None
+        return self._resource is None or _was_reset(self._resource)
 
     def close(self) -> None:
         """Release the resource. Work that is already queued is unaffected, and closing twice is harmless."""
         resource, self._resource = self._resource, None
-        if resource is not None:
+        if resource is not None and not _was_reset(resource) and not process.forked:
             self._release(resource)
 
     def _release(self, resource: Resource) -> None:
@@ -29,6 +34,8 @@ class Handle(Generic[Resource]):
     def _open(self) -> Resource:
         if self._resource is None:
             raise ClosedError(f"this {type(self).__name__} is closed; make a new one")
+        if _was_reset(self._resource):
+            raise ClosedError(f"this {type(self).__name__} was made before its device was reset; make a new one")
         return self._resource
 
     def __enter__(self) -> Self:
@@ -40,6 +47,55 @@ class Handle(Generic[Resource]):
 
     def __reduce__(self) -> NoReturn:
         raise ArgumentTypeError(f"a {type(self).__name__} cannot be copied or pickled; share the object itself")
+
+
+class RawHandle(Handle[Owned]):
+    """A handle of the driver's, ours or wrapped. One that depends on it keeps its ``Owned``, so either may close first.
+
+    A subclass sets ``_resource = Owned(context, handle, destroy, *keeps)``, and its ``wrap`` calls ``_wrapping``.
+    """
+
+    @classmethod
+    def _wrapping(cls, context: Any, kind: Any, raw: Any, owner: object = None) -> Self:
+        """Return an instance that never destroys ``kind(raw)``, and keeps ``owner`` alive. Skips ``__init__``."""
+        wrapped = cls.__new__(cls)
+        wrapped._resource = Owned(context, kind(raw_value(raw, cls.__name__)), None, raw, owner)
+        return wrapped
+
+    @property
+    def raw(self) -> int:
+        """The driver's handle."""
+        return self._open().raw
+
+    def _activated(self) -> Owned:
+        """Return the resource, with its context current."""
+        resource = self._open()
+        resource.context.activate()
+        return resource
+
+    def close(self) -> None:
+        """Release the handle, once nothing that depends on it is left. Closing twice is harmless."""
+        context = None if self.closed or process.forked else self._open().context
+        super().close()
+        if context is not None:
+            context.activate()  # destroys it now, unless something still keeps it
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {'closed' if self.closed else hex(self.raw)}>"
+
+
+def _was_reset(resource: object) -> bool:
+    return getattr(getattr(resource, "context", None), "dead", False)
+
+
+def raw_value(raw: Any, kind: str) -> int:
+    """Check a handle made elsewhere: an integer, or an object of ``cuda.bindings``."""
+    if type(raw).__module__.startswith("cuda.bindings") and hasattr(raw, "__int__"):
+        raw = int(raw)
+    number = whole_number(raw, f"the raw value of a {kind}", 1)
+    if number >> 64:
+        raise ArgumentError(f"{number:#x} is too large to be the raw value of a {kind}")
+    return number
 
 
 def whole_number(value: Any, name: str, least: int = 0) -> int:

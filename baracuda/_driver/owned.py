@@ -1,0 +1,54 @@
+"""One raw handle of the driver's, with what destroys it and what it depends on."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING, Any, ClassVar
+
+if TYPE_CHECKING:
+    from baracuda._driver.device import Context
+
+
+class Owned:
+    """Has ``destroy(handle)`` called, at the device's next use, once nothing refers to this object.
+
+    With no ``destroy`` the handle is someone else's. ``keeps`` outlive the handle, so none of them may refer back to
+    this object. With ``wait``, the device is idle first. Nothing is destroyed at exit, after a fork or after a reset.
+    """
+
+    # Not an attribute: the collector finalizes all that a dead cycle refers to, in no set order.
+    _endings: ClassVar[dict[int, tuple["Context", Callable[[], None], list[object]]]] = {}
+
+    def __init__(
+        self,
+        context: "Context",
+        handle: Any,
+        destroy: Callable[[Any], Any] | None = None,
+        *keeps: object,
+        wait: bool = False,
+    ) -> None:
+        self.context = context
+        self.handle = handle
+        kept = list(keeps)
+        self._endings[id(self)] = (context, partial(_end, context, handle, destroy, wait, kept), kept)
+
+    @property
+    def raw(self) -> int:
+        return int(self.handle)
+
+    def keep(self, *others: object) -> None:
+        """Have these outlive the handle too."""
+        self._endings[id(self)][2].extend(others)
+
+    def __del__(self) -> None:
+        if ending := self._endings.pop(id(self), None):
+            ending[0].chores.append(ending[1])
+
+
+def _end(context: "Context", handle: Any, destroy: Callable[[Any], Any] | None, wait: bool, kept: list[object]) -> None:
+    # Failures are not raised: this runs inside some unrelated call, and a faulted context fails that call by itself.
+    if wait:
+        context.cuda.cuCtxSynchronize()
+    if destroy is not None:
+        destroy(handle)
+    kept.clear()
+    context.bind()  # a finalizer of what was kept may be another library's code
