@@ -102,6 +102,10 @@ class CompileError(Error, RuntimeError):
         self.log = log
 
 
+class LinkError(CompileError):
+    """Device code did not link. ``log`` is the linker's output."""
+
+
 class LibraryError(Error, RuntimeError):
     """A vendor library returned a failure. ``status`` is its code."""
 
@@ -112,6 +116,10 @@ class LibraryError(Error, RuntimeError):
 
 class DriverError(LibraryError):
     """The CUDA driver returned a failure."""
+
+
+class ImageError(DriverError, ValueError):
+    """Compiled device code is cut short, of no known format, or not for this device."""
 
 
 class NvrtcError(LibraryError):

@@ -6,7 +6,7 @@ import os
 import re
 import threading
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from baracuda import _counters, _disk_cache, config
 from baracuda._driver import status
@@ -134,21 +134,50 @@ def _compile_in_parallel(sources: list[str], arch: str, options: Sequence[str]) 
 
 
 def _compile(source: str, arch: str, options: Sequence[str]) -> bytes:
+    return compile_program(source, arch, options).image
+
+
+class Output(NamedTuple):
+    image: bytes
+    log: str
+    lowered: dict[str, str]  # the symbol of each name expression
+
+
+def compile_program(
+    source: str,
+    arch: str,
+    options: Sequence[str],
+    headers: Sequence[tuple[str, str]] = (),
+    names: Sequence[str] = (),
+    filename: str = "kernel.cu",
+) -> Output:
+    """Run NVRTC once. ``headers`` are pairs of a name and a text, and ``names`` are C++ name expressions."""
     nvrtc = _library()
     chosen = target(arch)
     flags = [f"--gpu-architecture={chosen}", *options, f"--include-path={config.kernels_dir()}"]
-    program = _check(nvrtc.nvrtcCreateProgram(source.encode(), b"kernel.cu", 0, [], []), "creating an NVRTC program")
+    texts, files = [text.encode() for _, text in headers], [os.fsencode(name) for name, _ in headers]
+    created = nvrtc.nvrtcCreateProgram(source.encode(), os.fsencode(filename), len(headers), texts, files)
+    program = _check(created, "creating an NVRTC program")
     try:
+        for name in names:
+            _check(nvrtc.nvrtcAddNameExpression(program, name.encode()), f"adding the name {name!r}")
         result = nvrtc.nvrtcCompileProgram(program, len(flags), [os.fsencode(flag) for flag in flags])
+        log = _read(program, nvrtc.nvrtcGetProgramLogSize, nvrtc.nvrtcGetProgramLog).decode(errors="replace")
+        log = log.rstrip("\0\n")
         if result[0] in (_COMPILATION, _INVALID_OPTION):
-            log = _read(program, nvrtc.nvrtcGetProgramLogSize, nvrtc.nvrtcGetProgramLog)
-            raise CompileError(f"NVRTC could not compile for {chosen}:", log.decode(errors="replace").rstrip("\0\n"))
+            raise CompileError(f"NVRTC could not compile for {chosen}:", log)
         _check(result, "compiling")
         if "-dlto" in options or "--dlink-time-opt" in options:
-            return _read(program, nvrtc.nvrtcGetLTOIRSize, nvrtc.nvrtcGetLTOIR)
-        if chosen.startswith("compute"):
-            return _read(program, nvrtc.nvrtcGetPTXSize, nvrtc.nvrtcGetPTX)
-        return _read(program, nvrtc.nvrtcGetCUBINSize, nvrtc.nvrtcGetCUBIN)
+            image = _read(program, nvrtc.nvrtcGetLTOIRSize, nvrtc.nvrtcGetLTOIR)
+        elif chosen.startswith("compute"):
+            image = _read(program, nvrtc.nvrtcGetPTXSize, nvrtc.nvrtcGetPTX)
+        else:
+            image = _read(program, nvrtc.nvrtcGetCUBINSize, nvrtc.nvrtcGetCUBIN)
+        lowered = {
+            name: _check(nvrtc.nvrtcGetLoweredName(program, name.encode()), f"lowering {name!r}").decode()
+            for name in names
+        }
+        return Output(image, log, lowered)
     finally:
         nvrtc.nvrtcDestroyProgram(program)
 
