@@ -10,7 +10,7 @@ from baracuda._compiler.planner import Plan, Step
 from baracuda._compiler.segment import Entry
 from baracuda._compiler.site import Site, Source
 from baracuda._engine import profile
-from baracuda._engine.buffer import Buffer
+from baracuda._engine.buffer import Buffer, TapeEntry
 from baracuda._engine.interrupts import is_interruption
 from baracuda._engine.recipes import Recipes
 from baracuda._engine.signature import Signature
@@ -24,17 +24,19 @@ class Replay:
     """Holds no memory and no buffer, so that caching it keeps nothing alive."""
 
     def __init__(self, plan: Plan, sites: Sequence[Site], backend: Backend) -> None:
-        self._plan = plan
+        self.plan = plan
         self._sites = sites
         self._backend = backend
         programs = iter(backend.compile([step.work for step in plan.steps if isinstance(step.work, Kernel)]))
-        runnables = [
+        self.runnables = runnables = [
             next(programs) if isinstance(step.work, Kernel) else _direct(step.work, backend) for step in plan.steps
         ]
-        self._scratch = max((each.scratch for each in runnables), default=0)
+        self.scratch = max((each.scratch for each in runnables), default=0)
+        self.allocations = (*plan.allocations, self.scratch) if self.scratch else plan.allocations
         # Running such a plan again after an interruption does no harm, so it needs no protection from Ctrl-C.
         self.repeatable = plan.pure and not plan.parked
-        self._launches = [each.launches for each in runnables]
+        self.unrolled: Callable[..., bool] | None = None  # see ``unrolling``
+        self.uses = 0  # not counting those by ``unrolled``
         self._labels: list[tuple[str, int]] = []  # each step's name and traffic, once a profile has needed them
 
         # A launch picks its arguments from one list: the addresses, the scratch address, then the scalars.
@@ -52,16 +54,14 @@ class Replay:
 
     def prepare(self, signature: Signature) -> tuple[list[Any], list[int]]:
         """Return every slot's block, and where its offsets count from. All that can run out of memory is here."""
-        backend, plan = self._backend, self._plan
+        backend, plan = self._backend, self.plan
         stream = backend.activate()
         buffers = signature.buffers
         blocks = [buffers[number].block for number in plan.existing]
         for block in blocks:
             if block.stream is not stream:
                 backend.acquire(block)
-        blocks += map(backend.allocate, plan.allocations)
-        if self._scratch:
-            blocks.append(backend.allocate(self._scratch))
+        blocks += map(backend.allocate, self.allocations)
         bases = [0] * len(blocks)
         if signature.bases:
             for slot, number in enumerate(plan.existing):
@@ -69,18 +69,28 @@ class Replay:
         return blocks, bases
 
     def launch(
-        self, blocks: list[Any], bases: list[int], scalars: list[Any], lines: Sequence[profile.Line | None] | None
+        self,
+        blocks: list[Any],
+        bases: list[int],
+        scalars: list[Any],
+        lines: Sequence[profile.Line | None] | None,
+        failed: tuple[int, Exception] | None = None,
     ) -> dict[int, Exception] | None:
         """Launch every step that can be. If any fails, return the error that spoiled each memory, by its number.
 
-        Under a profile, ``lines`` are those that recorded the entries.
+        Under a profile, ``lines`` are those that recorded the entries. With ``failed``, go on after the step of that
+        number, which raised that error.
         """
-        scratch = blocks[-1].ptr if self._scratch else 0
+        scratch = blocks[-1].ptr if self.scratch else 0
         arguments = [blocks[slot].ptr + bases[slot] + offset for slot, offset in self._addresses]
         arguments.append(scratch)
         arguments += scalars
         spoiled: dict[int, Exception] | None = None
-        for run, picker, step in self._steps if lines is None else self._profiled(blocks, lines):
+        steps = self._steps if lines is None else self._profiled(blocks, lines)
+        if failed is not None:
+            spoiled = dict.fromkeys(self.plan.steps[failed[0]].writes, failed[1])
+            steps = steps[failed[0] + 1 :]
+        for run, picker, step in steps:
             if spoiled and (causes := [spoiled[memory] for memory in step.uses if memory in spoiled]):
                 spoiled.update(dict.fromkeys(step.writes, causes[0]))
                 continue
@@ -99,26 +109,31 @@ class Replay:
         """Return steps that count and time themselves."""
         if not self._labels:
             sizes = [block.nbytes for block in blocks]
-            self._labels = [_label(step, self._sites, sizes) for step in self._plan.steps]
+            self._labels = [_label(step, self._sites, sizes) for step in self.plan.steps]
         stream = self._backend.activate()
+        counts = [each.launches for each in self.runnables]
         return [
             (profile.measured(run, *label, launches, stream, [lines[each] for each in step.positions]), picker, step)
-            for (run, picker, step), label, launches in zip(self._steps, self._labels, self._launches, strict=True)
+            for (run, picker, step), label, launches in zip(self._steps, self._labels, counts, strict=True)
         ]
 
     def casualties(self, signature: Signature, spoiled: dict[int, Exception]) -> list[tuple[Buffer, Exception]]:
         """Return the buffers whose memory a failed launch left wrong."""
-        contents = self._plan.contents
+        contents = self.plan.contents
         return [(signature.buffers[number], spoiled[memory]) for number, memory in contents if memory in spoiled]
 
     def commit(self, signature: Signature, blocks: list[Any], recipes: Recipes) -> None:
         buffers = signature.buffers
-        for number, slot in self._plan.results:
+        for number, slot in self.plan.results:
             buffer = buffers[number]
             buffer.block = blocks[slot]
             buffer.note = None
-        for parked in self._plan.parked:
-            recipes.park([signature.entries[position] for position in parked.positions], parked.expanding, parked.read)
+        self.park(signature.entries, recipes)
+
+    def park(self, entries: Sequence[TapeEntry], recipes: Recipes) -> None:
+        """Give a recipe to each value that the plan leaves pending."""
+        for parked in self.plan.parked:
+            recipes.park([entries[position] for position in parked.positions], parked.expanding, parked.read)
 
 
 def _label(step: Step, sites: Sequence[Site], sizes: list[int]) -> tuple[str, int]:

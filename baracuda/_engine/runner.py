@@ -19,9 +19,13 @@ from baracuda._engine.replay import Replay
 from baracuda._engine.signature import Signature
 from baracuda._engine.tiers import Tiers
 from baracuda._engine.traffic import site_traffic
+from baracuda._engine.unrolling import unroll
 from baracuda.errors import CompileError, OutOfMemoryError
 
 _MAX_PLANS = 1024
+# Unrolling takes about a fifth as long as planning, so it waits until a plan has been used this often.
+_UNROLL_FROM = 3
+_MAX_LIKELY = 4
 _SITE = itemgetter(0)
 _UNGUARDED = contextlib.nullcontext()
 _BY_PLAN = Direct(lambda *operands: None)  # stands for a site that has no direct way to run
@@ -41,14 +45,22 @@ class Runner:
         self._older: dict[Any, Replay] = {}
         # Plans that have run once, oldest first. Kept apart, they cannot crowd out those that have proved useful.
         self._untried: dict[Any, Replay] = {}
+        # Unrolled plans of the newer generation, latest first, by their first and last sites, length and demand.
+        self._likely: dict[Any, tuple[Replay, ...]] = {}
 
     def forget_plans(self) -> None:
         self._plans.clear()
         self._older.clear()
         self._untried.clear()
+        self._likely.clear()
 
     def run(self, count: int, wanted: Sequence[Buffer], demand: Demand) -> None:
         """Run the first ``count`` entries."""
+        ends = (self._tape[0][0], self._tape[count - 1][0], count, demand)
+        if not _counters.listeners and not self.lines:
+            for likely in self._likely.get(ends, ()):
+                if likely.unrolled(likely, wanted):  # type: ignore[misc]
+                    return
         opaque = self._backend.target.opaque
         for site in map(_SITE, self._tape[:count]):
             if not opaque(site):
@@ -66,6 +78,31 @@ class Runner:
             self.run_each(count)
         else:
             self._replay(replay, signature)
+            replay.uses += 1
+            if replay.uses >= _UNROLL_FROM and signature.key in self._plans:
+                self._expect(ends, replay, signature)
+
+    def _expect(self, ends: Any, replay: Replay, signature: Signature) -> None:
+        """Have this plan tried first for segments with these ends."""
+        if replay.unrolled is None:
+            context = {"tape": self._tape, "backend": self._backend, "recipes": self._recipes, "resume": self._resume}
+            replay.unrolled = unroll(replay, signature.segment(), context)
+        others = self._likely.get(ends, ())
+        if replay not in others:
+            self._likely[ends] = (replay, *others[: _MAX_LIKELY - 1])
+
+    def _resume(
+        self, replay: Replay, count: int, blocks: list[Any], bases: list[int], step: int, error: Exception
+    ) -> None:
+        """Finish an unrolled plan of ``count`` entries, one of whose steps raised."""
+        if replay.repeatable and is_interruption(error):
+            raise error
+        signature = Signature(self._tape[:count], self._tape, (), Demand.USUAL)
+        spoiled = replay.launch(blocks, bases, signature.scalars, None, (step, error))
+        replay.commit(signature, blocks, self._recipes)
+        del self._tape[:count]
+        if spoiled:
+            _spoil(replay, signature, spoiled)
 
     def _plan(self, signature: Signature) -> Replay | None:
         """Return a plan for a segment that is not in the newer generation, if it deserves one."""
@@ -114,6 +151,7 @@ class Runner:
     def _remember(self, key: Any, replay: Replay) -> None:
         if len(self._plans) >= _MAX_PLANS // 2:
             self._older, self._plans = self._plans, {}
+            self._likely.clear()
         self._plans[key] = replay
 
     def _replay(self, replay: Replay, signature: Signature) -> None:

@@ -1,4 +1,7 @@
-"""From tape entries to the key under which their plan is cached. This runs at every flush."""
+"""From tape entries to the key under which their plan is cached.
+
+``unrolling`` tests a tape against one key without making another, so what is added to a key must be added there.
+"""
 
 from collections.abc import Sequence
 from itertools import chain, repeat
@@ -9,7 +12,7 @@ from typing import Any
 from baracuda._compiler.segment import Demand, Existing, Segment
 from baracuda._engine.buffer import Buffer, Failure, Mark, TapeEntry, collector
 
-_ALIGNMENT = 16
+ALIGNMENT = 16
 _flatten = chain.from_iterable
 
 
@@ -51,7 +54,7 @@ class Signature:
                 if type(note) is not Failure:
                     continue  # a recipe, in a preview that has its entries
                 self.irregular = True
-            alignment = None if block is None else block.ptr % _ALIGNMENT
+            alignment = None if block is None else block.ptr % ALIGNMENT
             pinned = buffer.shared > 0 or note is Mark.BORROWED
             existing.append((number(buffer), buffer.layout, alignment, pinned, self.bases.get(buffer, -1) >= 0))
 
@@ -80,7 +83,7 @@ class Signature:
                 base = bases.get(buffer)
                 if base is None:
                     small = buffer.block is not None and 2 * layout.nbytes < buffer.layout.nbytes
-                    base = bases[buffer] = offset - offset % _ALIGNMENT if small else -1
+                    base = bases[buffer] = offset - offset % ALIGNMENT if small else -1
                 relative.append(offset - base if base > 0 else offset)
         return tuple(relative)
 
