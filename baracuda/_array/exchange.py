@@ -48,6 +48,11 @@ def card_of(engine: Engine) -> "Card | None":
 def fences_of(card: "Card") -> "Fences":
     from baracuda._backends.cuda.fences import Fences
 
+    if card.context.owner is not None:
+        raise ExchangeError(
+            f"other libraries work in the primary context, and this array is in an explicit one; move it with "
+            f"to_device('cuda:{card.ordinal}')"
+        )
     return Fences(card.context, card.total_memory)
 
 
@@ -105,8 +110,8 @@ class ExchangeMethods:
             buffer, layout = array._buffer, array._layout
             engine.expose((buffer,))
             if not buffer.shared or weakref.ref(buffer) not in _published:
-                buffer.shared += 1
                 fences = fences_of(card)
+                buffer.shared += 1
                 _published[weakref.ref(buffer, _unpublish)] = fences, buffer.block
                 fences.settle()
             address = buffer.block.ptr + array._offset if layout.size else 0

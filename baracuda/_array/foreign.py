@@ -45,12 +45,17 @@ def from_dlpack(x: Any, /, *, device: Any = None, copy: bool | None = None) -> D
         if not _aligned(engine, memory) and may_copy:
             array, copy = _realigned(engine, memory), None
         else:
-            (array,) = _share([_region(engine, memory)])
+            array = over_memory(engine, memory)
     if target is not None and target is not array._layout.engine:
         if not may_copy:
             raise CopyNeededError(f"the array is on {array.device}, so placing it on {target.name} needs a copy")
         return array.to_device(target.name)
     return fresh_copy(array) if copy else array
+
+
+def over_memory(engine: Engine, memory: Memory) -> DeviceArray:
+    """Return a shared array over memory that the engine's kernels can reach."""
+    return _share([_region(engine, memory)])[0]
 
 
 def import_foreign(obj: Any) -> DeviceArray | None:
@@ -167,7 +172,7 @@ def _aligned(engine: Engine, memory: Memory) -> bool:
 def _realigned(engine: Engine, memory: Memory) -> DeviceArray:
     """Return a C-ordered copy, made a byte at a time."""
     shape = (*memory.shape, memory.dtype.itemsize)
-    (source,) = _share([_region(engine, memory._replace(dtype=_BYTE, shape=shape, strides=(*memory.strides, 1)))])
+    source = over_memory(engine, memory._replace(dtype=_BYTE, shape=shape, strides=(*memory.strides, 1)))
     packed = copy(source, intern(engine, _BYTE, shape))
     with engine.access((packed._buffer,)):
         return DeviceArray._over(intern(engine, memory.dtype, memory.shape), packed._buffer.block)

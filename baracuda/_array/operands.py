@@ -26,6 +26,8 @@ def common_engine(operands: Iterable[Any]) -> Engine:
         if isinstance(operand, DeviceArray):
             engine = operand._layout.engine
             if found is not None and engine is not found:
+                found.check_open()
+                engine.check_open()
                 raise DeviceError(f"operands are on {found.name} and {engine.name}; move one with to_device")
             found = engine
     return found or get_engine()

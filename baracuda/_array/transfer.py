@@ -4,8 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from baracuda import _counters
 from baracuda._array import late
 from baracuda._array.core import SCALAR, DeviceArray
+from baracuda._array.exchange import card_of
 from baracuda._compiler.layout import dense_strides, intern
 from baracuda._engine.buffer import Mark
 from baracuda._engine.devices import get_engine
@@ -68,6 +70,27 @@ def to_device(array: DeviceArray, device: Any, stream: Any = None) -> DeviceArra
     engine = get_engine(device)
     if engine is array._layout.engine:
         return array
-    moved = upload(download(array), engine)
+    if array.size and card_of(engine) and card_of(array._layout.engine):
+        source = array if array._layout.dense else late.elementwise.copy(array)
+        layout = source._layout
+        moved = DeviceArray._over(intern(engine, layout.dtype, layout.shape, layout.strides), note=Mark.BLANK)
+        copy_to_peer(moved, source)
+    else:
+        moved = upload(download(array), engine)
     moved._flags = array._flags & SCALAR
     return moved
+
+
+def copy_to_peer(destination: DeviceArray, source: DeviceArray) -> None:
+    """Copy between dense arrays with the same strides, in different contexts, on the destination's current stream."""
+    from baracuda._backends.cuda.peers import copy_between
+
+    here, there = destination._layout.engine, source._layout.engine
+    first, second = sorted((here, there), key=lambda engine: engine.name)  # one order for all threads
+    with first.lock, second.lock:
+        there.expose((source._buffer,))
+        here.expose((destination._buffer,))
+        stream = destination._buffer.block.stream
+        with _counters.timed("transfer", "peer copy", source.nbytes):
+            copy_between(destination._address(), stream, source._address(), source._buffer.block, source.nbytes)
+        _counters.report("transfer", source.nbytes)

@@ -2,6 +2,7 @@
 
 import functools
 import threading
+import weakref
 from collections import deque
 from collections.abc import Callable
 from typing import Any
@@ -9,9 +10,10 @@ from typing import Any
 from baracuda._driver import nvrtc, status
 from baracuda._driver.event import Event
 from baracuda._driver.memory import Pool
+from baracuda._driver.owned import Owned
 from baracuda._driver.status import check, process
 from baracuda._driver.stream import LEGACY, Stream
-from baracuda.errors import DeviceError, DriverError, Error, UnavailableError
+from baracuda.errors import ClosedError, DeviceError, DriverError, Error, UnavailableError
 
 
 class _CurrentDevice(threading.local):
@@ -26,6 +28,8 @@ class _CurrentStream(threading.local):
 _current = _CurrentDevice()
 _contexts: dict[int, "Context"] = {}
 _opening = threading.RLock()
+# The open contexts that users have made, by the name that arrays take as their device.
+explicit: weakref.WeakValueDictionary[str, Owned] = weakref.WeakValueDictionary()
 
 
 @functools.cache
@@ -127,10 +131,20 @@ def get_context(ordinal: int) -> "Context":
         return _contexts[ordinal]
 
 
+def open_explicit(name: str) -> "Context":
+    """Return a new Context that works in one of ``explicit``, and keeps it."""
+    owner = explicit.get(name)
+    if owner is None or owner.context.dead:
+        raise ClosedError(f"{name} is not an open context; make a new baracuda.cuda.Context")
+    return Context(owner.context.ordinal, owner)
+
+
 class Context:
     """A device's primary context, which the runtime API and so PyTorch and CuPy share, and all that we keep in it.
 
-    It lasts until a reset. Other handles' methods expect it to be current: call ``activate`` first.
+    It lasts until a reset. Given an ``owner``, it is that explicit context instead.
+
+    Other handles' methods expect it to be current: call ``activate`` first.
 
     A finalizer can run on any thread, under any lock, with any context current, or in a forked child. So it only
     appends to ``chores``, which the next ``activate`` runs.
@@ -138,10 +152,13 @@ class Context:
 
     dead = False  # true after a reset, which destroyed all that was in it. The device then has a new Context
 
-    def __init__(self, ordinal: int) -> None:
+    def __init__(self, ordinal: int, owner: Owned | None = None) -> None:
         self.ordinal = ordinal
+        self.owner = owner
         self.cuda = status.driver()
-        self.handle = check(self.cuda.cuDevicePrimaryCtxRetain(device_handle(ordinal)), f"opening cuda:{ordinal}")
+        retain = self.cuda.cuDevicePrimaryCtxRetain
+        self.handle = owner.handle if owner else check(retain(device_handle(ordinal)), f"opening cuda:{ordinal}")
+        self.host_views: weakref.WeakSet[Any] = weakref.WeakSet()  # NumPy's arrays over memory that a reset would free
         self._set_current = self.cuda.cuCtxSetCurrent
         self.chores: deque[Callable[[], None]] = deque()
         self.reclaimers: list[Callable[[], None]] = []  # chores that give back memory, for when it runs short
@@ -200,7 +217,7 @@ class Context:
 
     def legacy_is_idle(self) -> bool:
         """Tell whether the legacy stream has finished. Safe in a finalizer: the thread's context is left as it was."""
-        if self.cuda.cuCtxPushCurrent(self.handle)[0]:
+        if self.dead or self.cuda.cuCtxPushCurrent(self.handle)[0]:
             return False
         try:
             return not self.cuda.cuStreamQuery(self.legacy.handle)[0]

@@ -39,6 +39,13 @@ class Owned:
         """Have these outlive the handle too."""
         self._endings[id(self)][2].extend(others)
 
+    @classmethod
+    def end_all(cls, context: "Context") -> None:
+        """Have every handle of a context destroyed, in use or not, the newest first."""
+        for key, (home, *_) in reversed(cls._endings.copy().items()):
+            if home is context and (ending := cls._endings.pop(key, None)):
+                context.chores.append(ending[1])
+
     def __del__(self) -> None:
         if ending := self._endings.pop(id(self), None):
             ending[0].chores.append(ending[1])

@@ -48,11 +48,12 @@ def _open(name: str) -> Engine:
         from baracuda._backends.cpu.backend import CpuBackend
 
         return Engine(name, CpuBackend(config.cpu_jit()))
-    if match := re.fullmatch(r"cuda:(0|[1-9][0-9]{0,3})", name):
+    if match := re.fullmatch(r"cuda:(0|[1-9][0-9]{0,3})(/[0-9]+)?", name):
         from baracuda._backends.cuda.backend import CudaBackend
         from baracuda._backends.cuda.card import Card
+        from baracuda._driver.device import open_explicit
 
-        return Engine(name, CudaBackend(Card(int(match[1]))))
+        return Engine(name, CudaBackend(Card(int(match[1]), open_explicit(name) if match[2] else None)))
     if name in ("wgpu", "hip"):
         raise UnavailableError(f"this version has no {name} back end; use 'cpu' or 'cuda'")
     raise DeviceError(f"{name!r} is not a device; use 'cpu', 'cuda' or 'cuda:N'")

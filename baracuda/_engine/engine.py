@@ -17,7 +17,7 @@ from baracuda._engine.recipes import Recipe, Recipes
 from baracuda._engine.runner import Runner
 from baracuda._engine.signature import Signature
 from baracuda._engine.unused import unused_values
-from baracuda.errors import LaunchError, OutOfMemoryError
+from baracuda.errors import ClosedError, DeviceError, ExchangeError, LaunchError, OutOfMemoryError
 
 MAX_ENTRIES = 192
 # How many opening entries must recur for a place to count as the start of a loop's next round.
@@ -48,6 +48,9 @@ class Engine:
         self._flushing = False  # the lock does not keep out a signal handler or finalizer on the same thread
         self.limit = 0
         self.update_limit()
+
+    def check_open(self) -> None:
+        """Raise if the engine's context has ended. See ``retirement``."""
 
     def cap_memory(self, nbytes: int | None) -> None:
         self.backend.pool.limit = nbytes
@@ -268,6 +271,8 @@ class Engine:
         if type(note) is Failure:
             if isinstance(note.cause, OutOfMemoryError):
                 raise OutOfMemoryError(f"this array was never computed: {note.cause}")
+            if isinstance(note.cause, ClosedError | ExchangeError):
+                raise type(note.cause)(*note.cause.args)
             raise LaunchError(f"this array was never computed: {note.cause}") from note.cause
         stream = self.backend.activate()
         if note is Mark.BLANK:
@@ -286,6 +291,10 @@ class Engine:
 
     def expose(self, buffers: Sequence[Buffer]) -> None:
         """Run the pending readers and writers of these buffers, and give them memory. The caller holds the lock."""
+        for buffer in buffers:
+            if (home := buffer.layout.engine) is not self:
+                home.check_open()
+                raise DeviceError(f"the array is on {home.name}, but the work is for {self.name}")
         self.flush(buffers)
         if self.recipes.used and (readers := self.recipes.readers(buffers)):
             self.flush(readers)

@@ -1,6 +1,7 @@
 """What the public handles have in common."""
 
 import operator
+from collections.abc import Mapping
 from typing import Any, Generic, NoReturn, Self, TypeVar
 
 from baracuda._driver.owned import Owned
@@ -8,12 +9,13 @@ from baracuda._driver.status import process
 from baracuda.errors import ArgumentError, ArgumentTypeError, ClosedError
 
 Resource = TypeVar("Resource")
+T = TypeVar("T")
 
 
 class Handle(Generic[Resource]):
     """Owns a resource until ``close()``, the end of a ``with`` block, or the loss of its last reference.
 
-    If the resource has a ``context``, a reset of that closes the handle.
+    If the resource has a ``context``, or a ``stream`` that has, a reset of that closes the handle.
     """
 
     _resource: Resource | None = None
@@ -85,7 +87,8 @@ class RawHandle(Handle[Owned]):
 
 
 def _was_reset(resource: object) -> bool:
-    return getattr(getattr(resource, "context", None), "dead", False)
+    context = getattr(resource, "context", None) or getattr(getattr(resource, "stream", None), "context", None)
+    return getattr(context, "dead", False)
 
 
 def raw_value(raw: Any, kind: str) -> int:
@@ -96,6 +99,13 @@ def raw_value(raw: Any, kind: str) -> int:
     if number >> 64:
         raise ArgumentError(f"{number:#x} is too large to be the raw value of a {kind}")
     return number
+
+
+def choice(value: Any, name: str, choices: Mapping[str, T]) -> T:
+    """Check an argument that names one of a few things."""
+    if not isinstance(value, str) or value not in choices:
+        raise ArgumentError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
+    return choices[value]
 
 
 def whole_number(value: Any, name: str, least: int = 0) -> int:

@@ -22,13 +22,13 @@ KERNELS_KEPT = 2048
 class Card:
     """See ``Gpu`` for the methods that it declares. ``stream`` is what the last ``activate`` returned."""
 
-    def __init__(self, ordinal: int) -> None:
+    def __init__(self, ordinal: int, context: device.Context | None = None) -> None:
         device.require_usable(ordinal)
         self.ordinal = ordinal
         self.arch = device.architecture(ordinal)
         self.multiprocessors = device.attribute(ordinal, "MULTIPROCESSOR_COUNT")
         self.total_memory = device.total_memory(ordinal)
-        self.context = device.get_context(ordinal)
+        self.context = context or device.get_context(ordinal)
         self.stream = self.context.activate()
         self._cuda = self.context.cuda
         self.pool = self.context.pool
