@@ -24,6 +24,7 @@ class Order(NamedTuple):
     chunk: int = SHORT_REDUCTION
     across: bool = False  # neighbours in memory belong to different results
     revisits: bool = False  # one group of threads sees all of a result's elements, and can go over them again
+    tile: tuple[int, int] = (1, 1)  # the results that threads take together: groups, and neighbours in each group
 
     @property
     def splits(self) -> int:
@@ -38,6 +39,7 @@ class Target(NamedTuple):
     order: Callable[[Site], Order]
     opaque: Callable[[Site], bool]  # whether a site must run by itself, and not in a generated kernel
     bytes_per_operation: float  # the memory traffic that takes as long as one float32 instruction
+    one_pass_variance: bool = False  # whether its extra arithmetic costs less than a second pass over memory
 
 
 def reduction_geometry(site: Site, axes: tuple[int, ...]) -> tuple[tuple[int, ...], int, int]:
