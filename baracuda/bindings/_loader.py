@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from baracuda.errors import UnavailableError
 
-_INSTALL = "run `pip install 'baracuda[cuda13]'`, or `pip install 'baracuda[cuda12]'` if nvidia-smi shows CUDA 12"
+INSTALL = "run `pip install 'baracuda[cuda13]'`, or `pip install 'baracuda[cuda12]'` if nvidia-smi shows CUDA 12"
 
 
 class Prototype(NamedTuple):
@@ -15,18 +15,22 @@ class Prototype(NamedTuple):
     parameters: Sequence[Any]
 
 
-def load(name: str, title: str, prototypes: Mapping[str, Prototype], install: str = _INSTALL) -> ctypes.CDLL:
+def load(name: str, title: str, prototypes: Mapping[str, Prototype], install: str = INSTALL) -> ctypes.CDLL:
     """Load the library that cuda-pathfinder calls ``name``. A copy that is already in the process is reused."""
     try:
         found = importlib.import_module("cuda.pathfinder").load_nvidia_dynamic_lib(name)
         library = ctypes.CDLL(found.abs_path)
     except (ImportError, RuntimeError, OSError) as error:
         raise UnavailableError(f"{title} was not found; {install}") from error
+    return declare(library, prototypes, install)
+
+
+def declare(library: ctypes.CDLL, prototypes: Mapping[str, Prototype], install: str = INSTALL) -> ctypes.CDLL:
     for symbol, prototype in prototypes.items():
         try:
             function = getattr(library, symbol)
         except AttributeError:
-            raise UnavailableError(f"{found.abs_path} is too old to have {symbol}; {install}") from None
+            raise UnavailableError(f"{library._name} is too old to have {symbol}; {install}") from None
         function.restype = prototype.result
         function.argtypes = prototype.parameters
     return library

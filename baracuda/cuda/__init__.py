@@ -7,11 +7,21 @@ True
 Array operations that are still pending are ordered before anything done here. Importing this loads no CUDA library.
 """
 
+import importlib
+from types import ModuleType
+from typing import TYPE_CHECKING
+
 from baracuda.cuda._compile import compile_source, nvrtc_version
 from baracuda.cuda._device import Device, MemoryInfo, device_count, driver_version, is_available
 from baracuda.cuda._memory import Memory, PinnedMemory, pinned_empty
 from baracuda.cuda._module import Kernel, Module
 from baracuda.cuda._stream import Event, Stream
+
+if TYPE_CHECKING:
+    from baracuda.cuda import cupti as cupti
+    from baracuda.cuda import nvml as nvml
+    from baracuda.cuda import nvtx as nvtx
+    from baracuda.cuda import profiler as profiler
 
 __all__ = [
     "Device",
@@ -29,3 +39,9 @@ __all__ = [
     "nvrtc_version",
     "pinned_empty",
 ]
+
+
+def __getattr__(name: str) -> ModuleType:
+    if name in ("cupti", "nvml", "nvtx", "profiler"):
+        return importlib.import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

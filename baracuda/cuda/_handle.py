@@ -1,6 +1,7 @@
 """What the public handles have in common."""
 
 import operator
+from collections.abc import Iterable, Mapping
 from collections.abc import Mapping
 from typing import Any, Generic, NoReturn, Self, TypeVar
 
@@ -9,6 +10,7 @@ from baracuda._driver.status import process
 from baracuda.errors import ArgumentError, ArgumentTypeError, ClosedError
 
 Resource = TypeVar("Resource")
+Value = TypeVar("Value")
 T = TypeVar("T")
 
 
@@ -106,6 +108,14 @@ def choice(value: Any, name: str, choices: Mapping[str, T]) -> T:
     if not isinstance(value, str) or value not in choices:
         raise ArgumentError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
     return choices[value]
+
+
+def chosen(names: Any, table: Mapping[str, Value], what: str) -> list[Value]:
+    """Check an argument that is one or more of a table's names, and return their values."""
+    listed = [names] if isinstance(names, str) or not isinstance(names, Iterable) else list(names)
+    if not listed or not all(isinstance(name, str) and name in table for name in listed):
+        raise ArgumentError(f"{what} must be one or more of {', '.join(map(repr, table))}, not {listed!r}")
+    return [table[name] for name in dict.fromkeys(listed)]
 
 
 def whole_number(value: Any, name: str, least: int = 0) -> int:

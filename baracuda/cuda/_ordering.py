@@ -7,6 +7,7 @@ from typing import Any, cast
 from baracuda._backends.cuda.card import Card
 from baracuda._driver.device import Context, get_context
 from baracuda._engine.devices import get_engine, open_engines
+from baracuda._engine.engine import Engine
 
 
 def activate(ordinal: int) -> Context:
@@ -22,6 +23,21 @@ def issue(ordinal: int) -> Context:
         if engine.name == f"cuda:{ordinal}":
             engine.issue()
     return activate(ordinal)
+
+
+def issue_everywhere() -> None:
+    """Launch the pending array operations of every GPU."""
+    for engine in _on_gpus():
+        engine.issue()
+
+
+def synchronize_everywhere() -> None:
+    for engine in _on_gpus():
+        engine.synchronize()
+
+
+def _on_gpus() -> list[Engine]:
+    return [engine for engine in open_engines() if engine.name.startswith("cuda")]
 
 
 @contextlib.contextmanager
