@@ -3,6 +3,8 @@
 As ``bc.dtypes``, it also stands for ``numpy.dtypes``, and has that module's classes.
 """
 
+import struct
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import ml_dtypes
@@ -82,8 +84,31 @@ def kind(dtype: DType) -> str:
     return FACTS[dtype].kind
 
 
+def _converters(facts: Facts) -> dict[type, Callable[[Any], Any]]:
+    """Return, by type, what converts a number exactly as NumPy does, or else raises. NumPy takes ten times as long."""
+    own, reals = facts.dtype.type, (bool, int, float, np.float32, np.float64)
+    packer = struct.Struct("=" + facts.code)
+    pack, unpack = packer.pack, packer.unpack
+    if facts.kind == "c":
+        pack = struct.Struct("=ff" if facts.dtype == COMPLEX64 else "=dd").pack
+        return dict.fromkeys((*reals, complex, own), lambda value: pack(value.real, value.imag))
+    if facts.code[-1] == "s":
+        return {own: own.tobytes}
+    if facts.dtype == FLOAT64:
+        return dict.fromkeys((*reals, np.int32, np.int64), float)
+    return dict.fromkeys(reals if facts.kind == "f" else (bool, int, own), lambda value: unpack(pack(value))[0])
+
+
+_CONVERTERS = {(each, dtype): how for dtype, facts in FACTS.items() for each, how in _converters(facts).items()}
+
+
 def to_argument(value: Any, dtype: DType) -> Any:
     """Convert a number to ``dtype`` as NumPy would, in the form that the dtype's ``code`` packs."""
+    if (convert := _CONVERTERS.get((type(value), dtype))) is not None:
+        try:
+            return convert(value)
+        except (OverflowError, struct.error):
+            pass  # NumPy says whether that is infinity or an error
     try:
         with np.errstate(all="ignore"):
             converted = np.asarray(value, dtype)

@@ -24,6 +24,8 @@ def pandas_type(array: Any) -> str:
 
 def suited_to_caller(result: Any) -> Any:
     """Take the result of one of NumPy's protocols. pandas would keep that of ``frame - x.min()`` among its ndarrays."""
+    if "pandas" not in sys.modules:
+        return result
     caller = sys._getframe(1).f_back
     for_pandas = caller is not None and str(caller.f_globals.get("__name__")).startswith("pandas.")
     return np.asarray(result) if for_pandas and isinstance(result, late.core.DeviceArray) else result

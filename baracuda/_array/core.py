@@ -123,16 +123,16 @@ def _reflected(op: Op) -> Callable[["DeviceArray", Any], "DeviceArray"]:
 
 
 def _in_place(op: Op) -> Callable[["DeviceArray", Any], "DeviceArray"]:
-    shortcuts = IN_PLACE[op]
+    shortcuts, rebinding = IN_PLACE[op], binary(op)
 
     def operator(a: "DeviceArray", b: Any) -> "DeviceArray":
         if a._flags:
             if a._flags & SCALAR:
-                return late.elementwise.operate(op, (a, b))
+                return rebinding(a, b) if type(b) in _PLAIN else late.elementwise.operate(op, (a, b))
         elif type(b) is DeviceArray:
             found = shortcuts.get((a._layout, b._layout))
             buffer, other = a._buffer, b._buffer
-            if found is not None and other is not buffer and not other.shared and other.note is None:
+            if found is not None and (b is a or (other is not buffer and not other.shared and other.note is None)):
                 record_write(found[0], buffer, (buffer, other), (a._offset, a._offset, b._offset), ())
                 return a
         else:
@@ -289,7 +289,7 @@ class DeviceArray(ArrayMethods, LibraryMethods, MemoryMethods, NumberMethods, Ex
         if self.size != 1:
             what = "an array with more than one element" if self.size else "an empty array"
             raise ShapeError(f"The truth value of {what} is ambiguous. Use a.any(), a.all() or a.size")
-        return bool(self.get())
+        return bool(late.transfer.read_item(self))
 
     def __hash__(self) -> int:
         if not self._flags & SCALAR:
@@ -332,3 +332,6 @@ class DeviceArray(ArrayMethods, LibraryMethods, MemoryMethods, NumberMethods, Ex
 
     def __rdivmod__(self, other: Any) -> tuple["DeviceArray", "DeviceArray"]:
         return other // self, other % self
+
+
+_PLAIN = (DeviceArray, float, int)

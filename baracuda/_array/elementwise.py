@@ -83,6 +83,8 @@ def apply(
 
     ``engine`` places the result when no operand is an array.
     """
+    if (result := apply_again(op, operands, out, dtype, casting, engine)) is not None:
+        return result
     for each in (*operands, out):
         if isinstance(each, DeviceArray) and type(each) is not DeviceArray:
             # A selection whose length is not known yet. If it declines, it has become an ordinary array.
@@ -109,22 +111,75 @@ def apply(
     return _record(site, operands, out)
 
 
+def apply_again(
+    op: Op,
+    operands: Sequence[Any],
+    out: Any = None,
+    dtype: DType | None = None,
+    casting: str = "same_kind",
+    engine: Engine | None = None,
+) -> DeviceArray | None:
+    """As ``apply`` if it has met such operands before, and so checked them. Otherwise do nothing, and return None."""
+    if out is None:
+        target, offsets = None, [0]
+    elif type(out) is DeviceArray and not out._flags:
+        target, offsets, engine = out._buffer, [out._offset], out._layout.engine
+    else:
+        return None
+    described: list[Any] = []
+    buffers = []
+    for each in operands:
+        if type(each) is DeviceArray:
+            described.append(each._layout)
+            buffers.append(each._buffer)
+            offsets.append(each._offset)
+            engine = each._layout.engine
+        else:
+            described.append(type(each))
+    site = _sites.get((op, engine, None if out is None else out._layout, dtype is None, dtype, casting, *described))
+    if site is None or not site.work:
+        return None
+    if target is not None and (target in buffers or target.shared or target.note is not None):
+        for each in operands:
+            if type(each) is DeviceArray and each is not out and is_disturbed(each, out):
+                return None
+    if op is _POWER:
+        return _power(site, operands, out, casting, usual=dtype is None and out is None)
+    scalars = []
+    if len(buffers) < len(operands):
+        try:
+            for place, each in enumerate(operands):
+                if type(each) is not DeviceArray:
+                    scalars.append(to_argument(each, site.inputs[place].dtype))
+        except OverflowError:
+            return None  # which is no error in a comparison
+    if target is None:
+        return record(site, tuple(buffers), tuple(offsets), tuple(scalars))
+    record_write(site, target, tuple(buffers), tuple(offsets), tuple(scalars))
+    return out
+
+
 def copy(array: DeviceArray, layout: Layout | None = None) -> DeviceArray:
     """Return a copy, cast and broadcast to the dense ``layout`` if one is given. A 0-d copy is a scalar."""
     if layout is None:
         return apply(_COPY, (array,))
-    key = (array._layout, layout)
-    site = _sites.get(key)
+    site = copy_site(array._layout, layout)
+    return record(site, (array._buffer,), (0, array._offset), ()) if site.work else blank(layout)
+
+
+def copy_site(source: Layout, layout: Layout) -> Site:
+    site = _sites.get((source, layout))
     if site is None:
         inputs = (Input(Source.ARRAY, layout.dtype),)
-        site = _keep(key, Site(Kind.MAP, _COPY, layout, inputs, (array._layout.broadcast(layout.shape),)))
-    return _record(site, (array,), None)
+        site = _keep((source, layout), Site(Kind.MAP, _COPY, layout, inputs, (source.broadcast(layout.shape),)))
+    return site
 
 
 def full(layout: Layout, value: Any) -> DeviceArray:
     """Return a new array with the dense ``layout``, filled with a Python or NumPy scalar."""
     site = _sites.get(layout) or _keep(layout, Site(Kind.MAP, _COPY, layout, (Input(Source.SCALAR, layout.dtype),), ()))
-    array = _record(site, (value,), None)
+    argument = to_argument(value, layout.dtype)
+    array = record(site, (), (0,), (argument,)) if site.work else blank(layout)
     array._flags = 0
     return array
 
@@ -160,10 +215,14 @@ def check_writable(out: Any) -> None:
 
 def _apart_from(out: DeviceArray, operand: Any) -> Any:
     """Return the operand, or a copy if writing ``out`` could change it midway. The planner drops needless copies."""
-    if type(operand) is not DeviceArray or not overlaps(out, operand):
-        return operand
-    same = operand._buffer is out._buffer and operand._offset == out._offset
-    return operand if same and operand._layout.same_elements(out._layout) else copy(operand)
+    return copy(operand) if type(operand) is DeviceArray and is_disturbed(operand, out) else operand
+
+
+def is_disturbed(operand: DeviceArray, out: DeviceArray) -> bool:
+    """Whether writing ``out`` element by element could change an element of the operand before it is read."""
+    if operand._buffer is out._buffer and operand._offset == out._offset and operand._layout.same_elements(out._layout):
+        return False
+    return overlaps(out, operand)
 
 
 def _record(site: Site, operands: Sequence[Any], out: DeviceArray | None) -> DeviceArray:
@@ -236,7 +295,9 @@ def _keep(key: Any, site: Site) -> Site:
 
 def _add_shortcut(site: Site, operands: Sequence[Any], out: DeviceArray | None) -> None:
     """Let the operators skip ``apply`` the next time that they meet these layouts."""
-    if not site.work or site.op not in FRESH or len(operands) > 2 or (out is not None and out is not operands[0]):
+    if not site.work or site.op not in FRESH or len(operands) > 2:
+        return
+    if out is not None and out._layout is not _describe(operands[0]):
         return
     low = high = 0.0
     for operand, (source, dtype, _) in zip(operands, site.inputs, strict=True):

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from baracuda._array import advanced_indexing, late, selection
-from baracuda._array.core import READ_ONLY, SCALAR, DeviceArray, record_write
-from baracuda._array.elementwise import assign, check_writable, copy
+from baracuda._array.core import READ_ONLY, SCALAR, DeviceArray, record, record_write
+from baracuda._array.elementwise import assign, check_writable, copy, copy_site, is_disturbed
 from baracuda._array.operands import PYTHON_SCALARS
 from baracuda._array.selection import count_true, nonzero_positions
 from baracuda._array.transfer import upload
@@ -23,9 +23,15 @@ _MAX_CACHED = 4096
 # A longer step selects one element at most, and could overflow a stride.
 _MAX_STEP = 1 << 40
 
+_new = object.__new__
 _NUMBERS = (*PYTHON_SCALARS, np.generic, np.ndarray)
 
-_rows: dict[Layout, Layout] = {}
+_INTEGERS = frozenset((int, np.int64, np.int32))
+# What an integer, None and Ellipsis do to the axes.
+_DROP, _INSERT, _WHOLE = "drop", "insert", "whole"
+
+# By a layout and what a key picks of each axis. Where a slice starts is left out, so that a moving window hits.
+_picked: dict[tuple[Any, ...], tuple[Layout, int, bool]] = {}
 _writes: dict[tuple[Layout, Layout | None], Site] = {}
 
 
@@ -40,8 +46,16 @@ def getitem(array: DeviceArray, key: Any) -> DeviceArray:
         return _get_advanced(array, key)
     layout, offset, element = place
     if element:
-        return copy(array._view(layout, offset, READ_ONLY), layout)
-    return array._view(layout, offset)
+        return record(copy_site(layout, layout), (array._buffer,), (0, offset), ())
+    if array._flags & SCALAR:
+        return array._view(layout, offset)
+    view = _new(DeviceArray)  # ``_view``, spelled out for the common case
+    view._buffer = array._buffer
+    view._layout = layout
+    view._base = array if array._base is None else array._base
+    view._offset = offset
+    view._flags = array._flags & READ_ONLY
+    return view
 
 
 def _get_advanced(array: DeviceArray, key: Any) -> DeviceArray:
@@ -74,12 +88,17 @@ def setitem(array: DeviceArray, key: Any, value: Any) -> None:
     buffer = array._buffer
     if type(value) is DeviceArray:
         other = value._buffer
-        if other is not buffer and not other.shared and other.note is not Mark.BORROWED:
-            site = _writes.get((layout, value._layout)) or _write_site(layout, value._layout)
-            if site is not None:
+        if other is buffer and value._layout is layout and value._offset == offset:
+            return  # the second half of ``x[i:j] += y``
+        site = _writes.get((layout, value._layout)) or _write_site(layout, value._layout)
+        if site is not None:
+            near = other is buffer or other.shared or other.note is Mark.BORROWED
+            if near and is_disturbed(value, array._view(layout, offset)):
+                setitem(array, key, copy(value))
+            else:
                 record_write(site, buffer, (other,), (offset, value._offset), ())
-                return
-    elif type(value) in (float, int, bool, complex):
+            return
+    elif type(value) in PYTHON_SCALARS or type(value) is layout.dtype.type:
         argument = to_argument(value, layout.dtype)
         site = _writes.get((layout, None)) or _write_site(layout, None)
         if site is not None:
@@ -153,55 +172,68 @@ def _write_site(target: Layout, value: Layout | None) -> Site | None:
 def _locate(layout: Layout, offset: int, key: Any) -> tuple[Layout, int, bool] | None:
     """Return the layout and offset that a key picks, and whether that is one element rather than a view.
 
-    Return None if the key has anything but Python integers, slices, None and Ellipsis.
+    Return None if the key has anything but integers, slices, None and Ellipsis.
     """
     shape, strides = layout.shape, layout.strides
-    if type(key) is not tuple:
-        if type(key) is int and layout.size and shape and -shape[0] <= key < shape[0]:
-            row = _rows.get(layout) or _row_layout(layout)
-            return row, offset + key % shape[0] * strides[0] * layout.dtype.itemsize, not row.shape
-        key = (key,)
-
-    new_shape: list[int] = []
-    new_strides: list[int] = []
-    axis = shift = 0
+    if type(key) is int and shape and -shape[0] <= key < shape[0]:
+        found, scale, element = _picked.get((layout, _DROP)) or _pick(layout, _DROP)
+        return found, offset + key % shape[0] * strides[0] * scale, element
     rank = len(shape)
-    ellipsis = False
-    for item in key:
+    picks: list[Any] = [layout]
+    axis = shift = 0
+    for item in key if type(key) is tuple else (key,):
         if type(item) is slice and axis < rank:
             try:
                 start, stop, step = item.indices(shape[axis])
             except (TypeError, ValueError) as error:
                 raise translate(error) from None
-            count = len(range(start, stop, step))
-            new_shape.append(count)
-            new_strides.append(strides[axis] * step if count and abs(step) < _MAX_STEP else strides[axis])
+            picks.append(stop - start if step == 1 and stop > start else (len(range(start, stop, step)), step))
             shift += start * strides[axis]
             axis += 1
-        elif type(item) is int and axis < rank and -shape[axis] <= item < shape[axis]:
-            shift += item % shape[axis] * strides[axis]
+        elif type(item) in _INTEGERS and axis < rank and -shape[axis] <= item < shape[axis]:
+            picks.append(_DROP)
+            shift += int(item) % shape[axis] * strides[axis]
             axis += 1
         elif item is None:
-            new_shape.append(1)
-            new_strides.append(0)
-        elif item is Ellipsis and not ellipsis:
-            ellipsis = True
-            indexed = len([each for each in key if each is not None]) - 1
+            picks.append(_INSERT)
+        elif item is Ellipsis and _WHOLE not in picks:
+            indexed = len([each for each in key if each is not None]) - 1 if type(key) is tuple else 0
             end = axis + max(rank - indexed, 0)
-            new_shape += shape[axis:end]
-            new_strides += strides[axis:end]
+            picks += (_WHOLE, *[(n, 0) for n in shape[axis:end]])
             axis = end
         else:
             return None  # ``parse`` converts the key, or says what is wrong with it
-    if len(new_shape) + rank - axis > MAX_DIMENSIONS:
+    found, scale, element = _picked.get(tuple(picks)) or _pick(*picks)
+    return found, offset + shift * scale, element
+
+
+def _pick(layout: Layout, *picks: Any) -> tuple[Layout, int, bool]:
+    """Return the layout of a view, the bytes by which an element's shift moves it, and whether it is one element.
+
+    A pick is a mark, or says what is kept of the next axis: a length, or a length and a step (0 for all of it).
+    """
+    shape: list[int] = []
+    strides: list[int] = []
+    axis = 0
+    for pick in picks:
+        if type(pick) is int:
+            shape.append(pick)
+            strides.append(layout.strides[axis])
+        elif type(pick) is tuple:
+            count, step = pick
+            shape.append(count)
+            strides.append(layout.strides[axis] * (step if count and 0 < abs(step) < _MAX_STEP else 1))
+        elif pick is not _DROP:
+            if pick is _INSERT:
+                shape.append(1)
+                strides.append(0)
+            continue
+        axis += 1
+    if len(shape) + len(layout.shape) - axis > MAX_DIMENSIONS:
         raise IndexingError(f"the result of indexing would have more than {MAX_DIMENSIONS} dimensions")
-    dtype = layout.dtype
-    found = intern(layout.engine, dtype, (*new_shape, *shape[axis:]), (*new_strides, *strides[axis:]))
-    return found, offset + shift * dtype.itemsize if found.size else offset, not (found.shape or ellipsis)
-
-
-def _row_layout(layout: Layout) -> Layout:
-    if len(_rows) >= _MAX_CACHED:
-        _rows.clear()
-    row = _rows[layout] = layout.restride(layout.shape[1:], layout.strides[1:])
-    return row
+    found = intern(layout.engine, layout.dtype, (*shape, *layout.shape[axis:]), (*strides, *layout.strides[axis:]))
+    if len(_picked) >= _MAX_CACHED:
+        _picked.clear()
+    facts = found, layout.dtype.itemsize if found.size else 0, not (found.shape or _WHOLE in picks)
+    _picked[layout, *picks] = facts
+    return facts

@@ -1,5 +1,6 @@
 """Turning whatever a user passes into arrays and scalars on one device."""
 
+import functools
 from collections.abc import Iterable
 from typing import Any
 
@@ -17,6 +18,8 @@ from baracuda.dtypes import DType
 from baracuda.errors import DeviceError, translate
 
 PYTHON_SCALARS = (bool, int, float, complex)
+
+_may_overlap = functools.lru_cache(1024)(may_overlap)
 
 
 def common_engine(operands: Iterable[Any]) -> Engine:
@@ -63,7 +66,11 @@ def as_ndarray(value: Any, dtype: DType | None) -> np.ndarray:
 def overlaps(a: DeviceArray, b: DeviceArray) -> bool:
     """Whether two arrays on one device might share memory."""
     distance = distance_between(a._buffer, b._buffer)
-    return distance is not None and may_overlap(a._layout, a._offset, b._layout, b._offset + distance)
+    if distance is None:
+        return False
+    distance += b._offset - a._offset
+    first, second = a._layout, b._layout
+    return first.low - second.high < distance < first.high - second.low and _may_overlap(first, 0, second, distance)
 
 
 def stamp(array: DeviceArray) -> tuple[Any, ...] | None:

@@ -30,15 +30,20 @@ _RENAMED = {
 # These change their first argument, which has this name.
 _IN_PLACE = {"copyto": "dst", "fill_diagonal": "a", "place": "arr", "put": "a", "put_along_axis": "arr", "putmask": "a"}
 _PLAIN = frozenset((DeviceArray, np.ndarray, np.memmap, *PYTHON_SCALARS, *(dtype.type for dtype in FACTS)))
+_OWN = frozenset((DeviceArray, *PYTHON_SCALARS))
 _NO_VALUE = np._NoValue
 
 # Only what was found is kept, and so these hold at most NumPy's and SciPy's names.
 _ufuncs: dict[np.ufunc, Any] = {}
 _functions: dict[Any, Any] = {}
+# For each of those functions that has run on the device: how many of its first arguments it never writes.
+_unwritten: dict[Any, int] = {}
 
 
 def run_ufunc(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], options: Arguments) -> Any:
     ours = _ufuncs.get(ufunc) or find_ufunc(ufunc)
+    if not options and method == "__call__" and isinstance(ours, Ufunc) and _OWN.issuperset(map(type, inputs)):
+        return ours(*inputs)
     outs = options.get("out", ())
     if method == "__call__" and isinstance(ours, Ufunc) and _PLAIN.issuperset(map(type, inputs + outs)):
         try:
@@ -69,9 +74,16 @@ def run_ufunc(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], options: Ar
 def run_function(
     array: DeviceArray, function: Any, types: Sequence[type], args: tuple[Any, ...], kwargs: Arguments
 ) -> Any:
+    ours = _functions.get(function)
+    if ours is not None and len(types) == 1 and len(args) <= _unwritten.get(function, -1) and _are_plain(kwargs):
+        try:
+            return ours(*args, **kwargs)
+        except DTypeError as error:
+            name = f"{function.__module__}.{function.__name__}"
+            return _after_refusal(error, name, function._implementation, args, kwargs, ())
     if any(_overrides(each, "__array_function__") for each in types):
         return NotImplemented
-    ours = _functions.get(function) or find_function(function)
+    ours = ours or find_function(function)
     if ours is function:
         return function._implementation(*args, **kwargs)
     name = f"{function.__module__}.{function.__name__}"
@@ -85,7 +97,16 @@ def run_function(
     written = written_by(function, ours, args, kwargs)
     if ours is None or any(map(_is_subclass, types)):
         return _on_host(name, function._implementation, args, kwargs, written, _why_not(ours))
+    if function.__name__ not in _IN_PLACE:
+        _unwritten[function] = position_of_out(ours) or sys.maxsize
     return _on_device(name, ours, function._implementation, args, kwargs, written)
+
+
+def _are_plain(kwargs: Arguments) -> bool:
+    for key, value in kwargs.items():  # noqa: SIM110  (a generator would take as long as the rest of the dispatch)
+        if value is _NO_VALUE or key == "out":
+            return False
+    return True
 
 
 def find_ufunc(ufunc: np.ufunc) -> Any:
@@ -182,12 +203,24 @@ def _on_device(
         copy_back(host, staged)
         return host if result is staged else result
     except DTypeError as error:
-        if not _holds_other_data(args, kwargs):
-            raise
-        try:
-            return _on_host(name, theirs, args, kwargs, written, "only numbers can be on a device")
-        except TypeError:
-            raise error from None
+        return _after_refusal(error, name, theirs, args, kwargs, written)
+
+
+def _after_refusal(
+    error: DTypeError,
+    name: str,
+    theirs: Callable[..., Any],
+    args: tuple[Any, ...],
+    kwargs: Arguments,
+    written: Sequence[Any],
+) -> Any:
+    """Ours has refused a dtype. If no device could hold it, call NumPy's on the host."""
+    if not _holds_other_data(args, kwargs):
+        raise error
+    try:
+        return _on_host(name, theirs, args, kwargs, written, "only numbers can be on a device")
+    except TypeError:
+        raise error from None
 
 
 def _holds_other_data(args: tuple[Any, ...], kwargs: Arguments | None = None) -> bool:

@@ -7,7 +7,7 @@ import numpy as np
 from baracuda._array import primitives
 from baracuda._array.advanced_indexing import unravel
 from baracuda._array.core import READ_ONLY, DeviceArray
-from baracuda._array.elementwise import apply, assign, blank
+from baracuda._array.elementwise import apply, apply_again, assign, blank
 from baracuda._array.reach import promise_reach
 from baracuda._array.selection import nonzero_positions
 from baracuda._compiler.layout import Shape, dense_strides, intern, memory_order
@@ -26,6 +26,8 @@ _WHERE = OPS["where"]
 
 def where(condition: Any, x: Any = None, y: Any = None, /) -> Any:
     """Return ``x`` where ``condition`` is true and ``y`` elsewhere; or, given neither, ``nonzero(condition)``."""
+    if (chosen := apply_again(_WHERE, (condition, x, y))) is not None:
+        return never_scalar(chosen)
     if x is None and y is None:
         return nonzero(condition)
     if x is None or y is None:

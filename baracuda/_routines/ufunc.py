@@ -7,7 +7,7 @@ import numpy as np
 
 from baracuda._array import core, late
 from baracuda._array.core import DeviceArray
-from baracuda._array.elementwise import apply, check_writable, copy
+from baracuda._array.elementwise import apply, apply_again, check_writable, copy
 from baracuda._array.host_copies import copy_back, stand_in
 from baracuda._array.methods import NO_VALUE
 from baracuda._array.operands import PYTHON_SCALARS, common_engine
@@ -198,8 +198,11 @@ class UnaryUfunc(Ufunc):
         self._short = core.unary(self._ops[0])
 
     def __call__(self, x: Any, /, out: Any = None, **options: Unpack[Options]) -> DeviceArray:  # type: ignore[override]
-        if type(x) is DeviceArray and out is None and not options:
-            return self._short(x)
+        if type(x) is DeviceArray and not options:
+            if out is None:
+                return self._short(x)
+            if type(out) is DeviceArray:
+                return apply(self._ops[0], (x,), out)
         return self._call((x,), out, options)
 
 
@@ -240,6 +243,9 @@ def call(
     **unknown: Any,
 ) -> DeviceArray:
     """Record ``op`` with a ufunc's keywords."""
+    plain = where is True and subok is True and dtype is None and type(casting) is str and type(order) is str
+    if plain and order == "K" and not unknown and (result := apply_again(op, operands, out, None, casting)) is not None:
+        return result
     if unknown:
         raise ArgumentTypeError(f"{op.name}() does not take the keyword {next(iter(unknown))!r}")
     if type(subok) is not bool:
