@@ -25,6 +25,7 @@ class Order(NamedTuple):
     across: bool = False  # neighbours in memory belong to different results
     revisits: bool = False  # one group of threads sees all of a result's elements, and can go over them again
     tile: tuple[int, int] = (1, 1)  # the results that threads take together: groups, and neighbours in each group
+    rounds: int = 1  # packs that an accumulator adds up by themselves, before they join its total
 
     @property
     def splits(self) -> int:
