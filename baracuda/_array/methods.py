@@ -99,6 +99,9 @@ class ArrayMethods:
 
     def fill(self: Any, value: Any) -> None:
         """Set every element to a scalar."""
+        if type(value) is float or type(value) is int:
+            self[...] = value
+            return
         (value, _) = late.conversion.as_operands(value, self)
         if np.ndim(value):
             raise ArgumentError(f"fill takes a scalar, not an array of shape {value.shape}; use x[...] = value")
@@ -128,7 +131,7 @@ class ArrayMethods:
         if not args:
             if self.size != 1:
                 raise ArgumentError(f"can only convert an array of size 1 to a Python scalar, not of size {self.size}")
-            return self.get().item()
+            return late.transfer.read_item(self)
         try:
             # NumPy checks the index, against an array that has this shape and no memory.
             np.broadcast_to(0, self.shape).item(*args)

@@ -26,6 +26,7 @@ class Trace(NamedTuple):
     result: int
     layout: Layout
     flags: int
+    lone: bool  # whether it is one step, from the only operand to the result
 
 
 def traced(routine: Callable[..., DeviceArray]) -> Callable[..., DeviceArray]:
@@ -54,6 +55,11 @@ def traced(routine: Callable[..., DeviceArray]) -> Callable[..., DeviceArray]:
                 result = routine(a, b, *settings)
             traces[key] = summarize(entries, [a] if b is None else [a, b], result)
             return result
+        if trace.lone:
+            site, _, _, scalars = trace.steps[0]
+            result = record(site, (a._buffer,), (0, a._offset), scalars)
+            result._layout, result._flags = trace.layout, trace.flags
+            return result
         return replay(trace, [a] if b is None else [a, b])
 
     return run
@@ -77,7 +83,8 @@ def summarize(entries: list[TapeEntry], operands: list[DeviceArray], result: Dev
         return None
     number = known[result._buffer][0]
     whole = result is operands[number] if number < len(operands) else result._base is None
-    return Trace(tuple(steps), number, result._layout, result._flags) if whole else None
+    lone = len(steps) == len(operands) == number == 1 and steps[0][1:3] == (None, ((0, 0),))
+    return Trace(tuple(steps), number, result._layout, result._flags, lone) if whole else None
 
 
 def replay(trace: Trace, arrays: list[DeviceArray]) -> DeviceArray:

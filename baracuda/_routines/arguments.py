@@ -26,6 +26,7 @@ from baracuda.errors import (
 
 # The bound on each cache that is keyed by layouts.
 CACHE_SIZE = 2048
+_INTEGERS = frozenset((int, np.int64, np.int32))
 
 
 class ZeroStepError(ArgumentError, ZeroDivisionError):
@@ -48,6 +49,11 @@ def as_ints(value: Any) -> Shape:
     if getattr(value, "ndim", 0):
         return as_ints(value.tolist())
     return (as_int(value),)
+
+
+def are_ints(value: Any) -> bool:
+    """Whether this is an integer or a tuple of them, and so can key a cache. ``True`` and ``1.0`` only equal one."""
+    return type(value) in _INTEGERS or (type(value) is tuple and _INTEGERS.issuperset(map(type, value)))
 
 
 def as_shape(value: Any) -> Shape:

@@ -8,6 +8,7 @@ import numpy as np
 from baracuda._array.core import DeviceArray
 from baracuda._array.elementwise import apply, assign, blank, copy
 from baracuda._array.methods import NO_VALUE
+from baracuda._array.tracing import traced
 from baracuda._compiler.layout import intern
 from baracuda._ops.table import OPS
 from baracuda._routines import reductions, ufuncs
@@ -40,8 +41,13 @@ def diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = NO_VALUE, append: An
         engine, edge = a._layout.engine, with_length(a.shape, axis, 1)
         parts = [as_array(part, engine) for part in (prepend, a, append) if part is not NO_VALUE]
         a = concatenate([part if part.ndim else copy(part, intern(engine, part.dtype, edge)) for part in parts], axis)
+    return _differences(a, None, n, axis)
+
+
+@traced
+def _differences(a: DeviceArray, _: None, n: int, axis: int) -> DeviceArray:
     difference = ufuncs.not_equal if a.dtype == BOOL else ufuncs.subtract
-    for _ in range(min(n, a.shape[axis] + 1)):
+    for _order in range(min(n, a.shape[axis] + 1)):
         a = difference(narrow(a, axis, 1, None), narrow(a, axis, None, -1))
     return a
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from baracuda._array.core import DeviceArray
 from baracuda._array.elementwise import assign, check_writable, copy
+from baracuda._array.tracing import traced
 from baracuda._compiler.layout import Shape
 from baracuda._routines.arguments import CACHE_SIZE, as_order, check_cast
 from baracuda._routines.conversion import as_arrays
@@ -42,7 +43,19 @@ def einsum(
 
     The operands are always contracted in pairs, in a cheap order, unless ``optimize`` is a path from ``einsum_path``.
     """
-    subscripts, operands = split_arguments(operands)  # type: ignore[assignment]
+    usual = out is None and dtype is None and type(optimize) is bool and order == "K" and casting == "safe"
+    if usual and tuple(map(type, operands)) == (str, DeviceArray, DeviceArray):
+        return _of_two(operands[1], operands[2], operands[0])
+    return _einsum(operands, out, optimize, dtype, order, casting)
+
+
+@traced
+def _of_two(a: DeviceArray, b: DeviceArray, subscripts: str) -> DeviceArray:
+    return _einsum((subscripts, a, b), None, False, None, "K", "safe")
+
+
+def _einsum(arguments: tuple[Any, ...], out: Any, optimize: Any, dtype: Any, order: Any, casting: str) -> DeviceArray:
+    subscripts, operands = split_arguments(arguments)
     if out is None:
         arrays = as_arrays(*operands)
     else:

@@ -17,12 +17,13 @@ from baracuda._routines.arguments import (
     axes_in_order,
     check_fits,
     is_fortran,
+    layout_like,
     never_scalar,
     ordered_layout,
 )
 from baracuda._routines.conversion import as_array, asarray, check_numeric, device_like
 from baracuda._routines.ranges import arange, geomspace, linspace, logspace
-from baracuda.dtypes import as_dtype
+from baracuda.dtypes import FACTS, as_dtype
 from baracuda.errors import ShapeError, translate
 
 __all__ = [
@@ -43,6 +44,9 @@ __all__ = [
     "zeros_like",
 ]
 
+# float8_e8m0fnu has no zero, and NumPy gives it zero bits.
+_ZEROS = {dtype: np.zeros((), dtype)[()] for dtype in FACTS}
+
 
 def empty(shape: Any, dtype: Any = None, order: Any = "C", *, device: Any = None, like: Any = None) -> DeviceArray:
     """Return an array whose elements are unspecified."""
@@ -55,8 +59,7 @@ def zeros(shape: Any, dtype: Any = None, order: Any = "C", *, device: Any = None
 
 
 def _zeros(layout: Layout) -> DeviceArray:
-    # float8_e8m0fnu has no zero, and NumPy gives it zero bits.
-    return elementwise.full(layout, np.zeros((), layout.dtype)[()])
+    return elementwise.full(layout, _ZEROS[layout.dtype])
 
 
 def ones(shape: Any, dtype: Any = None, order: Any = "C", *, device: Any = None, like: Any = None) -> DeviceArray:
@@ -117,6 +120,9 @@ def _layout(shape: Any, dtype: Any, order: Any, device: Any) -> Layout:
 
 
 def _layout_like(prototype: Any, dtype: Any, order: Any, shape: Any, device: Any) -> Layout:
+    if type(prototype) is DeviceArray and shape is None and device is None:
+        model = prototype._layout
+        return check_fits(layout_like(model, model.dtype if dtype is None else as_dtype(dtype), as_order(order, "K")))
     if isinstance(prototype, np.ndarray):
         # Only its description is needed, so it is not uploaded.
         own_dtype = as_dtype(prototype.dtype if dtype is None else dtype)

@@ -9,11 +9,13 @@ from baracuda._array import elementwise, primitives
 from baracuda._array.core import READ_ONLY, SCALAR, DeviceArray
 from baracuda._array.host_copies import changes_first
 from baracuda._array.sparse_operands import Sparse, is_sparse
+from baracuda._array.tracing import traced
 from baracuda._compiler.layout import Layout, Shape, intern
 from baracuda._compiler.layout import broadcast_shapes as common_shape
 from baracuda._ops.table import OPS
 from baracuda._routines.arguments import (
     CACHE_SIZE,
+    are_ints,
     as_axes,
     as_axis,
     as_int,
@@ -156,7 +158,8 @@ def view_strides(old_shape: Shape, old_strides: Shape, new_shape: Shape) -> Shap
 def ravel(a: Any, order: Any = "C") -> DeviceArray:
     """Return the elements along one contiguous axis, copying only if needed."""
     a = as_array(a)
-    walked = _permuted(a._layout, tuple(axes_in_order(a._layout, as_order(order, "C"))))
+    order = as_order(order, "C")
+    walked = a._layout if order == "C" else _permuted(a._layout, tuple(axes_in_order(a._layout, order)))
     if walked.c_contiguous:
         return a._view(intern(walked.engine, walked.dtype, (walked.size,)))
     return flatten(a, order)
@@ -320,13 +323,20 @@ def roll(a: Any, shift: Any, axis: Any = None) -> DeviceArray:
     """Return a copy whose elements are shifted, with those that leave one end entering at the other."""
     a = as_array(a)
     if axis is None:
-        return reshape(roll(ravel(a), shift, 0), a.shape)
+        return reshape(roll(a if a.ndim == 1 else ravel(a), shift, 0), a.shape)
+    return (_plain_roll if are_ints(shift) and are_ints(axis) else _roll)(a, None, shift, axis)
+
+
+def _roll(a: DeviceArray, _: None, shift: Any, axis: Any) -> DeviceArray:
     shifts, axes = _as_shifts(shift), [as_axis(each, a.ndim) for each in as_ints(axis)]
     (count,) = common_shape([(len(shifts),), (len(axes),)])
     totals = [0] * a.ndim
     for position in range(count):
         totals[axes[position % len(axes)]] += shifts[position % len(shifts)]
     return primitives.roll(a, tuple(totals))
+
+
+_plain_roll = traced(_roll)
 
 
 def _as_shifts(shift: Any) -> Shape:

@@ -35,6 +35,8 @@ from baracuda._routines.searching import where
 from baracuda.dtypes import FLOAT32, FLOAT64, INT64, DType, as_dtype, kind
 from baracuda.errors import ArgumentError, ArgumentTypeError, ShapeError, translate
 
+_MODEST = 1 << 40  # NumPy finds a range's length in floats, which is exact for integers below this
+
 
 def arange(
     start: Any = None, stop: Any = None, step: Any = None, dtype: Any = None, *, device: Any = None, like: Any = None
@@ -46,6 +48,10 @@ def arange(
         start, stop = None, start
     given = (0 if start is None else start, stop, 1 if step is None else step)
     engine = _engine_for(given, device_like(like, device))
+    if dtype is None and all(type(each) is int and abs(each) < _MODEST for each in given) and given[2]:
+        whole = range(*given)
+        if len(whole) > 2:
+            return _count_through(whole, engine)
     start, stop, step = (each.get()[()] if isinstance(each, DeviceArray) else each for each in given)
     if dtype is None:
         dtype = result_type(INT64, *(np.asarray(each).dtype for each in (start, stop, step)))
@@ -73,6 +79,16 @@ def arange(
         last = first + (second - first) * (length - 1)
         promise_reach(values, max(first + 1, last + 1, -first, -last))
     return values
+
+
+def _count_through(whole: range, engine: Engine) -> DeviceArray:
+    """The common case of ``arange``, in which nothing is rounded."""
+    values = primitives.positions(engine, check_fits(intern(engine, INT64, (len(whole),))).shape)
+    if whole.step != 1:
+        values = values * whole.step
+    if whole.start:
+        values = values + whole.start
+    return promise_reach(values, max(whole[0] + 1, whole[-1] + 1, -whole[0], -whole[-1]))
 
 
 def _range_length(start: Any, stop: Any, step: Any, dtype: DType) -> int:

@@ -16,7 +16,16 @@ from baracuda._array.tracing import traced
 from baracuda._compiler.layout import Shape, dense_strides, intern
 from baracuda._ops.reductions import ARGMAX, ARGMIN, MAX, MIN, PROD, SUM, UNSIGNING, Reduction
 from baracuda._ops.table import OPS
-from baracuda._routines.arguments import as_axes, as_axis, as_output, axes_in_order, deliver, layout_like, relabel
+from baracuda._routines.arguments import (
+    are_ints,
+    as_axes,
+    as_axis,
+    as_output,
+    axes_in_order,
+    deliver,
+    layout_like,
+    relabel,
+)
 from baracuda._routines.conversion import as_array, as_mask, cast
 from baracuda._routines.data_types import result_type
 from baracuda._routines.manipulation import broadcast_to, narrow, ravel, without_axes
@@ -167,12 +176,13 @@ def _working_dtype(op: Reduction, own: DType, dtype: Any, out: Any) -> DType:
 
 def is_plain(axis: Any, keepdims: Any) -> bool:
     """Whether these arguments can key a trace: ``True`` and ``1.0`` equal the axis ``1``, but are refused."""
-    return (axis is None or type(axis) is int) and type(keepdims) is bool
+    return (axis is None or type(axis) is int or are_ints(axis)) and type(keepdims) is bool
 
 
 @traced
-def _plain_reduction(a: DeviceArray, _: None, op: Reduction, axis: int | None, keepdims: bool) -> DeviceArray:
-    return _reduce(op, a, reduced_axes(axis, a.ndim), _working_dtype(op, a.dtype, None, None), keepdims)
+def _plain_reduction(a: DeviceArray, _: None, op: Reduction, axis: Any, keepdims: bool, *dtype: DType) -> DeviceArray:
+    working = dtype[0] if dtype else _working_dtype(op, a.dtype, None, None)
+    return _reduce(op, a, reduced_axes(axis, a.ndim), working, keepdims)
 
 
 @traced
@@ -185,8 +195,11 @@ def _reduction(
 ) -> DeviceArray:
     if type(a) is not DeviceArray:
         a = as_array(a)
-    if dtype is None and out is None and initial is NO_VALUE and where is True and is_plain(axis, keepdims):
-        return _plain_reduction(a, None, op, axis, keepdims)
+    if out is None and initial is NO_VALUE and where is True and is_plain(axis, keepdims):
+        if dtype is None:
+            return _plain_reduction(a, None, op, axis, keepdims)
+        if a._layout.dtype.kind != "c":  # dropping an imaginary part may warn
+            return _plain_reduction(a, None, op, axis, keepdims, dtype if dtype is BOOL else as_dtype(dtype))
     axes, dtype = reduced_axes(axis, a.ndim), _working_dtype(op, a.dtype, dtype, out)
     return send(reduce_over(op, a, axes, dtype, keepdims, initial, where), out)
 
@@ -262,7 +275,7 @@ def _reduce(op: Reduction, a: DeviceArray, axes: Shape, dtype: DType, keepdims: 
 
 
 def _position(op: Reduction, a: DeviceArray, axis: Any, out: Any, keepdims: bool) -> DeviceArray:
-    if out is None and a._layout.shape and is_plain(axis, keepdims):
+    if out is None and a._layout.shape and type(axis) is not tuple and is_plain(axis, keepdims):
         found = _plain_position(a, None, op, axis, keepdims)
         return promise_reach(found, a.size // found.size) if found.size > 1 else found
     if type(axis) is tuple:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from baracuda._array.core import DeviceArray
+from baracuda._array.tracing import traced
 from baracuda._compiler.layout import Shape
 from baracuda._routines import reductions, ufuncs
 from baracuda._routines.arguments import as_axes
@@ -33,7 +34,7 @@ def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> D
     if axis is None:
         axes = tuple(range(x.ndim))
         if ord is None or (x.ndim == 1 and ord == 2) or (x.ndim == 2 and ord in _FROBENIUS):
-            return _keeping(_length(x), x, axes, keepdims)
+            return _keeping(_length(x, None), x, axes, keepdims)
     else:
         axes = as_axes(axis if isinstance(axis, tuple) else _as_one_axis(axis), x.ndim)
     if len(axes) not in (1, 2):
@@ -83,7 +84,8 @@ def _keeping(result: DeviceArray, x: DeviceArray, axes: Shape, keepdims: bool) -
     return reshape(result, [1 if axis in axes else n for axis, n in enumerate(x.shape)])
 
 
-def _length(x: DeviceArray) -> DeviceArray:
+@traced
+def _length(x: DeviceArray, _: None) -> DeviceArray:
     """NumPy takes this one for a dot product, which does not round each square to half precision."""
     wide = cast(x, FLOAT32) if x.dtype == FLOAT16 else x
     return ufuncs.sqrt(cast(reductions.sum(squared_magnitude(wide)), real_dtype(x.dtype), copy=False))
@@ -92,7 +94,12 @@ def _length(x: DeviceArray) -> DeviceArray:
 def _of_vectors(x: DeviceArray, ord: Any, axes: Shape) -> DeviceArray:
     if isinstance(ord, str):
         raise ArgumentError(f"Invalid norm order {ord!r} for vectors")
-    if ord is None or ord == 2:
+    return _of_order(x, None, 2.0 if ord is None else float(ord), axes)
+
+
+@traced
+def _of_order(x: DeviceArray, _: None, ord: float, axes: Shape) -> DeviceArray:
+    if ord == 2:
         return ufuncs.sqrt(reductions.sum(squared_magnitude(x), axes))
     if ord == math.inf:
         return reductions.max(abs(x), axes, initial=0)
@@ -102,9 +109,9 @@ def _of_vectors(x: DeviceArray, ord: Any, axes: Shape) -> DeviceArray:
         return reductions.sum(x != 0, axes, real_dtype(x.dtype))
     if ord == 1:
         return reductions.sum(abs(x), axes)
-    total = reductions.sum(abs(x) ** float(ord), axes)
+    total = reductions.sum(abs(x) ** ord, axes)
     with np.errstate(all="ignore"):
-        return total ** float(np.reciprocal(float(ord), dtype=total.dtype))
+        return total ** float(np.reciprocal(ord, dtype=total.dtype))
 
 
 def _of_matrices(x: DeviceArray, ord: Any, axes: Shape) -> DeviceArray:
