@@ -94,6 +94,14 @@ class LaunchError(Error, RuntimeError):
     """The work that should have computed this array failed. ``__cause__`` says why."""
 
 
+class CaptureError(Error, RuntimeError):
+    """Something cannot be part of a CUDA graph, or would not do at each replay what it seems to."""
+
+
+class CallbackError(Error, RuntimeError):
+    """A stream's or a graph's host function raised ``__cause__``, or tried to use the device."""
+
+
 class CompileError(Error, RuntimeError):
     """Device source did not compile. ``log`` is the compiler's output."""
 

@@ -22,6 +22,8 @@ class Word:
 
 def capture_of(stream: Stream) -> int | None:
     """Return the number of the capture that the stream is in, which no other in the process has, or None."""
+    if stream.capture is not None:
+        return int(stream.capture.number)  # the driver's changes whenever the capture is paused
     if stream.raw == LEGACY:
         return None
     cuda = stream.context.cuda

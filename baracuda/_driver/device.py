@@ -1,5 +1,6 @@
 """Devices and their primary contexts, and which device and stream each thread has current."""
 
+import contextvars
 import functools
 import threading
 import weakref
@@ -9,6 +10,7 @@ from typing import Any
 
 from baracuda._driver import nvrtc, status
 from baracuda._driver.event import Event
+from baracuda._driver.lasting import Lasting
 from baracuda._driver.memory import Pool
 from baracuda._driver.owned import Owned
 from baracuda._driver.status import check, process
@@ -20,9 +22,22 @@ class _CurrentDevice(threading.local):
     ordinal = 0
 
 
-class _CurrentStream(threading.local):
+class _CurrentStream:
+    """Each thread has its own, and so does each of asyncio's tasks. ``get()`` is the quick way to read it."""
+
+    __slots__ = ("_variable", "get")
+
     def __init__(self, default: Stream) -> None:
-        self.stream = default
+        self._variable = contextvars.ContextVar("stream", default=default)
+        self.get = self._variable.get
+
+    @property
+    def stream(self) -> Stream:
+        return self.get()
+
+    @stream.setter
+    def stream(self, stream: Stream) -> None:
+        self._variable.set(stream)
 
 
 _current = _CurrentDevice()
@@ -163,7 +178,9 @@ class Context:
         self.chores: deque[Callable[[], None]] = deque()
         self.reclaimers: list[Callable[[], None]] = []  # chores that give back memory, for when it runs short
         self._held: deque[tuple[Event, object]] = deque()
-        self._tidying = threading.Lock()
+        self.tidying = threading.Lock()  # a capture holds it too, since many chores wait for the device
+        self.capture: Any = None  # the ``Capture`` that the driver has under way
+        self.lasting = Lasting()
         self.bind()
 
         self.stream_lock = threading.RLock()  # keeps a stream open while another is made to wait for it
@@ -185,9 +202,11 @@ class Context:
             self.bind()
         if self.chores or self._held:
             self.tidy()
-        return self.current.stream
+        return self.current.get()
 
     def synchronize(self) -> None:
+        if (capture := self.capture) is not None:
+            capture.await_end()
         check(self.cuda.cuCtxSynchronize(), f"waiting for cuda:{self.ordinal}")
 
     def memory_info(self) -> tuple[int, int]:
@@ -197,6 +216,9 @@ class Context:
 
     def hold(self, owner: object, stream: Stream) -> None:
         """Keep ``owner`` alive until the work now queued on ``stream`` is done."""
+        if stream.capture is not None:
+            stream.capture.keep(owner)
+            return
         event = Event(self)
         with self.stream_lock:
             event.record(stream)
@@ -204,7 +226,7 @@ class Context:
 
     def tidy(self) -> None:
         """Run the chores, and let go of what finished work was holding."""
-        if not self._tidying.acquire(blocking=False):
+        if not self.tidying.acquire(blocking=False):
             return
         try:
             while self.chores:
@@ -213,7 +235,7 @@ class Context:
                 self._held.popleft()[0].close()
                 self.bind()  # the owner's finalizer is another library's code
         finally:
-            self._tidying.release()
+            self.tidying.release()
 
     def legacy_is_idle(self) -> bool:
         """Tell whether the legacy stream has finished. Safe in a finalizer: the thread's context is left as it was."""

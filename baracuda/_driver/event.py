@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from baracuda._driver.device import Context
     from baracuda._driver.stream import Stream
 
+_BLOCKING_SYNC = 1
 _DISABLE_TIMING = 2
 
 
@@ -17,12 +18,21 @@ class Event:
 
     handle: Any = None
 
-    def __init__(self, context: "Context", timing: bool = False) -> None:
+    def __init__(self, context: "Context", timing: bool = False, blocking: bool = False) -> None:
         self.context = context
         self._cuda = context.cuda
-        handle = check(self._cuda.cuEventCreate(0 if timing else _DISABLE_TIMING), "creating an event")
+        flags = _DISABLE_TIMING * (not timing) | _BLOCKING_SYNC * blocking
+        handle = check(self._cuda.cuEventCreate(flags), "creating an event")
         self._destroy = partial(self._cuda.cuEventDestroy, handle)
         self.handle = handle
+
+    @classmethod
+    def borrow(cls, context: "Context", raw: int, owner: object) -> "Event":
+        """Return an event that was made elsewhere, and keep ``owner`` until it is closed."""
+        event = cls.__new__(cls)
+        event.context, event._cuda, event._destroy = context, context.cuda, partial([owner].clear)
+        event.handle = context.cuda.CUevent(raw)
+        return event
 
     def record(self, stream: "Stream") -> None:
         check(self._cuda.cuEventRecord(self.handle, stream.handle), "recording an event")

@@ -33,6 +33,8 @@ class LibraryObject:
     def __init__(self, context: Context) -> None:
         self.context = context
         self._closers: list[Callable[[], Any]] = []
+        if self.on_device:
+            context.lasting.add(self)
 
     def create(
         self, make: Any, destroy: Any, check: Check, action: str, *arguments: Any, kind: Any = ctypes.c_void_p

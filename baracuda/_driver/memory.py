@@ -111,6 +111,8 @@ class Pool:
             size = (last | _MASKS[last.bit_length()]) + 1  # rounded(nbytes), without the call
             ptr = stream.free_lists[size].pop()
         except LookupError:
+            if stream.capture is not None:  # such a stream has no free memory but the graph's
+                return stream.capture.allocate(nbytes)
             size = rounded(nbytes)
             ptr = 0
         block = Block(ptr or self._obtain(nbytes, size, stream), nbytes, stream, size)
@@ -189,12 +191,13 @@ class Pool:
         """Return an address, or 0 if the driver has no memory."""
         if ptr := _pop(stream, size):
             return ptr
-        # Closed streams leave their memory to the legacy one. Waiting for it would undo the point of a second stream.
-        legacy = self._context.legacy
-        if ptr := _pop(legacy, size):
-            if legacy.query():
-                return ptr
-            legacy.free_lists[size].append(ptr)
+        # Memory ends on the last stream of a pipeline, and closed streams leave theirs to the legacy one. It is taken
+        # only from one that is idle, since waiting would undo the point of a second stream.
+        for other in self._context.streams.copy():
+            if ptr := _pop(other, size):
+                if other.is_known_idle():
+                    return ptr
+                other.free_lists.setdefault(size, []).append(ptr)
         with self._lock:
             return self._carve(size) if size <= LARGEST_CARVED else self._reserve(size)
 

@@ -5,7 +5,7 @@ import importlib
 import os
 from typing import Any
 
-from baracuda.errors import DeviceError, DriverError, Error, OutOfMemoryError, UnavailableError
+from baracuda.errors import CaptureError, DeviceError, DriverError, Error, OutOfMemoryError, UnavailableError
 
 INSTALL_EXTRA = (
     "run `pip install 'baracuda[cuda13]'`, or `pip install 'baracuda[cuda12]'` if nvidia-smi shows CUDA 12 "
@@ -25,6 +25,7 @@ NOT_READY = 600
 
 _FAULT = "a kernel faulted, and this process can no longer use the device; check its indices, and restart Python"
 _OLD_DRIVER = "the driver is older than NVRTC; update the driver, or install the extra for its CUDA version"
+_NOT_CAPTURABLE = "something waited for the device, or used another stream, while a graph was being captured"
 _MEANINGS: dict[int, tuple[type[Error], str]] = {
     OUT_OF_MEMORY: (OutOfMemoryError, "free some arrays, or stop other programs that use the GPU"),
     NOT_INITIALIZED: (UnavailableError, f"if this process was forked: {FORKED}"),
@@ -36,6 +37,7 @@ _MEANINGS: dict[int, tuple[type[Error], str]] = {
     101: (DeviceError, "check nvidia-smi and CUDA_VISIBLE_DEVICES"),
     222: (UnavailableError, _OLD_DRIVER),
     803: (UnavailableError, "the driver's library and kernel module differ in version; reboot, or reinstall it"),
+    **dict.fromkeys(range(900, 909), (CaptureError, _NOT_CAPTURABLE)),
     **dict.fromkeys((700, 702, 710, 714, 715, 716, 717, 718, 719), (DriverError, _FAULT)),
 }
 

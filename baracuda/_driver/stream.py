@@ -1,9 +1,10 @@
 """Streams: queues of device work, each with the free memory that is safe to reuse on it."""
 
-from typing import TYPE_CHECKING
+import threading
+from typing import TYPE_CHECKING, Any
 
 from baracuda._driver.status import NOT_READY, check
-from baracuda.errors import DeviceError
+from baracuda.errors import CaptureError, DeviceError
 
 if TYPE_CHECKING:
     from baracuda._driver.device import Context
@@ -22,21 +23,23 @@ class Stream:
     wait for it, so a block or a thread that still refers to it stays correctly ordered.
     """
 
-    __slots__ = ("_owned", "_owner", "context", "free_lists", "handle", "raw")
+    __slots__ = ("_owned", "_owner", "capture", "context", "free_lists", "handle", "raw")
 
     def __init__(self, context: "Context", raw: int, owner: object = None) -> None:
         self.context = context
         self.raw = raw
         self.handle = context.cuda.CUstream(raw)
         self.free_lists: dict[int, list[int]] = {}  # the pool's addresses, by rounded size
+        self.capture: Any = None  # the ``Capture`` that takes this stream's work, if it is one of theirs
         self._owner = owner
         self._owned = False
         context.streams.add(self)
 
     @classmethod
-    def create(cls, context: "Context") -> "Stream":
+    def create(cls, context: "Context", priority: int = 0) -> "Stream":
         """Return a new stream, which does not implicitly wait for the legacy one."""
-        stream = cls(context, int(check(context.cuda.cuStreamCreate(_NON_BLOCKING), "creating a stream")))
+        handle = check(context.cuda.cuStreamCreateWithPriority(_NON_BLOCKING, priority), "creating a stream")
+        stream = cls(context, int(handle))
         stream._owned = True
         return stream
 
@@ -44,7 +47,7 @@ class Stream:
     def borrow(cls, context: "Context", raw: int, owner: object) -> "Stream":
         """Return a stream that another library made in this context."""
         home = check(context.cuda.cuStreamGetCtx(context.cuda.CUstream(raw)), f"inspecting stream {raw:#x}")
-        if int(home) != int(context.handle):
+        if int(home) != int(context.handle) and not _is_green(context, raw, home):
             raise DeviceError(f"stream {raw:#x} is not of cuda:{context.ordinal}'s primary context; name its device")
         return cls(context, raw, owner)
 
@@ -57,6 +60,13 @@ class Stream:
             return False
         check(result, "querying a stream")
         return True
+
+    def is_known_idle(self) -> bool:
+        """As ``query``, but false for a stream that may no longer exist, or that someone else may be capturing."""
+        with self.context.stream_lock:
+            if self.raw == LEGACY:
+                return self.query()
+            return self._owned and not self.context.cuda.cuStreamIsCapturing(self.handle)[1] and self.query()
 
     def synchronize(self) -> None:
         check(self.context.cuda.cuStreamSynchronize(self.handle), "waiting for a stream")
@@ -80,20 +90,80 @@ class Stream:
             else:
                 context.synchronize()  # a bare handle may have been destroyed by now
 
-            handle, free_lists = self.handle, self.free_lists
-            self.raw, self.handle, self.free_lists = LEGACY, legacy.handle, legacy.free_lists
-            self._owner = None
-            context.streams.discard(self)
-            for size, addresses in list(free_lists.items()):
-                legacy.free_lists.setdefault(size, []).extend(take_all(addresses))
+            handle = self.handle
+            self._join_legacy()
             if self._owned:
                 check(context.cuda.cuStreamDestroy(handle), "destroying a stream")
+
+    def _join_legacy(self) -> None:
+        legacy, free_lists = self.context.legacy, self.free_lists
+        self.raw, self.handle, self.free_lists = LEGACY, legacy.handle, legacy.free_lists
+        self._owner = None
+        self.context.streams.discard(self)
+        if free_lists is not legacy.free_lists:
+            for size, addresses in list(free_lists.items()):
+                legacy.free_lists.setdefault(size, []).extend(take_all(addresses))
+
+
+class PerThreadStream(Stream):
+    """The per-thread default stream of the thread that made it.
+
+    No other thread can name that stream. But it and the legacy one wait for each other, so for them it is that one.
+    """
+
+    __slots__ = ("_names",)
+
+    def __init__(self, context: "Context") -> None:
+        self._names = threading.local()
+        super().__init__(context, PER_THREAD)
+
+    @property
+    def raw(self) -> int:
+        return getattr(self._names, "raw", LEGACY)
+
+    @raw.setter
+    def raw(self, raw: int) -> None:
+        self._names.raw = raw
+
+    @property
+    def handle(self) -> Any:
+        return getattr(self._names, "handle", self.context.legacy.handle)
+
+    @handle.setter
+    def handle(self, handle: Any) -> None:
+        self._names.handle = handle
+
+    def close(self) -> None:
+        with self.context.stream_lock:
+            self._names = threading.local()
+            self._join_legacy()
+
+
+def _is_green(context: "Context", raw: int, home: Any) -> bool:
+    """Whether a stream is of a green context of the same device, which shares the primary one's memory and code."""
+    cuda = context.cuda
+    try:
+        result = cuda.cuStreamGetGreenCtx(cuda.CUstream(raw))
+    except (AttributeError, RuntimeError):
+        return False
+    if result[0] or not int(result[1]):
+        return False
+    check(cuda.cuCtxPushCurrent(home), "inspecting a stream")
+    try:
+        return int(check(cuda.cuCtxGetDevice(), "inspecting a stream")) == context.ordinal
+    finally:
+        cuda.cuCtxPopCurrent()
 
 
 def order(context: "Context", first: int, then: int) -> None:
     """Make later work on the raw stream ``then`` wait for the work now queued on ``first``."""
     if first == then:
         return
+    if (capture := context.capture) is not None and capture.stream.raw in (first, then):
+        raise CaptureError(
+            "an array cannot pass to or from another library's stream while a graph is being captured; exchange it "
+            "beforehand, or make that library use `baracuda.cuda.Stream.current()`"
+        )
     cuda = context.cuda
     event = context.ordering_event.handle
     # A wait refers to the event as it was recorded at that moment, so one event serves for all.

@@ -12,6 +12,7 @@ from baracuda._compiler.site import Site
 class Mark(enum.Enum):
     BLANK = "blank"  # it has no memory, and nothing has been written to it
     BORROWED = "borrowed"  # its memory is another library's, but may be used lazily for now
+    CAPTURED = "captured"  # a graph holds the address of its memory
 
 
 class Failure(NamedTuple):
@@ -50,6 +51,8 @@ def new_buffer(owner: Any, layout: Layout, block: Any = None, note: Any = None) 
     buffer.layout = layout
     buffer.note = note
     buffer.shared = buffer.version = 0
+    if (capture := getattr(layout.engine, "capture", None)) is not None:
+        capture.adopt(buffer)
     return buffer
 
 

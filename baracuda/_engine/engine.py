@@ -40,6 +40,7 @@ class Engine:
         self.recipes = Recipes()
         self.runner = Runner(backend, self.tape, self.recipes)
         self.borrowed = 0  # how many ``bc.borrow`` blocks are open
+        self.capture: Any = None  # the ``Section`` of a graph that is being captured, whose thread holds the lock
         self.finish_deferred: Callable[[Engine], None] | None = None  # records the selections not yet counted
         self.spared: set[Buffer] = set()  # if ``thorough``: results left pending, kept even if their arrays die
         self._held = 0  # bytes allocated outside a flush since the last one, which the tape may be keeping alive
@@ -58,7 +59,8 @@ class Engine:
 
     def update_limit(self) -> None:
         """``limit`` is the length below which an entry may be appended without calling ``record``."""
-        self.limit = MAX_ENTRIES if self.fusion and not _counters.listeners and self._trace is None else 0
+        watched = _counters.listeners or self._trace is not None or self.capture is not None
+        self.limit = MAX_ENTRIES if self.fusion and not watched else 0
 
     @contextlib.contextmanager
     def tracing(self) -> Iterator[list[TapeEntry]]:
@@ -79,6 +81,8 @@ class Engine:
         """Add an entry, and run whatever must not wait."""
         shared = entry[1].shared or any(each.shared for each in entry[2])
         with self.lock:
+            if self.capture is not None:
+                self.capture.note(entry)
             if shared and self.borrowed:
                 # The planner cannot see that a borrowed buffer and a shared one are the same memory.
                 self.flush()
@@ -252,6 +256,8 @@ class Engine:
     def download(self, host: np.ndarray, buffer: Buffer, offset: int) -> None:
         """Fill a C-contiguous array with the buffer's bytes from ``offset`` on."""
         with self.lock:
+            if self.capture is not None:
+                raise self.capture.refusal()
             self.flush((buffer,))
             block = self._ready(buffer)
             if not _counters.listeners:
@@ -295,6 +301,8 @@ class Engine:
             if (home := buffer.layout.engine) is not self:
                 home.check_open()
                 raise DeviceError(f"the array is on {home.name}, but the work is for {self.name}")
+        if self.capture is not None:
+            self.capture.expose(buffers)
         self.flush(buffers)
         if self.recipes.used and (readers := self.recipes.readers(buffers)):
             self.flush(readers)

@@ -43,6 +43,10 @@ class Recipes:
         self._modest: weakref.WeakSet[Buffer] = weakref.WeakSet()
         self.used = False  # false only if there are none; cheaper than asking
 
+    def exchange(self, other: "Recipes") -> None:
+        """Swap contents with another. A capture thus keeps its pending values apart from those of real work."""
+        self.__dict__, other.__dict__ = other.__dict__, self.__dict__
+
     def park(self, entries: Sequence[TapeEntry], expanding: bool, read: bool) -> None:
         """Leave the output of the last of ``entries`` pending. ``read`` tells whether any operation has used it."""
         steps = []

@@ -36,6 +36,7 @@ class Runner:
 
     def __init__(self, backend: Backend, tape: list[TapeEntry], recipes: Recipes) -> None:
         self.lines: dict[int, profile.Line] = {}  # by the id of an entry recorded under a profile
+        self.captured = False  # whether launches go into a graph, and so will be repeated
         self._backend = backend
         self._tape = tape
         self._recipes = recipes
@@ -118,7 +119,7 @@ class Runner:
             return replay
 
         works = [site.work for site in sites]
-        at_once = self._backend.fuses_at_once(max(works))
+        at_once = self.captured or self._backend.fuses_at_once(max(works))
         # When memory is short, only a plan can do without the intermediates.
         if key[-1] is not Demand.LEAST and not self._tiers.should_fuse(hash(key), outline, works, at_once):
             return None

@@ -55,7 +55,7 @@ class Signature:
                     continue  # a recipe, in a preview that has its entries
                 self.irregular = True
             alignment = None if block is None else block.ptr % ALIGNMENT
-            pinned = buffer.shared > 0 or note is Mark.BORROWED
+            pinned = buffer.shared > 0 or note is Mark.BORROWED or note is Mark.CAPTURED
             existing.append((number(buffer), buffer.layout, alignment, pinned, self.bases.get(buffer, -1) >= 0))
 
         self.key: tuple[Any, ...] = (

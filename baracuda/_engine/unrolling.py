@@ -64,7 +64,7 @@ def _used_by(entries: list[TapeEntry]) -> set[Buffer]:
 
 _COMMON: Names = {
     "BLANK": Mark.BLANK,
-    "BORROWED": Mark.BORROWED,
+    "PINNED": (Mark.BORROWED, Mark.CAPTURED),
     "Hold": Hold,
     "collector": collector,
     "is_finalizing": is_finalizing,
@@ -135,7 +135,7 @@ def _match_existing(existing: tuple[Existing, ...], names: Names) -> Iterator[st
         else:
             state = [f"{name}.block is None", f"{name}.block.ptr % {ALIGNMENT} != {alignment}"]
             if pinned:
-                state.append(f"not ({name}.shared if {name}.note is None else {name}.note is BORROWED)")
+                state.append(f"not ({name}.shared if {name}.note is None else {name}.note in PINNED)")
             else:
                 state += [f"{name}.note is not None", f"{name}.shared"]
         yield from _unless([f"{name}.layout is not layout{number}", *state])

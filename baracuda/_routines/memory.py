@@ -228,7 +228,7 @@ def resize(a: DeviceArray, shape: Any) -> None:
         raise ArgumentError("only a contiguous array can be resized in place; use baracuda.resize")
     layout = check_fits(ordered_layout(old.engine, old.dtype, as_shape(shape), "C" if old.c_contiguous else "F"))
     if layout.size != old.size:
-        if a._base is not None or buffer.shared or buffer.note is Mark.BORROWED:
+        if a._base is not None or buffer.shared or buffer.note in (Mark.BORROWED, Mark.CAPTURED):
             raise ArgumentError("cannot resize this array: it does not own its data, or shares it. Copy it first")
         count = min(old.size, layout.size)
         head, tail = intern(old.engine, old.dtype, (count,)), intern(old.engine, old.dtype, (layout.size - count,))

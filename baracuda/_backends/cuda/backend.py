@@ -1,5 +1,6 @@
 """The CUDA back end: chooses each kernel's schedule, and binds it for launching."""
 
+import contextlib
 from collections.abc import Sequence
 from typing import Any
 
@@ -43,6 +44,8 @@ class CudaBackend:
         self.release_memory = gpu.release_memory
         self._fuse_from = fuse_from
         self._tickets: Block | None = None
+        # What a plan keeps on the device must be there whether or not a graph that is being captured is ever launched.
+        self._aside = getattr(gpu, "aside", contextlib.nullcontext)
         self._has_cublas = hasattr(gpu, "context")
 
     @property
@@ -105,14 +108,16 @@ class CudaBackend:
     def _reserve_tickets(self, count: int) -> Block:
         """Return counters that all split reductions share. Each leaves them zero, so none needs to clear them."""
         if self._tickets is None or self._tickets.nbytes < 4 * count:
-            tickets = self.gpu.allocate(4 * max(2 * count, _MIN_TICKETS))
-            self.gpu.clear(tickets.ptr, tickets.nbytes)
+            with self._aside():
+                tickets = self.gpu.allocate(4 * max(2 * count, _MIN_TICKETS))
+                self.gpu.clear(tickets.ptr, tickets.nbytes)
             self._tickets = tickets
         return self._tickets
 
     def direct(self, site: Site) -> Direct | None:
         if site.kind is Kind.CALL:
-            task = site.op.on_cuda(self.gpu, site.out, *site.layouts, *site.detail)
+            with self._aside():
+                task = site.op.on_cuda(self.gpu, site.out, *site.layouts, *site.detail)
             dtypes = [each.dtype for each in site.inputs if each.source is Source.SCALAR]
 
             def call(blocks: Sequence[Block], offsets: Sequence[int], scalars: Sequence[Any], scratch: int) -> None:

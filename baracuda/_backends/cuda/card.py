@@ -1,8 +1,9 @@
 """A real GPU behind the ``Gpu`` protocol."""
 
+import contextlib
 import ctypes
 from collections import OrderedDict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -48,8 +49,30 @@ class Card:
 
     def acquire(self, block: Block) -> None:
         if block.stream is not self.stream:
-            self.stream.wait_stream(block.stream)
-            block.stream = self.stream
+            if self.stream.capture is not None:
+                self.stream.capture.use(block)
+            else:
+                self.stream.wait_stream(block.stream)
+                block.stream = self.stream
+
+    @property
+    def capture(self) -> Any:
+        """The ``Capture`` that takes what is launched now, or None."""
+        return self.stream.capture
+
+    @contextlib.contextmanager
+    def aside(self) -> Iterator[None]:
+        """Have the block's work done at once, even if a graph is being captured."""
+        capture = self.context.current.get().capture
+        if capture is None:
+            yield
+            return
+        try:
+            with capture.paused():
+                self.activate()
+                yield
+        finally:
+            self.activate()
 
     def build(self, sources: Sequence[str]) -> list[Any]:
         kernels = self._kernels
@@ -57,6 +80,7 @@ class Card:
         if missing:
             for source, image in zip(missing, nvrtc.compile_many(missing, self.arch), strict=True):
                 kernels[source] = Module(self.context, image).function("run")
+                self.context.lasting.add(kernels[source].module)
         built = [kernels[source] for source in sources]
         for source in sources:
             kernels.move_to_end(source)
@@ -84,9 +108,20 @@ class Card:
             check(self._cuda.cuMemsetD8Async(ptr, 0, nbytes, self.stream.handle), "clearing memory")
 
     def upload(self, ptr: int, host: np.ndarray) -> None:
-        self._transfers.upload(ptr, host, self.stream)
+        if self.stream.capture is None:
+            self._transfers.upload(ptr, host, self.stream)
+        elif host.nbytes:
+            # The graph keeps the values as they are now, and starts from them at each replay.
+            with self.aside():
+                constant = self.allocate(host.nbytes)
+                self.upload(constant.ptr, host)
+            self.acquire(constant)
+            copied = self._cuda.cuMemcpyDtoDAsync(ptr, constant.ptr, host.nbytes, self.stream.handle)
+            check(copied, "capturing a copy")
 
     def download(self, host: np.ndarray, ptr: int) -> None:
+        if self.stream.capture is not None:
+            self.stream.synchronize()  # which refuses
         self._transfers.download(host, ptr, self.stream)
 
     def synchronize(self) -> None:
