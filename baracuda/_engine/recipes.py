@@ -126,4 +126,5 @@ class Recipes:
 
     def outstanding(self) -> list[Buffer]:
         """Return what ``synchronize`` should compute: all but intermediates far larger than their inputs."""
-        return [*self._unread, *self._modest]
+        # One that no array can read is here only because an entry on the tape reads it.
+        return [each for each in (*self._unread, *self._modest) if each() is not None]
