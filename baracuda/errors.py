@@ -162,6 +162,14 @@ class CudnnError(LibraryError):
     """cuDNN returned a failure."""
 
 
+class CuptiError(LibraryError):
+    """CUPTI returned a failure."""
+
+
+class NvmlError(LibraryError):
+    """NVML returned a failure."""
+
+
 def translate(error: Exception) -> Exception:
     """Return our twin of an error that NumPy raised while checking arguments for us."""
     if isinstance(error, Error):
