@@ -1,0 +1,142 @@
+"""An unrolled plan runs just the segments that have its key, and runs them as any other replay does."""
+
+import itertools
+import random
+import signal
+
+import numpy as np
+import pytest
+
+import baracuda as bc
+from baracuda._compiler import liveness
+from baracuda._engine import runner
+from baracuda._engine.signature import Signature
+from baracuda.errors import DriverError, LaunchError, OutOfMemoryError
+from tests.engine.test_failures import run_and_compare, sabotage
+from tests.engine.test_threads import interrupted_updates, no_late_interrupts, posix, signal_at, time_out  # noqa: F401
+from tests.programs.generator import generate
+from tests.programs.harness import Strain, find_fault, report
+
+
+def without_windows(segment):
+    existing = tuple(each._replace(windowed=False) for each in segment.existing)
+    return segment._replace(offsets=(), existing=existing)
+
+
+@pytest.fixture
+def hits(monkeypatch):
+    """Unroll each plan as soon as can be. Give the list of segments so run, each checked against its own key."""
+    accepted, unroll = [], runner.unroll
+
+    def checked_unroll(replay, segment, context):
+        run, tape = unroll(replay, segment, context), context["tape"]
+
+        def checked(replay, wanted):
+            found = Signature(tape[: len(segment.sites)], tape, wanted, segment.demand).segment()
+            if not run(replay, wanted):
+                return False
+            # A window's plan also serves the window at the start of its buffer, whose key has no offsets.
+            assert found == (segment if found.offsets else without_windows(segment))
+            accepted.append(segment)
+            return True
+
+        return checked
+
+    monkeypatch.setattr(runner, "_UNROLL_FROM", 2)
+    monkeypatch.setattr(runner, "_MAX_LIKELY", 64)
+    monkeypatch.setattr(runner, "unroll", checked_unroll)
+    return accepted
+
+
+def near_misses(xp, rng):
+    """Yield results of segments that have the same sites, and differ in each other part of a key."""
+    grids = [xp.asarray(np.arange(36.0).reshape(4, 9) + n) for n in range(3)]
+    tall, shared = xp.asarray(np.arange(45.0).reshape(5, 9)), xp.asarray(np.ones((4, 9)))
+    alias = np.from_dlpack(shared)
+    for _ in range(400):
+        a, b = (rng.choice([*grids, grids[0], tall, shared])[rng.choice([0, 0, 0, 1, 2])] for _ in range(2))
+        total = a + b
+        mixed = rng.choice([total, a]) * rng.choice([0.5, 2.0])
+        result = mixed - rng.choice([total, b])
+        if rng.random() < 0.8:
+            total = mixed = None
+        yield np.array(rng.choice([result, result, result, tall]))
+        yield np.array([] if total is None else total)
+        alias += 1
+
+
+def test_segments_that_differ_in_any_way_are_told_apart(engine, hits):
+    for ours, theirs in zip(near_misses(bc, random.Random(0)), near_misses(np, random.Random(0)), strict=True):
+        np.testing.assert_array_equal(ours, theirs)
+    assert len(set(hits)) > 10
+
+
+@pytest.mark.parametrize("device", ["planned", "planned-cpu"])
+def test_random_programs(device, hits):
+    for seed in range(8):
+        rng = random.Random(seed)
+        program = generate([rng.getrandbits(32) for _ in range(12)], exact=True)
+        strain = Strain(parking=seed % 2 == 0, tape=7 if seed % 3 == 0 else None)
+        fault = find_fault(program, device, strain, runs=3)
+        assert fault is None, report(program, fault, device, strain, runs=3)
+    assert len(hits) > 10
+
+
+def test_a_loop_makes_no_key_once_it_is_warm_and_a_profile_still_sees_it(device, monkeypatch):
+    x = bc.asarray(np.ones(1 << 16))
+
+    def loop():
+        return [float((x * scale).sum()) for scale in range(5)]
+
+    loop()
+    with monkeypatch.context() as patch:
+        patch.setattr(runner, "Signature", None)
+        assert loop() == [scale << 16 for scale in range(5)]
+    with bc.profile() as p:
+        loop()
+    assert p.launches >= 5
+
+
+@pytest.mark.parametrize(("method", "error"), [("allocate", OutOfMemoryError), ("launch", DriverError)])
+def test_after_a_failure_at_any_point_each_array_is_right_or_raises(
+    new_engine, hits, lenient, monkeypatch, method, error
+):
+    monkeypatch.setattr(liveness, "PARK_FROM", 0)
+    backend = new_engine().backend
+    for first in itertools.count():
+        for _ in range(2):
+            assert list(run_and_compare()) == [None, 0]
+        steps = run_and_compare()
+        next(steps)
+        calls = sabotage(backend, method, first, 1, error)
+        lost = next(steps)
+        delattr(backend, method)
+        if next(calls) <= first:
+            break
+        assert not lost or method == "launch"
+    assert first > 3
+    assert hits
+
+
+def test_a_failed_launch_spares_the_steps_around_it(engine, hits, lenient):
+    x, before, after = bc.asarray(np.arange(9.0)), bc.asarray(np.zeros(5)), bc.asarray(np.zeros(7))
+    for turn in range(3):
+        before += 1
+        failed = bc.sin(x)
+        after += 1
+        if turn == 2:
+            sabotage(engine.backend, "launch", 1, 1, DriverError)
+        bc.synchronize()
+    assert len(hits) == 1
+    assert (before.tolist(), after.tolist()) == ([3] * 5, [3] * 7)
+    with pytest.raises(LaunchError, match="injected"):
+        failed.get()
+
+
+@posix
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
+def test_an_interrupt_in_any_call_never_runs_an_update_twice_or_by_half(engine, lenient, monkeypatch):
+    monkeypatch.setattr(runner, "_UNROLL_FROM", 2)
+    for step in range(1, 200, 2):
+        interrupted_updates(signal_at(step) if step % 4 == 1 else signal_at(step, signal.SIGALRM, time_out))
+    assert engine.runner._likely
