@@ -6,11 +6,11 @@ import sys
 from collections.abc import Sequence
 
 import baracuda
-from baracuda._cli import cache, demo, doctor, run
+from baracuda._cli import cache, demo, doctor, run, top
 from baracuda.errors import Error
 
 # Each has a docstring, which is its help, ``add_arguments(parser)``, and ``run(arguments)``, which gives the status.
-_COMMANDS = {"demo": demo, "run": run, "doctor": doctor, "cache": cache}
+_COMMANDS = {"demo": demo, "run": run, "doctor": doctor, "top": top, "cache": cache}
 
 _FAILED = 1
 _INTERRUPTED = 130

@@ -1,4 +1,7 @@
-"""Timing stretches of a stream's work with events, which are read later so that the host need not wait."""
+"""Timing stretches of a stream's work. The times are read later, so that the host need not wait.
+
+Events tell when a stretch is over. They also time it, gaps included, unless CUPTI has a record of its kernels.
+"""
 
 import contextlib
 import threading
@@ -10,6 +13,7 @@ from typing import NamedTuple
 from baracuda._driver.capture import capture_of
 from baracuda._driver.device import Context
 from baracuda._driver.event import Event
+from baracuda._driver.kernel_times import kernel_times
 from baracuda._driver.status import check
 from baracuda._driver.stream import Stream
 from baracuda.errors import Error
@@ -21,8 +25,8 @@ _MAX_UNREAD = 4096
 # The driver gives elapsed time as float32, and the two clocks drift, so no lap is placed by an older anchor.
 _ANCHOR_SECONDS = 1.0
 
-# Takes when the work began, by ``time.perf_counter``, and how many seconds it took.
-Receiver = Callable[[float, float], None]
+# Takes when the work began, by ``time.perf_counter``, how many seconds it took, and whether CUPTI says so.
+Receiver = Callable[[float, float, bool], None]
 
 
 class _Anchor(NamedTuple):
@@ -32,9 +36,16 @@ class _Anchor(NamedTuple):
     host_time: float
 
 
+class Started(NamedTuple):
+    anchor: _Anchor
+    start: Event
+    tag: int | None  # CUPTI's
+
+
 class _Lap(NamedTuple):
     anchor: _Anchor
     start: Event
+    tag: int | None
     end: Event
     receive: Receiver
 
@@ -50,7 +61,7 @@ class Stopwatch:
         self._anchor: _Anchor | None = None
         self._idle: Stream | None = None  # has no work, so an event on it is stamped at once
 
-    def start(self, stream: Stream) -> tuple[_Anchor, Event] | None:
+    def start(self, stream: Stream, by_cupti: bool) -> Started | None:
         """Mark the start of some work. Return what ``stop`` needs, or None if it cannot be timed."""
         try:
             # An event recorded in a capture would become part of the graph.
@@ -59,12 +70,20 @@ class Stopwatch:
             with self._lock:
                 if self._anchor is None or time.perf_counter() - self._anchor.host_time > _ANCHOR_SECONDS:
                     self._anchor = self._new_anchor()
-                return self._anchor, self._mark(stream)
+                anchor = self._anchor
+            if by_cupti and not kernel_times.tried:
+                with self._beside_captures():
+                    kernel_times.start()
+            return Started(anchor, self._mark(stream), kernel_times.begin() if by_cupti else None)
         except Error:
             return None
 
-    def stop(self, started: tuple[_Anchor, Event], stream: Stream, receive: Receiver) -> None:
-        """Mark the end of that work. ``receive`` is called once its time has been read."""
+    def stop(self, started: Started, stream: Stream, receive: Receiver | None) -> None:
+        """Mark the end of that work. ``receive``, which is None if it failed, is called once its time has been read."""
+        if started.tag is not None:
+            kernel_times.end()
+        if receive is None:
+            return
         with contextlib.suppress(Error):
             self._unread.append(_Lap(*started, self._mark(stream), receive))
             if len(self._unread) % _BATCH == 0:
@@ -82,16 +101,33 @@ class Stopwatch:
                 return
             try:
                 with self._beside_captures():
-                    while unread and (least > 0 or unread[0].end.query()):
-                        unread[0].end.synchronize()
-                        anchor, start, end, receive = unread.popleft()
-                        least -= 1
-                        began = anchor.host_time + start.milliseconds_since(anchor.event) / 1e3
-                        receive(began, end.milliseconds_since(start) / 1e3)
+                    for _ in range(self._finished(least)):
+                        anchor, start, tag, end, receive = unread.popleft()
+                        if tag is not None and (recorded := kernel_times.pop(tag)):
+                            receive(*recorded, True)
+                        else:
+                            began = anchor.host_time + start.milliseconds_since(anchor.event) / 1e3
+                            receive(began, end.milliseconds_since(start) / 1e3, False)
                         if len(self._spare) < 4 * _BATCH:
                             self._spare += (start, end)
             except Error:
                 unread.clear()
+
+    def _finished(self, least: int) -> int:
+        """Return how many of the oldest laps can be read."""
+        laps = list(self._unread)
+        # Fetching CUPTI's records spoils those of kernels that are still running, so its laps are read all together.
+        together = any(lap.tag is not None for lap in laps)
+        if together and least <= 0 and not laps[-1].end.query():
+            return 0
+        for count, lap in enumerate(laps):
+            if count < least or (together and least > 0):
+                lap.end.synchronize()
+            elif not lap.end.query():
+                return 0 if together else count
+        if together:
+            kernel_times.gather()
+        return len(laps)
 
     def _mark(self, stream: Stream) -> Event:
         try:

@@ -32,11 +32,12 @@ parked_lines: weakref.WeakKeyDictionary[Buffer, Line] = weakref.WeakKeyDictionar
 
 class Watcher(Protocol):
     package: str  # that of the code which opened it
+    cupti: bool  # whether it wants kernels timed by CUPTI, where that can be had
 
     def began(self, span: "Span") -> None:
         """Take a span as the host leaves it."""
 
-    def ran(self, span: "Span", start: float, seconds: float) -> None:
+    def ran(self, span: "Span", start: float, seconds: float, exact: bool) -> None:
         """Take a kernel's time on its device, which may come much later."""
 
 
@@ -98,7 +99,7 @@ class Span:
         self.start = time.perf_counter()
         self._compiling = running.compiling
         if self._stream is not None:
-            self._started = _stopwatch(self._stream.context).start(self._stream)
+            self._started = _stopwatch(self._stream.context).start(self._stream, _wants_cupti())
 
     def __exit__(self, kind: object, *exception: object) -> None:
         told = tuple(watchers)
@@ -106,20 +107,20 @@ class Span:
         stream, self._stream = self._stream, None
         if stream is not None:
             started, self._started = self._started, None
-            if started is not None and kind is None:
-                _stopwatch(stream.context).stop(started, stream, functools.partial(self._tell, told))
+            if started is not None:
+                _stopwatch(stream.context).stop(started, stream, None if kind else functools.partial(self._tell, told))
         self.end = time.perf_counter()
         if self.kind == "compile":
             running.compiling += self.end - self.start
         for watcher in told:
             watcher.began(self)
         if stream is None and self.kind == "kernel" and kind is None:
-            self._tell(told, self.start, self.end - self.start)
+            self._tell(told, self.start, self.end - self.start, False)
 
-    def _tell(self, told: Sequence[Watcher], start: float, seconds: float) -> None:
-        idle = min(self._compiling, seconds)
+    def _tell(self, told: Sequence[Watcher], start: float, seconds: float, exact: bool) -> None:
+        idle = 0.0 if exact else min(self._compiling, seconds)
         for watcher in told:
-            watcher.ran(self, max(start, self.start) + idle, seconds - idle)
+            watcher.ran(self, max(start, self.start) + idle, seconds - idle, exact)
 
 
 def measured(
@@ -150,6 +151,10 @@ def _stopwatch(context: Any) -> Any:
     return _stopwatches[context]
 
 
+def _wants_cupti() -> bool:
+    return any(each.cupti for each in watchers)
+
+
 def settle() -> None:
     """Wait for the kernels that are being timed, and tell their watchers."""
     for stopwatch in list(_stopwatches.values()):
@@ -164,3 +169,7 @@ def watch(watcher: Watcher) -> None:
 def stop_watching(watcher: Watcher) -> None:
     _counters.timers.pop()
     watchers.remove(watcher)
+    if _stopwatches and not _wants_cupti():
+        from baracuda._driver.kernel_times import kernel_times
+
+        kernel_times.stop()

@@ -12,11 +12,14 @@ if TYPE_CHECKING:
     from baracuda._inspection.timing import Timing
 
 
-def profile() -> "Profile":
-    """Count and time launches, compiles, transfers and waits: ``with bc.profile() as p: ...``, then ``print(p)``."""
+def profile(*, cupti: bool = False) -> "Profile":
+    """Count and time launches, compiles, transfers and waits: ``with bc.profile() as p: ...``, then ``print(p)``.
+
+    With ``cupti=False``, kernels are timed by events, which leaves CUPTI to another profiler.
+    """
     from baracuda._inspection.profiling import Profile
 
-    return Profile(package_of(sys._getframe(1)))
+    return Profile(package_of(sys._getframe(1)), cupti)
 
 
 def timeit(

@@ -69,10 +69,10 @@ class Profile:
 
     _opened: float | None = None
 
-    def __init__(self, package: str = "") -> None:
+    def __init__(self, package: str = "", cupti: bool = True) -> None:
         self.launches = self.compiles = self.transfers = self.transferred_bytes = self.waits = self.peak_bytes = 0
         self.compile_seconds = self.transfer_seconds = self.wait_seconds = self.seconds = 0.0
-        self._recorder = Recorder(self, package)
+        self._recorder = Recorder(self, package, cupti)
 
     def __enter__(self) -> Self:
         if self._opened is not None:
@@ -122,6 +122,12 @@ class Profile:
         return sum(each.kernel_seconds for each in self.lines)
 
     @property
+    def exact(self) -> bool:
+        """Whether every time on a GPU is the kernels' own, from CUPTI. Events also count the host's time to launch."""
+        profile.settle()
+        return not self._recorder.estimates
+
+    @property
     def kernel_bytes(self) -> int:
         """The bytes that the timed launches had to read and write, counting each once in a launch."""
         return sum(each.kernel_bytes for each in self.lines)
@@ -139,10 +145,11 @@ class Profile:
 
     def __deepcopy__(self, memo: Any) -> "Profile":
         """Return a closed profile with the counts and times so far, and an empty timeline."""
-        copied, costs = Profile(self._recorder.package), self._recorder.costs()
+        copied, costs = Profile(self._recorder.package, self._recorder.cupti), self._recorder.costs()
         for cost in costs:
             copied._recorder._add(cost[:2], **{name: getattr(cost, name) for name in _COUNTS})
         copied._recorder.fused_into.update(self._recorder.fused_into)
+        copied._recorder.estimates = self._recorder.estimates
         copied.peak_bytes, copied.seconds = self.peak_bytes, self.seconds
         return copied
 
@@ -166,8 +173,10 @@ class Profile:
 class Recorder:
     """Takes the reports of the layers below for one profile."""
 
-    def __init__(self, owner: Profile, package: str) -> None:
+    def __init__(self, owner: Profile, package: str, cupti: bool) -> None:
         self.package = package
+        self.cupti = cupti
+        self.estimates = 0  # launches on a GPU that were timed by events
         self.fused_into: dict[Line, Line] = {}
         self.spans: deque[Span] = deque(maxlen=MAX_EVENTS)
         self.runs: deque[tuple[Span, float, float]] = deque(maxlen=MAX_EVENTS)  # with a start and a length
@@ -199,7 +208,8 @@ class Recorder:
         elif span.kind != "plan":  # which only a trace shows
             self._add(span.line, waits=span.kind == "wait", **{f"{span.kind}_seconds": span.end - span.start})
 
-    def ran(self, span: Span, start: float, seconds: float) -> None:
+    def ran(self, span: Span, start: float, seconds: float, exact: bool) -> None:
+        self.estimates += not exact and span.track[0] != "cpu"
         self.runs.append((span, start, seconds))
         self._add(span.line, kernel_seconds=seconds, kernel_bytes=span.nbytes)
 

@@ -13,7 +13,7 @@ def header(library, name):
     """Return a header's text without comments or ``const``, or skip the test. ``library`` is cuda-pathfinder's name."""
     pathfinder = pytest.importorskip("cuda.pathfinder")
     folder = pathfinder.find_nvidia_header_directory(library)
-    if folder is None:
+    if folder is None or not (Path(folder) / name).exists():
         pytest.skip(f"{name} is not installed")
     text = (Path(folder) / name).read_text(errors="replace")
     return re.sub(r"/\*.*?\*/|//[^\n]*|\bconst\b", "", text, flags=re.DOTALL)
