@@ -138,27 +138,25 @@ BufferCompleted = ctypes.CFUNCTYPE(None, c_void_p, c_uint32, c_void_p, c_size_t,
 # The user's data, the domain, the callback's number, and the address of its data.
 Callback = ctypes.CFUNCTYPE(None, c_void_p, c_int, c_uint32, c_void_p)
 
-PROTOTYPES: dict[str, Prototype] = {
-    name: Prototype(c_int, parameters)
-    for name, parameters in {
-        "cuptiGetVersion": [POINTER(c_uint32)],
-        "cuptiGetResultString": [c_int, POINTER(c_char_p)],
-        "cuptiGetTimestamp": [POINTER(c_uint64)],
-        "cuptiSubscribe": [POINTER(c_void_p), Callback, c_void_p],
-        "cuptiUnsubscribe": [c_void_p],
-        "cuptiEnableDomain": [c_uint32, c_void_p, c_int],
-        "cuptiGetCallbackName": [c_int, c_uint32, POINTER(c_char_p)],
-        "cuptiActivityEnable": [c_int],
-        "cuptiActivityDisable": [c_int],
-        "cuptiActivityRegisterCallbacks": [BufferRequested, BufferCompleted],
-        "cuptiActivityGetNextRecord": [c_void_p, c_size_t, POINTER(c_void_p)],
-        "cuptiActivityGetNumDroppedRecords": [c_void_p, c_uint32, POINTER(c_size_t)],
-        "cuptiActivityFlushAll": [c_uint32],
-        "cuptiActivityFlushPeriod": [c_uint32],
-        "cuptiActivityPushExternalCorrelationId": [c_int, c_uint64],
-        "cuptiActivityPopExternalCorrelationId": [c_int, POINTER(c_uint64)],
-    }.items()
+_PARAMETERS: dict[str, list[Any]] = {
+    "cuptiGetVersion": [POINTER(c_uint32)],
+    "cuptiGetResultString": [c_int, POINTER(c_char_p)],
+    "cuptiGetTimestamp": [POINTER(c_uint64)],
+    "cuptiSubscribe": [POINTER(c_void_p), Callback, c_void_p],
+    "cuptiUnsubscribe": [c_void_p],
+    "cuptiEnableDomain": [c_uint32, c_void_p, c_int],
+    "cuptiGetCallbackName": [c_int, c_uint32, POINTER(c_char_p)],
+    "cuptiActivityEnable": [c_int],
+    "cuptiActivityDisable": [c_int],
+    "cuptiActivityRegisterCallbacks": [BufferRequested, BufferCompleted],
+    "cuptiActivityGetNextRecord": [c_void_p, c_size_t, POINTER(c_void_p)],
+    "cuptiActivityGetNumDroppedRecords": [c_void_p, c_uint32, POINTER(c_size_t)],
+    "cuptiActivityFlushAll": [c_uint32],
+    "cuptiActivityFlushPeriod": [c_uint32],
+    "cuptiActivityPushExternalCorrelationId": [c_int, c_uint64],
+    "cuptiActivityPopExternalCorrelationId": [c_int, POINTER(c_uint64)],
 }
+PROTOTYPES: dict[str, Prototype] = {name: Prototype(c_int, parameters) for name, parameters in _PARAMETERS.items()}
 
 _PRIVILEGES = "run as an administrator, or have one set the driver's NVreg_RestrictProfilingToAdminUsers=0"
 _NEEDS = {

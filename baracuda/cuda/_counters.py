@@ -36,7 +36,7 @@ class _Catalogue:
         call("cuptiProfilerHostDeinitialize", _ACTION, pHostObject=self.handle)
 
     def names(self, base: str | None) -> list[str]:
-        bases = {}
+        bases: dict[str, int] = {}
         for sort in _METRIC_TYPES:
             found = call("cuptiProfilerHostGetBaseMetrics", _ACTION, pHostObject=self.handle, metricType=sort)
             bases |= {name.decode(): sort for name in found.ppMetricNames[: found.numMetrics]}

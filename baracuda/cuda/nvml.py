@@ -291,7 +291,7 @@ def _process_name(pid: int) -> str | None:
 class _EventSet:
     def __init__(self) -> None:
         self.handle = call("nvmlEventSetCreate")
-        weakref.finalize(self, nvml.free_event_set, self.handle).atexit = False  # type: ignore[misc]
+        weakref.finalize(self, nvml.free_event_set, self.handle).atexit = False
 
 
 class Events(Handle[_EventSet]):
