@@ -35,9 +35,13 @@ class Owned:
     def raw(self) -> int:
         return int(self.handle)
 
+    @property
+    def kept(self) -> list[Any]:
+        return self._endings[id(self)][2]
+
     def keep(self, *others: object) -> None:
         """Have these outlive the handle too."""
-        self._endings[id(self)][2].extend(others)
+        self.kept.extend(others)
 
     @classmethod
     def end_all(cls, context: "Context") -> None:

@@ -28,7 +28,8 @@ class Region(Owned):
         self.ptr = int(ptr)
         super().__init__(context, self.ptr, destroy, *keeps, wait=wait)
         self.nbytes = nbytes
-        self.stream = context.current.stream
+        # A graph learns of a block when it acquires it from another stream.
+        self.stream = context.current.stream if context.current.stream.capture is None else context.legacy
 
 
 def obtain(context: Context, nbytes: int, kind: str, allocate: Callable[[], tuple[Any, ...]]) -> Any:

@@ -2,15 +2,20 @@
 
 import re
 import threading
+import uuid
 from typing import NamedTuple, Self, TypeAlias
 
 from baracuda import _counters
 from baracuda._driver import device as driver
-from baracuda.cuda import _ordering
-from baracuda.cuda._handle import whole_number
-from baracuda.errors import ArgumentError, DeviceError
+from baracuda._driver import status
+from baracuda._driver.status import check
+from baracuda.cuda import _ordering, _reset, _settings
+from baracuda.cuda._handle import choice, whole_number
+from baracuda.errors import ArgumentError, DeviceError, UnavailableError
 
 DeviceLike: TypeAlias = "Device | int | str | None"
+
+_PEER_ALREADY_ENABLED, _PEER_NOT_ENABLED = 704, 705
 
 
 def device_count() -> int:
@@ -26,6 +31,23 @@ def is_available() -> bool:
 def driver_version() -> tuple[int, int]:
     """Return the newest version of CUDA that the driver supports, such as ``(13, 0)``."""
     return driver.driver_version()
+
+
+def set_device(device: DeviceLike) -> None:
+    """Make a device current on this thread, for arrays and for the runtime API, as ``cudaSetDevice`` does."""
+    device = Device(device)
+    device.use()
+    _ordering.activate(device.ordinal)
+
+
+def get_device() -> int:
+    """Return the ordinal of this thread's current device."""
+    return Device().ordinal
+
+
+def mem_info(device: DeviceLike = None) -> tuple[int, int]:
+    """Return a device's free and total bytes, as ``cudaMemGetInfo`` does. See also ``Device.memory_info``."""
+    return _ordering.activate(Device(device).ordinal).memory_info()
 
 
 class MemoryInfo(NamedTuple):
@@ -86,15 +108,84 @@ class Device:
     def total_memory(self) -> int:
         return driver.total_memory(self._ordinal)
 
+    @property
+    def uuid(self) -> str:
+        """The name that is the same in every process, as nvidia-smi and ``CUDA_VISIBLE_DEVICES`` spell it."""
+        cuda = status.driver()
+        read = getattr(cuda, "cuDeviceGetUuid_v2", cuda.cuDeviceGetUuid)  # the first version ignores MIG instances
+        return f"GPU-{uuid.UUID(bytes=check(read(self._raw), 'reading a UUID').bytes)}"
+
+    @property
+    def pci_bus_id(self) -> str:
+        padded: bytes = check(status.driver().cuDeviceGetPCIBusId(32, self._raw), "reading a bus address")
+        return padded.partition(b"\0")[0].decode()
+
+    def attributes(self) -> dict[str, int]:
+        """Return every attribute that both the bindings and the driver know, by the names that ``attribute`` takes."""
+        names = _settings.members(status.driver().CUdevice_attribute, "CU_DEVICE_ATTRIBUTE_")
+        values = {name: driver.optional_attribute(self._ordinal, name.upper()) for name in names}
+        return {name: value for name, value in values.items() if value is not None}
+
     def attribute(self, name: str) -> int:
         """Return a ``CU_DEVICE_ATTRIBUTE_*``, named without that prefix: ``device.attribute("warp_size")``."""
         try:
-            return driver.attribute(self._ordinal, str(name).upper())
+            value = driver.optional_attribute(self._ordinal, str(name).upper())
         except AttributeError:
             raise ArgumentError(
                 f"{name!r} is not a device attribute; give a CU_DEVICE_ATTRIBUTE_* name without that prefix, "
                 "such as 'warp_size'"
             ) from None
+        if value is None:
+            raise UnavailableError(f"the attribute {name!r} needs a later driver; update it")
+        return value
+
+    def limit(self, name: str) -> int:
+        """Return a ``CU_LIMIT_*`` of the primary context, named without that prefix: ``device.limit("stack_size")``."""
+        _ordering.activate(self._ordinal)
+        return _settings.limit(name)
+
+    def set_limit(self, name: str, value: int) -> None:
+        """Set a limit, which the driver may round. Set those of ``printf`` and ``malloc`` before a kernel uses them."""
+        _ordering.issue(self._ordinal)
+        _settings.set_limit(name, value)
+
+    def can_access_peer(self, peer: DeviceLike) -> bool:
+        """Tell whether this device's kernels could reach another's memory. A device is not its own peer."""
+        peer = Device(peer)
+        return peer != self and bool(check(status.driver().cuDeviceCanAccessPeer(self._raw, peer.raw), "finding peers"))
+
+    def peer_attribute(self, peer: DeviceLike, name: str) -> int:
+        """Return a ``CU_DEVICE_P2P_ATTRIBUTE_*`` of the link to another device, such as "performance_rank"."""
+        cuda = status.driver()
+        which = choice(name, "name", _settings.members(cuda.CUdevice_P2PAttribute, "CU_DEVICE_P2P_ATTRIBUTE_"))
+        return int(check(cuda.cuDeviceGetP2PAttribute(which, self._raw, self._other(peer).raw), f"reading {name}"))
+
+    def enable_peer_access(self, peer: DeviceLike) -> None:
+        """Let this device's kernels and copies reach another's memory directly. Doing so twice is harmless."""
+        peer = self._other(peer)
+        self._require_peer(peer)
+        theirs = driver.get_context(peer.ordinal).handle
+        result = _ordering.activate(self._ordinal).cuda.cuCtxEnablePeerAccess(theirs, 0)
+        if result[0] != _PEER_ALREADY_ENABLED:
+            check(result, f"giving {self} access to {peer}")
+
+    def disable_peer_access(self, peer: DeviceLike) -> None:
+        """Wait for this device, and undo ``enable_peer_access``, whoever in the process called it."""
+        theirs = driver.get_context(self._other(peer).ordinal).handle
+        self.synchronize()
+        result = _ordering.activate(self._ordinal).cuda.cuCtxDisablePeerAccess(theirs)
+        if result[0] != _PEER_NOT_ENABLED:
+            check(result, f"ending {self}'s access to a peer")
+
+    def _other(self, peer: DeviceLike) -> "Device":
+        peer = Device(peer)
+        if peer == self:
+            raise DeviceError(f"{self} is not its own peer; name another device")
+        return peer
+
+    def _require_peer(self, peer: "Device") -> None:
+        if peer != self and not self.can_access_peer(peer):
+            raise UnavailableError(f"access from {self} to {peer} needs NVLink or a shared PCIe root, which they lack")
 
     def memory_info(self) -> MemoryInfo:
         """Return the device's free and total memory, and what the pool holds. Pending results take none yet."""
@@ -121,6 +212,14 @@ class Device:
         """Finish all work and release cached memory. The device stays usable: other libraries share its context."""
         self.synchronize()
         self.release_memory()
+
+    def reset(self) -> None:
+        """Destroy all that this process has on the device, other libraries' memory included. The GPU is not reset.
+
+        Earlier arrays and handles then raise ClosedError, and new ones work. It is refused while a NumPy array views
+        the device's pinned or managed memory.
+        """
+        _reset.reset(self._ordinal)
 
     def __enter__(self) -> Self:
         _previous.ordinals.append(driver.current_ordinal())

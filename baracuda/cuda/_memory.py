@@ -2,18 +2,22 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from baracuda import _counters
+from baracuda._array.core import DeviceArray
 from baracuda._backends.protocol import Block
-from baracuda._driver.pinned import PinnedBlock
+from baracuda._driver.pinned import PinnedBlock, host_bytes
+from baracuda._driver.regions import Region, pointer_attribute
+from baracuda._driver.status import process
 from baracuda.cuda import _ordering
+from baracuda.cuda._backing import elements, plain_dtype, shared_array
 from baracuda.cuda._device import Device, DeviceLike
-from baracuda.cuda._handle import Handle, whole_number
-from baracuda.errors import ArgumentError, ArgumentTypeError, DTypeError, ReadOnlyError, ShapeError, translate
+from baracuda.cuda._handle import Handle, raw_value, whole_number
+from baracuda.errors import ArgumentError, ArgumentTypeError, ReadOnlyError, ShapeError
 
 
 class Memory(Handle[Block]):
@@ -28,10 +32,41 @@ class Memory(Handle[Block]):
         with _ordering.access(self.device.ordinal) as card:
             self._resource = card.allocate(self.nbytes)
 
+    @staticmethod
+    def wrap(raw: Any, nbytes: int, device: DeviceLike = None, owner: object = None) -> "Memory":
+        """Use memory at a ``CUdeviceptr``, which is never freed. ``owner`` lives until all work on it is done."""
+        ptr, nbytes = raw_value(raw, "Memory"), whole_number(nbytes, "nbytes")
+        _check_known(ptr, nbytes)
+        device = Device(pointer_attribute(ptr, "DEVICE_ORDINAL") if device is None else device)
+        with _ordering.access(device.ordinal) as card:
+            return Memory._adopt(device, card.wrap(ptr, nbytes, owner), nbytes)
+
+    @classmethod
+    def _adopt(cls, device: Device, block: Block, nbytes: int) -> Self:
+        memory = cls.__new__(cls)
+        memory.device, memory.nbytes, memory._resource = device, nbytes, block
+        return memory
+
     @property
     def raw(self) -> int:
         """The ``CUdeviceptr``."""
         return self._open().ptr
+
+    def array(
+        self, shape: Any = None, dtype: DTypeLike = np.uint8, *, offset: int = 0, strides: Any = None
+    ) -> DeviceArray:
+        """Return an array over the memory, which it keeps alive. With no shape it is 1-D, and reaches to the end.
+
+        ``offset`` and ``strides`` are in bytes. Operations on it run at once, since others can reach the memory.
+        """
+        return shared_array(self.device.ordinal, self._open(), self.nbytes, shape, dtype, offset, strides)
+
+    def close(self) -> None:
+        """Let go of the memory. Arrays over it, and work that is queued, keep it until they are done."""
+        foreign = isinstance(self._resource, Region) and not (self.closed or process.forked)
+        super().close()
+        if foreign:
+            _ordering.activate(self.device.ordinal)  # frees it now, unless an array still needs it
 
     def copy_from(self, host: np.ndarray) -> None:
         """Fill the first bytes from a NumPy array, in C order. The array may be changed as soon as this returns."""
@@ -60,25 +95,41 @@ class Memory(Handle[Block]):
     def _fitting(self, host: np.ndarray) -> Block:
         if not isinstance(host, np.ndarray):
             raise ArgumentTypeError(f"expected a NumPy array, not {type(host).__name__}")
-        _plain_dtype(host.dtype)
+        plain_dtype(host.dtype)
         if host.nbytes > self.nbytes:
             raise ShapeError(f"the array has {host.nbytes} bytes, but the memory has only {self.nbytes}")
         return self._open()
 
     def __repr__(self) -> str:
-        return f"<Memory {'closed' if self.closed else hex(self.raw)}, {self.nbytes} bytes on {self.device}>"
+        return f"<{type(self).__name__} {'closed' if self.closed else hex(self.raw)}, {self.nbytes} bytes on {self.device}>"
 
 
-class PinnedMemory(Handle[PinnedBlock]):
+class PinnedMemory(Handle[Any]):
     """Uninitialized, page-locked host memory. A kernel takes it for any pointer, and reaches it over the bus.
 
-    It is freed once it is closed, which ``with memory:`` does, and the last array over it is gone.
+    It is freed once it is closed, which ``with memory:`` does, and the last array over it is gone. Memory that is
+    ``write_combined`` may cross the bus faster, but the host reads it very slowly.
     """
 
-    def __init__(self, nbytes: int) -> None:
+    _read_only = False
+
+    def __init__(self, nbytes: int, *, write_combined: bool = False) -> None:
         self.nbytes = whole_number(nbytes, "nbytes")
         self._ordinal = Device().ordinal
-        self._resource = PinnedBlock(_ordering.activate(self._ordinal), self.nbytes)
+        self._resource = PinnedBlock(_ordering.activate(self._ordinal), self.nbytes, write_combined)
+
+    @staticmethod
+    def wrap(raw: Any, nbytes: int, owner: object = None) -> "PinnedMemory":
+        """Use memory that was pinned elsewhere, which is never freed. ``owner`` lives until all work on it is done."""
+        memory = PinnedMemory.__new__(PinnedMemory)
+        ptr, memory.nbytes = raw_value(raw, "PinnedMemory"), whole_number(nbytes, "nbytes")
+        memory._ordinal = Device().ordinal
+        context = _ordering.activate(memory._ordinal)
+        _check_known(ptr, memory.nbytes)
+        if pointer_attribute(ptr, "HOST_POINTER") != pointer_attribute(ptr, "DEVICE_POINTER"):
+            raise ArgumentError(f"address {ptr:#x} is not one that both the host and the device can use")
+        memory._resource = Region(context, ptr, memory.nbytes, None, owner)
+        return memory
 
     @property
     def raw(self) -> int:
@@ -87,33 +138,39 @@ class PinnedMemory(Handle[PinnedBlock]):
 
     def view(self, dtype: DTypeLike = np.uint8) -> np.ndarray:
         """Return a 1-D NumPy array over the memory."""
-        dtype = _plain_dtype(dtype)
-        if self.nbytes % dtype.itemsize:
-            raise ShapeError(f"{self.nbytes} bytes are not a whole number of {dtype} elements")
-        return np.asarray(self._open()).view(dtype)
+        return elements(self._bytes(), dtype)
+
+    def _bytes(self) -> np.ndarray:
+        block = self._open()
+        return host_bytes(block.context, block.ptr, self.nbytes, block)
+
+    def array(
+        self, shape: Any = None, dtype: DTypeLike = np.uint8, *, offset: int = 0, strides: Any = None
+    ) -> DeviceArray:
+        """As ``Memory.array``. Kernels reach it over the bus: synchronize before the host uses what they write."""
+        return shared_array(self._ordinal, self._open(), self.nbytes, shape, dtype, offset, strides, self._read_only)
 
     def close(self) -> None:
-        if not self.closed:
-            super().close()
+        live = not (self.closed or process.forked)
+        super().close()
+        if live:
             _ordering.activate(self._ordinal)  # frees it now, unless an array still needs it
 
     def __repr__(self) -> str:
-        return f"<PinnedMemory {'closed' if self.closed else hex(self.raw)}, {self.nbytes} bytes>"
+        return f"<{type(self).__name__} {'closed' if self.closed else hex(self.raw)}, {self.nbytes} bytes>"
 
 
 def pinned_empty(shape: int | Sequence[int], dtype: DTypeLike = np.float64) -> np.ndarray:
     """Like ``numpy.empty``, in pinned memory. Pinning is slow, so make such an array once and reuse it."""
     lengths: Any = shape if isinstance(shape, Sequence) else (shape,)
     lengths = [whole_number(length, "a dimension") for length in lengths]
-    dtype = _plain_dtype(dtype)
+    dtype = plain_dtype(dtype)
     return PinnedMemory(math.prod(lengths) * dtype.itemsize).view(dtype).reshape(lengths)
 
 
-def _plain_dtype(spelling: DTypeLike) -> np.dtype[Any]:
-    try:
-        dtype = np.dtype(spelling)
-    except TypeError as error:
-        raise translate(error) from None
-    if dtype.hasobject or not dtype.itemsize:
-        raise DTypeError(f"dtype {dtype} is not plain bytes of a fixed size, so a device cannot use it")
-    return dtype
+def _check_known(ptr: int, nbytes: int) -> None:
+    """A kernel that is given a wrong address costs the process its device."""
+    _ordering.activate(Device().ordinal)
+    start, size = pointer_attribute(ptr, "RANGE_START_ADDR"), pointer_attribute(ptr, "RANGE_SIZE")
+    if ptr + nbytes > start + size or not pointer_attribute(ptr + max(nbytes, 1) - 1, "MEMORY_TYPE"):
+        raise ArgumentError(f"the {nbytes} bytes at {ptr:#x} are not all in one allocation that CUDA knows")

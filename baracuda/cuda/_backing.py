@@ -1,0 +1,72 @@
+"""Arrays over memory that is not the pool's."""
+
+from typing import Any
+
+import numpy as np
+
+from baracuda._array.core import READ_ONLY, DeviceArray
+from baracuda._backends.protocol import Block
+from baracuda._compiler.layout import Layout, intern
+from baracuda._engine.buffer import Mark
+from baracuda._engine.devices import get_engine
+from baracuda._routines.arguments import as_shape
+from baracuda.cuda._handle import whole_number
+from baracuda.dtypes import as_dtype
+from baracuda.errors import ArgumentError, DTypeError, ShapeError, translate
+
+
+def dense_layout(ordinal: int, shape: Any, dtype: Any) -> Layout:
+    return intern(get_engine(f"cuda:{ordinal}"), as_dtype(dtype), as_shape(shape))
+
+
+def shared_array(
+    ordinal: int,
+    block: Block,
+    nbytes: int,
+    shape: Any,
+    dtype: Any,
+    offset: int = 0,
+    strides: Any = None,
+    read_only: bool = False,
+) -> DeviceArray:
+    """Return an array over a block that others can reach too, so that operations on it run at once."""
+    dtype, offset = as_dtype(dtype), whole_number(offset, "offset")
+    if block.ptr % dtype.itemsize or offset % dtype.itemsize:
+        raise ArgumentError(
+            f"{dtype} elements must be aligned to {dtype.itemsize} bytes, and offset {offset} from address "
+            f"{block.ptr:#x} is not"
+        )
+    if shape is None:
+        if offset > nbytes or (nbytes - offset) % dtype.itemsize:
+            raise ShapeError(f"bytes {offset} to {nbytes} are not a whole number of {dtype} elements; give a shape")
+        shape = (nbytes - offset) // dtype.itemsize
+    if strides is None and offset + (needed := dense_layout(ordinal, shape, dtype).nbytes) > nbytes:
+        raise ShapeError(f"the array needs bytes {offset} to {offset + needed}, but the memory has only {nbytes}")
+    whole = DeviceArray._over(dense_layout(ordinal, nbytes // dtype.itemsize, dtype), block)
+    whole._buffer.shared = 1
+    whole._flags = READ_ONLY if read_only else 0
+    return DeviceArray(shape, dtype, whole, offset, strides)
+
+
+def sole_array(layout: Layout, block: Block) -> DeviceArray:
+    """Return the one array over a block. Its operations fuse, and it never moves to other memory."""
+    return DeviceArray._over(layout, block, Mark.BORROWED)
+
+
+def plain_dtype(spelling: Any) -> np.dtype[Any]:
+    """Check the dtype of a NumPy array whose bytes a device is to use."""
+    try:
+        dtype = np.dtype(spelling)
+    except TypeError as error:
+        raise translate(error) from None
+    if dtype.hasobject or not dtype.itemsize:
+        raise DTypeError(f"dtype {dtype} is not plain bytes of a fixed size, so a device cannot use it")
+    return dtype
+
+
+def elements(host: np.ndarray, dtype: Any) -> np.ndarray:
+    """View bytes as elements."""
+    dtype = plain_dtype(dtype)
+    if host.nbytes % dtype.itemsize:
+        raise ShapeError(f"{host.nbytes} bytes are not a whole number of {dtype} elements")
+    return host.view(dtype)
