@@ -26,6 +26,7 @@ _MAX_PLANS = 1024
 # Unrolling takes about a fifth as long as planning, so it waits until a plan has been used this often.
 _UNROLL_FROM = 3
 _MAX_LIKELY = 4
+_HABIT_FROM = 16
 _SITE = itemgetter(0)
 _UNGUARDED = contextlib.nullcontext()
 _BY_PLAN = Direct(lambda *operands: None)  # stands for a site that has no direct way to run
@@ -48,6 +49,7 @@ class Runner:
         self._untried: dict[Any, Replay] = {}
         # Unrolled plans of the newer generation, latest first, by their first and last sites, length and demand.
         self._likely: dict[Any, tuple[Replay, ...]] = {}
+        self._habits: dict[Any, int] = {}
 
     def forget_plans(self) -> None:
         self._plans.clear()
@@ -62,15 +64,12 @@ class Runner:
             for likely in self._likely.get(ends, ()):
                 if likely.unrolled(likely, wanted):  # type: ignore[misc]
                     return
-        opaque = self._backend.target.opaque
-        for site in map(_SITE, self._tape[:count]):
-            if not opaque(site):
-                break
-        else:
+        fusable = not all(map(self._backend.target.opaque, map(_SITE, self._tape[:count])))
+        if not fusable and (demand is Demand.LEAST or not self._is_habit(ends)):
             self.run_each(count)  # there is nothing to fuse, so a key would be wasted
             return
         signature = Signature(self._tape[:count], self._tape, wanted, demand)
-        replay = None if signature.irregular else self._plans.get(signature.key) or self._plan(signature)
+        replay = None if signature.irregular else self._plans.get(signature.key) or self._plan(signature, fusable)
         if replay is None:
             # The signature would keep every temporary's memory until the end.
             signature.entries.clear()
@@ -82,6 +81,13 @@ class Runner:
             replay.uses += 1
             if replay.uses >= _UNROLL_FROM and signature.key in self._plans:
                 self._expect(ends, replay, signature)
+
+    def _is_habit(self, ends: Any) -> bool:
+        """Count a segment with nothing to fuse. Tell whether it comes so often that a plan saves time."""
+        if len(self._habits) >= _MAX_PLANS:
+            self._habits.clear()
+        seen = self._habits[ends] = self._habits.get(ends, 0) + 1
+        return seen > _HABIT_FROM and not _counters.listeners
 
     def _expect(self, ends: Any, replay: Replay, signature: Signature) -> None:
         """Have this plan tried first for segments with these ends."""
@@ -105,7 +111,7 @@ class Runner:
         if spoiled:
             _spoil(replay, signature, spoiled)
 
-    def _plan(self, signature: Signature) -> Replay | None:
+    def _plan(self, signature: Signature, fusable: bool = True) -> Replay | None:
         """Return a plan for a segment that is not in the newer generation, if it deserves one."""
         key = signature.key
         sites = key[0]
@@ -119,7 +125,7 @@ class Runner:
             return replay
 
         works = [site.work for site in sites]
-        at_once = self.captured or self._backend.fuses_at_once(max(works))
+        at_once = fusable and (self.captured or self._backend.fuses_at_once(max(works)))
         # When memory is short, only a plan can do without the intermediates.
         if key[-1] is not Demand.LEAST and not self._tiers.should_fuse(hash(key), outline, works, at_once):
             return None

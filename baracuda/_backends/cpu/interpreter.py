@@ -1,7 +1,9 @@
 """Running one entry through NumPy: the CPU's way with small work, and with all work where there is no compiler."""
 
-import math
+import contextvars
 from collections.abc import Callable, Sequence
+from functools import partial
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -13,33 +15,43 @@ from baracuda.dtypes import DType, from_argument, kind
 
 # NumPy sums pairwise only along the axis that is fastest in memory, and then only beyond this length.
 _PAIRWISE_BLOCK = 128
+# Entering ``np.errstate`` takes longer than a small ufunc does, and running in a context that has it set takes no time.
+_QUIET = contextvars.Context()
+_QUIET.run(np.seterr, all="ignore")
+_BYTES = attrgetter("array")
 
 
 def interpret(site: Site) -> Direct:
-    views = [
-        (layout.shape, layout.dtype, tuple(stride * layout.dtype.itemsize for stride in layout.strides))
-        for layout in (site.out, *site.layouts)
+    layouts = (site.out, *site.layouts)
+    shapes, dtypes = [each.shape for each in layouts], [each.dtype for each in layouts]
+    strides = [tuple([stride * each.dtype.itemsize for stride in each.strides]) for each in layouts]
+    # The inputs that are more than a view: their places, and what they are.
+    given = iter(dtypes[1:])
+    others = [
+        (place, *each)
+        for place, each in enumerate(site.inputs)
+        if each.source is not Source.ARRAY or next(given) != each.dtype
     ]
-    compute = _KINDS[site.kind]
+    plain = site.kind is Kind.MAP and not site.detail and site.result == site.out.dtype
+    compute = site.op.twin if plain else partial(_KINDS[site.kind], site)
 
-    @np.errstate(all="ignore")
     def run(blocks: Sequence[Any], offsets: Sequence[int], scalars: Sequence[Any], scratch: int) -> None:
-        out, *arrays = [
-            np.ndarray(shape, dtype, block.array, offset, strides)
-            for (shape, dtype, strides), block, offset in zip(views, blocks, offsets, strict=True)
-        ]
-        next_array, next_scalar = iter(arrays), iter(scalars)
-        operands: list[Any] = []
-        for source, dtype, value in site.inputs:
-            if source is Source.ARRAY:
-                operands.append(_cast(next(next_array), dtype))
+        out, *operands = map(np.ndarray, shapes, dtypes, map(_BYTES, blocks), offsets, strides)
+        used = 0
+        for place, source, dtype, value in others:
+            if source is Source.SCALAR:
+                operands.insert(place, from_argument(scalars[used], dtype))
+                used += 1
+            elif source is Source.ARRAY:
+                operands[place] = _cast(operands[place], dtype)
             elif source is Source.POSITION:
-                operands.append(np.arange(site.work, dtype=dtype).reshape(site.shape))
+                operands.insert(place, np.arange(site.work, dtype=dtype).reshape(site.shape))
             else:
-                operands.append(from_argument(next(next_scalar) if source is Source.SCALAR else value, dtype))
-        compute(site, out, *operands)
+                operands.insert(place, from_argument(value, dtype))
+        compute(*operands, out=out)
 
-    return Direct(run)
+    # A call may run users' code, which keeps their context.
+    return Direct(np.errstate(all="ignore")(run) if site.kind is Kind.CALL else partial(_QUIET.copy().run, run))
 
 
 def _cast(array: Any, dtype: DType) -> Any:
@@ -50,9 +62,14 @@ def _cast(array: Any, dtype: DType) -> Any:
     return array.astype(dtype)
 
 
-def _map(site: Site, out: np.ndarray, *operands: Any) -> None:
+def _map(site: Site, *operands: Any, out: np.ndarray) -> None:
     if site.detail:
-        operands = (np.roll(operands[0], site.detail, tuple(range(out.ndim))),)
+        (rolled,) = operands
+        for axis, shift in enumerate(site.detail):
+            if shift:  # np.roll takes five times as long
+                before = (slice(None),) * axis
+                rolled = np.concatenate((rolled[*before, -shift:], rolled[*before, :-shift]), axis)
+        operands = (rolled,)
     if site.result == out.dtype:
         site.op.twin(*operands, out=out)
     else:
@@ -61,19 +78,21 @@ def _map(site: Site, out: np.ndarray, *operands: Any) -> None:
         out[...] = _cast(result, out.dtype)
 
 
-def _reduce(site: Site, out: np.ndarray, values: np.ndarray) -> None:
+def _reduce(site: Site, values: np.ndarray, out: np.ndarray) -> None:
     axes = site.detail
-    length = math.prod(values.shape[axis] for axis in axes)
+    length = values.size // out.size
     if site.op.positional or (site.op is SUM and kind(values.dtype) in "fc" and length > _PAIRWISE_BLOCK):
-        if not site.op.positional:
-            axes = sorted(axes, key=lambda axis: -abs(values.strides[axis]))
-        rows = np.ascontiguousarray(np.moveaxis(values, axes, range(-len(axes), 0))).reshape(-1, length)
-        out[...] = (site.op.twin(rows, axis=1) if site.op.positional else rows.sum(axis=1)).reshape(out.shape)
+        if values.ndim > 1:
+            if not site.op.positional:
+                axes = sorted(axes, key=lambda axis: -abs(values.strides[axis]))
+            values = values.transpose([*[axis for axis in range(values.ndim) if axis not in axes], *axes])
+        rows = np.ascontiguousarray(values).reshape(-1, length)
+        out[...] = (site.op.twin(rows, axis=1) if site.op.positional else np.add.reduce(rows, 1)).reshape(out.shape)
     else:
         site.op.twin.reduce(values, axes, values.dtype, out, True)
 
 
-def _scan(site: Site, out: np.ndarray, values: np.ndarray) -> None:
+def _scan(site: Site, values: np.ndarray, out: np.ndarray) -> None:
     out[...] = site.op.twin.accumulate(values, site.detail, values.dtype)
 
 
@@ -86,11 +105,11 @@ def _subscript(array: np.ndarray, shape: tuple[int, ...], indices: Sequence[Any]
     return (*grid, *indices)
 
 
-def _gather(site: Site, out: np.ndarray, source: np.ndarray, *indices: np.ndarray) -> None:
+def _gather(site: Site, source: np.ndarray, *indices: np.ndarray, out: np.ndarray) -> None:
     out[...] = source[_subscript(source, site.shape, indices)]
 
 
-def _scatter(site: Site, out: np.ndarray, value: Any, condition: Any, *indices: np.ndarray) -> None:
+def _scatter(site: Site, value: Any, condition: Any, *indices: np.ndarray, out: np.ndarray) -> None:
     # Flat, so that the order of the writes is that of the loop, whatever the layouts.
     chosen = np.broadcast_to(condition, site.shape)
     value, *subscript = (
@@ -102,11 +121,11 @@ def _scatter(site: Site, out: np.ndarray, value: Any, condition: Any, *indices: 
         site.op.twin.at(out, tuple(subscript), value)
 
 
-def _compress(site: Site, out: np.ndarray, values: np.ndarray, condition: np.ndarray) -> None:
+def _compress(site: Site, values: np.ndarray, condition: np.ndarray, out: np.ndarray) -> None:
     out[...] = values[condition]
 
 
-def _call(site: Site, out: np.ndarray, *operands: np.ndarray) -> None:
+def _call(site: Site, *operands: np.ndarray, out: np.ndarray) -> None:
     site.op.on_host(out, *operands, *site.detail)
 
 
