@@ -4,12 +4,21 @@ import itertools
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from baracuda._driver import status
+from baracuda._driver import images, status
 from baracuda._driver.status import check
-from baracuda.errors import ArgumentError
+from baracuda.errors import ArgumentError, ImageError
 
 if TYPE_CHECKING:
     from baracuda._driver.device import Context
+    from baracuda._driver.owned import Owned
+
+_LOG_BYTES = 1 << 14
+_BAD_IMAGE = {
+    images.INVALID_IMAGE: "it is damaged",
+    209: "it has no code for this device; compile it for the device's architecture, or as PTX",
+    218: "its PTX is not valid, or is for a newer device",
+    300: "it is damaged, or from a newer CUDA than the driver's",
+}
 
 
 class Module:
@@ -24,10 +33,9 @@ class Module:
         self.handle = handle
 
     def function(self, name: str) -> "Function":
-        result = self.context.cuda.cuModuleGetFunction(self.handle, name.encode())
-        if result[0] == status.NOT_FOUND:
+        if (function := find_function(self, name, name)) is None:
             raise ArgumentError(f'the module has no kernel {name!r}; declare it as extern "C" __global__')
-        return Function(self, name, check(result, f"finding kernel {name!r}"))
+        return function
 
     def __del__(self) -> None:
         if self.handle is not None:
@@ -39,12 +47,48 @@ def _unload(context: "Context", handle: Any) -> None:
     check(context.cuda.cuModuleUnload(handle), "unloading a module")
 
 
+def load(context: "Context", image: bytes) -> Any:
+    """Load a user's image, and return the ``CUmodule``."""
+    log = bytearray(_LOG_BYTES)
+    names = context.cuda.CUjit_option
+    options = [names.CU_JIT_ERROR_LOG_BUFFER, names.CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES]
+    result = context.cuda.cuModuleLoadDataEx(image + b"\0", len(options), options, [log, len(log)])
+    return _accepted(result, log.partition(b"\0")[0].decode(errors="replace"))
+
+
+def loaded(context: "Context", result: tuple[Any, ...], image: bytes | None) -> Any:
+    """Check a call that loads a library's code. Those have no log, so a bad image is loaded again to get one."""
+    if int(result[0]) in _BAD_IMAGE and image is not None:
+        context.cuda.cuModuleUnload(load(context, image))
+    return _accepted(result, "")
+
+
+def _accepted(result: tuple[Any, ...], log: str) -> Any:
+    if reason := _BAD_IMAGE.get(int(result[0])):
+        raise ImageError(
+            f"the driver refused the image with {result[0].name}: {reason}\n{log}".rstrip(), int(result[0])
+        )
+    return check(result, "loading device code")
+
+
+def find_function(module: "Module | Owned", symbol: str, name: str) -> "Function | None":
+    result = module.context.cuda.cuModuleGetFunction(module.handle, symbol.encode())
+    return None if result[0] == status.NOT_FOUND else Function(module, name, check(result, f"finding kernel {name!r}"))
+
+
+def function_names(module: "Owned") -> list[str]:
+    cuda, action = module.context.cuda, "listing a module's kernels"
+    count = check(cuda.cuModuleGetFunctionCount(module.handle), action)
+    functions = check(cuda.cuModuleEnumerateFunctions(count, module.handle), action) if count else []
+    return [check(cuda.cuFuncGetName(function), action).decode() for function in functions]
+
+
 class Function:
     """A kernel. It keeps its module loaded."""
 
     __slots__ = ("_cuda", "handle", "module", "name")
 
-    def __init__(self, module: Module, name: str, handle: Any) -> None:
+    def __init__(self, module: "Module | Owned", name: str, handle: Any) -> None:
         self.module = module
         self.name = name
         self.handle = handle

@@ -52,12 +52,17 @@ def architectures() -> tuple[int, ...]:
     return tuple(sorted(_check(_library().nvrtcGetSupportedArchs(), "listing NVRTC's architectures")))
 
 
-def target(arch: str) -> str:
-    """Return ``arch`` if NVRTC knows it, or else the newest virtual architecture whose PTX runs on it."""
+def capability_of(arch: str) -> int:
+    """Check an architecture's name, and return its number."""
     match = re.fullmatch(r"(?:sm|compute)_(\d+)[af]?", arch)
     if match is None:
         raise ArgumentError(f"{arch!r} is not an architecture; give one such as 'sm_90'")
-    capability = int(match[1])
+    return int(match[1])
+
+
+def target(arch: str) -> str:
+    """Return ``arch`` if NVRTC knows it, or else the newest virtual architecture whose PTX runs on it."""
+    capability = capability_of(arch)
     if capability in architectures():
         return arch
     older = [known for known in architectures() if known < capability]
@@ -94,14 +99,6 @@ def compile_cached(sources: Sequence[str], arch: str, options: Sequence[str]) ->
         _disk_cache.store(keys[source], image)
         images[source] = image
     return [images[source] for source in sources]
-
-
-def compile_uncached(source: str, arch: str, options: Sequence[str]) -> bytes:
-    """Compile a source whose headers may change behind the cache's back."""
-    with _counters.timed("compile", "compile"):
-        image = _compile(source, arch, options)
-    _counters.report("compiles")
-    return image
 
 
 def _compile_in_parallel(sources: list[str], arch: str, options: Sequence[str]) -> dict[str, bytes]:

@@ -6,40 +6,87 @@ import numpy as np
 
 from baracuda import dtypes
 from baracuda._array.core import READ_ONLY, SCALAR, DeviceArray
+from baracuda._driver.device import get_context
 from baracuda.cuda._memory import Memory, PinnedMemory
+from baracuda.cuda._passing import Opaque, Value, word
 from baracuda.cuda._signature import Parameter
 from baracuda.errors import ArgumentError, ArgumentTypeError, DTypeError, RangeError, ReadOnlyError
 
 _POINTER_BYTES = 8
-_WIDER_KINDS = {bool: "biuf", int: "iuf", float: "f"}
+_WIDER_KINDS = {bool: "biufc", int: "iufc", float: "fc", complex: "c"}
 
 
-def check_pointer(argument: DeviceArray | Memory | PinnedMemory | None, parameter: Parameter, where: str) -> None:
+class Pointer:
+    """What ``pointer`` returns."""
+
+    __slots__ = ("array",)
+
+    def __init__(self, array: DeviceArray) -> None:
+        self.array = array
+
+
+def pointer(array: DeviceArray) -> Pointer:
+    """Have a kernel take the address of an array's first element, though the array is not contiguous.
+
+    The kernel must then heed the array's ``strides``, as for pitched memory.
+    """
+    if not isinstance(array, DeviceArray):
+        raise ArgumentTypeError(f"pointer takes an array on the device, not {type(array).__name__}")
+    return Pointer(array)
+
+
+def is_reference(argument: Any) -> bool:
+    """Tell whether an argument stands for something on the device, and not for a number."""
+    return argument is None or isinstance(argument, DeviceArray | Pointer | Memory | PinnedMemory | Opaque)
+
+
+def reference_value(argument: Any, parameter: Parameter, where: str) -> Value:
+    """Check an argument of which ``is_reference`` is true."""
+    if isinstance(argument, Opaque):
+        plain = parameter.dtype is None or (parameter.dtype.kind in "iu" and argument._nbytes == 8)
+        if parameter.pointer or not plain or parameter.nbytes not in (None, argument._nbytes):
+            raise ArgumentTypeError(
+                f"{where} is {describe(parameter)}, but a {type(argument).__name__} is passed as {argument._c_type}"
+            )
+        return argument._value()
+    check_pointer(argument, parameter, where)
+    if isinstance(argument, Memory):
+        block = argument._open()
+        return Value(word(block.ptr), (), (), (block,), (block,), get_context(argument.device.ordinal))
+    if isinstance(argument, PinnedMemory):
+        return Value(word(argument.raw), held=(argument._open(),))
+    array = argument.array if isinstance(argument, Pointer) else argument
+    return Value(word(0), () if array is None else ((0, array),))
+
+
+def check_pointer(argument: Any, parameter: Parameter, where: str) -> None:
     """Check an argument that is passed by its address."""
     if parameter.pointer is False or parameter.nbytes not in (None, _POINTER_BYTES):
         raise ArgumentTypeError(
-            f"{where} is {_describe(parameter)}, but {type(argument).__name__} is passed as a pointer; pass a number"
+            f"{where} is {describe(parameter)}, but {type(argument).__name__} is passed as a pointer; pass a number"
         )
-    if not isinstance(argument, DeviceArray):
+    if isinstance(argument, Pointer):
+        argument = argument.array
+    elif not isinstance(argument, DeviceArray):
         return
-    if not (argument._layout.c_contiguous or argument._layout.f_contiguous):
+    elif not (argument._layout.c_contiguous or argument._layout.f_contiguous):
         raise ArgumentError(
             f"{where} has shape {argument.shape} and strides {argument.strides}, but a kernel gets only an address; "
-            "pass a contiguous array, such as a copy"
+            "pass a contiguous array, such as a copy, or bc.cuda.pointer of it if the kernel heeds its strides"
         )
     if parameter.writes and argument._flags & (READ_ONLY | SCALAR):
         raise ReadOnlyError(
             f"{where} is a scalar or a read-only array; declare the parameter const, or pass bc.array of it"
         )
     if parameter.dtype is not None and not _may_point_at(parameter.dtype, argument.dtype):
-        raise DTypeError(f"{where} is {_describe(parameter)}, but the array holds {argument.dtype}; use astype or view")
+        raise DTypeError(f"{where} is {describe(parameter)}, but the array holds {argument.dtype}; use astype or view")
 
 
 def scalar_bytes(argument: Any, parameter: Parameter, where: str) -> bytes:
     """Return the bytes of an argument that is passed by value."""
     if parameter.pointer and not isinstance(argument, np.uint64):
         raise ArgumentTypeError(
-            f"{where} is {_describe(parameter)}, but got {type(argument).__name__}; pass an array on the device "
+            f"{where} is {describe(parameter)}, but got {type(argument).__name__}; pass an array on the device "
             "(from bc.asarray or bc.from_dlpack), Memory, None, or a raw address as numpy.uint64"
         )
     plain = not argument.dtype.hasobject if isinstance(argument, np.generic) else isinstance(argument, int | float)
@@ -48,10 +95,10 @@ def scalar_bytes(argument: Any, parameter: Parameter, where: str) -> bytes:
             f"{where} cannot be {type(argument).__name__}; pass a number, a NumPy scalar, or an array on the device"
         )
     if parameter.dtype is not None and not parameter.pointer:
-        return _convert(argument, parameter.dtype, where)
+        return convert(argument, parameter.dtype, where)
     if not isinstance(argument, np.generic):
         raise ArgumentTypeError(
-            f"{where} is {_describe(parameter)}, so the Python number {argument!r} cannot be converted; "
+            f"{where} is {describe(parameter)}, so the Python number {argument!r} cannot be converted; "
             "pass a NumPy scalar of the parameter's type"
         )
     if parameter.nbytes not in (None, argument.nbytes):
@@ -59,7 +106,8 @@ def scalar_bytes(argument: Any, parameter: Parameter, where: str) -> bytes:
     return np.asarray(argument).tobytes()
 
 
-def _convert(argument: Any, dtype: dtypes.DType, where: str) -> bytes:
+def convert(argument: Any, dtype: dtypes.DType, where: str) -> bytes:
+    """Return a number as ``dtype``, which must be of its kind or a wider one."""
     number = argument.item() if isinstance(argument, np.generic) else argument
     kinds = next((kinds for kind, kinds in _WIDER_KINDS.items() if isinstance(number, kind)), "")
     if dtypes.kind(dtype) not in kinds:
@@ -78,7 +126,7 @@ def _may_point_at(declared: dtypes.DType, held: dtypes.DType) -> bool:
     return declared == (np.finfo(held).dtype if dtypes.kind(held) == "c" else held)
 
 
-def _describe(parameter: Parameter) -> str:
+def describe(parameter: Parameter) -> str:
     if parameter.pointer:
         return "a pointer" if parameter.dtype is None else f"a pointer to {parameter.dtype}"
     if parameter.dtype is not None:

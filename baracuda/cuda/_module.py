@@ -1,189 +1,207 @@
-"""Modules of CUDA C++, and launching their kernels."""
+"""Modules: device code that is loaded on one device, with its kernels and variables."""
 
-import contextlib
-import ctypes
 import math
-from collections.abc import Sequence
-from typing import Any
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
 
-from baracuda import _counters
+import numpy as np
+from numpy.typing import DTypeLike
+
+from baracuda import dtypes
 from baracuda._array.core import DeviceArray
-from baracuda._backends.cuda.card import Card
+from baracuda._compiler.layout import intern
+from baracuda._driver import features, images, status
 from baracuda._driver import module as driver
+from baracuda._driver.owned import Owned
 from baracuda._driver.status import check
-from baracuda.cuda import _arguments, _ordering, _signature
-from baracuda.cuda._compile import compile_source
+from baracuda._engine.devices import get_engine
+from baracuda.cuda import _ordering, _signature
+from baracuda.cuda._compile import Folders, Program, texts
 from baracuda.cuda._device import Device, DeviceLike
-from baracuda.cuda._handle import Handle, whole_number
-from baracuda.cuda._memory import Memory, PinnedMemory
-from baracuda.cuda._signature import Parameter
-from baracuda.cuda._stream import Stream, resolve
-from baracuda.errors import ArgumentError, ArgumentTypeError, DeviceError
+from baracuda.cuda._geometry import Geometry
+from baracuda.cuda._handle import RawHandle, raw_value
+from baracuda.cuda._image import Image, ImageLike, as_image
+from baracuda.cuda._kernel import Kernel, KernelFacts
+from baracuda.cuda._link import link
+from baracuda.cuda._signature import Declarations, Parameter
+from baracuda.errors import ArgumentError, ArgumentTypeError, ShapeError
 
-Dimensions = int | Sequence[int]
+_SOURCE_SUFFIXES = (".cu", ".cuh", ".cpp", ".cc", ".h", ".hpp")
 
 
-class Module(Handle[driver.Module]):
+def loadable(
+    code: Any, device: Device, options: Any, include_dirs: Any, headers: Any, names: Any
+) -> tuple[Image, Declarations | None]:
+    """Return an image that the driver can load, and if ``code`` is source, a way to ask about its types."""
+    if isinstance(code, str) and images.is_ptx(encoded := code.encode(errors="replace")):
+        code = encoded
+    declarations = None
+    if isinstance(code, str) or (isinstance(code, os.PathLike) and os.fspath(code).endswith(_SOURCE_SUFFIXES)):
+        declarations = Declarations(Program.of(code, options, include_dirs, headers, names), device.arch)
+        image = declarations.program.compile(device.arch)
+    elif not isinstance(code, bytes | bytearray | memoryview | os.PathLike):
+        raise ArgumentTypeError(
+            f"code must be source as a str, an image as bytes, or a pathlib.Path of either, not {type(code).__name__}"
+        )
+    elif options or include_dirs or headers or names:
+        raise ArgumentError("options, include_dirs, headers and names are for source; an image is already compiled")
+    else:
+        image = as_image(code)
+    if images.needs_linking(image, image.kind):
+        specific = image.arch is not None and image.arch.rstrip("af") == device.arch
+        image = link([image], arch=image.arch if specific else device.arch)
+    return image, declarations
+
+
+class Module(RawHandle):
     """Device code, loaded on one device. ``with module:`` closes it, after which its kernels cannot be launched.
 
-    ``code`` is CUDA C++ as a ``str``, compiled with NVRTC's ``options``; or a cubin, fatbin or PTX as ``bytes``.
+    ``code`` is CUDA C++ or PTX as a ``str``; a cubin, fatbin, PTX or LTO-IR as ``bytes``; or a ``pathlib.Path`` of any
+    of these. The other arguments are for source, and are those of ``compile_source``. Code that is relocatable, or
+    LTO-IR, is linked first.
     """
 
-    def __init__(self, code: str | bytes, *, options: Sequence[str] = (), device: DeviceLike = None) -> None:
-        if not isinstance(code, str | bytes):
-            raise ArgumentTypeError(f"code must be source as a str, or an image as bytes, not {type(code).__name__}")
-        if isinstance(code, bytes) and options:
-            raise ArgumentError("options are for source; an image is already compiled")
-        self.device = Device(device)
-        image = code if isinstance(code, bytes) else compile_source(code, arch=self.device.arch, options=options)
-        self._source = code if isinstance(code, str) else None
-        self._options = tuple(options)
-        self._parameters: dict[str, list[Parameter] | None] = {}
-        self._resource = driver.Module(_ordering.activate(self.device.ordinal), image)
+    device: Device
+    image: Image | None
+    """What was loaded, with the compiler's ``log``. None for a module that was loaded elsewhere."""
 
-    @property
-    def raw(self) -> int:
-        """The ``CUmodule``."""
-        return int(self._open().handle)
+    def __init__(
+        self,
+        code: "str | ImageLike",
+        *,
+        options: Sequence[str] = (),
+        device: DeviceLike = None,
+        include_dirs: Folders = (),
+        headers: Mapping[str, str] | None = None,
+        names: Sequence[str] = (),
+    ) -> None:
+        device = Device(device)
+        image, declarations = loadable(code, device, options, include_dirs, headers, names)
+        context = _ordering.activate(device.ordinal)
+        handle = driver.load(context, image)
+        self._start(Owned(context, handle, context.cuda.cuModuleUnload, wait=True), image, declarations)
 
-    def kernel(self, name: str) -> "Kernel":
-        """Return the kernel that is declared ``extern "C" __global__ void name(...)``."""
-        if not isinstance(name, str):
-            raise ArgumentTypeError(f"a kernel's name must be a str, not {type(name).__name__}")
-        _ordering.activate(self.device.ordinal)
-        function = self._open().function(name)
-        if name not in self._parameters:
-            declared = None
-            if self._source is not None:
-                declared = _signature.declared_parameters(self._source, name, self.device.arch, self._options)
-            self._parameters[name] = _signature.combine(declared, function.parameter_sizes())
-        return Kernel(self, function, self._parameters[name])
+    def _start(self, resource: Owned, image: Image | None = None, declarations: Declarations | None = None) -> Self:
+        self.device = Device(resource.context.ordinal)
+        self.image = image
+        self._declarations = declarations
+        self._kernels: dict[str, KernelFacts] = {}
+        self._variables: dict[str, DeviceArray] = {}  # their bytes, by symbol. Every launch counts as using them
+        self._types: dict[str, tuple[str, Parameter]] = {}
+        self._resource = resource
+        return self
+
+    @classmethod
+    def wrap(cls, raw: Any, owner: object = None, device: DeviceLike = None) -> Self:
+        """Use a ``CUmodule`` that was loaded elsewhere. It is never unloaded here, and ``owner`` is kept alive."""
+        context = _ordering.activate(Device(device).ordinal)
+        handle = context.cuda.CUmodule(raw_value(raw, "Module"))
+        return cls.__new__(cls)._start(Owned(context, handle, None, owner, wait=owner is not None))
+
+    def kernel(self, name: str) -> Kernel:
+        """Return a kernel by its symbol, which for one that is ``extern "C"`` is its name.
+
+        In a module made from source, or from what ``compile_source`` returned for those ``names``, C++ names such as
+        ``"physics::step"`` and ``"sum<float>"`` work too.
+        """
+        resource = self._named(name)
+        if name not in self._kernels:
+            declared = self._declarations and self._declarations.kernel(name)
+            for symbol in self._symbols(name, declared):
+                if (function := driver.find_function(resource, symbol, name)) is not None:
+                    break
+            else:
+                raise ArgumentError(
+                    f'the module has no kernel {name!r}; declare it as extern "C" __global__, or if it is a template, '
+                    "list it in names= when compiling"
+                )
+            self._learn(function, declared[1] if declared else None)
+        return Kernel(self, name, self._kernels[name])
+
+    def kernel_names(self) -> list[str]:
+        """Return the names of all the kernels: as they were given in ``names``, or else their symbols."""
+        resource = self._activated()
+        features.require("listing a module's kernels", cuda=(12, 4))
+        given = {symbol: name for name, symbol in (self.image.names if self.image else {}).items()}
+        return sorted(given.get(symbol, symbol) for symbol in driver.function_names(resource))
+
+    def variable(self, name: str, dtype: DTypeLike | None = None, shape: Any = None) -> DeviceArray:
+        """Return an array over a ``__device__``, ``__constant__`` or ``__managed__`` variable, to read or to write.
+
+        In a module made from source, the dtype and shape of numbers and arrays of them are the declared ones. Otherwise
+        the default is a vector of bytes. The array keeps the code loaded, and operations on it run at once.
+        """
+        resource = self._named(name)
+        if name not in self._types:
+            declared = self._declarations and self._declarations.variable(name)
+            symbols = self._symbols(name.removeprefix("&"), declared)
+            symbol = next((each for each in symbols if self._map_variable(resource, each)), None)
+            if symbol is None:
+                raise ArgumentError(f"the module has no variable {name!r}; declare it __device__ or __constant__")
+            self._types[name] = symbol, declared[1] if declared else Parameter()
+        symbol, declared_type = self._types[name]
+        return _typed(self._variables[symbol], name, declared_type, dtype, shape)
 
     def close(self) -> None:
-        """Wait for the device, and unload the code."""
-        if not self.closed:
-            with _ordering.access(self.device.ordinal) as card:  # another thread may be launching from it
-                super().close()
-                card.activate()
+        """Wait for the device, and unload the code once no array views a variable of it."""
+        if self.closed or status.process.forked:
+            super().close()
+            return
+        with _ordering.access(self.device.ordinal):  # another thread may be launching from it
+            self._variables.clear()
+            super().close()
+
+    def _named(self, name: Any) -> Owned:
+        if not isinstance(name, str):
+            raise ArgumentTypeError(f"a name must be a str, not {type(name).__name__}")
+        texts([name], "the name", "")
+        return self._activated()
+
+    def _symbols(self, name: str, declared: tuple[str, Any] | None) -> list[str]:
+        given = self.image.names if self.image else {}
+        return list(filter(None, (given.get(name), given.get(f"&{name}"), declared and declared[0], name)))
+
+    def _learn(self, function: driver.Function, declared: list[Parameter] | None) -> None:
+        parameters = _signature.combine(declared, function.parameter_sizes())
+        self._kernels.setdefault(function.name, KernelFacts(function, Geometry(function, self.device), parameters))
+
+    def _map_variable(self, resource: Owned, symbol: str) -> bool:
+        if symbol not in self._variables:
+            result = resource.context.cuda.cuModuleGetGlobal(resource.handle, symbol.encode())
+            if result[0] == status.NOT_FOUND:
+                return False
+            address, nbytes = map(int, check(result, f"finding variable {symbol!r}"))
+            with _ordering.access(self.device.ordinal) as card:
+                resource.context.synchronize()  # launches so far may have used it, on any stream
+                layout = intern(get_engine(self.device), dtypes.UINT8, (nbytes,))
+                whole = DeviceArray._over(layout, card.wrap(address, nbytes, resource))
+                whole._buffer.shared = 1
+                self._variables.setdefault(symbol, whole)
+        return True
 
     def __repr__(self) -> str:
         return f"<Module {'closed' if self.closed else hex(self.raw)} on {self.device}>"
 
 
-class Kernel:
-    """A ``__global__`` function, from ``Module.kernel``. It keeps its module alive, and ends when that is closed."""
-
-    def __init__(self, module: Module, function: driver.Function, parameters: list[Parameter] | None) -> None:
-        self.module = module
-        self.name = function.name
-        self.max_threads_per_block = function.attribute("MAX_THREADS_PER_BLOCK")
-        self._handle = function.handle  # not the Function, which would keep a closed module loaded
-        self._parameters = parameters
-        device = module.device
-        self._max_grid = [device.attribute(f"max_grid_dim_{axis}") for axis in "xyz"]
-        self._max_block = [device.attribute(f"max_block_dim_{axis}") for axis in "xyz"]
-        static = function.attribute("SHARED_SIZE_BYTES")
-        self._max_shared = device.attribute("max_shared_memory_per_block_optin") - static
-        self._default_shared = device.attribute("max_shared_memory_per_block") - static
-
-    @property
-    def raw(self) -> int:
-        """The ``CUfunction``."""
-        self.module._open()
-        return int(self._handle)
-
-    def launch(
-        self, grid: Dimensions, block: Dimensions, *arguments: Any, stream: Stream | None = None, shared_memory: int = 0
-    ) -> None:
-        """Queue ``grid`` blocks of ``block`` threads on ``stream``, by default the current one. Does not wait.
-
-        A pointer parameter takes a contiguous array, ``Memory``, ``PinnedMemory`` or None. Any other takes a number or
-        a NumPy scalar. ``shared_memory`` is each block's bytes of ``extern __shared__`` memory. An empty grid does
-        nothing.
-        """
-        self.module._open()
-        device = self.module.device
-        grid = _dimensions(grid, "grid", 0, self._max_grid)
-        block = _dimensions(block, "block", 1, self._max_block)
-        shared_memory = whole_number(shared_memory, "shared_memory")
-        self._check_resources(block, shared_memory)
-        values = self._check_arguments(arguments)
-        stream = resolve(stream, device)
-        if 0 in grid:
-            return
-
-        buffers = [value._buffer for value in values if isinstance(value, DeviceArray) and value.size]
-        switch = contextlib.nullcontext() if stream is Stream.current(device) else stream
-        with switch, _ordering.access(device.ordinal, list({id(each): each for each in buffers}.values())) as card:
-            module = self.module._open()
-            if shared_memory > self._default_shared:
-                function = driver.Function(module, self.name, self._handle)
-                function.set_attribute("MAX_DYNAMIC_SHARED_SIZE_BYTES", self._max_shared)
-            packed = [ctypes.create_string_buffer(_to_bytes(value, card)) for value in values]
-            pointers = (ctypes.c_void_p * len(packed))(*map(ctypes.addressof, packed))
-            parameters = ctypes.addressof(pointers) if packed else 0
-            with _counters.timed("kernel", self.name, stream=card.stream):
-                result = module.context.cuda.cuLaunchKernel(
-                    self._handle, *grid, *block, shared_memory, card.stream.handle, parameters, 0
-                )
-            check(result, f"launching {self.name!r}")
-        _counters.report("launches")
-
-    def _check_resources(self, block: Sequence[int], shared_memory: int) -> None:
-        if math.prod(block) > self.max_threads_per_block:
-            raise ArgumentError(
-                f"a block of {tuple(block)} has {math.prod(block)} threads, but {self.name!r} can have at most "
-                f"{self.max_threads_per_block}; use more, smaller blocks"
-            )
-        if shared_memory > self._max_shared:
-            raise ArgumentError(
-                f"{self.name!r} can have {self._max_shared} bytes of shared_memory, not {shared_memory}"
-            )
-
-    def _check_arguments(self, arguments: Sequence[Any]) -> list[Any]:
-        """Return each scalar as its bytes, and each pointer as it was given."""
-        parameters = [Parameter()] * len(arguments) if self._parameters is None else self._parameters
-        if len(arguments) != len(parameters):
-            raise ArgumentTypeError(f"{self.name!r} takes {len(parameters)} arguments, but got {len(arguments)}")
-        values: list[Any] = []
-        for index, (argument, parameter) in enumerate(zip(arguments, parameters, strict=True)):
-            where = f"argument {index + 1} of {self.name!r}"
-            if argument is None or isinstance(argument, DeviceArray | Memory | PinnedMemory):
-                _arguments.check_pointer(argument, parameter, where)
-                self._check_device(argument, where)
-                values.append(argument)
-            else:
-                values.append(_arguments.scalar_bytes(argument, parameter, where))
-        return values
-
-    def _check_device(self, argument: object, where: str) -> None:
-        if isinstance(argument, DeviceArray | Memory):
-            home = argument._layout.engine.name if isinstance(argument, DeviceArray) else str(argument.device)
-            if home != str(self.module.device):
-                raise DeviceError(f"{where} is on {home}, but the kernel is on {self.module.device}; move it there")
-
-    def __repr__(self) -> str:
-        return f"<Kernel {self.name!r} on {self.module.device}>"
+def _typed(whole: DeviceArray, name: str, declared: Parameter, dtype: DTypeLike | None, shape: Any) -> DeviceArray:
+    own = dtypes.UINT64 if declared.pointer else declared.dtype
+    chosen = dtypes.as_dtype(dtype) if dtype is not None else dtypes.UINT8 if own is None else own
+    if whole.nbytes % chosen.itemsize or whole._address() % chosen.itemsize:
+        raise ShapeError(f"the {whole.nbytes} bytes of {name!r} are not whole, aligned elements of {chosen}")
+    flat = whole.view(chosen)
+    if shape is None and own is not None and chosen == np.dtype(own) and math.prod(declared.shape) == flat.size:
+        shape = declared.shape
+    return flat if shape is None else flat.reshape(shape)
 
 
-def _dimensions(given: Dimensions, name: str, least: int, limits: Sequence[int]) -> list[int]:
-    sizes = [
-        whole_number(size, f"a {name} size", least) for size in (given if isinstance(given, Sequence) else [given])
-    ]
-    if not 1 <= len(sizes) <= 3:
-        raise ArgumentError(f"a {name} has one to three dimensions, not {given!r}")
-    if any(size > limit for size, limit in zip(sizes, limits, strict=False)):
-        raise ArgumentError(f"a {name} of {given!r} is beyond the device's limit of {tuple(limits)}")
-    return sizes + [1] * (3 - len(sizes))
-
-
-def _to_bytes(value: bytes | DeviceArray | Memory | PinnedMemory | None, card: Card) -> bytes:
-    if isinstance(value, bytes):
-        return value
-    if isinstance(value, DeviceArray):
-        address = value._address() if value.size else 0
-    else:
-        address = 0 if value is None else value.raw
-    if isinstance(value, Memory):
-        card.acquire(value._open())
-    return bytes(ctypes.c_void_p(address))
+def wrap_function(raw: Any, owner: object, device: DeviceLike) -> Kernel:
+    """See ``Kernel.wrap``."""
+    cuda = _ordering.activate(Device(device).ordinal).cuda
+    handle = cuda.CUfunction(raw_value(raw, "Kernel"))
+    module = Module.wrap(check(cuda.cuFuncGetModule(handle), "finding a kernel's module"), owner, device)
+    name = "kernel"
+    if features.lacking(cuda=(12, 3)) is None:
+        name = check(cuda.cuFuncGetName(handle), "reading a kernel's name").decode()
+    module._learn(driver.Function(module._open(), name, handle), None)
+    return Kernel(module, name, module._kernels[name])

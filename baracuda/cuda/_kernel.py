@@ -1,0 +1,222 @@
+"""Kernels: launching them, their attributes, and their occupancy."""
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from baracuda import _counters
+from baracuda._driver.module import Function
+from baracuda._engine.devices import get_engine
+from baracuda.cuda import _arguments, _structs
+from baracuda.cuda._geometry import Dimensions, Geometry, Occupancy
+from baracuda.cuda._handle import whole_number
+from baracuda.cuda._launch import Launch
+from baracuda.cuda._passing import Value
+from baracuda.cuda._relaunch import Relaunch, kinds_of
+from baracuda.cuda._signature import Parameter
+from baracuda.cuda._stream import Stream, resolve
+from baracuda.cuda._structs import Struct
+from baracuda.errors import ArgumentError, ArgumentTypeError, ClosedError, DeviceError, DriverError
+
+if TYPE_CHECKING:
+    from baracuda.cuda._module import Module
+
+_KINDS_KEPT = 64
+
+
+class KernelFacts:
+    """What has been learned about one kernel. Its module keeps this, so it refers to neither."""
+
+    def __init__(self, function: Function, geometry: Geometry, parameters: list[Parameter] | None) -> None:
+        self.handle = function.handle  # not the Function, which would keep a closed module loaded
+        self.geometry = geometry
+        self.parameters = parameters
+        self.relaunches: dict[tuple[Any, ...], Relaunch | None] = {}
+        self.members: dict[tuple[int, np.dtype[Any], bool], dict[str, Parameter]] = {}
+
+
+class Kernel:
+    """A ``__global__`` function, from ``Module.kernel``. It keeps its module alive, and ends when that is closed."""
+
+    def __init__(self, module: "Module", name: str, facts: KernelFacts) -> None:
+        self.module = module
+        self.name = name
+        self.device = module.device
+        self.max_threads_per_block = facts.geometry.max_threads
+        self._facts = facts
+        self._handle = facts.handle
+        self._geometry = facts.geometry
+        self._relaunches = facts.relaunches
+
+    @staticmethod
+    def wrap(raw: Any, owner: object = None, device: Any = None) -> "Kernel":
+        """Use a ``CUfunction`` that was loaded elsewhere. It is never unloaded here, and ``owner`` is kept alive."""
+        from baracuda.cuda._module import wrap_function  # which imports this module
+
+        return wrap_function(raw, owner, device)
+
+    @property
+    def raw(self) -> int:
+        """The ``CUfunction``."""
+        self.module._open()
+        return int(self._handle)
+
+    @property
+    def parameter_sizes(self) -> tuple[int | None, ...] | None:
+        """Each parameter's bytes, or None for compiled code on a driver older than CUDA 12.4."""
+        parameters = self._facts.parameters
+        return None if parameters is None else tuple(parameter.nbytes for parameter in parameters)
+
+    def launch(
+        self,
+        grid: Dimensions,
+        block: Dimensions,
+        *arguments: Any,
+        stream: Stream | None = None,
+        shared_memory: int = 0,
+        cooperative: bool = False,
+        cluster: Dimensions | None = None,
+    ) -> None:
+        """Queue ``grid`` blocks of ``block`` threads on ``stream``, by default the current one. Does not wait.
+
+        A pointer parameter takes a contiguous array, ``Memory``, ``PinnedMemory`` or None. Any other takes a number, a
+        NumPy scalar, a ``Struct``, a ``Texture``, a ``Surface`` or a ``TensorMap``. An empty grid does nothing.
+
+        ``shared_memory`` is each block's bytes of ``extern __shared__`` memory, up to all that the device has. In a
+        ``cooperative`` launch all blocks run at once, so the grid can synchronize. ``cluster`` groups that many blocks,
+        which can then reach each other's shared memory; the grid still counts blocks.
+        """
+        if stream is not None and resolve(stream, self.device) is not Stream.current(self.device):
+            with stream:
+                return self.launch(
+                    grid, block, *arguments, shared_memory=shared_memory, cooperative=cooperative, cluster=cluster
+                )
+        kinds = kinds_of(arguments)
+        relaunch = self._relaunches.get(kinds)
+        if relaunch is not None and cluster is None and not cooperative and not _counters.listeners:
+            sizes = self._geometry.plain(grid, block, shared_memory)
+            if sizes is not None and relaunch.run(sizes, arguments, self.module):
+                return None
+        launch = self._prepare(grid, block, arguments, shared_memory, cooperative, cluster)
+        if not launch.empty:
+            launch.submit()
+        if kinds not in self._relaunches and self._facts.parameters is not None:
+            if len(self._relaunches) >= _KINDS_KEPT:
+                self._relaunches.clear()
+            engine = get_engine(self.device)
+            self._relaunches[kinds] = Relaunch.after(launch, engine, arguments, self._facts.parameters)
+        return None
+
+    def attribute(self, name: str) -> int:
+        """Return a ``CU_FUNC_ATTRIBUTE_*``, named without that prefix: ``kernel.attribute("num_regs")``."""
+        function = self._function()
+        return function.attribute(_attribute_name(function, name))
+
+    def set_attribute(self, name: str, value: int) -> None:
+        """Set an attribute, such as ``"preferred_shared_memory_carveout"``. A launch sets those that it needs."""
+        function = self._function()
+        value = whole_number(value, "an attribute's value", -1)
+        try:
+            function.set_attribute(_attribute_name(function, name), value)
+        except (DriverError, OverflowError) as error:
+            raise ArgumentError(f"{name!r} of {self.name!r} is read-only, or cannot be {value}: {error}") from None
+        self._geometry.refresh(function)
+
+    def occupancy(self, block: Dimensions, shared_memory: int = 0) -> Occupancy:
+        """Tell how many blocks of this size run at once."""
+        return self._geometry.occupancy(self._function(), block, shared_memory)
+
+    def best_occupancy(self, shared_memory: int | Callable[[int], int] = 0, max_block: int | None = None) -> Occupancy:
+        """Find the largest size of block that runs the most threads at once.
+
+        ``shared_memory`` is a block's bytes, or a function from its number of threads to them.
+        """
+        return self._geometry.best_occupancy(self._function(), shared_memory, max_block)
+
+    def available_shared_memory(self, block: Dimensions, blocks_per_multiprocessor: int = 1) -> int:
+        """Return the most ``shared_memory`` with which that many blocks still run on each multiprocessor."""
+        return self._geometry.available_shared(self._function(), block, blocks_per_multiprocessor)
+
+    def max_cluster_size(self, block: Dimensions, shared_memory: int = 0) -> int:
+        """Return the most blocks that a cluster can have on this device. Up to 8 work on any that has clusters."""
+        return self._geometry.largest_cluster(self._function(), block, shared_memory)
+
+    def max_active_clusters(self, cluster: Dimensions, block: Dimensions, shared_memory: int = 0) -> int:
+        """Tell how many such clusters run at once."""
+        return self._geometry.active_clusters(self._function(), cluster, block, shared_memory)
+
+    def _function(self) -> Function:
+        return Function(self.module._activated(), self.name, self._handle)
+
+    def _prepare(
+        self,
+        grid: Dimensions,
+        block: Dimensions,
+        arguments: Sequence[Any],
+        shared_memory: int = 0,
+        cooperative: bool = False,
+        cluster: Dimensions | None = None,
+    ) -> Launch:
+        """Check everything about a launch, and queue nothing."""
+        configuration = self._geometry.configure(self._function(), grid, block, shared_memory, cooperative, cluster)
+        parameters = self._facts.parameters
+        if parameters is None:
+            parameters = [Parameter()] * len(arguments)
+        if len(arguments) != len(parameters):
+            raise ArgumentTypeError(f"{self.name!r} takes {len(parameters)} arguments, but got {len(arguments)}")
+        return Launch(
+            self,
+            configuration,
+            [self._check(index, *pair) for index, pair in enumerate(zip(arguments, parameters, strict=True))],
+        )
+
+    def _check(self, index: int, argument: Any, parameter: Parameter) -> list[tuple[int, Value]]:
+        where = f"argument {index + 1} of {self.name!r}"
+        if isinstance(argument, Struct):
+            _structs.check_size(argument.dtype, parameter, where)
+            parts = argument._parts(self._members(index, argument.dtype, where, True), where)
+        elif _arguments.is_reference(argument):
+            parts = [(0, _arguments.reference_value(argument, parameter, where))]
+        else:
+            parts = [(0, Value(_arguments.scalar_bytes(argument, parameter, where)))]
+            if isinstance(argument, np.void) and argument.dtype.names:
+                self._members(index, argument.dtype, where, False)
+        for _, value in parts:
+            self._check_device(value, where)
+        return parts
+
+    def _members(self, index: int, dtype: np.dtype[Any], where: str, all_named: bool) -> dict[str, Parameter]:
+        """Check a struct's layout, if the source is at hand, and return its members."""
+        known, key = self._facts.members, (index, dtype, all_named)
+        if (members := known.get(key)) is None:
+            if (declarations := self.module._declarations) is not None:
+                members = declarations.members(self.name, index, [path for path, *_ in _structs.fields_of(dtype)])
+            if members is not None:
+                _structs.check_layout(dtype, members, where, all_named)
+            if len(known) >= _KINDS_KEPT:
+                known.clear()
+            members = known[key] = members or {}
+        return members
+
+    def _check_device(self, value: Value, where: str) -> None:
+        homes = [array._layout.engine.name for _, array in value.arrays]
+        if value.context is not None:
+            homes.append(f"cuda:{value.context.ordinal}")
+        for home in homes:
+            if home != str(self.device):
+                raise DeviceError(f"{where} is on {home}, but the kernel is on {self.device}; move it there")
+        if any(array._layout.engine is not get_engine(self.device) for _, array in value.arrays):
+            raise ClosedError(f"{where} was made before its device was reset; make it again")
+
+    def __repr__(self) -> str:
+        return f"<Kernel {self.name!r} on {self.device}>"
+
+
+def _attribute_name(function: Function, name: str) -> str:
+    prefix = "CU_FUNC_ATTRIBUTE_"
+    known = [each.name.removeprefix(prefix) for each in function.module.context.cuda.CUfunction_attribute]
+    known.remove("MAX")
+    if str(name).upper() not in known:
+        raise ArgumentError(f"{name!r} is not an attribute of a kernel; give one of {', '.join(known).lower()}")
+    return str(name).upper()

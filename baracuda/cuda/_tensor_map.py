@@ -1,0 +1,297 @@
+"""Tensor maps: what tells the tensor memory accelerator (TMA) how to copy parts of an array to and from shared memory.
+
+The driver answers every broken rule of ``cuda.h`` with the same status, so each is checked here, by name.
+"""
+
+import ctypes
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from baracuda import dtypes
+from baracuda._array.core import DeviceArray
+from baracuda._driver import features
+from baracuda._driver.status import check
+from baracuda.cuda import _ordering, _passing
+from baracuda.cuda._device import Device
+from baracuda.cuda._handle import whole_number
+from baracuda.cuda._passing import InUse, Opaque, Pin, choose
+from baracuda.errors import ArgumentError, ArgumentTypeError, DTypeError, ShapeError
+
+
+class _Element(NamedTuple):
+    name: str  # after CU_TENSOR_MAP_DATA_TYPE_
+    bits: int
+    dtype: dtypes.DType  # of the arrays that hold it
+
+    @property
+    def padded(self) -> bool:
+        """Whether sixteen packed values take 16 bytes of shared memory."""
+        return self.name.endswith("ALIGN16B")
+
+
+_SPECIAL_ELEMENTS = {
+    **{name: _Element(name.upper(), 32, dtypes.FLOAT32) for name in ("float32_ftz", "tfloat32", "tfloat32_ftz")},
+    **{
+        name: _Element(name.upper(), int(name[3]), dtypes.UINT8)
+        for name in ("16u4_align8b", "16u4_align16b", "16u6_align16b")
+    },
+}
+_NAMED_DTYPES = (dtypes.INT32, dtypes.INT64, dtypes.FLOAT16, dtypes.BFLOAT16, dtypes.FLOAT32, dtypes.FLOAT64)
+_INTERLEAVES = {None: "NONE", 16: "16B", 32: "32B"}
+_SWIZZLES = {
+    None: "NONE",
+    **{span: f"{span}B" for span in (32, 64, 128)},
+    **{name: name.upper() for name in ("128b_atom_32b", "128b_atom_32b_flip_8b", "128b_atom_64b")},
+}
+_PADDED_SWIZZLES = {4: ("NONE", "128B", "128B_ATOM_32B"), 6: ("NONE", "128B", "128B_ATOM_32B", "128B_ATOM_64B")}
+_PROMOTIONS = {None: "NONE", 64: "L2_64B", 128: "L2_128B", 256: "L2_256B"}
+_FILLS = {"zero": "NONE", "nan": "NAN_REQUEST_ZERO_FMA"}
+_CORNER_BITS = {3: 16, 4: 8, 5: 5}  # by rank
+_MOST_BOX, _MOST_PIXELS, _MOST_STEP = 256, 1024, 8
+
+
+class Tensor:
+    """An array as TMA sees it, with the options that both kinds of map have. Lists are in NumPy's order."""
+
+    def __init__(
+        self, array: DeviceArray, steps: Any, interleave: Any, swizzle: Any, l2_promotion: Any, fill: Any, element: Any
+    ) -> None:
+        if not isinstance(array, DeviceArray):
+            raise ArgumentTypeError(f"a tensor map is of an array on the device, not of {type(array).__name__}")
+        self.array, self.element = array, _element(array.dtype, element)
+        self.interleave = choose(interleave, _INTERLEAVES, "interleave")
+        self.swizzle = choose(swizzle, _SWIZZLES, "swizzle")
+        self.promotion = choose(l2_promotion, _PROMOTIONS, "l2_promotion")
+        self.fill = choose(fill, _FILLS, "fill")
+        self.alignment = 32 if interleave == 32 or self.element.padded else 16
+        if not (3 if interleave else 1) <= array.ndim <= 5:
+            least = "with interleave has 3" if interleave else "has 1"
+            raise ShapeError(f"a tensor map {least} to 5 dimensions (tensorRank), not {array.ndim}")
+        self.shape, self.strides = self._shape(), self._strides()
+        self.steps = _sizes(
+            [1] * array.ndim if steps is None else steps, array.ndim, _MOST_STEP, "steps (elementStrides)"
+        )
+        if self.steps[-1] != 1 and not interleave:  # the driver would ignore it
+            raise ArgumentError("the last of steps (elementStrides) must be 1, unless there is an interleave")
+        if fill == "nan" and "FLOAT" not in self.element.name:
+            raise DTypeError(f'fill="nan" (oobFill) is for floats of 16 bits or more, not {element or array.dtype}')
+        if interleave == 32 and swizzle != 32:
+            raise ArgumentError("interleave=32 needs swizzle=32")
+        if self.element.padded and self.swizzle not in _PADDED_SWIZZLES[self.element.bits]:
+            raise ArgumentError(f"elements of {element!r} cannot have swizzle={swizzle!r}")
+        if self.element.bits == 6 and interleave:
+            raise ArgumentError(f"elements of {element!r} cannot have an interleave")
+
+    def _shape(self) -> list[int]:
+        shape, bits = list(self.array.shape), self.element.bits
+        if bits < 8:
+            shape[-1], rest = divmod(shape[-1] * 8, bits)
+            if rest or (self.element.padded and shape[-1] % 128):
+                raise ShapeError(f"each row must hold a multiple of 128 packed values (globalDim), not {shape[-1]}")
+        if not all(0 < length <= 1 << 32 for length in shape):
+            raise ShapeError(f"a tensor map's lengths (globalDim) are from 1 to 2**32, but the shape is {tuple(shape)}")
+        return shape
+
+    def _strides(self) -> list[int]:
+        array = self.array
+        if array.shape[-1] > 1 and array.strides[-1] != array.itemsize:
+            raise ArgumentError(
+                f"a tensor map's last axis must be contiguous, but the strides are {array.strides}; make a copy"
+            )
+        strides: list[int] = []
+        inner = array.shape[-1] * array.itemsize
+        for length, stride in zip(array.shape[-2::-1], array.strides[-2::-1], strict=True):
+            stride = stride if length > 1 else inner + -inner % self.alignment  # any will do for a length of one
+            if stride % self.alignment or not 0 <= stride < 1 << 40:
+                raise ArgumentError(
+                    f"a tensor map's strides (globalStrides) must be multiples of {self.alignment} bytes from 0 to "
+                    f"2**40, apart from the last, but they are {array.strides}; pad the rows, and pass a slice"
+                )
+            strides.insert(0, stride)
+            inner = stride * length
+        return strides
+
+    def check_row(self, length: int, what: str) -> None:
+        """Check the number of elements that are copied along the last axis."""
+        if self.element.padded and length != 128:
+            raise ArgumentError(f"{what} must be 128 for these packed elements, not {length}")
+        if self.interleave != "NONE":
+            return
+        bits = length * (8 if self.element.padded else self.element.bits)
+        if bits % 128:
+            raise ArgumentError(f"{what} must span a multiple of 16 bytes, but {length} elements span {bits / 8:g}")
+        if self.swizzle != "NONE" and bits // 8 > (span := int(self.swizzle.partition("B")[0])):
+            raise ArgumentError(f"{what} spans {bits // 8} bytes, which is more than the swizzle's {span}")
+
+    def nbytes(self, elements: int) -> int:
+        return elements * self.element.bits // 8
+
+
+class TensorMap(Opaque):
+    """A ``CUtensorMap``, from ``tiled`` or ``im2col``. A kernel takes it as a ``const __grid_constant__`` parameter.
+
+    It keeps ``array`` alive and in place. Shapes here are in NumPy's order, so a kernel gives its coordinates the other
+    way round. ``box_bytes`` is what one copy moves, which the kernel's barrier expects. ``raw`` is the address of the
+    map on the host, and ``bytes(map)`` its content.
+    """
+
+    _nbytes = 128
+    _c_type = "a CUtensorMap of 128 bytes, by value"
+
+    box_bytes: int | None
+    _content: bytes
+
+    def __init__(self) -> None:
+        raise ArgumentTypeError("make a TensorMap with TensorMap.tiled or TensorMap.im2col")
+
+    @classmethod
+    def tiled(
+        cls,
+        array: DeviceArray,
+        box: int | Sequence[int],
+        *,
+        steps: Sequence[int] | None = None,
+        interleave: int | None = None,
+        swizzle: int | str | None = None,
+        l2_promotion: int | None = None,
+        fill: str = "zero",
+        element: str | None = None,
+    ) -> Self:
+        """Return a map whose copies each move a tile of shape ``box``, taking every ``steps``-th element of it.
+
+        ``interleave`` (16 or 32), ``swizzle`` (32, 64 or 128) and ``l2_promotion`` (64, 128 or 256) are in bytes.
+        Elements outside the array are loaded as ``fill``: "zero" or "nan". ``element`` names a type of CUDA's that no
+        dtype does, such as "tfloat32".
+        """
+        tensor = Tensor(array, steps, interleave, swizzle, l2_promotion, fill, element)
+        sizes = _sizes(box, array.ndim, _MOST_BOX, "box (boxDim)")
+        tensor.check_row(sizes[-1], "the box's last axis (boxDim)")
+        nbytes = tensor.nbytes(math.prod(-(-size // step) for size, step in zip(sizes, tensor.steps, strict=True)))
+        return cls._encode(tensor, nbytes, "cuTensorMapEncodeTiled", lambda u32: [[u32(n) for n in sizes[::-1]]])
+
+    @classmethod
+    def im2col(
+        cls,
+        array: DeviceArray,
+        *,
+        channels: int,
+        pixels: int,
+        lower: int | Sequence[int] = 0,
+        upper: int | Sequence[int] = 0,
+        steps: Sequence[int] | None = None,
+        interleave: int | None = None,
+        swizzle: int | str | None = None,
+        l2_promotion: int | None = None,
+        fill: str = "zero",
+        element: str | None = None,
+    ) -> Self:
+        """Return a map of images in NWC, NHWC or NDHWC order, whose copies each move ``pixels`` by ``channels``.
+
+        A copy walks through the positions of a filter's corner. On each spatial axis these run from ``lower`` up to the
+        length plus ``upper``: with padding p and a filter of size k, that is ``lower=-p, upper=p - (k - 1)``. The rest
+        is as for ``tiled``.
+        """
+        if isinstance(array, DeviceArray) and array.ndim not in _CORNER_BITS:
+            raise ShapeError(f"an im2col map has 3, 4 or 5 dimensions (tensorRank), not {array.ndim}")
+        tensor = Tensor(array, steps, interleave, swizzle, l2_promotion, fill, element)
+        (channels,) = _sizes(channels, 1, _MOST_BOX, "channels (channelsPerPixel)")
+        (pixels,) = _sizes(pixels, 1, _MOST_PIXELS, "pixels (pixelsPerColumn)")
+        tensor.check_row(channels, "channels (channelsPerPixel)")
+        reach = 1 << _CORNER_BITS[array.ndim] - 1
+        low, high = (
+            _sizes(
+                corner if isinstance(corner, Sequence) else [corner] * (array.ndim - 2),
+                array.ndim - 2,
+                reach - 1,
+                what,
+                -reach,
+            )
+            for corner, what in ((lower, "lower (pixelBoxLowerCorner)"), (upper, "upper (pixelBoxUpperCorner)"))
+        )
+        if any(length + b <= a for length, a, b in zip(array.shape[1:-1], low, high, strict=True)):
+            raise ArgumentError(
+                f"lower={lower} and upper={upper} leave no pixel of images of shape {array.shape[1:-1]}"
+            )
+        more = [low[::-1], high[::-1], channels, pixels]
+        return cls._encode(tensor, tensor.nbytes(channels * pixels), "cuTensorMapEncodeIm2col", lambda u32: more)
+
+    @classmethod
+    def wrap(cls, content: Any, array: DeviceArray) -> Self:
+        """Use a map of ``array`` that was encoded elsewhere: its 128 bytes, or a ``CUtensorMap`` of cuda.bindings."""
+        if hasattr(content, "getPtr"):
+            content = ctypes.string_at(content.getPtr(), cls._nbytes)
+        if not isinstance(content, bytes | bytearray | memoryview) or len(content := bytes(content)) != cls._nbytes:
+            raise ArgumentTypeError(f"a tensor map is {cls._nbytes} bytes, or a CUtensorMap")
+        return cls._of(content, Pin(array), None)
+
+    @classmethod
+    def _encode(cls, tensor: Tensor, box_bytes: int, function: str, particular: Any) -> Self:
+        device = Device(_passing.ordinal_of(tensor.array, "the array"))
+        features.require("a tensor map", ordinal=device.ordinal, capability=(9, 0))
+        if tensor.element.bits < 8 or "ATOM" in tensor.swizzle:
+            feature = "a tensor map with packed elements, or with a swizzle in atoms,"
+            features.require(feature, cuda=(12, 8), ordinal=device.ordinal, capability=(10, 0))
+        if box_bytes > (most := device.attribute("max_shared_memory_per_multiprocessor")):
+            raise ArgumentError(f"one copy would move {box_bytes} bytes, but {device} has {most} of shared memory")
+        pin = Pin(tensor.array)
+        if pin.address % tensor.alignment:
+            raise ArgumentError(
+                f"a tensor map's array (globalAddress) must begin at a multiple of {tensor.alignment} bytes, and this "
+                "view does not; map the whole array, and offset the coordinates"
+            )
+        cuda = _ordering.activate(device.ordinal).cuda
+        result = getattr(cuda, function)(
+            cuda.CUtensorMapDataType[f"CU_TENSOR_MAP_DATA_TYPE_{tensor.element.name}"],
+            len(tensor.shape),
+            pin.address,
+            [cuda.cuuint64_t(length) for length in tensor.shape[::-1]],
+            [cuda.cuuint64_t(stride) for stride in tensor.strides[::-1] or [0]],  # the driver refuses a null list
+            *particular(cuda.cuuint32_t),
+            [cuda.cuuint32_t(step) for step in tensor.steps[::-1]],
+            cuda.CUtensorMapInterleave[f"CU_TENSOR_MAP_INTERLEAVE_{tensor.interleave}"],
+            cuda.CUtensorMapSwizzle[f"CU_TENSOR_MAP_SWIZZLE_{tensor.swizzle}"],
+            cuda.CUtensorMapL2promotion[f"CU_TENSOR_MAP_L2_PROMOTION_{tensor.promotion}"],
+            cuda.CUtensorMapFloatOOBfill[f"CU_TENSOR_MAP_FLOAT_OOB_FILL_{tensor.fill}"],
+        )
+        return cls._of(ctypes.string_at(check(result, "encoding a tensor map").getPtr(), cls._nbytes), pin, box_bytes)
+
+    @classmethod
+    def _of(cls, content: bytes, pin: Pin, box_bytes: int | None) -> Self:
+        made = cls.__new__(cls)
+        made.device, made.box_bytes, made._content = Device(pin.array.device), box_bytes, content
+        room = ctypes.create_string_buffer(2 * cls._nbytes)
+        address = ctypes.addressof(room) + -ctypes.addressof(room) % cls._nbytes
+        ctypes.memmove(address, content, cls._nbytes)
+        made._resource = InUse(_ordering.activate(made.device.ordinal), address, None, room, pin=pin)
+        return made
+
+    def _data(self) -> bytes:
+        return self._content
+
+    def __bytes__(self) -> bytes:
+        self._open()
+        return self._content
+
+
+def _element(dtype: dtypes.DType, name: str | None) -> _Element:
+    if name is not None:
+        element: _Element = choose(name, _SPECIAL_ELEMENTS, "element")
+        if dtype != element.dtype:
+            raise DTypeError(f"elements of {name!r} are held in an array of {element.dtype}, not {dtype}")
+        return element
+    if dtype.itemsize > 8:
+        raise DTypeError(f"a tensor map's elements have at most 8 bytes, unlike {dtype}; view the array as float64")
+    moved = dtype if dtype in _NAMED_DTYPES else np.dtype(f"u{dtype.itemsize}")  # a copy needs only the size
+    return _Element(moved.name.upper(), 8 * dtype.itemsize, dtype)
+
+
+def _sizes(given: Any, count: int, most: int, what: str, least: int = 1) -> list[int]:
+    sizes = [whole_number(size, what, least) for size in (given if isinstance(given, Sequence) else [given])]
+    if len(sizes) != count or max(sizes) > most:
+        raise ArgumentError(
+            f"{what} must be {count} {'integers' if count > 1 else 'integer'} from {least} to {most}, not {given!r}"
+        )
+    return sizes
