@@ -13,21 +13,43 @@ from typing import TYPE_CHECKING
 
 from baracuda.cuda._arguments import pointer
 from baracuda.cuda._compile import compile_source, nvrtc_version
+from baracuda.cuda._context import Context
 from baracuda.cuda._cuda_array import CudaArray, MipmappedArray
-from baracuda.cuda._device import Device, MemoryInfo, device_count, driver_version, is_available
+from baracuda.cuda._device import (
+    Device,
+    MemoryInfo,
+    device_count,
+    driver_version,
+    get_device,
+    is_available,
+    mem_info,
+    set_device,
+)
+from baracuda.cuda._external import ExternalMemory, ExternalSemaphore
 from baracuda.cuda._fatbin import make_fatbin
 from baracuda.cuda._geometry import Occupancy
+from baracuda.cuda._graphics import GraphicsResource
+from baracuda.cuda._green import GreenContext
+from baracuda.cuda._growable import GrowableArray
+from baracuda.cuda._host_memory import RegisteredMemory, device_view, host_view
 from baracuda.cuda._image import Image
+from baracuda.cuda._ipc_arrays import share
+from baracuda.cuda._ipc_handles import IpcMemory, SharedEvent
 from baracuda.cuda._kernel import Kernel
 from baracuda.cuda._library import Library
 from baracuda.cuda._link import link
+from baracuda.cuda._managed import Advice, ManagedMemory, advice_of, advise, managed_empty, prefetch
 from baracuda.cuda._memory import Memory, PinnedMemory, pinned_empty
 from baracuda.cuda._module import Module
+from baracuda.cuda._multicast import Multicast
+from baracuda.cuda._pitched import copy_peer, copy_pitched, pitched_empty
+from baracuda.cuda._pools import MemoryPool, PoolUse
 from baracuda.cuda._stream import Event, Stream
 from baracuda.cuda._structs import Struct
 from baracuda.cuda._surface import Surface
 from baracuda.cuda._tensor_map import TensorMap
 from baracuda.cuda._texture import Texture
+from baracuda.cuda._virtual import PhysicalMemory, VirtualMemory
 
 if TYPE_CHECKING:
     from baracuda.cuda import cupti as cupti
@@ -36,32 +58,61 @@ if TYPE_CHECKING:
     from baracuda.cuda import profiler as profiler
 
 __all__ = [
+    "Advice",
+    "Context",
     "CudaArray",
     "Device",
     "Event",
+    "ExternalMemory",
+    "ExternalSemaphore",
+    "GraphicsResource",
+    "GreenContext",
+    "GrowableArray",
     "Image",
+    "IpcMemory",
     "Kernel",
     "Library",
+    "ManagedMemory",
     "Memory",
     "MemoryInfo",
+    "MemoryPool",
     "MipmappedArray",
     "Module",
+    "Multicast",
     "Occupancy",
+    "PhysicalMemory",
     "PinnedMemory",
+    "PoolUse",
+    "RegisteredMemory",
+    "SharedEvent",
     "Stream",
     "Struct",
     "Surface",
     "TensorMap",
     "Texture",
+    "VirtualMemory",
+    "advice_of",
+    "advise",
     "compile_source",
+    "copy_peer",
+    "copy_pitched",
     "device_count",
+    "device_view",
     "driver_version",
+    "get_device",
+    "host_view",
     "is_available",
     "link",
     "make_fatbin",
+    "managed_empty",
+    "mem_info",
     "nvrtc_version",
     "pinned_empty",
+    "pitched_empty",
     "pointer",
+    "prefetch",
+    "set_device",
+    "share",
 ]
 
 
