@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Iterable, Mapping
-from collections.abc import Mapping
+from numbers import Integral
 from typing import Any, Generic, NoReturn, Self, TypeVar
 
 from baracuda._driver.owned import Owned
@@ -103,9 +103,9 @@ def raw_value(raw: Any, kind: str) -> int:
     return number
 
 
-def choice(value: Any, name: str, choices: Mapping[str, T]) -> T:
+def choice(value: Any, name: str, choices: Mapping[Any, T]) -> T:
     """Check an argument that names one of a few things."""
-    if not isinstance(value, str) or value not in choices:
+    if not isinstance(value, str | Integral | None) or value not in choices:
         raise ArgumentError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
     return choices[value]
 

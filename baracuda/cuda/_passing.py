@@ -1,6 +1,6 @@
 """What the things that kernels take have in common: their bytes, and the memory that a launch then touches."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any, NamedTuple, Self
 
 from baracuda._array.core import DeviceArray
@@ -14,7 +14,7 @@ from baracuda._engine.buffer import Buffer
 from baracuda.cuda import _ordering
 from baracuda.cuda._device import Device, DeviceLike
 from baracuda.cuda._handle import RawHandle, raw_value
-from baracuda.errors import ArgumentError, ArgumentTypeError, DeviceError
+from baracuda.errors import ArgumentTypeError, DeviceError
 
 
 class Value(NamedTuple):
@@ -30,14 +30,6 @@ class Value(NamedTuple):
 
 def word(number: int) -> bytes:
     return number.to_bytes(8, "little")
-
-
-def choose(given: Any, choices: Mapping[Any, Any], what: str) -> Any:
-    """Look up an option's value."""
-    try:
-        return choices[given]
-    except (KeyError, TypeError):
-        raise ArgumentError(f"{what} must be one of {', '.join(map(repr, choices))}, not {given!r}") from None
 
 
 def ordinal_of(array: Any, what: str) -> int:

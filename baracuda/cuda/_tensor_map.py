@@ -16,8 +16,8 @@ from baracuda._driver import features
 from baracuda._driver.status import check
 from baracuda.cuda import _ordering, _passing
 from baracuda.cuda._device import Device
-from baracuda.cuda._handle import whole_number
-from baracuda.cuda._passing import InUse, Opaque, Pin, choose
+from baracuda.cuda._handle import choice, whole_number
+from baracuda.cuda._passing import InUse, Opaque, Pin
 from baracuda.errors import ArgumentError, ArgumentTypeError, DTypeError, ShapeError
 
 
@@ -62,10 +62,10 @@ class Tensor:
         if not isinstance(array, DeviceArray):
             raise ArgumentTypeError(f"a tensor map is of an array on the device, not of {type(array).__name__}")
         self.array, self.element = array, _element(array.dtype, element)
-        self.interleave = choose(interleave, _INTERLEAVES, "interleave")
-        self.swizzle = choose(swizzle, _SWIZZLES, "swizzle")
-        self.promotion = choose(l2_promotion, _PROMOTIONS, "l2_promotion")
-        self.fill = choose(fill, _FILLS, "fill")
+        self.interleave = choice(interleave, "interleave", _INTERLEAVES)
+        self.swizzle = choice(swizzle, "swizzle", _SWIZZLES)
+        self.promotion = choice(l2_promotion, "l2_promotion", _PROMOTIONS)
+        self.fill = choice(fill, "fill", _FILLS)
         self.alignment = 32 if interleave == 32 or self.element.padded else 16
         if not (3 if interleave else 1) <= array.ndim <= 5:
             least = "with interleave has 3" if interleave else "has 1"
@@ -244,17 +244,17 @@ class TensorMap(Opaque):
             )
         cuda = _ordering.activate(device.ordinal).cuda
         result = getattr(cuda, function)(
-            cuda.CUtensorMapDataType[f"CU_TENSOR_MAP_DATA_TYPE_{tensor.element.name}"],
+            getattr(cuda.CUtensorMapDataType, f"CU_TENSOR_MAP_DATA_TYPE_{tensor.element.name}"),
             len(tensor.shape),
             pin.address,
             [cuda.cuuint64_t(length) for length in tensor.shape[::-1]],
             [cuda.cuuint64_t(stride) for stride in tensor.strides[::-1] or [0]],  # the driver refuses a null list
             *particular(cuda.cuuint32_t),
             [cuda.cuuint32_t(step) for step in tensor.steps[::-1]],
-            cuda.CUtensorMapInterleave[f"CU_TENSOR_MAP_INTERLEAVE_{tensor.interleave}"],
-            cuda.CUtensorMapSwizzle[f"CU_TENSOR_MAP_SWIZZLE_{tensor.swizzle}"],
-            cuda.CUtensorMapL2promotion[f"CU_TENSOR_MAP_L2_PROMOTION_{tensor.promotion}"],
-            cuda.CUtensorMapFloatOOBfill[f"CU_TENSOR_MAP_FLOAT_OOB_FILL_{tensor.fill}"],
+            getattr(cuda.CUtensorMapInterleave, f"CU_TENSOR_MAP_INTERLEAVE_{tensor.interleave}"),
+            getattr(cuda.CUtensorMapSwizzle, f"CU_TENSOR_MAP_SWIZZLE_{tensor.swizzle}"),
+            getattr(cuda.CUtensorMapL2promotion, f"CU_TENSOR_MAP_L2_PROMOTION_{tensor.promotion}"),
+            getattr(cuda.CUtensorMapFloatOOBfill, f"CU_TENSOR_MAP_FLOAT_OOB_FILL_{tensor.fill}"),
         )
         return cls._of(ctypes.string_at(check(result, "encoding a tensor map").getPtr(), cls._nbytes), pin, box_bytes)
 
@@ -278,7 +278,7 @@ class TensorMap(Opaque):
 
 def _element(dtype: dtypes.DType, name: str | None) -> _Element:
     if name is not None:
-        element: _Element = choose(name, _SPECIAL_ELEMENTS, "element")
+        element: _Element = choice(name, "element", _SPECIAL_ELEMENTS)
         if dtype != element.dtype:
             raise DTypeError(f"elements of {name!r} are held in an array of {element.dtype}, not {dtype}")
         return element

@@ -12,8 +12,8 @@ from baracuda._driver.status import check
 from baracuda.cuda import _ordering, _passing
 from baracuda.cuda._cuda_array import CudaArray, MipmappedArray, check_texel, texel_format, without_channels
 from baracuda.cuda._device import Device, DeviceLike
-from baracuda.cuda._handle import whole_number
-from baracuda.cuda._passing import InUse, Opaque, Pin, choose
+from baracuda.cuda._handle import choice, whole_number
+from baracuda.cuda._passing import InUse, Opaque, Pin
 from baracuda.errors import ArgumentError, ArgumentTypeError, DTypeError, ShapeError
 
 # CUaddress_mode, CUfilter_mode, and the flags of CUDA_TEXTURE_DESC.
@@ -89,8 +89,8 @@ class Texture(Opaque):
         cuda = context.cuda
         sampling = cuda.CUDA_TEXTURE_DESC()
         sampling.addressMode = [cuda.CUaddress_mode(mode) for mode in _address_modes(address, axes, normalized)]
-        sampling.filterMode = cuda.CUfilter_mode(choose(filter, _FILTER_MODES, "filter"))
-        sampling.mipmapFilterMode = cuda.CUfilter_mode(choose(mipmap_filter, _FILTER_MODES, "mipmap_filter"))
+        sampling.filterMode = cuda.CUfilter_mode(choice(filter, "filter", _FILTER_MODES))
+        sampling.mipmapFilterMode = cuda.CUfilter_mode(choice(mipmap_filter, "mipmap_filter", _FILTER_MODES))
         flags = _reading(source.dtype, as_float, srgb, "linear" in (filter, mipmap_filter))
         sampling.flags = flags | _NORMALIZED_COORDINATES * bool(normalized) | _SEAMLESS_CUBEMAP * bool(seamless)
         sampling.borderColor = _border(border, channels, source.dtype if flags & _READ_AS_INTEGER else dtypes.FLOAT32)
@@ -136,7 +136,7 @@ def _address_modes(address: Any, axes: int, normalized: bool) -> list[int]:
     names = list(address) if isinstance(address, list | tuple) else [address] * axes
     if len(names) != axes:
         raise ArgumentError(f"address must be one mode, or one for each of the {axes} axes, not {address!r}")
-    modes = [choose(name, _ADDRESS_MODES, "address") for name in reversed(names)]
+    modes = [choice(name, "address", _ADDRESS_MODES) for name in reversed(names)]
     if not normalized and ("wrap" in names or "mirror" in names):  # CUDA would silently clamp
         raise ArgumentError('the address modes "wrap" and "mirror" need normalized=True')
     return (modes + modes[-1:] * 2)[:3]
