@@ -1,15 +1,20 @@
 """Memory and semaphores that Vulkan or Direct3D exports."""
 
 import contextlib
+import math
 import os
 from collections.abc import Iterator
 from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
 
 from baracuda._driver import features
 from baracuda._driver.owned import Owned
 from baracuda._driver.regions import Region
 from baracuda._driver.status import check
 from baracuda.cuda import _ordering
+from baracuda.cuda._cuda_array import Form, MipmappedArray
 from baracuda.cuda._device import Device, DeviceLike
 from baracuda.cuda._handle import RawHandle, choice, raw_value, whole_number
 from baracuda.cuda._memory import Memory
@@ -67,6 +72,33 @@ class ExternalMemory(RawHandle):
         description.offset, description.size = offset, nbytes
         ptr = check(cuda.cuExternalMemoryGetMappedBuffer(external.handle, description), "mapping external memory")
         return Memory._adopt(self.device, Region(external.context, ptr, nbytes, cuda.cuMemFree, external), nbytes)
+
+    def map_image(
+        self,
+        shape: Any,
+        dtype: DTypeLike = np.float32,
+        *,
+        levels: int = 1,
+        channels: int = 1,
+        layered: bool = False,
+        cubemap: bool = False,
+        surface: bool = False,
+        offset: int = 0,
+    ) -> MipmappedArray:
+        """Return the image at ``offset``. The arguments are ``MipmappedArray``'s, and must match the exporter's."""
+        form = Form.of(shape, dtype, channels, layered, cubemap, surface, False)
+        levels, offset = whole_number(levels, "levels", 1), whole_number(offset, "offset")
+        form.check_limits(self.device, mipmapped=levels > 1)
+        least = math.prod(form.shape) * form.channels * form.dtype.itemsize
+        if offset + least > self.nbytes or levels > max(form.shape).bit_length():
+            raise ShapeError(f"{self.nbytes} bytes lack {levels} level(s) of shape {form.shape} at offset {offset}")
+        external = self._activated()
+        cuda = external.context.cuda
+        description = cuda.CUDA_EXTERNAL_MEMORY_MIPMAPPED_ARRAY_DESC()
+        description.offset, description.arrayDesc, description.numLevels = offset, form.descriptor(cuda), levels
+        handle = check(cuda.cuExternalMemoryGetMappedMipmappedArray(external.handle, description), "mapping an image")
+        owner = Owned(external.context, handle, cuda.cuMipmappedArrayDestroy, external, wait=True)
+        return MipmappedArray.wrap(handle, owner, self.device)
 
 
 class ExternalSemaphore(RawHandle):

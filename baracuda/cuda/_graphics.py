@@ -10,10 +10,11 @@ from numpy.typing import DTypeLike
 from baracuda._array.core import DeviceArray
 from baracuda._driver.owned import Owned
 from baracuda._driver.regions import Region
-from baracuda._driver.status import check
+from baracuda._driver.status import INVALID_VALUE, check
 from baracuda._engine.buffer import Failure
 from baracuda.cuda import _ordering
 from baracuda.cuda._backing import shared_array
+from baracuda.cuda._cuda_array import CudaArray
 from baracuda.cuda._device import Device, DeviceLike
 from baracuda.cuda._handle import RawHandle, choice, whole_number
 from baracuda.errors import ArgumentError, ClosedError, ExchangeError, UnavailableError
@@ -98,6 +99,27 @@ class GraphicsResource(RawHandle):
                 with _ordering.access(self.device.ordinal) as card:
                     card.acquire(block)
                     buffer.note = Failure(ClosedError("this array was over a buffer that is no longer mapped"))
+
+    @contextlib.contextmanager
+    def mapped_image(self, layer: int = 0, level: int = 0) -> Iterator[CudaArray]:
+        """Give one level of an image's layer or face, for a ``with`` block. Textures of it are for that block too."""
+        layer, level = whole_number(layer, "layer"), whole_number(level, "level")
+        with self._mapping() as resource:
+            find = resource.context.cuda.cuGraphicsSubResourceGetMappedArray
+            result = find(resource.handle, layer, level) if max(layer, level) < 1 << 32 else (INVALID_VALUE,)
+            if result[0] == _NOT_AN_IMAGE:
+                raise ArgumentError("this resource is a buffer; use mapped")
+            if result[0] == INVALID_VALUE:
+                raise ArgumentError(f"the image has no level {level} of layer {layer}")
+            with CudaArray.wrap(check(result, "finding a mapped image"), resource, self.device) as image:
+                in_use = image._in_use()
+                with _ordering.access(self.device.ordinal) as card:
+                    in_use.acquire(card)
+                try:
+                    yield image
+                finally:
+                    with _ordering.access(self.device.ordinal) as card:
+                        in_use.acquire(card)
 
     @contextlib.contextmanager
     def _mapping(self) -> Iterator[Owned]:

@@ -9,7 +9,7 @@ import functools
 import os
 import uuid
 import weakref
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 from baracuda._array.core import DeviceArray
 from baracuda._compiler.layout import intern
@@ -27,12 +27,21 @@ from baracuda.errors import DeviceError, Error, ExchangeError
 
 
 class _Shared(AddressRange):
+    _descriptor: int | None = None
+
     def __init__(self, context: Context, pages: Pages, token: bytes) -> None:
         super().__init__(context, pages.nbytes)
         self.append(pages)
         self.pages = pages
         self.token = token
         _mapped[context, token] = self
+
+    def descriptor(self) -> int:
+        """It stays open, since a process that is being spawned takes it only after its arguments are pickled."""
+        if self._descriptor is None:
+            self._descriptor = descriptor = self.pages.export()
+            weakref.finalize(self, os.close, descriptor).atexit = False
+        return self._descriptor
 
 
 # Memory that arrives again is not mapped again: overlap is judged by address.
@@ -109,15 +118,7 @@ def _reduce(array: DeviceArray) -> Any:
     message = _Message(
         Device(context.ordinal).uuid, block.token, block.nbytes, whole, view, array._offset, array._flags
     )
-    # While a process is being spawned, the descriptor is not duplicated: it must stay open until the child has it.
-    return _rebuild, (message, reduction.DupFd(_descriptor(block)))
-
-
-def _descriptor(block: _Shared) -> int:
-    if not hasattr(block, "descriptor"):
-        cast(Any, block).descriptor = descriptor = block.pages.export()
-        weakref.finalize(block, os.close, descriptor).atexit = False
-    return cast(Any, block).descriptor
+    return _rebuild, (message, reduction.DupFd(block.descriptor()))
 
 
 def _rebuild(message: _Message, handed: Any) -> DeviceArray:

@@ -101,7 +101,8 @@ class Memory(Handle[Block]):
         return self._open()
 
     def __repr__(self) -> str:
-        return f"<{type(self).__name__} {'closed' if self.closed else hex(self.raw)}, {self.nbytes} bytes on {self.device}>"
+        state = "closed" if self.closed else hex(self.raw)
+        return f"<{type(self).__name__} {state}, {self.nbytes} bytes on {self.device}>"
 
 
 class PinnedMemory(Handle[Any]):

@@ -67,7 +67,7 @@ class Multicast(RawHandle):
         return self._map(device, self._bindings[device].handle)
 
     def broadcast(self, device: DeviceLike = None) -> Memory:
-        """Map the address that reaches every copy, for a device's kernels. Only ``multimem`` instructions may use it."""
+        """Map the address that reaches every copy, on a device. Only ``multimem`` instructions may use it."""
         return self._map(self._member(device), cast(Pages, self._open()))
 
     def _member(self, device: DeviceLike) -> Device:
