@@ -167,6 +167,11 @@ class Capture:
         self._leased.add(id(block))
         return Lease(block, nbytes, self._spare)
 
+    def is_current(self) -> bool:
+        return threading.get_ident() == self._thread and (
+            self.context.current.get() is self.stream or not self._running
+        )
+
     def owns(self, block: Any) -> bool:
         return type(block) is Lease and id(block._block) in self._leased
 

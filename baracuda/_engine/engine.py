@@ -17,7 +17,7 @@ from baracuda._engine.recipes import Recipe, Recipes
 from baracuda._engine.runner import Runner
 from baracuda._engine.signature import Signature
 from baracuda._engine.unused import unused_values
-from baracuda.errors import ClosedError, DeviceError, ExchangeError, LaunchError, OutOfMemoryError
+from baracuda.errors import CaptureError, ClosedError, DeviceError, ExchangeError, LaunchError, OutOfMemoryError
 
 MAX_ENTRIES = 192
 # How many opening entries must recur for a place to count as the start of a loop's next round.
@@ -277,7 +277,7 @@ class Engine:
         if type(note) is Failure:
             if isinstance(note.cause, OutOfMemoryError):
                 raise OutOfMemoryError(f"this array was never computed: {note.cause}")
-            if isinstance(note.cause, ClosedError | ExchangeError):
+            if isinstance(note.cause, CaptureError | ClosedError | ExchangeError):
                 raise type(note.cause)(*note.cause.args)
             raise LaunchError(f"this array was never computed: {note.cause}") from note.cause
         stream = self.backend.activate()
@@ -295,20 +295,20 @@ class Engine:
             self.expose(buffers)
             yield
 
-    def expose(self, buffers: Sequence[Buffer]) -> None:
+    def expose(self, buffers: Sequence[Buffer], writes: bool = True) -> None:
         """Run the pending readers and writers of these buffers, and give them memory. The caller holds the lock."""
         for buffer in buffers:
             if (home := buffer.layout.engine) is not self:
                 home.check_open()
                 raise DeviceError(f"the array is on {home.name}, but the work is for {self.name}")
         if self.capture is not None:
-            self.capture.expose(buffers)
+            self.capture.expose(buffers, writes)
         self.flush(buffers)
-        if self.recipes.used and (readers := self.recipes.readers(buffers)):
+        if writes and self.recipes.used and (readers := self.recipes.readers(buffers)):
             self.flush(readers)
         for buffer in buffers:
             self._ready(buffer)
-            buffer.version += 1
+            buffer.version += writes
 
     def __repr__(self) -> str:
         return f"<engine of {self.name}>"

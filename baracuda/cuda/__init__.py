@@ -29,6 +29,7 @@ from baracuda.cuda._external import ExternalMemory, ExternalSemaphore
 from baracuda.cuda._fatbin import make_fatbin
 from baracuda.cuda._geometry import Occupancy
 from baracuda.cuda._graphics import GraphicsResource
+from baracuda.cuda._graphs.graph import Graph, KernelNode, Node
 from baracuda.cuda._green import GreenContext
 from baracuda.cuda._growable import GrowableArray
 from baracuda.cuda._host_memory import RegisteredMemory, device_view, host_view
@@ -49,6 +50,7 @@ from baracuda.cuda._structs import Struct
 from baracuda.cuda._surface import Surface
 from baracuda.cuda._tensor_map import TensorMap
 from baracuda.cuda._texture import Texture
+from baracuda.cuda._transfers import Download, download, upload
 from baracuda.cuda._virtual import PhysicalMemory, VirtualMemory
 
 if TYPE_CHECKING:
@@ -62,15 +64,18 @@ __all__ = [
     "Context",
     "CudaArray",
     "Device",
+    "Download",
     "Event",
     "ExternalMemory",
     "ExternalSemaphore",
+    "Graph",
     "GraphicsResource",
     "GreenContext",
     "GrowableArray",
     "Image",
     "IpcMemory",
     "Kernel",
+    "KernelNode",
     "Library",
     "ManagedMemory",
     "Memory",
@@ -79,6 +84,7 @@ __all__ = [
     "MipmappedArray",
     "Module",
     "Multicast",
+    "Node",
     "Occupancy",
     "PhysicalMemory",
     "PinnedMemory",
@@ -98,6 +104,7 @@ __all__ = [
     "copy_pitched",
     "device_count",
     "device_view",
+    "download",
     "driver_version",
     "get_device",
     "host_view",
@@ -113,6 +120,7 @@ __all__ = [
     "prefetch",
     "set_device",
     "share",
+    "upload",
 ]
 
 

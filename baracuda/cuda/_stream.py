@@ -1,41 +1,68 @@
-"""Streams, and the events that mark points in them."""
+"""Streams: queues of a device's work."""
 
+import contextlib
+import contextvars
 import threading
-from collections import defaultdict
+from collections.abc import Callable, Generator
+from concurrent.futures import Future
+from contextlib import AbstractContextManager
 from typing import Any, Self
 
 from baracuda import _counters
-from baracuda._driver import event as driver_event
 from baracuda._driver import stream as driver
-from baracuda._driver.device import get_context
-from baracuda.cuda import _ordering
+from baracuda._driver.capturing import refusal
+from baracuda._driver.device import Context, get_context
+from baracuda._driver.status import check, process
+from baracuda.cuda import _callbacks, _ordering
 from baracuda.cuda._device import Device, DeviceLike
-from baracuda.cuda._handle import Handle, whole_number
+from baracuda.cuda._event import EXTERNAL
+from baracuda.cuda._event import Event as Event
+from baracuda.cuda._handle import Handle, raw_value, whole_number
 from baracuda.errors import ArgumentError, ArgumentTypeError, DeviceError
 
 
-class _Entered(threading.local):
+class _PerThread(threading.local):
     def __init__(self) -> None:
-        self.streams: defaultdict[int, list[Stream]] = defaultdict(list)  # by ordinal, innermost last
+        self.streams: dict[int, Stream] = {}  # by ordinal
 
 
-_entered = _Entered()
+# Innermost last. Each thread has its own, and so does each of asyncio's tasks.
+_entered: contextvars.ContextVar[tuple["Stream", ...]] = contextvars.ContextVar("entered", default=())
 _defaults: dict[int, "Stream"] = {}
+_per_thread = _PerThread()
 
 
 class Stream(Handle[driver.Stream]):
     """A queue of work on one device, which may run at the same time as other streams' work.
 
-    ``with stream:`` makes it this thread's current stream for its device. Leaving the block launches what was recorded
-    in it, but neither waits nor closes, so the stream can be entered again. Arrays move between streams safely by
-    themselves.
+    ``with stream:`` makes it the current stream of this thread or asyncio task. Leaving the block launches what was
+    recorded in it, but neither waits nor closes, so the stream can be entered again. Arrays move between streams safely
+    by themselves. ``await stream`` waits for the work queued so far.
+
+    Kernels of a stream with a lower ``priority`` number start first. See ``priority_range``.
     """
 
     device: Device
 
-    def __init__(self, device: DeviceLike = None) -> None:
+    def __init__(self, device: DeviceLike = None, *, priority: int = 0) -> None:
+        priority = whole_number(priority, "a stream's priority", -(1 << 31))
         self.device = Device(device)
-        self._resource = driver.Stream.create(_ordering.activate(self.device.ordinal))
+        if priority and priority not in (allowed := self.priority_range(self.device)):
+            raise ArgumentError(f"priorities on {self.device} are from {allowed[0]} (first) to 0, not {priority}")
+        self._resource = driver.Stream.create(_ordering.activate(self.device.ordinal), priority)
+
+    @staticmethod
+    def priority_range(device: DeviceLike = None) -> range:
+        """Return the priorities that a device has, most urgent first. The last is the default, 0."""
+        context = _ordering.activate(Device(device).ordinal)
+        least, greatest = check(context.cuda.cuCtxGetStreamPriorityRange(), "reading the range of priorities")
+        return range(greatest, least + 1)
+
+    @property
+    def priority(self) -> int:
+        stream = self._open()
+        stream.context.activate()
+        return int(check(stream.context.cuda.cuStreamGetPriority(stream.handle), "reading a stream's priority"))
 
     @classmethod
     def _adopt(cls, device: Device, stream: driver.Stream) -> "Stream":
@@ -49,13 +76,30 @@ class Stream(Handle[driver.Stream]):
         """Return CUDA's legacy default stream, which is current outside any ``with`` block. It cannot be closed."""
         device = Device(device)
         legacy = get_context(device.ordinal).legacy
-        return _defaults.get(device.ordinal) or _defaults.setdefault(device.ordinal, Stream._adopt(device, legacy))
+        known = _defaults.get(device.ordinal)
+        if known is None or known._resource is not legacy:  # the device may have been reset
+            known = _defaults[device.ordinal] = Stream._adopt(device, legacy)
+        return known
+
+    @classmethod
+    def per_thread(cls, device: DeviceLike = None) -> "Stream":
+        """Return this thread's ``cudaStreamPerThread``. It and the legacy stream wait for each other."""
+        device = Device(device)
+        known = _per_thread.streams.get(device.ordinal)
+        if known is None or known.closed:
+            stream = driver.PerThreadStream(_ordering.activate(device.ordinal))
+            known = _per_thread.streams[device.ordinal] = Stream._adopt(device, stream)
+        return known
 
     @classmethod
     def current(cls, device: DeviceLike = None) -> "Stream":
-        """Return the stream on which this thread's work is queued."""
-        streams = _entered.streams[Device(device).ordinal]
-        return streams[-1] if streams and not streams[-1].closed else cls.default(device)
+        """Return the stream on which this thread's or task's work is queued. In a capture, that is the graph's."""
+        device = Device(device)
+        active = get_context(device.ordinal).current.get()
+        if active.capture is not None:
+            return _Capturing._adopt(device, active)
+        entered = _innermost(device)
+        return cls.default(device) if entered is None or entered.closed else entered
 
     @classmethod
     def wrap(cls, stream: Any, device: DeviceLike = None) -> "Stream":
@@ -68,7 +112,7 @@ class Stream(Handle[driver.Stream]):
             return stream
         raw = _raw_value(stream)
         if raw == driver.PER_THREAD:
-            raise ArgumentError("the per-thread default stream cannot be wrapped; make a Stream for each thread")
+            return cls.per_thread(device)
         if raw in (0, driver.LEGACY):
             return cls.default(device)
         device = Device(device)
@@ -84,29 +128,63 @@ class Stream(Handle[driver.Stream]):
         return self._open().__cuda_stream__()
 
     def synchronize(self) -> None:
-        """Wait for the stream's work."""
+        """Wait for the stream's work, and raise ``CallbackError`` if a callback has failed unnoticed."""
         stream = self._issued()
         with _counters.timed("wait", "wait for a stream"):
             stream.synchronize()
+        self._raise_failures()
+
+    def __await__(self) -> Generator[Any, None, None]:
+        if self._issued().capture is not None:
+            raise refusal("waiting for a stream")
+        yield from Event(self.device, timing=False).record(self).__await__()
+        self._raise_failures()
+
+    def add_callback(self, function: Callable[..., Any], *arguments: Any, blocking: bool = True) -> Future[Any]:
+        """Call a function on another thread after the work queued so far, and return a future that can be awaited.
+
+        If ``blocking``, later work waits for it, and it cannot use Baracuda or CUDA. Otherwise it can do anything.
+        """
+        call, stream = _callbacks.bound(function, arguments), self._issued()
+        failures = self.__dict__.setdefault("_failures", _callbacks.Failures())
+        if not blocking:
+            if stream.capture is not None:
+                raise refusal("a callback with blocking=False")
+            follower: _callbacks.Follower = self.__dict__.setdefault("_follower", _callbacks.Follower(failures))
+            return follower.queue(stream, call)
+        host = _callbacks.HostFunction(stream.context, call, _callbacks.Failures() if stream.capture else failures)
+        host.queue(stream)
+        return host.first
+
+    def _raise_failures(self) -> None:
+        if (failures := self.__dict__.get("_failures")) is not None:
+            failures.raise_first()
 
     def query(self) -> bool:
         """Tell whether all of the stream's work is done, without waiting."""
         return self._issued().query()
 
-    def record(self) -> "Event":
+    def record(self) -> Event:
         """Return a new event that marks the end of the work queued so far."""
         return Event(self.device).record(self)
 
     def wait(self, other: "Event | Stream") -> None:
         """Make later work on this stream wait for an event, or for what another stream holds now. Does not block."""
-        event = other.record() if isinstance(other, Stream) else other
-        if not isinstance(event, Event):
+        if not isinstance(other, Event | Stream):
             raise ArgumentTypeError(f"a stream waits for an Event or a Stream, not for {type(other).__name__}")
-        self._issued().wait_event(event._open())
+        stream = self._issued()
+        if (capture := stream.capture) is None:
+            stream.wait_event((other.record() if isinstance(other, Stream) else other)._open())
+        elif isinstance(other, Event) and other._captured_in != capture.number:  # a capture's work is in order anyway
+            capture.check_allows("an event")
+            capture.keep(event := other._open())
+            check(stream.context.cuda.cuStreamWaitEvent(stream.handle, event.handle, EXTERNAL), "capturing a wait")
 
     def close(self) -> None:
         """Give up the stream. Its queued work still finishes, and arrays that used it stay valid."""
-        if self._resource is not None and self._resource.raw != driver.LEGACY:
+        if self.closed or process.forked:
+            super().close()
+        elif self._open().raw not in (driver.LEGACY, driver.PER_THREAD):
             self._issued()
             with _ordering.access(self.device.ordinal):  # another thread may be launching on it
                 super().close()
@@ -115,13 +193,14 @@ class Stream(Handle[driver.Stream]):
         resource.close()
 
     def _issued(self) -> driver.Stream:
+        """Return the stream that takes this one's work, after the pending array operations. A capture takes all."""
         stream = self._open()
-        _ordering.issue(self.device.ordinal)
-        return stream
+        active = _ordering.issue(self.device.ordinal).current.get()
+        return stream if active.capture is None else active
 
     def __enter__(self) -> Self:
         stream = self._issued()
-        _entered.streams[self.device.ordinal].append(self)
+        _entered.set((*_entered.get(), self))
         stream.context.current.stream = stream
         return self
 
@@ -130,72 +209,45 @@ class Stream(Handle[driver.Stream]):
         try:
             _ordering.issue(self.device.ordinal)
         finally:
-            # Generators and coroutines can leave their blocks in any order.
-            streams = _entered.streams[self.device.ordinal]
+            # Generators can leave their blocks in any order.
+            streams = list(_entered.get())
             if self in streams:
                 del streams[-1 - streams[::-1].index(self)]
-            context.current.stream = (streams[-1]._resource if streams else None) or context.legacy
+                _entered.set(tuple(streams))
+            if context.current.get().capture is None:
+                context.current.stream = _driver_stream(_innermost(self.device), context)
 
     def __del__(self) -> None:
-        if self._resource is not None:
+        if self._resource is not None and self._resource is not self._resource.context.legacy:
             self._resource.context.chores.append(self._resource.close)
 
     def __repr__(self) -> str:
         return f"<Stream {'closed' if self.closed else hex(self.raw)} on {self.device}>"
 
 
-class Event(Handle[driver_event.Event]):
-    """A mark in a stream's work. ``with event:`` closes it. Without ``timing`` it is cheaper to record and wait for."""
+class _Capturing(Stream):
+    """The stream of a capture, for other libraries to launch on. It ends with the capture."""
 
-    def __init__(self, device: DeviceLike = None, *, timing: bool = True) -> None:
-        self.device = Device(device)
-        self._timing = timing
-        self._recorded = False
-        self._resource = driver_event.Event(_ordering.activate(self.device.ordinal), timing)
+    def close(self) -> None:
+        pass
 
-    @property
-    def raw(self) -> int:
-        """The ``CUevent``, which is also a ``cudaEvent_t``."""
-        return int(self._open().handle)
+    def __del__(self) -> None:
+        pass
 
-    def record(self, stream: Stream | None = None) -> Self:
-        """Mark the end of the work queued so far on ``stream``, by default the current one, and return the event."""
-        self._open().record(resolve(stream, self.device)._issued())
-        self._recorded = True
-        return self
 
-    def query(self) -> bool:
-        """Tell whether the marked work is done, without waiting."""
-        return self._activated().query()
+def _innermost(device: Device) -> Stream | None:
+    return next((each for each in reversed(_entered.get()) if each.device == device), None)
 
-    def synchronize(self) -> None:
-        """Wait for the marked work."""
-        with _counters.timed("wait", "wait for an event"):
-            self._activated().synchronize()
 
-    def elapsed_time(self, end: "Event") -> float:
-        """Wait for both events, and return the milliseconds from this one to ``end``."""
-        if not isinstance(end, Event):
-            raise ArgumentTypeError(f"time is measured up to an Event, not up to {type(end).__name__}")
-        if end.device != self.device:
-            raise DeviceError(f"cannot time from an event on {self.device} to one on {end.device}")
-        for event in (self, end):
-            if not (event._timing and event._recorded):
-                raise ArgumentError("to be timed, both events must be made with timing=True, and recorded")
-            event.synchronize()
-        return end._open().milliseconds_since(self._open())
+def _driver_stream(stream: Stream | None, context: Context) -> driver.Stream:
+    return context.legacy if stream is None or stream.closed else stream._open()
 
-    def _activated(self) -> driver_event.Event:
-        event = self._open()
-        event.context.activate()
-        return event
 
-    def _release(self, resource: driver_event.Event) -> None:
-        resource.context.activate()
-        resource.close()
-
-    def __repr__(self) -> str:
-        return f"<Event {'closed' if self.closed else hex(self.raw)} on {self.device}>"
+def using(stream: Stream | None, device: Device) -> AbstractContextManager[Any]:
+    """Check a ``stream=`` argument, and return a context in which it is current."""
+    if stream is None or resolve(stream, device)._open() is get_context(device.ordinal).current.get():
+        return contextlib.nullcontext()
+    return stream
 
 
 def resolve(stream: Stream | None, device: Device) -> Stream:
@@ -216,4 +268,6 @@ def _raw_value(stream: Any) -> int:
             raise ArgumentError(f"version {version} of __cuda_stream__ is not supported; pass the raw value")
     else:  # PyTorch and CuPy, before they took up the protocol
         raw = getattr(stream, "cuda_stream", getattr(stream, "ptr", stream))
-    return whole_number(raw, "a stream's raw value")
+    if type(raw).__module__.startswith("cuda.bindings"):
+        raw = int(raw)
+    return whole_number(raw, "a stream's raw value") and raw_value(raw, "CUstream")

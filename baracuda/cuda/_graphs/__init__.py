@@ -1,0 +1,1 @@
+"""CUDA graphs: capturing array code, building by hand, and replaying."""
