@@ -45,11 +45,26 @@ template <class R> BC_INLINE typename R::State combine_in_warp(typename R::State
 
 // Gives every lane the same result: neighbours combined in pairs, then pairs of those, and so on.
 template <class R> BC_INLINE typename R::State combine_lanes(typename R::State state, int first, int end) {
+    __shared__ typename R::State exchange[block_threads];
+    if constexpr (sizeof state >= 16) {
+        // The same order with one copy of `combine`, which for a large State would be slow to compile twelve times.
+#pragma unroll 1
+        for (int bit = first; bit < end; bit *= 2) {
+            auto other = shuffle(state, (threadIdx.x ^ bit) % 32);
+            if (bit >= 32) {
+                __syncthreads();
+                exchange[threadIdx.x] = state;
+                __syncthreads();
+                other = exchange[threadIdx.x ^ bit];
+            }
+            state = R::combine(threadIdx.x & bit ? other : state, threadIdx.x & bit ? state : other);
+        }
+        return state;
+    }
     state = combine_in_warp<R>(state, first, end);
     const int step = first > 32 ? first : 32;
     if (step >= end) return state;
 
-    __shared__ typename R::State exchange[block_threads];
     __syncthreads();
     exchange[threadIdx.x] = state;
     __syncthreads();
@@ -62,11 +77,24 @@ template <class R> BC_INLINE typename R::State combine_lanes(typename R::State s
     return state;
 }
 
+// Combines, in order, every `lanes`-th of `count` states from the one numbered `lane`. There are at most `rounds`.
+template <class R, int rounds, class I>
+BC_INLINE typename R::State combine_share(const typename R::State* states, I stride, I lane, I lanes, I count) {
+    typename R::State loaded[rounds], state = R::start();
+#pragma unroll
+    for (int i = 0; i < rounds; ++i) loaded[i] = states[min(lane + i * lanes, count - 1) * stride];
+#pragma unroll
+    for (int i = 0; i < rounds; ++i) {
+        const auto combined = i ? R::combine(state, loaded[i]) : loaded[i];
+        if (lane + i * lanes < count) state = combined;
+    }
+    return state;
+}
+
 // Whether this is the last of `count` blocks to get here, and so can read what the others wrote before they did.
 // The ticket is zero beforehand, and is left so.
 BC_INLINE bool arrives_last(u32* ticket, u32 count) {
     __shared__ bool last;
-    __threadfence();
     __syncthreads();
     if (threadIdx.x == 0) {
         __threadfence();

@@ -42,8 +42,17 @@ template <class T, class I, bool greatest> struct Position {
         T value;
         I position;
     };
-    static BC_INLINE State start() { return {extreme<T, !greatest>(), extreme<I, true>()}; }
-    static BC_INLINE State lift(T x, I position) { return {x, position}; }
+    // An element comes after all that it is combined with, so it loses a tie without a look at the positions.
+    struct Next : State {};
+
+    // If nothing beats this value, all elements have it, and the first is the answer.
+    static BC_INLINE State start() { return {extreme<T, !greatest>(), 0}; }
+    static BC_INLINE Next lift(T x, I position) { return {{x, position}}; }
+    static BC_INLINE State combine(State a, Next b) {
+        const bool beats = greatest ? op::greater(b.value, a.value) : op::less(b.value, a.value);
+        const bool take = !op::isnan(a.value) & (op::isnan(b.value) | beats);
+        return {op::where(take, b.value, a.value), take ? b.position : a.position};
+    }
     static BC_INLINE State combine(State a, State b) {
         const bool a_nan = op::isnan(a.value), b_nan = op::isnan(b.value);
         const bool beats = greatest ? op::greater(b.value, a.value) : op::less(b.value, a.value);
@@ -98,6 +107,56 @@ BC_REDUCTION(Hypotenuse, hypot, T{})
 BC_REDUCTION(LogOfSum, logaddexp, op::negative(infinity<T>()))
 BC_REDUCTION(Log2OfSum, logaddexp2, op::negative(infinity<T>()))
 #undef BC_REDUCTION
+
+// The sum of the squared distances from the mean, in one pass (Chan, Golub and LeVeque).
+//
+// A rounded mean would spoil that where it is large beside the spread, so it is kept as the sum of two numbers.
+// As in NumPy, the result is NaN if an element is not finite, and otherwise infinite if anything overflows.
+template <class T, class I> struct Deviations {
+    struct State {
+        T count, mean, rest, squares;
+    };
+    static BC_INLINE State start() { return {0, 0, 0, 0}; }
+    static BC_INLINE State lift(T x, I) { return {1, x, 0, x * 0}; }
+
+    // The State of the first `count` of these, by two passes over them.
+    template <int most> static BC_INLINE State lift_all(const T* x, I count) {
+        T distances[most], total = 0, squares = 0, invalid = 0;
+#pragma unroll
+        for (int i = 0; i < most; ++i) {
+            const T each = i < count ? x[i] : x[0];
+            total += distances[i] = each - x[0];
+            invalid = lib::fma(each, T(0), invalid);
+        }
+        const T mean = total / T(count);
+#pragma unroll
+        for (int i = 0; i < most; ++i) {
+            if (i < count) squares = lib::fma(distances[i] - mean, distances[i] - mean, squares);
+        }
+        return settled(T(count), x[0], mean, overflowed(squares) + invalid);
+    }
+
+    static BC_INLINE State combine(State a, State b) {
+        const T count = a.count + b.count, share = b.count / count;
+        const T gap = (b.mean - a.mean) + (b.rest - a.rest);
+        const T between = overflowed(gap * share * (gap * a.count));
+        const State both = settled(count, a.mean, lib::fma(gap, share, a.rest), a.squares + (b.squares + between));
+        return b.count == 0 ? a : a.count == 0 ? b : both;
+    }
+
+    static BC_INLINE T finish(State state) {
+        return state.squares + (op::isfinite(state.mean * state.count) ? 0 : infinity<T>());
+    }
+
+private:
+    // Among finite elements, a NaN can only have come from an overflow.
+    static BC_INLINE T overflowed(T x) { return x == x ? x : infinity<T>(); }
+
+    static BC_INLINE State settled(T count, T mean, T rest, T squares) {
+        const T sum = mean + rest;
+        return {count, sum, rest - (sum - mean), squares};
+    }
+};
 
 template <class T, class I> using ArgMaximum = detail::Position<T, I, true>;
 template <class T, class I> using ArgMinimum = detail::Position<T, I, false>;

@@ -71,47 +71,124 @@ template <class State> BC_INLINE State await(const volatile u64* board, i64 plac
 
 }  // namespace detail
 
-// Returns what the tiles before this one add up to, given this one's `total`. The board is zero at the launch.
+// One row's view of the totals that its tiles have published. The memory is zero at the launch.
 //
 // The usual look-back takes whichever running total it finds first, so its rounding depends on timing. Here the board
-// holds the totals of tiles, then of runs of 32 tiles, of 32 such runs, and so on. Each digit of a tile's number in
-// base 32 says how many to take from one level, and a warp fetches each level.
-template <class R>
-BC_INLINE typename R::State look_back(typename R::State total, u32 tile, u32 tiles, volatile u64* board) {
+// holds the totals of tiles, then of runs of tiles, of runs of such runs, and so on. A run has a member for each lane
+// of the row, up to 32. Each digit of a tile's number in that base says how many totals to take from one level.
+template <class R> struct Board {
     using State = typename R::State;
-    constexpr int levels = 7;
-    __shared__ State sums[levels];
-    const int level = threadIdx.x / 32, lane = threadIdx.x % 32;
-    const auto place = [&](int depth, u32 number) {
-        i64 start = 0;
-        for (int below = 0; below < depth; ++below) start += (tiles >> 5 * below) + 1;
-        return start + number;
-    };
 
-    if (threadIdx.x == 0) detail::publish(board, tile, total);
-    if (level < levels) {
-        const u32 number = tile >> 5 * level;
-        State sum = R::neutral();
-        if (lane < int(number % 32)) sum = detail::await<State>(board, place(level, number - number % 32 + lane));
-        __syncwarp();
-        sum = combine_in_warp<R>(sum, 1, 32);
-        if (lane == 0) sums[level] = sum;
-        // This must not wait for the higher levels, or each run of tiles would wait for the one before.
-        if (threadIdx.x == 0 && tile % 32 == 31) detail::publish(board, place(1, tile / 32), R::combine(sum, total));
+    volatile u64* words;
+    u32 tile, tiles;
+    int row, rows;  // a block's rows lie side by side; a row past the last takes part in barriers only
+    int first, end;
+
+    BC_INLINE void announce(State total) const { publish(0, total); }
+
+    // Returns what the tiles before this one add up to. It follows `announce`.
+    BC_INLINE State look_back(State total) const {
+        State near = R::neutral(), far = R::neutral();
+        // The tile that ends a run must not wait for the higher levels, or each run would wait for the one before.
+        int level = 0;
+        while (digit(level) == base() - 1) {
+            near = R::combine(take(level), near);
+            publish(++level, R::combine(near, total));
+        }
+        // The oldest totals come first, which gives the newest time to arrive.
+#pragma unroll 1
+        for (int higher = (31 - __clz(tile | 1)) / bits(); higher >= level; --higher) far = R::combine(far, take(higher));
+        return R::combine(far, near);
     }
-    __syncthreads();
 
-    if (threadIdx.x == 0 && tile % 32 == 31) {
-        State run = R::combine(sums[0], total);
-        for (int depth = 1; depth + 1 < levels && (tile >> 5 * depth) % 32 == 31; ++depth) {
-            run = R::combine(sums[depth], run);
-            detail::publish(board, place(depth + 1, tile >> 5 * (depth + 1)), run);
+private:
+    BC_INLINE int lane() const { return (threadIdx.x & (end - 1)) >> (__ffs(first) - 1); }
+    BC_INLINE int bits() const { return min(5, __ffs(end) - __ffs(first)); }
+    BC_INLINE int base() const { return 1 << bits(); }
+    BC_INLINE u32 number(int level) const { return u64(tile) >> bits() * level; }
+    BC_INLINE int digit(int level) const { return number(level) & (base() - 1); }
+
+    BC_INLINE i64 place(int level, u32 number) const {
+        i64 start = 0;
+#pragma unroll 1
+        for (int below = 0; below < level; ++below) start += tiles >> bits() * below;
+        return (start + number) * rows + row;
+    }
+
+    BC_INLINE void publish(int level, State state) const {
+        if (lane() == 0 && row < rows) detail::publish(words, place(level, number(level)), state);
+    }
+
+    BC_INLINE State take(int level) const {
+        State state = R::neutral();
+        if (lane() < digit(level) && row < rows) {
+            state = detail::await<State>(words, place(level, number(level) - digit(level) + lane()));
+        }
+        return combine_lanes<R>(state, first, end);
+    }
+};
+
+// Turns a tile in shared memory into its running totals. The tile is an array of shape (groups, pitch, columns), and
+// each of its rows is the first `length` elements along the middle axis. A row's lanes each take `run` neighbours.
+// If the rows have several tiles, there is one group, and there are lanes for all rows at once.
+template <class R, class T>
+BC_INLINE void scan_tile(T* tile, int groups, int pitch, int columns, int length, int run, int lane_bits, u32 number,
+                         u32 tiles, volatile u64* words) {
+    const int teams = block_threads >> lane_bits;
+    const bool across = columns > 1;  // so that a warp's threads are in different banks
+    const int first = across ? teams : 1, end = across ? block_threads : 1 << lane_bits;
+    const int team = across ? threadIdx.x & (teams - 1) : threadIdx.x >> lane_bits;
+    const int begin = run * (across ? threadIdx.x >> (8 - lane_bits) : threadIdx.x & (end - 1));
+    static_assert(block_threads == 1 << 8);
+
+    __syncthreads();
+#pragma unroll 1
+    for (int row = team; row - team < groups * columns; row += teams) {
+        const int group = across ? u32(row) / u32(columns) : row;
+        T* mine = tile + row + (group * (pitch - 1) + begin) * columns;
+        const int count = group < groups ? min(run, length - begin) : 0;
+        T before = R::neutral(), own = R::neutral();
+        if (lane_bits) {
+#pragma unroll 4
+            for (int i = 0; i < count; ++i) own = R::combine(own, mine[i * columns]);
+            T total;
+            before = scan_lanes<R>(own, first, end, total);
+            if (tiles > 1) {
+                const Board<R> board{words, number, tiles, row, columns, first, end};
+                board.announce(total);
+                before = R::combine(board.look_back(total), before);
+            }
+            own = R::neutral();
+        }
+#pragma unroll 4
+        for (int i = 0; i < count; ++i) {
+            own = R::combine(own, mine[i * columns]);
+            mine[i * columns] = R::combine(before, own);
         }
     }
-    State before = R::neutral();
+    __syncthreads();
+}
+
+// Where a list of a tile's chosen elements keeps its i-th. The gaps spread the threads that write it over the banks.
+BC_INLINE int list_slot(int i) { return i + i / 64 * 2; }
+
+// Lists the positions of the bits that are set in a tile's flags, which have 32 for each thread. Returns how many
+// there are, and sets `before` to how many the earlier tiles have.
+template <class I>
+BC_INLINE int list_chosen(const u8* flags, u16* list, u32 number, u32 tiles, volatile u64* words, I& before) {
+    __syncthreads();
+    u32 own = 0;
 #pragma unroll
-    for (int depth = levels - 1; depth >= 0; --depth) before = R::combine(before, sums[depth]);
-    return before;
+    for (int i = 0; i < 4; ++i) own |= u32(flags[4 * threadIdx.x + i]) << 8 * i;
+    int total;
+    int next = scan_lanes<Sum<int, I>>(__popc(own), 1, block_threads, total);
+    const Board<Sum<I, I>> board{words, number, tiles, 0, 1, 1, block_threads};
+    if (tiles > 1) board.announce(total);
+#pragma unroll 1
+    for (; own; own &= own - 1) list[list_slot(next++)] = 32 * threadIdx.x + __ffs(own) - 1;
+    before = tiles > 1 ? board.look_back(total) : 0;
+    __syncthreads();
+    return total;
 }
 
 }  // namespace bc

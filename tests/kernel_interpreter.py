@@ -228,7 +228,7 @@ class _Launch:
             rows = np.ascontiguousarray(self.over(arguments[0], variables + bound))
             rows = rows.reshape(-1, self.kernel.extent(*bound))
             _require(role is Role.FOLD or rows.shape[1] == self.kernel.order.length, "the order is another loop's")
-            totals = detail.twin(rows, axis=1) if detail.positional else detail.twin.reduce(rows, 1, dtype)
+            totals = detail.twin.reduce(rows, 1, dtype) if isinstance(detail.twin, np.ufunc) else detail.twin(rows, 1)
             return totals.reshape(self.shape(variables))
         if role is Role.SCAN:
             axes = tuple(each for each in variables if each not in self.structure.inner) + self.structure.inner

@@ -13,6 +13,7 @@ from baracuda._array.operands import common_engine, overlaps, stamp
 from baracuda._backends.procedures import ARGSORT, MATMUL, SORT, Procedure
 from baracuda._compiler.layout import Layout, Shape, dense_strides, intern, memory_order
 from baracuda._compiler.site import Input, Kind, Site, Source
+from baracuda._compiler.target import Order
 from baracuda._engine.buffer import Buffer
 from baracuda._engine.engine import Engine
 from baracuda._ops.reductions import AND, MAX, MIN, OR, SUM, XOR, Reduction
@@ -111,6 +112,11 @@ def reduce(op: Reduction, array: DeviceArray, axes: Shape, dtype: DType, keepdim
         kept = [axis for axis in range(len(out.shape)) if axis not in axes]
         out = out.restride(tuple([out.shape[axis] for axis in kept]), tuple([out.strides[axis] for axis in kept]))
     return _reshaped(result, out)
+
+
+def reduction_order(array: DeviceArray, axes: Shape) -> Order:
+    """Return how the device would go over a non-empty array to reduce it."""
+    return array._layout.engine.backend.target.order(_site(_reduce_site, SUM, array._layout, axes, array.dtype))
 
 
 def _reduce_site(op: Reduction, layout: Layout, axes: Shape, dtype: DType) -> Site:

@@ -239,3 +239,4 @@ class Function(NamedTuple):
     index_dtype: DType
     headers: list[str]
     threads: int = 0  # in a block, on a GPU
+    resident: int = 0  # blocks that must fit on a multiprocessor, which limits their registers

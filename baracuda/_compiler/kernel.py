@@ -110,6 +110,11 @@ class Structure(NamedTuple):
             stages.append([])
         return [(stage, stores if stage is stages[-1] else []) for stage in stages]
 
+    def state_bytes(self) -> int:
+        """Return room enough for the running state of any one of the REDUCE nodes."""
+        reduced = [node for node in self.nodes if node.role is Role.REDUCE]
+        return max(node.detail.words * max(8, self.nodes[node.arguments[0]].dtype.itemsize) for node in reduced)
+
     def cost(self) -> int:
         """Return roughly the instructions in one round of the loops, with folds counted in full."""
         total = 0

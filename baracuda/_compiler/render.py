@@ -44,7 +44,8 @@ def render(function: ir.Function) -> str:
         lines.append(f"    {_type(parameter.type)} {parameter.name};")
     lines += ["};", ""]
     if function.threads:
-        lines.append(f'extern "C" __global__ void __launch_bounds__({function.threads}) run(const Arguments p) {{')
+        bounds = f"{function.threads}, {function.resident}" if function.resident else function.threads
+        lines.append(f'extern "C" __global__ void __launch_bounds__({bounds}) run(const Arguments p) {{')
     else:
         lines.append('extern "C" __attribute__((visibility("default")))')
         lines.append("void run(const Arguments* arguments, Index begin, Index end) {")

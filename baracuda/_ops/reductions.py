@@ -11,20 +11,26 @@ import numpy as np
 class Reduction:
     name: str
     struct: str
-    twin: Callable[..., Any]  # a ufunc, or for a position, NumPy's function
+    twin: Callable[..., Any]  # a ufunc, or a function of an array and an axis
     identity: float | None = None  # the result for no elements, if there is one
     positional: bool = False  # gives the int64 position of an element, and not a value
+    words: int = 1  # of its running state, each as wide as an element or a position
+    batched: bool = False  # whether several elements cost much less together (``lift_all``) than one by one
 
     def identity_as(self, dtype: np.dtype[Any]) -> np.generic:
         return np.array(self.identity).astype(dtype).flat[0]
+
+
+def _deviations(values: np.ndarray, axis: int) -> np.ndarray:
+    return np.square(values - values.mean(axis, keepdims=True)).sum(axis)
 
 
 SUM = Reduction("sum", "Sum", np.add, 0)  # on bool, "any"
 PROD = Reduction("prod", "Product", np.multiply, 1)  # on bool, "all"
 MAX = Reduction("maximum", "Maximum", np.maximum)
 MIN = Reduction("minimum", "Minimum", np.minimum)
-ARGMAX = Reduction("argmax", "ArgMaximum", np.argmax, positional=True)
-ARGMIN = Reduction("argmin", "ArgMinimum", np.argmin, positional=True)
+ARGMAX = Reduction("argmax", "ArgMaximum", np.argmax, positional=True, words=2)
+ARGMIN = Reduction("argmin", "ArgMinimum", np.argmin, positional=True, words=2)
 FMAX = Reduction("fmax", "MaximumNumber", np.fmax)
 FMIN = Reduction("fmin", "MinimumNumber", np.fmin)
 AND = Reduction("bitwise_and", "BitwiseAnd", np.bitwise_and, -1)
@@ -35,6 +41,8 @@ LCM = Reduction("lcm", "CommonMultiple", np.lcm)
 HYPOT = Reduction("hypot", "Hypotenuse", np.hypot, 0)
 LOGADDEXP = Reduction("logaddexp", "LogOfSum", np.logaddexp, -np.inf)
 LOGADDEXP2 = Reduction("logaddexp2", "Log2OfSum", np.logaddexp2, -np.inf)
+# The sum of the squared distances from the mean, of float32 or float64
+DEVIATIONS = Reduction("squared deviations", "Deviations", _deviations, 0, words=4, batched=True)
 
 # The reduction of each associative operation, by the operation's name. The logical ones reduce in bool.
 ASSOCIATIVE: dict[str, Reduction] = {

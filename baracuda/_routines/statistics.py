@@ -14,7 +14,7 @@ from baracuda._array.elementwise import Fixed, apply, copy, full
 from baracuda._array.sparse_operands import Sparse
 from baracuda._array.tracing import traced
 from baracuda._compiler.layout import Shape, intern
-from baracuda._ops.reductions import SUM
+from baracuda._ops.reductions import DEVIATIONS, SUM
 from baracuda._ops.table import OPS
 from baracuda._routines import products, reductions, ufuncs
 from baracuda._routines.arguments import as_axes, as_axis, as_int, as_output, check_cast, check_fits, deliver, relabel
@@ -23,13 +23,15 @@ from baracuda._routines.data_types import result_type
 from baracuda._routines.joining import concatenate
 from baracuda._routines.manipulation import broadcast_to, reshape, squeeze, transpose, with_rank, without_axes
 from baracuda._routines.mathematical import check_number
-from baracuda.dtypes import COMPLEX128, FLOAT32, FLOAT64, INT64, DType, as_dtype, kind
+from baracuda.dtypes import COMPLEX128, FLOAT8, FLOAT32, FLOAT64, INT64, DType, as_dtype, kind
 from baracuda.errors import ArgumentError, ArgumentTypeError, ShapeError
 
 __all__ = ["average", "bincount", "corrcoef", "cov", "mean", "ptp", "std", "var"]
 
 # The covariances of so few would fill little of a library's tile, so they are plain sums of products.
 _FEW_VARIABLES = 4
+# Threads that take no more steps than this over a reduction still hold its elements afterwards.
+_CACHED_STEPS = 2
 
 
 class ZeroWeightsError(ArgumentError, ZeroDivisionError):
@@ -113,11 +115,14 @@ def _variance(
 ) -> DeviceArray:
     axes = _axes(a, axis)
     count = _count(a, axes, where)
-    if mean is None:
-        total = kept_sum(a, axes, _sum_dtype(a, dtype), None, where)
-        mean = divide_by_count(total, count, total.dtype)
-    squares = squared_magnitude(ufuncs.subtract(a, mean))
-    total = kept_sum(squares, axes, _sum_dtype(a, dtype), out, where)
+    if mean is None and dtype is None and out is None and where is True and _takes_one_pass(a, axes):
+        total = _squared_deviations(a, axes)
+    else:
+        if mean is None:
+            total = kept_sum(a, axes, _sum_dtype(a, dtype), None, where)
+            mean = divide_by_count(total, count, total.dtype)
+        squares = squared_magnitude(ufuncs.subtract(a, mean))
+        total = kept_sum(squares, axes, _sum_dtype(a, dtype), out, where)
     freedom = count - ddof
     if isinstance(freedom, DeviceArray):
         freedom = ufuncs.maximum(freedom, 0)
@@ -125,6 +130,28 @@ def _variance(
         warnings.warn("Degrees of freedom <= 0 for slice", RuntimeWarning, stacklevel=3)
         freedom = 0
     return finish_reduction(divide_by_count(total, freedom, total.dtype), axes, keepdims, out)
+
+
+def _takes_one_pass(a: DeviceArray, axes: Shape) -> bool:
+    """Whether a second pass would go to memory again, and that costs more than the arithmetic that saves it."""
+    target = a._layout.engine.backend.target
+    if not target.one_pass_variance or not axes or not a.size or a.dtype in FLOAT8:
+        return False
+    order = primitives.reduction_order(a, axes)
+    return not order.short and (
+        not order.revisits or order.length > _CACHED_STEPS * order.lanes * order.pack * order.rounds
+    )
+
+
+def _squared_deviations(a: DeviceArray, axes: Shape) -> DeviceArray:
+    if kind(a.dtype) == "c":
+        real, imaginary = (_squared_deviations(apply(OPS[part], (a,)), axes) for part in ("real", "imag"))
+        return real + imaginary
+    total = primitives.reduce(DEVIATIONS, a, axes, FLOAT64 if a.dtype.kind in "biu" else a.dtype, keepdims=True)
+    if total.itemsize < 4:  # NumPy's mean then overflows long before ours
+        overflows = ufuncs.isinf(kept_sum(a, axes, None, None, True))
+        total = apply(OPS["where"], (overflows, total + math.inf, total))
+    return total
 
 
 def std(

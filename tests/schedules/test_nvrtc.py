@@ -48,8 +48,8 @@ FAMILIES = {
     "rows": (lambda a: (a.sum(), a.argmax()), np.complex128, "arrives_last"),
     "columns": (lambda a: (a.min(axis=0), a.any(axis=0)), np.int8, "combine_lanes"),
     "passes": (lambda a: bc.exp(a - a.max(axis=1, keepdims=True)), np.float32, "combine_lanes"),
-    "scan": (lambda a: bc.cumprod(a), np.complex64, "look_back"),
-    "compress": (lambda a: a[a].copy(), np.bool_, "look_back"),
+    "scan": (lambda a: bc.cumprod(a), np.complex64, "scan_tile"),
+    "compress": (lambda a: a[a].copy(), np.bool_, "list_chosen"),
     "scatter": (_scatter, np.float64, "atomic_maximum"),
     "histogram": (lambda a: (bc.bincount(a[0]), bc.bincount(a[0], a[1])), np.int32, "atomic_sum"),
 }

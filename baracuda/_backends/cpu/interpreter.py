@@ -81,13 +81,14 @@ def _map(site: Site, *operands: Any, out: np.ndarray) -> None:
 def _reduce(site: Site, values: np.ndarray, out: np.ndarray) -> None:
     axes = site.detail
     length = values.size // out.size
-    if site.op.positional or (site.op is SUM and kind(values.dtype) in "fc" and length > _PAIRWISE_BLOCK):
+    by_rows = not isinstance(site.op.twin, np.ufunc)
+    if by_rows or (site.op is SUM and kind(values.dtype) in "fc" and length > _PAIRWISE_BLOCK):
         if values.ndim > 1:
             if not site.op.positional:
                 axes = sorted(axes, key=lambda axis: -abs(values.strides[axis]))
             values = values.transpose([*[axis for axis in range(values.ndim) if axis not in axes], *axes])
         rows = np.ascontiguousarray(values).reshape(-1, length)
-        out[...] = (site.op.twin(rows, axis=1) if site.op.positional else np.add.reduce(rows, 1)).reshape(out.shape)
+        out[...] = (site.op.twin(rows, axis=1) if by_rows else np.add.reduce(rows, 1)).reshape(out.shape)
     else:
         site.op.twin.reduce(values, axes, values.dtype, out, True)
 

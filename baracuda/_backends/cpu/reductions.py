@@ -55,8 +55,7 @@ def schedule_reduction(kernel: Kernel) -> Schedule:
     if len(structure.passes()) == 1:
         phases.append(Phase(finishing, 8 * order.splits * outputs // finishing))
         reduced = structure.stages()[0]
-        sizes = [structure.nodes[structure.nodes[each].arguments[0]].dtype.itemsize for each in reduced]
-        region = 2 * max(8, *sizes) * outputs * order.splits
+        region = structure.state_bytes() * outputs * order.splits
         scratch = region * len(reduced)
     geometry = {
         "strips": strips,

@@ -6,11 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from baracuda._backends.cuda.compress import compress_order, schedule_compress
 from baracuda._backends.cuda.emitter import THREADS, Schedule
 from baracuda._backends.cuda.gpu import Gpu
 from baracuda._backends.cuda.maps import schedule_map
-from baracuda._backends.cuda.reductions import reduction_order, schedule_reduction
+from baracuda._backends.cuda.reduction_order import reduction_order
+from baracuda._backends.cuda.reductions import schedule_reduction
 from baracuda._backends.cuda.scans import scan_order, schedule_scan
+from baracuda._backends.cuda.short_rows import schedule_short_rows
 from baracuda._backends.protocol import Block, Direct, Pool, Program
 from baracuda._compiler.generic import generic_kernel
 from baracuda._compiler.kernel import Form, Kernel
@@ -26,7 +29,9 @@ _MIN_TICKETS = 1024
 
 
 def _order(site: Site) -> Order:
-    return reduction_order(site) if site.kind is Kind.REDUCE else scan_order(site)
+    if site.kind is Kind.REDUCE:
+        return reduction_order(site)
+    return scan_order(site) if site.kind is Kind.SCAN else compress_order(site)
 
 
 class CudaBackend:
@@ -36,7 +41,7 @@ class CudaBackend:
     def __init__(self, gpu: Gpu, fuse_from: int = _FUSE_FROM) -> None:
         self.gpu = gpu
         self.total_memory = gpu.total_memory
-        self.target = Target(_order, lambda site: site.kind is Kind.CALL, _BYTES_PER_OPERATION)
+        self.target = Target(_order, lambda site: site.kind is Kind.CALL, _BYTES_PER_OPERATION, one_pass_variance=True)
         self.activate = gpu.activate
         self.allocate = gpu.allocate
         self.acquire = gpu.acquire
@@ -75,8 +80,12 @@ class CudaBackend:
         form = kernel.structure.form
         if form is Form.REDUCE:
             return schedule_reduction(kernel, specialize)
-        if form in (Form.SCAN, Form.COMPRESS):
+        if form is Form.SCAN:
             return schedule_scan(kernel)
+        if form is Form.COMPRESS:
+            return schedule_compress(kernel)
+        if specialize and (staged := schedule_short_rows(kernel)):
+            return staged
         return schedule_map(kernel, self.gpu.multiprocessors, specialize)
 
     def source(self, kernel: Kernel) -> str:

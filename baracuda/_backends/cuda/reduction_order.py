@@ -1,0 +1,58 @@
+"""The order in which a GPU combines a reduction's elements, and how its threads are arranged to do so.
+
+A team of lanes works on each result. In a step, each lane takes several packs, a team's width apart, and adds up their
+elements in order; that total joins the lane's own. Elements past the last whole pack are dealt out to the lanes of the
+last split. Lanes are then combined in pairs. A long reduction is split among blocks, whose results are combined in a
+tree: the last block of each branch to finish goes on, in an order that does not depend on which it is.
+"""
+
+from baracuda._backends.cuda.emitter import PACK_BYTES, THREADS, ceil_div, power_of_two
+from baracuda._compiler.site import Site
+from baracuda._compiler.target import SHORT_REDUCTION, Order, reduction_geometry
+
+PARTIAL_ROUNDS = 4  # results of other blocks that a lane takes at each level of the tree
+WHOLE_AXIS = 4  # a thread works on all the results along an axis this short
+MAX_PACK = 8
+_WARP = 32
+_BYTES_IN_FLIGHT = 64
+_MIN_ROUNDS, _MAX_ROUNDS = 4, 16
+# Enough blocks to fill a large GPU. It is not read from the device, so that results are the same on all.
+_BLOCKS = 1024
+_WAVES = 4  # of those blocks, so that the last wave is a small part of the whole
+_MIN_STEPS = 4
+_MAX_STEPS = 64  # a longer run of additions in sequence would be less accurate than pairwise summation
+
+
+def reduction_order(site: Site) -> Order:
+    axes, length, width = reduction_geometry(site, site.detail)
+    if length <= SHORT_REDUCTION:
+        return Order(axes, length)
+    itemsize = site.layouts[0].dtype.itemsize
+    pack, items = min(MAX_PACK, PACK_BYTES // itemsize), site.out.size
+    across = width > 1
+    if not across:
+        rounds, columns = _MIN_ROUNDS, 1
+        lanes = min(THREADS, power_of_two(ceil_div(length // pack, rounds)))
+    else:
+        # A thread's neighbours in memory belong to different results.
+        results = width if width <= WHOLE_AXIS else min(pack, width & -width)
+        pack, items, width = 1, items // results, power_of_two(width // results)
+        rounds = min(_MAX_ROUNDS, max(_MIN_ROUNDS, power_of_two(_BYTES_IN_FLIGHT // (results * itemsize) + 1) // 2))
+        columns = width if width <= 2 * _WARP else _WARP
+        wanted = max(_WARP // columns, _WAVES * _BLOCKS * THREADS // items, ceil_div(length, rounds * _MAX_STEPS))
+        lanes = min(THREADS // columns, power_of_two(min(wanted, ceil_div(length, rounds))))
+        columns = min(width, THREADS // lanes)
+    step = lanes * pack * rounds
+    blocks = ceil_div(items, THREADS // lanes)
+    steps = _MAX_STEPS if 2 * blocks >= _BLOCKS else ceil_div(length * blocks, step * _BLOCKS)
+    chunk = step * max(_MIN_STEPS, min(_MAX_STEPS, steps))
+    tile = THREADS // (lanes * columns), columns
+    return Order(axes, length, lanes, pack, chunk, across, length <= chunk, tile, rounds)
+
+
+def tree_levels(order: Order) -> list[int]:
+    """Return how many partial results of one item each level of the tree has, down to the last one."""
+    counts = [order.splits]
+    while counts[-1] > 1:
+        counts.append(ceil_div(counts[-1], order.lanes * PARTIAL_ROUNDS))
+    return counts
