@@ -14,6 +14,7 @@ from baracuda._array.reach import promise_reach
 from baracuda._array.sparse_operands import Sparse
 from baracuda._array.tracing import traced
 from baracuda._compiler.layout import Shape, dense_strides, intern
+from baracuda._compiler.target import SHORT_REDUCTION
 from baracuda._ops.reductions import ARGMAX, ARGMIN, MAX, MIN, PROD, SUM, UNSIGNING, Reduction
 from baracuda._ops.table import OPS
 from baracuda._routines.arguments import (
@@ -51,6 +52,7 @@ __all__ = [
 ]
 
 _WIDENED = {"b": INT64, "i": INT64, "u": UINT64}
+_MANY = 1 << 20  # elements, past which the order of reading them matters more than a few launches
 
 
 def sum(
@@ -187,7 +189,25 @@ def _plain_reduction(a: DeviceArray, _: None, op: Reduction, axis: Any, keepdims
 
 @traced
 def _plain_position(a: DeviceArray, _: None, op: Reduction, axis: int | None, keepdims: bool) -> DeviceArray:
+    if axis is None and not keepdims and a.size >= _MANY and _lies_across(a):
+        return _position_by_rows(op, a)
     return primitives.reduce(op, a, reduced_axes(axis, a.ndim), a.dtype, keepdims)
+
+
+def _lies_across(a: DeviceArray) -> bool:
+    """Whether the last axis is long, and another is nearer in memory."""
+    *others, last = map(abs, a._layout.strides)
+    nearer = [stride for stride, n in zip(others, a.shape, strict=False) if n > 1 and 0 < stride < last]
+    return bool(nearer) and a.shape[-1] > SHORT_REDUCTION
+
+
+def _position_by_rows(op: Reduction, a: DeviceArray) -> DeviceArray:
+    """A position counts in C order. Finding each row's first lets the elements be read in the order of memory."""
+    last, others = (a.ndim - 1,), tuple(range(a.ndim - 1))
+    columns = primitives.reduce(op, a, last, a.dtype)
+    extremes = primitives.reduce(MAX if op is ARGMAX else MIN, a, last, a.dtype)
+    row = primitives.reduce(op, extremes, others, a.dtype)
+    return row * a.shape[-1] + primitives.gather(ravel(columns), (row,))
 
 
 def _reduction(

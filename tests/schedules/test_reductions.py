@@ -28,10 +28,13 @@ GEOMETRIES = {
     "rows": (1, [(37, 33), (300, 47), (9, 515), (5, 4097), (5, 16387), (6, 40001)]),
     "packed_rows": (1, [(37, 48), (300, 64), (9, 528), (5, 4112), (5, 40000)]),
     "columns": (0, [(33, 37), (515, 35), (40, 1031), (2100, 131)]),
-    "packed_columns": (0, [(33, 48), (515, 64), (40, 1040), (2100, 144)]),
+    "packed_columns": (0, [(33, 48), (515, 64), (40, 1040), (2100, 144), (4500, 256)]),
     "three_columns": (0, [(33, 3), (1025, 3), (40001, 3)]),
     "four_columns": (0, [(33, 4), (1025, 4), (40001, 4)]),
     "six_columns": (0, [(33, 6), (9001, 6)]),
+    "tree_of_columns": (0, [(9001, 64), (70001, 33)]),
+    "many_columns": (0, [(33, 1_100_001), (100, 1 << 19)]),
+    "small_slabs": (1, [(1001, 33, 3), (301, 40, 5), (301, 37, 12)]),
     "middle": (1, [(5, 70, 36), (37, 600, 44)]),
     "middle_of_pairs": (1, [(5, 70, 2), (37, 4500, 2)]),
     "outer_axes": ((0, 2), [(9, 5, 36), (37, 6, 1100)]),
@@ -102,6 +105,12 @@ def test_zeros_of_either_sign_tie(compiled_device):
     for n in (100, 40001):
         values = scattered(n, f32, [0.0, -0.0], 0.1, rest=-1)
         check(compiled_device, lambda xp, a: (a.argmax(), (-a).argmin()), values)
+
+
+def test_a_position_in_a_large_transposed_array_counts_in_c_order(device):
+    for values in ([3], [np.nan]):
+        matrix = scattered((1031, 1033), f32, values, 1e-5)
+        check(device, lambda xp, a: (a.T.argmax(), (-a).T[::-1].argmin(), a[:, None, 1:].T.argmax()), matrix)
 
 
 VIEWS = {

@@ -8,28 +8,25 @@ from tests.schedules.support import check, check_tiers, on_cases, on_dtypes, sca
 
 f32 = np.float32
 
+# Tiles hold from 1,024 to 8,192 elements. A look-back has three levels from 1,024 tiles, or 64 of 32 columns.
 GEOMETRIES = {
-    "short": (0, [(n,) for n in (1, 2, 5, 32, 64)]),
-    "long": (0, [(n,) for n in (65, 511, 4095, 4096, 4097, 31 * 4096, 32 * 4096 + 1, 66 * 4096 + 7)]),
-    "short_rows": (1, [(300, 3), (1030, 37), (5, 63)]),
-    "rows": (1, [(37, 67), (5, 1001), (3, 9001), (2, 33 * 4096 + 1)]),
+    "long": (0, [(n,) for n in (1, 2, 5, 65, 511, 8191, 8192, 8193, 31 * 1024, 32 * 1024 + 1, 66 * 1024 + 7)]),
+    "short_rows": (1, [(300, 3), (1030, 37), (5, 63), (2001, 2), (70, 32)]),
+    "rows": (1, [(37, 67), (5, 1001), (3, 9001), (2, 33 * 1024 + 1)]),
     "packed_rows": (1, [(37, 80), (5, 1008), (3, 9008), (1024, 4112)]),
-    "columns": (0, [(2, 37), (9, 35), (300, 41), (1001, 1030), (17, 8200)]),
+    "columns": (0, [(2, 37), (9, 35), (300, 41), (301, 290), (17, 2200), (2200, 32)]),
     "few_columns": (0, [(5, 3), (100, 2), (9001, 3), (4200, 9)]),
-    "middle": (1, [(5, 70, 36), (37, 9, 44), (3, 5000, 2)]),
+    "middle": (1, [(5, 70, 36), (37, 9, 44), (3, 5000, 2), (300, 5, 3)]),
+    "full_tiles": (0, [(4_200_001,), (8_400_001,), (1_400_001, 3), (4200, 1001), (3, 1_400_001)]),
+    "full_tiles_of_rows": (1, [(1_400_001, 3), (42_001, 100), (513, 8193), (42_001, 33, 3)]),
 }
 
 
-@on_cases(GEOMETRIES, "short", "long", "rows", "columns")
+@on_cases(GEOMETRIES, "long", "short_rows", "rows", "columns", "middle")
 def test_geometries(compiled_device, case):
     axis, shapes = GEOMETRIES[case]
     for shape in shapes:
         check(compiled_device, lambda xp, a: xp.cumsum(a, axis=axis), sample(shape, f32))
-
-
-def test_more_than_1024_tiles(compiled_device):
-    """The look-back then reaches its third level. The widest type has the shortest tiles."""
-    check(compiled_device, lambda xp, a: xp.cumsum(a, dtype=np.complex128), sample(1060 * 1024 + 3, np.int8))
 
 
 def _check_types(device, dtype, shapes):
@@ -97,7 +94,7 @@ def test_tiers_give_the_same_bits(compiled_device, case):
 
 @on_dtypes("float32")
 def test_compress(compiled_device, dtype):
-    for n in (1, 2, 63, 4096, 4097, 34 * 4096 + 5):
+    for n in (1, 2, 63, 8192, 8193, 34 * 8192 + 5):
         values = np.arange(n).astype(dtype) if np.dtype(dtype).itemsize > 2 else sample(n, dtype)
         for share in (0, 0.02, 0.5, 1):
             check(compiled_device, lambda xp, a, mask: a[mask], values, scattered(n, bool, [1], share, rest=0))
