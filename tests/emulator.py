@@ -50,6 +50,11 @@ class KernelFault(AssertionError):
     """A kernel did something that would fault, hang or corrupt memory on a GPU."""
 
 
+def _check_grid(blocks, threads):
+    if not (0 < blocks < 2**31 and 0 < threads <= _MAX_THREADS):
+        raise KernelFault(f"a GPU cannot launch {blocks} blocks of {threads} threads")
+
+
 class EmulatedBlock:
     __slots__ = ("__weakref__", "nbytes", "ptr", "stream")
 
@@ -103,10 +108,10 @@ class Emulator:
         return kernels
 
     def launcher(self, kernel, blocks, threads, arguments):
-        if not (0 < blocks < 2**31 and 0 < threads <= _MAX_THREADS):
-            raise KernelFault(f"a GPU cannot launch {blocks} blocks of {threads} threads")
+        _check_grid(blocks, threads)
 
-        def launch():
+        def launch(blocks=blocks):
+            _check_grid(blocks, threads)
             where = (ctypes.c_uint * 2)()
             size = ctypes.sizeof(arguments)
             with _launch_lock:

@@ -20,6 +20,7 @@ from baracuda._compiler.generic import generic_kernel
 from baracuda._compiler.kernel import Form, Role
 from baracuda._compiler.site import Kind
 from baracuda._engine.engine import Engine
+from baracuda._engine.tiers import Verdict
 from baracuda.dtypes import from_argument, kind
 from baracuda.errors import OutOfMemoryError
 from tests.emulator import Emulator
@@ -130,9 +131,9 @@ class InterpretingBackend:
         with np.errstate(all="ignore"):
             _Launch(self, kernel, values).run()
 
-    def direct(self, site):
+    def direct(self, site, formula=None):
         if not self.target.opaque(site):
-            kernel = generic_kernel(site, self.target)
+            kernel = generic_kernel(site, self.target, formula)
             return None if kernel is None else self.compile([kernel])[0].as_direct()
         compute = interpreter.interpret(site).run
 
@@ -335,7 +336,8 @@ def _grains(starts, size, grain):
 class _FixedTier:
     def __init__(self, fuse):
         self.should_fuse = lambda *facts: fuse
-        self.charge = self.refund = lambda *facts: None
+        self.charge = self.refund = self.spend = lambda *facts: None
+        self.judge = lambda *facts: Verdict.OPEN
 
 
 def interpreting_engine(name, backend, fusion=True):

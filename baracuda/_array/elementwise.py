@@ -1,6 +1,5 @@
 """Recording an elementwise operation: broadcasting, type rules, ``out=``, and the caches that skip them."""
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,24 +8,26 @@ import numpy as np
 from baracuda._array import late
 from baracuda._array.containers import delegate, has_mask
 from baracuda._array.core import FRESH, IN_PLACE, POWERS, READ_ONLY, SCALAR, DeviceArray, record, record_write
+from baracuda._array.map_rules import Rule
 from baracuda._array.methods import defers
 from baracuda._array.operands import PYTHON_SCALARS, as_operand, common_engine, overlaps
-from baracuda._compiler.layout import Layout, broadcast_shapes, dense_strides, intern, memory_order
+from baracuda._compiler.layout import MAX_CACHED, Layout, intern
 from baracuda._compiler.site import Input, Kind, Site, Source
 from baracuda._engine.buffer import Mark
 from baracuda._engine.engine import Engine
 from baracuda._ops.power import specialize_power
 from baracuda._ops.table import OPS, Op
-from baracuda._ops.typing_rules import resolve
-from baracuda.dtypes import BOOL, FLOAT32, FLOAT64, DType, as_dtype, from_argument, kind, to_argument
-from baracuda.errors import ArgumentError, ArgumentTypeError, DTypeError, ReadOnlyError, ShapeError
+from baracuda.dtypes import BOOL, DType, as_dtype, from_argument, kind, to_argument
+from baracuda.errors import ArgumentError, ArgumentTypeError, ReadOnlyError
 
-_MAX_SITES = 8192
+_MAX_SITES = MAX_CACHED
+_MAX_RULES = 4096
 _COPY, _POWER = OPS["copy"], OPS["power"]
 _EQUALITIES = {OPS["equal"], OPS["not_equal"]}
 _COMPARISONS = {OPS[name] for name in ("less", "less_equal", "greater", "greater_equal")} | _EQUALITIES
 
 _sites: dict[Any, Site] = {}
+_rules: dict[Any, Rule] = {}
 
 
 class Fixed:
@@ -106,8 +107,6 @@ def apply(
         assign(target, verdict)
         target._flags |= SCALAR if out is None and not target.shape else 0
         return target
-    if dtype is None and casting == "same_kind":
-        _add_shortcut(site, operands, out)
     return _record(site, operands, out)
 
 
@@ -119,7 +118,7 @@ def apply_again(
     casting: str = "same_kind",
     engine: Engine | None = None,
 ) -> DeviceArray | None:
-    """As ``apply`` if it has met such operands before, and so checked them. Otherwise do nothing, and return None."""
+    """As ``apply`` if it has met these types before, and so checked them. Otherwise do nothing, and return None."""
     if out is None:
         target, offsets = None, [0]
     elif type(out) is DeviceArray and not out._flags:
@@ -136,7 +135,8 @@ def apply_again(
             engine = each._layout.engine
         else:
             described.append(type(each))
-    site = _sites.get((op, engine, None if out is None else out._layout, dtype is None, dtype, casting, *described))
+    key = (op, engine, None if out is None else out._layout, dtype is None, dtype, casting, *described)
+    site = _sites.get(key) or _by_known_rule(key, described)
     if site is None or not site.work:
         return None
     if target is not None and (target in buffers or target.shared or target.note is not None):
@@ -256,17 +256,37 @@ def _site(
     site = _sites.get(key)
     if site is not None:
         return site
-    *loop, result = resolve(op, [_type_of(each) for each in operands], dtype, casting)
-    layouts = [each._layout for each in operands if type(each) is DeviceArray]
-    shape = broadcast_shapes([each.shape for each in layouts] + ([] if out is None else [out.shape]))
-    layouts = [each.broadcast(shape) for each in layouts]
-    if out is not None and shape != out.shape:
-        raise ShapeError(f"non-broadcastable output operand with shape {out.shape} doesn't match the shape {shape}")
-    if out is not None and not np.can_cast(result, out.dtype, casting):  # type: ignore[arg-type]
-        raise DTypeError(f"Cannot cast ufunc {op.name!r} output from {result!r} to {out.dtype!r} with rule {casting!r}")
-    target = out or intern(engine, result, shape, dense_strides(shape, memory_order(shape, layouts)))
-    inputs = tuple(_input(each, wanted) for each, wanted in zip(operands, loop, strict=True))
-    return _keep(key, Site(Kind.MAP, op, target, inputs, tuple(layouts), fresh=out is None, result=result))
+    described = list(key[6:])
+    rule = _rules.get(types := _types(key, described))
+    if rule is None:
+        rule = Rule(op, described, [_type_of(each) for each in operands], out, dtype, casting)
+        if len(_rules) >= _MAX_RULES:
+            _rules.clear()
+        _rules[types] = rule
+    return _follow(rule, key, described)
+
+
+def _types(key: tuple[Any, ...], described: list[Any]) -> tuple[Any, ...]:
+    """Return a site's key without its sizes. The engine of each array is part of it, as they must all agree."""
+    op, engine, out, _, dtype, casting = key[:6]
+    types = [op, engine, dtype is None, dtype, casting, out and (out.engine, out.dtype)]
+    for each in described:
+        types.append((each.engine, each.dtype) if type(each) is Layout else tuple if type(each) is tuple else each)
+    return tuple(types)
+
+
+def _by_known_rule(key: tuple[Any, ...], described: list[Any]) -> Site | None:
+    rule = _rules.get(_types(key, described))
+    return None if rule is None or rule.fixes else _follow(rule, key, described)
+
+
+def _follow(rule: Rule, key: tuple[Any, ...], described: list[Any]) -> Site:
+    out = key[2]
+    site = _keep(key, rule.site(key[1], described, out))
+    if rule.bounds and site.work and (out is None or out is described[0]):
+        # The operators then skip ``apply`` the next time that they meet these layouts.
+        (FRESH if out is None else IN_PLACE)[site.op][tuple(described)] = (site, *rule.bounds)
+    return site
 
 
 def _type_of(operand: Any) -> Any:
@@ -277,12 +297,6 @@ def _type_of(operand: Any) -> Any:
     return type(operand) if type(operand) in PYTHON_SCALARS else as_dtype(operand.dtype)
 
 
-def _input(operand: Any, dtype: DType) -> Input:
-    if type(operand) is Fixed:
-        return Input(Source.FIXED, dtype, to_argument(operand.value, dtype))
-    return Input(Source.ARRAY if type(operand) is DeviceArray else Source.SCALAR, dtype)
-
-
 def _keep(key: Any, site: Site) -> Site:
     if len(_sites) >= _MAX_SITES:
         _sites.clear()
@@ -291,29 +305,6 @@ def _keep(key: Any, site: Site) -> Site:
             shortcuts.clear()
     _sites[key] = site
     return site
-
-
-def _add_shortcut(site: Site, operands: Sequence[Any], out: DeviceArray | None) -> None:
-    """Let the operators skip ``apply`` the next time that they meet these layouts."""
-    if not site.work or site.op not in FRESH or len(operands) > 2:
-        return
-    if out is not None and out._layout is not _describe(operands[0]):
-        return
-    low = high = 0.0
-    for operand, (source, dtype, _) in zip(operands, site.inputs, strict=True):
-        if source is Source.ARRAY:
-            continue
-        if type(operand) in (float, int) and dtype in (FLOAT32, FLOAT64):
-            # Within these bounds the struct module rounds as NumPy does, and does not raise.
-            high = 2.0**53 if type(operand) is int else 3e38 if dtype == FLOAT32 else math.inf
-            low = -high
-        elif type(operand) is dtype.type and dtype in (FLOAT32, FLOAT64):
-            low, high = -math.inf, math.inf
-        elif type(operand) is int and kind(dtype) in "iu":
-            low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
-        else:
-            return
-    (FRESH if out is None else IN_PLACE)[site.op][tuple(map(_describe, operands))] = (site, low, high)
 
 
 def _beyond_range(site: Site, operands: Sequence[Any]) -> bool | None:

@@ -10,7 +10,7 @@ from baracuda._array.elementwise import assign, check_writable, copy, copy_site,
 from baracuda._array.operands import PYTHON_SCALARS
 from baracuda._array.selection import count_true, nonzero_positions
 from baracuda._array.transfer import upload
-from baracuda._compiler.layout import MAX_DIMENSIONS, Layout, intern
+from baracuda._compiler.layout import MAX_CACHED, MAX_DIMENSIONS, Layout, intern
 from baracuda._compiler.site import Input, Kind, Site, Source
 from baracuda._engine.buffer import Mark
 from baracuda._ops.table import OPS
@@ -19,7 +19,7 @@ from baracuda.errors import ArgumentTypeError, IndexingError, ShapeError, transl
 
 __all__ = ["count_true", "getitem", "nonzero_positions", "setitem"]
 
-_MAX_CACHED = 4096
+_MAX_CACHED = MAX_CACHED
 # A longer step selects one element at most, and could overflow a stride.
 _MAX_STEP = 1 << 40
 

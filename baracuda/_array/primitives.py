@@ -11,7 +11,7 @@ from baracuda._array.core import READ_ONLY, SCALAR, DeviceArray, record, record_
 from baracuda._array.elementwise import apply, assign, blank, check_writable, copy, full
 from baracuda._array.operands import common_engine, overlaps, stamp
 from baracuda._backends.procedures import ARGSORT, MATMUL, SORT, Procedure
-from baracuda._compiler.layout import Layout, Shape, dense_strides, intern, memory_order
+from baracuda._compiler.layout import MAX_CACHED, Layout, Shape, dense_strides, intern, memory_order
 from baracuda._compiler.site import Input, Kind, Site, Source
 from baracuda._compiler.target import Order
 from baracuda._engine.buffer import Buffer
@@ -21,7 +21,7 @@ from baracuda._ops.table import OPS
 from baracuda.dtypes import BOOL, FLOAT8, FLOAT32, INT32, INT64, DType, kind, to_argument
 from baracuda.errors import ShapeError
 
-_MAX_SITES = 8192
+_MAX_SITES = MAX_CACHED
 # A scatter is sparse if its target has this many elements for each write. Past a size, no table shadows such a target.
 _SPARSE = 8
 _MAX_IDLE_TABLE = 1 << 27
@@ -46,6 +46,8 @@ def _record(site: Site, *arrays: DeviceArray) -> DeviceArray:
 
 def _like(layout: Layout, dtype: DType, shape: Shape) -> Layout:
     """Return a dense layout whose axes lie in memory in the order of ``layout``'s."""
+    if len(shape) < 2:
+        return intern(layout.engine, dtype, shape)
     return intern(layout.engine, dtype, shape, dense_strides(shape, memory_order(layout.shape, [layout])))
 
 
@@ -120,7 +122,7 @@ def reduction_order(array: DeviceArray, axes: Shape) -> Order:
 
 
 def _reduce_site(op: Reduction, layout: Layout, axes: Shape, dtype: DType) -> Site:
-    shape = tuple(1 if axis in axes else n for axis, n in enumerate(layout.shape))
+    shape = tuple([1 if axis in axes else n for axis, n in enumerate(layout.shape)])
     out = intern(layout.engine, INT64, shape) if op.positional else _like(layout, dtype, shape)
     return Site(Kind.REDUCE, op, out, (_array(dtype),), (layout,), detail=axes)
 

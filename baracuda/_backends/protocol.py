@@ -5,6 +5,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from baracuda._compiler.generic import Formula
 from baracuda._compiler.kernel import Kernel
 from baracuda._compiler.layout import Layout
 from baracuda._compiler.site import Site
@@ -106,8 +107,11 @@ class Backend(Protocol):
     def fuses_at_once(self, work: int) -> bool:
         """Whether a loop of this many elements is worth compiling the first time that it is seen."""
 
-    def direct(self, site: Site) -> Direct | None:
-        """Return a way to run the site with no planning. There must be one if the target calls it opaque."""
+    def direct(self, site: Site, formula: Formula | None = None) -> Direct | None:
+        """Return a way to run the site with no planning. There must be one if the target calls it opaque.
+
+        With a ``formula``, the site is the last of a chain, and the inputs are all that the chain reads.
+        """
 
     def source(self, kernel: Kernel) -> str: ...
 

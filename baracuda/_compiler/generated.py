@@ -18,6 +18,9 @@ class Generated(NamedTuple):
     static: struct.Struct  # the rest, which follows them
     statics: tuple[Static, ...]
 
+    def whole(self) -> struct.Struct:
+        return struct.Struct(self.dynamic.format + self.static.format[1:])
+
     def arguments(self, kernel: Kernel, geometry: dict[str, int]) -> ctypes.Array[Any]:
         """Return a struct of arguments, with all but the dynamic part filled in."""
         table: dict[str, Any] = {f"n{slot}": size for slot, size in enumerate(kernel.sizes)}

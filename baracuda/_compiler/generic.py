@@ -1,6 +1,6 @@
-"""The kernel for one entry by itself, made without the planner.
+"""The kernel for one entry, or for a chain of maps that ends in one, made without the planner.
 
-Its source depends only on the operation, the types and the rank, so work whose shapes keep changing costs neither
+Its source depends only on the operations, the types and the rank, so work whose shapes keep changing costs neither
 planning nor compiling.
 """
 
@@ -9,66 +9,130 @@ from collections.abc import Sequence
 from typing import Any
 
 from baracuda._compiler.kernel import Form, Kernel, Node, Role, Size, Store, Structure
-from baracuda._compiler.layout import Shape, dense_strides
-from baracuda._compiler.site import Kind, Site, Source
-from baracuda._compiler.target import Target
+from baracuda._compiler.layout import Layout, Shape, dense_strides
+from baracuda._compiler.site import Input, Kind, Site, Source
+from baracuda._compiler.target import Order, Target
 from baracuda._ops.reductions import SUM
+from baracuda.dtypes import DType
 
+_MAP, _REDUCE = Kind.MAP, Kind.REDUCE
 # Other kinds than these take a generic kernel up to this much work. Past it, a plan's wide loads repay the planning.
-_ALWAYS = (Kind.MAP, Kind.REDUCE)
+_ALWAYS = (_MAP, _REDUCE)
 _MAX_WORK = 1 << 22
 _FORMS = {Kind.SCAN: Form.SCAN, Kind.SCATTER: Form.SCATTER, Kind.COMPRESS: Form.COMPRESS}
 # Which binding a kind's index arrays pick from.
 _INDEXED = {Kind.GATHER: 1, Kind.SCATTER: 0}
 
 
-def generic_kernel(site: Site, target: Target) -> Kernel | None:
-    """Return a kernel whose bindings are the output and then the array inputs, unless the site needs a plan."""
+class Term:
+    """A site without its sizes. Hashes by identity."""
+
+    __slots__ = ("counts", "dtypes", "fixes", "inlines", "inputs", "kind", "op", "result")
+
+    def __init__(self, kind: Kind, op: Any, inputs: tuple[Input, ...], result: DType, *dtypes: DType) -> None:
+        self.kind = kind
+        self.op = op
+        self.inputs = inputs
+        self.result = result
+        self.dtypes = dtypes  # of the output and the array inputs
+        self.counts = any(each.source is Source.POSITION for each in inputs)
+        self.fixes = any(each.source is Source.FIXED for each in inputs)
+        self.inlines = kind is _MAP and not self.counts  # whether another term can compute it
+
+
+# In postfix order. None loads the next array, and a term takes as many values as it has array inputs.
+Terms = tuple[Any, ...]
+# The terms, the layouts of the arrays that they load, and their fixed scalars. A layout has the loop's shape, or none.
+Formula = tuple[Terms, tuple[Layout, ...], tuple[Any, ...]]
+
+
+def terms_of(site: Site) -> Terms:
+    key = [site.kind, site.op, site.inputs, site.result, site.out.dtype]
+    for each in site.layouts:
+        key.append(each.dtype)
+    return _terms(*key)
+
+
+@functools.lru_cache(maxsize=4096)
+def _terms(kind: Kind, op: Any, inputs: tuple[Input, ...], *dtypes: DType) -> Terms:
+    unvalued = tuple([Input(each.source, each.dtype) for each in inputs])
+    if unvalued != inputs:
+        return _terms(kind, op, unvalued, *dtypes)
+    return (None,) * (len(dtypes) - 2) + (Term(kind, op, inputs, *dtypes),)
+
+
+def fixed_scalars(site: Site) -> tuple[Any, ...]:
+    return tuple([each.value for each in site.inputs if each.source is Source.FIXED])
+
+
+def formula_of(site: Site) -> Formula:
+    terms = site.terms or terms_of(site)
+    return terms, site.layouts, fixed_scalars(site) if terms[-1].fixes else ()
+
+
+def generic_kernel(site: Site, target: Target, formula: Formula | None = None) -> Kernel | None:
+    """Return a kernel whose bindings are the output and then the arrays read, unless the site needs a plan."""
     kind, shape = site.kind, site.shape
-    if (kind is Kind.MAP and site.detail) or (kind not in _ALWAYS and site.work > _MAX_WORK):
+    if (kind is _MAP and site.detail) or (kind not in _ALWAYS and site.work > _MAX_WORK):
         return None
     if kind is Kind.SCATTER and site.op is SUM:
         return None  # a plan counts in shared memory
-    order = target.order(site) if kind in (Kind.REDUCE, Kind.SCAN, Kind.COMPRESS) else None
-    within = order.axes if order else ()
-    layouts = (site.out, *site.layouts)
-    columns = [each.strides for each in layouts]
-    if kind is Kind.REDUCE:
-        columns[0] = tuple(0 if axis in within else stride for axis, stride in enumerate(columns[0]))
-    elif kind is Kind.COMPRESS:
-        columns[0] = (0,) * len(shape)
-    if any(each.source is Source.POSITION for each in site.inputs):
-        columns.append(dense_strides(shape, range(len(shape))))
-
-    kept = [axis for axis, n in enumerate(shape) if n > 1 and axis not in within]
-    if kind is not Kind.SCATTER:  # whose writes keep their order
-        guide = columns[order is not None]
-        kept.sort(key=lambda axis: -abs(guide[axis]))
-    outer = [] if kind is Kind.COMPRESS else _loops(shape, kept, columns)
-    inner = _loops(shape, within, columns) if order else []
-    if kind is Kind.REDUCE and order is not None and order.short:
+    terms, layouts, fixed = formula or formula_of(site)
+    order = target.order(site) if kind in (_REDUCE, Kind.SCAN, Kind.COMPRESS) else None
+    outer, inner, sizes = loop_nest(site, terms[-1], layouts, order)
+    if kind is _REDUCE and order is not None and order.short:
         order = None
-    structure = _structure(
-        kind,
-        site.op,
-        tuple((each.source, each.dtype) for each in site.inputs),
-        site.result,
-        tuple(each.dtype for each in layouts),
-        len(outer),
-        len(inner),
-        order is not None,
-    )
-    sizes = [number for loop in outer + inner for number in loop]
+    layouts = (site.out, *layouts)
     if kind in _INDEXED:
         indexed = layouts[_INDEXED[kind]]
         for axis in range(len(shape), len(indexed.shape)):
             sizes += indexed.shape[axis], indexed.strides[axis] if indexed.shape[axis] > 1 else 0
-    fixed = tuple(each.value for each in site.inputs if each.source is Source.FIXED)
-    reach = max(site.work, *map(abs, sizes), *((each.high - each.low) // each.dtype.itemsize for each in layouts))
-    return Kernel(structure, tuple(sizes), fixed, (), order, reach)
+    reach = max(site.work, *map(abs, sizes), *[(each.high - each.low) // each.dtype.itemsize for each in layouts])
+    return Kernel(structure_of(terms, outer, inner, order is not None), sizes, fixed, (), order, reach)
 
 
-def _loops(shape: Shape, axes: Sequence[int], columns: Sequence[Shape]) -> list[list[int]]:
+def loop_nest(
+    site: Site, term: Term, layouts: Sequence[Layout], order: Order | None, least: int = 1
+) -> tuple[int, int, tuple[int, ...]]:
+    """Return how many outer loops there are (``least`` or more), how many inner ones, and their extents and strides."""
+    kind, shape = site.kind, site.shape
+    rank = len(shape)
+    still = (0,) * rank
+    columns = [site.out.strides]
+    for each in layouts:
+        columns.append(each.strides or still)
+    if term.counts:
+        columns.append(dense_strides(shape, range(rank)))
+    once = (1,) + (0,) * len(columns)
+
+    # The commonest cases have nothing to sort or merge.
+    if kind is _MAP and rank <= least == 2:
+        if not rank:
+            return 2, 0, once + once
+        if rank == 1:
+            return 2, 0, once + next(zip(shape, *columns))  # noqa: B905
+        first, second = zip(shape, *columns)  # noqa: B905
+        return 2, 0, first + second if abs(first[1]) >= abs(second[1]) else second + first
+    if kind is _REDUCE and rank <= 2 and len(site.detail) == 1:
+        (axis,) = site.detail
+        loops = [*zip(shape, *columns), once]  # noqa: B905
+        return 1, 1, (*loops[1 - axis], shape[axis], 0, *loops[axis][2:])
+
+    within = order.axes if order else ()
+    if kind is _REDUCE:
+        columns[0] = tuple([0 if axis in within else stride for axis, stride in enumerate(columns[0])])
+    elif kind is Kind.COMPRESS:
+        columns[0] = still
+    kept = [axis for axis, n in enumerate(shape) if n > 1 and axis not in within]
+    if len(kept) > 1 and kind is not Kind.SCATTER:  # whose writes keep their order
+        guide = (site.layouts[0] if order else site.out).strides
+        kept.sort(key=lambda axis: -abs(guide[axis]))
+    outer = [] if kind is Kind.COMPRESS else _loops(shape, kept, columns, least)
+    inner = _loops(shape, within, columns, 1) if order else []
+    return len(outer), len(inner), tuple([number for loop in outer + inner for number in loop])
+
+
+def _loops(shape: Shape, axes: Sequence[int], columns: Sequence[Shape], least: int) -> list[list[int]]:
     """Return each loop's extent and strides, with loops merged where they can be, and padded to a few ranks."""
     loops: list[list[int]] = []
     for axis in axes:
@@ -76,23 +140,16 @@ def _loops(shape: Shape, axes: Sequence[int], columns: Sequence[Shape]) -> list[
         if loops and loops[-1][1:] == [stride * n for stride in strides]:
             n *= loops.pop()[0]
         loops.append([n, *strides])
-    rank = 1 << max(len(loops) - 1, 0).bit_length()
+    rank = 1 << (max(len(loops), least) - 1).bit_length()
     return [[1] + [0] * len(columns)] * (rank - len(loops)) + loops
 
 
 @functools.lru_cache(maxsize=4096)
-def _structure(
-    kind: Kind,
-    op: Any,
-    inputs: tuple[Any, ...],
-    result: Any,
-    dtypes: tuple[Any, ...],
-    outer: int,
-    inner: int,
-    ordered: bool,
-) -> Structure:
+def structure_of(terms: Terms, outer: int, inner: int, ordered: bool) -> Structure:
     """The sizes are each loop's extent and strides, and then each indexed axis's length and stride."""
-    width = 1 + len(dtypes) + any(source is Source.POSITION for source, _ in inputs)
+    last = terms[-1]
+    kind, op, result = last.kind, last.op, last.result
+    width = 2 + terms.count(None) + last.counts
     loops = range(outer + inner)
     nodes = [Node(Role.VARIABLE, None, (), Size(loop * width), frozenset([loop])) for loop in loops]
 
@@ -111,16 +168,35 @@ def _structure(
         return add(Role.SUM, None, [*over, *lookups], (0, *strides))
 
     listed: dict[Source, list[Any]] = {source: [] for source in Source}
-    operands = []
-    for source, dtype in inputs:
-        number = len(listed[source])
-        listed[source].append(dtype)
-        if source is Source.POSITION:
-            operands.append(add(Role.POSITION, dtype, [index(len(dtypes))], None))
-        elif source is not Source.ARRAY:
-            operands.append(add(Role.SCALAR if source is Source.SCALAR else Role.FIXED, dtype, [], number))
-        elif number or kind is not Kind.GATHER:
-            operands.append(cast(add(Role.LOAD, dtypes[number + 1], [index(number + 1)], number + 1), dtype))
+    dtypes = [last.dtypes[0]] * (1 + terms.count(None))  # of the bindings
+    bindings = iter(range(1, len(dtypes)))
+    stack: list[tuple[int, int]] = []  # a binding that is yet to be loaded, or 0 and a node
+
+    def take_operands(term: Term) -> list[int]:
+        split = len(stack) - len(term.dtypes) + 1
+        arrays, stack[split:] = zip(stack[split:], term.dtypes[1:], strict=True), []
+        operands = []
+        for source, dtype, _ in term.inputs:
+            if source is Source.POSITION:
+                operands.append(add(Role.POSITION, dtype, [index(len(dtypes))], None))
+            elif source is not Source.ARRAY:
+                role = Role.SCALAR if source is Source.SCALAR else Role.FIXED
+                operands.append(add(role, dtype, [], len(listed[source])))
+                listed[source].append(dtype)
+            else:
+                (binding, node), stored = next(arrays)
+                if binding:
+                    dtypes[binding] = stored
+                if kind is not Kind.GATHER or binding > 1:
+                    operands.append(cast(add(Role.LOAD, stored, [index(binding)], binding) if binding else node, dtype))
+        return operands
+
+    for term in terms[:-1]:
+        if term is None:
+            stack.append((next(bindings), 0))
+        else:
+            stack.append((0, cast(add(Role.APPLY, term.result, take_operands(term), term.op), term.dtypes[0])))
+    operands = take_operands(last)
 
     within = tuple(loops[outer:])
     if kind is Kind.GATHER:
@@ -128,7 +204,7 @@ def _structure(
     elif kind is Kind.SCATTER:
         value, condition, *indices = operands
         store = Store(
-            0, index(0, loops, indices), value, False, None if inputs[1][0] is Source.FIXED else condition, op
+            0, index(0, loops, indices), value, False, None if last.inputs[1][0] is Source.FIXED else condition, op
         )
     elif kind is Kind.COMPRESS:
         store = Store(0, index(0, ()), operands[0], True, operands[1])
@@ -148,7 +224,7 @@ def _structure(
         (store,),
         tuple(loops[:outer]),
         within if ordered else (),
-        dtypes,
+        tuple(dtypes),
         tuple(listed[Source.SCALAR]),
         tuple(listed[Source.FIXED]),
     )

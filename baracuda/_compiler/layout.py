@@ -10,7 +10,10 @@ from baracuda.errors import ShapeError
 Shape = tuple[int, ...]
 
 MAX_DIMENSIONS = 64
-_MAX_INTERNED = 16384
+# The bound on each cache that is keyed by layouts. A loop whose slices change size fills a few entries at each step,
+# and runs faster the next time if they are all still there.
+MAX_CACHED = 1 << 14
+_MAX_INTERNED = 2 * MAX_CACHED
 
 
 class Layout:
@@ -27,22 +30,44 @@ class Layout:
         self.dtype = dtype
         self.shape = shape
         self.strides = strides
-        self.size = math.prod(shape)
-        self.nbytes = self.size * dtype.itemsize
-        if len(shape) > MAX_DIMENSIONS:
-            raise ShapeError(f"an array has at most {MAX_DIMENSIONS} dimensions, not {len(shape)}")
-        if not 0 < self.nbytes < 1 << 63 and _too_big(shape, strides, dtype.itemsize):
-            raise ShapeError(f"array is too big: shape {shape} of {dtype} is past the largest possible size")
-        axes = [(stride, n) for stride, n in zip(strides, shape, strict=True) if n > 1] if self.size else []
         # The bytes that the view spans are [offset + low, offset + high).
-        self.low = sum((n - 1) * stride for stride, n in axes if stride < 0) * dtype.itemsize
-        self.high = (sum((n - 1) * stride for stride, n in axes if stride > 0) + bool(self.size)) * dtype.itemsize
-        self.c_contiguous = _packed(axes[::-1])
-        self.dense = self.c_contiguous or _packed(sorted(axes))  # contiguous in some order of the axes
+        size = high = 1
+        low = 0
+        packed = True
+        axis = len(shape)
+        if axis > MAX_DIMENSIONS:
+            raise ShapeError(f"an array has at most {MAX_DIMENSIONS} dimensions, not {axis}")
+        while axis:
+            axis -= 1
+            n = shape[axis]
+            if n != 1:
+                stride = strides[axis]
+                if stride != size:
+                    packed = False
+                if stride < 0:
+                    low += (n - 1) * stride
+                else:
+                    high += (n - 1) * stride
+                size *= n
+        itemsize = dtype.itemsize
+        self.size = size
+        self.nbytes = nbytes = size * itemsize
+        if not 0 < nbytes < 1 << 63:
+            if _too_big(shape, strides, itemsize):
+                raise ShapeError(f"array is too big: shape {shape} of {dtype} is past the largest possible size")
+            if not size:
+                low, high, packed = 0, 0, True
+        self.low = low * itemsize
+        self.high = high * itemsize
+        self.c_contiguous = packed
+        self.dense = packed or (high == size and _packed(sorted(self._steps())))  # in some order of the axes
+
+    def _steps(self) -> list[tuple[int, int]]:
+        return [(stride, n) for stride, n in zip(self.strides, self.shape, strict=True) if n > 1]
 
     @property
     def f_contiguous(self) -> bool:
-        return not self.size or _packed([(s, n) for s, n in zip(self.strides, self.shape, strict=True) if n > 1])
+        return not self.size or _packed(self._steps())
 
     def restride(self, shape: Shape, strides: Shape) -> "Layout":
         """Return the layout of another view of the same elements."""
@@ -52,11 +77,14 @@ class Layout:
         """Return this layout stretched to ``shape``, by NumPy's rule."""
         if shape == self.shape:
             return self
-        extra = len(shape) - len(self.shape)
-        if extra < 0 or any(n not in (1, m) for n, m in zip(self.shape, shape[extra:], strict=True)):
-            raise ShapeError(f"could not broadcast input array from shape {self.shape} into shape {shape}")
-        strides = (0 if n == 1 else stride for n, stride in zip(self.shape, self.strides, strict=True))
-        return self.restride(shape, (0,) * extra + tuple(strides))
+        axis = len(shape) - len(self.shape)
+        strides = [0] * axis
+        for n, stride in zip(self.shape, self.strides):  # noqa: B905
+            if axis < 0 or (n != 1 and n != shape[axis]):
+                raise ShapeError(f"could not broadcast input array from shape {self.shape} into shape {shape}")
+            strides.append(0 if n == 1 else stride)
+            axis += 1
+        return intern(self.engine, self.dtype, shape, tuple(strides))
 
     def same_elements(self, other: "Layout") -> bool:
         """Whether both put every index at the same bytes, given the same offset."""
@@ -90,22 +118,34 @@ def _packed(axes: Sequence[tuple[int, int]]) -> bool:
     return True
 
 
-_interned: dict[tuple[Any, DType, Shape, Shape | None], Layout] = {}
+_interned: dict[tuple[int, DType, Shape, Shape], Layout] = {}
 
 
 def intern(engine: Any, dtype: DType, shape: Shape, strides: Shape | None = None) -> Layout:
     """Return the layout with these parts. Without ``strides`` it is C-contiguous."""
-    key = (engine, dtype, shape, strides)
+    if strides is None:
+        rank = len(shape)
+        strides = (1,) if rank == 1 else (shape[1] or 1, 1) if rank == 2 else dense_strides(shape, range(rank))
+    key = (id(engine), dtype, shape, strides)  # with no container in it, the garbage collector need not visit it
     layout = _interned.get(key)
     if layout is None:
         if len(_interned) >= _MAX_INTERNED:
             _interned.clear()
-        if strides is None:
-            layout = intern(engine, dtype, shape, dense_strides(shape, range(len(shape))))
-        else:
-            layout = Layout(engine, dtype, shape, strides)
-        _interned[key] = layout
+        layout = _interned[key] = Layout(engine, dtype, shape, strides)
     return layout
+
+
+def dense_like(engine: Any, dtype: DType, shape: Shape, layouts: Sequence[Layout]) -> Layout:
+    """Return the dense layout whose axes lie in the ``memory_order`` of these."""
+    if len(shape) < 2:
+        return intern(engine, dtype, shape)
+    if len(shape) == 2:
+        for each in layouts:
+            if 0 < abs(each.strides[0]) < abs(each.strides[1]):
+                break
+        else:
+            return intern(engine, dtype, shape)
+    return intern(engine, dtype, shape, dense_strides(shape, memory_order(shape, layouts)))
 
 
 def dense_strides(shape: Shape, order: Sequence[int]) -> Shape:
@@ -141,7 +181,15 @@ def memory_order(shape: Shape, layouts: Sequence[Layout]) -> list[int]:
 
 def broadcast_shapes(shapes: Sequence[Shape]) -> Shape:
     """Return the shape that all of ``shapes`` broadcast to."""
-    result = [1] * max(map(len, shapes), default=0)
+    found: Shape = ()
+    for shape in shapes:
+        if shape and shape != found:
+            if found:
+                break
+            found = shape
+    else:
+        return tuple(found)
+    result = [1] * max(map(len, shapes))
     for shape in shapes:
         for axis, n in enumerate(shape, len(result) - len(shape)):
             if result[axis] == 1:
@@ -158,15 +206,22 @@ def may_overlap(a: Layout, a_offset: int, b: Layout, b_offset: int) -> bool:
     if a_start >= b_offset + b.high or b_start >= a_offset + a.high:
         return False
     # Interleaved views, such as two columns, keep to separate parts of some period.
-    a_steps, b_steps = _byte_steps(a), _byte_steps(b)
-    for period in {step for step, _ in a_steps + b_steps}:
-        a_width = a.dtype.itemsize + sum(step * (n - 1) for step, n in a_steps if step % period)
-        b_width = b.dtype.itemsize + sum(step * (n - 1) for step, n in b_steps if step % period)
-        if a_width <= (b_start - a_start) % period <= period - b_width:
-            return False
+    for each in a, b:
+        for stride in each.strides:
+            period = abs(stride) * each.dtype.itemsize
+            if period > a.dtype.itemsize:
+                distance = (b_start - a_start) % period
+                if _width(a, period) <= distance <= period - _width(b, period):
+                    return False
     return True
 
 
-def _byte_steps(layout: Layout) -> list[tuple[int, int]]:
-    pairs = zip(layout.strides, layout.shape, strict=True)
-    return [(abs(stride) * layout.dtype.itemsize, n) for stride, n in pairs if stride and n > 1]
+def _width(layout: Layout, period: int) -> int:
+    """Return the bytes of each period that a view keeps within."""
+    width = itemsize = layout.dtype.itemsize
+    axis = 0
+    for stride in layout.strides:
+        if stride * itemsize % period:
+            width += abs(stride) * itemsize * (layout.shape[axis] - 1)
+        axis += 1  # noqa: SIM113
+    return width

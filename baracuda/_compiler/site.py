@@ -1,7 +1,6 @@
 """What is the same each time that one line of array code runs: the operation, the layouts, the types."""
 
 import enum
-import math
 from typing import Any, NamedTuple
 
 from baracuda._compiler.layout import Layout, Shape
@@ -19,12 +18,20 @@ class Kind(enum.Enum):
     COMPRESS = "compress"  # (value, condition); out is flat, and exactly as long as the condition's count
     CALL = "call"  # op is a Procedure, and ``detail`` its settings
 
+    __hash__ = object.__hash__  # an Enum's own is written in Python
+
 
 class Source(enum.Enum):
     ARRAY = "array"
     SCALAR = "scalar"  # differs from entry to entry
     FIXED = "fixed"  # follows from the layouts, like the count in a mean, so that equal work can be recognized
     POSITION = "position"  # the element's flat index in the loop
+
+    __hash__ = object.__hash__
+
+
+_CALL = Kind.CALL
+_LOOPS_OVER_INPUT = (Kind.REDUCE, Kind.SCATTER, Kind.COMPRESS)
 
 
 class Input(NamedTuple):
@@ -48,6 +55,7 @@ class Site:
         "out",
         "result",
         "shape",
+        "terms",
         "work",
     )
 
@@ -72,10 +80,10 @@ class Site:
         self.result = out.dtype if result is None else result  # the operation's own type, before the cast to out
         self.detail = detail
         self.engine = out.engine
-        self.shape: Shape = out.shape
-        if kind in (Kind.REDUCE, Kind.SCATTER, Kind.COMPRESS):
-            self.shape = layouts[-1].shape
-        self.work = max(each.size for each in (out, *layouts[:1])) if kind is Kind.CALL else math.prod(self.shape)
+        loop = layouts[-1] if kind in _LOOPS_OVER_INPUT else out
+        self.shape: Shape = loop.shape
+        self.work = max(loop.size, layouts[0].size) if kind is _CALL and layouts else loop.size
+        self.terms: Any = None  # the engine's note of how it joins a chain
         self.direct: Any = None  # the engine's note of how to run it alone
 
     @property

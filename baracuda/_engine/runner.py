@@ -1,4 +1,4 @@
-"""Running a segment: by its cached plan, by a new plan, or entry by entry."""
+"""Running a segment: by its cached plan, by a new plan, or on generic kernels."""
 
 import contextlib
 import time
@@ -8,16 +8,19 @@ from typing import Any
 
 from baracuda import _counters
 from baracuda._backends.protocol import Backend, Direct
+from baracuda._compiler.generic import fixed_scalars
+from baracuda._compiler.layout import MAX_CACHED
 from baracuda._compiler.planner import plan_segment
 from baracuda._compiler.segment import Demand
 from baracuda._compiler.site import Site
 from baracuda._engine import profile
 from baracuda._engine.buffer import Buffer, Failure, Mark, TapeEntry
+from baracuda._engine.chains import Chain, find_chains
 from baracuda._engine.interrupts import Hold, is_interruption
 from baracuda._engine.recipes import Recipe, Recipes
 from baracuda._engine.replay import Replay
 from baracuda._engine.signature import Signature
-from baracuda._engine.tiers import Tiers
+from baracuda._engine.tiers import Tiers, Verdict
 from baracuda._engine.traffic import site_traffic
 from baracuda._engine.unrolling import unroll
 from baracuda.errors import CompileError, OutOfMemoryError
@@ -26,6 +29,7 @@ _MAX_PLANS = 1024
 # Unrolling takes about a fifth as long as planning, so it waits until a plan has been used this often.
 _UNROLL_FROM = 3
 _MAX_LIKELY = 4
+_BINDING_SECONDS = 2e-3  # a chain that takes longer than this to bind has been compiled
 _HABIT_FROM = 16
 _SITE = itemgetter(0)
 _UNGUARDED = contextlib.nullcontext()
@@ -49,9 +53,11 @@ class Runner:
         self._untried: dict[Any, Replay] = {}
         # Unrolled plans of the newer generation, latest first, by their first and last sites, length and demand.
         self._likely: dict[Any, tuple[Replay, ...]] = {}
+        self._chains: dict[tuple[Any, ...], Direct] = {}  # by their terms and sites
         self._habits: dict[Any, int] = {}
 
     def forget_plans(self) -> None:
+        self._chains.clear()
         self._plans.clear()
         self._older.clear()
         self._untried.clear()
@@ -64,9 +70,14 @@ class Runner:
             for likely in self._likely.get(ends, ()):
                 if likely.unrolled(likely, wanted):  # type: ignore[misc]
                     return
-        fusable = not all(map(self._backend.target.opaque, map(_SITE, self._tape[:count])))
+        sites = list(map(_SITE, self._tape[:count]))
+        fusable = not all(map(self._backend.target.opaque, sites))
         if not fusable and (demand is Demand.LEAST or not self._is_habit(ends)):
             self.run_each(count)  # there is nothing to fuse, so a key would be wasted
+            return
+        verdict = self._tiers.judge(sites) if fusable and demand is not Demand.LEAST else Verdict.OPEN
+        if verdict is Verdict.DRIFTING:
+            self._run_chains(count, wanted)
             return
         signature = Signature(self._tape[:count], self._tape, wanted, demand)
         replay = None if signature.irregular else self._plans.get(signature.key) or self._plan(signature, fusable)
@@ -75,7 +86,10 @@ class Runner:
             signature.entries.clear()
             signature.buffers.clear()
             signature.bases.clear()
-            self.run_each(count)
+            if verdict is Verdict.FAMILIAR:
+                self._run_chains(count, wanted)
+            else:
+                self.run_each(count)
         else:
             self._replay(replay, signature)
             replay.uses += 1
@@ -199,19 +213,29 @@ class Runner:
     def _take_line(self, entry: TapeEntry) -> profile.Line | None:
         return self.lines.pop(id(entry), None) or profile.parked_lines.pop(entry[1], None)
 
-    def run_each(self, count: int, desperate: bool = False) -> None:
-        """Run entries one at a time. If ``desperate``, one that finds no memory fails instead of staying pending."""
+    def _run_chains(self, count: int, wanted: Sequence[Buffer]) -> None:
+        chains = find_chains(self._tape, count, wanted, self._backend.target.opaque)
+        self._tape[:count] = [entry for chain in chains for entry in chain[0]]
+        chains.reverse()
+        self.run_each(count, chains=chains)
+
+    def run_each(self, count: int, desperate: bool = False, chains: list[Chain] | None = None) -> None:
+        """Run entries one at a time, or as these chains, from the last to the first.
+
+        If ``desperate``, one that finds no memory fails instead of staying pending.
+        """
         tape = self._tape
         stream = self._backend.activate()
         while count:
             with Hold() as hold:
                 while count and not hold.interrupted:
-                    entry = tape[0]
+                    size = len(chains[-1][0]) if chains else 1
+                    entry = tape[size - 1]
                     lines = None
                     if _counters.listeners or self.lines:
-                        lines = profile.running.lines = [self._take_line(entry)]
+                        lines = profile.running.lines = list(map(self._take_line, tape[:size]))
                     try:
-                        self._run_one(entry, stream, lines)
+                        self._run_one(entry, chains[-1] if chains and size > 1 else None, stream, lines)
                     except Exception as error:
                         if isinstance(error, OutOfMemoryError) and not desperate:
                             raise
@@ -219,42 +243,74 @@ class Runner:
                             break  # Ctrl-C at a terminal stops the compiler too, which is no fault of the entry's
                         if STRICT:
                             entry[1].note = Failure(error)
-                            del tape[0]
+                            del tape[:size]
                             raise
                         _fail(entry[1], error)
                     finally:
                         if lines:
                             profile.running.lines = ()
-                    del tape[0]
-                    count -= 1
+                    del tape[:size]
+                    count -= size
+                    if chains:
+                        del chains[-1]
 
-    def _run_one(self, entry: TapeEntry, stream: Any, lines: list[profile.Line | None] | None) -> None:
+    def _run_one(
+        self, entry: TapeEntry, chain: Chain | None, stream: Any, lines: list[profile.Line | None] | None
+    ) -> None:
         site, out, inputs, offsets, scalars = entry
+        if chain:
+            members, terms, inputs, offsets, _, scalars = chain
         backend = self._backend
+        blocks = []
         for buffer in (out, *inputs):
-            if type(buffer.note) is Failure:
-                _fail(out, buffer.note.cause)
+            if buffer.note is not None:
+                if type(buffer.note) is Failure:
+                    _fail(out, buffer.note.cause)
+                    return
+                if buffer.note is Mark.BLANK:
+                    buffer.block, buffer.note = backend.allocate(buffer.layout.nbytes), None
+            block = buffer.block
+            if block is not None and block.stream is not stream:
+                backend.acquire(block)
+            blocks.append(block)
+        if chain:
+            key = (terms, *map(_SITE, members))
+            direct = self._chains.get(key) or self._bind_chain(key, chain)
+        else:
+            direct = site.direct or self._direct(site)
+            if direct is _BY_PLAN:
+                self._run_by_plan(entry, lines)
                 return
-            if buffer.note is Mark.BLANK:
-                buffer.block, buffer.note = backend.allocate(buffer.layout.nbytes), None
-            elif buffer.block is not None and buffer.block.stream is not stream:
-                backend.acquire(buffer.block)
-        direct = site.direct or self._direct(site)
-        if direct is _BY_PLAN:
-            self._run_by_plan(entry, lines)
-            return
-        target = out.block or backend.allocate(out.layout.nbytes)
+        if blocks[0] is None:
+            blocks[0] = backend.allocate(out.layout.nbytes)
         scratch = backend.allocate(direct.scratch) if direct.scratch else None
         run = direct.run
         if lines:
-            traffic = site_traffic(site, list(zip(inputs, offsets[1:], strict=True)))
-            run = profile.measured(run, site.name, traffic, direct.launches, stream, lines)
-        run([target, *[each.block for each in inputs]], offsets, scalars, scratch.ptr if scratch else 0)
-        out.block = target
+            name = ", ".join(dict.fromkeys(each[0].name for each in chain[0])) if chain else site.name
+            places = list(zip(inputs, offsets[1:], strict=True))
+            traffic = site_traffic(site, places, chain[4] if chain else None)
+            run = profile.measured(run, name, traffic, direct.launches, stream, lines)
+        run(blocks, offsets, scalars, scratch.ptr if scratch else 0)
+        out.block = blocks[0]
 
     def _direct(self, site: Site) -> Direct:
         site.direct = self._backend.direct(site) or _BY_PLAN
         return site.direct
+
+    def _bind_chain(self, key: tuple[Any, ...], chain: Chain) -> Direct:
+        fixed: tuple[Any, ...] = ()
+        for site in key[1:]:
+            if site.terms[-1].fixes:
+                fixed += fixed_scalars(site)
+        start = time.perf_counter()
+        direct = self._backend.direct(key[-1], (chain[1], chain[4], fixed))
+        assert direct is not None
+        if (seconds := time.perf_counter() - start) > _BINDING_SECONDS:
+            self._tiers.spend(seconds)
+        if len(self._chains) >= MAX_CACHED:
+            self._chains.clear()
+        self._chains[key] = direct
+        return direct
 
     def _run_by_plan(self, entry: TapeEntry, lines: list[profile.Line | None] | None) -> None:
         """Run one entry on a kernel that is not specialized to its sizes."""

@@ -1,6 +1,10 @@
-"""Whether a segment is worth planning and compiling, or should run entry by entry."""
+"""Whether a segment is worth planning and compiling, or should run on generic kernels."""
 
+import enum
 import time
+
+from baracuda._compiler.site import Site
+from baracuda._engine.drift import Drift
 
 _MAX_SEEN = 4096
 # Planning and compiling may take this many seconds at once, and beyond that this share of the time.
@@ -15,13 +19,26 @@ _SECONDS_PER_ENTRY = 1e-5
 _PLANNING_SECONDS = 4e-4
 # An outline drifts once its plans that ran only once have taken as long as compiling the generic kernels would.
 _MAX_WASTED_SECONDS = 0.2
+# A plan saves this long for each entry over chains, and this share of the time for each element.
+_SAVED_PER_ENTRY = 4e-6
+_SAVED_SHARE = 0.5
+_CHAIN_FROM = 4
+
+
+class Verdict(enum.Enum):
+    """What a segment's sites say of it."""
+
+    OPEN = "open"  # it is for ``should_fuse`` to decide
+    FAMILIAR = "familiar"  # the same; but if it is not planned, it has come often enough to run as chains
+    DRIFTING = "drifting"  # it should run as chains
 
 
 class Tiers:
     """The choice never changes a result, so it may rest on history and on the clock.
 
     A segment's outline is its operations in order. A loop whose sizes or offsets change at every step gives ever new
-    segments of one outline, which is said to drift. Each of those is planned only when that is sure to pay.
+    segments of one outline, which is said to drift. Each of those is planned only when that is sure to pay. Changing
+    sizes show in the sites, and other changes only in the plans that are never used again.
     """
 
     def __init__(self, seconds_per_element: float) -> None:
@@ -30,22 +47,42 @@ class Tiers:
         self._wasted: dict[int, float] = {}  # by outline
         self._credit = {False: _ALLOWANCE, True: _ALLOWANCE}
         self._updated = time.monotonic()
+        self._drift = Drift()
+
+    def judge(self, sites: list[Site]) -> Verdict:
+        sighting = self._drift.see(sites)
+        if sighting.count < _CHAIN_FROM and not sighting.patience:
+            return Verdict.OPEN
+        if self._credit[False] <= 0:  # chains must be compiled too
+            return Verdict.OPEN
+        saving = len(sites) * _SAVED_PER_ENTRY + sighting.work * self._seconds_per_element * _SAVED_SHARE
+        if sighting.patience and sighting.count * saving < _planning_seconds(len(sites)):
+            return Verdict.DRIFTING
+        return Verdict.FAMILIAR
+
+    def spend(self, seconds: float) -> None:
+        """Count the compiling of a chain."""
+        self._earn()
+        self._credit[False] -= seconds
 
     def should_fuse(self, key_hash: int, outline: int, works: list[int], at_once: bool) -> bool:
         """``works`` are the entries' loop lengths; ``at_once`` is the back end's view of the longest."""
         if len(self._seen) >= _MAX_SEEN:
             self._seen.clear()
         seen = self._seen[key_hash] = self._seen.get(key_hash, 0) + 1
-        now = time.monotonic()
-        for account, credit in self._credit.items():
-            self._credit[account] = min(_ALLOWANCE, credit + _SHARE * (now - self._updated))
-        self._updated = now
+        self._earn()
         unfused = seen * (len(works) * _SECONDS_PER_ENTRY + sum(works) * self._seconds_per_element)
         if self._wasted.get(outline, 0) >= _MAX_WASTED_SECONDS:
             promising = unfused >= _planning_seconds(len(works))
         else:
             promising = at_once or seen > 1
         return (promising and self._credit[max(works) >= _HUGE] > 0) or unfused >= _COMPILE_SECONDS
+
+    def _earn(self) -> None:
+        now = time.monotonic()
+        for account, credit in self._credit.items():
+            self._credit[account] = min(_ALLOWANCE, credit + _SHARE * (now - self._updated))
+        self._updated = now
 
     def charge(self, outline: int, works: list[int], seconds: float) -> None:
         """Count a new plan, which is a waste until ``refund``."""

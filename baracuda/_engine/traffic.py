@@ -5,12 +5,14 @@ from collections.abc import Sequence
 from typing import Any
 
 from baracuda._compiler.kernel import Kernel, Role
+from baracuda._compiler.layout import Layout
 from baracuda._compiler.site import Kind, Site
 
 
-def site_traffic(site: Site, places: Sequence[Any]) -> int:
-    """For an entry that runs by itself. ``places`` are equal for inputs that begin at the same address."""
-    counts = {(place, layout): layout.distinct for place, layout in zip(places, site.layouts, strict=True)}
+def site_traffic(site: Site, places: Sequence[Any], layouts: Sequence[Layout] | None = None) -> int:
+    """For an entry, or a chain that reads these layouts. ``places`` are equal for inputs at the same address."""
+    layouts = site.layouts if layouts is None else layouts
+    counts = {(place, layout): layout.distinct for place, layout in zip(places, layouts, strict=True)}
     if site.kind is Kind.GATHER:
         source = next(iter(counts))
         counts[source] = min(counts[source], site.work)

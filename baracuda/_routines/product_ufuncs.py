@@ -14,6 +14,7 @@ from baracuda._array.host_copies import copy_back, stand_in
 from baracuda._array.methods import NO_VALUE
 from baracuda._array.sparse_operands import Sparse
 from baracuda._array.tracing import traced
+from baracuda._array.vector_products import vector_product
 from baracuda._compiler.layout import Layout, Shape, broadcast_shapes, dense_strides, intern, memory_order
 from baracuda._routines.arguments import (
     CACHE_SIZE,
@@ -264,9 +265,14 @@ def _labelled_product(x1: DeviceArray, x2: DeviceArray, ufunc: ProductUfunc, kee
     return contract(x1, x2, left, right, (*range(len(batch)), *kept), dtype, (*order, *kept))
 
 
-@traced
 def matrix_product(x1: DeviceArray, x2: DeviceArray, keep_dtype: bool) -> DeviceArray:
     """Return ``x1 @ x2``. For operands of one dtype, ``keep_dtype`` skips the rule that takes bfloat16 to float32."""
+    result = vector_product(x1, x2)
+    return _general_product(x1, x2, keep_dtype) if result is None else result
+
+
+@traced
+def _general_product(x1: DeviceArray, x2: DeviceArray, keep_dtype: bool) -> DeviceArray:
     a, b, result = _plan(x1._layout, x2._layout, keep_dtype)
     if x1._buffer is x2._buffer and halves_the_work(x1, x2):
         return gram(x1, x2)

@@ -213,9 +213,9 @@ def test_many_sizes_do_not_drift_if_each_comes_again(new_engine, monkeypatch, pl
     monkeypatch.setattr(tiers, "_MAX_WASTED_SECONDS", 0.005)
     new_engine(tiers=True)
     x = bc.asarray(np.ones(99))
-    for n in range(50, 70):
-        assert [float((x[:n] * 2).sum()) for _ in range(2)] == [2 * n] * 2
-    assert len(plans) == 20
+    for n in range(50, 62):
+        assert [float((x[:n] * 2).sum()) for _ in range(15)] == [2 * n] * 15
+    assert len(plans) == 12
 
 
 def test_a_loop_whose_body_outruns_the_tape_repeats_its_segments(engine, plans):

@@ -25,6 +25,7 @@ def _parser():
     parser.add_argument("--exact", action=argparse.BooleanOptionalAction, help="compare with NumPy, not unfused")
     parser.add_argument("--parking", action=argparse.BooleanOptionalAction, help="leave small values pending too")
     parser.add_argument("--tape", type=int, help="the tape's cap in entries (default: now and then a tiny one)")
+    parser.add_argument("--chained", action=argparse.BooleanOptionalAction, help="run chains, and plan nothing")
     return parser
 
 
@@ -36,7 +37,8 @@ def _try_seed(seed, options, deadline):
     parking = parking if options.parking is None else options.parking
     seeds = [rng.getrandbits(32) for _ in range(1 + rng.randint(1, options.statements))]
     program = generate(seeds, exact, options.large, long_loops=seed % 8 == 0)
-    strain = Strain(parking, options.tape or rng.choice([None, None, None, 3, 7, 20]))
+    chained = seed % 5 == 4 if options.chained is None else options.chained
+    strain = Strain(parking, options.tape or rng.choice([None, None, None, 3, 7, 20]), chained)
     fault = find_fault(program, options.device, strain)
     if fault is None:
         return None

@@ -11,6 +11,7 @@ import baracuda as bc
 from baracuda._compiler import liveness
 from baracuda._engine import devices
 from baracuda._engine import engine as engine_module
+from baracuda._engine.tiers import Verdict
 from tests.conftest import open_device
 from tests.programs.model import INVALID, Model, data
 
@@ -70,13 +71,14 @@ class Strain(NamedTuple):
 
     parking: bool = False  # whether even small values may be left pending
     tape: int | None = None  # the tape's cap, in entries
+    chained: bool = False  # whether all work is taken to drift, and so runs as chains
 
 
 _USUAL = Strain()
 
 
 @contextlib.contextmanager
-def using(device, parking=False, tape=None):
+def using(device, parking=False, tape=None, chained=False):
     """Make one of ``open_device``'s devices the default, under a ``Strain``."""
     engine = devices.get_engine(open_device(device))
     with contextlib.ExitStack() as stack:
@@ -92,6 +94,8 @@ def using(device, parking=False, tape=None):
             stack.callback(engine.update_limit)
             stack.enter_context(mock.patch.multiple(engine_module, MAX_ENTRIES=tape, _OPENING=2))
             engine.update_limit()
+        if chained:
+            stack.enter_context(mock.patch.object(engine.runner._tiers, "judge", lambda sites: Verdict.DRIFTING))
         yield engine
 
 
@@ -165,7 +169,7 @@ def as_script(program, device, strain=_USUAL, runs=2):
         "def program():",
         *(f"    {line}" for statement in program.statements for line in statement.splitlines()),
         "",
-        f"with using({device!r}, parking={strain.parking}, tape={strain.tape}):",
+        f"with using({device!r}, parking={strain.parking}, tape={strain.tape}, chained={strain.chained}):",
         f"    for run in range({runs}):",
         "        program()",
     ]

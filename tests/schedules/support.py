@@ -12,7 +12,7 @@ import pytest
 import baracuda as bc
 from baracuda._engine import devices
 from baracuda._engine.engine import Engine
-from baracuda._engine.tiers import Tiers
+from baracuda._engine.tiers import Tiers, Verdict
 from baracuda.dtypes import kind
 from tests.compare import DTYPES, assert_same
 from tests.conftest import open_device
@@ -43,6 +43,7 @@ def on_cases(cases, *core):
 
 def set_fusing(monkeypatch, fusing):
     monkeypatch.setattr(Tiers, "should_fuse", lambda *arguments, **options: fusing)
+    monkeypatch.setattr(Tiers, "judge", lambda *arguments: Verdict.OPEN)
 
 
 def _as_tuple(results):

@@ -24,7 +24,7 @@ class Recorder(Emulator):
         return list(sources)
 
     def launcher(self, kernel, blocks, threads, arguments):
-        return lambda: None
+        return lambda *grid: None
 
     def download(self, host, ptr):
         host[...] = 1

@@ -12,7 +12,7 @@ from baracuda._backends.cpu.interpreter import interpret
 from baracuda._backends.cpu.maps import Schedule, schedule_map, schedule_scan
 from baracuda._backends.cpu.reductions import order_of, schedule_reduction
 from baracuda._backends.protocol import Direct, Program
-from baracuda._compiler.generic import generic_kernel
+from baracuda._compiler.generic import Formula, generic_kernel
 from baracuda._compiler.kernel import Form, Kernel
 from baracuda._compiler.layout import Layout
 from baracuda._compiler.site import Kind, Site
@@ -101,10 +101,10 @@ class CpuBackend:
         libraries = toolchain.build([schedule.generated.source for schedule in schedules])
         return [_bind(*each) for each in zip(kernels, schedules, libraries, strict=True)]
 
-    def direct(self, site: Site) -> Direct | None:
+    def direct(self, site: Site, formula: Formula | None = None) -> Direct | None:
         if self._opaque(site):
             return interpret(site)
-        kernel = generic_kernel(site, self.target)
+        kernel = generic_kernel(site, self.target, formula)
         return None if kernel is None else self.compile([kernel])[0].as_direct()
 
 

@@ -14,8 +14,9 @@ from baracuda._backends.cuda.reduction_order import reduction_order
 from baracuda._backends.cuda.reductions import schedule_reduction
 from baracuda._backends.cuda.scans import scan_order, schedule_scan
 from baracuda._backends.cuda.short_rows import schedule_short_rows
+from baracuda._backends.cuda.unplanned import Unplanned
 from baracuda._backends.protocol import Block, Direct, Pool, Program
-from baracuda._compiler.generic import generic_kernel
+from baracuda._compiler.generic import Formula, formula_of, generic_kernel
 from baracuda._compiler.kernel import Form, Kernel
 from baracuda._compiler.layout import Layout
 from baracuda._compiler.site import Kind, Site, Source
@@ -49,6 +50,7 @@ class CudaBackend:
         self.release_memory = gpu.release_memory
         self._fuse_from = fuse_from
         self._tickets: Block | None = None
+        self._unplanned = Unplanned(gpu, self._reserve_tickets)
         # What a plan keeps on the device must be there whether or not a graph that is being captured is ever launched.
         self._aside = getattr(gpu, "aside", contextlib.nullcontext)
         self._has_cublas = hasattr(gpu, "context")
@@ -67,6 +69,8 @@ class CudaBackend:
         return work >= self._fuse_from
 
     def multiplies(self, dtype: DType, m: int, n: int, k: int) -> bool:
+        if (m == 1 or n == 1) and dtype.kind in "fc":
+            return False  # as ``multiplies`` would say, and this way a product with a vector imports nothing
         from baracuda._backends.cuda.matmul import multiplies
 
         return self._has_cublas and multiplies(dtype, m, n, k)
@@ -123,7 +127,9 @@ class CudaBackend:
             self._tickets = tickets
         return self._tickets
 
-    def direct(self, site: Site) -> Direct | None:
+    def direct(self, site: Site, formula: Formula | None = None) -> Direct | None:
+        if formula or site.kind is Kind.REDUCE or (site.kind is Kind.MAP and not site.detail):
+            return self._unplanned.direct(site, formula or formula_of(site))
         if site.kind is Kind.CALL:
             with self._aside():
                 task = site.op.on_cuda(self.gpu, site.out, *site.layouts, *site.detail)

@@ -88,14 +88,14 @@ class Card:
             kernels.popitem(last=False)
         return built
 
-    def launcher(self, kernel: Any, blocks: int, threads: int, arguments: ctypes.Array[Any]) -> Callable[[], None]:
+    def launcher(self, kernel: Any, blocks: int, threads: int, arguments: ctypes.Array[Any]) -> Callable[..., None]:
         # The bindings pass a CUfunction, a CUstream and an integer address through without converting them.
         launch_kernel = self._cuda.cuLaunchKernel
         function = kernel.handle
         pointers = (ctypes.c_void_p * 1)(ctypes.addressof(arguments))
         parameters = ctypes.addressof(pointers)
 
-        def launch() -> None:
+        def launch(blocks: int = blocks) -> None:
             (result,) = launch_kernel(function, blocks, 1, 1, threads, 1, 1, 0, self.stream.handle, parameters, 0)
             if result:
                 raise failure(result, f"launching {blocks} blocks of {threads} threads")

@@ -37,8 +37,11 @@ class Gpu(Protocol):
         whose one parameter is a struct passed by value, and whose shared memory is static.
         """
 
-    def launcher(self, kernel: Any, blocks: int, threads: int, arguments: ctypes.Array[Any]) -> Callable[[], None]:
-        """Return a function that launches a 1-D grid with whatever the struct ``arguments`` holds at that moment."""
+    def launcher(self, kernel: Any, blocks: int, threads: int, arguments: ctypes.Array[Any]) -> Callable[..., None]:
+        """Return a function that launches a 1-D grid with whatever the struct ``arguments`` holds at that moment.
+
+        It may be given another number of blocks.
+        """
 
     def clear(self, ptr: int, nbytes: int) -> None:
         """Queue the zeroing of memory."""

@@ -1,0 +1,69 @@
+"""The product of a vector with a vector or a matrix, recorded at little cost even if its sizes are new.
+
+Textbook algorithms take these of slices that grow or shrink at every step.
+"""
+
+import functools
+from typing import Any
+
+from baracuda._array.core import SCALAR, DeviceArray, record
+from baracuda._compiler.generic import terms_of
+from baracuda._compiler.layout import MAX_CACHED, Layout, intern
+from baracuda._compiler.site import Input, Kind, Site, Source
+from baracuda._ops.reductions import SUM
+from baracuda._ops.table import OPS
+from baracuda.dtypes import COMPLEX64, COMPLEX128, FLOAT32, FLOAT64, DType
+
+_MAP, _REDUCE, _MULTIPLY = Kind.MAP, Kind.REDUCE, OPS["multiply"]
+_DTYPES = frozenset((FLOAT32, FLOAT64, COMPLEX64, COMPLEX128))
+
+
+def vector_product(a: DeviceArray, b: DeviceArray) -> DeviceArray | None:
+    """Return ``a @ b``, or None if this is not a plain case."""
+    left, right = a._layout, b._layout
+    if len(left.shape) * len(right.shape) > 2 or (found := _sites(left, right)) is None:
+        return None
+    multiplying, summing, layout = found
+    products = record(multiplying, (a._buffer, b._buffer), (0, a._offset, b._offset), ())
+    result = record(summing, (products._buffer,), (0, 0), ())
+    result._layout = layout
+    result._flags = 0 if layout.shape else SCALAR
+    return result
+
+
+@functools.lru_cache(MAX_CACHED)
+def _sites(a: Layout, b: Layout) -> tuple[Site, Site, Layout] | None:
+    engine, dtype = a.engine, a.dtype
+    if not (a.shape and b.shape and a.size and b.size) or (k := a.shape[-1]) != b.shape[0]:
+        return None
+    if b.engine is not engine or b.dtype is not dtype or dtype not in _DTYPES:
+        return None
+    backend, m, n = engine.backend, a.size // k, b.size // k
+    if backend.multiplies(dtype, m, n, k) or m * n * dtype.itemsize > backend.total_memory:
+        return None
+    if len(a.shape) == len(b.shape):
+        products, sums, result = intern(engine, dtype, (k,)), intern(engine, dtype, (1,)), intern(engine, dtype, ())
+    else:
+        shape = (m * n, k)
+        if len(a.shape) == 2:
+            down, along = a.strides
+            b = intern(engine, dtype, shape, (0, b.strides[0]))
+        else:
+            along, down = b.strides
+            a, b = intern(engine, dtype, shape, (0, a.strides[0])), intern(engine, dtype, shape, (down, along))
+        products = intern(engine, dtype, shape, (1, m * n) if 0 < abs(down) < abs(along) else (k, 1))
+        sums, result = intern(engine, dtype, (m * n, 1)), intern(engine, dtype, (m * n,))
+    pair, one, terms = _types(dtype)
+    multiplying = Site(_MAP, _MULTIPLY, products, pair, (a, b))
+    summing = Site(_REDUCE, SUM, sums, one, (products,), detail=(len(products.shape) - 1,))
+    if not terms:
+        terms[:] = terms_of(multiplying), terms_of(summing)
+    multiplying.terms, summing.terms = terms
+    return multiplying, summing, result
+
+
+@functools.cache
+def _types(dtype: DType) -> tuple[tuple[Input, ...], tuple[Input, ...], list[Any]]:
+    """Return the inputs of both sites, and a list in which to keep their terms."""
+    operand = Input(Source.ARRAY, dtype)
+    return (operand, operand), (operand,), []

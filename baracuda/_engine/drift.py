@@ -1,0 +1,77 @@
+"""Recognizing a loop whose sizes change at every step, such as one over ``a[k:, k:]``, from its sites alone."""
+
+from collections import Counter
+from itertools import pairwise
+from typing import Any
+
+from baracuda._compiler.site import Site
+
+_MAX_SEGMENTS = 1 << 15
+_MAX_OUTLINES = 1024
+# In one segment, a loop shows as few pairs of operations for its length, with one operation at many similar sizes.
+_ENTRIES_PER_PAIR = 4
+_SIZES_IN_A_SEGMENT = 8
+# Across segments, it shows as this many of one outline in a row, each with a size that the one before lacked.
+_STREAK = 4
+_STREAK_GAP = 16  # in flushes
+# A segment that comes again within this many flushes may be where a loop has settled.
+_SOON = 4
+
+_Outline = frozenset[tuple[Any, Any]]  # the pairs of operations that follow one another
+
+
+class Sighting:
+    """What is known of one sequence of sites."""
+
+    __slots__ = ("count", "flush", "patience", "work")
+
+    def __init__(self, work: int, patience: int) -> None:
+        self.work = work
+        self.patience = patience  # it drifts until it has come again soon this many times
+        self.count = 0
+        self.flush = -_SOON
+
+
+class Drift:
+    def __init__(self) -> None:
+        self._flushes = 0
+        self._sightings: dict[int, Sighting] = {}
+        self._streaks: dict[_Outline, tuple[int, int, set[int]]] = {}  # its length, last flush, and last sizes
+        self._previous: _Outline = frozenset()  # of the last new segment, if that held a loop
+
+    def see(self, sites: list[Site]) -> Sighting:
+        self._flushes += 1
+        key = hash(tuple(sites))
+        sighting = self._sightings.get(key)
+        if sighting is None:
+            if len(self._sightings) >= _MAX_SEGMENTS:
+                self._sightings.clear()
+            works = [site.work for site in sites]
+            sighting = self._sightings[key] = Sighting(sum(works), self._patience([site.op for site in sites], works))
+        elif sighting.patience and self._flushes - sighting.flush <= _SOON:
+            sighting.patience -= 1
+        sighting.count += 1
+        sighting.flush = self._flushes
+        return sighting
+
+    def _patience(self, ops: list[Any], works: list[int]) -> int:
+        """Return 0 for a new segment that does not drift. The longer a loop has drifted, the slower it is to settle."""
+        outline = frozenset(pairwise([*ops, ops[0]]))
+        previous, self._previous = self._previous, frozenset()
+        sizes = set(works)
+        if len(sizes) >= _SIZES_IN_A_SEGMENT and len(ops) >= _ENTRIES_PER_PAIR * len(outline):
+            octaves = Counter([(op, work.bit_length()) for op, work in set(zip(ops, works, strict=True))])
+            if max(octaves.values()) >= _SIZES_IN_A_SEGMENT:
+                self._previous = outline
+                return 2
+        if previous and 2 * len(outline & previous) > len(outline):
+            return 2  # the last steps of that loop
+
+        length, flush, before = self._streaks.get(outline) or (0, 0, sizes)
+        if self._flushes - flush > _STREAK_GAP or not max(before) < 2 * max(sizes) + 16 < 4 * max(before) + 48:
+            length = 0
+        length += not length or not sizes <= before
+        if len(self._streaks) >= _MAX_OUTLINES:
+            self._streaks.clear()
+        self._streaks[outline] = length, self._flushes, sizes
+        return length if length >= _STREAK else 0

@@ -1,0 +1,117 @@
+"""Work that is seen for the first time, beside CuPy: ``python -m tests.benchmarks.first_runs``. Needs a GPU.
+
+"Cold" is a new process with empty kernel caches, and "warm" the next process with the caches that it left.
+"""
+
+import importlib
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+
+from tests.benchmarks import unrepeated
+from tests.benchmarks.rows import Row, show
+
+LIBRARIES = ("baracuda", "cupy")
+SIZES = (200, 2000)
+EXPRESSIONS = 2000
+
+_FIRST_RESULT = "import {} as xp; print(float((xp.arange(1000.0) * 2 + 1).sum()))"
+_EXPRESSIONS = "from tests.benchmarks.first_runs import time_expressions; print(time_expressions({!r}))"
+
+
+def time_loop(library, loop, host):
+    """Return the seconds until the result is computed, and the result."""
+    xp = importlib.import_module(library)
+    a = xp.asarray(host)
+    float(a[0, 0])
+    start = time.perf_counter()
+    result = loop(xp, a)
+    float(result.ravel()[-1])
+    return time.perf_counter() - start, result.get()
+
+
+def time_expressions(library):
+    """Return the seconds that it takes to compute each and read it back."""
+    xp = importlib.import_module(library)
+    cases = [(run, [xp.asarray(each) for each in arrays]) for run, arrays in unrepeated.expressions(EXPRESSIONS)]
+    start = time.perf_counter()
+    for run, arrays in cases:
+        run(xp, *arrays).get()
+    return time.perf_counter() - start
+
+
+def in_new_process(code, cache):
+    """Return the seconds from its start to the number that it prints, and that number."""
+    folders = {name: os.path.join(cache, name) for name in ("BARACUDA_CACHE_DIR", "CUPY_CACHE_DIR", "CUDA_CACHE_PATH")}
+    start = time.perf_counter()
+    with subprocess.Popen([sys.executable, "-uc", code], env=os.environ | folders, stdout=subprocess.PIPE) as child:
+        printed = child.stdout.readline()
+        return time.perf_counter() - start, float(printed)
+
+
+def _row(name, unit, values, factor=1.0):
+    return Row(name, unit, values, factor and factor * values["cupy"])
+
+
+def warm(part=0, parts=1):
+    for loop in unrepeated.LOOPS[part::parts]:
+        for library in LIBRARIES:
+            time_loop(library, loop, unrepeated.positive_definite(150))
+
+
+def loop_rows(sizes=SIZES):
+    """The first run is the first at its size. A smaller matrix has had the kernels compiled."""
+    for n in sizes:
+        host = unrepeated.positive_definite(n)
+        for loop in unrepeated.LOOPS:
+            first, later, results = {}, {}, []
+            for library in LIBRARIES:
+                first[library], result = time_loop(library, loop, host)
+                runs = 5 if n < 500 else 1
+                later[library] = statistics.median(time_loop(library, loop, host)[0] for _ in range(runs))
+                results.append(result)
+            np.testing.assert_allclose(*results, rtol=1e-9, atol=1e-12)
+            for name, seconds in (("first run", first), ("later", later)):
+                title = f"{loop.__name__.replace('_', ' ')}, n = {n}, {name}"
+                yield _row(title, "ms", {library: 1e3 * each for library, each in seconds.items()})
+
+
+def start_rows():
+    cold, warmed = {}, {}
+    for library in LIBRARIES:
+        with tempfile.TemporaryDirectory() as cache:
+            code = _FIRST_RESULT.format(library)
+            cold[library], warmed[library] = (in_new_process(code, cache)[0] for _ in range(2))
+    yield _row("process start to first result, cold", "s", cold)
+    yield _row("process start to first result, warm", "s", warmed)
+
+
+def expression_rows():
+    """The libraries run side by side, since the time is that of one core, compiling."""
+
+    def twice(library):
+        with tempfile.TemporaryDirectory() as cache:
+            return [in_new_process(_EXPRESSIONS.format(library), cache)[1] for _ in range(2)]
+
+    with ThreadPoolExecutor() as pool:
+        cold, warmed = zip(*pool.map(twice, LIBRARIES), strict=True)
+    name = f"{EXPRESSIONS:,} expressions that never repeat"
+    yield _row(f"{name}, cold", "s", dict(zip(LIBRARIES, cold, strict=True)), 1.5)
+    yield _row(f"{name}, warm", "s", dict(zip(LIBRARIES, warmed, strict=True)), None)
+
+
+def rows():
+    yield from start_rows()
+    warm()
+    yield from loop_rows()
+    yield from expression_rows()
+
+
+if __name__ == "__main__":
+    show(rows())
