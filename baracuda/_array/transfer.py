@@ -88,7 +88,10 @@ def copy_to_peer(destination: DeviceArray, source: DeviceArray) -> None:
     here, there = destination._layout.engine, source._layout.engine
     first, second = sorted((here, there), key=lambda engine: engine.name)  # one order for all threads
     with first.lock, second.lock:
-        there.expose((source._buffer,))
+        for engine in (here, there):
+            if engine.capture is not None:
+                raise engine.capture.refusal()
+        there.expose((source._buffer,), writes=False)
         here.expose((destination._buffer,))
         stream = destination._buffer.block.stream
         with _counters.timed("transfer", "peer copy", source.nbytes):

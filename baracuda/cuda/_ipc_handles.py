@@ -15,10 +15,10 @@ from baracuda._driver.regions import Region, obtain, round_up
 from baracuda._driver.status import check
 from baracuda.cuda import _ordering
 from baracuda.cuda._device import Device, DeviceLike
+from baracuda.cuda._event import Event
 from baracuda.cuda._handle import whole_number
 from baracuda.cuda._ipc_arrays import context_of, take_descriptor
 from baracuda.cuda._memory import Memory
-from baracuda.cuda._stream import Event
 from baracuda.errors import ArgumentError, ArgumentTypeError, Error, ExchangeError
 
 _HANDLE_BYTES = 64

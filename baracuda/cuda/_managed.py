@@ -19,7 +19,7 @@ from baracuda.cuda._device import Device, DeviceLike
 from baracuda.cuda._handle import choice, whole_number
 from baracuda.cuda._host_memory import card_holding, wait_for_host
 from baracuda.cuda._memory import Memory
-from baracuda.cuda._stream import Stream, resolve
+from baracuda.cuda._stream import Stream, using
 from baracuda.errors import ArgumentError, ArgumentTypeError
 
 Managed: TypeAlias = "DeviceArray | np.ndarray | Memory"
@@ -108,23 +108,22 @@ def advice_of(memory: Managed) -> Advice:
 @contextlib.contextmanager
 def _pages(memory: Managed, stream: Stream | None) -> Iterator[tuple[Any, int, int]]:
     """Give the card, with earlier work on the memory ordered on its stream, and the range that the memory spans."""
-    buffers, block = [], None
+    buffers = []
     if isinstance(memory, DeviceArray):
         device, buffers = Device(card_holding(memory).ordinal), [memory._buffer]
     elif isinstance(memory, Memory):
-        device, block = memory.device, memory._open()
+        device = memory.device
     elif isinstance(memory, np.ndarray):
         device = stream.device if isinstance(stream, Stream) else Device()
     else:
         raise ArgumentTypeError(f"expected an array or ManagedMemory, not {type(memory).__name__}")
-    switch = contextlib.nullcontext() if stream is None else resolve(stream, device)
-    with switch, _ordering.access(device.ordinal, buffers) as card:
+    with using(stream, device), _ordering.access(device.ordinal, buffers) as card:
         if isinstance(memory, DeviceArray):
             low, high = memory._address() + memory._layout.low, memory._address() + memory._layout.high
         elif isinstance(memory, np.ndarray):
             low, high = np.lib.array_utils.byte_bounds(memory) if memory.size else (0, 0)
         else:
-            card.acquire(block)
+            card.acquire(memory._open())
             low, high = memory.raw, memory.raw + memory.nbytes
         if high > low and not pointer_attribute(low, "IS_MANAGED"):
             raise ArgumentError("this memory is not managed; make it with managed_empty or ManagedMemory")

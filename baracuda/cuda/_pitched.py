@@ -1,6 +1,5 @@
 """Arrays with padded rows, and copies of rectangles by the device's copy engines, between any two places."""
 
-import contextlib
 import itertools
 from typing import Any, NamedTuple
 
@@ -12,6 +11,7 @@ from baracuda._array.core import DeviceArray
 from baracuda._array.elementwise import check_writable
 from baracuda._array.transfer import copy_to_peer
 from baracuda._compiler.layout import dense_strides, intern
+from baracuda._driver.capturing import refusal
 from baracuda._driver.regions import Region, obtain
 from baracuda._driver.status import check
 from baracuda._engine.buffer import Mark
@@ -20,7 +20,7 @@ from baracuda.cuda import _ordering
 from baracuda.cuda._backing import dense_layout, sole_array
 from baracuda.cuda._device import Device, DeviceLike
 from baracuda.cuda._host_memory import card_holding
-from baracuda.cuda._stream import Stream, resolve
+from baracuda.cuda._stream import Stream, using
 from baracuda.errors import ArgumentError, ArgumentTypeError, DTypeError, ReadOnlyError, ShapeError
 
 _WIDEST_ACCESS = 16
@@ -107,8 +107,9 @@ def copy_pitched(
     boxes = rectangles(source.shape, source.itemsize, destination.strides, source.strides)
     if len(arrays) == 2 and shares_memory(destination, source):
         raise ArgumentError("the two arrays overlap; assign one to the other instead")
-    switch = contextlib.nullcontext() if stream is None else resolve(stream, device)
-    with switch, _ordering.access(device.ordinal, [each._buffer for each in arrays]) as card:
+    with using(stream, device), _ordering.access(device.ordinal, [each._buffer for each in arrays]) as card:
+        if len(arrays) == 1 and card.stream.capture is not None:
+            raise refusal("copying to or from a NumPy array")
         with _counters.timed("transfer", "pitched copy", source.nbytes):
             _queue(card.context.cuda, destination, source, boxes, card.stream.handle)
             if len(arrays) == 1:
@@ -146,7 +147,7 @@ def copy_peer(destination: DeviceArray, source: DeviceArray, stream: Stream | No
     """
     _check_pair(destination, source, (DeviceArray,))
     here, there = card_holding(destination), card_holding(source)
-    with contextlib.nullcontext() if stream is None else resolve(stream, Device(here.ordinal)):
+    with using(stream, Device(here.ordinal)):
         if here is there:
             destination[...] = source
         elif source.size and source._layout.dense and destination._layout.same_elements(source._layout):

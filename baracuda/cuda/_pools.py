@@ -1,6 +1,5 @@
 """The driver's stream-ordered memory pools, which other libraries can share."""
 
-import contextlib
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,7 +8,7 @@ from numpy.typing import DTypeLike
 from baracuda._array.core import DeviceArray
 from baracuda._driver import features
 from baracuda._driver import stream as driver_stream
-from baracuda._driver.capture import capture_of
+from baracuda._driver.capturing import refusal
 from baracuda._driver.device import Context, device_handle
 from baracuda._driver.owned import Owned
 from baracuda._driver.regions import Region, obtain, read_write_access, set_location
@@ -19,10 +18,10 @@ from baracuda.cuda._backing import dense_layout, sole_array
 from baracuda.cuda._device import Device, DeviceLike
 from baracuda.cuda._handle import RawHandle, whole_number
 from baracuda.cuda._memory import Memory
-from baracuda.cuda._stream import Stream, resolve
-from baracuda.errors import UnsupportedError
+from baracuda.cuda._stream import Stream, using
 
 _NEVER = (1 << 64) - 1
+_MEASURES = ("USED", "RESERVED")
 
 
 class PoolUse(NamedTuple):
@@ -105,10 +104,9 @@ class MemoryPool(RawHandle):
 
     def _take(self, nbytes: int, stream: Stream | None) -> _Allocation:
         pool, size = self._open(), max(nbytes, 1)
-        switch = contextlib.nullcontext() if stream is None else resolve(stream, self.device)
-        with switch, _ordering.access(self.device.ordinal) as card:
-            if capture_of(card.stream) is not None:
-                raise UnsupportedError("a MemoryPool cannot allocate while a graph is captured; allocate before that")
+        with using(stream, self.device), _ordering.access(self.device.ordinal) as card:
+            if card.stream.capture is not None:
+                raise refusal("allocating from a MemoryPool")
 
             def take() -> tuple[Any, ...]:
                 result = card.context.cuda.cuMemAllocFromPoolAsync(size, pool.handle, card.stream.handle)
@@ -156,9 +154,6 @@ class MemoryPool(RawHandle):
         cuda = pool.context.cuda
         result = cuda.cuMemPoolSetAttribute(pool.handle, _attribute(cuda, name), cuda.cuuint64_t(value))
         check(result, f"setting a pool's {name}")
-
-
-_MEASURES = ("USED", "RESERVED")
 
 
 def _attribute(cuda: Any, name: str) -> Any:

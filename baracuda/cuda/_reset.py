@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from baracuda._array.exchange import card_of
 from baracuda._driver import device as driver
 from baracuda._driver import ending
+from baracuda._driver.capturing import refusal
 from baracuda._engine import devices
 from baracuda._engine.retirement import retire
 from baracuda._shortage import collect_garbage
@@ -15,6 +16,8 @@ from baracuda.errors import ExchangeError
 def reset(ordinal: int) -> None:
     """See ``Device.reset``."""
     context = driver.get_context(ordinal)
+    if context.capture is not None:
+        raise refusal("a reset")
     if context.host_views:
         collect_garbage()
     if count := len(context.host_views):

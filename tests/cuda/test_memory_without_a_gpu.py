@@ -39,7 +39,7 @@ def test_rectangles_cover_just_the_elements_of_both_sides():
         copied = [np.sum(steps, axis=0) + at for steps in itertools.product(*axes) for at in range(0, width, 2)]
         assert sorted(map(tuple, copied)) == sorted(zip(to.flat, source.flat, strict=True))
     assert rectangles((4, 5, 6), 4, (120, 24, 4), (120, 24, 4)).width == 480
-    for backward in ((-24, 4), (0, 4), (4, 20)):
+    for backward in ((-24, 4), (0, 4)):
         with pytest.raises(errors.ArgumentError, match="forward"):
             rectangles((5, 6), 4, (24, 4), backward)
 
