@@ -73,7 +73,7 @@ def decide(segment: Segment, entries: list[Entry], target: Target) -> tuple[set[
                 # inputs again. Anywhere else, storing it would add a pass.
                 allowed = 1.25 if site.work in stored_loops else 4
                 stays = segment.demand is Demand.USUAL and buffer in read and 4 * orphaned <= size
-                stays = stays and reads <= allowed * size
+                stays = stays and reads <= allowed * size and site.out.size >= PARK_FROM * target.park_scale
             if not stays:
                 continue
             kept.remove(buffer)

@@ -41,6 +41,7 @@ class Target(NamedTuple):
     opaque: Callable[[Site], bool]  # whether a site must run by itself, and not in a generated kernel
     bytes_per_operation: float  # the memory traffic that takes as long as one float32 instruction
     one_pass_variance: bool = False  # whether its extra arithmetic costs less than a second pass over memory
+    park_scale: int = 1  # how much longer a value can be, than on a CPU, and yet cost less to store than a recipe does
 
 
 def reduction_geometry(site: Site, axes: tuple[int, ...]) -> tuple[tuple[int, ...], int, int]:

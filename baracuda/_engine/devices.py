@@ -1,9 +1,12 @@
 """Device names, the default device, and the one engine that each device has."""
 
+import functools
+import importlib
 import os
 import re
 import threading
 import warnings
+from types import ModuleType
 from typing import Any
 
 from baracuda import config
@@ -24,12 +27,16 @@ def get_engine(device: Any = None) -> Engine:
     engine = _engines.get(name)
     if engine is None:
         if name == "cuda":
-            from baracuda._driver.device import current_ordinal
-
-            return get_engine(f"cuda:{current_ordinal()}")
+            return get_engine(f"cuda:{_driver_devices().current_ordinal()}")
         with _opening:
             engine = _engines.get(name) or _engines.setdefault(name, _capped(_open(name)))
     return engine
+
+
+@functools.cache
+def _driver_devices() -> ModuleType:
+    """An import statement would double the time of ``zeros``, each time that it ran."""
+    return importlib.import_module("baracuda._driver.device")
 
 
 def open_engines() -> list[Engine]:

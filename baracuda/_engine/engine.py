@@ -185,21 +185,20 @@ class Engine:
     def _needed_recipes(self, entries: list[TapeEntry], wanted: Sequence[Buffer]) -> list[Buffer]:
         """Return the values left pending earlier that these entries use, or whose inputs they overwrite."""
         written = [entry[1] for entry in entries if not entry[0].fresh]
-        used = [*wanted, *written, *(buffer for entry in entries for buffer in entry[2])]
-        pending = [buffer for buffer in used if type(buffer.note) is Recipe]
-        return list(dict.fromkeys(pending + self.recipes.readers(written)))
+        used = [*wanted, *written, *[buffer for entry in entries for buffer in entry[2] if buffer.note is not None]]
+        pending = [buffer for buffer in used if type(buffer.note) is Recipe] + self.recipes.readers(written)
+        return list(dict.fromkeys(pending)) if pending else pending
 
     def _revive(self, count: int, wanted: Sequence[Buffer], demand: Demand) -> tuple[int, Sequence[Buffer]]:
         """Put those values back at the front of the tape."""
-        if demand is not Demand.LEAST:
-            wanted = [*wanted, *self.recipes.burdens()]
-        wanted = list(wanted)
+        if demand is not Demand.LEAST and (burdens := self.recipes.burdens()):
+            wanted = [*wanted, *burdens]
         for buffer in self._needed_recipes(self.tape[:count], wanted):
             entries = self.recipes.entries(buffer)
             with Hold():
                 self.tape[:0] = entries
                 if self.recipes.forget(buffer) and demand is not Demand.LEAST:
-                    wanted.append(buffer)
+                    wanted = [*wanted, buffer]
             count += len(entries)
         return count, wanted
 

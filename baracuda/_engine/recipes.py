@@ -33,14 +33,25 @@ class Recipe(NamedTuple):
         return not self.leaves and sum(costs) <= _TRIVIAL_COST
 
 
+class _Facts(NamedTuple):
+    expanding: bool
+    read: bool
+
+
+# Buffers are held weakly. A ``WeakSet`` would do, but runs Python code for each one that comes or goes.
+_Weak = dict[weakref.ref[Buffer], _Facts]
+
+
+def _alive(group: _Weak) -> list[tuple[Buffer, _Facts]]:
+    return [(buffer, facts) for each, facts in group.copy().items() if (buffer := each()) is not None]
+
+
 class Recipes:
     def __init__(self) -> None:
-        self._pending: weakref.WeakSet[Buffer] = weakref.WeakSet()
-        self._readers: weakref.WeakKeyDictionary[Buffer, weakref.WeakSet[Buffer]] = weakref.WeakKeyDictionary()
+        self._pending: _Weak = {}
+        self._readers: weakref.WeakKeyDictionary[Buffer, _Weak] = weakref.WeakKeyDictionary()
         self._revivals: weakref.WeakKeyDictionary[Buffer, int] = weakref.WeakKeyDictionary()
         self._heavy: deque[weakref.ref[Buffer]] = deque()
-        self._unread: weakref.WeakSet[Buffer] = weakref.WeakSet()
-        self._modest: weakref.WeakSet[Buffer] = weakref.WeakSet()
         self.used = False  # false only if there are none; cheaper than asking
 
     def exchange(self, other: "Recipes") -> None:
@@ -53,26 +64,27 @@ class Recipes:
         numbers: dict[Buffer, int] = {}
         leaves: set[Buffer] = set()
         for site, out, inputs, offsets, scalars in entries:
-            leaves.update(each for each in inputs if each not in numbers)
-            steps.append((site, tuple(numbers.get(each, each) for each in inputs), offsets, scalars))
+            leaves.update(inputs)
+            steps.append((site, tuple(map(numbers.get, inputs, inputs)), offsets, scalars))
             numbers[out] = len(numbers)
+        leaves.difference_update(numbers)
         buffer = entries[-1][1]
         buffer.note = Recipe(tuple(steps), frozenset(leaves))
         self.used = True
-        self._pending.add(buffer)
-        if not expanding:
-            self._modest.add(buffer)
+        facts = self._pending[weakref.ref(buffer, self._pending.pop)] = _Facts(expanding, read)
         # In ``x = f(x)`` each value is revived only once, but inside the next. It takes over the count, or the recipes
         # would grow round by round, each a new kernel. A large value is not charged for a notebook's other names.
-        last = entries[-1][0]
-        outputs = [out for site, out, *_ in entries if not expanding or site is last or out() is None]
-        if count := max([self._revivals.get(each, 0) for each in (*outputs, buffer)]):
-            self._revivals[buffer] = count
-        if not read:
-            self._unread.add(buffer)
+        if self._revivals:
+            last = entries[-1][0]
+            outputs = [each[1] for each in entries if not expanding or each[0] is last or each[1]() is None]
+            if count := max([self._revivals.get(each, 0) for each in outputs]):
+                self._revivals[buffer] = count
+        held = 0
         for leaf in leaves:
-            self._readers.setdefault(leaf, weakref.WeakSet()).add(buffer)
-        if sum(leaf.layout.nbytes for leaf in leaves) > buffer.layout.nbytes:
+            readers = self._readers.setdefault(leaf, {})
+            readers[weakref.ref(buffer, readers.pop)] = facts
+            held += leaf.layout.nbytes
+        if held > buffer.layout.nbytes:
             self._heavy.append(weakref.ref(buffer))
 
     def entries(self, buffer: Buffer) -> list[TapeEntry]:
@@ -87,10 +99,10 @@ class Recipes:
     def forget(self, buffer: Buffer) -> bool:
         """Drop the recipe of a buffer that is back on the tape. Return whether it is time to store it."""
         recipe = buffer.note
+        reference = weakref.ref(buffer)
         for leaf in recipe.leaves:
-            self._readers.get(leaf, set()).discard(buffer)
-        for group in self._pending, self._modest, self._unread:
-            group.discard(buffer)
+            self._readers.get(leaf, {}).pop(reference, None)
+        self._pending.pop(reference, None)
         buffer.note = None
         count = self._revivals[buffer] = self._revivals.get(buffer, 0) + 1
         return count >= _MAX_REVIVALS and not recipe.trivial
@@ -100,7 +112,8 @@ class Recipes:
         if not self._pending:
             self.used = collector.args[0] == "start" or sys.is_finalizing()  # a finalizer may yet read one
             return []
-        return [reader for buffer in buffers for reader in self._readers.get(buffer, ())]
+        groups = filter(None, map(self._readers.get, dict.fromkeys(buffers)))
+        return [reader for group in groups for reader, _ in _alive(group)]
 
     def burdens(self) -> list[Buffer]:
         """Return the pending values that would take less memory if stored, and any past the bound on such."""
@@ -118,13 +131,14 @@ class Recipes:
         return due
 
     def pending(self) -> list[Buffer]:
-        return list(self._pending)
+        return [buffer for buffer, _ in _alive(self._pending)]
 
     def unread(self) -> list[Buffer]:
         """Return the pending values that no operation has used: results, and not intermediates."""
-        return list(self._unread)
+        return [buffer for buffer, facts in _alive(self._pending) if not facts.read]
 
     def outstanding(self) -> list[Buffer]:
         """Return what ``synchronize`` should compute: all but intermediates far larger than their inputs."""
         # One that no array can read is here only because an entry on the tape reads it.
-        return [each for each in (*self._unread, *self._modest) if each() is not None]
+        readable = [(buffer, facts) for buffer, facts in _alive(self._pending) if buffer() is not None]
+        return [buffer for buffer, facts in readable if not (facts.expanding and facts.read)]

@@ -27,6 +27,8 @@ from baracuda.dtypes import DType, from_argument
 _FUSE_FROM = 1 << 14
 _BYTES_PER_OPERATION = 0.15
 _MIN_TICKETS = 1024
+# The host takes as long to keep and revive a recipe as a GPU does to store a million elements.
+_PARK_SCALE = 64
 
 
 def _order(site: Site) -> Order:
@@ -42,7 +44,13 @@ class CudaBackend:
     def __init__(self, gpu: Gpu, fuse_from: int = _FUSE_FROM) -> None:
         self.gpu = gpu
         self.total_memory = gpu.total_memory
-        self.target = Target(_order, lambda site: site.kind is Kind.CALL, _BYTES_PER_OPERATION, one_pass_variance=True)
+        self.target = Target(
+            _order,
+            lambda site: site.kind is Kind.CALL,
+            _BYTES_PER_OPERATION,
+            one_pass_variance=True,
+            park_scale=_PARK_SCALE,
+        )
         self.activate = gpu.activate
         self.allocate = gpu.allocate
         self.acquire = gpu.acquire
