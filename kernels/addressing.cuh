@@ -32,6 +32,34 @@ template <class T, int width> BC_INLINE Pack<T, width> load_pack(const T* addres
     return pack;
 }
 
+// `count` elements from any address, in a pack that may be wider. It loads the aligned units that hold them and no
+// others, so it never touches a page or a pooled block that they are not in.
+template <class T, int width, int count, int unit> BC_INLINE Pack<T, width> load_unaligned(const T* address) {
+    constexpr int bytes = count * sizeof(T), units = (bytes - sizeof(T) + unit - 1) / unit + 1, used = units * unit / 4;
+    const int skipped = int(reinterpret_cast<u64>(address)) & (unit - 1);
+    const char* first = reinterpret_cast<const char*>(address) - skipped;
+    u32 words[used + 2] = {};
+#pragma unroll
+    for (int i = 0; i < units; ++i) {
+        const int offset = i < units - 1 ? i * unit : (skipped + bytes - 1) & -unit;
+        const auto loaded = *reinterpret_cast<const detail::Words<unit>*>(first + offset);
+        BC_COPY_BYTES(words + i * unit / 4, &loaded, unit);
+    }
+    // Registers cannot be indexed at run time, so the words move down in steps.
+#pragma unroll
+    for (int step = unit / 8; step > 0; step /= 2) {
+#pragma unroll
+        for (int i = 0; i < used; ++i) words[i] = skipped & 4 * step ? words[i + step] : words[i];
+    }
+    if constexpr (sizeof(T) < 4) {
+#pragma unroll
+        for (int i = 0; i < used; ++i) words[i] = __byte_perm(words[i], words[i + 1], 0x3210 + 0x1111 * (skipped & 3));
+    }
+    Pack<T, width> pack = {};
+    BC_COPY_BYTES(&pack, words, bytes);
+    return pack;
+}
+
 template <class T, int width> BC_INLINE void store_pack(T* address, Pack<T, width> pack) {
     detail::Words<sizeof(T) * width> words;
     BC_COPY_BYTES(&words, &pack, sizeof pack);

@@ -272,8 +272,11 @@ class Emitter:
         for guard, members in itertools.groupby(paired, key=lambda pair: pair[1]):
             guarded = [place for place, _ in members]
             with self.code.when(guard):
-                for store in stores:
-                    self.store(store, guarded)
+                self.store_all(stores, guarded)
+
+    def store_all(self, stores: Sequence[Store], places: Sequence[Place]) -> None:
+        for store in stores:
+            self.store(store, places)
 
     def store(self, store: Store, places: Sequence[Place]) -> None:
         for place in places:

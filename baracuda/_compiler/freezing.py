@@ -97,7 +97,9 @@ class _Freezer:
         low, high = writes[0].address.index.bounds()
         span = high + 1 if form is Form.SCATTER and low == 0 else 0
         fixed = tuple(term.detail[0] for term in self._fixed)
-        kernel = Kernel(structure, tuple(self._sizes), fixed, alignments, order, reach, span)
+        firsts: dict[Memory, int] = {}
+        origins = tuple((firsts.setdefault(memory, each), offset) for each, (memory, offset) in enumerate(bindings))
+        kernel = Kernel(structure, tuple(self._sizes), fixed, alignments, order, reach, span, origins)
         return Frozen(kernel, bindings, [term.detail for term in self._scalars])
 
     def _weights(self, variables: list[Term], form: Form) -> dict[Term, int]:

@@ -149,6 +149,7 @@ class Kernel(NamedTuple):
     order: Order | None
     reach: int  # no index is this far from zero
     span: int = 0  # for a scatter whose places all lie in ``range(span)``; otherwise 0
+    origins: tuple[tuple[int, int], ...] = ()  # for each binding: the first that has its memory, and its byte offset
 
     def value(self, number: Number) -> int:
         return number if isinstance(number, int) else self.sizes[number.slot]

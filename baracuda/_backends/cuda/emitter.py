@@ -1,31 +1,30 @@
 """What every CUDA schedule shares: 16-byte accesses, division without a divide, and atomics."""
 
+import contextlib
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
+from baracuda._backends.cuda.packs import FLAT, POSITIONS, Access, plan_loads, plan_stores
+from baracuda._backends.cuda.packs import PACK_BYTES as PACK_BYTES
+from baracuda._backends.cuda.packs import Packs as Packs
+from baracuda._backends.cuda.packs import accesses as accesses
+from baracuda._backends.cuda.packs import find_packs as find_packs
+from baracuda._backends.cuda.packs import packed_lanes as packed_lanes
 from baracuda._compiler import ir
 from baracuda._compiler.code import Code
 from baracuda._compiler.emitter import Emitter, Place, Point, Static
 from baracuda._compiler.generated import Generated
 from baracuda._compiler.ir import Expression
-from baracuda._compiler.kernel import Kernel, Role, Store, Structure
+from baracuda._compiler.kernel import Kernel, Number, Role, Store, Structure
 from baracuda.dtypes import INT32, INT64, DType
 
 THREADS = 256  # in every generated kernel's block; kernels/reduce.cuh knows this too
-PACK_BYTES = 16
 # Indices stay 32 bits wide up to here, which leaves room for the tiles that overhang the end of a loop.
 _NARROW_REACH = (1 << 31) - (1 << 24)
 
 THREAD = ir.Builtin(ir.INDEX, False, "thread")
 BLOCK = ir.Builtin(ir.INDEX, False, "block")
-
-Access = tuple[int, int]  # a binding and an index node
-# Stands for a binding, where positions come in aligned runs as the elements of an array would.
-_POSITIONS = -1
-_MOST_SHARED = 4
-# For each access that can move several elements at once: along which variable, and how many.
-Packs = tuple[tuple[Access, tuple[int, int]], ...]
 
 
 class Schedule(NamedTuple):
@@ -50,54 +49,6 @@ def is_wide(kernel: Kernel) -> bool:
     return kernel.reach >= _NARROW_REACH
 
 
-def accesses(structure: Structure) -> list[Access]:
-    loads = [(node.detail, node.arguments[0]) for node in structure.nodes if node.role is Role.LOAD]
-    return loads + [(store.binding, store.index) for store in structure.stores]
-
-
-def _shared_positions(structure: Structure) -> list[Access]:
-    nodes = structure.nodes
-    firsts = [nodes[node.arguments[0]] for node in nodes if node.role is Role.APPLY and node.detail.share > 1]
-    return [(_POSITIONS, node.arguments[0]) for node in firsts if node.role is Role.POSITION]
-
-
-def find_packs(kernel: Kernel) -> dict[Access, tuple[int, int]]:
-    structure = kernel.structure
-    packs = {}
-    for binding, index in accesses(structure) + _shared_positions(structure):
-        node = structure.nodes[index]
-        counted = binding == _POSITIONS
-        itemsize = PACK_BYTES // _MOST_SHARED if counted else structure.bindings[binding].itemsize
-        for variable in node.arguments:
-            if structure.nodes[variable].role is Role.VARIABLE and structure.step(index, variable) == 1:
-                bits = PACK_BYTES | (kernel.value(node.detail[0]) * itemsize if counted else kernel.alignments[binding])
-                for argument, coefficient in zip(node.arguments, node.detail[1:], strict=True):
-                    bits |= 0 if argument == variable else kernel.value(coefficient) * itemsize
-                if (bits & -bits) > itemsize:
-                    packs[binding, index] = variable, (bits & -bits) // itemsize
-    return packs
-
-
-def packed_lanes(kernel: Kernel, packs: dict[Access, tuple[int, int]], among: list[Access], variable: int) -> int:
-    """Return how many neighbours along ``variable`` a thread can take with all of these accesses still coalesced."""
-    structure = kernel.structure
-    moving = [
-        (binding, index)
-        for binding, index in among
-        if variable in structure.nodes[index].variables
-        and not any(structure.nodes[each].role is Role.LOOKUP for each in structure.nodes[index].arguments)
-    ]
-    sizes = [structure.bindings[binding].itemsize for binding, _ in moving]
-    lanes = min(PACK_BYTES // min(sizes, default=4), 2 * PACK_BYTES // max(sizes, default=4))
-    for access, itemsize in zip(moving, sizes, strict=True):
-        along, width = packs.get(access, (None, 1))
-        if along != variable:
-            return 1
-        if width * itemsize < PACK_BYTES:
-            lanes = min(lanes, width)
-    return lanes
-
-
 def _multiplier(bits: int, divisor: int) -> int:
     multiplier = (((1 << _shift(divisor)) - divisor) << bits) // divisor + 1
     return multiplier - (multiplier >> (bits - 1) << bits)  # as a signed number
@@ -107,12 +58,24 @@ def _shift(divisor: int) -> int:
     return (divisor - 1).bit_length()
 
 
+class _Stretch(NamedTuple):
+    """An address that is computed once for all the elements near it."""
+
+    root: int
+    constant: Number
+    terms: tuple[tuple[Number, int, Any], ...]  # a coefficient, its argument, and what tells the argument's value
+    width: int  # as in Packing
+    phase: int
+
+
 class CudaEmitter(Emitter):
     def __init__(self, structure: Structure, wide: bool, packs: Packs = ()) -> None:
         super().__init__(structure, Code())
         self.headers.append("addressing.cuh")
         self._wide = wide
         self._packs = dict(packs)
+        self._flat = any(term.argument == FLAT for _, packing in packs for term in packing.terms)
+        self._wanted: dict[_Stretch, set[int]] = {}
 
     def done(self) -> tuple[Emitter, ir.Function]:
         return self, self.function(INT64 if self._wide else INT32, THREADS)
@@ -133,79 +96,120 @@ class CudaEmitter(Emitter):
         ``together`` says that they differ only in the last variable.
         """
         if count == 1 or not together:
-            return [self.decode(flat + lane, variables) for lane in range(count)]
-        place, last = self.decode(flat, variables), variables[-1]
-        return [place | {last: Point(place[last].base, lane, count)} for lane in range(count)]
+            places = [self.decode(flat + lane, variables) for lane in range(count)]
+        else:
+            place, last = self.decode(flat, variables), variables[-1]
+            places = [place | {last: Point(place[last].base, lane, count)} for lane in range(count)]
+        if not self._flat:
+            return places
+        flat = self.code.let(flat)
+        return [place | {FLAT: Point(flat, lane, count)} for lane, place in enumerate(places)]
 
-    def _pack_at(self, access: Access, place: Place) -> tuple[Place, int, int]:
-        """Return where the pack that holds an access begins, its width, and the access's place in it."""
-        if access not in self._packs:
-            return place, 1, 0
-        variable, width = self._packs[access]
-        base, offset, run = place[variable]
-        width = min(width, run)
-        return place | {variable: Point(base, offset - offset % width, run)}, width, offset % width
+    def evaluate(self, roots: Sequence[int], places: Sequence[Place]) -> None:
+        """Loads are grouped first, so that all that these places want from one stretch of memory moves together."""
+        outside, self._wanted = self._wanted, {}
+        for number in self.needed(roots) if self._packs else ():
+            node = self.nodes[number]
+            if node.role is Role.LOAD and node.variables <= places[0].keys():
+                for place in places:
+                    stretch, offset = self._locate((node.detail, node.arguments[0]), place)
+                    if stretch is not None and (stretch, offset) not in self.code.known:
+                        self._wanted.setdefault(stretch, set()).add(offset)
+        super().evaluate(roots, places)
+        self._wanted = outside
+
+    def _locate(self, access: Access, place: Place) -> tuple[_Stretch | None, int]:
+        """Split an address into the part that is known only at run time, and a number of elements from there."""
+        packing = self._packs.get(access)
+        if packing is None:
+            return None, 0
+        offset, bits, terms = packing.offset, packing.width, []
+        for argument, coefficient, shift in packing.terms:
+            if argument not in place:
+                terms.append((coefficient, argument, self.key(argument, place)))
+                bits |= coefficient if isinstance(coefficient, int) else 0
+                continue
+            base, constant, run = place[argument]
+            if not isinstance(coefficient, int):
+                terms.append((coefficient, argument, Point(base, constant + shift)))
+                continue
+            offset += coefficient * constant
+            if base is not None:
+                terms.append((coefficient, argument, Point(base)))
+                bits |= coefficient * run
+        width = bits & -bits
+        return _Stretch(packing.root, packing.constant, tuple(terms), width, packing.phase % width), offset
+
+    def _start(self, stretch: _Stretch, place: Place) -> Expression:
+        if stretch not in self.code.known:
+            start = self.number(stretch.constant)
+            for coefficient, argument, point in stretch.terms:
+                factor = point.value() if argument in place else self.index(argument, place)
+                start = start + factor * self.number(coefficient)
+            self.code.known[stretch] = self.code.let(start if stretch.root < 0 else self.bindings[stretch.root] + start)
+        return self.code.known[stretch]
 
     def load(self, binding: int, index: int, place: Place) -> Expression:
-        first, width, lane = self._pack_at((binding, index), place)
-        if width == 1:
+        stretch, offset = self._locate((binding, index), place)
+        if stretch is None:
             return super().load(binding, index, place)
-        key = ("pack", binding, width, self.key(index, first))
-        if key not in self.code.known:
-            dtype = self.structure.bindings[binding]
-            address = self.bindings[binding] + self.index(index, first)
-            loaded = ir.call(ir.Pack(dtype, width), "load_pack", address, generics=(dtype, width))
-            self.code.known[key] = self.code.let(loaded)
-        return ir.element(self.code.known[key], lane)
+        code, dtype = self.code, self.structure.bindings[binding]
+        if (stretch, offset) not in code.known:
+            start = self._start(stretch, place)
+            wanted = self._wanted.pop(stretch, set()) | {offset}
+            for first, count, unit in plan_loads(sorted(wanted), stretch.width, stretch.phase, dtype.itemsize):
+                if count == 1:
+                    code.known[stretch, first] = code.let(ir.element(start, first))
+                    continue
+                width = power_of_two(count)
+                name, generics = ("load_unaligned", (width, count, unit)) if unit else ("load_pack", (width,))
+                pack = code.let(ir.call(ir.Pack(dtype, width), name, start + first, generics=(dtype, *generics)))
+                code.known.update(((stretch, first + lane), ir.element(pack, lane)) for lane in range(count))
+        return code.known[stretch, offset]
 
     def position(self, index: int, dtype: DType, place: Place) -> Expression:
-        first, width, lane = self._pack_at((_POSITIONS, index), place)
-        if width == 1:
+        stretch, offset = self._locate((POSITIONS, index), place)
+        if stretch is None or stretch.width == 1:
             return super().position(index, dtype, place)
-        return self.code.let(ir.call(dtype, "position_in_run", self.index(index, first), lane, generics=(width,)))
+        lane = (stretch.phase + offset) % stretch.width
+        first = self._start(stretch, place) + (offset - lane)
+        return self.code.let(ir.call(dtype, "position_in_run", first, lane, generics=(stretch.width,)))
 
     def store(self, store: Store, places: Sequence[Place]) -> None:
-        packs: dict[Any, tuple[Place, int, dict[int, Place]]] = {}
-        for place in places:
-            first, width, lane = self._pack_at((store.binding, store.index), place)
-            packs.setdefault((self.key(store.index, first), width > 1 or len(packs)), (first, width, {}))[2][lane] = (
-                place
-            )
-        for first, width, members in packs.values():
-            if width == 1 or len(members) < width or store.condition is not None or store.combine is not None:
-                super().store(store, list(members.values()))
-                continue
-            pack = self.code.local(ir.Pack(self.structure.bindings[store.binding], width))
-            self.code.add(ir.Declare(pack))
-            for lane, place in members.items():
-                self.code.assign(ir.element(pack, lane), self.value(store.value, place))
-            address = self.bindings[store.binding] + self.index(store.index, first)
-            self.code.add(ir.Evaluate(ir.call(None, "store_pack", address, pack)))
+        self.store_all([store], places)
+
+    def store_all(self, stores: Sequence[Store], places: Sequence[Place]) -> None:
+        """Values that fill an aligned pack between them are stored as one, whichever stores they come from."""
+        code = self.code
+        groups: dict[tuple[_Stretch, Expression | None], tuple[Place, dict[int, Expression]]] = {}
+        for store in stores:
+            for place in places:
+                stretch, offset = self._locate((store.binding, store.index), place)
+                if stretch is None or store.combine is not None:
+                    super().store(store, [place])
+                    continue
+                condition = None if store.condition is None else self.value(store.condition, place)
+                groups.setdefault((stretch, condition), (place, {}))[1][offset] = self.value(store.value, place)
+        for (stretch, condition), (place, values) in groups.items():
+            start = self._start(stretch, place)
+            with code.when(condition):
+                for first, count in plan_stores(sorted(values), stretch.width, stretch.phase):
+                    if count == 1:
+                        code.assign(ir.element(start, first), values[first])
+                        continue
+                    pack = code.local(ir.Pack(self.structure.bindings[stretch.root], count))
+                    code.add(ir.Declare(pack))
+                    for lane in range(count):
+                        code.assign(ir.element(pack, lane), values[first + lane])
+                    code.add(ir.Evaluate(ir.call(None, "store_pack", start + first, pack)))
+
+    @contextlib.contextmanager
+    def unpacked(self) -> Iterator[None]:
+        """Within this, places need not be where the packs assume that runs begin, and elements move singly."""
+        packs, self._packs = self._packs, {}
+        yield
+        self._packs = packs
 
     def update(self, store: Store, target: Expression, value: Expression) -> ir.Statement:
         assert isinstance(target, ir.Element)
         return ir.Assign(target, value) if store.combine is None else ir.Atomic(store.combine, target, value)
-
-    def team(self, block: Expression, across: bool) -> "Team":
-        """Divide the block's threads among results, as the statics "lane_bits" and "items" say."""
-        code, bits = self.code, self.static("lane_bits")
-        lanes, members = code.let(ir.index(1) << bits), code.let(ir.index(THREADS) >> bits)
-        if across:
-            member, lane = THREAD & (members - 1), THREAD >> (ir.index(_shift(THREADS)) - bits)
-            first, end = members, ir.index(THREADS)
-        else:
-            member, lane = THREAD >> bits, THREAD & (lanes - 1)
-            first, end = ir.index(1), lanes
-        item, items = code.let(block * members + member), self.static("items")
-        return Team(code.let(ir.least(item, items - 1)), code.let(item < items), code.let(lane), lanes, first, end)
-
-
-class Team(NamedTuple):
-    """The threads that work on one item of the outer loop. Those past the last item repeat it, and store nothing."""
-
-    item: Expression
-    real: Expression
-    lane: Expression
-    lanes: Expression
-    first: Expression  # as kernels/reduce.cuh defines them
-    end: Expression

@@ -1,21 +1,18 @@
-"""CUDA schedules for maps and scatters: a plain one, tiles for transposes, and a histogram in shared memory."""
+"""The CUDA schedule that serves any map or scatter, and the choice of a better one where its shape allows.
 
+The loops are counted as one. A block takes a tile of consecutive rounds, and each thread a few runs of neighbours in
+it. What comes before the first tile, so that the stores are aligned, and after the last, goes to blocks of its own.
+"""
+
+import itertools
 from collections.abc import Callable
 from typing import NamedTuple
 
-from baracuda._backends.cuda.emitter import (
-    BLOCK,
-    THREAD,
-    THREADS,
-    CudaEmitter,
-    Packs,
-    Schedule,
-    accesses,
-    ceil_div,
-    find_packs,
-    is_wide,
-    packed_lanes,
-)
+from baracuda._backends.cuda import runs
+from baracuda._backends.cuda.emitter import BLOCK, THREAD, THREADS, CudaEmitter, Schedule, ceil_div, is_wide
+from baracuda._backends.cuda.packs import FLAT, Lead, Packs, align, describe, seams
+from baracuda._backends.cuda.rows import schedule_rows
+from baracuda._backends.cuda.tiles import schedule_tiles
 from baracuda._compiler import ir
 from baracuda._compiler.emitter import Emitter, Place, Point
 from baracuda._compiler.generated import generate
@@ -23,83 +20,154 @@ from baracuda._compiler.kernel import Form, Kernel, Role, Structure
 from baracuda._ops.reductions import SUM
 from baracuda.dtypes import UINT32, kind
 
-# A thread takes several elements to keep enough loads in flight, while its code stays within this many instructions.
-_INSTRUCTIONS = 700
-_BYTES_IN_FLIGHT = 32
-_SHARED_BYTES = 40 << 10
-_MIN_TILED_EXTENT = 16
 _BINS = 4096
 _BLOCKS_PER_MULTIPROCESSOR = 6
+_DECODING = 4  # instructions to find a place along one more loop
+_LONGEST_UNROLLED = 8
+_CHANNELS = 4
 
 
 class _Plain(NamedTuple):
     wide: bool
-    packs: Packs
-    lanes: int  # neighbours that a thread takes
-    repeats: int  # runs of those, a block's width apart
-    histogram: bool
-
-
-class _Tiled(NamedTuple):
-    wide: bool
-    variable: int  # the one along which the staged loads are contiguous
-    staged: tuple[int, ...]
-    side: int
+    packs: Packs = ()
+    lanes: int = 1  # neighbours that a thread takes
+    repeats: int = 1  # runs of those, a block's width apart
+    histogram: bool = False
+    together: bool = True  # whether the places of a run differ only in the last variable
+    unrolled: tuple[int, int] | None = None  # a variable that is not counted, since a thread takes all of its extent
 
 
 def schedule_map(kernel: Kernel, multiprocessors: int, specialize: bool = True) -> Schedule:
     structure = kernel.structure
-    total = kernel.extent(*structure.outer)
-    if not specialize:
-        choice = _Plain(is_wide(kernel), (), 1, 1, False)
-        return Schedule(generate(_write_plain, structure, choice), ceil_div(total, THREADS), {"total": total})
+    if not specialize or not structure.outer:
+        total = kernel.extent(*structure.outer)
+        return Schedule(
+            generate(_write_plain, structure, _Plain(is_wide(kernel))), ceil_div(total, THREADS), {"total": total}
+        )
     cost = max(structure.cost(), 1)
-    if tiled := _choose_tiles(kernel, cost):
-        down, along = (ceil_div(kernel.extent(each), tiled.side) for each in (tiled.variable, structure.outer[-1]))
-        blocks = total // kernel.extent(tiled.variable, structure.outer[-1]) * down * along
-        return Schedule(generate(_write_tiled, structure, tiled), blocks, {"tiles_down": down, "tiles_along": along})
+    simple = not structure.inner and all(node.role is not Role.FOLD for node in structure.nodes)
+    histogram = (
+        structure.stores[0].combine is SUM and 0 < kernel.span <= _BINS and kernel.extent(*structure.outer) < 1 << 32
+    )
+    unrolled = None
+    if len(structure.outer) > 1 and not structure.inner and not histogram:
+        unrolled = _choose_unrolled(kernel, cost) if simple else None
+        if unrolled is None and (better := schedule_tiles(kernel, cost) or (simple and schedule_rows(kernel, cost))):
+            return better
 
-    packs = find_packs(kernel)
-    lanes = packed_lanes(kernel, packs, accesses(structure), structure.outer[-1]) if structure.outer else 1
-    while lanes > 1 and (
-        lanes * cost > _INSTRUCTIONS or (len(structure.outer) > 1 and kernel.extent(structure.outer[-1]) % lanes)
-    ):
-        lanes //= 2
-    loaded = sum(node.dtype.itemsize for node in structure.nodes if node.role is Role.LOAD and node.variables)
-    repeats = 4 if lanes == 1 else 2 if lanes * loaded < _BYTES_IN_FLIGHT else 1
-    if not structure.outer or structure.inner or any(node.role is Role.FOLD for node in structure.nodes):
-        repeats = 1
-    while repeats > 1 and repeats * lanes * cost > _INSTRUCTIONS:
-        repeats //= 2
-    blocks = ceil_div(total, THREADS * lanes * repeats)
-    histogram = structure.stores[0].combine is SUM and 0 < kernel.span <= _BINS and total < 1 << 32
+    choice, inside = _choose_runs(kernel, cost, unrolled)
+    choice = choice._replace(histogram=histogram, repeats=choice.repeats if simple else 1)
+    total = kernel.extent(*_counted(structure, unrolled))
+    tile = THREADS * choice.lanes * choice.repeats
+    tiles = len(inside) // tile
+    blocks = tiles + ceil_div(total - tiles * tile, THREADS)
+    geometry = {"total": total, "head": inside.start, "tiles": tiles, "bins": kernel.span, "turns": blocks}
     if histogram:
-        blocks = min(blocks, multiprocessors * _BLOCKS_PER_MULTIPROCESSOR)
-    choice = _Plain(is_wide(kernel), tuple(packs.items()), lanes, repeats, histogram)
-    geometry = {"total": total, "bins": kernel.span, "blocks": blocks}
+        blocks = geometry["blocks"] = min(blocks, multiprocessors * _BLOCKS_PER_MULTIPROCESSOR)
     return Schedule(generate(_write_plain, structure, choice), blocks, geometry)
+
+
+def _counted(structure: Structure, unrolled: tuple[int, int] | None) -> list[int]:
+    return [each for each in structure.outer if unrolled is None or each != unrolled[0]]
+
+
+def _choose_unrolled(kernel: Kernel, cost: int) -> tuple[int, int] | None:
+    """Return a short loop along which memory is contiguous, where threads that shared it out would fetch poorly."""
+    structure = kernel.structure
+    short = [each for each in structure.outer if kernel.extent(each) <= _LONGEST_UNROLLED]
+    if not short or structure.form is not Form.MAP:
+        return None
+    packs = describe(kernel)
+    for variable in reversed(short):
+        extent, along = kernel.extent(variable), next(each for each in reversed(structure.outer) if each != variable)
+        accesses = runs.moving(structure, packs, along, along)
+        steps = [each.packing.step(structure, along) for each in accesses]
+        if extent * cost > runs.INSTRUCTIONS or None in steps or kernel.extent(along) <= _LONGEST_UNROLLED:
+            continue
+        if variable != structure.outer[-1]:
+            # Otherwise the array would be read once for each of its columns.
+            if any(each.packing.step(structure, variable) in (1, -1) and each.step != 1 for each in accesses):
+                return variable, extent
+        elif extent <= _CHANNELS and all(
+            each.itemsize < runs.WORD and each.step == extent for each in accesses if each.stored
+        ):
+            return variable, extent
+    return None
+
+
+def _choose_runs(kernel: Kernel, cost: int, unrolled: tuple[int, int] | None) -> tuple[_Plain, range]:
+    """Return the choice, and the rounds that tiles may cover."""
+    structure = kernel.structure
+    variables = _counted(structure, unrolled)
+    last, copies = variables[-1], unrolled[1] if unrolled else 1
+    rolls, inside = seams(kernel, last) if len(variables) == 1 else ({}, range(kernel.extent(*variables)))
+    packs = describe(kernel, variables, rolls)
+    lanes, together, lead = 1, True, Lead(last)
+    for together in (True, False)[: len(variables)]:
+        # A run within one row steps along it in the accesses that are dense too.
+        stepping = describe(kernel, (), rolls) if together and len(variables) > 1 else packs
+        counted = last if together else FLAT
+        accesses = runs.moving(structure, stepping, last, counted)
+        lanes = runs.widest_run(accesses)
+        while lanes > 1 and lanes * copies * cost > runs.INSTRUCTIONS:
+            lanes //= 2
+        if together and len(variables) > 1:
+            lanes, lead = (1 if kernel.extent(last) % lanes else lanes), Lead(last)
+        else:
+            lead = runs.choose_lead(kernel, accesses, counted, lanes)
+            lead = Lead(counted) if lead.skew else lead
+        if lanes > 1 and runs.stores_whole(
+            runs.moving(structure, align(kernel, stepping, lead), last, counted), lanes, copies
+        ):
+            break
+    else:
+        lanes, together, lead = 1, True, Lead(last)
+    # Runs begin at multiples of their length from the lead's head, whatever the seams leave out.
+    head = inside.start + (lead.head - inside.start) % lanes
+    decoding = _DECODING * (len(variables) - 1) * (lanes == 1 or not together)
+    repeats = runs.repeats_for(accesses * copies, lanes * copies, cost + decoding)
+    aligned = tuple(align(kernel, packs, lead).items())
+    return _Plain(is_wide(kernel), aligned, lanes, repeats, False, together, unrolled), range(head, inside.stop)
 
 
 def _write_plain(structure: Structure, choice: _Plain) -> tuple[Emitter, ir.Function]:
     emitter = CudaEmitter(structure, choice.wide, choice.packs)
+    if choice.histogram:
+        _write_histogram(emitter, choice)
+    else:
+        _run_block(emitter, choice, BLOCK, emitter.run_map)
+    return emitter.done()
+
+
+def _run_block(emitter: CudaEmitter, choice: _Plain, block: ir.Expression, run: Callable[[list[Place]], None]) -> None:
     code, total = emitter.code, emitter.static("total")
+    variables = _counted(emitter.structure, choice.unrolled)
     tile = THREADS * choice.lanes * choice.repeats
+    rounds = [{choice.unrolled[0]: Point(None, i)} for i in range(choice.unrolled[1])] if choice.unrolled else [{}]
 
-    def run_tile(start: ir.Expression, run: Callable[[list[Place]], None]) -> None:
-        if tile == THREADS:
-            with code.when(start + THREAD < total):
-                run([emitter.decode(start + THREAD, structure.outer)])
-            return
-        with code.when(start + tile <= total):
-            firsts = [start + (THREAD + repeat * THREADS) * choice.lanes for repeat in range(choice.repeats)]
-            run([place for first in firsts for place in emitter.neighbours(first, structure.outer, choice.lanes)])
-        with code.otherwise(), code.loop(start + THREAD, total, THREADS, "rolled") as flat:
-            run([emitter.decode(flat, structure.outer)])
+    def run_singly(flat: ir.Expression) -> None:
+        with code.when(flat < total), emitter.unpacked():
+            place = emitter.decode(flat, variables)
+            run([place | each for each in rounds])
 
-    if not choice.histogram:
-        run_tile(code.let(BLOCK * tile), emitter.run_map)
-        return emitter.done()
+    if not choice.packs:
+        run_singly(code.let(block * THREADS + THREAD))
+        return
+    head, tiles = emitter.static("head"), emitter.static("tiles")
+    with code.when(block < tiles):
+        first = code.let(head + block * tile + THREAD * choice.lanes)
+        places = itertools.chain.from_iterable(
+            emitter.neighbours(first + repeat * THREADS * choice.lanes, variables, choice.lanes, choice.together)
+            for repeat in range(choice.repeats)
+        )
+        run([place | each for place in places for each in rounds])
+    with code.otherwise():
+        rest = code.let((block - tiles) * THREADS + THREAD)
+        run_singly(code.let(ir.select(rest < head, rest, rest + tiles * tile)))
 
+
+def _write_histogram(emitter: CudaEmitter, choice: _Plain) -> None:
+    structure, code = emitter.structure, emitter.code
     (store,) = structure.stores
     dtype = structure.bindings[store.binding]
     # Counting in 32 bits is one instruction, where adding 64 is a loop.
@@ -116,8 +184,8 @@ def _write_plain(structure: Structure, choice: _Plain) -> tuple[Emitter, ir.Func
     with code.loop(THREAD, emitter.static("bins"), THREADS) as place:
         code.assign(ir.element(bins, place), 0)
     code.add(ir.Barrier())
-    with code.loop(BLOCK * tile, total, emitter.static("blocks") * tile) as start:
-        run_tile(start, count)
+    with code.loop(BLOCK, emitter.static("turns"), emitter.static("blocks"), "rolled") as turn:
+        _run_block(emitter, choice, turn, count)
     code.add(ir.Barrier())
     with code.loop(THREAD, emitter.static("bins"), THREADS) as place:
         amount = code.let(ir.call(dtype, "cast", ir.element(bins, place), generics=(dtype,)))
@@ -127,73 +195,3 @@ def _write_plain(structure: Structure, choice: _Plain) -> tuple[Emitter, ir.Func
         # Adding zero would change a -0.0, and a GPU's atomics flush subnormals.
         used = ir.element(bins, place).equals(0).equals(0)
         emitter.write(store, ir.element(emitter.bindings[store.binding], place), amount, used)
-    return emitter.done()
-
-
-def _choose_tiles(kernel: Kernel, cost: int) -> _Tiled | None:
-    """Stage the loads that are contiguous along another loop than the stores are, if there are any."""
-    structure = kernel.structure
-    if structure.form is not Form.MAP or structure.inner or len(structure.outer) < 2 or 4 * cost > 2 * _INSTRUCTIONS:
-        return None
-    *others, last = structure.outer
-    if kernel.extent(last) < _MIN_TILED_EXTENT:
-        return None
-    for variable in reversed(others):
-        staged = []
-        for number, node in enumerate(structure.nodes):
-            if node.role is Role.LOAD and all(
-                each in structure.outer for each in structure.nodes[node.arguments[0]].arguments
-            ):
-                down, along = (kernel.value(structure.step(node.arguments[0], each) or 0) for each in (variable, last))
-                if 0 < abs(down) <= 2 and abs(along) >= _MIN_TILED_EXTENT:
-                    staged.append(number)
-        if staged and kernel.extent(variable) >= _MIN_TILED_EXTENT:
-            width = sum(structure.nodes[each].dtype.itemsize for each in staged)
-            roomy = min(kernel.extent(variable), kernel.extent(last)) >= 256
-            side = 64 if roomy and width <= 4 and 16 * cost <= _INSTRUCTIONS else 32
-            while sum(structure.nodes[each].dtype.itemsize for each in staged) * side * (side + 1) > _SHARED_BYTES:
-                staged.pop()
-            return _Tiled(is_wide(kernel), variable, tuple(staged), side)
-    return None
-
-
-def _write_tiled(structure: Structure, choice: _Tiled) -> tuple[Emitter, ir.Function]:
-    emitter = CudaEmitter(structure, choice.wide)
-    code, side = emitter.code, choice.side
-    down, along = choice.variable, structure.outer[-1]
-    rest, tile_along = emitter.divide(BLOCK, emitter.static("tiles_along"))
-    rest, tile_down = emitter.divide(rest, emitter.static("tiles_down"))
-    outer = emitter.decode(rest, [each for each in structure.outer[:-1] if each != down])
-    corners = {down: code.let(tile_down * side), along: code.let(tile_along * side)}
-    fast = code.let(THREAD % side)
-    slow = [code.let(THREAD // side + step) for step in range(0, side, THREADS // side)]
-
-    def point(variable: int, offset: ir.Expression) -> Point:
-        """A thread past the edge loads the last element again, so that no load needs a branch."""
-        return Point(code.let(ir.least(corners[variable] + offset, emitter.extent(variable) - 1)))
-
-    # A row is one element longer than the tile, so that a column lies in many banks.
-    tiles = [code.array(structure.nodes[each].dtype, side * (side + 1), shared=True) for each in choice.staged]
-    contiguous = point(down, fast)
-    loading = [outer | {down: contiguous, along: point(along, offset)} for offset in slow]
-    emitter.evaluate(choice.staged, loading)
-    for number, tile in zip(choice.staged, tiles, strict=True):
-        for offset, place in zip(slow, loading, strict=True):
-            code.assign(ir.element(tile, offset * (side + 1) + fast), emitter.value(number, place))
-
-    contiguous = point(along, fast)
-    places = [outer | {along: contiguous, down: point(down, offset)} for offset in slow]
-    # The other loads start before the barrier, so that they are in flight together with the staged ones.
-    plain = [
-        number
-        for number, node in enumerate(structure.nodes)
-        if node.role is Role.LOAD and not set(structure.reachable([number])) & set(choice.staged)
-    ]
-    emitter.evaluate(plain, places)
-    code.add(ir.Barrier())
-    for number, tile in zip(choice.staged, tiles, strict=True):
-        for offset, place in zip(slow, places, strict=True):
-            emitter.define(number, place, code.let(ir.element(tile, fast * (side + 1) + offset)))
-    inside = code.let(corners[along] + fast < emitter.extent(along))
-    emitter.run_map(places, [inside & (corners[down] + offset < emitter.extent(down)) for offset in slow])
-    return emitter.done()

@@ -76,7 +76,8 @@ def schedule_short_rows(kernel: Kernel) -> Schedule | None:
         buffers.append((span.binding, ceil_div(nbytes, grain) * grain + _SPARE_BYTES, span.stored))
     if sum(nbytes for _, nbytes, _ in buffers) > 48 << 10:
         return None
-    choice = _Choice(is_wide(kernel), tuple(find_packs(kernel).items()), tuple(buffers))
+    # Each binding has a span of its own, so none may be addressed from another.
+    choice = _Choice(is_wide(kernel), tuple(find_packs(kernel._replace(origins=())).items()), tuple(buffers))
     return Schedule(generate(_write, structure, choice), ceil_div(kernel.extent(slowest), rounds), geometry)
 
 

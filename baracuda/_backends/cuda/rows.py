@@ -1,0 +1,150 @@
+"""The CUDA schedule for stencils, and for narrow elements in long rows that begin anywhere.
+
+A thread takes one run in each of several consecutive rows, so what a stencil reads from those rows is loaded once.
+Runs begin where the stores are aligned. The elements at the ends of the rows, which no run covers, go to further
+threads, one each.
+"""
+
+from collections import Counter
+from typing import NamedTuple
+
+from baracuda._backends.cuda import runs
+from baracuda._backends.cuda.emitter import BLOCK, THREAD, THREADS, CudaEmitter, Schedule, ceil_div, is_wide
+from baracuda._backends.cuda.packs import Access, Lead, Packing, Packs, align, describe, seams
+from baracuda._compiler import ir
+from baracuda._compiler.emitter import Emitter, Place, Point
+from baracuda._compiler.generated import generate
+from baracuda._compiler.kernel import Form, Kernel, Role, Structure
+
+_SHORTEST_ROW = 32
+_SHORTEST_COLUMN = 8
+_RUNS_PER_LANE = 8  # so that the ends of a row take few of its threads
+_ROWS = 4
+_SINGLE_ROWS = 8
+_STACK = (32, 8)
+
+
+class _Rows(NamedTuple):
+    wide: bool
+    packs: Packs
+    lanes: int
+    down: int  # the variable along which a thread takes several rows
+    rows: int
+    lead: Lead  # without its head
+    edges: bool
+    # Threads go this far along a row, and then on to the same columns of this many rounds of the other loops.
+    stack: tuple[int, int]
+
+
+def schedule_rows(kernel: Kernel, cost: int) -> Schedule | None:
+    structure = kernel.structure
+    *others, along = structure.outer
+    width = kernel.extent(along)
+    if width < _SHORTEST_ROW:
+        return None
+    rolls, inside = seams(kernel, along)
+    packs = describe(kernel, (), rolls)
+    accesses = runs.moving(structure, packs, along, along)
+    shared = [each for each in _shared_along(structure, packs) if kernel.extent(each) >= _SHORTEST_COLUMN]
+    lanes = runs.widest_run(accesses)
+    if not shared:
+        narrow = any(each.itemsize < runs.WORD and each.step for each in accesses)
+        aligned = runs.moving(structure, align(kernel, packs), along, along)
+        if not narrow or (not rolls and not width % lanes and runs.stores_whole(aligned, lanes)):
+            return None
+    while lanes > 1 and (
+        lanes * lanes * _RUNS_PER_LANE > width or lanes * cost * (1 + bool(shared)) > runs.INSTRUCTIONS
+    ):
+        lanes //= 2
+    lead = runs.choose_lead(kernel, accesses, along, lanes)
+    whole = runs.stores_whole(runs.moving(structure, align(kernel, packs, lead), along, along), lanes)
+    # Rows whose runs begin in different columns can share nothing, which only narrow elements make up for.
+    if not whole or (shared and lead.skew and all(each.itemsize >= runs.WORD for each in accesses)):
+        lanes, lead = 1, Lead(along)
+    if lanes == 1 and not shared:
+        return None
+
+    down = shared[0] if shared else others[-1]
+    rows = runs.repeats_for(accesses, lanes, cost, 1 if not shared else _ROWS if lanes > 1 else _SINGLE_ROWS)
+    while rows > kernel.extent(down) or (rows > 1 and not _may_reread(structure)):
+        rows //= 2
+    head = inside.start + (lead.head - inside.start) % lanes
+    count = (inside.stop - (inside.start + lanes - 1 if lead.skew else head)) // lanes
+    edges = lanes > 1 or bool(rolls)
+    slots = count + (width - count * lanes) * rows
+    stack = _STACK if len(shared) > 1 else (1, 1)
+    groups = ceil_div(kernel.extent(down), rows)
+    lines = kernel.extent(*others) // kernel.extent(down) * groups
+    stacks_along = ceil_div(slots, stack[0])
+    threads = stacks_along * ceil_div(lines, stack[1]) * stack[0] * stack[1]
+    aligned = tuple(align(kernel, packs, lead).items())
+    choice = _Rows(is_wide(kernel), aligned, lanes, down, rows, lead._replace(head=0), edges, stack)
+    geometry = {"start": inside.start, "head": head, "runs": count, "slots": slots, "stacks_along": stacks_along}
+    geometry |= {"groups": groups, "lines": lines}
+    return Schedule(generate(_write_rows, structure, choice), ceil_div(threads, THREADS), geometry)
+
+
+def _shared_along(structure: Structure, packs: dict[Access, Packing]) -> list[int]:
+    """Return the outer variables, but the last, whose neighbouring values load some of the same elements."""
+    ways: dict[tuple[int, int], set[object]] = {}
+    for packing in packs.values():
+        for argument, _, shift in packing.terms:
+            for variable in structure.nodes[argument].variables:
+                ways.setdefault((packing.root, variable), set()).add((argument, shift))
+    shared = Counter(variable for (_, variable), each in ways.items() if len(each) > 1)
+    return [each for each in structure.outer[:-1] if shared[each]]
+
+
+def _may_reread(structure: Structure) -> bool:
+    """Whether a thread may compute rounds that are not its own, from what their owners may have overwritten."""
+    return structure.form is Form.MAP and not any(
+        node.role is Role.LOOKUP and node.variables.issuperset(structure.outer) for node in structure.nodes
+    )
+
+
+def _write_rows(structure: Structure, choice: _Rows) -> tuple[Emitter, ir.Function]:
+    emitter = CudaEmitter(structure, choice.wide, choice.packs)
+    code, lanes, down, rows, lead = emitter.code, choice.lanes, choice.down, choice.rows, choice.lead
+    *others, along = structure.outer
+    (side, height), thread = choice.stack, code.let(BLOCK * THREADS + THREAD)
+    line, slot = emitter.divide(code.let(thread // (side * height)), emitter.static("stacks_along"))
+    if side > 1:
+        line, slot = code.let(line * height + thread // side % height), code.let(slot * side + thread % side)
+
+    def head_of(place: Place) -> ir.Expression:
+        head, start = emitter.static("head"), emitter.static("start")
+        if not lead.skew:
+            return head
+        emitter.evaluate([term.argument for term in lead.skew], [place])
+        for argument, coefficient, _ in lead.skew:
+            skew = emitter.index(argument, place) * emitter.number(coefficient)
+            head = head - skew if lead.sign > 0 else head + skew
+        return code.let(start + ((head - start) & lanes - 1))
+
+    with code.when(line < emitter.static("lines")):
+        place = {}
+        for variable in reversed(others):
+            extent = emitter.static("groups") if variable == down else emitter.extent(variable)
+            line, remainder = (line, line) if variable == others[0] else emitter.divide(line, extent)
+            place[variable] = Point(remainder)
+        own, count = code.let(place[down].value() * rows), emitter.static("runs")
+        with code.when(slot < count):
+            # The last group of rows moves up to end with the array, so that no load needs a branch.
+            top = own if rows == 1 else code.let(ir.least(own, emitter.extent(down) - rows))
+            places: list[Place] = []
+            guards: list[ir.Expression | None] = []
+            for row in range(rows):
+                here = place | {down: Point(top, row)}
+                if lead.skew or not row:
+                    first = code.let(head_of(here) + slot * lanes)
+                places += [here | {along: Point(first, lane, lanes)} for lane in range(lanes)]
+                guards += [None if row == rows - 1 else code.let(own <= top + row)] * lanes
+            emitter.run_map(places, guards)
+        if choice.edges:
+            with code.otherwise(), emitter.unpacked():
+                row, edge = code.let(own + (slot - count) % rows), code.let((slot - count) // rows)
+                with code.when((slot < emitter.static("slots")) & (row < emitter.extent(down))):
+                    place[down] = Point(row)
+                    column = code.let(ir.select(edge < head_of(place), edge, edge + count * lanes))
+                    emitter.run_map([place | {along: Point(column)}])
+    return emitter.done()

@@ -1,0 +1,231 @@
+"""CUDA schedules for maps that read memory in another order than they write it.
+
+A block takes a box of the loops. It copies the loads concerned to shared memory in their own order, and then computes
+in the order of the stores. The box is a square if two loops are long enough, and otherwise has sides along several.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from baracuda._backends.cuda import runs
+from baracuda._backends.cuda.emitter import BLOCK, THREAD, THREADS, CudaEmitter, Schedule, ceil_div, is_wide
+from baracuda._compiler import ir
+from baracuda._compiler.emitter import Emitter, Place, Point
+from baracuda._compiler.generated import generate
+from baracuda._compiler.kernel import Form, Kernel, Role, Structure
+
+_SHARED_BYTES = 40 << 10
+_LONG_RUN = 128  # bytes that are read as they are
+_FEW_STREAMS = 8  # a warp reads from this many places at once with no loss
+_FULL = 0.85  # the share of their squares that loops must fill
+_ITEMS = 8  # for each thread, in a box
+
+
+class _Transposed(NamedTuple):
+    order: tuple[int, ...]  # the variables, from the fastest in memory
+    staged: tuple[int, ...]  # the loads that have this order
+
+
+class _Square(NamedTuple):
+    wide: bool
+    down: int  # the variable along which the staged loads are contiguous
+    staged: tuple[int, ...]
+    side: int
+
+
+class _Box(NamedTuple):
+    wide: bool
+    order: tuple[int, ...]  # the variables along which it has sides, from the fastest in the staged loads
+    staged: tuple[int, ...]
+    items: int
+
+
+def schedule_tiles(kernel: Kernel, cost: int) -> Schedule | None:
+    structure = kernel.structure
+    if structure.form is not Form.MAP or 2 * cost > runs.INSTRUCTIONS or not (found := _find_transposed(kernel)):
+        return None
+    order, staged = found
+    down, along = order[0], structure.outer[-1]
+    sizes = [structure.nodes[each].dtype.itemsize for each in staged]
+    for side in (64, 32)[sum(sizes) > 4 or 16 * cost > runs.INSTRUCTIONS :]:
+        counts = [ceil_div(kernel.extent(each), side) for each in (down, along)]
+        if down != along and kernel.extent(down, along) >= _FULL * math.prod(counts) * side * side:
+            square = _Square(is_wide(kernel), down, _fitting(staged, sizes, side * (side + 1)), side)
+            blocks = kernel.extent(*structure.outer) // kernel.extent(down, along) * math.prod(counts)
+            return Schedule(
+                generate(_write_square, structure, square), blocks, {"tiles_down": counts[0], "tiles_along": counts[1]}
+            )
+
+    items = _ITEMS if sum(sizes) <= 8 and _ITEMS * cost <= runs.INSTRUCTIONS else _ITEMS // 2
+    sides = _choose_sides(kernel, order, items * THREADS)
+    order = tuple(each for each in order if sides[each] > 1)
+    geometry = {"volume": math.prod(sides.values())}
+    pitch = blocks = 1
+    for each in order:
+        geometry |= {f"side_{each}": sides[each], f"pitch_{each}": pitch}
+        pitch = pitch * sides[each] | (pitch * sides[each] >= _FEW_STREAMS)  # odd, so that a column lies in many banks
+    for each in structure.outer:
+        geometry[f"boxes_{each}"] = ceil_div(kernel.extent(each), sides[each])
+        blocks *= geometry[f"boxes_{each}"]
+    assert sum(geometry[f"pitch_{each}"] * (sides[each] - 1) for each in order) < _room(items)
+    box = _Box(is_wide(kernel), order, _fitting(staged, sizes, _room(items)), items)
+    return Schedule(generate(_write_box, structure, box), blocks, geometry)
+
+
+def _room(items: int) -> int:
+    """Return the elements of a box in shared memory, with the gaps that make its pitches odd."""
+    return items * THREADS * 5 // 4
+
+
+def _fitting(staged: tuple[int, ...], sizes: list[int], length: int) -> tuple[int, ...]:
+    return tuple(each for count, each in enumerate(staged, 1) if sum(sizes[:count]) * length <= _SHARED_BYTES)
+
+
+def _find_transposed(kernel: Kernel) -> _Transposed | None:
+    """Return the first order in which loads would waste what they fetch, if they were made in the stores' order."""
+    structure, nodes = kernel.structure, kernel.structure.nodes
+    found: dict[tuple[int, ...], list[int]] = {}
+    for number, node in enumerate(nodes):
+        if node.role is not Role.LOAD or structure.outer[-1] not in node.variables:
+            continue
+        index = nodes[node.arguments[0]]
+        steps = {}
+        for argument, coefficient in zip(index.arguments, index.detail[1:], strict=True):
+            # A roll leaves nearly every element next to its neighbours.
+            if nodes[argument].role in (Role.VARIABLE, Role.WRAP) and len(nodes[argument].variables) == 1:
+                steps[min(nodes[argument].variables)] = abs(kernel.value(coefficient))
+        if steps.keys() != node.variables or not node.variables.issubset(structure.outer):
+            continue
+        stored = [each for each in reversed(structure.outer) if each in steps]
+        loaded = sorted(stored, key=steps.__getitem__)
+        depth = next((depth for depth, each in enumerate(stored) if each != loaded[depth]), None)
+        if (
+            depth is None
+            or steps[loaded[depth]] * node.dtype.itemsize >= _LONG_RUN
+            or steps[loaded[depth]] == steps[stored[depth]]
+        ):
+            continue
+        if kernel.extent(*structure.outer[structure.outer.index(loaded[depth]) + 1 :]) > _FEW_STREAMS * kernel.extent(
+            *stored[:depth]
+        ):
+            found.setdefault((*loaded, *(each for each in structure.outer if each not in steps)), []).append(number)
+    if not found:
+        return None
+    order = next(iter(found))
+    return _Transposed(order, tuple(sorted(number for each in found if each[0] == order[0] for number in found[each])))
+
+
+def _choose_sides(kernel: Kernel, order: Sequence[int], volume: int) -> dict[int, int]:
+    """Return a box in which both orders have long runs: the shorter of the two grows for as long as it can."""
+    sides = dict.fromkeys(order, 1)
+
+    def run_of(variables: Sequence[int]) -> tuple[int, int]:
+        end = next((each for each in variables if sides[each] < kernel.extent(each)), variables[-1])
+        return math.prod(sides[each] for each in variables[: variables.index(end) + 1]), end
+
+    def grown(variable: int) -> int:
+        extent, side = kernel.extent(variable), sides[variable]
+        longest = min(extent, volume // (math.prod(sides.values()) // side))
+        # A loop that is nearly covered is covered, and a longer one is cut evenly.
+        wanted = longest if 3 * side >= extent else min(2 * side, longest)
+        return wanted if extent > 8 * wanted else max(side, ceil_div(extent, ceil_div(extent, wanted)))
+
+    while True:
+        ends = (end for _, end in sorted(map(run_of, (kernel.structure.outer[::-1], order))))
+        if (growing := next((end for end in ends if grown(end) > sides[end]), None)) is None:
+            return sides
+        sides[growing] = grown(growing)
+
+
+def _stage(
+    emitter: CudaEmitter,
+    staged: Sequence[int],
+    length: int,
+    loading: Sequence[tuple[Place, ir.Expression]],
+    computing: Sequence[tuple[Place, ir.Expression]],
+) -> None:
+    """Load at the first places, and have the values at the second. Each place comes with its slot in shared memory."""
+    structure, code = emitter.structure, emitter.code
+    tiles = [code.array(structure.nodes[each].dtype, length, shared=True) for each in staged]
+    emitter.evaluate(staged, [place for place, _ in loading])
+    for number, tile in zip(staged, tiles, strict=True):
+        for place, slot in loading:
+            code.assign(ir.element(tile, slot), emitter.value(number, place))
+    # The other loads start before the barrier, so that they are in flight together with the staged ones.
+    plain = [
+        number
+        for number, node in enumerate(structure.nodes)
+        if node.role is Role.LOAD and not set(structure.reachable([number])) & set(staged)
+    ]
+    emitter.evaluate(plain, [place for place, _ in computing])
+    code.add(ir.Barrier())
+    for number, tile in zip(staged, tiles, strict=True):
+        for place, slot in computing:
+            emitter.define(number, place, code.let(ir.element(tile, slot)))
+
+
+def _write_square(structure: Structure, choice: _Square) -> tuple[Emitter, ir.Function]:
+    emitter = CudaEmitter(structure, choice.wide)
+    code, side = emitter.code, choice.side
+    down, along = choice.down, structure.outer[-1]
+    rest, tile_along = emitter.divide(BLOCK, emitter.static("tiles_along"))
+    rest, tile_down = emitter.divide(rest, emitter.static("tiles_down"))
+    outer = emitter.decode(rest, [each for each in structure.outer[:-1] if each != down])
+    corners = {down: code.let(tile_down * side), along: code.let(tile_along * side)}
+    fast = code.let(THREAD % side)
+    slow = [code.let(THREAD // side + step) for step in range(0, side, THREADS // side)]
+
+    def places(contiguous: int, other: int) -> list[Place]:
+        """A thread past the edge loads the last element again, so that no load needs a branch."""
+        points = [
+            Point(code.let(ir.least(corners[variable] + offset, emitter.extent(variable) - 1)))
+            for variable, offset in ((contiguous, fast), *((other, each) for each in slow))
+        ]
+        return [outer | {contiguous: points[0], other: point} for point in points[1:]]
+
+    # A row is one element longer than the tile, so that a column lies in many banks.
+    loading = zip(places(down, along), (offset * (side + 1) + fast for offset in slow), strict=True)
+    computing = list(zip(places(along, down), (fast * (side + 1) + offset for offset in slow), strict=True))
+    _stage(emitter, choice.staged, side * (side + 1), list(loading), computing)
+    inside = code.let(corners[along] + fast < emitter.extent(along))
+    guards = [inside & (corners[down] + offset < emitter.extent(down)) for offset in slow]
+    emitter.run_map([place for place, _ in computing], guards)
+    return emitter.done()
+
+
+def _write_box(structure: Structure, choice: _Box) -> tuple[Emitter, ir.Function]:
+    emitter = CudaEmitter(structure, choice.wide)
+    code, volume = emitter.code, emitter.static("volume")
+    corner, rest = {}, BLOCK
+    for variable in reversed(structure.outer):
+        rest, box = (
+            (rest, rest)
+            if variable == structure.outer[0]
+            else emitter.divide(rest, emitter.static(f"boxes_{variable}"))
+        )
+        corner[variable] = Point(
+            code.let(box * emitter.static(f"side_{variable}") if variable in choice.order else box)
+        )
+    lasts = {each: code.let(emitter.extent(each) - 1 - corner[each].value()) for each in choice.order}
+
+    def visit(order: Sequence[int], item: int) -> tuple[Place, ir.Expression, ir.Expression]:
+        """Return a thread's place, its slot, and whether it is real. If not, it repeats a real one."""
+        count = THREAD + item * THREADS
+        place, slot, real = dict(corner), ir.index(0), count < volume
+        rest = code.let(ir.least(count, volume - 1))
+        for variable in order:
+            rest, offset = (
+                (rest, rest) if variable == order[-1] else emitter.divide(rest, emitter.static(f"side_{variable}"))
+            )
+            real, offset = real & (offset <= lasts[variable]), code.let(ir.least(offset, lasts[variable]))
+            place[variable] = Point(code.let(corner[variable].value() + offset))
+            slot = slot + (offset if variable == choice.order[0] else offset * emitter.static(f"pitch_{variable}"))
+        return place, code.let(slot), real
+
+    loading = [visit(choice.order, item)[:2] for item in range(choice.items)]
+    stored = [each for each in reversed(structure.outer) if each in choice.order]
+    computing = [visit(stored, item) for item in range(choice.items)]
+    _stage(emitter, choice.staged, _room(choice.items), loading, [each[:2] for each in computing])
+    emitter.run_map([each[0] for each in computing], [each[2] for each in computing])
+    return emitter.done()
