@@ -1,12 +1,15 @@
 """Errors that depend on values. Ordinarily the host waits to find out; a captured graph finds out at each replay."""
 
 import contextlib
+import functools
+import operator
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from typing import Any
 
 from baracuda._array.core import DeviceArray
 from baracuda._array.elementwise import apply, full
-from baracuda._compiler.layout import intern
+from baracuda._compiler.layout import Shape, intern
 from baracuda._engine.engine import Engine
 from baracuda._engine.profile import calling_line
 from baracuda._ops.table import OPS
@@ -46,8 +49,16 @@ def raise_if(condition: DeviceArray, error: Error) -> None:
     apply(OPS["where"], ((word == 0) & (condition != 0), len(footprint.errors), word), word)
 
 
-def confined(index: DeviceArray, length: int) -> tuple[DeviceArray, DeviceArray]:
-    """Return indices that are safe for an axis which is not empty, and which of them needed no change."""
-    index = apply(OPS["copy"], (index,), None, INT64, "unsafe")
-    valid = (index >= -length) & (index < length)
-    return apply(OPS["where"], (valid, index, 0)), valid
+def has_unchecked_indices(engine: Engine) -> bool:
+    """Whether a graph is being captured that goes on after an index is found to be out of range."""
+    return engine.capture is not None and (section := section_of(engine)) and section.footprint.unchecked_indices
+
+
+def confined(indices: Sequence[DeviceArray], lengths: Shape) -> tuple[list[DeviceArray], DeviceArray]:
+    """Return indices that are safe for axes of these lengths, and where none of them had to be changed."""
+    safe, valid = [], []
+    for index, length in zip(indices, lengths, strict=True):
+        wide = apply(OPS["copy"], (index,), None, INT64, "unsafe")
+        valid.append((wide >= -length) & (wide < length))
+        safe.append(apply(OPS["where"], (valid[-1], wide, 0)))
+    return safe, functools.reduce(operator.and_, valid)

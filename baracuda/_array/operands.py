@@ -73,9 +73,11 @@ def overlaps(a: DeviceArray, b: DeviceArray) -> bool:
     return first.low - second.high < distance < first.high - second.low and _may_overlap(first, 0, second, distance)
 
 
-def stamp(array: DeviceArray) -> tuple[Any, ...] | None:
+def stamp(array: DeviceArray, even_in_graphs: bool = False) -> tuple[Any, ...] | None:
     """Return what, with the array's buffer, changes whenever its elements may have; or None if that can go unseen."""
     buffer = array._buffer
+    if array._layout.engine.capture is not None and not even_in_graphs:
+        return None  # what holds now need not at a replay
     return None if buffer.shared or buffer.note is Mark.BORROWED else (buffer.version, array._layout, array._offset)
 
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from baracuda._array.core import READ_ONLY, SCALAR, DeviceArray, record, record_write
+from baracuda._array.data_errors import confined, has_unchecked_indices
 from baracuda._array.elementwise import apply, assign, blank, check_writable, copy, full
 from baracuda._array.operands import common_engine, overlaps, stamp
 from baracuda._backends.procedures import ARGSORT, MATMUL, SORT, Procedure
@@ -160,7 +161,8 @@ def gather(source: DeviceArray, indices: Sequence[DeviceArray]) -> DeviceArray:
     ``source`` has the axes of the result (with stride zero where it does not vary), then one for each index.
     The indices broadcast to the result, may be negative, and must be in range: see ``value_range``.
     """
-    common_engine((source, *indices))
+    if has_unchecked_indices(common_engine((source, *indices))):
+        indices = confined(indices, source.shape[-len(indices) :])[0]
     return _record(_site(_gather_site, source._layout, *[each._layout for each in indices]), source, *indices)
 
 
@@ -205,6 +207,9 @@ def combines(engine: Engine, op: Reduction, dtype: DType) -> bool:
 
 
 def _scatter(target: DeviceArray, indices: Sequence[DeviceArray], value: Any, condition: Any, op: Any) -> None:
+    if has_unchecked_indices(target._layout.engine):
+        indices, valid = confined(indices, target.shape[-len(indices) :])
+        condition = valid & condition if isinstance(condition, DeviceArray) else valid
     operands = (value, condition, *indices)
     site = _site(_scatter_site, op, target._layout, *[getattr(each, "_layout", None) for each in operands])
     arrays = [each for each in operands if isinstance(each, DeviceArray)]

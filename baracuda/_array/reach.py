@@ -11,6 +11,7 @@ import numpy as np
 
 from baracuda._array import primitives
 from baracuda._array.core import READ_ONLY, DeviceArray
+from baracuda._array.data_errors import raise_if, section_of
 from baracuda._array.elementwise import apply, assign, blank
 from baracuda._compiler.layout import intern
 from baracuda._engine.buffer import Buffer, Mark
@@ -39,11 +40,22 @@ def check_indices(checks: Sequence[tuple[Any, int, int]]) -> None:
             check_range(int(index.min()), int(index.max()), length, axis)
         elif not _is_known_within(index, length):
             unknown.append(check)
-    if unknown:
+    if unknown and (section := section_of(unknown[0][0]._layout.engine)) is not None:
+        for index, length, axis in unknown:
+            check_later(index, length, IndexingError(f"an index is out of bounds for axis {axis} with size {length}"))
+        section.footprint.unchecked_indices = True
+    elif unknown:
         for (index, length, axis), reach in zip(unknown, _measure([check[0] for check in unknown]), strict=True):
             promise_reach(index, reach)
             if reach > length:
                 check_range(*primitives.value_range(_signed(index)), length, axis)
+
+
+def check_later(index: DeviceArray, length: int, error: IndexingError) -> None:
+    """Have the graph that is being captured raise if an index is outside an axis."""
+    if not length:
+        raise error
+    raise_if(_farthest(index) >= length, error)
 
 
 def check_range(least: int, greatest: int, length: int, axis: int) -> None:
@@ -68,6 +80,8 @@ def _is_known_within(index: DeviceArray, length: int) -> bool:
     buffer, layout = index._buffer, index._layout
     if 1 << (8 * layout.dtype.itemsize - (layout.dtype.kind == "i")) <= length:
         return True
+    if (section := layout.engine.capture) is not None and buffer not in section.made:
+        return False  # it may hold anything at a replay
     known = _bounds.get(buffer)
     if known is None or known[0] != buffer.version or buffer.shared or buffer.note is Mark.BORROWED:
         return False

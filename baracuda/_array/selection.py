@@ -61,6 +61,8 @@ def count_true(mask: DeviceArray) -> int:
 def _count(mask: DeviceArray, identity: _Identity | None) -> int:
     if not mask.size:
         return 0
+    if mask._layout.engine.capture is not None:
+        identity = None  # a replay may have another count
     if identity is not None and (known := _counts.get(identity.buffer)) and known[0] == identity[1:]:
         return known[1]
     count = int(primitives.reduce(SUM, mask, tuple(range(mask.ndim)), INT32 if mask.size < 1 << 31 else INT64))

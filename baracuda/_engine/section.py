@@ -8,7 +8,7 @@ import contextlib
 import weakref
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
-from typing import Any, Protocol
+from typing import Any, ClassVar, Protocol
 
 from baracuda._compiler.segment import Demand
 from baracuda._compiler.site import Kind
@@ -40,7 +40,7 @@ class Launches(Protocol):
 class Footprint:
     """The buffers that one part of a graph uses. They keep their memory for as long as this lives."""
 
-    _holders: weakref.WeakKeyDictionary[Buffer, set[int]] = weakref.WeakKeyDictionary()
+    _holders: ClassVar[weakref.WeakKeyDictionary[Buffer, set[int]]] = weakref.WeakKeyDictionary()
 
     def __init__(self) -> None:
         self.buffers: dict[Buffer, bool] = {}  # whether each is written

@@ -132,7 +132,7 @@ def _refuse_device(frame: FrameType, event: str, argument: object) -> None:
         return
     if not any(each.f_code.co_name in _FINALIZERS for each, _ in traceback.walk_stack(frame)):
         raise CallbackError(
-            f"a callback for which the stream waits cannot use Baracuda, but this one called {frame.f_code.co_qualname}. "
+            f"a callback for which the stream waits cannot use Baracuda, as this did in {frame.f_code.co_name}. "
             "Give it NumPy arrays in pinned memory, or pass blocking=False"
         )
 

@@ -82,7 +82,7 @@ def checked_compressed(given: Sequence[Any], shape: Shape | None, device: str) -
 
 def _stamp(array: DeviceArray) -> tuple[Any, ...] | None:
     """Return what changes whenever an array may have, or None if another library could write to it unseen."""
-    state = stamp(array)
+    state = stamp(array, even_in_graphs=True)  # a graph keeps the pattern that it was captured with
     return state and (array._buffer, *state)
 
 
