@@ -11,7 +11,20 @@ namespace op {
 template <class R> BC_INLINE complex<R> make_complex(R re, R im) { return {re, im}; }
 template <class R> BC_INLINE R real(complex<R> z) { return z.re; }
 template <class R> BC_INLINE R imag(complex<R> z) { return z.im; }
-template <class R> BC_INLINE R absolute(complex<R> z) { return lib::hypot(z.re, z.im); }
+template <class R> BC_INLINE R absolute(complex<R> z) {
+#if BC_DEVICE
+    return lib::hypot(z.re, z.im);
+#else
+    // A call to hypot would keep the loop from being vectorized. Scaling by a power of two is exact.
+    const R a = lib::fabs(z.re), b = lib::fabs(z.im), large = a > b ? a : b;
+    constexpr R far = is_same<R, f32> ? R(0x1p50) : R(0x1p400), step = is_same<R, f32> ? R(0x1p100) : R(0x1p700);
+    const R scale = large > far ? 1 / step : large < 1 / far ? step : R(1);
+    const R undo = large > far ? step : large < 1 / far ? 1 / step : R(1);
+    const R x = a * scale, y = b * scale;
+    return (a == infinity<R>()) | (b == infinity<R>()) ? infinity<R>() : lib::sqrt(x * x + y * y) * undo;
+#endif
+}
+
 template <class R> BC_INLINE complex<R> conjugate(complex<R> z) { return {z.re, -z.im}; }
 template <class R> BC_INLINE complex<R> negative(complex<R> z) { return {-z.re, -z.im}; }
 template <class R> BC_INLINE complex<R> rint(complex<R> z) { return {lib::rint(z.re), lib::rint(z.im)}; }

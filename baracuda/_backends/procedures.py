@@ -34,16 +34,20 @@ def sortable(values: np.ndarray) -> np.ndarray:
 
 
 def _sort_on_host(out: np.ndarray, values: np.ndarray) -> None:
+    from baracuda._backends.cpu.sorting import sort
+
     keys = sortable(values)
     if keys is values:
-        out[...] = keys
-        out.sort()
+        sort(out, keys)
     else:
-        out[...] = np.sort(keys)
+        sort(keys, keys)
+        out[...] = keys
 
 
 def _argsort_on_host(out: np.ndarray, values: np.ndarray) -> None:
-    out[...] = np.argsort(sortable(values), kind="stable")
+    from baracuda._backends.cpu.sorting import argsort
+
+    argsort(out, sortable(values))
 
 
 def _sort_on_cuda(gpu: "Gpu", out: Layout, values: Layout, indices: bool = False) -> Task:

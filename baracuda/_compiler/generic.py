@@ -70,8 +70,13 @@ def formula_of(site: Site) -> Formula:
     return terms, site.layouts, fixed_scalars(site) if terms[-1].fixes else ()
 
 
-def generic_kernel(site: Site, target: Target, formula: Formula | None = None) -> Kernel | None:
-    """Return a kernel whose bindings are the output and then the arrays read, unless the site needs a plan."""
+def generic_kernel(
+    site: Site, target: Target, formula: Formula | None = None, vectorized: bool = False
+) -> Kernel | None:
+    """Return a kernel whose bindings are the output and then the arrays read, unless the site needs a plan.
+
+    If ``vectorized``, the source says which strides of the fastest loops are 0 or 1, as a CPU's compiler must know.
+    """
     kind, shape = site.kind, site.shape
     if (kind is _MAP and site.detail) or (kind not in _ALWAYS and site.work > _MAX_WORK):
         return None
@@ -88,7 +93,12 @@ def generic_kernel(site: Site, target: Target, formula: Formula | None = None) -
         for axis in range(len(shape), len(indexed.shape)):
             sizes += indexed.shape[axis], indexed.strides[axis] if indexed.shape[axis] > 1 else 0
     reach = max(site.work, *map(abs, sizes), *[(each.high - each.low) // each.dtype.itemsize for each in layouts])
-    return Kernel(structure_of(terms, outer, inner, order is not None), sizes, fixed, (), order, reach)
+    known: tuple[tuple[int, int], ...] = ()
+    if vectorized and kind in _ALWAYS:
+        width = len(sizes) // (outer + inner)
+        slots = [loop * width + column for loop in sorted({outer - 1, outer + inner - 1}) for column in range(1, width)]
+        known = tuple([(slot, sizes[slot]) for slot in slots if sizes[slot] in (0, 1)])
+    return Kernel(structure_of(terms, outer, inner, order is not None, known), sizes, fixed, (), order, reach)
 
 
 def loop_nest(
@@ -145,8 +155,13 @@ def _loops(shape: Shape, axes: Sequence[int], columns: Sequence[Shape], least: i
 
 
 @functools.lru_cache(maxsize=4096)
-def structure_of(terms: Terms, outer: int, inner: int, ordered: bool) -> Structure:
-    """The sizes are each loop's extent and strides, and then each indexed axis's length and stride."""
+def structure_of(
+    terms: Terms, outer: int, inner: int, ordered: bool, known: tuple[tuple[int, int], ...] = ()
+) -> Structure:
+    """The sizes are each loop's extent and strides, and then each indexed axis's length and stride.
+
+    ``known`` has the slot and value of each stride that is part of the source.
+    """
     last = terms[-1]
     kind, op, result = last.kind, last.op, last.result
     width = 2 + terms.count(None) + last.counts
@@ -164,8 +179,9 @@ def structure_of(terms: Terms, outer: int, inner: int, ordered: bool) -> Structu
     def index(column: int, over: Sequence[int] = loops, indices: Sequence[int] = ()) -> int:
         slots = range(len(loops) * width, len(loops) * width + 2 * len(indices), 2)
         lookups = [add(Role.LOOKUP, None, [each], Size(slot)) for each, slot in zip(indices, slots, strict=True)]
-        strides = [*(Size(loop * width + 1 + column) for loop in over), *(Size(slot + 1) for slot in slots)]
-        return add(Role.SUM, None, [*over, *lookups], (0, *strides))
+        steps = {loop: dict(known).get(slot := loop * width + 1 + column, Size(slot)) for loop in over}
+        steps = {loop: step for loop, step in steps.items() if step != 0}
+        return add(Role.SUM, None, [*steps, *lookups], (0, *steps.values(), *(Size(slot + 1) for slot in slots)))
 
     listed: dict[Source, list[Any]] = {source: [] for source in Source}
     dtypes = [last.dtypes[0]] * (1 + terms.count(None))  # of the bindings

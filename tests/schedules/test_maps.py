@@ -87,6 +87,16 @@ def test_high_rank(compiled_device, rank):
     check(compiled_device, lambda xp, a, b: a + b.T, counted(shape), counted(shape[::-1]))
 
 
+def _rolled_every_way(xp, a):
+    shifted = sum(xp.roll(a, shift, 1) for shift in (1, -1, 64, 700)) + xp.roll(xp.roll(a, 5, 1)[:, ::-1], 130, 1)
+    return shifted, (xp.roll(a, 77, 1)[:, ::3] * xp.roll(a[:, ::3], -2, 1)).sum(axis=1)
+
+
+@pytest.mark.parametrize("compiled_device", ["cpu-jit"], indirect=True)
+def test_rolls_wrap_anywhere_in_a_block(compiled_device):
+    check(compiled_device, _rolled_every_way, counted((3, 1201)) % 17)
+
+
 def test_a_long_chain_of_rolls(compiled_device):
     def drift(xp, a):
         for step in range(24):

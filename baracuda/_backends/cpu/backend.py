@@ -104,7 +104,7 @@ class CpuBackend:
     def direct(self, site: Site, formula: Formula | None = None) -> Direct | None:
         if self._opaque(site):
             return interpret(site)
-        kernel = generic_kernel(site, self.target, formula)
+        kernel = generic_kernel(site, self.target, formula, vectorized=True)
         return None if kernel is None else self.compile([kernel])[0].as_direct()
 
 

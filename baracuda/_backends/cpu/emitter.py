@@ -6,9 +6,9 @@ from typing import Any
 
 from baracuda._compiler import ir
 from baracuda._compiler.code import Code
-from baracuda._compiler.emitter import Emitter, Place
+from baracuda._compiler.emitter import Emitter, Place, Point
 from baracuda._compiler.ir import Expression, Operand
-from baracuda._compiler.kernel import Store, Structure
+from baracuda._compiler.kernel import Role, Store, Structure
 from baracuda.dtypes import BOOL, FLOAT32, FLOAT64, INT64, UINT8, DType
 
 LANES = 64  # kernels/vector_math.h knows this too
@@ -114,6 +114,31 @@ class CpuEmitter(Emitter):
 
     def done(self) -> tuple[Emitter, ir.Function]:
         return self, self.function(INT64)
+
+    def wraps(self, variable: int) -> dict[int, int]:
+        """Return the WRAP nodes that move evenly with this variable alone, except where they wrap, and their steps."""
+        steps = {variable: 1}
+        for number, node in enumerate(self.nodes):
+            if node.variables != {variable} or not all(each in steps for each in node.arguments):
+                continue
+            if node.role is Role.WRAP:
+                steps[number] = steps[node.arguments[0]]
+            elif node.role is Role.SUM and all(type(each) is int for each in node.detail[1:]):
+                steps[number] = sum(steps[each] * n for each, n in zip(node.arguments, node.detail[1:], strict=True))
+        return {number: step for number, step in steps.items() if step and self.nodes[number].role is Role.WRAP}
+
+    def stretch(self, variable: int, start: Expression, longest: Expression) -> tuple[Point, Expression]:
+        """Return the lanes' point from ``start`` on, and how many lanes there are before any roll wraps around.
+
+        Up to there a rolled array is contiguous, so its loads can be vectorized.
+        """
+        point, first = Point(start + LANE), {variable: Point(start)}
+        for number, step in self.wraps(variable).items():
+            at = self.index(number, first)
+            room = self.number(self.nodes[number].detail) - 1 - at if step > 0 else at
+            longest = self.code.let(ir.least(longest, room // abs(step) + 1))
+            self.define(number, {variable: point}, at + LANE * step)
+        return point, longest
 
     def load(self, binding: int, index: int, place: Place) -> Expression:
         if self.structure.bindings[binding] != BOOL:

@@ -74,9 +74,13 @@ class Strips(NamedTuple):
             yield place, ir.index(0)
             return
         with contextlib.ExitStack() as loops:
-            start = loops.enter_context(code.loop(first, last, LANES))
-            loops.enter_context(code.lanes(ir.least(last - start, LANES), in_order))
-            place = place | {self.variable: Point(start + LANE)}
+            count = code.variable(ir.index(0)) if emitter.wraps(self.variable) else ir.index(LANES)
+            start = loops.enter_context(code.loop(first, last, count))
+            point, length = emitter.stretch(self.variable, start, ir.least(last - start, LANES))
+            if emitter.wraps(self.variable):
+                code.assign(count, length)
+            loops.enter_context(code.lanes(length, in_order))
+            place = place | {self.variable: point}
             for variable in self.within:
                 emitter.evaluate(emitter.roots(emitter.structure.stores), [place])
                 place = place | {variable: Point(loops.enter_context(code.loop(0, emitter.extent(variable))))}
@@ -92,7 +96,7 @@ def runs(
     Gives the lanes' place, and their offset from ``start``.
     """
     code = emitter.code
-    if len(variables) <= 1:
+    if not variables or (len(variables) == 1 and not emitter.wraps(variables[0])):
         with code.lanes(stop - start, in_order):
             yield {variable: Point(start + LANE) for variable in variables}, LANE
         return
@@ -100,9 +104,11 @@ def runs(
     with code.loop(start, stop, count) as position:
         place = emitter.decode(position, variables)
         along = place[variables[-1]].value()
-        code.assign(count, ir.least(stop - position, emitter.extent(variables[-1]) - along))
+        longest = ir.least(stop - position, emitter.extent(variables[-1]) - along)
+        point, length = emitter.stretch(variables[-1], along, longest)
+        code.assign(count, length)
         with code.lanes(count, in_order):
-            yield place | {variables[-1]: Point(along + LANE)}, position - start + LANE
+            yield place | {variables[-1]: point}, position - start + LANE
 
 
 def schedule_map(kernel: Kernel) -> Schedule:

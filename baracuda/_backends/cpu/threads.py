@@ -4,7 +4,8 @@ import ctypes
 import functools
 import math
 import os
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Sequence
 
 from baracuda._backends.cpu import toolchain
 from baracuda._backends.cpu.memory import cgroup_folders, read_limits
@@ -24,6 +25,37 @@ def parallel_for(function_address: int, arguments_address: int, items: int, grai
         _pool()(function_address, arguments_address, items, grain, usable_cores())
     elif items > 0:
         _run_range(function_address)(arguments_address, 0, items)
+
+
+def run_together(tasks: Sequence[Callable[[], None]]) -> None:
+    """Run Python functions on threads of their own, and return only when all have ended."""
+    errors: list[BaseException] = []
+
+    def run(task: Callable[[], None]) -> None:
+        try:
+            task()
+        except BaseException as error:
+            errors.append(error)
+
+    threads = []
+    try:
+        for task in tasks[1:]:
+            thread = threading.Thread(target=run, args=(task,), name="baracuda-worker")
+            try:
+                thread.start()
+                threads.append(thread)
+            except RuntimeError:  # there are no threads to be had, as when the interpreter is exiting
+                task()
+        tasks[0]()
+    finally:
+        for thread in threads:
+            try:
+                thread.join()
+            except BaseException as interruption:  # the caller would free the memory that the thread is writing
+                errors.insert(0, interruption)
+                thread.join()
+    if errors:
+        raise errors[0]
 
 
 @functools.cache
