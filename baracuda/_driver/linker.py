@@ -41,7 +41,9 @@ def link(inputs: Sequence[tuple[str, Kind, bytes]], options: Sequence[str]) -> t
         for name, kind, image in inputs:
             action = f"read {name}"
             data = image.rstrip(b"\0") + b"\0" if kind == "ptx" else bytes(image)
-            library.add_data(handle, library.InputType[_INPUT_TYPES.get(kind, kind.upper())], data, len(data), name)
+            library.add_data(
+                handle, getattr(library.InputType, _INPUT_TYPES.get(kind, kind.upper())), data, len(data), name
+            )
         action = "link"
         library.complete(handle)
         return _get(handle, "linked_ptx" if "-ptx" in options else "linked_cubin"), _log(handle, "info_log")

@@ -4,6 +4,7 @@ NVRTC does not say which files it read. So every directive is followed, whatever
 in which its file could be. That sees more than the compiler does, never less.
 """
 
+import codecs
 import functools
 import hashlib
 import importlib
@@ -16,15 +17,7 @@ from baracuda import config
 _MOST_FILES = 4000
 _GAP = rb"(?:[ \t]|/\*.*?\*/)*+"
 _NAME = rb'(?:"([^"\n]*)"|<([^>\n]*)>)?'
-# A directive begins its line, or follows a comment that does.
-_DIRECTIVE = re.compile(
-    rb"(?:^|\*/|\r|\xef\xbb\xbf)[ \t\f\v]*(?:#|%:|\?\?=)"
-    + _GAP
-    + rb"(?:include(?:_next)?|import|embed)\b"
-    + _GAP
-    + _NAME,
-    re.MULTILINE | re.DOTALL,
-)
+_DIRECTIVE = re.compile(rb"#" + _GAP + rb"(?:include(?:_next)?|import|embed)\b" + _GAP + _NAME, re.DOTALL)
 _QUESTION = re.compile(rb"__has_include(?:_next)?" + _GAP + rb"\(" + _GAP + _NAME, re.DOTALL)
 _SPLICE = re.compile(rb"\\[ \t]*\r?\n")
 _FOLDER_OPTION = re.compile(r"(?:-I|--?include-path)[ =]?(.*)", re.DOTALL)
@@ -90,13 +83,22 @@ def _values(pattern: re.Pattern[str], options: Sequence[str]) -> Iterator[str]:
 
 def _included(text: bytes, installed: bool) -> list[str | None]:
     """Return the names that a file includes or asks after, with None for one that a macro supplies."""
-    text = _SPLICE.sub(b"", text)
-    matches = [match.lastindex and match[match.lastindex] for match in _DIRECTIVE.finditer(text)]
+    text = _SPLICE.sub(b"", text.replace(b"??/", b"\\")).replace(b"%:", b"#").replace(b"??=", b"#")
+    matches = [
+        match.lastindex and match[match.lastindex]
+        for match in _DIRECTIVE.finditer(text)
+        if match.lastindex or _begins_line(text, match.start())  # or else it is prose
+    ]
     if b"__has_include" in text:
         asked = [match.lastindex and match[match.lastindex] for match in _QUESTION.finditer(text)]
         # NVIDIA's headers ask through a macro, and then include what they asked after by name.
         matches += filter(None, asked) if installed else asked
     return [os.fsdecode(name) if name else None for name in matches]
+
+
+def _begins_line(text: bytes, place: int) -> bool:
+    before = text[text.rfind(b"\n", 0, place) + 1 : place].rstrip(b" \t\f\v")
+    return not before or before.endswith((b"*/", b"\r", codecs.BOM_UTF8))
 
 
 def _content(path: str) -> bytes | None:

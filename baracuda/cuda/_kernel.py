@@ -17,7 +17,7 @@ from baracuda.cuda._relaunch import Relaunch, kinds_of
 from baracuda.cuda._signature import Parameter
 from baracuda.cuda._stream import Stream, resolve
 from baracuda.cuda._structs import Struct
-from baracuda.errors import ArgumentError, ArgumentTypeError, ClosedError, DeviceError, DriverError
+from baracuda.errors import ArgumentError, ArgumentTypeError, DeviceError, DriverError
 
 if TYPE_CHECKING:
     from baracuda.cuda._module import Module
@@ -206,8 +206,6 @@ class Kernel:
         for home in homes:
             if home != str(self.device):
                 raise DeviceError(f"{where} is on {home}, but the kernel is on {self.device}; move it there")
-        if any(array._layout.engine is not get_engine(self.device) for _, array in value.arrays):
-            raise ClosedError(f"{where} was made before its device was reset; make it again")
 
     def __repr__(self) -> str:
         return f"<Kernel {self.name!r} on {self.device}>"

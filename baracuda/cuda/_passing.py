@@ -111,7 +111,7 @@ class Opaque(DeviceHandle):
         context = _ordering.activate(wrapped.device.ordinal)
         handle = getattr(context.cuda, kind)(raw_value(raw, cls.__name__))
         check(getattr(context.cuda, probe)(handle), f"inspecting {cls._c_type} of {int(handle):#x}")
-        wrapped._resource = InUse(context, handle, None, owner, parent=parent, pin=pin or (parent and parent.pin))
+        wrapped._resource = InUse(context, handle, None, owner, parent=parent, pin=parent.pin if parent else pin)
         return wrapped
 
     def _data(self) -> bytes:

@@ -2,13 +2,14 @@
 
 import struct
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from baracuda import dtypes
 from baracuda._array.core import DeviceArray
 from baracuda._array.exchange import card_of
+from baracuda._backends.cuda.card import Card
 from baracuda._driver.status import failure
 from baracuda._engine.engine import Engine
 from baracuda.cuda._launch import Launch, Packed
@@ -26,7 +27,7 @@ class Relaunch:
 
     def __init__(self, launch: Launch, engine: Engine, arguments: Sequence[Any], codes: Sequence[str]) -> None:
         self._name, self._function, self._engine = launch.kernel.name, launch.function, engine
-        self._card: Any = card_of(engine)
+        self._card = cast(Card, card_of(engine))
         self._launch_kernel = self._card.context.cuda.cuLaunchKernel
         sizes = [struct.calcsize(f"={code}") for code in codes]
         self._packed = packed = Packed(sizes)
@@ -99,7 +100,7 @@ def _code(argument: Any, parameter: Parameter) -> str:
         return f"{argument._nbytes}s"
     if not isinstance(argument, int | float | np.number | np.bool_):
         return ""
-    dtype = (
+    dtype: Any = (
         parameter.dtype if parameter.dtype is not None and not parameter.pointer else getattr(argument, "dtype", None)
     )
     facts = dtypes.FACTS.get(dtype)

@@ -41,7 +41,7 @@ _SPECIAL_ELEMENTS = {
 }
 _NAMED_DTYPES = (dtypes.INT32, dtypes.INT64, dtypes.FLOAT16, dtypes.BFLOAT16, dtypes.FLOAT32, dtypes.FLOAT64)
 _INTERLEAVES = {None: "NONE", 16: "16B", 32: "32B"}
-_SWIZZLES = {
+_SWIZZLES: dict[int | str | None, str] = {
     None: "NONE",
     **{span: f"{span}B" for span in (32, 64, 128)},
     **{name: name.upper() for name in ("128b_atom_32b", "128b_atom_32b_flip_8b", "128b_atom_64b")},
@@ -223,9 +223,9 @@ class TensorMap(Opaque):
         """Use a map of ``array`` that was encoded elsewhere: its 128 bytes, or a ``CUtensorMap`` of cuda.bindings."""
         if hasattr(content, "getPtr"):
             content = ctypes.string_at(content.getPtr(), cls._nbytes)
-        if not isinstance(content, bytes | bytearray | memoryview) or len(content := bytes(content)) != cls._nbytes:
+        if not isinstance(content, bytes | bytearray | memoryview) or len(bytes(content)) != cls._nbytes:
             raise ArgumentTypeError(f"a tensor map is {cls._nbytes} bytes, or a CUtensorMap")
-        return cls._of(content, Pin(array), None)
+        return cls._of(bytes(content), Pin(array), None)
 
     @classmethod
     def _encode(cls, tensor: Tensor, box_bytes: int, function: str, particular: Any) -> Self:

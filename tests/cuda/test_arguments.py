@@ -6,7 +6,8 @@ import pytest
 import baracuda as bc
 from baracuda import dtypes, errors
 from baracuda.cuda._arguments import check_pointer, scalar_bytes
-from baracuda.cuda._signature import Parameter, combine, declared_parameters
+from baracuda.cuda._compile import Program
+from baracuda.cuda._signature import Declarations, Parameter, combine
 from tests.driver.support import needs_nvrtc
 
 SOURCE = """
@@ -15,7 +16,8 @@ struct Pair { float a, b; };
 extern "C" __global__ void many(float* __restrict__ out, const float* in, const Index i, long long n, double x,
                                 bool flag, Pair pair, void* any, Pair* pairs, float** rows, signed char c) {}
 extern "C" __global__ void none() {}
-namespace hidden { extern "C" __global__ void inner(int) {} }
+namespace hidden { extern "C" __global__ void inner(int) {} __constant__ float table[2][3]; }
+template <class T, int N> __global__ void fill(T*, T) {}
 """
 INT, FLOAT = Parameter(4, False, dtypes.INT32), Parameter(4, False, dtypes.FLOAT32)
 FLOATS = Parameter(8, True, dtypes.FLOAT32, True)
@@ -24,25 +26,43 @@ FLOATS = Parameter(8, True, dtypes.FLOAT32, True)
 @needs_nvrtc
 @pytest.mark.parametrize("arch", ["sm_80", "sm_120"])
 def test_parameter_types_are_read_from_the_source(arch):
-    assert declared_parameters(SOURCE, "many", arch, ()) == [
+    declared = Declarations(Program.of(SOURCE), arch)
+    assert declared.kernel("many")[1] == [
         FLOATS,
         FLOATS._replace(writes=False),
         Parameter(2, False, np.dtype(np.uint16)),
         Parameter(8, False, dtypes.INT64),
         Parameter(8, False, dtypes.FLOAT64),
         Parameter(1, False, dtypes.BOOL),
-        Parameter(None, False),
+        Parameter(8, False),
         *[Parameter(8, True, None, True)] * 3,
         Parameter(1, False, np.dtype(np.int8)),
     ]
-    assert declared_parameters(SOURCE, "none", arch, ()) == []
-    assert declared_parameters(SOURCE, "inner", arch, ()) is None
+    assert declared.kernel("none") == ("none", [])
+    assert declared.kernel("inner") is None
+
+
+@needs_nvrtc
+def test_cpp_names_are_looked_up():
+    declared = Declarations(Program.of(SOURCE, ["-dlto"]), "sm_90")
+    assert declared.kernel("hidden::inner") == ("inner", [INT])
+    assert declared.kernel("fill<float, 2>") == ("_Z4fillIfLi2EEvPT_S0_", [FLOATS, FLOAT])
+    assert declared.variable("hidden::table") == ("_ZN6hidden5tableE", FLOAT._replace(nbytes=24, shape=(2, 3)))
+    assert declared.kernel('none)); }\n#include "other"') is None
+
+
+@needs_nvrtc
+def test_types_are_not_taken_from_a_header_that_has_changed(tmp_path):
+    (tmp_path / "number.h").write_text("typedef float Number;")
+    program = Program.of('#include "number.h"\n__global__ void f(Number) {}', include_dirs=[tmp_path])
+    (tmp_path / "number.h").write_text("typedef int Number;")
+    assert Declarations(program, "sm_90").kernel("f") is None
 
 
 def test_the_drivers_sizes_win():
-    assert combine([Parameter(None, False)], [12]) == [Parameter(12, False)]
+    assert combine([INT], [8]) == [Parameter(8)]
     assert combine([INT], [8, 8]) == combine(None, [8, 8]) == [Parameter(8)] * 2
-    assert combine([INT], None) == [INT]
+    assert combine([INT], None) == combine([INT], [4]) == [INT]
 
 
 @pytest.mark.parametrize(
@@ -88,7 +108,7 @@ def test_bad_scalars_are_refused(argument, parameter, error):
 
 def test_arrays_must_suit_the_pointer():
     x = bc.asarray(np.zeros((4, 6), np.float32), device="cpu")
-    for array in (x, x.T, x[1], x[1:2, :3], x[:0, ::2], x.astype(np.complex64), None):
+    for array in (x, x.T, x[1], x[1:2, :3], x[:0, ::2], x.astype(np.complex64), None, bc.cuda.pointer(x[:, ::2])):
         check_pointer(array, FLOATS, "it")
     check_pointer(x, FLOATS._replace(dtype=np.dtype(np.uint8)), "it")
     check_pointer(x.sum(), FLOATS._replace(writes=False), "it")
@@ -99,6 +119,7 @@ def test_arrays_must_suit_the_pointer():
         (x[::-1], FLOATS, errors.ArgumentError),
         (bc.broadcast_to(x, (1, 4, 6)), FLOATS, errors.ReadOnlyError),
         (x.sum(), FLOATS, errors.ReadOnlyError),
+        (bc.cuda.pointer(x.astype(int)), FLOATS, errors.DTypeError),
         (x, INT, errors.ArgumentTypeError),
         (x, Parameter(4), errors.ArgumentTypeError),
     ]:

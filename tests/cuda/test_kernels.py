@@ -3,6 +3,7 @@ import pytest
 
 import baracuda as bc
 from baracuda import cuda, errors
+from tests.cuda.kernel_support import on_gpu
 from tests.driver.support import needs_nvrtc, run_python
 
 SOURCE = """
@@ -27,10 +28,6 @@ extern "C" __global__ void nothing() {}
 @pytest.fixture(scope="module")
 def module():
     return cuda.Module(SOURCE)
-
-
-def on_gpu(host):
-    return bc.asarray(host, device="cuda:0")
 
 
 @needs_nvrtc
