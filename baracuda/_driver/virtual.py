@@ -1,5 +1,6 @@
 """Physical memory, and the ranges of addresses into which it is mapped."""
 
+import os
 from functools import partial
 from typing import Any
 
@@ -45,6 +46,7 @@ class Pages(Owned):
     """Physical memory, which has no address. The driver frees it once no process has a handle or a mapping of it."""
 
     nbytes: int
+    _descriptor: int | None = None
 
     @classmethod
     def create(cls, context: Context, nbytes: int, shareable: bool) -> "Pages":
@@ -63,7 +65,9 @@ class Pages(Owned):
         """Return the memory behind a file descriptor, which stays the caller's."""
         _require_descriptors(context.ordinal)
         result = context.cuda.cuMemImportFromShareableHandle(descriptor, _descriptor_type())
-        return cls.of(context, check(result, f"importing memory from file descriptor {descriptor}"), nbytes)
+        pages = cls.of(context, check(result, f"importing memory from file descriptor {descriptor}"), nbytes)
+        pages._keep_open(os.dup(descriptor))  # the driver does not export what it imported
+        return pages
 
     @classmethod
     def of(cls, context: Context, handle: Any, nbytes: int) -> "Pages":
@@ -71,12 +75,19 @@ class Pages(Owned):
         pages.nbytes = nbytes
         return pages
 
-    def export(self) -> int:
-        """Return a new file descriptor, which the caller closes."""
+    def descriptor(self) -> int:
+        """Return a file descriptor of the memory, which is open for as long as this lives."""
+        if self._descriptor is not None:
+            return self._descriptor
         result = self.context.cuda.cuMemExportToShareableHandle(self.handle, _descriptor_type(), 0)
         if result[0] == status.INVALID_VALUE:
             raise ArgumentError("this memory cannot be exported; make it with shareable=True")
-        return int(check(result, "exporting memory"))
+        return self._keep_open(int(check(result, "exporting memory")))
+
+    def _keep_open(self, descriptor: int) -> int:
+        self.keep(Owned(self.context, descriptor, os.close))
+        self._descriptor = descriptor
+        return descriptor
 
 
 class AddressRange(Region):

@@ -73,6 +73,11 @@ class RegisteredMemory(PinnedMemory):
         return self._open().host
 
 
+def pins_of(array: np.ndarray) -> list[_Registration]:
+    """Return what keeps an array registered, which whatever goes on using its address must hold."""
+    return [each for each in list(_registrations) if np.may_share_memory(each.host, array)]
+
+
 def device_view(array: np.ndarray, device: DeviceLike = None) -> DeviceArray:
     """Return a DeviceArray over a NumPy array in pinned, registered or managed memory, with no copy.
 
@@ -91,7 +96,7 @@ def device_view(array: np.ndarray, device: DeviceLike = None) -> DeviceArray:
             "a device cannot reach all of this array; make it with pinned_empty, pin it with RegisteredMemory, or copy "
             "it with baracuda.asarray"
         )
-    pins = [each for each in list(_registrations) if np.may_share_memory(each.host, array)]
+    pins = pins_of(array)
     read_only = not array.flags.writeable or any(not each.host.flags.writeable for each in pins)
     memory = dlpack.Memory(ptr + array.ctypes.data - low, dtype, array.shape, array.strides, read_only, (array, pins))
     return over_memory(get_engine(device), memory)

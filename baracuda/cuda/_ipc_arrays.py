@@ -17,7 +17,7 @@ from baracuda._driver.device import Context, device_count, get_context
 from baracuda._driver.event import Event
 from baracuda._driver.status import check, process
 from baracuda._driver.virtual import AddressRange, Pages
-from baracuda._engine.buffer import Failure, Mark
+from baracuda._engine.buffer import Failure
 from baracuda._engine.devices import get_engine, synchronize
 from baracuda.cuda import _ordering
 from baracuda.cuda._device import Device
@@ -27,21 +27,12 @@ from baracuda.errors import DeviceError, Error, ExchangeError
 
 
 class _Shared(AddressRange):
-    _descriptor: int | None = None
-
     def __init__(self, context: Context, pages: Pages, token: bytes) -> None:
         super().__init__(context, pages.nbytes)
         self.append(pages)
         self.pages = pages
         self.token = token
         _mapped[context, token] = self
-
-    def descriptor(self) -> int:
-        """It stays open, since a process that is being spawned takes it only after its arguments are pickled."""
-        if self._descriptor is None:
-            self._descriptor = descriptor = self.pages.export()
-            weakref.finalize(self, os.close, descriptor).atexit = False
-        return self._descriptor
 
 
 # Memory that arrives again is not mapped again: overlap is judged by address.
@@ -71,7 +62,7 @@ def share(array: DeviceArray) -> DeviceArray:
     with _ordering.access(card.ordinal, [buffer]):
         if isinstance(buffer.block, _Shared):  # by another thread
             return array
-        if buffer.shared or buffer.note is Mark.BORROWED or card.stream.capture is not None:
+        if buffer.shared or buffer.note is not None or card.stream.capture is not None:
             raise ExchangeError(
                 "this array cannot be moved, since its memory is not the pool's, or another library or a graph has "
                 "its address; share a copy"
@@ -106,7 +97,7 @@ def _reduce(array: DeviceArray) -> Any:
 
     buffer = array._buffer
     block = buffer.block
-    if not isinstance(block, _Shared) or buffer.note is not None:
+    if not isinstance(block, _Shared) or type(buffer.note) is Failure:
         return array.__reduce_ex__(4)
     context = block.context
     context.activate()
@@ -118,7 +109,7 @@ def _reduce(array: DeviceArray) -> Any:
     message = _Message(
         Device(context.ordinal).uuid, block.token, block.nbytes, whole, view, array._offset, array._flags
     )
-    return _rebuild, (message, reduction.DupFd(block.descriptor()))
+    return _rebuild, (message, reduction.DupFd(block.pages.descriptor()))
 
 
 def _rebuild(message: _Message, handed: Any) -> DeviceArray:
@@ -127,7 +118,7 @@ def _rebuild(message: _Message, handed: Any) -> DeviceArray:
     try:
         block = _receive(message, handed)
         engine = get_engine(f"cuda:{block.context.ordinal}")
-    except Error as error:
+    except (Error, OSError) as error:
         engine, note = get_engine("cpu"), Failure(ExchangeError(f"this shared array did not arrive: {error}"))
     whole, view = (intern(engine, as_dtype(name), *rest) for name, *rest in (message.whole, message.view))
     base = DeviceArray._over(whole, None if note else block, note)
@@ -153,8 +144,10 @@ def take_descriptor(handed: Any) -> int:
     """Return the file descriptor that ``DupFd`` sent, which the caller closes."""
     try:
         return int(handed.detach())
-    except (OSError, EOFError):
+    except (ConnectionError, FileNotFoundError, EOFError):
         raise ExchangeError("the process that sent it ended before it was received") from None
+    except (OSError, RuntimeError) as error:
+        raise ExchangeError(f"its file descriptor could not be taken ({error}); check `ulimit -n`") from None
 
 
 def context_of(gpu: str) -> Context:

@@ -10,10 +10,11 @@ from baracuda import _counters
 from baracuda._array.core import DeviceArray
 from baracuda._array.elementwise import check_writable
 from baracuda._array.transfer import copy_to_peer
+from baracuda._backends.cuda.card import Card
 from baracuda._compiler.layout import dense_strides, intern
 from baracuda._driver.capturing import refusal
 from baracuda._driver.regions import Region, obtain
-from baracuda._driver.status import check
+from baracuda._driver.status import INVALID_VALUE, check
 from baracuda._engine.buffer import Mark
 from baracuda._routines.memory import shares_memory
 from baracuda.cuda import _ordering
@@ -21,7 +22,7 @@ from baracuda.cuda._backing import dense_layout, sole_array
 from baracuda.cuda._device import Device, DeviceLike
 from baracuda.cuda._host_memory import card_holding
 from baracuda.cuda._stream import Stream, using
-from baracuda.errors import ArgumentError, ArgumentTypeError, DTypeError, ReadOnlyError, ShapeError
+from baracuda.errors import ArgumentError, ArgumentTypeError, DriverError, DTypeError, ReadOnlyError, ShapeError
 
 _WIDEST_ACCESS = 16
 _MAX_PITCH = (1 << 31) - 1
@@ -104,21 +105,39 @@ def copy_pitched(
         return
     if isinstance(source, np.ndarray) and source.dtype == bool and source.view(np.uint8).max() > 1:
         source = source.view(np.uint8) != 0  # kernels take a bool to be 0 or 1
-    boxes = rectangles(source.shape, source.itemsize, destination.strides, source.strides)
     if len(arrays) == 2 and shares_memory(destination, source):
         raise ArgumentError("the two arrays overlap; assign one to the other instead")
     with using(stream, device), _ordering.access(device.ordinal, [each._buffer for each in arrays]) as card:
         if len(arrays) == 1 and card.stream.capture is not None:
             raise refusal("copying to or from a NumPy array")
         with _counters.timed("transfer", "pitched copy", source.nbytes):
-            _queue(card.context.cuda, destination, source, boxes, card.stream.handle)
-            if len(arrays) == 1:
-                card.stream.synchronize()
+            if len(arrays) == 2:
+                _queue(card, destination, source)
+            else:
+                _copy_with_host(card, destination, source)
         _counters.report("transfer", source.nbytes)
 
 
-def _queue(cuda: Any, destination: Any, source: Any, boxes: Rectangles, stream: Any) -> None:
-    width, rows, planes, outer = boxes
+def _copy_with_host(card: Card, destination: Any, source: Any) -> None:
+    try:
+        _queue(card, destination, source)
+    except DriverError as error:
+        if error.status != INVALID_VALUE:
+            raise
+        # The driver refuses a range that starts in pinned memory and ends outside it.
+        if isinstance(source, np.ndarray):
+            _queue(card, destination, source.copy("K"))
+        else:
+            _queue(card, unpinned := np.empty_like(destination), source)
+            card.stream.synchronize()
+            destination[...] = unpinned
+    finally:
+        card.stream.synchronize()
+
+
+def _queue(card: Card, destination: Any, source: Any) -> None:
+    width, rows, planes, outer = rectangles(source.shape, source.itemsize, destination.strides, source.strides)
+    cuda, stream = card.context.cuda, card.stream.handle
     copy = cuda.CUDA_MEMCPY3D()
     copy.WidthInBytes, copy.Height, copy.Depth = width, rows.length, planes.length
     copy.dstPitch, copy.dstHeight = rows.to, planes.to // rows.to

@@ -20,6 +20,7 @@ from baracuda._engine.devices import get_engine
 from baracuda.cuda import _ordering
 from baracuda.cuda._device import Device, DeviceLike
 from baracuda.cuda._event import Event
+from baracuda.cuda._host_memory import pins_of
 from baracuda.cuda._stream import Stream, using
 from baracuda.dtypes import as_dtype
 from baracuda.errors import ArgumentError, ArgumentTypeError, CaptureError, DTypeError, ReadOnlyError, ShapeError
@@ -154,7 +155,7 @@ def is_direct(host: np.ndarray, context: Context) -> bool:
 def _queue(card: Card, function: str, target: int, source: int, host: np.ndarray) -> None:
     stream, context = card.activate(), card.context
     check(getattr(context.cuda, function)(target, source, host.nbytes, stream.handle), "queuing a copy")
-    context.hold(host, stream)
+    context.hold(host if stream.capture is None else (host, pins_of(host)), stream)
     _counters.report("transfer", host.nbytes)
 
 

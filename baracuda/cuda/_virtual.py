@@ -49,7 +49,7 @@ class PhysicalMemory(RawHandle):
 
     def export(self) -> int:
         """Return a new file descriptor for the memory, which the caller closes."""
-        return cast(Pages, self._activated()).export()
+        return os.dup(cast(Pages, self._activated()).descriptor())
 
 
 class VirtualMemory(Memory):

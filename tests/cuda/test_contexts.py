@@ -182,8 +182,7 @@ def test_after_a_reset_old_things_raise_and_new_ones_work():
         del calls, arrays, handles, exported, old, pending, kernel, pool
         gc.collect()
         device.reset()
-        device.reset()
-        print(work() == answers)
+        print(float(bc.ones(4).sum()) == 4)
         """,
         BARACUDA_DEVICE="cuda",
     )

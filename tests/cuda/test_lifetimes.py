@@ -1,6 +1,5 @@
 """What every handle promises: it leaks nothing, closes in any order, and is silent at exit."""
 
-import contextlib
 import gc
 import os
 import random
@@ -150,14 +149,16 @@ def test_a_graph_goes_on_writing_to_each_kind_of_memory():
     arrays += [cuda.pitched_empty((1, 4))[0], bc.ones(4, device="cuda")]
     for x in arrays:
         x[...] = 1
-    graph = cuda.Graph()
-    with graph.capture():
+    graph, host = cuda.Graph(), np.zeros(4)
+    with cuda.RegisteredMemory(host), graph.capture():
         for x in arrays:
             x *= 3
+        cuda.download(x, out=host)
     grown.resize(1 << 20)
     pinned.close()
-    with contextlib.suppress(errors.ExchangeError):
+    with pytest.raises(errors.ExchangeError, match="graph"):
         cuda.share(arrays[-1])
     graph.launch()
     graph.launch()
-    assert [x.get().tolist() for x in arrays] == [[9] * 4] * 6
+    graph.synchronize()
+    assert [x.get().tolist() for x in arrays] == [host.tolist()] * 6 == [[9] * 4] * 6

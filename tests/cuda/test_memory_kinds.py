@@ -115,12 +115,18 @@ def test_an_array_stays_registered_while_a_device_array_views_it():
         cuda.RegisteredMemory(host[::2])
 
 
-def test_a_partly_registered_array_still_uploads():
+def test_a_partly_registered_array_is_still_copied():
     for count in (1 << 15, 1 << 20):
         host = np.arange(float(count))
         for part in (host[: count // 2], host[count // 2 :], host[count // 4 : count // 2]):
             with cuda.RegisteredMemory(part):
                 np.testing.assert_array_equal(bc.asarray(host, device="cuda").get(), host)
+                x, expected = cuda.upload(host) + 1, host + 1
+                cuda.download(x, out=host).result()
+                np.testing.assert_array_equal(host, expected)
+                cuda.copy_pitched(x[::2], host[1::2])
+                cuda.copy_pitched(host.reshape(-1, 64)[:, :32], (x * 0).reshape(-1, 64)[:, :32])
+                assert (float(x[-2]), host[-33], host[-32]) == (expected[-1], 0, expected[-32])
 
 
 def test_managed_memory_takes_advice_and_prefetches():
@@ -220,7 +226,10 @@ def test_one_physical_memory_can_be_mapped_twice_and_exported():
         ring = cuda.VirtualMemory(3 * page)
         ring.append(physical)
         ring.append(cuda.PhysicalMemory.wrap(physical.raw, page, owner=physical._open()))
-    ring.append(cuda.PhysicalMemory.from_descriptor(descriptor, page))
+    imported = cuda.PhysicalMemory.from_descriptor(descriptor, page)
+    ring.append(imported)
+    os.close(descriptor)
+    descriptor = imported.export()
     seen_from_outside = cuda.ExternalMemory(descriptor, page).map().array()
     os.close(descriptor)
     x = ring.array()

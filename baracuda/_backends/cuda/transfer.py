@@ -16,7 +16,7 @@ import numpy as np
 from baracuda._driver.device import Context
 from baracuda._driver.event import Event
 from baracuda._driver.pinned import PinnedBlock, is_pageable
-from baracuda._driver.status import check, failure
+from baracuda._driver.status import INVALID_VALUE, check, failure
 from baracuda._driver.stream import Stream
 from baracuda.errors import OutOfMemoryError
 
@@ -115,7 +115,10 @@ class Transfers:
         pageable = is_pageable(self._cuda, address)
         if pageable and nbytes >= STAGED_BYTES and self._stage(_Lane.upload, ptr, host, stream):
             return
-        check(copy(ptr, address, nbytes, stream.handle), "copying to the device")
+        result = copy(ptr, address, nbytes, stream.handle)
+        if result[0] == INVALID_VALUE and not pageable:  # only its start is pinned
+            result = copy(ptr, host.tobytes(), nbytes, stream.handle)
+        check(result, "copying to the device")
         if not pageable:
             stream.synchronize()
 
@@ -133,7 +136,12 @@ class Transfers:
         address = host.ctypes.data
         if nbytes >= STAGED_BYTES and is_pageable(cuda, address) and self._stage(_Lane.download, ptr, host, stream):
             return
-        check(cuda.cuMemcpyDtoHAsync(address, ptr, nbytes, stream.handle), "copying from the device")
+        queued = cuda.cuMemcpyDtoHAsync(address, ptr, nbytes, stream.handle)
+        if queued[0] == INVALID_VALUE and not is_pageable(cuda, address):  # only its start is pinned
+            self.download(unpinned := np.empty_like(host), ptr, stream)
+            host[...] = unpinned
+            return
+        check(queued, "copying from the device")
         stream.synchronize()
 
     def release(self) -> None:
