@@ -11,6 +11,7 @@ _MAX_OUTLINES = 1024
 # In one segment, a loop shows as few pairs of operations for its length, with one operation at many similar sizes.
 _ENTRIES_PER_PAIR = 4
 _SIZES_IN_A_SEGMENT = 8
+_SIZES_IN_AN_OCTAVE = 3  # on average; the levels of a grid have fewer
 # Across segments, it shows as this many of one outline in a row, each with a size that the one before lacked.
 _STREAK = 4
 _STREAK_GAP = 16  # in flushes
@@ -60,8 +61,10 @@ class Drift:
         previous, self._previous = self._previous, frozenset()
         sizes = set(works)
         if len(sizes) >= _SIZES_IN_A_SEGMENT and len(ops) >= _ENTRIES_PER_PAIR * len(outline):
-            octaves = Counter([(op, work.bit_length()) for op, work in set(zip(ops, works, strict=True))])
-            if max(octaves.values()) >= _SIZES_IN_A_SEGMENT:
+            distinct = set(zip(ops, works, strict=True))
+            counts = Counter([op for op, _ in distinct])
+            octaves = Counter([op for op, _ in {(op, work.bit_length()) for op, work in distinct}])
+            if any(n >= max(_SIZES_IN_A_SEGMENT, _SIZES_IN_AN_OCTAVE * octaves[op]) for op, n in counts.items()):
                 self._previous = outline
                 return 2
         if previous and 2 * len(outline & previous) > len(outline):
