@@ -51,8 +51,9 @@ class KernelTimes:
                         tracer.receivers.append(self)
 
     def stop(self) -> None:
-        """Give CUPTI up until the next ``start``. What has been queued is still recorded."""
+        """Give CUPTI up until the next ``start``. Work that is still running will have no record."""
         with self._lock:
+            self.gather()
             tracing, self._tracing, self.tried = self._tracing, False, False
             if tracing:
                 tracer.disable(_KINDS)
@@ -60,6 +61,8 @@ class KernelTimes:
     def gather(self) -> None:
         """Fetch the records of the work that has finished."""
         with self._lock:
+            if not self._tracing:
+                return
             for table in (self._calls, self._runs):
                 for key in list(itertools.islice(table, max(0, len(table) - _MAX_KEPT))):
                     del table[key]

@@ -24,6 +24,9 @@ _BATCH = 256
 _MAX_UNREAD = 4096
 # The driver gives elapsed time as float32, and the two clocks drift, so no lap is placed by an older anchor.
 _ANCHOR_SECONDS = 1.0
+# Kernels that outlast a profile by more than this are left to events, which are close when the device is that busy.
+_LINGER_SECONDS = 0.1
+_POLL_SECONDS = 1e-4
 
 # Takes when the work began, by ``time.perf_counter``, how many seconds it took, and whether CUPTI says so.
 Receiver = Callable[[float, float, bool], None]
@@ -92,6 +95,16 @@ class Stopwatch:
     def settle(self) -> None:
         """Wait for all that is being timed, and hand over its times."""
         self._read(len(self._unread))
+
+    def linger(self) -> None:
+        """Give the kernels that CUPTI is timing a moment to finish."""
+        deadline = time.perf_counter() + _LINGER_SECONDS
+        with self._lock, contextlib.suppress(Error):
+            if ends := [lap.end for lap in self._unread if lap.tag is not None]:
+                with self._beside_captures():
+                    for end in reversed(ends):
+                        while not end.query() and time.perf_counter() < deadline:
+                            time.sleep(_POLL_SECONDS)
 
     def _read(self, least: int) -> None:
         """Read the laps that have finished, waiting for the ``least`` oldest."""

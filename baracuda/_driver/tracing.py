@@ -32,7 +32,7 @@ _STRUCTURES: dict[int, Any] = {
     ActivityKind.EXTERNAL_CORRELATION: cupti.ActivityExternalCorrelation,
 }
 
-# A tool that takes CUPTI over is handed the buffers that are still out, and may free them.
+# A tool that takes CUPTI by force is handed the buffers that are still out, and may free them.
 _malloc = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.c_size_t)(("PyMem_RawMalloc", ctypes.pythonapi))
 _free = ctypes.PYFUNCTYPE(None, ctypes.c_void_p)(("PyMem_RawFree", ctypes.pythonapi))
 
@@ -98,6 +98,9 @@ class _Tracer:
                 self._enabled[type(each), each] -= 1
                 if not self._enabled[type(each), each]:
                     self._switch(each, False)
+            if self._users == 1 and self._lent:
+                with contextlib.suppress(Error):
+                    self.flush()  # or the next tool's records would go into our buffers, and be lost to it
             self._users -= 1
             if not self._users:
                 cupti.library().cuptiActivityFlushPeriod(0)
@@ -112,9 +115,9 @@ class _Tracer:
             self.disable(())
 
     def flush(self) -> None:
-        """Hand the receivers every record. That of work which has not finished has no times."""
+        """Hand the receivers every record, while subscribed. That of work which has not finished has no times."""
         library = cupti.library()
-        with self._lock, self.subscribed():
+        with self._lock:
             check(library.cuptiActivityFlushAll(cupti.FLUSH_FORCED), "reading activity records")
             while self._full:
                 self._deliver(*self._full.pop(0))
@@ -171,15 +174,10 @@ class _Tracer:
 
     def _shut_down(self) -> None:
         """CUPTI must have no reason to call Python once the interpreter has gone."""
-        if status.process.forked or not (self._users or self._lent):
-            return
-        self.receivers.clear()
-        with self._lock, contextlib.suppress(Error), self.subscribed():
-            for (sort, value), count in self._enabled.items():
-                if count:
-                    self._switch(sort(value), False)
-            self.flush()
-            self._users = 1
+        with self._lock:
+            self.receivers.clear()
+            self._users = min(self._users, 1)
+            self.disable([sort(value) for sort, value in self._enabled.elements()])
 
 
 tracer = _Tracer()

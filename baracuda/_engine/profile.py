@@ -172,4 +172,6 @@ def stop_watching(watcher: Watcher) -> None:
     if _stopwatches and not _wants_cupti():
         from baracuda._driver.kernel_times import kernel_times
 
+        for stopwatch in list(_stopwatches.values()):
+            stopwatch.linger()
         kernel_times.stop()

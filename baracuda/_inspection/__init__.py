@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from baracuda._inspection.timing import Timing
 
 
-def profile(*, cupti: bool = False) -> "Profile":
+def profile(*, cupti: bool = True) -> "Profile":
     """Count and time launches, compiles, transfers and waits: ``with bc.profile() as p: ...``, then ``print(p)``.
 
     With ``cupti=False``, kernels are timed by events, which leaves CUPTI to another profiler.

@@ -106,10 +106,10 @@ class Profile:
         with Hold():
             opened, self._opened = self._opened, None
             if opened is not None and self._recorder in _counters.listeners:
+                self.seconds += time.perf_counter() - opened
                 _counters.listeners.remove(self._recorder)
                 profile.stop_watching(self._recorder)
                 _tell_engines()
-                self.seconds += time.perf_counter() - opened
 
     @property
     def lines(self) -> list[LineCost]:

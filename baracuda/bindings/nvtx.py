@@ -36,15 +36,20 @@ class EventAttributes(ctypes.Structure):
     )
 
 
-_EVENT = [c_void_p, POINTER(EventAttributes)]  # the domain first
+_EVENT = [POINTER(EventAttributes)]
+# Each has a twin that takes a domain first.
+_CALLS = {
+    "MarkEx": Prototype(None, _EVENT),
+    "RangePushEx": Prototype(c_int, _EVENT),
+    "RangePop": Prototype(c_int, []),
+    "RangeStartEx": Prototype(c_uint64, _EVENT),
+    "RangeEnd": Prototype(None, [c_uint64]),
+}
 
 PROTOTYPES: dict[str, Prototype] = {
     "nvtxDomainCreateA": Prototype(c_void_p, [c_char_p]),
-    "nvtxDomainMarkEx": Prototype(None, _EVENT),
-    "nvtxDomainRangePushEx": Prototype(c_int, _EVENT),
-    "nvtxDomainRangePop": Prototype(c_int, [c_void_p]),
-    "nvtxDomainRangeStartEx": Prototype(c_uint64, _EVENT),
-    "nvtxDomainRangeEnd": Prototype(None, [c_void_p, c_uint64]),
+    **{f"nvtx{name}": each for name, each in _CALLS.items()},
+    **{f"nvtxDomain{name}": Prototype(each.result, [c_void_p, *each.parameters]) for name, each in _CALLS.items()},
 }
 
 

@@ -32,17 +32,17 @@ def is_attached() -> bool:
 
 def mark(message: str, *, color: int | None = None, domain: str | None = None) -> None:
     """Mark a moment. ``color`` is 0xRRGGBB; a ``domain`` has a row of its own on the timeline."""
-    _call("nvtxDomainMarkEx", domain, _attributes(message, color))
+    _call("MarkEx", domain, _attributes(message, color))
 
 
 def push(message: str, *, color: int | None = None, domain: str | None = None) -> None:
     """Begin a range, nested in this thread's open one."""
-    _call("nvtxDomainRangePushEx", domain, _attributes(message, color))
+    _call("RangePushEx", domain, _attributes(message, color))
 
 
 def pop(*, domain: str | None = None) -> None:
     """End this thread's innermost range."""
-    _call("nvtxDomainRangePop", domain)
+    _call("RangePop", domain)
 
 
 @contextlib.contextmanager
@@ -60,13 +60,13 @@ class Span:
 
     def __init__(self, message: str, *, color: int | None = None, domain: str | None = None) -> None:
         self._domain = domain
-        self._id = _call("nvtxDomainRangeStartEx", domain, _attributes(message, color))
+        self._id = _call("RangeStartEx", domain, _attributes(message, color))
 
     def end(self) -> None:
         """End the range. Doing so again is harmless."""
         started, self._id = self._id, None
         if started is not None:
-            _call("nvtxDomainRangeEnd", self._domain, started)
+            _call("RangeEnd", self._domain, started)
 
 
 def _call(function: str, domain: str | None, *arguments: Any) -> Any:
@@ -76,7 +76,8 @@ def _call(function: str, domain: str | None, *arguments: Any) -> Any:
     try:
         _ordering.issue_everywhere()
     finally:  # a failure must not leave a range open
-        result = getattr(nvtx.library(), function)(name and _domain(name), *arguments)
+        first = () if name is None else (_domain(name),)
+        result = getattr(nvtx.library(), f"nvtx{'Domain' if first else ''}{function}")(*first, *arguments)
     return result
 
 

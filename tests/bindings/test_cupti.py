@@ -56,7 +56,8 @@ def test_prototypes_and_constants_match_the_headers(text):
     for name, prototype in cupti.PROTOTYPES.items():
         assert prototype == declared_prototype(text, name, C_TYPES), name
     for name, prototype in nvtx.PROTOTYPES.items():
-        assert prototype == declared_prototype(headers("nvtx3/nvToolsExt.h"), name, C_TYPES), name
+        result, parameters = declared_prototype(headers("nvtx3/nvToolsExt.h"), name, C_TYPES | {"": None})
+        assert prototype == (result, [] if parameters == [None] else parameters), name
     assert_enum_matches(text, cupti.Status, "CUPTI_ERROR_")
     assert_enum_matches(text, cupti.ActivityKind, "CUPTI_ACTIVITY_KIND_")
     assert_enum_matches(text, cupti.Domain, "CUPTI_CB_DOMAIN_")

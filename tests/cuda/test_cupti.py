@@ -28,6 +28,15 @@ def spin():
     return bc.cuda.Module(SOURCE).kernel("spin")
 
 
+@pytest.fixture
+def the_counters():
+    """One process at a time can read a card's counters."""
+    fcntl = pytest.importorskip("fcntl")
+    with open(__file__) as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        yield
+
+
 def run_python(source, *before, **environment):
     command = [*before, sys.executable, "-c", source]
     done = subprocess.run(command, capture_output=True, text=True, env=os.environ | environment, timeout=120)
@@ -101,7 +110,7 @@ def test_activities_nest_and_see_other_libraries(spin):
     with cupti.Activity("kernel") as outer:
         theirs += 1
         cupy.cuda.runtime.deviceSynchronize()
-        with cupti.Activity("kernel") as inner, bc.profile(cupti=True) as p:
+        with cupti.Activity("kernel") as inner, bc.profile() as p:
             spin.launch(1, 1, 1000)
     assert [each.name for each in inner.records] == ["spin"]
     assert [each.name.startswith("cupy_add") for each in outer.records] == [True, False]
@@ -127,7 +136,7 @@ def test_callbacks_see_both_ends_of_a_call_and_raise_at_the_end(spin):
 @pytest.mark.gpu
 def test_a_profile_has_the_kernels_own_times(spin):
     a = bc.ones((64, 64), "f4", device="cuda")
-    with cupti.Activity() as activity, bc.profile(cupti=True) as p:
+    with cupti.Activity() as activity, bc.profile() as p:
         for _ in range(300):
             spin.launch(1, 1, 1000)
         a @ a
@@ -141,14 +150,14 @@ def test_a_profile_has_the_kernels_own_times(spin):
 
 
 @pytest.mark.gpu
-def test_a_long_profile_stays_exact_and_outlasts_its_block(spin):
-    with bc.profile(cupti=True) as p:
+def test_a_long_profile_stays_exact(spin):
+    with bc.profile() as p:
         spin.launch(1, 1, 20_000_000)
         for _ in range(6000):
             spin.launch(1, 1, 0)
-        spin.launch(1, 1, 50_000_000)
+        spin.launch(1, 1, 5_000_000)
     assert p.exact
-    assert p.lines[-1].kernel_seconds >= 0.049
+    assert p.lines[-1].kernel_seconds >= 0.0049
 
 
 @pytest.mark.gpu
@@ -167,21 +176,22 @@ print(json.dumps([(r.name, r.start, r.seconds) for r in activity.records if r.ki
 cupti.Activity().__enter__()  # left open, with work under way, at exit
 (x + 2).get()
 """
-    span, block, launch, mark = json.loads(run_python(source, NVTX_INJECTION64_PATH=cupti.library_path()))
-    assert [span[0], block[0], mark[0]] == ["tests: span", "größe", "mark"]
+    records = json.loads(run_python(source, NVTX_INJECTION64_PATH=cupti.library_path()))
+    assert [name for name, *_ in records if "Launch" not in name] == ["tests: span", "größe", "mark"]
+    span, block, launch, mark = records
     assert block[1] < launch[1] < block[1] + block[2] <= mark[1] <= span[1] + span[2]
 
 
 @pytest.mark.gpu
 def test_pytorchs_profiler_works_before_during_and_after():
     pytest.importorskip("torch")
-    source = """
+    source = f"""
 import warnings, torch, baracuda as bc
 warnings.simplefilter("ignore")
-t, x = torch.ones(8, device="cuda"), bc.ones(8, device="cuda")
-def ours():
-    with bc.profile(cupti=True) as p:
-        y = x + 1
+t, spin = torch.ones(8, device="cuda"), bc.cuda.Module({SOURCE!r}).kernel("spin")
+def ours(nanoseconds=1_000_000):
+    with bc.profile() as p:
+        spin.launch(1, 1, nanoseconds)
     return p
 def theirs(inside=lambda: None):
     with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
@@ -191,9 +201,11 @@ def theirs(inside=lambda: None):
     assert any("elementwise" in event.name for event in profile.events())
     return p
 assert ours().exact
-unread = ours()
+unread = ours(200_000_000)
 theirs()
-assert all(p.kernel_seconds > 0 for p in (unread, theirs(ours), ours()))
+assert unread.kernel_seconds >= 0.199 and not unread.exact
+for p in (theirs(ours), ours()):
+    assert p.kernel_seconds >= 0.00099 and not p.exact  # PyTorch keeps CUPTI
 print("done")
 """
     done = subprocess.run([sys.executable, "-c", source], capture_output=True, text=True, timeout=120)
@@ -201,7 +213,7 @@ print("done")
 
 
 @pytest.mark.gpu
-def test_counters_count_each_kernel_and_run_it_once():
+def test_counters_count_each_kernel_and_run_it_once(the_counters):
     source = """
 import json, baracuda as bc
 from baracuda.cuda import cupti
@@ -226,7 +238,7 @@ else:
 
 
 @pytest.mark.gpu
-def test_nsight_collects_between_start_and_stop():
+def test_nsight_collects_between_start_and_stop(the_counters):
     if shutil.which("ncu") is None:
         pytest.skip("Nsight Compute is not installed")
     source = f"""
