@@ -18,7 +18,7 @@ from baracuda._driver.event import Event
 from baracuda._driver.status import check, process
 from baracuda._driver.virtual import AddressRange, Pages
 from baracuda._engine.buffer import Failure
-from baracuda._engine.devices import get_engine, synchronize
+from baracuda._engine.devices import get_engine
 from baracuda.cuda import _ordering
 from baracuda.cuda._device import Device
 from baracuda.cuda._host_memory import card_holding
@@ -33,6 +33,7 @@ class _Shared(AddressRange):
         self.pages = pages
         self.token = token
         _mapped[context, token] = self
+        _register(context)
 
 
 # Memory that arrives again is not mapped again: overlap is judged by address.
@@ -73,23 +74,26 @@ def share(array: DeviceArray) -> DeviceArray:
         check(result, "moving an array to shared memory")
         buffer.shared += 1
         buffer.block = block
-    _register(os.getpid())
     return array
 
 
 @functools.cache
-def _register(pid: int) -> None:
+def _register(context: Context) -> None:
     from multiprocessing import reduction, util
 
+    def finish_at_exit(context: Context) -> None:
+        util.Finalize(None, _finish, (context,), exitpriority=0)
+
     reduction.ForkingPickler.register(DeviceArray, _reduce)
-    # A process that ends takes its queued kernels with it, and the others are waiting to read what they write.
-    util.Finalize(None, _finish, exitpriority=0)
+    finish_at_exit(context)
+    util.register_after_fork(context, finish_at_exit)  # a fork server's child forgets what its arguments registered
 
 
-def _finish() -> None:
-    if _mapped and not process.forked:
-        with contextlib.suppress(Error):
-            synchronize()
+def _finish(context: Context) -> None:
+    """A process that ends takes its queued kernels with it, and others are waiting to read what they write."""
+    with contextlib.suppress(Error):
+        context.activate()
+        context.synchronize()
 
 
 def _reduce(array: DeviceArray) -> Any:
@@ -136,7 +140,6 @@ def _receive(message: _Message, handed: Any) -> _Shared:
             block = _Shared(context, Pages.imported(context, descriptor, message.nbytes), message.token)
     finally:
         os.close(descriptor)
-    _register(os.getpid())
     return block
 
 

@@ -38,7 +38,7 @@ class _Original(Owned):
 
 
 _events: weakref.WeakValueDictionary[tuple[Context, bytes], _Original] = weakref.WeakValueDictionary()
-_lent: list[tuple[socket.socket, Owned]] = []  # our events, kept until no process has the line's other end
+_lent: list[tuple[socket.socket, Owned, bytes]] = []  # our events, kept until no process has the line's other end
 _lending = threading.Lock()
 
 
@@ -68,7 +68,11 @@ class SharedEvent(Event):
         event = cls.__new__(cls)
         Event.__init__(event, device, timing=False)
         context = _ordering.activate(event.device.ordinal)
-        if (original := _events.get((context, bytes(ipc_handle)))) is None:
+        original = _events.get((context, bytes(ipc_handle)))
+        ours = [kept for _, kept, handle in _lent.copy() if handle == ipc_handle and kept.context is context]
+        if original is None and ours:  # it has come back after we dropped it
+            original = _Original(context, ours[0].handle, None, ours[0])
+        elif original is None:
             opened = _opened(context.cuda.cuIpcOpenEventHandle(handle), "event")
             original = _Original(context, opened, context.cuda.cuEventDestroy)
             original.opened = True
@@ -118,7 +122,7 @@ def _reduce(event: SharedEvent) -> Any:
             if original.opened:  # from a bare handle, whose maker we know nothing of
                 weakref.finalize(original, ours.close)
             else:
-                _lent.append((ours, original.kept[0]))
+                _lent.append((ours, original.kept[0], original.ipc_handle))
     _collect_lent()
     return _rebuild, (event.device.uuid, original.ipc_handle, DupFd(original.line.fileno()))
 

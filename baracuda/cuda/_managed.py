@@ -41,6 +41,13 @@ class ManagedMemory(Memory):
             ptr = obtain(card.context, size, "managed memory", lambda: cuda.cuMemAllocManaged(size, _ATTACH_GLOBAL))
             self._resource = Region(card.context, ptr, self.nbytes, cuda.cuMemFree)
 
+    @staticmethod
+    def wrap(raw: Any, nbytes: int, device: DeviceLike = None, owner: object = None) -> "ManagedMemory":
+        """As ``Memory.wrap``, for what ``cudaMallocManaged`` gave."""
+        memory = Memory.wrap(raw, nbytes, device, owner)
+        with _pages(memory, None):
+            return ManagedMemory._adopt(memory.device, memory._open(), memory.nbytes)
+
     def view(self, dtype: DTypeLike = np.uint8) -> np.ndarray:
         """Wait for the work on the memory, and return a 1-D NumPy array over it."""
         block = self._open()

@@ -14,6 +14,7 @@ pytestmark = pytest.mark.gpu
 
 SPAWN = multiprocessing.get_context("spawn")
 PATIENCE = 60
+kept = []  # in a worker
 
 
 def add_one(x):
@@ -31,7 +32,10 @@ def fill_and_leave(x, event, inbox, outbox):
     inbox.get(timeout=PATIENCE)
     cuda.Stream.current().wait(event)
     outbox.put(x.get())
-    y = inbox.get(timeout=PATIENCE)
+    y, long = inbox.get(timeout=PATIENCE), cuda.share(bc.zeros(1 << 26, device="cuda"))
+    y[...] = 1
+    for _ in range(300):  # so that the last write is still queued when the process ends
+        long += 1
     y[...] = 9
 
 
@@ -41,6 +45,14 @@ def make_and_wait(connection):
     connection.send((x, event))
     connection.send((x, event))
     connection.recv()
+
+
+def keep(event):
+    kept.append(event)
+
+
+def record_kept():
+    return kept[0].record()
 
 
 def open_handles(memory, event):
@@ -84,6 +96,15 @@ def test_arrays_that_are_dropped_in_flight_keep_their_own_values(pool):
     assert len(os.listdir("/proc/self/fd")) < descriptors + 10
 
 
+def test_an_event_lasts_while_another_process_has_it(pool):
+    pool(keep, cuda.SharedEvent())
+    gc.collect()
+    cuda.Device().synchronize()
+    returned = pool(record_kept)
+    returned.synchronize()
+    assert returned.query()
+
+
 def test_bare_handles(pool):
     memory, event = cuda.IpcMemory(24), cuda.SharedEvent()
     memory.array(dtype=np.int64)[...] = 7
@@ -104,8 +125,9 @@ def test_an_array_whose_address_is_out_cannot_move():
 
 def test_a_process_takes_arguments_queues_and_events():
     x, y = (cuda.share(bc.zeros(4, device="cuda")) for _ in range(2))
-    event, inbox, outbox = cuda.SharedEvent(), SPAWN.Queue(), SPAWN.Queue()
-    child = SPAWN.Process(target=fill_and_leave, args=(x, event, inbox, outbox), daemon=True)
+    server = multiprocessing.get_context("forkserver")
+    event, inbox, outbox = cuda.SharedEvent(), server.Queue(), server.Queue()
+    child = server.Process(target=fill_and_leave, args=(x, event, inbox, outbox), daemon=True)
     child.start()
     x += 5
     event.record()

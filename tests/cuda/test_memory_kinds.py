@@ -78,6 +78,7 @@ def test_an_address_that_cuda_does_not_know_is_refused():
         lambda: cuda.device_view(host),
         lambda: cuda.host_view(bc.zeros(3, device="cuda")),
         lambda: cuda.prefetch(memory),
+        lambda: cuda.ManagedMemory.wrap(memory.raw, 8),
         lambda: cuda.advise(host, "read_mostly"),
     ):
         with pytest.raises(errors.ArgumentError):
@@ -149,7 +150,7 @@ def test_managed_memory_takes_advice_and_prefetches():
     with cuda.ManagedMemory(16) as memory:
         memory.array(dtype=np.int32)[...] = 5
         cuda.prefetch(memory, "cpu")
-        view = memory.view(np.int32)
+        view = cuda.ManagedMemory.wrap(memory.raw, 16, owner=memory.array()).view(np.int32)
     assert view.tolist() == [5] * 4
     with pytest.raises(errors.ArgumentError, match="read_mostly"):
         cuda.advise(x, "hurry")
