@@ -39,6 +39,7 @@ class Engine:
         self.tape: list[TapeEntry] = []
         self.recipes = Recipes()
         self.runner = Runner(backend, self.tape, self.recipes)
+        self._landing = self.runner.landing
         self.borrowed = 0  # how many ``bc.borrow`` blocks are open
         self.capture: Any = None  # the ``Section`` of a graph that is being captured, whose thread holds the lock
         self.finish_deferred: Callable[[Engine], None] | None = None  # records the selections not yet counted
@@ -165,6 +166,8 @@ class Engine:
 
     def _flush(self, wanted: Sequence[Buffer], demand: Demand, count: int | None) -> None:
         tape = self.tape
+        if self._landing.tenant is not None:
+            self._landing.vacate()
         if count is None:
             count = len(tape)
         if self.thorough and demand is not Demand.LEAST:
@@ -257,7 +260,11 @@ class Engine:
         with self.lock:
             if self.capture is not None:
                 raise self.capture.refusal()
-            self.flush((buffer,))
+            try:
+                self._landing.awaited = buffer
+                self.flush((buffer,))
+            finally:
+                self._landing.awaited = None
             block = self._ready(buffer)
             if not _counters.listeners:
                 self.backend.download(host, block, offset)

@@ -17,6 +17,7 @@ from baracuda._engine import profile
 from baracuda._engine.buffer import Buffer, Failure, Mark, TapeEntry
 from baracuda._engine.chains import Chain, find_chains
 from baracuda._engine.interrupts import Hold, is_interruption
+from baracuda._engine.landing import Landing
 from baracuda._engine.recipes import Recipe, Recipes
 from baracuda._engine.replay import Replay
 from baracuda._engine.signature import Signature
@@ -42,6 +43,7 @@ class Runner:
     def __init__(self, backend: Backend, tape: list[TapeEntry], recipes: Recipes) -> None:
         self.lines: dict[int, profile.Line] = {}  # by the id of an entry recorded under a profile
         self.captured = False  # whether launches go into a graph, and so will be repeated
+        self.landing = Landing(backend)
         self._backend = backend
         self._tape = tape
         self._recipes = recipes
@@ -107,7 +109,7 @@ class Runner:
         """Have this plan tried first for segments with these ends."""
         if replay.unrolled is None:
             context = {"tape": self._tape, "backend": self._backend, "recipes": self._recipes, "resume": self._resume}
-            replay.unrolled = unroll(replay, signature.segment(), context)
+            replay.unrolled = unroll(replay, signature.segment(), context | {"landing": self.landing})
         others = self._likely.get(ends, ())
         if replay not in others:
             self._likely[ends] = (replay, *others[: _MAX_LIKELY - 1])

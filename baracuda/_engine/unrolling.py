@@ -27,10 +27,13 @@ from sys import is_finalizing
 from typing import Any
 
 from baracuda._backends.protocol import Direct
+from baracuda._compiler.kernel import Form, Kernel
+from baracuda._compiler.planner import Plan
 from baracuda._compiler.segment import Entry, Existing, Segment
 from baracuda._compiler.site import Source
 from baracuda._engine.buffer import Buffer, Mark, TapeEntry, collector
 from baracuda._engine.interrupts import Hold
+from baracuda._engine.landing import Landing
 from baracuda._engine.replay import Replay
 from baracuda._engine.signature import ALIGNMENT
 
@@ -40,8 +43,8 @@ Names = dict[str, Any]  # the objects that the text refers to
 def unroll(replay: Replay, segment: Segment, context: Names) -> Callable[..., bool]:
     """Return ``run(replay, wanted)``, which runs the first entries of the tape if they match, and tells whether.
 
-    ``context`` has the ``tape``, the ``backend``, the ``recipes``, and the function to ``resume`` with after a failed
-    launch. The caller sees to the segment's demand, and that the tape is long enough.
+    ``context`` has the ``tape``, the ``backend``, the ``recipes``, the ``landing``, and the function to ``resume``
+    with after a failed launch. The caller sees to the segment's demand, and that the tape is long enough.
     """
     names = _COMMON | context
     entries = segment.entries()
@@ -50,7 +53,7 @@ def unroll(replay: Replay, segment: Segment, context: Names) -> Callable[..., bo
         *_match_entries(entries, {each.number for each in segment.existing}, windowed, names),
         *_match_existing(segment.existing, names),
         *_match_demands(segment),
-        *_prepare(replay),
+        *_prepare(replay, segment, context["landing"]),
         *_launch(replay, entries, windowed, names),
         "return True",
     ]
@@ -163,14 +166,24 @@ def _match_demands(segment: Segment) -> Iterator[str]:
     )
 
 
-def _prepare(replay: Replay) -> Iterator[str]:
+def _prepare(replay: Replay, segment: Segment, landing: Landing) -> Iterator[str]:
     plan = replay.plan
     yield "stream = backend.activate()"
     for slot, number in enumerate(plan.existing):
         yield f"k{slot} = b{number}.block"
         yield f"if k{slot}.stream is not stream: backend.acquire(k{slot})"
     for slot, nbytes in enumerate(replay.allocations, len(plan.existing)):
-        yield f"k{slot} = backend.allocate({nbytes})"
+        allocation = f"backend.allocate({nbytes})"
+        for number in segment.wanted:
+            if (number, slot) in plan.results and landing.holds(nbytes) and _is_only_stored(plan, slot):
+                allocation = f"landing.lend(b{number}, stream) if landing.awaited is b{number} else {allocation}"
+        yield f"k{slot} = {allocation}"
+
+
+def _is_only_stored(plan: Plan, slot: int) -> bool:
+    """Whether one generated kernel writes this slot, with no atomics, and nothing else uses it."""
+    users = [step.work for step in plan.steps for each, _ in step.bindings if each == slot]
+    return len(users) == 1 and isinstance(users[0], Kernel) and users[0].structure.form is not Form.SCATTER
 
 
 def _launch(replay: Replay, entries: list[Entry], windowed: set[int], names: Names) -> list[str]:

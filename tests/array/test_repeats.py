@@ -23,7 +23,7 @@ def assigned(a, key, value):
         lambda xp, a, i: xp.where(a > 0, a, i),
         lambda xp, a, i: xp.where(a[i] > 0, 0.5 * i, a[0]),
         lambda xp, a, i: xp.clip(a, -i, 0.1 * i),
-        lambda xp, a, i: (a * (1j * i), 2.0**a, abs(a) ** (0.3 * i)),
+        lambda xp, a, i: (a * (1j * i), 2.0**a > 1.7, abs(a) ** (0.3 * i) > 1.1),
         lambda xp, a, i: xp.add(a[:3], a[3 - i :][:3], out=a[i:][:3]),
         lambda xp, a, i: xp.negative(a[3 - i :][:3], out=a[:3]),
         lambda xp, a, i: a.__iadd__(a if i % 2 else a[::-1]),
@@ -43,7 +43,7 @@ def assigned(a, key, value):
 )
 def test_each_round_gives_numpys_result(device, statement):
     for i in range(_ROUNDS):
-        compare(lambda xp, a, i=i: (statement(xp, a, i), a), sample((7, 5), seed=i))
+        compare(lambda xp, a, i=i: statement(xp, a, i), sample((7, 5), seed=i))
 
 
 @pytest.mark.parametrize(

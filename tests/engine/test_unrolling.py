@@ -14,6 +14,7 @@ from baracuda._engine.signature import Signature
 from baracuda.errors import DriverError, LaunchError, OutOfMemoryError
 from tests.engine.test_failures import run_and_compare, sabotage
 from tests.engine.test_threads import interrupted_updates, no_late_interrupts, posix, signal_at, time_out  # noqa: F401
+from tests.kernel_interpreter import InterpretingBackend
 from tests.programs.generator import generate
 from tests.programs.harness import Strain, find_fault, report
 
@@ -131,6 +132,57 @@ def test_a_failed_launch_spares_the_steps_around_it(engine, hits, lenient):
     assert (before.tolist(), after.tolist()) == ([3] * 5, [3] * 7)
     with pytest.raises(LaunchError, match="injected"):
         failed.get()
+
+
+def read_and_keep(xp, rounds):
+    """Read small results, some of which are then used, written, read again or exported."""
+    x, kept = xp.asarray(np.arange(24.0).reshape(8, 3)), []
+    for i in range(rounds):
+        yield float((x * i).sum())
+        total = (x + i).sum(axis=0)
+        yield total.tolist()
+        if i % 4 == 1:
+            total += 1
+        elif i % 4 == 2:
+            yield float((x * total).max())
+        elif i % 4 == 3:
+            yield float(xp.from_dlpack(total)[1])
+        kept.append(total)
+        peak = x.max()
+        yield float(peak), float(peak)
+        doubled = peak * 2
+        del peak
+        yield float(doubled)
+    yield [each.tolist() for each in kept]
+
+
+def test_results_that_land_on_the_host_stay_right(device):
+    assert list(read_and_keep(bc, 12)) == list(read_and_keep(np, 12))
+
+
+def test_the_landing_is_lent_only_to_what_is_read_and_only_until_the_next_flush(new_engine, monkeypatch):
+    block = new_engine().backend.allocate(256)
+    copies = []
+
+    def copy_landed(backend, own):
+        copies.append(own.nbytes)
+        own.array[:], own.written[:] = block.array[: own.nbytes], True
+
+    monkeypatch.setattr(InterpretingBackend, "landing", block, raising=False)
+    monkeypatch.setattr(InterpretingBackend, "copy_landed", copy_landed, raising=False)
+    new_engine().backend._blocks[block.ptr] = block
+    x = bc.asarray(np.arange(9.0))
+    assert [float((x * i).sum()) for i in range(8)] == [36 * i for i in range(8)]
+    assert not copies
+    total = (x * 8).sum()
+    assert float(total) == 288
+    assert total._buffer.block is block
+    other = (x * 9).sum()
+    with x._layout.engine.access([other._buffer]):
+        assert block not in (total._buffer.block, other._buffer.block)
+    assert (copies, float(total)) == ([8], 288)
+    assert list(read_and_keep(bc, 12)) == list(read_and_keep(np, 12))
+    assert set(copies) == {8, 24}
 
 
 @posix

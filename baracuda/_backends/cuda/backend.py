@@ -61,6 +61,8 @@ class CudaBackend:
         self._unplanned = Unplanned(gpu, self._reserve_tickets)
         # What a plan keeps on the device must be there whether or not a graph that is being captured is ever launched.
         self._aside = getattr(gpu, "aside", contextlib.nullcontext)
+        # Host memory that kernels can write to, and a way to copy from it. See ``_engine/landing.py``.
+        self.landing, self.copy_landed = getattr(gpu, "landing", None), getattr(gpu, "copy_landed", None)
         self._has_cublas = hasattr(gpu, "context")
 
     @property

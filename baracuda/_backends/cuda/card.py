@@ -34,6 +34,7 @@ class Card:
         self._cuda = self.context.cuda
         self.pool = self.context.pool
         self._transfers = Transfers(self.context)
+        self.landing = self._transfers.landing
         self._kernels: OrderedDict[str, Function] = OrderedDict()
 
     def activate(self) -> Stream:
@@ -123,6 +124,11 @@ class Card:
         if self.stream.capture is not None:
             self.stream.synchronize()  # which refuses
         self._transfers.download(host, ptr, self.stream)
+
+    def copy_landed(self, block: Block) -> None:
+        """Queue a copy of the start of ``landing`` that fills the block."""
+        copied = self._cuda.cuMemcpyHtoDAsync(block.ptr, self.landing.ptr, block.nbytes, self.stream.handle)
+        check(copied, "copying to the device")
 
     def synchronize(self) -> None:
         self.context.activate()

@@ -25,6 +25,7 @@ STAGED_BYTES = 4 << 20
 CHUNK_BYTES = 4 << 20
 
 _LEAST_PER_LANE = 2 << 20
+_LANDING_BYTES = 256
 _MAX_LANES = 8
 _PAGE = 4096
 
@@ -96,8 +97,10 @@ class Transfers:
     def __init__(self, context: Context) -> None:
         self._context = context
         self._cuda = context.cuda
-        self._landing = PinnedBlock(context, SMALL_BYTES)
-        self._landing_bytes = np.asarray(self._landing).data
+        self._small = PinnedBlock(context, SMALL_BYTES)
+        self._small_bytes = np.asarray(self._small).data
+        self.landing = PinnedBlock(context, _LANDING_BYTES)  # kernels write to it, so a download from it only waits
+        self._landing_bytes = np.asarray(self.landing).data
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
         self._max_lanes = min(cores, _MAX_LANES)
         self._lanes: list[_Lane] = []
@@ -126,9 +129,12 @@ class Transfers:
         nbytes = host.nbytes
         cuda = self._cuda
         if nbytes <= SMALL_BYTES:
-            handle = stream.handle
-            result = cuda.cuMemcpyDtoHAsync(self._landing.ptr, ptr, nbytes, handle)[0] if nbytes else 0
-            landed = np.ndarray(host.shape, host.dtype, self._landing_bytes)  # made while the device works
+            handle, offset = stream.handle, ptr - self.landing.ptr
+            if 0 <= offset < _LANDING_BYTES:
+                result, landed = 0, np.ndarray(host.shape, host.dtype, self._landing_bytes, offset)
+            else:
+                result = cuda.cuMemcpyDtoHAsync(self._small.ptr, ptr, nbytes, handle)[0] if nbytes else 0
+                landed = np.ndarray(host.shape, host.dtype, self._small_bytes)  # made while the device works
             if result := result or cuda.cuStreamSynchronize(handle)[0]:
                 raise failure(result, "copying from the device")
             host[...] = landed
