@@ -5,7 +5,7 @@ import functools
 import operator
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
-from typing import Any
+from typing import Any, cast
 
 from baracuda._array.core import DeviceArray
 from baracuda._array.elementwise import apply, full
@@ -25,14 +25,21 @@ def section_of(engine: Engine) -> Any:
         return engine.capture
 
 
-def outside_capture(engine: Engine) -> AbstractContextManager[None]:
+def is_captured(array: DeviceArray) -> bool:
+    """Whether work on an array is going into a graph, so that the host cannot have its value."""
+    return section_of(array._layout.engine) is not None
+
+
+def outside_capture(*arrays: DeviceArray) -> AbstractContextManager[None]:
     """Return a context for computing what is then cached, from arrays that never change. No graph records it."""
-    section = section_of(engine)
-    return contextlib.nullcontext() if section is None else section.aside()
+    section = section_of(arrays[0]._layout.engine)
+    if section is None or any(section.computes(each._buffer) for each in arrays):
+        return contextlib.nullcontext()
+    return cast(AbstractContextManager[None], section.aside())
 
 
-def raise_if(condition: DeviceArray, error: Error) -> None:
-    """Raise if a 0-d array is nonzero: after waiting for it, or from the launch of the graph that is being captured."""
+def raise_if(condition: DeviceArray, error: Exception) -> None:
+    """Raise if an array of one element is not zero: after waiting, or at each replay of a graph that is captured."""
     section = section_of(condition._layout.engine)
     if section is None:
         if condition:
@@ -46,7 +53,13 @@ def raise_if(condition: DeviceArray, error: Error) -> None:
     error.add_note(f"Found when a graph was replayed. It was captured at {line[0]}, line {line[1]}")
     footprint.errors.append(error)
     word = footprint.word
-    apply(OPS["where"], ((word == 0) & (condition != 0), len(footprint.errors), word), word)
+    apply(OPS["where"], ((word == 0) & (condition.reshape(1) != 0), len(footprint.errors), word), word)
+
+
+def refuse_indices(bad: DeviceArray, error: Error) -> None:
+    """As ``raise_if``, in a capture. The graph goes on, so its later gathers and scatters are ``confined``."""
+    raise_if(bad, error)
+    section_of(bad._layout.engine).footprint.unchecked_indices = True
 
 
 def has_unchecked_indices(engine: Engine) -> bool:

@@ -76,9 +76,11 @@ def overlaps(a: DeviceArray, b: DeviceArray) -> bool:
 def stamp(array: DeviceArray, even_in_graphs: bool = False) -> tuple[Any, ...] | None:
     """Return what, with the array's buffer, changes whenever its elements may have; or None if that can go unseen."""
     buffer = array._buffer
-    if array._layout.engine.capture is not None and not even_in_graphs:
-        return None  # what holds now need not at a replay
-    return None if buffer.shared or buffer.note is Mark.BORROWED else (buffer.version, array._layout, array._offset)
+    if buffer.shared or buffer.note is Mark.BORROWED:
+        return None
+    # A replay may begin with other elements, and what was computed in a capture has no value outside it.
+    section = None if even_in_graphs else array._layout.engine.capture
+    return buffer.version, array._layout, array._offset, section and section.token
 
 
 def runs_kernels(array: DeviceArray) -> bool:

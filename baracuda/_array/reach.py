@@ -11,7 +11,7 @@ import numpy as np
 
 from baracuda._array import primitives
 from baracuda._array.core import READ_ONLY, DeviceArray
-from baracuda._array.data_errors import raise_if, section_of
+from baracuda._array.data_errors import is_captured, raise_if, refuse_indices
 from baracuda._array.elementwise import apply, assign, blank
 from baracuda._compiler.layout import intern
 from baracuda._engine.buffer import Buffer, Mark
@@ -40,10 +40,12 @@ def check_indices(checks: Sequence[tuple[Any, int, int]]) -> None:
             check_range(int(index.min()), int(index.max()), length, axis)
         elif not _is_known_within(index, length):
             unknown.append(check)
-    if unknown and (section := section_of(unknown[0][0]._layout.engine)) is not None:
+    if unknown and is_captured(unknown[0][0]):
         for index, length, axis in unknown:
-            check_later(index, length, IndexingError(f"an index is out of bounds for axis {axis} with size {length}"))
-        section.footprint.unchecked_indices = True
+            error = IndexingError(f"an index is out of bounds for axis {axis} with size {length}")
+            if not length:
+                raise error
+            refuse_indices(_farthest(index) >= length, error)
     elif unknown:
         for (index, length, axis), reach in zip(unknown, _measure([check[0] for check in unknown]), strict=True):
             promise_reach(index, reach)
@@ -51,11 +53,16 @@ def check_indices(checks: Sequence[tuple[Any, int, int]]) -> None:
                 check_range(*primitives.value_range(_signed(index)), length, axis)
 
 
-def check_later(index: DeviceArray, length: int, error: IndexingError) -> None:
-    """Have the graph that is being captured raise if an index is outside an axis."""
-    if not length:
-        raise error
-    raise_if(_farthest(index) >= length, error)
+def checked_pivots(pivots: DeviceArray, n: int) -> DeviceArray:
+    """Raise unless all are rows of a matrix that has ``n``. Return pivots that a library may be given in any case."""
+    if is_captured(pivots):
+        valid = (pivots >= 0) & (pivots < n)
+        raise_if(~valid.all(), IndexingError(f"the pivots must be rows from 0 to {n - 1}"))
+        return pivots * valid
+    least, greatest = primitives.value_range(pivots)
+    if least < 0 or greatest >= n:
+        raise IndexingError(f"the pivots must be rows from 0 to {n - 1}, and they range from {least} to {greatest}")
+    return pivots
 
 
 def check_range(least: int, greatest: int, length: int, axis: int) -> None:

@@ -15,7 +15,7 @@ from baracuda._compiler.site import Kind
 from baracuda._engine.buffer import Buffer, Failure, Mark, TapeEntry
 from baracuda._engine.engine import Engine
 from baracuda._engine.recipes import Recipes
-from baracuda.errors import CaptureError, Error
+from baracuda.errors import CaptureError
 
 UNLAUNCHED = Failure(CaptureError("this array is the result of a graph that has not been launched yet"))
 _ABANDONED = Failure(CaptureError("this array was never computed: the capture that made it failed"))
@@ -45,7 +45,7 @@ class Footprint:
     def __init__(self) -> None:
         self.buffers: dict[Buffer, bool] = {}  # whether each is written
         self.outputs: list[Buffer] = []
-        self.errors: list[Error] = []  # those that depend on data
+        self.errors: list[Exception] = []  # those that depend on data
         self.word: Any = None  # an array that is zero, or one more than the number of the first that occurred
         self.unchecked_indices = False
 
@@ -76,6 +76,7 @@ class Section:
     def __init__(self, engine: Engine, launches: Launches, parent: "Section | None" = None) -> None:
         self.engine = engine
         self.footprint: Footprint = parent.footprint if parent else Footprint()
+        self.token = object()  # tells what is known within it from what is known outside
         self.made: weakref.WeakSet[Buffer] = weakref.WeakSet()
         self.inputs: set[Buffer] = set()  # from outside, and read while they may hold what they held there
         self.written: set[Buffer] = set()  # from outside
@@ -131,6 +132,12 @@ class Section:
         """The same for a new buffer that no entry fills."""
         if self._launches.is_current() and (buffer.block is None or self._launches.owns(buffer.block)):
             self.made.add(buffer)
+
+    def computes(self, buffer: Buffer) -> bool:
+        """Whether a buffer has no value until a graph is launched."""
+        if buffer in self.made or self._notes.get(buffer, buffer.note) is UNLAUNCHED:
+            return True
+        return self._parent is not None and self._parent.computes(buffer)
 
     def refusal(self) -> CaptureError:
         """Return the error for reading a value."""

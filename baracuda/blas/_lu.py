@@ -6,7 +6,9 @@ from typing import Any, NamedTuple
 
 from baracuda._array import primitives
 from baracuda._array.core import DeviceArray
+from baracuda._array.data_errors import is_captured
 from baracuda._array.elementwise import assign, blank, copy, full
+from baracuda._array.reach import checked_pivots
 from baracuda._compiler.layout import Layout, Shape, intern
 from baracuda._engine.buffer import Buffer, Mark
 from baracuda._routines import ufuncs
@@ -26,7 +28,7 @@ from baracuda.blas._arguments import (
 from baracuda.blas._procedures import GETRF, GETRI, GETRS
 from baracuda.blas._storage import column_operand, dense, leading, on_gpu, repacked, stacked
 from baracuda.dtypes import INT32, DType, kind
-from baracuda.errors import DTypeError, IndexingError, ShapeError
+from baracuda.errors import DTypeError, ShapeError
 
 _MAX_ELEMENTS = 2**31 - 1
 
@@ -120,7 +122,7 @@ def _library_factors(lu: DeviceArray, piv: DeviceArray, dtype: DType, batch: Sha
     """Return the factors by columns, and dense pivots that count from one, with these leading axes."""
     n = lu.shape[-1]
     _check_size(lu._layout)
-    _check_pivots(piv, n)
+    piv = _checked_pivots(piv, n)
     lu, _ = column_operand(lu, dtype, may_transpose=False)
     if leading(lu._layout) * n > _MAX_ELEMENTS:
         lu = repacked(lu, dtype, True)
@@ -140,11 +142,9 @@ def _check_size(factors: Layout) -> None:
         )
 
 
-def _check_pivots(piv: DeviceArray, n: int) -> None:
+def _checked_pivots(piv: DeviceArray, n: int) -> DeviceArray:
     buffer = piv._buffer
     ours = not buffer.shared and buffer.note is not Mark.BORROWED and piv.dtype == INT32
-    if ours and _sound_pivots.get(buffer) == (buffer.version, n):
-        return
-    least, greatest = primitives.value_range(piv)
-    if least < 0 or greatest >= n:
-        raise IndexingError(f"the pivots must be rows from 0 to {n - 1}, and they range from {least} to {greatest}")
+    if ours and _sound_pivots.get(buffer) == (buffer.version, n) and not is_captured(piv):
+        return piv
+    return checked_pivots(piv, n)

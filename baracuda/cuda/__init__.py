@@ -29,6 +29,7 @@ from baracuda.cuda._external import ExternalMemory, ExternalSemaphore
 from baracuda.cuda._fatbin import make_fatbin
 from baracuda.cuda._geometry import Occupancy
 from baracuda.cuda._graphics import GraphicsResource
+from baracuda.cuda._graphs.functions import graphed
 from baracuda.cuda._graphs.graph import Graph, KernelNode, Node
 from baracuda.cuda._green import GreenContext
 from baracuda.cuda._growable import GrowableArray
@@ -107,6 +108,7 @@ __all__ = [
     "download",
     "driver_version",
     "get_device",
+    "graphed",
     "host_view",
     "is_available",
     "link",

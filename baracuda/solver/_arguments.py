@@ -1,11 +1,14 @@
 """The checks and type rules that the functions of ``solver`` share, some of them with ``linalg``."""
 
+import functools
+import operator
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from baracuda._array.core import DeviceArray
+from baracuda._array.data_errors import is_captured, raise_if
 from baracuda._array.elementwise import copy
 from baracuda._compiler.layout import Shape, broadcast_shapes, intern
 from baracuda._routines import reductions, ufuncs
@@ -97,7 +100,9 @@ def require_finite(*arrays: DeviceArray) -> None:
     for each in arrays:
         check_fits(each._layout)  # a broadcast one that could never be factorized could take hours to read
     finite = [reductions.all(ufuncs.isfinite(each)) for each in arrays if each.size]
-    if finite and not (finite[0] if len(finite) == 1 else sum(finite) == len(finite)):
+    if finite and is_captured(finite[0]):
+        raise_if(~functools.reduce(operator.and_, finite), not_finite_error())
+    elif finite and not (finite[0] if len(finite) == 1 else sum(finite) == len(finite)):
         raise not_finite_error()
 
 

@@ -7,6 +7,7 @@ import numpy as np
 from baracuda import blas
 from baracuda._array import primitives
 from baracuda._array.core import DeviceArray
+from baracuda._array.data_errors import is_captured, raise_if
 from baracuda._array.elementwise import full
 from baracuda._compiler.layout import intern
 from baracuda._routines import reductions, ufuncs
@@ -48,7 +49,7 @@ def triangle(
     if finite or gpus:
         require_finite(matrices)
     factor, info = _spreading.cholesky(matrices, gpus) if gpus else _procedures.cholesky(matrices, method)
-    if any_failed(info):
+    if is_captured(info) or any_failed(info):
         factor = _spread_nan(matrices, factor, info)
     return fresh(tril(factor) if lower else adjoint(tril(factor)), a.dtype)
 
@@ -57,8 +58,7 @@ def _spread_nan(a: DeviceArray, factor: DeviceArray, info: DeviceArray) -> Devic
     """Raise, unless each factorization stopped at a NaN from its input, which NumPy passes on to the result."""
     spoiled = reductions.cumsum(reductions.any(ufuncs.isnan(tril(a)), -1), -1) > 0
     stopped_at = primitives.positions(a._layout.engine, a.shape[-1:]) == info[..., None] - 1
-    if reductions.any(stopped_at & ~spoiled):
-        raise indefinite_error()
+    raise_if(reductions.any(stopped_at & ~spoiled), indefinite_error())
     return where(spoiled[..., None], np.nan, factor)
 
 

@@ -11,6 +11,7 @@ from collections.abc import Callable
 import numpy as np
 
 from baracuda._array.core import DeviceArray
+from baracuda._array.data_errors import is_captured, raise_if
 from baracuda._array.operands import runs_kernels
 from baracuda._compiler.layout import Layout, Shape, intern
 from baracuda._routines.manipulation import broadcast_to, view_strides
@@ -56,6 +57,12 @@ def cholesky(a: DeviceArray, working: DType, lower: bool) -> Outcome:
 def checked(outcome: Outcome, finite: bool, pivot_error: Callable[[], LinAlgError] | None) -> DeviceArray:
     """Wait, to raise for a bad pivot if there is an error for it, and with ``finite`` for inf or NaN."""
     result, word = outcome
+    if is_captured(word):
+        if finite:
+            raise_if(word & NOT_FINITE, not_finite_error())
+        if pivot_error is not None:
+            raise_if(word & BAD_PIVOT, pivot_error())
+        return result
     faults = int(word)
     if finite and faults & NOT_FINITE:
         raise not_finite_error()

@@ -10,6 +10,7 @@ import numpy as np
 
 from baracuda import blas
 from baracuda._array.core import DeviceArray
+from baracuda._array.data_errors import raise_if
 from baracuda._compiler.layout import broadcast_shapes
 from baracuda._routines import ufuncs
 from baracuda._routines.joining import concatenate
@@ -21,7 +22,7 @@ from baracuda.solver._arguments import fresh, require_finite, with_dtype
 from baracuda.solver._factorization import SlogdetResult, singular_error
 from baracuda.solver._lu import eliminate, log_determinants, substitute
 from baracuda.solver._methods import STANDARD, TINY, carries_sides
-from baracuda.solver._stacks import any_failed, by_shared_matrix, identities, unfilled
+from baracuda.solver._stacks import by_shared_matrix, failures, identities, unfilled
 
 
 def _checked(outcome: _direct.Outcome, finite: bool) -> DeviceArray:
@@ -49,8 +50,7 @@ def solve(
     x, info = _solutions(with_dtype(a, working), with_dtype(columns, working), method, gpus)
     x = fresh(x, a.dtype)
     x._layout.engine.flush((x._buffer, info._buffer))  # or the copy would be launched only after the wait
-    if any_failed(info):
-        raise singular_error()
+    raise_if(failures(info), singular_error())
     return x
 
 

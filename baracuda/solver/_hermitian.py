@@ -6,6 +6,7 @@ import numpy as np
 
 from baracuda import blas
 from baracuda._array.core import DeviceArray
+from baracuda._array.data_errors import is_captured, raise_if
 from baracuda._routines import reductions
 from baracuda._routines.arguments import as_ints
 from baracuda._routines.conversion import on_host
@@ -45,12 +46,16 @@ def diagonalize(
             require_finite(a.real)
         return a.real[..., 0], identities(a.shape, a.dtype, a.device)
     method = STANDARD if gpus else method or _methods.for_eigh(a.shape, vectors)
-    if not gpus:
+    if not gpus and not is_captured(a):
         # Taming costs more than diagonalizing a small stack does, and is seldom needed.
         v, w, doubt = _procedures.screened_eigh(hermitian_from(a, lower), vectors, lower, method)
         if not doubt:
             return w, v
     return _with_care(hermitian_from(a, lower), lower, vectors, finite, method, gpus)
+
+
+def _unconverged_error() -> LinAlgError:
+    return LinAlgError("Eigenvalues did not converge")
 
 
 def _with_care(
@@ -62,6 +67,10 @@ def _with_care(
     else:
         v, w, info = _procedures.eigh(tamed.matrices, vectors, lower, method)
     again = info != 0 if method == STANDARD else unconverged(info, w, *[v] * vectors)
+    if is_captured(a):  # a graph cannot try another method
+        raise_if(reductions.any(tamed.not_finite), not_finite_error() if finite else _unconverged_error())
+        raise_if(reductions.any(again), _unconverged_error())
+        return tamed.values(w), v
     not_finite, failed = any_of_each(tamed.not_finite, again)
     if not_finite:
         if finite:
@@ -73,7 +82,7 @@ def _with_care(
         v[again], w[again], info = _procedures.eigh(tamed.matrices[again], vectors, lower, STANDARD)
         failed = bool(reductions.any(info))
     if failed:
-        raise LinAlgError("Eigenvalues did not converge")
+        raise _unconverged_error()
     return tamed.values(w), where(tamed.not_finite, np.nan, v) if not_finite else v
 
 

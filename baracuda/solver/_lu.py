@@ -6,7 +6,9 @@ import numpy as np
 
 from baracuda._array import primitives
 from baracuda._array.core import DeviceArray
+from baracuda._array.data_errors import is_captured, raise_if
 from baracuda._array.elementwise import copy, full
+from baracuda._array.reach import checked_pivots
 from baracuda._compiler.layout import broadcast_shapes, intern
 from baracuda._routines import reductions
 from baracuda._routines.conversion import as_arrays, cast
@@ -17,7 +19,7 @@ from baracuda._routines.searching import where
 from baracuda._routines.taking import pick_along
 from baracuda.blas._arguments import as_trans
 from baracuda.dtypes import BOOL, INT32
-from baracuda.errors import DTypeError, IndexingError, ShapeError
+from baracuda.errors import DTypeError, ShapeError
 from baracuda.solver import _procedures
 from baracuda.solver._arguments import (
     MATRIX_AXES,
@@ -34,7 +36,7 @@ from baracuda.solver._arguments import (
 )
 from baracuda.solver._factorization import Factorization, SlogdetResult, log_product, parity_sign, singular_error
 from baracuda.solver._methods import as_method
-from baracuda.solver._stacks import any_failed, by_shared_matrix, diagonals, identities, unfilled
+from baracuda.solver._stacks import any_failed, by_shared_matrix, diagonals, failures, identities, unfilled
 
 
 def eliminate(a: DeviceArray, method: str | None) -> list[DeviceArray]:
@@ -73,7 +75,9 @@ class LU(Factorization):
         if check_finite:
             require_finite(a)
         self._factors, self._pivots, self._info = eliminate(a, self._method)
-        self._singular = a.size > 0 and any_failed(self._info)
+        if a.size and is_captured(a):  # the factors of a singular matrix would need the second look below
+            raise_if(failures(self._info), singular_error())
+        self._singular = a.size > 0 and not is_captured(a) and any_failed(self._info)
         # cuBLAS goes astray after a zero pivot, and cuSOLVER has been seen to. The kernel is slow for a large matrix.
         if self._singular and not self._reproduces(a):
             self._factors, self._pivots, _ = eliminate(a, _procedures.EXACTLY)
@@ -165,9 +169,7 @@ def lu_solve(
     if 0 in shape:
         x = unfilled(b, shape, dtype)
     else:
-        least, greatest = primitives.value_range(pivots)
-        if least < 0 or greatest >= n:
-            raise IndexingError(f"piv must hold rows from 0 to {n - 1}, and holds {least} to {greatest}")
+        pivots = checked_pivots(pivots, n)
         if not factors.shape[:-2] == pivots.shape[:-1] == batch:
             factors, pivots = broadcast_to(factors, (*batch, n, n)), broadcast_to(pivots, (*batch, n))
         x = substitute(factors, pivots, columns, trans, method)

@@ -6,6 +6,7 @@ from typing import Any
 from baracuda import blas
 from baracuda._array import primitives
 from baracuda._array.core import DeviceArray
+from baracuda._array.data_errors import is_captured, raise_if
 from baracuda._array.elementwise import assign, copy, full
 from baracuda._compiler.layout import broadcast_shapes, intern
 from baracuda._routines import reductions
@@ -122,8 +123,11 @@ class QR(Factorization):
             raise LinAlgError(
                 f"solving needs tall or square matrices, not {self.shape}; use QR(a.mT).solve(b, 'T'), or lstsq"
             )
-        if self._deficient:
-            raise LinAlgError("Singular matrix: a column depends on the others; use lstsq")
+        error = LinAlgError("Singular matrix: a column depends on the others; use lstsq")
+        if self._factors.size and is_captured(self._factors):
+            raise_if(reductions.any(diagonals(self._factors) == 0), error)
+        elif self._deficient:
+            raise error
 
     def _solve(self, columns: DeviceArray, trans: str) -> DeviceArray:
         m, n = self.shape[-2:]

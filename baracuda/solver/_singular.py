@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from baracuda._array.core import DeviceArray
+from baracuda._array.data_errors import is_captured, raise_if
 from baracuda._array.elementwise import full
 from baracuda._array.operands import runs_kernels
 from baracuda._compiler.layout import intern
@@ -51,6 +52,11 @@ def decompose(a: DeviceArray, left: int, right: int, refusal: Exception | None, 
     """Waits, to raise ``refusal`` for inf or NaN. If that is None, the values of such a matrix are NaN."""
     tamed = tame(a)
     u, s, vh, again = _attempt(tamed.matrices, left, right, method)
+    if is_captured(a):  # a graph cannot try another method
+        if refusal is not None:
+            raise_if(reductions.any(tamed.not_finite), refusal)
+        raise_if(reductions.any(again), LinAlgError("SVD did not converge"))
+        return SVDResult(u, tamed.values(s), vh)
     not_finite, failed = any_of_each(tamed.not_finite, again)
     if not_finite and refusal is not None:
         raise refusal

@@ -105,9 +105,14 @@ def _rescaled(a: DeviceArray, factor: DeviceArray) -> DeviceArray:
     return where(ufuncs.isnan(factor), identities(a.shape, a.dtype, a.device), a * factor)
 
 
+def failures(info: DeviceArray) -> DeviceArray:
+    """Return one element, which is not zero if any status word is not."""
+    return info if info.size == 1 else reductions.any(info)
+
+
 def any_failed(info: DeviceArray) -> bool:
     """Wait, and return whether any status word is not zero."""
-    return bool(info if info.size == 1 else reductions.any(info))
+    return bool(failures(info))
 
 
 def any_of_each(*conditions: DeviceArray) -> list[bool]:

@@ -4,6 +4,7 @@ from typing import Any
 
 from baracuda import blas
 from baracuda._array.core import DeviceArray
+from baracuda._array.data_errors import raise_if
 from baracuda._routines import reductions
 from baracuda._routines.arguments import relabel
 from baracuda._routines.conversion import as_arrays
@@ -112,8 +113,8 @@ def solve_triangular(
     x = fresh(x[..., 0] if b.ndim == 1 else x)
     if check_finite:
         require_finite(triangular(a, None, x.dtype, lower, unit_diagonal), b)
-    if a.size and not unit_diagonal and reductions.any(diagonals(a) == 0):
-        raise singular_error()
+    if a.size and not unit_diagonal:
+        raise_if(reductions.any(diagonals(a) == 0), singular_error())
     return x
 
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from baracuda._array import primitives
 from baracuda._array.core import DeviceArray, record
+from baracuda._array.data_errors import outside_capture
 from baracuda._array.elementwise import copy, full
 from baracuda._array.operands import runs_kernels
 from baracuda._backends.launching import instance, kernel_only
@@ -125,7 +126,9 @@ def _tiles(rows: Rows, dtype: DType, columns: int, strided: bool = False) -> tup
             while _PARTIALS_AT_ONCE**passes * tiling.items < rows.extremes[1]:
                 passes += 1
         tiles = -(-(rows.count + rows.indices.size) // tiling.items)
-        cuts = primitives.call(_CUT, intern(rows.indptr._layout.engine, INT64, (tiles + 1, 2)), (rows.indptr,), tiling)
+        layout = intern(rows.indptr._layout.engine, INT64, (tiles + 1, 2))
+        with outside_capture(rows.indptr):
+            cuts = primitives.call(_CUT, layout, (rows.indptr,), tiling)
         if len(rows.tilings) >= _TILINGS_KEPT:
             rows.tilings.clear()
         found = rows.tilings[dtype, columns, strided] = cuts, tiling, passes

@@ -9,6 +9,7 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple, Self, TypeVar
 
 from baracuda._array.core import DeviceArray
+from baracuda._array.data_errors import outside_capture
 from baracuda._array.selection import count_true
 from baracuda._compiler.layout import Shape
 from baracuda._routines.conversion import asarray
@@ -85,12 +86,13 @@ class Pattern:
         return bool(self._canonical)
 
     def _inspect(self) -> None:
-        *outer, last = self.coords
-        falls, repeats = last[1:] < last[:-1], last[1:] == last[:-1]
-        for each in reversed(outer):
-            level = each[1:] == each[:-1]
-            falls, repeats = (each[1:] < each[:-1]) | (level & falls), level & repeats
-        fell, repeated = fetch(falls.any(), repeats.any())
+        with outside_capture(*self.arrays):
+            *outer, last = self.coords
+            falls, repeats = last[1:] < last[:-1], last[1:] == last[:-1]
+            for each in reversed(outer):
+                level = each[1:] == each[:-1]
+                falls, repeats = (each[1:] < each[:-1]) | (level & falls), level & repeats
+            fell, repeated = fetch(falls.any(), repeats.any())
         self._sorted, self._canonical = not fell, not fell and not repeated
 
     def order_kept(self) -> dict[str, Any]:
@@ -101,7 +103,8 @@ class Pattern:
         """Return what ``make`` gave the first time. It must not refer to this pattern, or both would outlive use."""
         known = self.cache.get(key)
         if known is None:
-            known = make()
+            with outside_capture(*self.arrays):
+                known = make()
             derived = known.pattern if isinstance(known, Plan) else known
             if isinstance(derived, Pattern):
                 if self._depth() >= _MAX_DEPTH:

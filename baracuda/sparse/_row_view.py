@@ -6,6 +6,7 @@ import weakref
 from typing import Any
 
 from baracuda._array.core import DeviceArray
+from baracuda._array.data_errors import outside_capture
 from baracuda._array.operands import stamp
 from baracuda._engine.buffer import Buffer
 from baracuda._routines.searching import pick
@@ -27,8 +28,9 @@ class Rows:
     @functools.cached_property
     def extremes(self) -> list[int]:
         """The fewest and the most entries in a row. This waits, once."""
-        lengths = self.indptr[1:] - self.indptr[:-1]
-        return fetch(lengths.min(), lengths.max())
+        with outside_capture(self.indptr):
+            lengths = self.indptr[1:] - self.indptr[:-1]
+            return fetch(lengths.min(), lengths.max())
 
     def arranged(self, values: DeviceArray) -> DeviceArray:
         """Return contiguous values in the order of ``indices``. A copy is kept while they live and are unchanged."""

@@ -6,7 +6,7 @@ replays would not be the loop that was written.
 
 import contextlib
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from types import FrameType
 from typing import Any
 
@@ -28,8 +28,8 @@ def names_of_frame(frame: FrameType) -> Names:
     return lambda: {**frame.f_globals, **frame.f_locals}
 
 
-def names_of_function(function: Any) -> Names:
-    """Return what gives the variables that a function could rebind, and the object whose method it is."""
+def names_of_function(function: Any, arguments: Sequence[Any] = ()) -> Names:
+    """Return what gives the variables that a function could rebind, its arguments, and the object whose method it is."""
     while isinstance(function, functools.partial):
         function = function.func
 
@@ -38,6 +38,7 @@ def names_of_function(function: Any) -> Names:
         for name, cell in zip(_free_variables(function), getattr(function, "__closure__", None) or (), strict=False):
             with contextlib.suppress(ValueError):  # it is not bound yet
                 found[name] = cell.cell_contents
+        found |= {f"(argument {number})": each for number, each in enumerate(arguments, 1)}
         return found | {"self": getattr(function, "__self__", function)}
 
     return names

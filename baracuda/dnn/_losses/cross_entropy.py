@@ -6,6 +6,7 @@ import numpy as np
 
 from baracuda._array import primitives
 from baracuda._array.core import READ_ONLY, DeviceArray
+from baracuda._array.data_errors import is_captured, refuse_indices
 from baracuda._compiler.layout import Shape
 from baracuda._ops.reductions import MAX
 from baracuda._routines import ufuncs as u
@@ -156,6 +157,11 @@ def check_classes(labels: Any, classes: int, ignored: int | None = None) -> None
     if not labels.size:
         return
     on_host = isinstance(labels, np.ndarray)
+    if not on_host and is_captured(labels):
+        outside = (labels < 0) | (labels >= classes)
+        outside = outside if ignored is None else outside & (labels != ignored)
+        refuse_indices(outside.any(), IndexingError(f"a target is out of bounds for {classes} classes"))
+        return None
     for bound in (int(labels.min()), int(labels.max())) if on_host else primitives.value_range(labels):
         if bound == ignored and not 0 <= bound < classes:
             return check_classes((np.where if on_host else where)(labels == ignored, 0, labels), classes)

@@ -19,7 +19,7 @@ from baracuda.bindings import curand
 from baracuda.bindings.curand import Ordering, RngType, Status
 from baracuda.cuda._handle import Handle
 from baracuda.dtypes import FLOAT64, INT64, UINT32, DType
-from baracuda.errors import ArgumentError, ArgumentTypeError, UnavailableError
+from baracuda.errors import ArgumentError, ArgumentTypeError, CaptureError, UnavailableError
 from baracuda.rand._parameters import as_precision
 from baracuda.rand._twins import GOLDEN_RATIO
 from baracuda.rand.curand._arguments import as_seed, as_word
@@ -161,6 +161,8 @@ class Generator(Handle[list[State]]):
             return blank(layout)
         count = layout.size + (paired and layout.size % 2)
         with engine.lock:
+            if engine.capture is not None:
+                raise CaptureError("cuRAND would draw the same numbers at each replay of a graph; use baracuda.random")
             block = engine.allocate(count * itemsize)
             state = self._state_for((function, poisson and parameters[0] >= _NORMAL_POISSON_MEAN))
             state.prepare(block, uploads=poisson)

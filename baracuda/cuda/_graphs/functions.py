@@ -1,0 +1,140 @@
+"""``@graphed``: a function of arrays that is captured at its first call, and replayed from then on."""
+
+import functools
+import threading
+from collections import OrderedDict
+from collections.abc import Callable
+from typing import Any, NamedTuple, ParamSpec, TypeVar
+
+import numpy as np
+
+from baracuda._array.core import READ_ONLY, SCALAR, DeviceArray
+from baracuda._array.elementwise import assign, copy
+from baracuda._array.operands import common_engine, overlaps
+from baracuda._engine.devices import get_engine
+from baracuda._engine.engine import Engine
+from baracuda.cuda._graphs.graph import Graph, Node
+from baracuda.cuda._graphs.rebinding import names_of_function
+from baracuda.errors import ArgumentError, ArgumentTypeError, CaptureError, UnavailableError
+
+_Arguments = ParamSpec("_Arguments")
+_Result = TypeVar("_Result")
+
+GRAPHS_KEPT = 16
+_CONSTANTS = (bool, int, float, complex, str, bytes, np.generic)
+
+
+def graphed(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
+    """Make a function run as a CUDA graph, so that ``x = step(x)`` costs about one launch.
+
+    It is captured once for each combination of its arrays' shapes, dtypes and strides and its other arguments' values,
+    of which the last 16 are kept. Arrays may be in tuples, lists and dictionaries. They are copied in, and copied back
+    if it writes to them; its results are copies too. Arrays that it finds elsewhere are used in place. Python code in
+    it runs only while it is captured.
+    """
+    if not callable(function):
+        raise ArgumentTypeError(f"graphed takes a function, not {type(function).__name__}")
+    graphs: OrderedDict[Any, _Captured] = OrderedDict()
+    lock = threading.Lock()
+
+    @functools.wraps(function)
+    def run(*args: Any, **kwargs: Any) -> Any:
+        arrays: list[DeviceArray] = []
+        key = _describe((args, kwargs), arrays)
+        engine = common_engine(arrays) if arrays else get_engine()
+        with engine.lock:
+            if engine.capture is not None:  # it becomes part of the graph that is being captured
+                return function(*args, **kwargs)
+            with lock:
+                captured = graphs.pop((engine, key), None)
+            captured = captured or _capture(function, (args, kwargs), arrays, engine)
+            with lock:
+                graphs[engine, key] = captured
+                if len(graphs) > GRAPHS_KEPT:
+                    graphs.popitem(last=False)
+            return captured.replay(arrays)
+
+    return run
+
+
+class _Captured(NamedTuple):
+    graph: Graph
+    inputs: list[DeviceArray]
+    written: list[int]
+    result: Any
+
+    def replay(self, arrays: list[DeviceArray]) -> Any:
+        for number in self.written:
+            if any(overlaps(arrays[number], each) for each in arrays if each is not arrays[number]):
+                raise ArgumentError("an array that a graphed function writes to overlaps another argument; copy one")
+        for own, given in zip(self.inputs, arrays, strict=True):
+            assign(own, given)
+        self.graph.launch()
+        for number in self.written:
+            assign(arrays[number], self.inputs[number])
+        results = {id(self.inputs[number]): arrays[number] for number in self.written}
+        return _replaced(self.result, lambda each: results[id(each)] if id(each) in results else _copy(each))
+
+
+def _capture(function: Callable[..., Any], arguments: Any, arrays: list[DeviceArray], engine: Engine) -> _Captured:
+    if not engine.name.startswith("cuda"):
+        Graph()  # with no GPU, this says what is needed
+        raise UnavailableError(f"a graph needs arrays on an NVIDIA GPU, and these are on {engine.name}")
+    graph, inputs = Graph(engine.name), [_copy(each, 0) for each in arrays]
+    # The function sees them as it would the originals, which may be scalars or read-only.
+    seen = {
+        id(given): own._view(own._layout, flags=given._flags & (READ_ONLY | SCALAR)) if given._flags else own
+        for own, given in zip(inputs, arrays, strict=True)
+    }
+    args, kwargs = _replaced(arguments, lambda each: seen[id(each)])
+    before = _describe((args, kwargs), [])
+    with graph._capture(Node, None, None, names_of_function(function, args)):
+        result = function(*args, **kwargs)
+        stand_ins: list[DeviceArray] = []
+        if _describe((args, kwargs), stand_ins) != before or list(map(id, stand_ins)) != list(map(id, seen.values())):
+            raise CaptureError("a graphed function changed a list or dictionary that it was given; return new ones")
+        _describe(result, [], "result")
+    buffers = graph._open().parts[0].footprint.buffers
+    return _Captured(graph, inputs, [n for n, each in enumerate(inputs) if buffers.get(each._buffer)], result)
+
+
+def _copy(array: DeviceArray, flags: int | None = None) -> DeviceArray:
+    copied = copy(array)
+    copied._flags = array._flags & SCALAR if flags is None else flags
+    return copied
+
+
+def _describe(value: Any, arrays: list[DeviceArray], role: str = "argument") -> Any:
+    """Return a key for a structure, and add its distinct arrays to ``arrays``."""
+    if isinstance(value, DeviceArray):
+        number = next((n for n, each in enumerate(arrays) if each is value), len(arrays))
+        if number == len(arrays):
+            arrays.append(value)
+        return number, value._layout, value._flags
+    if isinstance(value, tuple) or type(value) is list:
+        return type(value), *[_describe(each, arrays, role) for each in value]
+    if type(value) is dict:
+        return dict, *[(name, _describe(each, arrays, role)) for name, each in value.items()]
+    if isinstance(value, _CONSTANTS):
+        return type(value), repr(value)  # the two zeros are equal, and no NaN is
+    if value is not None and role == "result":
+        raise ArgumentTypeError(
+            f"a graphed function returns arrays and numbers in tuples, lists and dictionaries, not {type(value).__name__}"
+        )
+    try:
+        hash(value)
+    except TypeError:
+        raise ArgumentTypeError(
+            f"an argument of a graphed function cannot be {type(value).__name__}; pass an array on the device, or a "
+            "value that can be hashed"
+        ) from None
+    return type(value), value
+
+
+def _replaced(value: Any, replace: Callable[[DeviceArray], DeviceArray]) -> Any:
+    if isinstance(value, DeviceArray):
+        return replace(value)
+    if isinstance(value, tuple) or type(value) is list:
+        items = [_replaced(each, replace) for each in value]
+        return getattr(value, "_make", type(value))(items)
+    return {name: _replaced(each, replace) for name, each in value.items()} if type(value) is dict else value
