@@ -6,7 +6,6 @@ import numpy as np
 
 from baracuda import dtypes
 from baracuda._array.core import READ_ONLY, SCALAR, DeviceArray
-from baracuda._driver.device import get_context
 from baracuda.cuda._memory import Memory, PinnedMemory
 from baracuda.cuda._passing import Opaque, Value, word
 from baracuda.cuda._signature import Parameter
@@ -52,8 +51,10 @@ def reference_value(argument: Any, parameter: Parameter, where: str) -> Value:
     check_pointer(argument, parameter, where)
     if isinstance(argument, Memory):
         block = argument._open()
-        return Value(word(block.ptr), (), (), (block,), (block,), get_context(argument.device.ordinal))
+        return Value(word(block.ptr), (), (), (block,), (block,), block.stream.context)
     if isinstance(argument, PinnedMemory):
+        if parameter.writes and argument._read_only:
+            raise ReadOnlyError(f"{where} is read-only memory; declare the parameter const")
         return Value(word(argument.raw), held=(argument._open(),))
     array = argument.array if isinstance(argument, Pointer) else argument
     return Value(word(0), () if array is None else ((0, array),))

@@ -215,7 +215,7 @@ class CudaArray(_Texels):
         return made
 
     @classmethod
-    def wrap(cls, raw: Any, owner: object = None, device: DeviceLike = None) -> Self:
+    def wrap(cls, raw: Any, device: DeviceLike = None, owner: object = None) -> Self:
         """Use a ``CUarray`` or ``cudaArray_t`` made elsewhere. It is never destroyed, and ``owner`` is kept alive."""
         context = _ordering.activate(Device(device).ordinal)
         handle = context.cuda.CUarray(raw_value(raw, "CudaArray"))
@@ -329,7 +329,7 @@ class MipmappedArray(_Texels):
         self._create(device, "cuMipmappedArrayCreate", "cuMipmappedArrayDestroy", form, self.levels)
 
     @classmethod
-    def wrap(cls, raw: Any, owner: object = None, device: DeviceLike = None) -> Self:
+    def wrap(cls, raw: Any, device: DeviceLike = None, owner: object = None) -> Self:
         """Use a ``CUmipmappedArray`` made elsewhere. It is never destroyed here, and ``owner`` is kept alive."""
         context = _ordering.activate(Device(device).ordinal)
         cuda = context.cuda

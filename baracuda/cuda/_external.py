@@ -98,7 +98,7 @@ class ExternalMemory(RawHandle):
         description.offset, description.arrayDesc, description.numLevels = offset, form.descriptor(cuda), levels
         handle = check(cuda.cuExternalMemoryGetMappedMipmappedArray(external.handle, description), "mapping an image")
         owner = Owned(external.context, handle, cuda.cuMipmappedArrayDestroy, external, wait=True)
-        return MipmappedArray.wrap(handle, owner, self.device)
+        return MipmappedArray.wrap(handle, self.device, owner)
 
 
 class ExternalSemaphore(RawHandle):

@@ -1,5 +1,6 @@
 """The shapes in which a kernel can be launched, and how fully each uses the device."""
 
+import contextlib
 import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -15,6 +16,7 @@ from baracuda.errors import ArgumentError
 Dimensions = int | Sequence[int]
 
 _PORTABLE_CLUSTER = 8
+_SHAPES_KEPT = 256
 
 
 class Occupancy(NamedTuple):
@@ -47,18 +49,34 @@ class Geometry:
             sizes = tuple(function.attribute(f"REQUIRED_CLUSTER_{side}") for side in ("WIDTH", "HEIGHT", "DEPTH"))
             self.fixed_cluster = sizes if all(sizes) else None
             self.clustered = all(sizes) or bool(function.attribute("CLUSTER_SIZE_MUST_BE_SET"))
+        self._most_blocks = 0 if self.clustered else self.max_grid[0]  # in a launch with no options
+        self._shapes: dict[tuple[Any, ...], Any] = {}
 
-    def plain(self, grid: Any, block: Any, shared_memory: Any) -> tuple[int, ...] | None:
-        """Return the driver's seven sizes, quickly, if these are plainly in order and need nothing done."""
-        if type(shared_memory) is not int or not 0 <= shared_memory <= self.allowed_shared or self.clustered:
+    def known(self, grid: Any, block: Any, shared_memory: Any, cooperative: Any, cluster: Any) -> Any:
+        """Return the driver's seven sizes, or its ``CUlaunchConfig``, for a shape that needs no checks; or None."""
+        if type(grid) is type(block) is type(shared_memory) is int and cluster is None and not cooperative:
+            fits = 0 < grid <= self._most_blocks and 0 < block <= self.max_threads
+            if fits and 0 <= shared_memory <= self.allowed_shared:
+                return grid, 1, 1, block, 1, 1, shared_memory
+        try:
+            shape = self._shapes.get((grid, block, shared_memory, cooperative, cluster))
+        except TypeError:
             return None
-        if type(grid) is int and type(block) is int:
-            fits = 0 < grid <= self.max_grid[0] and 0 < block <= self.max_threads
-            return (grid, 1, 1, block, 1, 1, shared_memory) if fits else None
-        grid, block = _plain_triple(grid, self.max_grid), _plain_triple(block, self.max_block)
-        if grid is None or block is None or block[0] * block[1] * block[2] > self.max_threads:
-            return None
-        return (*grid, *block, shared_memory)
+        if shape is not None:
+            for sizes in (grid, block, shared_memory, cluster):  # a float would be found as the integer that it equals
+                if isinstance(sum(sizes) if type(sizes) is tuple else sizes, float):
+                    return None
+        return shape
+
+    def remember(self, given: tuple[Any, ...], configuration: Configuration, cuda: Any) -> Any:
+        """Have ``known`` answer for these arguments of its, which ``configure`` passed, and return that answer."""
+        grid, block, shared_memory, cooperative, cluster = configuration
+        shape = configuration.native(cuda) if cooperative or cluster else (*grid, *block, shared_memory)
+        if len(self._shapes) >= _SHAPES_KEPT:
+            self._shapes.clear()
+        with contextlib.suppress(TypeError):  # a list
+            self._shapes[given] = shape
+        return shape
 
     def configure(
         self, function: Function, grid: Any, block: Any, shared_memory: Any, cooperative: bool, cluster: Any
@@ -163,17 +181,6 @@ class Geometry:
             if math.prod(cluster) > (most := self.largest_cluster(function, block, shared_memory)):
                 raise ArgumentError(f"a cluster of these blocks has at most {most}, not {math.prod(cluster)}")
         return cluster
-
-
-def _plain_triple(given: Any, limits: Sequence[int]) -> Triple | None:
-    if type(given) is not tuple:
-        given = (given,)
-    if not 0 < len(given) <= 3:
-        return None
-    x, y, z = (*given, 1, 1)[:3]
-    if type(x) is type(y) is type(z) is int and 0 < x <= limits[0] and 0 < y <= limits[1] and 0 < z <= limits[2]:
-        return x, y, z
-    return None
 
 
 def _dimensions(given: Any, name: str, least: int, limits: Sequence[int]) -> Triple:

@@ -111,7 +111,7 @@ class GraphicsResource(RawHandle):
                 raise ArgumentError("this resource is a buffer; use mapped")
             if result[0] == INVALID_VALUE:
                 raise ArgumentError(f"the image has no level {level} of layer {layer}")
-            with CudaArray.wrap(check(result, "finding a mapped image"), resource, self.device) as image:
+            with CudaArray.wrap(check(result, "finding a mapped image"), self.device, resource) as image:
                 in_use = image._in_use()
                 with _ordering.access(self.device.ordinal) as card:
                     in_use.acquire(card)

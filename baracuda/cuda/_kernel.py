@@ -7,13 +7,13 @@ import numpy as np
 
 from baracuda import _counters
 from baracuda._driver.module import Function
-from baracuda._engine.devices import get_engine
-from baracuda.cuda import _arguments, _structs
+from baracuda.cuda import _arguments, _relaunch, _structs
+from baracuda.cuda._device import DeviceLike
 from baracuda.cuda._geometry import Dimensions, Geometry, Occupancy
 from baracuda.cuda._handle import whole_number
 from baracuda.cuda._launch import Launch
 from baracuda.cuda._passing import Value
-from baracuda.cuda._relaunch import Relaunch, kinds_of
+from baracuda.cuda._relaunch import Relaunch
 from baracuda.cuda._signature import Parameter
 from baracuda.cuda._stream import Stream, resolve
 from baracuda.cuda._structs import Struct
@@ -32,7 +32,8 @@ class KernelFacts:
         self.handle = function.handle  # not the Function, which would keep a closed module loaded
         self.geometry = geometry
         self.parameters = parameters
-        self.relaunches: dict[tuple[Any, ...], Relaunch | None] = {}
+        self.relaunches: dict[tuple[Any, ...], Relaunch] = {}
+        self.latest: Relaunch = _relaunch.never
         self.members: dict[tuple[int, np.dtype[Any], bool], dict[str, Parameter]] = {}
 
 
@@ -45,12 +46,12 @@ class Kernel:
         self.device = module.device
         self.max_threads_per_block = facts.geometry.max_threads
         self._facts = facts
+        self._home = str(self.device)
         self._handle = facts.handle
         self._geometry = facts.geometry
-        self._relaunches = facts.relaunches
 
     @staticmethod
-    def wrap(raw: Any, owner: object = None, device: Any = None) -> "Kernel":
+    def wrap(raw: Any, device: DeviceLike = None, owner: object = None) -> "Kernel":
         """Use a ``CUfunction`` that was loaded elsewhere. It is never unloaded here, and ``owner`` is kept alive."""
         from baracuda.cuda._module import wrap_function  # which imports this module
 
@@ -92,21 +93,31 @@ class Kernel:
                 return self.launch(
                     grid, block, *arguments, shared_memory=shared_memory, cooperative=cooperative, cluster=cluster
                 )
-        kinds = kinds_of(arguments)
-        relaunch = self._relaunches.get(kinds)
-        if relaunch is not None and cluster is None and not cooperative and not _counters.listeners:
-            sizes = self._geometry.plain(grid, block, shared_memory)
-            if sizes is not None and relaunch.run(sizes, arguments, self.module):
-                return None
-        launch = self._prepare(grid, block, arguments, shared_memory, cooperative, cluster)
+        facts = self._facts
+        shape = facts.geometry.known(grid, block, shared_memory, cooperative, cluster)
+        if shape is None or _counters.listeners or not facts.latest(self, shape, arguments):
+            self._launch_anew(shape, (grid, block, shared_memory, cooperative, cluster), arguments)
+        return None
+
+    def _launch_anew(self, shape: Any, given: tuple[Any, ...], arguments: Sequence[Any]) -> None:
+        """Launch with a shape, or with kinds of arguments, that differ from the latest."""
+        facts, kinds = self._facts, _relaunch.kinds_of(arguments)
+        if (relaunch := facts.relaunches.get(kinds)) is not None and not _counters.listeners:
+            if shape is None:
+                function = self._function()
+                configuration = self._geometry.configure(function, *given)
+                if 0 not in configuration.grid:
+                    shape = self._geometry.remember(given, configuration, function.module.context.cuda)
+            if shape is not None and relaunch(self, shape, arguments):
+                facts.latest = relaunch
+                return
+        launch = self._prepare(given[0], given[1], arguments, *given[2:])
         if not launch.empty:
             launch.submit()
-        if kinds not in self._relaunches and self._facts.parameters is not None:
-            if len(self._relaunches) >= _KINDS_KEPT:
-                self._relaunches.clear()
-            engine = get_engine(self.device)
-            self._relaunches[kinds] = Relaunch.after(launch, engine, arguments, self._facts.parameters)
-        return None
+        if relaunch is None and facts.parameters is not None:
+            if len(facts.relaunches) >= _KINDS_KEPT:
+                facts.relaunches.clear()
+            facts.relaunches[kinds] = _relaunch.make(self, arguments, facts.parameters)
 
     def attribute(self, name: str) -> int:
         """Return a ``CU_FUNC_ATTRIBUTE_*``, named without that prefix: ``kernel.attribute("num_regs")``."""
@@ -200,12 +211,11 @@ class Kernel:
         return members
 
     def _check_device(self, value: Value, where: str) -> None:
-        homes = [array._layout.engine.name for _, array in value.arrays]
-        if value.context is not None:
-            homes.append(f"cuda:{value.context.ordinal}")
-        for home in homes:
-            if home != str(self.device):
-                raise DeviceError(f"{where} is on {home}, but the kernel is on {self.device}; move it there")
+        for _, array in value.arrays:
+            if array.device != self._home:
+                raise DeviceError(f"{where} is on {array.device}, but the kernel is on {self._home}; move it there")
+        if value.context is not None and value.context is not self.module._open().context:
+            raise DeviceError(f"{where} is not of the present context of {self._home}, where the kernel is")
 
     def __repr__(self) -> str:
         return f"<Kernel {self.name!r} on {self.device}>"

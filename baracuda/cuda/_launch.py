@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from baracuda import _counters
 from baracuda._backends.cuda.card import Card
 from baracuda._driver.status import check
+from baracuda._engine.buffer import Buffer
 from baracuda.cuda import _ordering
 from baracuda.cuda._passing import Value, word
 
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
     from baracuda.cuda._kernel import Kernel
 
 Triple = tuple[int, int, int]
+Parts = Sequence[tuple[int, Value]]  # of one argument, at offsets. The first spans all of it
 
 _STEP = 16
 
@@ -51,25 +53,42 @@ class Packed:
     def __init__(self, sizes: Sequence[int]) -> None:
         self.offsets = [0]
         for size in sizes:
-            self.offsets.append(self.offsets[-1] + size + -size % _STEP)
+            self.offsets.append(self.offsets[-1] + size + self.padding(size))
         self.data = ctypes.create_string_buffer(self.offsets.pop() + 1)
         start = ctypes.addressof(self.data)
         self._pointers = (ctypes.c_void_p * len(sizes))(*[start + offset for offset in self.offsets])
         self.address = ctypes.addressof(self._pointers) if sizes else 0
 
-    def write(self, offset: int, data: bytes) -> None:
-        self.data[offset : offset + len(data)] = data  # type: ignore[call-overload]
+    @staticmethod
+    def padding(size: int) -> int:
+        return -size % _STEP
+
+
+def buffers_of(parts: Parts) -> list[Buffer]:
+    """Return the arrays' memory that a kernel reaches through one argument."""
+    buffers = []
+    for _, value in parts:
+        buffers += [array._buffer for _, array in value.arrays if array.size]
+        buffers += value.buffers
+    return buffers
+
+
+def bytes_of(parts: Parts, card: Card) -> bytearray:
+    """Lay out one argument. Its buffers must be exposed; other memory is ordered on the card's stream here."""
+    data = bytearray()
+    for offset, value in parts:
+        data[offset : offset + len(value.data)] = value.data
+        for place, array in value.arrays:
+            data[offset + place : offset + place + 8] = word(array._address() if array.size else 0)
+        for block in value.blocks:
+            card.acquire(block)
+    return data
 
 
 class Launch:
-    """Each of ``arguments`` is a list of values at offsets, the first of which spans the whole argument.
+    """``buffers`` are those that the kernel may touch, and ``held`` must live for as long as it can be launched."""
 
-    ``buffers`` are those that the kernel may touch, and ``held`` must live for as long as it can be launched.
-    """
-
-    def __init__(
-        self, kernel: "Kernel", configuration: Configuration, arguments: Sequence[Sequence[tuple[int, Value]]]
-    ) -> None:
+    def __init__(self, kernel: "Kernel", configuration: Configuration, arguments: Sequence[Parts]) -> None:
         self.kernel = kernel
         self.function = kernel._handle
         self.configuration = configuration
@@ -77,22 +96,17 @@ class Launch:
         self.empty = 0 in self.grid
         self._arguments = arguments
         values = [value for parts in arguments for _, value in parts]
-        arrays = [array for value in values for _, array in value.arrays if array.size]
-        arrays += kernel.module._variables.values()
-        buffers = [*(array._buffer for array in arrays), *(buffer for value in values for buffer in value.buffers)]
-        self.buffers = list(dict.fromkeys(buffers))
-        self.held = [kernel.module._open(), *arrays, *(each for value in values for each in value.held)]
+        variables = list(kernel.module._variables.values())
+        buffers = [buffer for parts in arguments for buffer in buffers_of(parts)]
+        self.buffers = list(dict.fromkeys([*buffers, *(array._buffer for array in variables)]))
+        self.held = [kernel.module._open(), *variables, *(array for value in values for _, array in value.arrays)]
+        self.held += [each for value in values for each in value.held]
 
     def pack(self, card: Card) -> Packed:
-        """Lay out the arguments. The buffers must be exposed; other memory is ordered on the card's stream here."""
-        packed = Packed([len(parts[0][1].data) for parts in self._arguments])
-        for start, parts in zip(packed.offsets, self._arguments, strict=True):
-            for offset, value in parts:
-                packed.write(start + offset, value.data)
-                for place, array in value.arrays:
-                    packed.write(start + offset + place, word(array._address() if array.size else 0))
-                for block in value.blocks:
-                    card.acquire(block)
+        """Lay out the arguments. See ``bytes_of``."""
+        contents = [bytes_of(parts, card) for parts in self._arguments]
+        packed = Packed([len(content) for content in contents])
+        packed.data.raw = b"".join(content + bytes(Packed.padding(len(content))) for content in contents)
         return packed
 
     def submit(self) -> None:

@@ -93,7 +93,7 @@ class Module(RawHandle):
         return self
 
     @classmethod
-    def wrap(cls, raw: Any, owner: object = None, device: DeviceLike = None) -> Self:
+    def wrap(cls, raw: Any, device: DeviceLike = None, owner: object = None) -> Self:
         """Use a ``CUmodule`` that was loaded elsewhere. It is never unloaded here, and ``owner`` is kept alive."""
         context = _ordering.activate(Device(device).ordinal)
         handle = context.cuda.CUmodule(raw_value(raw, "Module"))
@@ -199,7 +199,7 @@ def wrap_function(raw: Any, owner: object, device: DeviceLike) -> Kernel:
     """See ``Kernel.wrap``."""
     cuda = _ordering.activate(Device(device).ordinal).cuda
     handle = cuda.CUfunction(raw_value(raw, "Kernel"))
-    module = Module.wrap(check(cuda.cuFuncGetModule(handle), "finding a kernel's module"), owner, device)
+    module = Module.wrap(check(cuda.cuFuncGetModule(handle), "finding a kernel's module"), device, owner)
     name = "kernel"
     if features.lacking(cuda=(12, 3)) is None:
         name = check(cuda.cuFuncGetName(handle), "reading a kernel's name").decode()

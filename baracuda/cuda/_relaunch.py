@@ -1,107 +1,144 @@
-"""Launching a kernel again with arguments of kinds that were checked before, at little more than the driver takes."""
+"""Launching a kernel again with arguments of kinds that were checked before, at little more than the driver takes.
+
+Loops over the arguments would cost as much as the launch, so each list of kinds gets a function with none.
+"""
 
 import struct
-from collections.abc import Sequence
-from typing import Any, cast
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
 from baracuda import dtypes
 from baracuda._array.core import DeviceArray
 from baracuda._array.exchange import card_of
-from baracuda._backends.cuda.card import Card
 from baracuda._driver.status import failure
-from baracuda._engine.engine import Engine
-from baracuda.cuda._launch import Launch, Packed
-from baracuda.cuda._passing import Opaque
+from baracuda._engine.devices import get_engine
+from baracuda.cuda._launch import Packed, buffers_of, bytes_of
 from baracuda.cuda._signature import Parameter
+
+if TYPE_CHECKING:
+    from baracuda.cuda._kernel import Kernel
+
+# Takes the kernel, what ``Geometry.known`` returned, and the arguments. False leaves the launch to the full checks.
+Relaunch: TypeAlias = Callable[["Kernel", Any, Sequence[Any]], bool]
+
+_NUMBERS = (int, float, np.number, np.bool_)
+_FUNCTION = """
+def relaunch(kernel, shape, arguments):
+    if len(arguments) != {count}:
+        return False
+    [{names}] = arguments
+    if not ({guards}):
+        return False
+    {checks}
+    module = kernel.module
+    with lock:
+        stream = activate()
+        if module._resource is None or stream.capture is not None:
+            return False
+        if engine.tape or engine.recipes.used or module._variables or {unready}:
+            engine.expose([{buffers} *[each._buffer for each in module._variables.values()]])
+        else:
+            {writes}
+        try:
+            pack(data, 0, {values})
+        except (struct.error, OverflowError):
+            return False
+        if type(shape) is tuple:
+            x, y, z, width, height, depth, shared = shape
+            (result,) = launch(function, x, y, z, width, height, depth, shared, stream.handle, address, 0)
+        else:
+            shape.hStream = stream.handle
+            (result,) = launch_configured(shape, function, address, 0)
+    if result:
+        raise failure(result, "launching " + repr(kernel.name))
+    return True
+"""
+
+
+def never(kernel: "Kernel", shape: Any, arguments: Sequence[Any]) -> bool:
+    return False
 
 
 def kinds_of(arguments: Sequence[Any]) -> tuple[Any, ...]:
-    """Return all that the checks of these arguments depend on, apart from the ranges of numbers."""
-    return tuple([(each._layout, each._flags) if type(each) is DeviceArray else type(each) for each in arguments])
+    """Return what tells one relaunch of a kernel from another."""
+    return tuple([(each.dtype, each._flags) if type(each) is DeviceArray else type(each) for each in arguments])
 
 
-class Relaunch:
-    """Packs arrays, numbers, None, textures, surfaces and tensor maps of the kinds that it was made for."""
+def make(kernel: "Kernel", arguments: Sequence[Any], parameters: Sequence[Parameter]) -> Relaunch:
+    """Return a way to repeat a launch whose arguments passed their checks. It does not keep the kernel alive."""
+    engine = get_engine(kernel.device)
+    card: Any = card_of(engine)
+    scope: dict[str, Any] = {}
+    guards, checks, unready, buffers, writes, values, codes = ([] for _ in range(7))  # type: ignore[var-annotated]
+    for index, (argument, parameter) in enumerate(zip(arguments, parameters, strict=True)):
+        a, kind = f"a{index}", f"kind{index}"
+        scope[kind] = type(argument)
+        guards.append(f"type({a}) is {kind}")
+        if type(argument) is DeviceArray:
+            scope[f"dtype{index}"] = argument.dtype
+            guards += [
+                f"(layout := {a}._layout).dtype is dtype{index} and {a}._flags == {argument._flags:d}",
+                "layout.engine is engine and layout.size and (layout.c_contiguous or layout.f_contiguous)",
+            ]
+            checks.append(f"b{index} = {a}._buffer")
+            unready.append(f"b{index}.note is not None or b{index}.block.stream is not stream")
+            buffers.append(f"b{index},")
+            writes.append(f"b{index}.version += 1")
+            value, code = f"b{index}.block.ptr + {a}._offset", "Q"
+        elif argument is None:
+            value, code = "0", "Q"
+        elif code := _number_code(argument, parameter):
+            value = a
+        else:  # whether it suits depends on more than its type, so it is checked each time
+            scope[f"parameter{index}"] = parameter
+            checks.append(f"parts{index} = kernel._check({index}, {a}, parameter{index})")
+            checks.append(f"b{index} = buffers_of(parts{index})")
+            unready.append(f"b{index}")
+            buffers.append(f"*b{index},")
+            value, code = f"bytes_of(parts{index}, card)", f"{parameter.nbytes}s"
+        values.append(value)
+        codes.append(code)
 
-    def __init__(self, launch: Launch, engine: Engine, arguments: Sequence[Any], codes: Sequence[str]) -> None:
-        self._name, self._function, self._engine = launch.kernel.name, launch.function, engine
-        self._card = cast(Card, card_of(engine))
-        self._launch_kernel = self._card.context.cuda.cuLaunchKernel
-        sizes = [struct.calcsize(f"={code}") for code in codes]
-        self._packed = packed = Packed(sizes)
-        ends = [0, *(offset + size for offset, size in zip(packed.offsets, sizes, strict=True))]
-        gaps = [offset - end for offset, end in zip(packed.offsets, ends, strict=False)]
-        self._pack = struct.Struct("=" + "".join(map("{}x{}".format, gaps, codes))).pack_into
-        self._nulls = [index for index, each in enumerate(arguments) if each is None or _is_empty(each)]
-        self._arrays = [index for index, each in enumerate(arguments) if type(each) is DeviceArray and each.size]
-        self._handles = [index for index, each in enumerate(arguments) if isinstance(each, Opaque)]
-
-    @classmethod
-    def after(
-        cls, launch: Launch, engine: Engine, arguments: Sequence[Any], parameters: Sequence[Parameter]
-    ) -> "Relaunch | None":
-        """Return a way to repeat a launch that passed its checks, if its arguments are of kinds that have one."""
-        codes = [_code(argument, parameter) for argument, parameter in zip(arguments, parameters, strict=True)]
-        return cls(launch, engine, arguments, codes) if all(codes) else None
-
-    def run(self, sizes: tuple[int, ...], arguments: Sequence[Any], module: Any) -> bool:
-        """Launch, or return False to leave it to the full checks. ``sizes`` are the grid, block and shared memory."""
-        engine, card, packed = self._engine, self._card, self._packed
-        values = list(arguments)
-        with engine.lock:
-            stream = card.activate()
-            if module._resource is None or stream.capture is not None:
-                return False
-            buffers = [arguments[index]._buffer for index in self._arrays]
-            if module._variables:
-                buffers += [array._buffer for array in module._variables.values()]
-            for index in self._handles:
-                value = arguments[index]._value()
-                if value.context is not card.context:
-                    return False
-                values[index] = value.data
-                buffers += value.buffers
-                for block in value.blocks:
-                    card.acquire(block)
-            if engine.tape or engine.recipes.used:
-                engine.expose(buffers)
-            else:
-                for buffer in buffers:
-                    if buffer.note is not None or buffer.block.stream is not stream:
-                        engine.expose(buffers)
-                        break
-                    buffer.version += 1
-            for index in self._arrays:
-                array = arguments[index]
-                values[index] = array._buffer.block.ptr + array._offset
-            for index in self._nulls:
-                values[index] = 0
-            try:
-                self._pack(packed.data, 0, *values)
-            except (struct.error, OverflowError):
-                return False
-            (result,) = self._launch_kernel(self._function, *sizes, stream.handle, packed.address, 0)
-        if result:
-            raise failure(result, f"launching {self._name!r}")
-        return True
-
-
-def _is_empty(argument: Any) -> bool:
-    return type(argument) is DeviceArray and not argument.size
-
-
-def _code(argument: Any, parameter: Parameter) -> str:
-    """Return how the struct module packs arguments like this one, or "" if it cannot."""
-    if argument is None or type(argument) is DeviceArray:
-        return "Q"
-    if isinstance(argument, Opaque):
-        return f"{argument._nbytes}s"
-    if not isinstance(argument, int | float | np.number | np.bool_):
-        return ""
-    dtype: Any = (
-        parameter.dtype if parameter.dtype is not None and not parameter.pointer else getattr(argument, "dtype", None)
+    sizes = [struct.calcsize(f"={code}") for code in codes]
+    packed = Packed(sizes)
+    scope.update(
+        engine=engine,
+        card=card,
+        lock=engine.lock,
+        activate=card.activate,
+        function=kernel._handle,
+        launch=card.context.cuda.cuLaunchKernel,
+        launch_configured=card.context.cuda.cuLaunchKernelEx,
+        pack=struct.Struct("=" + "".join(map("{}{}x".format, codes, map(Packed.padding, sizes)))).pack_into,
+        packed=packed,
+        data=packed.data,
+        address=packed.address,
+        struct=struct,
+        failure=failure,
+        bytes_of=bytes_of,
+        buffers_of=buffers_of,
     )
-    facts = dtypes.FACTS.get(dtype)
+    source = _FUNCTION.format(
+        count=len(arguments),
+        names=", ".join(f"a{index}" for index in range(len(arguments))),
+        guards=" and ".join(guards) or "True",
+        checks="; ".join(checks),
+        unready=" or ".join(unready) or "False",
+        buffers=" ".join(buffers),
+        writes="; ".join(writes) or "pass",
+        values=", ".join(values),
+    )
+    exec(compile(source, "<relaunch>", "exec"), scope)
+    relaunch: Relaunch = scope.pop("relaunch")
+    return relaunch
+
+
+def _number_code(argument: Any, parameter: Parameter) -> str:
+    """Return how the struct module packs numbers like this one, or "" if it cannot."""
+    if not isinstance(argument, _NUMBERS):
+        return ""
+    converted = parameter.dtype is not None and not parameter.pointer
+    facts = dtypes.FACTS.get(parameter.dtype if converted else getattr(argument, "dtype", None))  # type: ignore[arg-type]
     return "" if facts is None or facts.code.endswith("s") else facts.code

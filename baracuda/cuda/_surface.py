@@ -30,7 +30,7 @@ class Surface(Opaque):
         self._resource = InUse(context, handle, context.cuda.cuSurfObjectDestroy, parent=array._in_use())
 
     @classmethod
-    def wrap(cls, raw: Any, owner: object = None, device: DeviceLike = None) -> Self:
+    def wrap(cls, raw: Any, device: DeviceLike = None, owner: object = None) -> Self:
         """Use a surface object made elsewhere. It is never destroyed here, and ``owner`` is kept alive.
 
         If the owner is its CUDA array, launches are ordered with the work on that.

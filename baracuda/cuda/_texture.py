@@ -112,7 +112,7 @@ class Texture(Opaque):
         self._resource = InUse(context, handle, cuda.cuTexObjectDestroy, parent=parent, pin=pin)
 
     @classmethod
-    def wrap(cls, raw: Any, owner: object = None, device: DeviceLike = None) -> Self:
+    def wrap(cls, raw: Any, device: DeviceLike = None, owner: object = None) -> Self:
         """Use a texture object made elsewhere. It is never destroyed here, and ``owner`` is kept alive.
 
         If the owner is the array or CUDA array that it reads, launches are ordered with the work on that.

@@ -66,6 +66,9 @@ def test_a_repeated_launch_is_packed_ordered_and_checked_like_the_first(module):
             mixed.launch((1, 1), 1, out, -step, step / 4, np.int64(60000), 2, True, maybe, 2**40 * step)
             expected += -step + step / 4 + 60003 + value + 2**40 * step
         assert (earlier.item(), out.item()) == (before, expected)
+    for maybe, error in [(pending[::-1], errors.ArgumentError), (pending.to_device("cpu"), errors.DeviceError)]:
+        with pytest.raises(error):
+            mixed.launch((1, 1), 1, out, 0, 0.0, np.int64(0), 2, True, maybe, 0)
     good = [out, 1, 1.0, np.int64(1), 2, True, None, 1]
     for index, bad, error in [(1, 128, errors.RangeError), (3, np.int64(-1), errors.RangeError), (1, 1.0, TypeError)]:
         with pytest.raises(error):
@@ -140,8 +143,9 @@ def test_a_cooperative_grid_synchronizes():
     kernel = cuda.Module(COOPERATIVE).kernel("everyone")
     blocks = kernel.occupancy(128).blocks
     count, seen = on_gpu(np.int32([0])), on_gpu(np.zeros(blocks, np.int32))
-    kernel.launch(blocks, 128, count, seen, cooperative=True)
-    assert set(seen.get()) == {blocks * 128}
+    for times in (1, 2, 3):
+        kernel.launch(blocks, 128, count, seen, cooperative=True)
+        assert set(seen.get()) == {times * blocks * 128}
     with pytest.raises(errors.ArgumentError, match=f"holds {blocks} "):
         kernel.launch(blocks + 1, 128, count, seen, cooperative=True)
 
@@ -160,7 +164,7 @@ def test_the_blocks_of_a_cluster_share_memory():
         (any_size, 2, {"cluster": 2, "cooperative": True}),
         (pairs, 2, {}),
         (pairs, 2, {"cluster": 2}),
-    ]:
+    ] * 2:
         out = on_gpu(np.zeros((3, size), np.int32))
         kernel.launch(3 * size, 1, out, **options)
         np.testing.assert_array_equal(out.get(), np.roll(np.arange(3 * size).reshape(3, size), -1, 1))

@@ -189,14 +189,30 @@ def test_everything_may_be_dropped_while_a_launch_is_queued(module):
         module.kernel("plane").launch(1, 1, texture, out, out)
 
 
+def test_a_graph_keeps_the_textures_and_copies_that_it_captured(module):
+    x, at, out = on_gpu(ramp(2, 8)), on_gpu(np.float32([1, 1, 0, 0])), on_gpu(np.zeros(2, np.float32))
+    array, plane = cuda.CudaArray((2, 8)), module.kernel("plane")
+    textures = [cuda.Texture(array), cuda.Texture(x)]
+    with (graph := cuda.Graph()).capture():
+        array.copy_from(x * 2)
+        for index, texture in enumerate(textures):
+            plane.launch(1, 1, texture, at, out[index:])
+    for handle in (array, *textures):
+        handle.close()
+    for value in (10, 11):
+        x += 1
+        graph.launch()
+        assert out.get().tolist() == [2 * value, value]
+
+
 def test_handles_made_elsewhere_are_wrapped(sample, module):
     array = cuda.CudaArray.from_array(ramp(2, 4), surface=True)
     texture, surface = cuda.Texture(array), cuda.Surface(array)
     with cuda.CudaArray.wrap(array.raw) as wrapped:
         assert (wrapped.shape, wrapped.dtype, wrapped.surface) == ((2, 4), np.float32, True)
-    with cuda.Surface.wrap(surface.raw, array) as wrapped:
+    with cuda.Surface.wrap(surface.raw, owner=array) as wrapped:
         module.kernel("twice").launch(1, (4, 2), wrapped, np.int32(1))
-    with cuda.Texture.wrap(texture.raw, array) as wrapped:
+    with cuda.Texture.wrap(texture.raw, owner=array) as wrapped:
         assert sample("plane", wrapped, (3, 1)) == [14]
     assert sample("plane", texture, (3, 1)) == [14]
 
