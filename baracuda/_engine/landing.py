@@ -37,7 +37,7 @@ class Landing:
 
     def vacate(self) -> None:
         """Give the tenant memory of its own, if anything can still read it, and the device has any."""
-        buffer = self.tenant and self.tenant()
+        buffer = None if self.tenant is None else self.tenant()
         if buffer is None or buffer.block is not self.block:
             self.tenant = None
             return

@@ -18,6 +18,7 @@ _PAIRWISE_BLOCK = 128
 # Entering ``np.errstate`` takes longer than a small ufunc does, and running in a context that has it set takes no time.
 _QUIET = contextvars.Context()
 _QUIET.run(np.seterr, all="ignore")
+_view: Any = np.ndarray
 _BYTES = attrgetter("array")
 
 
@@ -36,7 +37,7 @@ def interpret(site: Site) -> Direct:
     compute = site.op.twin if plain else partial(_KINDS[site.kind], site)
 
     def run(blocks: Sequence[Any], offsets: Sequence[int], scalars: Sequence[Any], scratch: int) -> None:
-        out, *operands = map(np.ndarray, shapes, dtypes, map(_BYTES, blocks), offsets, strides)
+        out, *operands = map(_view, shapes, dtypes, map(_BYTES, blocks), offsets, strides)
         used = 0
         for place, source, dtype, value in others:
             if source is Source.SCALAR:
@@ -50,8 +51,9 @@ def interpret(site: Site) -> Direct:
                 operands.insert(place, from_argument(value, dtype))
         compute(*operands, out=out)
 
+    quietly: Any = _QUIET.copy().run
     # A call may run users' code, which keeps their context.
-    return Direct(np.errstate(all="ignore")(run) if site.kind is Kind.CALL else partial(_QUIET.copy().run, run))
+    return Direct(np.errstate(all="ignore")(run) if site.kind is Kind.CALL else partial(quietly, run))
 
 
 def _cast(array: Any, dtype: DType) -> Any:
