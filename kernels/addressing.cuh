@@ -78,6 +78,13 @@ template <class I> BC_INLINE I divide(I x, I multiplier, I shift) {
     else return (__umul64hi(x, multiplier) + u64(x)) >> shift;
 }
 
+// Dividing takes some twenty instructions. The reciprocal of a power of two is exact, so the product has the same bits.
+template <class F> BC_INLINE F divide_by_scalar(F x, F divisor) {
+    const bits_of<F> bits = to_bits(divisor), reciprocal = 2 * bits_of_one<F> - bits;
+    const bool exact = (bits & exponent_mask<F>) == bits && bits != 0 && bits < 2 * bits_of_one<F>;
+    return exact ? x * from_bits<F>(reciprocal) : x / divisor;
+}
+
 template <class T> BC_INLINE void atomic_sum(T* address, T value) {
     if constexpr (is_same<T, i64>) atomicAdd(reinterpret_cast<u64*>(address), u64(value));
     else atomicAdd(address, value);

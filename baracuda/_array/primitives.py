@@ -26,8 +26,12 @@ _MAX_SITES = MAX_CACHED
 # A scatter is sparse if its target has this many elements for each write. Past a size, no table shadows such a target.
 _SPARSE = 8
 _MAX_IDLE_TABLE = 1 << 27
+_DENSE = 2
+_REMEMBERED_FROM = 1 << 14
 _sites: dict[Any, Site] = {}
 _ranges: weakref.WeakKeyDictionary[Buffer, tuple[Any, tuple[int, int]]] = weakref.WeakKeyDictionary()
+# By a scatter's first index array: what the scatter was, and once it has come again, which of its writes count.
+_last_writes: weakref.WeakKeyDictionary[Buffer, tuple[Any, DeviceArray | None]] = weakref.WeakKeyDictionary()
 
 
 def _site(make: Callable[..., Site], *key: Any) -> Site:
@@ -195,9 +199,46 @@ def scatter(
     )
     varies = isinstance(value, DeviceArray) and value._layout.distinct > 1
     if op is None and varies and not unique and not engine.backend.ordered_scatter:
-        _scatter(target, indices, value, _last_writers(target, indices), None)
+        _scatter_in_order(target, indices, value)
     else:
         _scatter(target, indices, value, where, op)
+
+
+def _scatter_in_order(target: DeviceArray, indices: Sequence[DeviceArray], value: DeviceArray) -> None:
+    """Finding the last writes costs more than making them, so indices that come again unchanged keep the answer."""
+    layout, first = target._layout, indices[0]._buffer
+    stamps = [(weakref.ref(each._buffer), stamp(each)) for each in indices]
+    state = (layout, stamps) if all(known for _, known in stamps) and layout.size >= _REMEMBERED_FROM else None
+    seen, last = _last_writes.get(first, (None, None))
+    if state is not None and seen == state:
+        if last is None:
+            last = _last_writers(target, indices)
+            layout.engine.flush((last._buffer,))  # while pending, it would keep its own key alive
+            _last_writes[first] = state, last
+        _scatter(target, indices, value, last, None)
+        return
+    if state is not None:
+        _last_writes[first] = state, None
+    count, *lengths = layout.shape
+    dense = len(lengths) == len(indices) == 1 and not layout.strides[0] and lengths[0] <= _DENSE * count
+    if dense and count >= _REMEMBERED_FROM and layout.strides[1] and not has_unchecked_indices(layout.engine):
+        _take_last_writes(target, indices[0], value)
+    else:
+        _scatter(target, indices, value, _last_writers(target, indices), None)
+
+
+def _take_last_writes(target: DeviceArray, index: DeviceArray, value: DeviceArray) -> None:
+    """Where a vector gets about as many writes as it has elements, each element fetches the last of its own."""
+    layout = target._layout
+    count, length = layout.shape
+    turns = full(intern(layout.engine, INT32 if count < 1 << 31 else INT64, (length,)), -1)
+    _scatter(
+        turns._view(turns._layout.broadcast(layout.shape)), (index,), positions(layout.engine, (count,)), True, MAX
+    )
+    step = value._layout.broadcast((count,)).strides
+    fetched = gather(value._view(value._layout.restride((length, count), (0, *step)), flags=READ_ONLY), (turns,))
+    vector = target._view(layout.restride((length,), layout.strides[1:]))
+    assign(vector, apply(OPS["where"], (turns >= 0, _cast(fetched, layout.dtype), vector)))
 
 
 def combines(engine: Engine, op: Reduction, dtype: DType) -> bool:

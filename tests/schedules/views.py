@@ -10,6 +10,8 @@ import sys
 import numpy as np
 import pytest
 
+from baracuda._array import primitives
+from baracuda._routines import assembly
 from tests.conftest import open_device
 from tests.schedules.support import check, set_fusing
 
@@ -86,7 +88,7 @@ def _joined(rng, shape, dtype):
 
     def run(xp, a, b):
         if use == 0:
-            return xp.stack([a, a + a, a * a, a][:count], -1 - axis)
+            return xp.stack([a, a + a, a * a, a][:count], -1 - axis // 2)
         if use == 1:
             return xp.repeat(a, count, axis), xp.tile(b, count)
         if use == 2:
@@ -119,7 +121,10 @@ def check_seed(device, seed):
     rng = np.random.default_rng(seed)
     make = (_elementwise, _stencil, _elementwise, _joined, _stencil, _elementwise, _indexed)[seed % 7]
     run, inputs = make(rng, _shape(rng, int(rng.choice((1, 2, 2, 2, 3, 3, 4)))), str(rng.choice(DTYPES)))
-    check(device, run, *(distinct(shape, dtype, number) for number, (shape, dtype) in enumerate(inputs)))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(assembly, "_BEYOND_CACHE", 0)
+        patch.setattr(primitives, "_REMEMBERED_FROM", 0)
+        check(device, run, *(distinct(shape, dtype, number) for number, (shape, dtype) in enumerate(inputs)))
 
 
 if __name__ == "__main__":

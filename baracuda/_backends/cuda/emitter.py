@@ -17,7 +17,7 @@ from baracuda._compiler.emitter import Emitter, Place, Point, Static
 from baracuda._compiler.generated import Generated
 from baracuda._compiler.ir import Expression
 from baracuda._compiler.kernel import Kernel, Number, Role, Store, Structure
-from baracuda.dtypes import INT32, INT64, DType
+from baracuda.dtypes import FLOAT32, FLOAT64, INT32, INT64, DType
 
 THREADS = 256  # in every generated kernel's block; kernels/reduce.cuh knows this too
 # Indices stay 32 bits wide up to here, which leaves room for the tiles that overhang the end of a loop.
@@ -209,6 +209,21 @@ class CudaEmitter(Emitter):
         packs, self._packs = self._packs, {}
         yield
         self._packs = packs
+
+    @contextlib.contextmanager
+    def redirected(self, pointers: dict[int, Expression]) -> Iterator[None]:
+        """Within this, these bindings stand for other memory that is aligned as they are."""
+        code = self.code
+        outside = self.bindings, code.known
+        self.bindings = [pointers.get(number, each) for number, each in enumerate(self.bindings)]  # type: ignore[misc]
+        code.known = {key: value for key, value in code.known.items() if not isinstance(key, _Stretch)}
+        yield
+        self.bindings, code.known = outside
+
+    def apply(self, op: Any, dtype: DType, operands: list[Expression]) -> Expression:
+        if op.name == "divide" and dtype in (FLOAT32, FLOAT64) and isinstance(operands[1], ir.Parameter):
+            return self.code.let(ir.call(dtype, "divide_by_scalar", *operands))
+        return super().apply(op, dtype, operands)
 
     def update(self, store: Store, target: Expression, value: Expression) -> ir.Statement:
         assert isinstance(target, ir.Element)

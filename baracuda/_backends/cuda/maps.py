@@ -5,26 +5,33 @@ it. What comes before the first tile, so that the stores are aligned, and after 
 """
 
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from baracuda._backends.cuda import runs
 from baracuda._backends.cuda.emitter import BLOCK, THREAD, THREADS, CudaEmitter, Schedule, ceil_div, is_wide
-from baracuda._backends.cuda.packs import FLAT, Lead, Packs, align, describe, seams
+from baracuda._backends.cuda.histograms import histogram_geometry, in_shared_bins, suits_histogram
+from baracuda._backends.cuda.packs import FLAT, PACK_BYTES, Lead, Packing, Packs, Term, align, describe, seams
 from baracuda._backends.cuda.rows import schedule_rows
 from baracuda._backends.cuda.tiles import schedule_tiles
 from baracuda._compiler import ir
 from baracuda._compiler.emitter import Emitter, Place, Point
 from baracuda._compiler.generated import generate
 from baracuda._compiler.kernel import Form, Kernel, Role, Structure
-from baracuda._ops.reductions import SUM
-from baracuda.dtypes import UINT32, kind
+from baracuda.dtypes import UINT32
 
-_BINS = 4096
-_BLOCKS_PER_MULTIPROCESSOR = 6
 _DECODING = 4  # instructions to find a place along one more loop
 _LONGEST_UNROLLED = 8
 _CHANNELS = 4
+_COLLECTED_BYTES = 32 << 10
+
+
+class Interleaved(NamedTuple):
+    """Stores that between them give every element of a stretch of memory, as to all the columns of a table."""
+
+    packing: Packing  # of the first column
+    columns: int
+    itemsize: int
 
 
 class _Plain(NamedTuple):
@@ -35,6 +42,7 @@ class _Plain(NamedTuple):
     histogram: bool = False
     together: bool = True  # whether the places of a run differ only in the last variable
     unrolled: tuple[int, int] | None = None  # a variable that is not counted, since a thread takes all of its extent
+    collected: tuple[Interleaved, ...] = ()  # stores that a block joins in shared memory
 
 
 def schedule_map(kernel: Kernel, multiprocessors: int, specialize: bool = True) -> Schedule:
@@ -46,24 +54,23 @@ def schedule_map(kernel: Kernel, multiprocessors: int, specialize: bool = True) 
         )
     cost = max(structure.cost(), 1)
     simple = not structure.inner and all(node.role is not Role.FOLD for node in structure.nodes)
-    histogram = (
-        structure.stores[0].combine is SUM and 0 < kernel.span <= _BINS and kernel.extent(*structure.outer) < 1 << 32
-    )
+    histogram = suits_histogram(kernel)
     unrolled = None
     if len(structure.outer) > 1 and not structure.inner and not histogram:
         unrolled = _choose_unrolled(kernel, cost) if simple else None
         if unrolled is None and (better := schedule_tiles(kernel, cost) or (simple and schedule_rows(kernel, cost))):
             return better
 
-    choice, inside = _choose_runs(kernel, cost, unrolled)
+    choice, inside = (simple and _choose_collecting(kernel, cost, unrolled)) or _choose_runs(kernel, cost, unrolled)
     choice = choice._replace(histogram=histogram, repeats=choice.repeats if simple else 1)
     total = kernel.extent(*_counted(structure, unrolled))
     tile = THREADS * choice.lanes * choice.repeats
     tiles = len(inside) // tile
     blocks = tiles + ceil_div(total - tiles * tile, THREADS)
-    geometry = {"total": total, "head": inside.start, "tiles": tiles, "bins": kernel.span, "turns": blocks}
+    geometry = {"total": total, "head": inside.start, "tiles": tiles, "turns": blocks}
     if histogram:
-        blocks = geometry["blocks"] = min(blocks, multiprocessors * _BLOCKS_PER_MULTIPROCESSOR)
+        geometry |= histogram_geometry(kernel, blocks, multiprocessors)
+        blocks = geometry["blocks"]
     return Schedule(generate(_write_plain, structure, choice), blocks, geometry)
 
 
@@ -93,6 +100,44 @@ def _choose_unrolled(kernel: Kernel, cost: int) -> tuple[int, int] | None:
         ):
             return variable, extent
     return None
+
+
+def _choose_collecting(kernel: Kernel, cost: int, unrolled: tuple[int, int] | None) -> tuple[_Plain, range] | None:
+    """A warp's store of one column costs as much as one of all, so whole tables go out through shared memory."""
+    structure = kernel.structure
+    variables = _counted(structure, unrolled)
+    if structure.form is not Form.MAP or (len(structure.stores) == 1 and not unrolled):
+        return None
+    counted, copies = variables[0] if len(variables) == 1 else FLAT, unrolled[1] if unrolled else 1
+    packs = describe(kernel, variables)
+    tables: dict[Packing, set[int]] = {}
+    for store in structure.stores:
+        packing = packs[store.binding, store.index]
+        steps = {term.argument: term.coefficient for term in packing.terms}
+        within = steps.pop(unrolled[0], None) if unrolled else 0
+        if store.condition is None and steps.keys() == {counted} and isinstance(within, int):
+            table = Packing(packing.root, packing.constant, (Term(counted, steps[counted]),), 0)
+            tables.setdefault(table, set()).update(packing.offset + within * copy for copy in range(copies))
+    roots = [packs[store.binding, store.index].root for store in structure.stores]
+    collected = []
+    for table, offsets in tables.items():
+        columns, first = len(offsets), min(offsets)
+        whole = table.terms[0].coefficient == columns == max(offsets) - first + 1 == roots.count(table.root) * copies
+        if whole and columns > 1:
+            collected.append(
+                Interleaved(table._replace(offset=first), columns, structure.bindings[table.root].itemsize)
+            )
+    per_round = sum(each.columns * each.itemsize for each in collected)
+    if not 0 < per_round * THREADS <= _COLLECTED_BYTES:
+        return None
+    lanes, smallest = 1, min(dtype.itemsize for dtype in structure.bindings)
+    while (lanes * per_round < PACK_BYTES or lanes * smallest < runs.WORD) and (
+        2 * lanes * copies * cost <= runs.INSTRUCTIONS and 2 * lanes * per_round * THREADS <= _COLLECTED_BYTES
+    ):
+        lanes *= 2
+    aligned = tuple(align(kernel, packs).items())
+    choice = _Plain(is_wide(kernel), aligned, lanes, 1, False, len(variables) == 1, unrolled, tuple(collected))
+    return choice, range(kernel.extent(*variables))
 
 
 def _choose_runs(kernel: Kernel, cost: int, unrolled: tuple[int, int] | None) -> tuple[_Plain, range]:
@@ -133,7 +178,9 @@ def _choose_runs(kernel: Kernel, cost: int, unrolled: tuple[int, int] | None) ->
 def _write_plain(structure: Structure, choice: _Plain) -> tuple[Emitter, ir.Function]:
     emitter = CudaEmitter(structure, choice.wide, choice.packs)
     if choice.histogram:
-        _write_histogram(emitter, choice)
+        turns = BLOCK, emitter.static("turns"), emitter.static("blocks")
+        with in_shared_bins(emitter) as count, emitter.code.loop(*turns, "rolled") as turn:
+            _run_block(emitter, choice, turn, count)
     else:
         _run_block(emitter, choice, BLOCK, emitter.run_map)
     return emitter.done()
@@ -160,38 +207,31 @@ def _run_block(emitter: CudaEmitter, choice: _Plain, block: ir.Expression, run: 
             emitter.neighbours(first + repeat * THREADS * choice.lanes, variables, choice.lanes, choice.together)
             for repeat in range(choice.repeats)
         )
-        run([place | each for place in places for each in rounds])
+        every = [place | each for place in places for each in rounds]
+        if choice.collected:
+            _collect(emitter, choice.collected, every, block * tile, tile)
+        else:
+            run(every)
     with code.otherwise():
         rest = code.let((block - tiles) * THREADS + THREAD)
         run_singly(code.let(ir.select(rest < head, rest, rest + tiles * tile)))
 
 
-def _write_histogram(emitter: CudaEmitter, choice: _Plain) -> None:
-    structure, code = emitter.structure, emitter.code
-    (store,) = structure.stores
-    dtype = structure.bindings[store.binding]
-    # Counting in 32 bits is one instruction, where adding 64 is a loop.
-    counting = kind(dtype) in "iu" and not structure.nodes[store.value].variables
-    bins = code.array(UINT32 if counting else dtype, _BINS, shared=True)
-
-    def count(places: list[Place]) -> None:
-        emitter.evaluate(emitter.roots([store]), places)
-        for place in places:
-            amount = ir.Literal(UINT32, False, 1) if counting else emitter.value(store.value, place)
-            condition = None if store.condition is None else emitter.value(store.condition, place)
-            emitter.write(store, ir.element(bins, emitter.index(store.index, place)), amount, condition)
-
-    with code.loop(THREAD, emitter.static("bins"), THREADS) as place:
-        code.assign(ir.element(bins, place), 0)
+def _collect(
+    emitter: CudaEmitter, tables: Sequence[Interleaved], places: list[Place], first: ir.Expression, rounds: int
+) -> None:
+    code, stores = emitter.code, emitter.structure.stores
+    emitter.headers.append("staging.cuh")
+    emitter.evaluate(emitter.roots(stores), places)
+    copies, pointers = [], {}
+    for packing, columns, itemsize in tables:
+        shared = code.array(ir.Pack(UINT32, 4), rounds * columns * itemsize // PACK_BYTES + 2, shared=True)
+        start = code.let(emitter.number(packing.constant) + first * columns + packing.offset)
+        address = code.let(emitter.bindings[packing.root] + start)
+        pointers[packing.root] = code.let(ir.call(address.type, "staged", shared, address) - start)
+        copies.append(ir.call(None, "write_span", shared, address, rounds * columns, generics=(THREADS,)))
+    with emitter.redirected(pointers):
+        emitter.store_all(stores, places)
     code.add(ir.Barrier())
-    with code.loop(BLOCK, emitter.static("turns"), emitter.static("blocks"), "rolled") as turn:
-        _run_block(emitter, choice, turn, count)
-    code.add(ir.Barrier())
-    with code.loop(THREAD, emitter.static("bins"), THREADS) as place:
-        amount = code.let(ir.call(dtype, "cast", ir.element(bins, place), generics=(dtype,)))
-        if counting:
-            emitter.evaluate([store.value], [{}])
-            amount = ir.call(dtype, "op::multiply", amount, emitter.value(store.value, {}))
-        # Adding zero would change a -0.0, and a GPU's atomics flush subnormals.
-        used = ir.element(bins, place).equals(0).equals(0)
-        emitter.write(store, ir.element(emitter.bindings[store.binding], place), amount, used)
+    for copy in copies:
+        code.add(ir.Evaluate(copy))

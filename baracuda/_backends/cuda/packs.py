@@ -136,7 +136,7 @@ def _relate(kernel: Kernel, packs: dict[Access, Packing]) -> None:
             distance, rest = divmod(
                 kernel.origins[access[0]][1] - kernel.origins[root][1], kernel.structure.bindings[root].itemsize
             )
-            if not rest and abs(distance) < kernel.reach + reach:
+            if not rest and abs(distance) <= kernel.reach:
                 packs[access] = _moved(kernel, packs[access], root, distance, reach)
 
 

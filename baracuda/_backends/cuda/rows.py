@@ -14,14 +14,16 @@ from baracuda._backends.cuda.packs import Access, Lead, Packing, Packs, align, d
 from baracuda._compiler import ir
 from baracuda._compiler.emitter import Emitter, Place, Point
 from baracuda._compiler.generated import generate
-from baracuda._compiler.kernel import Form, Kernel, Role, Structure
+from baracuda._compiler.kernel import Kernel, Structure
 
 _SHORTEST_ROW = 32
 _SHORTEST_COLUMN = 8
 _RUNS_PER_LANE = 8  # so that the ends of a row take few of its threads
-_ROWS = 4
+_ROWS = 2
 _SINGLE_ROWS = 8
-_STACK = (32, 8)
+_STACK = (64, 4)
+_TRANSPOSING_STACK = (8, 32)
+_TRANSPOSED_BYTES = 8
 
 
 class _Rows(NamedTuple):
@@ -32,6 +34,7 @@ class _Rows(NamedTuple):
     rows: int
     lead: Lead  # without its head
     edges: bool
+    ragged: bool  # whether the rows may not divide evenly among threads
     # Threads go this far along a row, and then on to the same columns of this many rounds of the other loops.
     stack: tuple[int, int]
 
@@ -66,22 +69,47 @@ def schedule_rows(kernel: Kernel, cost: int) -> Schedule | None:
 
     down = shared[0] if shared else others[-1]
     rows = runs.repeats_for(accesses, lanes, cost, 1 if not shared else _ROWS if lanes > 1 else _SINGLE_ROWS)
-    while rows > kernel.extent(down) or (rows > 1 and not _may_reread(structure)):
+    while rows > kernel.extent(down) or (rows > 1 and not runs.may_reread(structure)):
         rows //= 2
+    stack = (1, 1) if len(shared) < (2 if lanes == 1 else 1) else _STACK
+    choice = _Rows(is_wide(kernel), (), lanes, down, rows, lead, lanes > 1 or bool(rolls), rows > 1, stack)
+    return _schedule(kernel, choice, packs, inside)
+
+
+def schedule_small_squares(kernel: Kernel, cost: int, down: int) -> Schedule | None:
+    """Transpose narrow elements in registers, if the stores are aligned. Some loads are contiguous along ``down``."""
+    structure = kernel.structure
+    along, packs = structure.outer[-1], describe(kernel)
+    moves = runs.moving(structure, packs, along, along)
+    widest = max(each.itemsize for each in moves)
+    side = _TRANSPOSED_BYTES // widest
+    while side * side * cost > runs.INSTRUCTIONS // 4:
+        side //= 2
+    if widest >= runs.WORD or side * widest < runs.WORD or not runs.may_reread(structure):
+        return None
+    lead = runs.choose_lead(kernel, moves, along, side)
+    if lead.skew or not runs.stores_whole(runs.moving(structure, align(kernel, packs, lead), along, along), side):
+        return None
+    ragged = kernel.extent(down) % side > 0
+    choice = _Rows(is_wide(kernel), (), side, down, side, lead, True, ragged, _TRANSPOSING_STACK)
+    return _schedule(kernel, choice, packs, range(kernel.extent(along)))
+
+
+def _schedule(kernel: Kernel, choice: _Rows, packs: dict[Access, Packing], inside: range) -> Schedule:
+    """Runs keep to the columns ``inside``."""
+    *others, along = kernel.structure.outer
+    lanes, lead, (side, height) = choice.lanes, choice.lead, choice.stack
     head = inside.start + (lead.head - inside.start) % lanes
     count = (inside.stop - (inside.start + lanes - 1 if lead.skew else head)) // lanes
-    edges = lanes > 1 or bool(rolls)
-    slots = count + (width - count * lanes) * rows
-    stack = _STACK if len(shared) > 1 else (1, 1)
-    groups = ceil_div(kernel.extent(down), rows)
-    lines = kernel.extent(*others) // kernel.extent(down) * groups
-    stacks_along = ceil_div(slots, stack[0])
-    threads = stacks_along * ceil_div(lines, stack[1]) * stack[0] * stack[1]
-    aligned = tuple(align(kernel, packs, lead).items())
-    choice = _Rows(is_wide(kernel), aligned, lanes, down, rows, lead._replace(head=0), edges, stack)
+    slots = count + (kernel.extent(along) - count * lanes) * choice.rows
+    groups = ceil_div(kernel.extent(choice.down), choice.rows)
+    lines = kernel.extent(*others) // kernel.extent(choice.down) * groups
+    stacks_along = ceil_div(slots, side)
     geometry = {"start": inside.start, "head": head, "runs": count, "slots": slots, "stacks_along": stacks_along}
     geometry |= {"groups": groups, "lines": lines}
-    return Schedule(generate(_write_rows, structure, choice), ceil_div(threads, THREADS), geometry)
+    choice = choice._replace(packs=tuple(align(kernel, packs, lead).items()), lead=lead._replace(head=0))
+    threads = stacks_along * ceil_div(lines, height) * side * height
+    return Schedule(generate(_write_rows, kernel.structure, choice), ceil_div(threads, THREADS), geometry)
 
 
 def _shared_along(structure: Structure, packs: dict[Access, Packing]) -> list[int]:
@@ -93,13 +121,6 @@ def _shared_along(structure: Structure, packs: dict[Access, Packing]) -> list[in
                 ways.setdefault((packing.root, variable), set()).add((argument, shift))
     shared = Counter(variable for (_, variable), each in ways.items() if len(each) > 1)
     return [each for each in structure.outer[:-1] if shared[each]]
-
-
-def _may_reread(structure: Structure) -> bool:
-    """Whether a thread may compute rounds that are not its own, from what their owners may have overwritten."""
-    return structure.form is Form.MAP and not any(
-        node.role is Role.LOOKUP and node.variables.issuperset(structure.outer) for node in structure.nodes
-    )
 
 
 def _write_rows(structure: Structure, choice: _Rows) -> tuple[Emitter, ir.Function]:
@@ -123,22 +144,24 @@ def _write_rows(structure: Structure, choice: _Rows) -> tuple[Emitter, ir.Functi
 
     with code.when(line < emitter.static("lines")):
         place = {}
-        for variable in reversed(others):
+        # Transposed loads need the threads of a block to be neighbours along ``down``.
+        order = sorted(others, key=lambda each: each == down and choice.stack == _TRANSPOSING_STACK)
+        for variable in reversed(order):
             extent = emitter.static("groups") if variable == down else emitter.extent(variable)
-            line, remainder = (line, line) if variable == others[0] else emitter.divide(line, extent)
+            line, remainder = (line, line) if variable == order[0] else emitter.divide(line, extent)
             place[variable] = Point(remainder)
         own, count = code.let(place[down].value() * rows), emitter.static("runs")
         with code.when(slot < count):
             # The last group of rows moves up to end with the array, so that no load needs a branch.
-            top = own if rows == 1 else code.let(ir.least(own, emitter.extent(down) - rows))
+            top = code.let(ir.least(own, emitter.extent(down) - rows)) if choice.ragged else own
             places: list[Place] = []
             guards: list[ir.Expression | None] = []
             for row in range(rows):
-                here = place | {down: Point(top, row)}
+                here = place | {down: Point(top, row, 1 if choice.ragged else rows)}
                 if lead.skew or not row:
                     first = code.let(head_of(here) + slot * lanes)
                 places += [here | {along: Point(first, lane, lanes)} for lane in range(lanes)]
-                guards += [None if row == rows - 1 else code.let(own <= top + row)] * lanes
+                guards += [code.let(own <= top + row) if choice.ragged and row < rows - 1 else None] * lanes
             emitter.run_map(places, guards)
         if choice.edges:
             with code.otherwise(), emitter.unpacked():

@@ -3,11 +3,11 @@
 from typing import NamedTuple
 
 from baracuda._backends.cuda.packs import PACK_BYTES, Access, Lead, Packing, accesses, lead_for
-from baracuda._compiler.kernel import Kernel, Role, Structure
+from baracuda._compiler.kernel import Form, Kernel, Role, Structure
 
 # A thread takes several elements to keep enough memory in flight, while its code stays within this many instructions.
 INSTRUCTIONS = 700
-_BYTES_IN_FLIGHT = 48
+_BYTES_IN_FLIGHT = 32  # loaded and stored; more is slower
 _MOST_ELEMENTS = 16  # that a thread moves singly
 # Narrower accesses than this are bound by their number, not by memory.
 WORD = 4
@@ -81,7 +81,8 @@ def stores_whole(moves: list[Moving], lanes: int, unrolled: int = 1) -> bool:
 
 def repeats_for(moves: list[Moving], lanes: int, cost: int, least: int = 1) -> int:
     """Return how many runs a thread takes, each of which costs ``lanes * cost`` instructions."""
-    moved = lanes * sum({(each.packing.root, each.stored): each.itemsize for each in moves}.values())
+    streams = {(each.packing.root, each.stored): each.itemsize for each in moves if not each.looked_up}
+    moved = lanes * sum(streams.values())
     singly = lanes == 1 or any(each.step is None for each in moves)
     repeats = least
     while repeats * moved < _BYTES_IN_FLIGHT and repeats * (lanes if singly else 4) < _MOST_ELEMENTS:
@@ -89,3 +90,10 @@ def repeats_for(moves: list[Moving], lanes: int, cost: int, least: int = 1) -> i
     while repeats > 1 and repeats * lanes * cost > INSTRUCTIONS:
         repeats //= 2
     return repeats
+
+
+def may_reread(structure: Structure) -> bool:
+    """Whether a thread may compute rounds that are not its own, from what their owners may have overwritten."""
+    return structure.form is Form.MAP and not any(
+        node.role is Role.LOOKUP and node.variables.issuperset(structure.outer) for node in structure.nodes
+    )

@@ -4,13 +4,16 @@ A block takes a box of the loops. It copies the loads concerned to shared memory
 in the order of the stores. The box is a square if two loops are long enough, and otherwise has sides along several.
 """
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from baracuda._backends.cuda import runs
 from baracuda._backends.cuda.emitter import BLOCK, THREAD, THREADS, CudaEmitter, Schedule, ceil_div, is_wide
+from baracuda._backends.cuda.rows import schedule_small_squares
 from baracuda._compiler import ir
+from baracuda._compiler.code import both
 from baracuda._compiler.emitter import Emitter, Place, Point
 from baracuda._compiler.generated import generate
 from baracuda._compiler.kernel import Form, Kernel, Role, Structure
@@ -19,19 +22,26 @@ _SHARED_BYTES = 40 << 10
 _LONG_RUN = 128  # bytes that are read as they are
 _FEW_STREAMS = 8  # a warp reads from this many places at once with no loss
 _FULL = 0.85  # the share of their squares that loops must fill
+_SHAPES = ((64, 64), (32, 64), (32, 32))
+_ROTATE = True
+_STORE_WEIGHT = 2
 _ITEMS = 8  # for each thread, in a box
 
 
 class _Transposed(NamedTuple):
     order: tuple[int, ...]  # the variables, from the fastest in memory
     staged: tuple[int, ...]  # the loads that have this order
+    gathered: bool  # whether an index array picks along the first
 
 
 class _Square(NamedTuple):
     wide: bool
     down: int  # the variable along which the staged loads are contiguous
     staged: tuple[int, ...]
-    side: int
+    height: int
+    width: int
+    rotated: bool  # whether each row's threads begin where a line of the cache does
+    downwards: bool  # whether blocks follow each other down, so that the rows that they gather from stay in the cache
 
 
 class _Box(NamedTuple):
@@ -39,23 +49,32 @@ class _Box(NamedTuple):
     order: tuple[int, ...]  # the variables along which it has sides, from the fastest in the staged loads
     staged: tuple[int, ...]
     items: int
+    downwards: bool
 
 
 def schedule_tiles(kernel: Kernel, cost: int) -> Schedule | None:
     structure = kernel.structure
     if structure.form is not Form.MAP or 2 * cost > runs.INSTRUCTIONS or not (found := _find_transposed(kernel)):
         return None
-    order, staged = found
+    order, staged, gathered = found
     down, along = order[0], structure.outer[-1]
     sizes = [structure.nodes[each].dtype.itemsize for each in staged]
-    for side in (64, 32)[sum(sizes) > 4 or 16 * cost > runs.INSTRUCTIONS :]:
-        counts = [ceil_div(kernel.extent(each), side) for each in (down, along)]
-        if down != along and kernel.extent(down, along) >= _FULL * math.prod(counts) * side * side:
-            square = _Square(is_wide(kernel), down, _fitting(staged, sizes, side * (side + 1)), side)
-            blocks = kernel.extent(*structure.outer) // kernel.extent(down, along) * math.prod(counts)
-            return Schedule(
-                generate(_write_square, structure, square), blocks, {"tiles_down": counts[0], "tiles_along": counts[1]}
-            )
+    for height, width in _SHAPES if down != along else ():
+        counts = ceil_div(kernel.extent(down), height), ceil_div(kernel.extent(along), width)
+        full = kernel.extent(down, along) >= _FULL * math.prod(counts) * height * width
+        items = height * width // THREADS
+        if not (full and (items == 4 or (items * sum(sizes) <= 64 and items * cost <= runs.INSTRUCTIONS))):
+            continue
+        if not gathered and (small := schedule_small_squares(kernel, cost, down)):
+            return small
+        store = structure.stores[0]
+        itemsize, pitch = structure.bindings[store.binding].itemsize, structure.step(store.index, down)
+        rotated = _ROTATE and width > 32 and itemsize <= 4 and kernel.value(pitch or 0) * itemsize % 32 > 0
+        fitting = _fitting(staged, sizes, width * (height + 1))
+        square = _Square(is_wide(kernel), down, fitting, height, width, rotated, gathered)
+        blocks = kernel.extent(*structure.outer) // kernel.extent(down, along) * math.prod(counts)
+        geometry = {"tiles_down": counts[0], "tiles_along": counts[1]}
+        return Schedule(generate(_write_square, structure, square), blocks, geometry)
 
     items = _ITEMS if sum(sizes) <= 8 and _ITEMS * cost <= runs.INSTRUCTIONS else _ITEMS // 2
     sides = _choose_sides(kernel, order, items * THREADS)
@@ -69,7 +88,7 @@ def schedule_tiles(kernel: Kernel, cost: int) -> Schedule | None:
         geometry[f"boxes_{each}"] = ceil_div(kernel.extent(each), sides[each])
         blocks *= geometry[f"boxes_{each}"]
     assert sum(geometry[f"pitch_{each}"] * (sides[each] - 1) for each in order) < _room(items)
-    box = _Box(is_wide(kernel), order, _fitting(staged, sizes, _room(items)), items)
+    box = _Box(is_wide(kernel), order, _fitting(staged, sizes, _room(items)), items, gathered)
     return Schedule(generate(_write_box, structure, box), blocks, geometry)
 
 
@@ -92,8 +111,8 @@ def _find_transposed(kernel: Kernel) -> _Transposed | None:
         index = nodes[node.arguments[0]]
         steps = {}
         for argument, coefficient in zip(index.arguments, index.detail[1:], strict=True):
-            # A roll leaves nearly every element next to its neighbours.
-            if nodes[argument].role in (Role.VARIABLE, Role.WRAP) and len(nodes[argument].variables) == 1:
+            # A roll leaves neighbours together, and an index array at least keeps them within their row.
+            if nodes[argument].role not in (Role.QUOTIENT, Role.REMAINDER) and len(nodes[argument].variables) == 1:
                 steps[min(nodes[argument].variables)] = abs(kernel.value(coefficient))
         if steps.keys() != node.variables or not node.variables.issubset(structure.outer):
             continue
@@ -113,7 +132,9 @@ def _find_transposed(kernel: Kernel) -> _Transposed | None:
     if not found:
         return None
     order = next(iter(found))
-    return _Transposed(order, tuple(sorted(number for each in found if each[0] == order[0] for number in found[each])))
+    staged = tuple(sorted(number for each in found if each[0] == order[0] for number in found[each]))
+    gathered = any(nodes[each].role is Role.LOOKUP for each in structure.reachable(list(staged)))
+    return _Transposed(order, staged, gathered)
 
 
 def _choose_sides(kernel: Kernel, order: Sequence[int], volume: int) -> dict[int, int]:
@@ -132,7 +153,8 @@ def _choose_sides(kernel: Kernel, order: Sequence[int], volume: int) -> dict[int
         return wanted if extent > 8 * wanted else max(side, ceil_div(extent, ceil_div(extent, wanted)))
 
     while True:
-        ends = (end for _, end in sorted(map(run_of, (kernel.structure.outer[::-1], order))))
+        (stored, stored_end), (loaded, loaded_end) = map(run_of, (kernel.structure.outer[::-1], order))
+        ends = (stored_end, loaded_end) if stored < _STORE_WEIGHT * loaded else (loaded_end, stored_end)
         if (growing := next((end for end in ends if grown(end) > sides[end]), None)) is None:
             return sides
         sides[growing] = grown(growing)
@@ -167,30 +189,35 @@ def _stage(
 
 def _write_square(structure: Structure, choice: _Square) -> tuple[Emitter, ir.Function]:
     emitter = CudaEmitter(structure, choice.wide)
-    code, side = emitter.code, choice.side
-    down, along = choice.down, structure.outer[-1]
-    rest, tile_along = emitter.divide(BLOCK, emitter.static("tiles_along"))
-    rest, tile_down = emitter.divide(rest, emitter.static("tiles_down"))
+    code, down, along = emitter.code, choice.down, structure.outer[-1]
+    sides, names = {down: choice.height, along: choice.width}, {down: "tiles_down", along: "tiles_along"}
+    corners, rest = {}, BLOCK
+    for variable in (down, along) if choice.downwards else (along, down):
+        rest, tile = emitter.divide(rest, emitter.static(names[variable]))
+        corners[variable] = code.let(tile * sides[variable])
     outer = emitter.decode(rest, [each for each in structure.outer[:-1] if each != down])
-    corners = {down: code.let(tile_down * side), along: code.let(tile_along * side)}
-    fast = code.let(THREAD % side)
-    slow = [code.let(THREAD // side + step) for step in range(0, side, THREADS // side)]
 
-    def places(contiguous: int, other: int) -> list[Place]:
+    def offsets(fast: int, slow: int) -> list[dict[int, ir.Expression]]:
+        lane, steps = code.let(THREAD % sides[fast]), range(0, sides[slow], THREADS // sides[fast])
+        return [{fast: lane, slow: code.let(THREAD // sides[fast] + step)} for step in steps]
+
+    @functools.cache
+    def point(variable: int, offset: ir.Expression) -> Point:
         """A thread past the edge loads the last element again, so that no load needs a branch."""
-        points = [
-            Point(code.let(ir.least(corners[variable] + offset, emitter.extent(variable) - 1)))
-            for variable, offset in ((contiguous, fast), *((other, each) for each in slow))
-        ]
-        return [outer | {contiguous: points[0], other: point} for point in points[1:]]
+        return Point(code.let(ir.least(corners[variable] + offset, emitter.extent(variable) - 1)))
 
-    # A row is one element longer than the tile, so that a column lies in many banks.
-    loading = zip(places(down, along), (offset * (side + 1) + fast for offset in slow), strict=True)
-    computing = list(zip(places(along, down), (fast * (side + 1) + offset for offset in slow), strict=True))
-    _stage(emitter, choice.staged, side * (side + 1), list(loading), computing)
-    inside = code.let(corners[along] + fast < emitter.extent(along))
-    guards = [inside & (corners[down] + offset < emitter.extent(down)) for offset in slow]
-    emitter.run_map([place for place, _ in computing], guards)
+    def visit(at: dict[int, ir.Expression]) -> tuple[Place, ir.Expression]:
+        # A column of shared memory is one element longer than the tile's, so that a row lies in many banks.
+        return outer | {each: point(each, at[each]) for each in at}, at[along] * (choice.height + 1) + at[down]
+
+    computing = offsets(along, down)
+    for at in computing if choice.rotated else ():
+        first = outer | {down: point(down, at[down]), along: Point(corners[along])}
+        at[along] = code.let(at[along] - emitter.index(structure.stores[0].index, first) & choice.width - 1)
+    visits = list(map(visit, computing))
+    _stage(emitter, choice.staged, choice.width * (choice.height + 1), list(map(visit, offsets(down, along))), visits)
+    guards = [both(*(corners[each] + at[each] < emitter.extent(each) for each in at)) for at in computing]
+    emitter.run_map([place for place, _ in visits], guards)
     return emitter.done()
 
 
@@ -198,12 +225,9 @@ def _write_box(structure: Structure, choice: _Box) -> tuple[Emitter, ir.Function
     emitter = CudaEmitter(structure, choice.wide)
     code, volume = emitter.code, emitter.static("volume")
     corner, rest = {}, BLOCK
-    for variable in reversed(structure.outer):
-        rest, box = (
-            (rest, rest)
-            if variable == structure.outer[0]
-            else emitter.divide(rest, emitter.static(f"boxes_{variable}"))
-        )
+    walk = sorted(structure.outer, key=lambda each: choice.downwards and each == choice.order[0])
+    for variable in reversed(walk):
+        rest, box = (rest, rest) if variable == walk[0] else emitter.divide(rest, emitter.static(f"boxes_{variable}"))
         corner[variable] = Point(
             code.let(box * emitter.static(f"side_{variable}") if variable in choice.order else box)
         )
