@@ -44,10 +44,11 @@ template <class R> BC_INLINE typename R::State combine_in_warp(typename R::State
 }
 
 // Gives every lane the same result: neighbours combined in pairs, then pairs of those, and so on.
-template <class R> BC_INLINE typename R::State combine_lanes(typename R::State state, int first, int end) {
+// `compact` keeps that order with one copy of `combine` in place of twelve: quicker to compile, and slower to run.
+template <class R, bool compact = false>
+BC_INLINE typename R::State combine_lanes(typename R::State state, int first, int end) {
     __shared__ typename R::State exchange[block_threads];
-    if constexpr (sizeof state >= 16) {
-        // The same order with one copy of `combine`, which for a large State would be slow to compile twelve times.
+    if constexpr (compact || sizeof state >= 16) {
 #pragma unroll 1
         for (int bit = first; bit < end; bit *= 2) {
             auto other = shuffle(state, (threadIdx.x ^ bit) % 32);

@@ -124,6 +124,7 @@ private:
         if (lane() < digit(level) && row < rows) {
             state = detail::await<State>(words, place(level, number(level) - digit(level) + lane()));
         }
+        __syncwarp();
         return combine_lanes<R>(state, first, end);
     }
 };

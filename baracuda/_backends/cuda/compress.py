@@ -9,15 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from baracuda._backends.cuda.emitter import (
-    THREAD,
-    THREADS,
-    CudaEmitter,
-    Packs,
-    Schedule,
-    find_packs,
-    is_wide,
-)
+from baracuda._backends.cuda.emitter import THREAD, THREADS, CudaEmitter, Schedule, is_wide
+from baracuda._backends.cuda.packs import Packs, find_packs
 from baracuda._backends.cuda.scans import board_bytes, board_words, take_turn
 from baracuda._compiler import ir
 from baracuda._compiler.emitter import Emitter, Place

@@ -10,7 +10,6 @@ from baracuda._backends.cuda.packs import PACK_BYTES as PACK_BYTES
 from baracuda._backends.cuda.packs import Packs as Packs
 from baracuda._backends.cuda.packs import accesses as accesses
 from baracuda._backends.cuda.packs import find_packs as find_packs
-from baracuda._backends.cuda.packs import packed_lanes as packed_lanes
 from baracuda._compiler import ir
 from baracuda._compiler.code import Code
 from baracuda._compiler.emitter import Emitter, Place, Point, Static

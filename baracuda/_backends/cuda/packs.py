@@ -204,29 +204,6 @@ def align(kernel: Kernel, packs: dict[Access, Packing], lead: Lead | None = None
     return aligned
 
 
-def packed_lanes(kernel: Kernel, packs: dict[Access, Packing], among: list[Access], variable: int) -> int:
-    """Return how many neighbours along ``variable`` a thread can take with all of these accesses aligned."""
-    structure = kernel.structure
-    moving = [
-        (binding, index)
-        for binding, index in among
-        if variable in structure.nodes[index].variables
-        and not any(structure.nodes[each].role is Role.LOOKUP for each in structure.nodes[index].arguments)
-    ]
-    sizes = [structure.bindings[binding].itemsize for binding, _ in moving]
-    lanes = min(PACK_BYTES // min(sizes, default=4), 2 * PACK_BYTES // max(sizes, default=4))
-    for access, itemsize in zip(moving, sizes, strict=True):
-        packing = packs.get(access)
-        if packing is None or packing.step(structure, variable) != 1:
-            return 1
-        bits = packing.width | packing.phase + packing.offset
-        for argument, coefficient, _ in packing.terms:
-            bits |= coefficient if isinstance(coefficient, int) and argument != variable else 0
-        if (bits & -bits) * itemsize < PACK_BYTES:
-            lanes = min(lanes, bits & -bits)
-    return lanes
-
-
 class Move(NamedTuple):
     first: int
     count: int  # type: ignore[assignment]

@@ -6,7 +6,8 @@ last split. Lanes are then combined in pairs. A long reduction is split among bl
 tree: the last block of each branch to finish goes on, in an order that does not depend on which it is.
 """
 
-from baracuda._backends.cuda.emitter import PACK_BYTES, THREADS, ceil_div, power_of_two
+from baracuda._backends.cuda.emitter import THREADS, ceil_div, power_of_two
+from baracuda._backends.cuda.packs import PACK_BYTES
 from baracuda._compiler.site import Site
 from baracuda._compiler.target import SHORT_REDUCTION, Order, reduction_geometry
 
@@ -14,7 +15,9 @@ PARTIAL_ROUNDS = 4  # results of other blocks that a lane takes at each level of
 WHOLE_AXIS = 4  # a thread works on all the results along an axis this short
 MAX_PACK = 8
 _WARP = 32
-_BYTES_IN_FLIGHT = 64
+_WORD = 4
+_SCALAR_FROM = 4
+BYTES_IN_FLIGHT = 64
 _MIN_ROUNDS, _MAX_ROUNDS = 4, 16
 # Enough blocks to fill a large GPU. It is not read from the device, so that results are the same on all.
 _BLOCKS = 1024
@@ -35,12 +38,19 @@ def reduction_order(site: Site) -> Order:
         lanes = min(THREADS, power_of_two(ceil_div(length // pack, rounds)))
     else:
         # A thread's neighbours in memory belong to different results.
-        results = width if width <= WHOLE_AXIS else min(pack, width & -width)
-        pack, items, width = 1, items // results, power_of_two(width // results)
-        rounds = min(_MAX_ROUNDS, max(_MIN_ROUNDS, power_of_two(_BYTES_IN_FLIGHT // (results * itemsize) + 1) // 2))
+        if width <= (WHOLE_AXIS if itemsize >= _WORD else MAX_PACK):
+            results, pack = width, max(1, _WORD // itemsize // ceil_div(width, WHOLE_AXIS))
+        else:
+            # Narrow elements must move several at a time, even where that takes shifting.
+            results, pack = pack if itemsize < _SCALAR_FROM else min(pack, width & -width), 1
+        items, width = ceil_div(items, results), power_of_two(ceil_div(width, results))
+        rounds = min(BYTES_IN_FLIGHT // (results * pack * itemsize), _MAX_ROUNDS)
+        rounds = max(_MIN_ROUNDS, power_of_two(rounds + 1) // 2)
         columns = width if width <= 2 * _WARP else _WARP
-        wanted = max(_WARP // columns, _WAVES * _BLOCKS * THREADS // items, ceil_div(length, rounds * _MAX_STEPS))
-        lanes = min(THREADS // columns, power_of_two(min(wanted, ceil_div(length, rounds))))
+        # As few lanes as keep a warp's loads together, fill the GPU, and leave the reduction unsplit.
+        steps = ceil_div(length, pack * rounds)
+        wanted = max(_WARP // columns, _WAVES * _BLOCKS * THREADS // items, ceil_div(steps, _MAX_STEPS))
+        lanes = min(THREADS // columns, power_of_two(min(wanted, steps)))
         columns = min(width, THREADS // lanes)
     step = lanes * pack * rounds
     blocks = ceil_div(items, THREADS // lanes)

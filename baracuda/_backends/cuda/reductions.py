@@ -1,5 +1,6 @@
 """The CUDA schedule for long reductions. It keeps to the order that ``reduction_order`` describes."""
 
+import enum
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -8,15 +9,14 @@ from baracuda._backends.cuda.emitter import (
     THREAD,
     THREADS,
     CudaEmitter,
-    Packs,
     Schedule,
-    accesses,
     ceil_div,
-    find_packs,
     is_wide,
-    packed_lanes,
+    power_of_two,
 )
-from baracuda._backends.cuda.reduction_order import MAX_PACK, PARTIAL_ROUNDS, WHOLE_AXIS, tree_levels
+from baracuda._backends.cuda.packs import PACK_BYTES, Packs, accesses, find_packs
+from baracuda._backends.cuda.reduction_order import BYTES_IN_FLIGHT, MAX_PACK, PARTIAL_ROUNDS, WHOLE_AXIS, tree_levels
+from baracuda._backends.cuda.totals import Round, Total, step_total
 from baracuda._compiler import ir
 from baracuda._compiler.code import both
 from baracuda._compiler.emitter import Emitter, Place, Point
@@ -24,24 +24,41 @@ from baracuda._compiler.generated import generate
 from baracuda._compiler.ir import Expression
 from baracuda._compiler.kernel import Kernel, Role, Store, Structure
 from baracuda._compiler.target import Order
-from baracuda._ops.reductions import SUM
-from baracuda.dtypes import BOOL, INT32, UINT32, kind
+from baracuda.dtypes import BOOL, UINT32
 
 _MAX_KEPT_STEPS = 2  # a row this short stays in registers between passes
-_MAX_STEP = 32  # elements of one result that a lane takes in a step, in any order
-_MAX_VALUES = 64  # the same, of all its results
+_MAX_VALUES = 64  # that a lane takes in a step, for all of its results
 _INSTRUCTIONS = 4000
+_MAX_QUICK_STATES = 4
 _RESIDENT = 0
+_MENDED_FROM = 8
+_LONG_LINE = 32  # in packs
+
+
+class _Packing(enum.Enum):
+    """Whether a pack's elements lie in one line, and so differ only in the last inner variable."""
+
+    TOGETHER = enum.auto()
+    MOSTLY = enum.auto()  # the few that do not are taken an element at a time
+    APART = enum.auto()
+
+
+class _Sharing(enum.Enum):
+    """Which of the last outer variable's results a thread works on."""
+
+    RUN = enum.auto()  # an aligned run
+    OVERLAPPING = enum.auto()  # the same, but the last run starts early, and repeats some of the one before
+    WHOLE_AXIS = enum.auto()  # whatever does not depend on it is then computed once
 
 
 class _Choice(NamedTuple):
     wide: bool
     packs: Packs
     pack: int
-    together: bool  # whether a pack's elements differ only in the last inner variable
+    packing: _Packing
     leftover: bool  # whether there may be elements past the last whole pack
     results: int  # that each thread works on
-    whole_axis: bool  # whether those are the whole of the last outer variable
+    sharing: _Sharing
     kept_steps: int  # if not zero, the loop is written out
     rounds: int  # of a step, if they are written out, and otherwise zero
     serial: bool  # whether the elements of a pack are a loop too, as they are so long to write out
@@ -51,36 +68,58 @@ class _Choice(NamedTuple):
 def schedule_reduction(kernel: Kernel, specialize: bool = True) -> Schedule:
     structure, order = kernel.structure, kernel.order
     assert order is not None
-    packs = find_packs(kernel) if specialize else {}
-    results, whole_axis = 1, False
-    if order.across and specialize and structure.outer:
-        last = kernel.extent(structure.outer[-1])
-        if last <= WHOLE_AXIS:
-            # Whatever does not depend on this short axis is then computed once for all of it.
-            results, whole_axis = last, True
-        else:
-            inside = [each for each in accesses(structure) if structure.nodes[each[1]].variables & set(structure.inner)]
-            most = min(MAX_PACK, _MAX_VALUES // order.rounds, last & -last)
-            results = min(most, packed_lanes(kernel, packs, inside, structure.outer[-1]))
+    results, sharing = _choose_results(kernel, order) if specialize else (1, _Sharing.RUN)
     steps = ceil_div(order.length, order.lanes * order.pack * order.rounds)
     per_round = structure.cost() * order.pack * results
     rolled = not specialize or per_round * order.rounds > _INSTRUCTIONS
+    line = kernel.extent(structure.inner[-1])
+    packing = _Packing.TOGETHER
+    if len(structure.inner) > 1 and order.pack > 1 and (not specialize or line % order.pack):
+        mostly = not rolled and order.pack >= _MENDED_FROM and line >= _LONG_LINE * order.pack
+        packing = _Packing.MOSTLY if mostly else _Packing.APART
     choice = _Choice(
         is_wide(kernel),
-        tuple(packs.items()),
+        tuple(find_packs(kernel).items()) if specialize else (),
         order.pack,
-        len(structure.inner) == 1 or (specialize and kernel.extent(structure.inner[-1]) % order.pack == 0),
+        packing,
         order.pack > 1 and (not specialize or not structure.outer or order.length % order.pack != 0),
         results,
-        whole_axis,
+        sharing,
         steps if len(structure.passes()) > 1 and steps <= _MAX_KEPT_STEPS and not rolled else 0,
         0 if rolled else order.rounds,
         order.pack > 1 and per_round > _INSTRUCTIONS,
         _RESIDENT,
     )
-    states = len(structure.stages()[0]) * results
-    launch = reduction_launch(order, kernel.extent(*structure.outer) // results, structure.state_bytes(), states)
-    return Schedule(generate(_write, structure, choice), *launch)
+    runs = ceil_div(kernel.extent(*structure.outer[-1:]), results)
+    items, states = kernel.extent(*structure.outer[:-1]) * runs, len(structure.stages()[0]) * results
+    blocks, geometry, *memory = reduction_launch(order, items, structure.state_bytes(), states)
+    if sharing is _Sharing.OVERLAPPING:
+        geometry["runs"] = runs
+    return Schedule(generate(_write, structure, choice), blocks, geometry, *memory)
+
+
+def _choose_results(kernel: Kernel, order: Order) -> tuple[int, _Sharing]:
+    """Return how many results each thread works on. Those are neighbours in memory, and so are loaded together."""
+    structure, nodes = kernel.structure, kernel.structure.nodes
+    if not order.across or not structure.outer:
+        return 1, _Sharing.RUN
+    last, extent = structure.outer[-1], kernel.extent(structure.outer[-1])
+    most = _MAX_VALUES // (order.rounds * order.pack)
+    if extent <= min(most, MAX_PACK if order.tile[1] == 1 else WHOLE_AXIS):
+        return extent, _Sharing.WHOLE_AXIS
+    sizes = []
+    for binding, index in accesses(structure):
+        gathered = any(nodes[each].role is Role.LOOKUP for each in nodes[index].arguments)
+        if last in nodes[index].variables and nodes[index].variables & set(structure.inner) and not gathered:
+            step = structure.step(index, last)
+            if not isinstance(step, int) or abs(step) > WHOLE_AXIS:
+                return 1, _Sharing.RUN
+            sizes.append(structure.bindings[binding].itemsize)
+    wanted = min(BYTES_IN_FLIGHT // (order.rounds * min(sizes, default=4)), 2 * PACK_BYTES // max(sizes, default=4))
+    results = max(1, min(most, MAX_PACK, wanted, power_of_two(extent + 1) // 2))
+    if extent % results and not any(store.inner for store in structure.stores):
+        return results, _Sharing.OVERLAPPING
+    return min(results, extent & -extent), _Sharing.RUN
 
 
 def reduction_launch(
@@ -130,87 +169,8 @@ def _team(emitter: CudaEmitter, block: Expression) -> _Team:
     return _Team(code.let(ir.least(item, items - 1)), code.let(item < items), lane, lanes, columns, columns * lanes)
 
 
-class _Round(NamedTuple):
-    within: Expression | None  # whether it is inside the loop
-    position: Expression  # of its first element
-    slot: Expression  # of that element in its step
-    places: list[Place]
-
-
-class _Total:
-    """What a lane has taken of one result."""
-
-    def __init__(self, emitter: Emitter, number: int, place: Place) -> None:
-        self._emitter, self._code = emitter, emitter.code
-        self._number, self._place = number, place
-        self._reducer = emitter.reducer(number)
-        self._source = emitter.nodes[number].arguments[0]
-        self.state = self._start()
-
-    def _start(self) -> Expression:
-        return self._code.variable(ir.method(self._reducer, "start"))
-
-    def _with(self, state: Expression, place: Place, position: Expression) -> Expression:
-        return self._emitter.accumulate(self._number, state, place, position)
-
-    def take(self, taken: _Round) -> None:
-        state = self.state
-        for i, inner in enumerate(taken.places):
-            state = self._code.let(self._with(state, self._place | inner, taken.position + i))
-        self._code.assign(self.state, state if taken.within is None else ir.select(taken.within, state, self.state))
-
-    def result(self) -> Expression:
-        return self.state
-
-    def join(self, later: Expression) -> None:
-        self._code.assign(self.state, ir.method(self._reducer, "combine", self.state, later))
-
-
-class _NarrowTotal(_Total):
-    """A step's sum of small integers. It is exact in 32 bits, and so the same as in whatever they are cast to."""
-
-    @staticmethod
-    def suits(structure: Structure, number: int) -> bool:
-        node = structure.nodes[number]
-        cast = structure.nodes[node.arguments[0]]
-        if node.detail is not SUM or cast.role is not Role.CAST or cast.dtype.itemsize < 8:
-            return False
-        dtype = structure.nodes[cast.arguments[0]].dtype
-        return kind(dtype) in "biu" and dtype.itemsize <= 2
-
-    def _start(self) -> Expression:
-        return self._code.variable(ir.Literal(INT32, False, 0))
-
-    def _with(self, state: Expression, place: Place, position: Expression) -> Expression:
-        value = self._emitter.value(self._emitter.nodes[self._source].arguments[0], place)
-        return state + ir.call(INT32, "cast", value, generics=(INT32,))
-
-    def result(self) -> Expression:
-        return ir.call(self._reducer, "cast", self.state, generics=(self._reducer.dtype,))
-
-
-class _Batch(_Total):
-    """A step's elements, kept until its end. The state is their count."""
-
-    def _start(self) -> Expression:
-        self._values = self._code.array(self._reducer.dtype, _MAX_STEP)
-        self._most = 0
-        return self._code.variable(ir.index(0))
-
-    def take(self, taken: _Round) -> None:
-        for i, inner in enumerate(taken.places):
-            value = self._emitter.value(self._source, self._place | inner)
-            self._code.assign(ir.element(self._values, taken.slot + i), value)
-        self._most = taken.slot.value + len(taken.places) if isinstance(taken.slot, ir.Literal) else _MAX_STEP
-        count = taken.slot + len(taken.places)
-        self._code.assign(self.state, count if taken.within is None else ir.select(taken.within, count, self.state))
-
-    def result(self) -> Expression:
-        return ir.method(self._reducer, f"lift_all<{self._most}>", self._values, self.state)
-
-
 # For each reduction node and each of the thread's results.
-Totals = dict[tuple[int, int], _Total]
+Totals = dict[tuple[int, int], Total]
 
 
 class _Writer:
@@ -232,13 +192,20 @@ class _Writer:
             self._begin = code.let(self._split * emitter.static("chunk"))
             self._end = code.let(ir.least(self._begin + emitter.static("chunk"), self._whole_packs))
         self._team = team = _team(emitter, self._block)
-        if choice.whole_axis:
-            *others, last = structure.outer
-            place, run = emitter.decode(team.item, others), choice.results & -choice.results
-            self._places = [place | {last: Point(None, i, run)} for i in range(choice.results)]
-        else:
-            self._places = emitter.neighbours(team.item * choice.results, structure.outer, choice.results)
+        self._places = self._results()
         self._kept = [self._step(team.lane + team.lanes * (i * choice.rounds)) for i in range(choice.kept_steps)]
+
+    def _results(self) -> list[Place]:
+        emitter, item, count = self._emitter, self._team.item, self._choice.results
+        if self._choice.sharing is _Sharing.RUN:
+            return emitter.neighbours(item * count, self._structure.outer, count)
+        *others, last = self._structure.outer
+        first, run = None, count & -count
+        if self._choice.sharing is _Sharing.OVERLAPPING:
+            item, number = emitter.divide(item, emitter.static("runs"))
+            first, run = self._code.let(ir.least(number * count, emitter.extent(last) - count)), 1
+        place = emitter.decode(item, others)
+        return [place | {last: Point(first, i, run)} for i in range(count)]
 
     def write(self) -> tuple[Emitter, ir.Function]:
         emitter, code, team = self._emitter, self._code, self._team
@@ -256,24 +223,25 @@ class _Writer:
         return emitter, emitter.done()[1]._replace(resident=self._choice.resident)
 
     def _start(self, reduced: Sequence[int], of_step: bool) -> Totals:
-        totals = {}
-        for number in reduced:
-            make = _Total
-            if of_step and self._structure.nodes[number].detail.batched:
-                make = _Batch
-            elif of_step and _NarrowTotal.suits(self._structure, number):
-                make = _NarrowTotal
-            totals |= {(number, i): make(self._emitter, number, place) for i, place in enumerate(self._places)}
-        return totals
+        make = step_total if of_step else Total
+        places = list(enumerate(self._places))
+        return {(number, i): make(self._emitter, number, place) for number in reduced for i, place in places}
 
-    def _round(self, pack: Expression, slot: ir.Operand) -> _Round:
+    def _round(self, pack: Expression, slot: ir.Operand) -> Round:
         choice, pack = self._choice, self._code.let(pack)
         # A round past the end loads the last pack again, so that no load needs a branch.
         position = self._code.let(ir.least(pack, self._end - 1) * choice.pack)
-        places = self._emitter.neighbours(position, self._structure.inner, choice.pack, choice.together)
-        return _Round(self._code.let(pack < self._end), position, ir.index(slot), places)
+        within, inner = self._code.let(pack < self._end), self._structure.inner
+        if choice.packing is not _Packing.MOSTLY:
+            places = self._emitter.neighbours(position, inner, choice.pack, choice.packing is _Packing.TOGETHER)
+            return Round(within, position, ir.index(slot), places)
+        place = self._emitter.decode(position, inner)
+        column, limit = place[inner[-1]].value(), self._emitter.extent(inner[-1]) - choice.pack
+        first = self._code.let(ir.least(column, limit))
+        places = [place | {inner[-1]: Point(first, i)} for i in range(choice.pack)]
+        return Round(within & (column <= limit), position, ir.index(slot), places, within & (limit < column))
 
-    def _step(self, first: Expression) -> list[_Round]:
+    def _step(self, first: Expression) -> list[Round]:
         return [self._round(first + self._team.lanes * i, i * self._choice.pack) for i in range(self._choice.rounds)]
 
     def _pass(self, reduced: list[int], stores: list[Store]) -> Totals:
@@ -282,7 +250,7 @@ class _Writer:
         emitter.evaluate(roots, self._places)
         totals = self._start(reduced, False)
 
-        def take(into: Totals, rounds: Sequence[_Round]) -> None:
+        def take(into: Totals, rounds: Sequence[Round]) -> None:
             emitter.evaluate(roots, [outer | i for each in rounds for i in each.places for outer in self._places])
             for each in rounds:
                 for total in into.values():
@@ -290,17 +258,23 @@ class _Writer:
                 if stores:
                     with code.when(both(team.real, each.within)):
                         emitter.run_stores(stores, [outer | i for i in each.places for outer in self._places])
+                if each.broken is not None:
+                    with code.when(each.broken):
+                        take_serially(into, each.position, each.slot)
+
+        def take_serially(into: Totals, position: Expression, slot: Expression) -> None:
+            with code.loop(0, choice.pack, 1, "rolled") as i:
+                take_one(into, code.let(position + i), slot + i)
 
         def take_one(into: Totals, position: Expression, slot: Expression) -> None:
-            take(into, [_Round(None, position, slot, [emitter.decode(position, self._structure.inner)])])
+            take(into, [Round(None, position, slot, [emitter.decode(position, self._structure.inner)])])
 
         def take_rolled(into: Totals, first: Expression) -> None:
             slot = code.variable(ir.index(0))
             last = ir.least(first + team.lanes * emitter.static("rounds"), self._end)
             with code.loop(first, last, team.lanes, "rolled") as pack:
                 if choice.serial:
-                    with code.loop(0, choice.pack, 1, "rolled") as i:
-                        take_one(into, code.let(pack * choice.pack + i), slot + i)
+                    take_serially(into, pack * choice.pack, slot)
                 else:
                     take(into, [self._round(pack, slot)])
                 code.assign(slot, slot + choice.pack)
@@ -328,9 +302,9 @@ class _Writer:
         return totals
 
     def _combine_lanes(self, totals: Totals) -> None:
-        team = self._team
+        team, compact = self._team, int(len(totals) > _MAX_QUICK_STATES)
         for state in (total.state for total in totals.values()):
-            combined = ir.call(state.type, "combine_lanes", state, team.first, team.end, generics=(state.type,))
+            combined = ir.call(state.type, "combine_lanes", state, team.first, team.end, generics=(state.type, compact))
             self._code.assign(state, combined)
 
     def _climb_tree(self, totals: Totals) -> None:

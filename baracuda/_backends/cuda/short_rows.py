@@ -5,23 +5,19 @@ collects there what it stores along them.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from baracuda._backends.cuda.emitter import (
     BLOCK,
-    PACK_BYTES,
     THREAD,
     THREADS,
-    Access,
     CudaEmitter,
-    Packs,
     Schedule,
-    accesses,
     ceil_div,
-    find_packs,
     is_wide,
     power_of_two,
 )
+from baracuda._backends.cuda.packs import PACK_BYTES, Access, Packs, accesses, find_packs
 from baracuda._compiler import ir
 from baracuda._compiler.emitter import Emitter, Point
 from baracuda._compiler.generated import generate
@@ -115,7 +111,9 @@ def _write(structure: Structure, choice: _Choice) -> tuple[Emitter, ir.Function]
     first = code.let(BLOCK * static("rounds"))
     rounds = code.let(ir.least(static("rounds"), emitter.extent(slowest) - first))
 
-    parameters, written = list(emitter.bindings), []
+    # While the rounds are written, a staged binding stands for its copy.
+    bindings: list[Any] = emitter.bindings
+    parameters, written = list(bindings), []
     for binding, nbytes, stored in choice.buffers:
         shared = code.array(ir.Pack(UINT32, 4), nbytes // PACK_BYTES, shared=True)
         step = static(f"step{binding}")
@@ -129,7 +127,7 @@ def _write(structure: Structure, choice: _Choice) -> tuple[Emitter, ir.Function]
             written.append(copy)
         else:
             code.add(ir.Evaluate(copy))
-        emitter.bindings[binding] = code.let(ir.call(address.type, "staged", shared, address) - start)
+        bindings[binding] = code.let(ir.call(address.type, "staged", shared, address) - start)
     code.add(ir.Evaluate(ir.call(None, "await_spans")))
 
     with code.loop(THREAD, rounds * static("items") if others else rounds, THREADS, "rolled") as item:
