@@ -4,11 +4,13 @@ Both kinds of cache are emptied whenever the pool gives memory back, which any a
 object itself, not its raw value, for as long as it makes calls with it.
 """
 
+import contextlib
 import ctypes
 import functools
 import threading
 from collections.abc import Callable
-from typing import Any, Generic, TypeVar
+from contextlib import AbstractContextManager
+from typing import Any, Generic, TypeVar, cast
 
 from baracuda._driver.device import Context
 from baracuda._driver.stream import LEGACY, Stream
@@ -77,7 +79,8 @@ class PerThread(Generic[T]):
             self._forget(context)
             context.reclaimers.append(functools.partial(self._forget, context))
         context.bind()
-        made = self._make(context)
+        with _outside_capture(context):
+            made = self._make(context)
         self._locals[context].made = made
         return made
 
@@ -85,12 +88,23 @@ class PerThread(Generic[T]):
         self._locals[context] = threading.local()
 
 
+def _outside_capture(context: Context) -> AbstractContextManager[None]:
+    """Making a handle or a plan may wait for the device."""
+    capture = context.current.get().capture
+    return contextlib.nullcontext() if capture is None else cast(AbstractContextManager[None], capture.paused())
+
+
+def _make_outside_capture(make: Callable[..., T], context: Context, *key: Any) -> T:
+    with _outside_capture(context):
+        return make(context, *key)
+
+
 def per_device(make: Callable[..., T], size: int) -> Callable[[Context], "functools._lru_cache_wrapper[T]"]:
     """Return the function that gives a device's cache of the ``size`` latest results of ``make(context, *key)``."""
 
     @functools.cache
     def cache_of(context: Context) -> "functools._lru_cache_wrapper[T]":
-        cache = functools.lru_cache(size)(functools.partial(make, context))
+        cache = functools.lru_cache(size)(functools.partial(_make_outside_capture, make, context))
         context.reclaimers.append(cache.cache_clear)
         return cache
 

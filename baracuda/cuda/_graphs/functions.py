@@ -119,7 +119,7 @@ def _describe(value: Any, arrays: list[DeviceArray], role: str = "argument") -> 
         return type(value), repr(value)  # the two zeros are equal, and no NaN is
     if value is not None and role == "result":
         raise ArgumentTypeError(
-            f"a graphed function returns arrays and numbers in tuples, lists and dictionaries, not {type(value).__name__}"
+            f"a graphed function returns arrays and numbers, or containers of them, not {type(value).__name__}"
         )
     try:
         hash(value)

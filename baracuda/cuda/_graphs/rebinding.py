@@ -29,7 +29,7 @@ def names_of_frame(frame: FrameType) -> Names:
 
 
 def names_of_function(function: Any, arguments: Sequence[Any] = ()) -> Names:
-    """Return what gives the variables that a function could rebind, its arguments, and the object whose method it is."""
+    """Return what gives a function's outer variables, its arguments, and the object whose method it is."""
     while isinstance(function, functools.partial):
         function = function.func
 
