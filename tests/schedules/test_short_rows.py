@@ -47,6 +47,7 @@ def test_cases(compiled_device):
     for case in ["backwards", "slabs", "into_a_part"] if few else CASES:
         for length, dtype in [(5, np.int16)] + [(31, np.int32), (16, np.int64)] * (not few):
             check(compiled_device, CASES[case], sample((ROWS, length), dtype))
+    check(compiled_device, lambda xp, a: a - a.max(axis=1, keepdims=True), sample((ROWS, 8), np.int64))  # with gaps
     assert "fetch_span" in str(bc.explain(bc.asarray(sample((ROWS, 5), np.int16)).max(axis=1)))
 
 

@@ -16,6 +16,7 @@ WHOLE_AXIS = 4  # a thread works on all the results along an axis this short
 MAX_PACK = 8
 _WARP = 32
 _WORD = 4
+_MIN_LANES = 1
 _SCALAR_FROM = 4
 BYTES_IN_FLIGHT = 64
 _MIN_ROUNDS, _MAX_ROUNDS = 4, 16
@@ -35,7 +36,7 @@ def reduction_order(site: Site) -> Order:
     across = width > 1
     if not across:
         rounds, columns = _MIN_ROUNDS, 1
-        lanes = min(THREADS, power_of_two(ceil_div(length // pack, rounds)))
+        lanes = min(THREADS, max(_MIN_LANES, power_of_two(ceil_div(length // pack, rounds))))
     else:
         # A thread's neighbours in memory belong to different results.
         if width <= (WHOLE_AXIS if itemsize >= _WORD else MAX_PACK):

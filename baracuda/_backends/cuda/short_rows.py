@@ -24,7 +24,9 @@ from baracuda._compiler.generated import generate
 from baracuda._compiler.kernel import Form, Kernel, Role, Structure
 from baracuda.dtypes import UINT32
 
-_SHARED_BYTES = 40 << 10
+_MAX_SHARED_BYTES = 48 << 10
+_SHARED_BYTES = 34 << 10  # before gaps and rounding
+_CROWDED = 64
 _TILE_BYTES = 16 << 10  # enough in flight, with room for a full multiprocessor of blocks
 _SPARE_BYTES = 2 * PACK_BYTES
 _MIN_WORK = 1 << 15  # rows; fewer take no longer than the launch either way
@@ -41,10 +43,17 @@ class _Span(NamedTuple):
     stored: bool
 
 
+class _Buffer(NamedTuple):
+    binding: int
+    nbytes: int
+    row: int  # as in kernels/staging.cuh
+    stored: bool
+
+
 class _Choice(NamedTuple):
     wide: bool
     packs: Packs
-    buffers: tuple[tuple[int, int, bool], ...]  # a binding, its bytes of shared memory, and whether it is stored
+    buffers: tuple[_Buffer, ...]
 
 
 def schedule_short_rows(kernel: Kernel) -> Schedule | None:
@@ -67,10 +76,14 @@ def schedule_short_rows(kernel: Kernel) -> Schedule | None:
     buffers = []
     for span, size in zip(spans, sizes, strict=True):
         geometry |= {f"{name}{span.binding}": getattr(span, name) for name in ("step", "low", "length")}
-        nbytes = ((rounds - 1) * abs(span.step) + span.length) * size
+        # Rows a multiple of 64 bytes apart would crowd into a few banks.
+        aligned = (kernel.alignments[span.binding] + span.low * size) % PACK_BYTES == 0
+        gaps = aligned and not others and span.length <= span.step and span.step * size % _CROWDED == 0
+        nbytes = ((rounds - 1) * abs(span.step) + span.length) * size + gaps * rounds * PACK_BYTES
         grain = max(256, power_of_two(nbytes) // 8)  # so that few sizes are compiled
-        buffers.append((span.binding, ceil_div(nbytes, grain) * grain + _SPARE_BYTES, span.stored))
-    if sum(nbytes for _, nbytes, _ in buffers) > 48 << 10:
+        nbytes = ceil_div(nbytes, grain) * grain + _SPARE_BYTES
+        buffers.append(_Buffer(span.binding, nbytes, gaps * span.step * size // PACK_BYTES, span.stored))
+    if sum(each.nbytes for each in buffers) > _MAX_SHARED_BYTES:
         return None
     # Each binding has a span of its own, so none may be addressed from another.
     choice = _Choice(is_wide(kernel), tuple(find_packs(kernel._replace(origins=())).items()), tuple(buffers))
@@ -111,31 +124,34 @@ def _write(structure: Structure, choice: _Choice) -> tuple[Emitter, ir.Function]
     first = code.let(BLOCK * static("rounds"))
     rounds = code.let(ir.least(static("rounds"), emitter.extent(slowest) - first))
 
-    # While the rounds are written, a staged binding stands for its copy.
-    bindings: list[Any] = emitter.bindings
-    parameters, written = list(bindings), []
-    for binding, nbytes, stored in choice.buffers:
+    written, copies = [], {}
+    for binding, nbytes, row, stored in choice.buffers:
         shared = code.array(ir.Pack(UINT32, 4), nbytes // PACK_BYTES, shared=True)
-        step = static(f"step{binding}")
-        ends = [code.let(each * step) for each in (first, first + rounds - 1)]
+        ends = [code.let(each * static(f"step{binding}")) for each in (first, first + rounds - 1)]
         start = code.let(ir.least(*ends))
         count = (ends[0] - start) + (ends[1] - start) + static(f"length{binding}")
         start = code.let(start + static(f"low{binding}"))
-        address = code.let(parameters[binding] + start)
-        copy = ir.call(None, "write_span" if stored else "fetch_span", shared, address, count, generics=(THREADS,))
+        address = code.let(emitter.bindings[binding] + start)
+        move = ir.call(None, "write_span" if stored else "fetch_span", shared, address, count, generics=(THREADS, row))
         if stored:
-            written.append(copy)
+            written.append(move)
         else:
-            code.add(ir.Evaluate(copy))
-        bindings[binding] = code.let(ir.call(address.type, "staged", shared, address) - start)
+            code.add(ir.Evaluate(move))
+        gap = PACK_BYTES // structure.bindings[binding].itemsize if row else 0
+        copies[binding] = code.let(ir.call(address.type, "staged", shared, address) - start), gap
     code.add(ir.Evaluate(ir.call(None, "await_spans")))
 
+    # While the rounds are written, a staged binding stands for its copy.
+    bindings: list[Any] = emitter.bindings
+    parameters = list(bindings)
     with code.loop(THREAD, rounds * static("items") if others else rounds, THREADS, "rolled") as item:
         own, rest = emitter.divide(item, static("items")) if others else (item, ir.index(0))
+        for binding, (copy, gap) in copies.items():
+            bindings[binding] = code.let(copy + own * gap)
         emitter.run_map([emitter.decode(rest, others) | {slowest: Point(code.let(first + own))}])
     if written:
         code.add(ir.Barrier())
-    for copy in written:
-        code.add(ir.Evaluate(copy))
+    for move in written:
+        code.add(ir.Evaluate(move))
     emitter.bindings = parameters
     return emitter.done()
