@@ -18,7 +18,8 @@ def _library() -> Any:
         library.version()
     except Exception as error:  # the class differs between versions of the bindings
         raise UnavailableError(
-            f"nvJitLink 12.3 or later, CUDA's linker, was not found; {status.INSTALL_EXTRA}"
+            f"nvJitLink 12.3 or later, CUDA's linker, cannot be loaded ({error}); {status.INSTALL_EXTRA}. "
+            "To link on a machine with no driver, upgrade cuda-bindings too"
         ) from error
     return library
 

@@ -11,7 +11,7 @@ from baracuda.cuda import _includes
 from baracuda.cuda._compile import texts
 from baracuda.cuda._device import Device
 from baracuda.cuda._image import Image, ImageLike, as_images, joint_names, restore
-from baracuda.errors import ArgumentError
+from baracuda.errors import ArgumentError, UnavailableError
 
 _DEVICE_RUNTIME_CALL = b"__cudaCDP2"
 _DEVICE_RUNTIME_PLACES = ("lib/libcudadevrt.a", "lib64/libcudadevrt.a", "lib/x64/cudadevrt.lib")
@@ -46,7 +46,7 @@ def link(images: Sequence[ImageLike], *, arch: str | None = None, options: Seque
     ]
     inputs = [(label, part.kind, bytes(part)) for label, part in zip(labels, parts, strict=True)]
     if any(_DEVICE_RUNTIME_CALL in part for part in parts) and not any(part.kind == "archive" for part in parts):
-        inputs += [(path.name, "archive", path.read_bytes()) for path in _device_runtime()[:1]]
+        inputs.append(("the device runtime", "archive", _device_runtime().read_bytes()))
     digests = [f"{label} {hashlib.sha256(data).hexdigest()}" for label, _, data in inputs]
     key = _disk_cache.key("link", str(linker.version()), repr(joint_names(parts)), *flags, *digests)
     if (stored := _disk_cache.load(key)) is not None:
@@ -58,7 +58,13 @@ def link(images: Sequence[ImageLike], *, arch: str | None = None, options: Seque
     return image
 
 
-def _device_runtime() -> list[Path]:
+def _device_runtime() -> Path:
     """Find the library through which kernels launch kernels."""
     roots = [Path(folder).parent for folder in _includes.toolkit_folders()]
-    return [root / place for root in roots for place in _DEVICE_RUNTIME_PLACES if (root / place).is_file()]
+    for path in (root / place for root in roots for place in _DEVICE_RUNTIME_PLACES):
+        if path.is_file():
+            return path
+    raise UnavailableError(
+        "a kernel that launches kernels needs libcudadevrt.a, which was not found; install a CUDA toolkit or the "
+        "cuda13 extra, or give its path to link"
+    )

@@ -71,7 +71,7 @@ def make(kernel: "Kernel", arguments: Sequence[Any], parameters: Sequence[Parame
     engine = get_engine(kernel.device)
     card: Any = card_of(engine)
     scope: dict[str, Any] = {}
-    guards, checks, unready, buffers, writes, values, codes = ([] for _ in range(7))  # type: ignore[var-annotated]
+    guards, checks, unready, buffers, writes, values, codes = ([] for _ in range(7))
     for index, (argument, parameter) in enumerate(zip(arguments, parameters, strict=True)):
         a, kind = f"a{index}", f"kind{index}"
         scope[kind] = type(argument)

@@ -6,6 +6,7 @@ import struct
 import pytest
 
 from baracuda import cuda, errors
+from baracuda._driver import linker
 from baracuda.cuda._includes import fingerprint
 from tests.cuda.kernel_support import needs_nvfatbin, needs_nvjitlink
 from tests.driver.support import needs_nvrtc, reports
@@ -117,14 +118,15 @@ def test_bad_arguments_are_refused():
 
 @needs_nvjitlink
 @pytest.mark.parametrize(("arch", "option"), [("sm_90", "-rdc=true"), ("compute_80", "-rdc=true"), ("sm_90", "-dlto")])
-def test_linking(arch, option, tmp_path):
+def test_linking(arch, option, tmp_path, capfd):
     caller = compiled(CALLER, arch, options=[option], names=["run<int>"])
     (tmp_path / "callee").write_bytes(callee := compiled(CALLEE, arch, options=[option]))
     linked = cuda.link([caller, tmp_path / "callee"], arch="sm_90")
     assert (linked.kind, linked.names) == ("cubin", caller.names)
     assert caller.names["run<int>"].encode() in linked
-    with pytest.raises(errors.LinkError, match="twice"):
+    with pytest.raises(errors.LinkError) as caught:
         cuda.link([caller], arch="sm_90")
+    assert "twice" in (caught.value.log if linker.version() >= (13, 0) else caught.value.log + capfd.readouterr().err)
     with pytest.raises((errors.LinkError, errors.ImageError)):
         cuda.link([caller, callee[:-40]], arch="sm_90")
     with pytest.raises(errors.LinkError, match="options"):

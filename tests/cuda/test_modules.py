@@ -117,7 +117,11 @@ def test_a_kernel_launches_a_kernel():
     __global__ void child(int* x, int n) { x[threadIdx.x] += n; }
     extern "C" __global__ void add(int* x, int n) { if (threadIdx.x == 0) child<<<1, 2>>>(x, n); }
     """
-    assert added(cuda.Module(source, options=["-rdc=true"])) == [11, 12]
+    try:
+        module = cuda.Module(source, options=["-rdc=true"])
+    except errors.UnavailableError as error:
+        pytest.skip(str(error))
+    assert added(module) == [11, 12]
 
 
 @pytest.mark.parametrize("kind", [cuda.Module, cuda.Library])
