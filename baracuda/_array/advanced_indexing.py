@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from baracuda._array import late, primitives, selection
+from baracuda._array import late, primitives, routes, selection
 from baracuda._array.core import READ_ONLY, SCALAR, DeviceArray
 from baracuda._array.elementwise import blank
 from baracuda._array.operands import common_engine
@@ -210,8 +210,8 @@ def _result_axes(picks: _Picks, position: int) -> list[int]:
     return [*picks.others[:position], *range(-len(picks.shape), 0), *picks.others[position:]]
 
 
-def read(view: DeviceArray, key: Key) -> DeviceArray:
-    """Return what the key's arrays pick from the view that its basic part gave."""
+def read(view: DeviceArray, key: Key, name: Any = None) -> DeviceArray:
+    """Return what the key's arrays pick from the view that its basic part gave. ``name`` is for its route, if any."""
     picks = _pick(view, key)
     check_indices(picks.unchecked)
     layout = view._layout
@@ -227,10 +227,12 @@ def read(view: DeviceArray, key: Key) -> DeviceArray:
         picks = picks._replace(arrays=arrays)
         order = memory_order(picks.shape, [each._layout.broadcast(picks.shape) for each in arrays])
     loop = [axis - len(order) for axis in order] + sorted(picks.others, key=lambda axis: -abs(layout.strides[axis]))
-    result = primitives.gather(*_arrange(view, picks, loop, READ_ONLY))
+    operands = _arrange(view, picks, loop, READ_ONLY)
+    result = primitives.gather(*operands)
     if loop != axes:
         strides = dict(zip(loop, result._layout.strides, strict=True))
         result._layout = result._layout.restride(shape, tuple(strides[axis] for axis in axes))
+    routes.remember(name, picks.unchecked, *operands, result._layout)
     return result
 
 
@@ -242,7 +244,7 @@ def take(vector: DeviceArray, index: DeviceArray) -> DeviceArray:
     return primitives.gather(vector._view(source, flags=READ_ONLY), (index,))
 
 
-def write(view: DeviceArray, key: Key, value: Any) -> None:
+def write(view: DeviceArray, key: Key, value: Any, name: Any = None) -> None:
     """Record the writing of a DeviceArray or a NumPy scalar to what the key's arrays pick from the view."""
     common_engine((view, value))
     (first, axis, _), *more = key.indices
@@ -267,12 +269,14 @@ def write(view: DeviceArray, key: Key, value: Any) -> None:
     check_indices(picks.unchecked)
     if 0 not in shape:
         unique = picks.unique or (value.size > 1 and _distinct_on_host(picks, view.shape))
-        primitives.scatter(*_arrange(view, picks, loop), value, unique=unique)
+        target, indices = _arrange(view, picks, loop)
+        primitives.scatter(target, indices, value, unique=unique)
+        routes.remember(name, picks.unchecked, target, indices, target._layout.restride(shape, (0,) * len(shape)))
 
 
 def fit(value: Any, shape: Shape) -> Any:
     """Check that a value broadcasts to ``shape``, and return it without the leading ones that it has in excess."""
-    if not value.ndim:
+    if not value.ndim or value.shape == shape:
         return value
     layout = value._layout
     extra = max(value.ndim - len(shape), 0)

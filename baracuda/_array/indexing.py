@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from baracuda._array import advanced_indexing, late, selection
+from baracuda._array import advanced_indexing, late, primitives, routes, selection
 from baracuda._array.core import READ_ONLY, SCALAR, DeviceArray, record, record_write
 from baracuda._array.elementwise import assign, check_writable, copy, copy_site, is_disturbed
 from baracuda._array.operands import PYTHON_SCALARS
@@ -63,14 +63,31 @@ def _get_advanced(array: DeviceArray, key: Any) -> DeviceArray:
         return selection.select(array, key)
     if type(key) is DeviceArray and array.ndim == key.ndim == 1 and key.size and key.dtype.kind in "iu":
         return advanced_indexing.take(array, key)
+    name, offset, indices = _name_route(array, key, "read")
+    if (route := routes.known.get(name)) is not None:
+        picked = primitives.gather(*route.operands(array, offset, indices, READ_ONLY))
+        picked._layout = route.picked
+        return picked
     parsed = advanced_indexing.parse(key, array.shape)
     picked = getitem(array, parsed.basic)
     if parsed.indices:
-        return advanced_indexing.read(picked, parsed)
+        return advanced_indexing.read(picked, parsed, name)
     if parsed.copies and picked.base is not None:
         picked = copy(picked)
         picked._flags = 0
     return picked
+
+
+def _name_route(array: DeviceArray, key: Any, use: str) -> tuple[Any, int, list[DeviceArray]]:
+    """Return a route's name, the offset that the key's basic part gives, and its arrays.
+
+    There is a name only if those are all integer arrays on the device.
+    """
+    basic, described, indices = routes.split(key)
+    place = _locate(array._layout, array._offset, basic) if indices else None
+    if place is None:
+        return None, 0, indices
+    return (use, place[0], described), place[1], indices
 
 
 def setitem(array: DeviceArray, key: Any, value: Any) -> None:
@@ -133,9 +150,14 @@ def _set_advanced(array: DeviceArray, key: Any, value: Any) -> None:
             return
         if selection.put(array, key, value):
             return
+    name, offset, indices = _name_route(array, key, "write")
+    if (route := routes.known.get(name)) is not None:
+        value = advanced_indexing.fit(_as_value(value, array._layout), route.picked.shape)
+        primitives.scatter(*route.operands(array, offset, indices, 0), value)
+        return
     parsed = advanced_indexing.parse(key, array.shape)
     if parsed.indices:
-        advanced_indexing.write(getitem(array, parsed.basic), parsed, _as_value(value, array._layout))
+        advanced_indexing.write(getitem(array, parsed.basic), parsed, _as_value(value, array._layout), name)
     else:
         setitem(array, parsed.basic, value)
 

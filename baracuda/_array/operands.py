@@ -40,6 +40,8 @@ def as_operand(value: Any, engine: Engine) -> Any:
     """Return a DeviceArray, a Python scalar (which is weakly typed), or a NumPy scalar."""
     if type(value) in PYTHON_SCALARS or isinstance(value, DeviceArray | np.generic):
         return value
+    if type(value) is np.ndarray and value.ndim:
+        return upload(value, engine)
     if isinstance(value, late.iteration.flatiter):
         return value._elements()
     host = as_ndarray(value, None)

@@ -34,6 +34,7 @@ from baracuda.errors import ArgumentError, AxisError, ShapeError
 __all__ = ["cross", "dot", "inner", "kron", "matmul", "matvec", "outer", "tensordot", "vdot", "vecdot", "vecmat"]
 
 
+@traced
 def _contract(a: DeviceArray, b: DeviceArray, a_axes: Shape, b_axes: Shape) -> DeviceArray:
     """Sum the products over pairs of axes. The result is C-ordered, and has the other axes, ``a``'s first."""
     lengths = [a.shape[axis] for axis in a_axes], [b.shape[axis] for axis in b_axes]

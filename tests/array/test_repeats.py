@@ -12,6 +12,10 @@ from tests.compare import cases, compare, sample
 _ROUNDS = 4
 
 
+def rows(xp, i):
+    return xp.asarray([i, -1, 2, i])
+
+
 def assigned(a, key, value):
     a[key] = value
     return a
@@ -33,6 +37,15 @@ def assigned(a, key, value):
         lambda xp, a, i: assigned(a, (np.int64(i), ...), np.float64(i)),
         lambda xp, a, i: a[i, i].__add__(1) + a[-1 - i, 0],
         lambda xp, a, i: (a[i:4], a[4:i], a[i::-2, None], a[..., i], a[np.int32(i), i : i + 1]),
+        lambda xp, a, i: (
+            a[rows(xp, i)],
+            a[i : i + 2, rows(xp, i)],
+            a[rows(xp, i), i],
+            a[..., None, rows(xp, i)[::-1]],
+        ),
+        lambda xp, a, i: (a[rows(xp, i)[:, None], rows(xp, 1)], a[None, i, rows(xp, i)], a[i, None, rows(xp, i)]),
+        lambda xp, a, i: assigned(a, (slice(i, i + 2), rows(xp, i)), a[2:4, :4]),
+        lambda xp, a, i: (assigned(a, rows(xp, i), i), assigned(a, (i, rows(xp, i)), [1, 2, 3, 4])),
         lambda xp, a, i: a.astype("i1") < 100 * i,
         lambda xp, a, i: (xp.roll(a, (1, 2), (0, 1)), xp.roll(a[i], 1), xp.roll(a[::-1, i], np.int64(-1), 0)),
         lambda xp, a, i: (xp.diff(a[i]), xp.linalg.norm(a[i]), xp.linalg.norm(a, 1, 0), xp.einsum("i,i", a[i], a[0])),
@@ -56,6 +69,9 @@ def test_each_round_gives_numpys_result(device, statement):
         (lambda xp, a: xp.power(a, 3), lambda xp, a: xp.power(a, -3)),
         (lambda xp, a: xp.sum(a, axis=(0, 1)), lambda xp, a: xp.sum(a, axis=(0, 1.0))),
         (lambda xp, a: xp.argmax(a, axis=0), lambda xp, a: xp.argmax(a, axis=(0,))),
+        (lambda xp, a: a[xp.asarray([2]), :1], lambda xp, a: a[xp.asarray([3]), :1]),
+        (lambda xp, a: assigned(a, xp.asarray([2]), 5), lambda xp, a: assigned(a, xp.asarray([-4]), 5)),
+        (lambda xp, a: assigned(a, xp.asarray([2]), a[0]), lambda xp, a: assigned(a, xp.asarray([2]), a[:, 0])),
         (lambda xp, a: a.fill(1), lambda xp, a: a.fill(1000)),
     ],
 )
