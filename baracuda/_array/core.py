@@ -83,7 +83,7 @@ def unary(op: Op) -> Callable[["DeviceArray"], "DeviceArray"]:
     shortcuts = FRESH[op]
 
     def operator(a: "DeviceArray") -> "DeviceArray":
-        found = shortcuts.get((a._layout,))
+        found = shortcuts.get(key := (a._layout,)) or late.elementwise.learn(op, key)
         if found is not None:
             return record(found[0], (a._buffer,), (0, a._offset), ())
         return late.elementwise.apply(op, (a,))
@@ -96,11 +96,11 @@ def binary(op: Op) -> Callable[["DeviceArray", Any], "DeviceArray"]:
 
     def operator(a: "DeviceArray", b: Any) -> "DeviceArray":
         if type(b) is DeviceArray:
-            found = shortcuts.get((a._layout, b._layout))
+            found = shortcuts.get(key := (a._layout, b._layout)) or late.elementwise.learn(op, key)
             if found is not None:
                 return record(found[0], (a._buffer, b._buffer), (0, a._offset, b._offset), ())
         else:
-            found = shortcuts.get((a._layout, type(b)))
+            found = shortcuts.get(pair := (a._layout, type(b))) or late.elementwise.learn(op, pair)
             if found is not None and found[1] <= b <= found[2]:
                 return record(found[0], (a._buffer,), (0, a._offset), (b,))
             if _repeats(op, a, b):
@@ -114,7 +114,7 @@ def _reflected(op: Op) -> Callable[["DeviceArray", Any], "DeviceArray"]:
     shortcuts = FRESH[op]
 
     def operator(b: "DeviceArray", a: Any) -> "DeviceArray":
-        found = shortcuts.get((type(a), b._layout))
+        found = shortcuts.get(key := (type(a), b._layout)) or late.elementwise.learn(op, key)
         if found is not None and found[1] <= a <= found[2]:
             return record(found[0], (b._buffer,), (0, b._offset), (a,))
         return NotImplemented if _repeats(op, b, a) else late.elementwise.operate(op, (a, b))
@@ -130,13 +130,13 @@ def _in_place(op: Op) -> Callable[["DeviceArray", Any], "DeviceArray"]:
             if a._flags & SCALAR:
                 return rebinding(a, b) if type(b) in _PLAIN else late.elementwise.operate(op, (a, b))
         elif type(b) is DeviceArray:
-            found = shortcuts.get((a._layout, b._layout))
+            found = shortcuts.get(key := (a._layout, b._layout)) or late.elementwise.learn(op, key, True)
             buffer, other = a._buffer, b._buffer
             if found is not None and (b is a or (other is not buffer and not other.shared and other.note is None)):
                 record_write(found[0], buffer, (buffer, other), (a._offset, a._offset, b._offset), ())
                 return a
         else:
-            found = shortcuts.get((a._layout, type(b)))
+            found = shortcuts.get(pair := (a._layout, type(b))) or late.elementwise.learn(op, pair, True)
             if found is not None and found[1] <= b <= found[2]:
                 record_write(found[0], a._buffer, (a._buffer,), (a._offset, a._offset), (b,))
                 return a

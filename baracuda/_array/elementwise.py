@@ -28,6 +28,7 @@ _COMPARISONS = {OPS[name] for name in ("less", "less_equal", "greater", "greater
 
 _sites: dict[Any, Site] = {}
 _rules: dict[Any, Rule] = {}
+_operator_rules: dict[Any, Rule] = {}
 
 
 class Fixed:
@@ -262,6 +263,7 @@ def _site(
         rule = Rule(op, described, [_type_of(each) for each in operands], out, dtype, casting)
         if len(_rules) >= _MAX_RULES:
             _rules.clear()
+            _operator_rules.clear()
         _rules[types] = rule
     return _follow(rule, key, described)
 
@@ -281,12 +283,39 @@ def _by_known_rule(key: tuple[Any, ...], described: list[Any]) -> Site | None:
 
 
 def _follow(rule: Rule, key: tuple[Any, ...], described: list[Any]) -> Site:
-    out = key[2]
-    site = _keep(key, rule.site(key[1], described, out))
-    if rule.bounds and site.work and (out is None or out is described[0]):
-        # The operators then skip ``apply`` the next time that they meet these layouts.
-        (FRESH if out is None else IN_PLACE)[site.op][tuple(described)] = (site, *rule.bounds)
-    return site
+    op, engine, out = key[:3]
+    if rule.bounds and (out is None or out is described[0]):
+        # The operators then skip ``apply`` the next time that they meet these types.
+        operands, in_place = tuple(described), out is not None
+        _operator_rules[op, in_place, _bare(operands[0]), len(operands) > 1 and _bare(operands[1])] = rule
+        if found := (IN_PLACE if in_place else FRESH)[op].get(operands) or learn(op, operands, in_place):
+            return _keep(key, found[0])
+    return _keep(key, rule.site(engine, described, out))
+
+
+def _bare(description: Any) -> Any:
+    return description.dtype if type(description) is Layout else description
+
+
+def learn(op: Op, operands: tuple[Any, ...], in_place: bool = False) -> tuple[Site, Any, Any] | None:
+    """Add and return an operator's shortcut for these layouts and scalars' classes, if their types have a rule."""
+    left, right = operands[0], len(operands) > 1 and operands[1]
+    engine = None
+    if type(left) is Layout:
+        engine, left = left.engine, left.dtype
+    if type(right) is Layout:
+        if engine is not None and engine is not right.engine:
+            return None
+        engine, right = right.engine, right.dtype
+    rule = _operator_rules.get((op, in_place, left, right))
+    if rule is None or engine is None:
+        return None
+    site = rule.site(engine, operands, operands[0] if in_place else None)
+    if not site.work:
+        return None
+    _keep(id(site), site)
+    found = (IN_PLACE if in_place else FRESH)[op][operands] = site, *rule.bounds
+    return found
 
 
 def _type_of(operand: Any) -> Any:

@@ -8,7 +8,7 @@ import numpy as np
 
 from baracuda._array.core import FRESH
 from baracuda._compiler.generic import terms_of
-from baracuda._compiler.layout import Layout, broadcast_shapes, dense_like
+from baracuda._compiler.layout import Layout, Shape, broadcast_shapes, dense_like
 from baracuda._compiler.site import Input, Kind, Site, Source
 from baracuda._engine.engine import Engine
 from baracuda._ops.table import Op
@@ -46,28 +46,20 @@ class Rule:
         self.fixes = Source.FIXED in sources
         # The scalars that an operator may record unconverted, or None if operators do not use this rule.
         plain = dtype is None and casting == "same_kind" and op in FRESH and op.name != "power" and len(loop) <= 2
-        self.bounds = _bounds(described, loop) if plain else None
+        self.bounds: Any = _bounds(described, loop) if plain else None
 
-    def site(self, engine: Engine, described: list[Any], out: Layout | None) -> Site:
-        layouts = []
-        shape = None if out is None else out.shape
-        alike = True
+    def site(self, engine: Engine, described: Sequence[Any], out: Layout | None) -> Site:
+        layouts: tuple[Layout, ...] = ()
+        shape = () if out is None else out.shape
         for each in described:
             if type(each) is Layout:
-                layouts.append(each)
-                if shape is None:
-                    shape = each.shape
-                elif each.shape != shape:
-                    alike = False
-        if shape is None:
-            shape = ()
-        elif not alike:
-            shape = broadcast_shapes([each.shape for each in layouts] + ([] if out is None else [out.shape]))
-            if out is not None and shape != out.shape:
-                raise ShapeError(
-                    f"non-broadcastable output operand with shape {out.shape} doesn't match the shape {shape}"
-                )
-            layouts = [each.broadcast(shape) for each in layouts]
+                layouts += (each,)
+                if each.shape and each.shape != shape:
+                    shape = _joint_shape(described, out) if shape or out else each.shape
+        for each in layouts:
+            if each.shape != shape:
+                layouts = tuple([layout.broadcast(shape) for layout in layouts])
+                break
         inputs = self._inputs
         if self.fixes:
             inputs = tuple(
@@ -75,12 +67,19 @@ class Rule:
                 for each, (source, dtype, _) in zip(described, inputs, strict=True)
             )
         target = out or dense_like(engine, self._result, shape, layouts)
-        site = Site(_MAP, self._op, target, inputs, tuple(layouts), fresh=out is None, result=self._result)
+        site = Site(_MAP, self._op, target, inputs, layouts, fresh=out is None, result=self._result)
         site.terms = self._terms = self._terms or terms_of(site)
         return site
 
 
 _SOURCES: dict[type, Source] = {Layout: Source.ARRAY, tuple: Source.FIXED}
+
+
+def _joint_shape(described: Sequence[Any], out: Layout | None) -> Shape:
+    shape = broadcast_shapes([each.shape for each in (*described, out) if type(each) is Layout])
+    if out is not None and shape != out.shape:
+        raise ShapeError(f"non-broadcastable output operand with shape {out.shape} doesn't match the shape {shape}")
+    return shape
 
 
 def _bounds(described: list[Any], loop: list[DType]) -> tuple[float, float] | None:

@@ -84,7 +84,9 @@ def compile_cubin(source: str, arch: str, options: Sequence[str] = ()) -> bytes:
 
 def compile_many(sources: Sequence[str], arch: str, options: Sequence[str] = ()) -> list[bytes]:
     """Like ``compile_cubin``, with the sources that are not on disk compiled in parallel."""
-    return compile_cached(sources, arch, (*EXACT_OPTIONS, *options))
+    # Our kernels use no textures and no device runtime. Not declaring those saves a fifth of a small compile.
+    minimal = ("-minimal",) if version() >= (12, 4) else ()
+    return compile_cached(sources, arch, (*EXACT_OPTIONS, *minimal, *options))
 
 
 def compile_cached(sources: Sequence[str], arch: str, options: Sequence[str]) -> list[bytes]:

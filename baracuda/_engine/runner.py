@@ -276,7 +276,7 @@ class Runner:
                 backend.acquire(block)
             blocks.append(block)
         if chain:
-            key = (terms, *map(_SITE, members))
+            key = (*terms, *map(_SITE, members))
             direct = self._chains.get(key) or self._bind_chain(key, chain)
         else:
             direct = site.direct or self._direct(site)
@@ -301,7 +301,7 @@ class Runner:
 
     def _bind_chain(self, key: tuple[Any, ...], chain: Chain) -> Direct:
         fixed: tuple[Any, ...] = ()
-        for site in key[1:]:
+        for site in key[len(chain[1]) :]:
             if site.terms[-1].fixes:
                 fixed += fixed_scalars(site)
         start = time.perf_counter()

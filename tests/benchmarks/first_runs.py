@@ -20,9 +20,12 @@ from tests.benchmarks.rows import Row, show
 LIBRARIES = ("baracuda", "cupy")
 SIZES = (200, 2000)
 EXPRESSIONS = 2000
+# CuPy compiles for over a minute, so a cold run is stopped after this many seconds, and its time is then a lower bound.
+DEADLINE = 25
+_WARMERS = 6
 
 _FIRST_RESULT = "import {} as xp; print(float((xp.arange(1000.0) * 2 + 1).sum()))"
-_EXPRESSIONS = "from tests.benchmarks.first_runs import time_expressions; print(time_expressions({!r}))"
+_EXPRESSIONS = "from tests.benchmarks.first_runs import time_expressions; print(time_expressions{})"
 
 
 def time_loop(library, loop, host):
@@ -36,13 +39,16 @@ def time_loop(library, loop, host):
     return time.perf_counter() - start, result.get()
 
 
-def time_expressions(library):
-    """Return the seconds that it takes to compute each and read it back."""
+def time_expressions(library, part=0, parts=1):
+    """Return the seconds that it takes to compute each of that share, and read it back."""
     xp = importlib.import_module(library)
-    cases = [(run, [xp.asarray(each) for each in arrays]) for run, arrays in unrepeated.expressions(EXPRESSIONS)]
+    chosen = unrepeated.expressions(EXPRESSIONS)[part::parts]
+    cases = [(run, [xp.asarray(each) for each in arrays]) for run, arrays in chosen]
     start = time.perf_counter()
     for run, arrays in cases:
         run(xp, *arrays).get()
+        if time.perf_counter() - start > DEADLINE:
+            break
     return time.perf_counter() - start
 
 
@@ -93,17 +99,21 @@ def start_rows():
 
 
 def expression_rows():
-    """The libraries run side by side, since the time is that of one core, compiling."""
+    """The cold runs are side by side, with other processes that fill CuPy's cache for its warm run."""
 
-    def twice(library):
-        with tempfile.TemporaryDirectory() as cache:
-            return [in_new_process(_EXPRESSIONS.format(library), cache)[1] for _ in range(2)]
+    def seconds(library, cache, *share):
+        return in_new_process(_EXPRESSIONS.format((library, *share)), cache)[1]
 
-    with ThreadPoolExecutor() as pool:
-        cold, warmed = zip(*pool.map(twice, LIBRARIES), strict=True)
+    with tempfile.TemporaryDirectory() as kept, tempfile.TemporaryDirectory() as other, ThreadPoolExecutor(8) as pool:
+        warmers = [pool.submit(seconds, "cupy", kept, part, _WARMERS) for part in range(_WARMERS)]
+        cold = dict(zip(LIBRARIES, pool.map(seconds, LIBRARIES, (kept, other)), strict=True))
+        if max(each.result() for each in warmers) > DEADLINE:
+            list(pool.map(seconds, ["cupy"] * _WARMERS, [kept] * _WARMERS, range(_WARMERS), [_WARMERS] * _WARMERS))
+        warmed = {library: seconds(library, kept) for library in LIBRARIES}
     name = f"{EXPRESSIONS:,} expressions that never repeat"
-    yield _row(f"{name}, cold", "s", dict(zip(LIBRARIES, cold, strict=True)), 1.5)
-    yield _row(f"{name}, warm", "s", dict(zip(LIBRARIES, warmed, strict=True)), None)
+    stopped = " (CuPy stopped unfinished)" if cold["cupy"] > DEADLINE else ""
+    yield Row(f"{name}, cold{stopped}", "s", cold, min(DEADLINE, 1.5 * cold["cupy"]))
+    yield _row(f"{name}, warm", "s", warmed, None)
 
 
 def rows():

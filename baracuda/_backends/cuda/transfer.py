@@ -26,7 +26,9 @@ CHUNK_BYTES = 4 << 20
 
 _LEAST_PER_LANE = 2 << 20
 _LANDING_BYTES = 256
-_MAX_LANES = 8
+_MAX_LANES = 16
+# Past this many, a lane adds less than its pinned memory costs, unless it has this much to copy.
+_CHEAP_LANES, _LEAST_PER_FURTHER_LANE = 8, 32 << 20
 _PAGE = 4096
 
 
@@ -156,7 +158,8 @@ class Transfers:
 
     def _stage(self, copy: _LaneCopy, ptr: int, host: np.ndarray, stream: Stream) -> bool:
         """Copy through the lanes, or return False if the host has no memory to pin."""
-        shares = split(host.nbytes, min(self._max_lanes, host.nbytes // _LEAST_PER_LANE))
+        lanes = max(min(_CHEAP_LANES, host.nbytes // _LEAST_PER_LANE), host.nbytes // _LEAST_PER_FURTHER_LANE)
+        shares = split(host.nbytes, min(self._max_lanes, lanes))
         try:
             while len(self._lanes) < len(shares):
                 self._lanes.append(_Lane(self._context))

@@ -6,7 +6,6 @@ kernel, and a site is only its numbers. Kernels are few: every index has 64 bits
 
 import ctypes
 from collections.abc import Callable, Sequence
-from functools import partial
 from operator import add, attrgetter, itemgetter
 from typing import Any
 
@@ -35,10 +34,10 @@ class _Kernel:
     def __init__(self, gpu: Gpu, generated: Generated, names: list[str], state_bytes: int) -> None:
         self.state_bytes = state_bytes  # of a reduction
         whole = generated.whole()
-        self._arguments = (ctypes.c_uint64 * ((whole.size + 15) // 16 * 2))()
-        self._pack = whole.pack_into
-        self._launch = gpu.launcher(gpu.build([generated.source])[0], 1, THREADS, self._arguments)
-        self._acquire = gpu.acquire
+        self.arguments = (ctypes.c_uint64 * ((whole.size + 15) // 16 * 2))()
+        self.pack = whole.pack_into
+        self.launch = gpu.launcher(gpu.build([generated.source])[0], 1, THREADS, self.arguments)
+        self.acquire = gpu.acquire
         self._conversions = [(convert, names.index(key)) for key, convert in generated.statics if convert]
         converted = iter(range(len(names), len(names) + len(self._conversions)))
         self._pick = itemgetter(
@@ -48,22 +47,26 @@ class _Kernel:
     def bind(self, numbers: tuple[Any, ...], grid: int, scratch: int = 0, tickets: Block | None = None) -> Direct:
         for convert, place in self._conversions:
             numbers += (convert(numbers[place]),)
-        return Direct(partial(_Kernel._run, self, self._pick(numbers), grid, tickets), scratch)
+        return Direct(_Launch(self, self._pick(numbers), grid, tickets), scratch)
 
-    def _run(
-        self,
-        statics: tuple[Any, ...],
-        grid: int,
-        tickets: Block | None,
-        blocks: Sequence[Block],
-        offsets: Sequence[int],
-        scalars: Sequence[Any],
-        scratch: int,
-    ) -> None:
-        if tickets is not None:
-            self._acquire(tickets)
-        self._pack(self._arguments, 0, *map(add, map(_POINTER, blocks), offsets), scratch, *scalars, *statics)
-        self._launch(grid)
+
+class _Launch:
+    """One object where a closure would be several, since the garbage collector visits all that a site keeps."""
+
+    __slots__ = ("_grid", "_kernel", "_statics", "_tickets")
+
+    def __init__(self, kernel: _Kernel, statics: tuple[Any, ...], grid: int, tickets: Block | None) -> None:
+        self._kernel = kernel
+        self._statics = statics
+        self._grid = grid
+        self._tickets = tickets
+
+    def __call__(self, blocks: Sequence[Block], offsets: Sequence[int], scalars: Sequence[Any], scratch: int) -> None:
+        kernel = self._kernel
+        if self._tickets is not None:
+            kernel.acquire(self._tickets)
+        kernel.pack(kernel.arguments, 0, *map(add, map(_POINTER, blocks), offsets), scratch, *scalars, *self._statics)
+        kernel.launch(self._grid)
 
 
 class Unplanned:
