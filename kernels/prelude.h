@@ -29,6 +29,18 @@ template <class T> BC_INLINE auto magnitude(T x) { return is_negative(x) ? 0 - r
 // Dividing by 0, or the lowest integer by -1, would trap. Dividing by 1 instead leaves no remainder.
 template <class T> BC_INLINE T safe_divisor(T b) { return (b == 0) | (is_negative(b) & (b == T(-1))) ? T(1) : b; }
 
+// The floor of a quotient of 16-bit integers, or 0 for a divisor of 0. A GPU divides integers in some twenty steps.
+// Half a unit more keeps the quotient further from a whole number than its errors reach. Adding 1.5 * 2^23 converts.
+template <class T> BC_INLINE i32 narrow_quotient(T a, T b);
+#if BC_DEVICE
+template <class T> BC_INLINE i32 narrow_quotient(T a, T b) {
+    constexpr i32 bits = 0x4b400000;
+    const f32 anchor = __int_as_float(bits), divisor = __int_as_float(bits + b) - anchor;
+    const f32 moved = __int_as_float(bits + a) - anchor + (is_negative(b) ? -0.5f : 0.5f);
+    return __float_as_int(__fmaf_rd(moved, __fdividef(b != 0, divisor + (b == 0)), anchor)) - bits;
+}
+#endif
+
 template <class U> BC_INLINE U euclid(U a, U b) {
     while (b != 0) {
         const U rest = a % b;
@@ -236,6 +248,8 @@ template <class T> BC_INLINE T remainder(T a, T b) {
         const T rest = lib::fmod(a, b);
         if (rest == 0) return lib::copysign(T(0), b);
         return (rest < 0) != (b < 0) ? rest + b : rest;
+    } else if constexpr (BC_DEVICE && sizeof(T) <= 2) {
+        return T((a - detail::narrow_quotient(a, b) * b) * (b != 0));
     } else {
         const T rest = op::fmod(a, b);
         return (rest != 0) & (detail::is_negative(rest) != detail::is_negative(b)) ? T(rest + b) : rest;
@@ -254,6 +268,8 @@ template <class T> BC_INLINE T floor_divide(T a, T b) {
         if (quotient == 0) return lib::copysign(T(0), a / b);
         const T whole = lib::floor(quotient);
         return quotient - whole > T(0.5) ? whole + 1 : whole;
+    } else if constexpr (BC_DEVICE && sizeof(T) <= 2) {
+        return T(detail::narrow_quotient(a, b));
     } else {
         const T divisor = detail::safe_divisor(b);
         const bool rounded_up = (a % divisor != 0) & (detail::is_negative(a) != detail::is_negative(b));

@@ -147,30 +147,32 @@ def _choose_runs(kernel: Kernel, cost: int, unrolled: tuple[int, int] | None) ->
     last, copies = variables[-1], unrolled[1] if unrolled else 1
     rolls, inside = seams(kernel, last) if len(variables) == 1 else ({}, range(kernel.extent(*variables)))
     packs = describe(kernel, variables, rolls)
+    within = describe(kernel, (), rolls) if len(variables) > 1 else packs
+    moves = runs.moving(structure, within, last, last)
     lanes, together, lead = 1, True, Lead(last)
-    for together in (True, False)[: len(variables)]:
-        # A run within one row steps along it in the accesses that are dense too.
-        stepping = describe(kernel, (), rolls) if together and len(variables) > 1 else packs
-        counted = last if together else FLAT
-        accesses = runs.moving(structure, stepping, last, counted)
-        lanes = runs.widest_run(accesses)
-        while lanes > 1 and lanes * copies * cost > runs.INSTRUCTIONS:
-            lanes //= 2
-        if together and len(variables) > 1:
-            lanes, lead = (1 if kernel.extent(last) % lanes else lanes), Lead(last)
-        else:
-            lead = runs.choose_lead(kernel, accesses, counted, lanes)
-            lead = Lead(counted) if lead.skew else lead
-        if lanes > 1 and runs.stores_whole(
-            runs.moving(structure, align(kernel, stepping, lead), last, counted), lanes, copies
-        ):
+    # A run keeps within one row if it can, and otherwise crosses to the next.
+    for counted, stepping in ((last, within), (FLAT, packs))[: len(variables)]:
+        stepped = runs.moving(structure, stepping, last, counted)
+        most = min(runs.widest_run(stepped), runs.INSTRUCTIONS // (copies * cost))
+        for length in (each for each in (16, 8, 4, 2) if each <= most):
+            start = runs.choose_lead(kernel, stepped, counted, length)
+            if counted == last and len(variables) > 1:
+                start = Lead(last)
+                if kernel.extent(last) % length:
+                    continue
+            start = Lead(counted) if start.skew else start
+            whole = runs.stores_whole(
+                runs.moving(structure, align(kernel, stepping, start), last, counted), length, copies
+            )
+            if whole and length > lanes:
+                lanes, together, lead, moves = length, counted == last, start, stepped
+                break
+        if lanes > 1:
             break
-    else:
-        lanes, together, lead = 1, True, Lead(last)
     # Runs begin at multiples of their length from the lead's head, whatever the seams leave out.
     head = inside.start + (lead.head - inside.start) % lanes
     decoding = _DECODING * (len(variables) - 1) * (lanes == 1 or not together)
-    repeats = runs.repeats_for(accesses * copies, lanes * copies, cost + decoding)
+    repeats = runs.repeats_for(moves, lanes * copies, cost + decoding)
     aligned = tuple(align(kernel, packs, lead).items())
     return _Plain(is_wide(kernel), aligned, lanes, repeats, False, together, unrolled), range(head, inside.stop)
 
