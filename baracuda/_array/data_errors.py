@@ -14,7 +14,6 @@ from baracuda._engine.engine import Engine
 from baracuda._engine.profile import calling_line
 from baracuda._ops.table import OPS
 from baracuda.dtypes import INT32, INT64
-from baracuda.errors import Error
 
 
 def section_of(engine: Engine) -> Any:
@@ -56,7 +55,7 @@ def raise_if(condition: DeviceArray, error: Exception) -> None:
     apply(OPS["where"], ((word == 0) & (condition.reshape(1) != 0), len(footprint.errors), word), word)
 
 
-def refuse_indices(bad: DeviceArray, error: Error) -> None:
+def refuse_indices(bad: DeviceArray, error: Exception) -> None:
     """As ``raise_if``, in a capture. The graph goes on, so its later gathers and scatters are ``confined``."""
     raise_if(bad, error)
     section_of(bad._layout.engine).footprint.unchecked_indices = True

@@ -6,7 +6,7 @@ import numpy as np
 
 from baracuda._array import primitives
 from baracuda._array.core import READ_ONLY, DeviceArray
-from baracuda._array.data_errors import is_captured, refuse_indices
+from baracuda._array.data_errors import is_captured, raise_if
 from baracuda._compiler.layout import Shape
 from baracuda._ops.reductions import MAX
 from baracuda._routines import ufuncs as u
@@ -146,10 +146,25 @@ def _checked(
     elif letter in "iu":
         target = beside(given, x)
         check_shape(target, x.shape[:axis] + x.shape[axis + 1 :], "target", "the input's, less its classes")
-        check_classes(given, x.shape[axis], ignored)
+        if isinstance(given, DeviceArray):
+            target = checked_classes(target, x.shape[axis], ignored)
+        else:
+            check_classes(given, x.shape[axis], ignored)
     else:
         raise DTypeError(f"target must be integers{' or floats' * logits}, not {given.dtype}")
     return _Call(x, target, weight, axis, ignored, reduction, smoothing, logits)
+
+
+def checked_classes(labels: Array, classes: int, ignored: int | None = None) -> Array:
+    """Return labels that are in range. A graph finds out at each replay and goes on, with class 0 for a bad one."""
+    if not is_captured(labels):
+        check_classes(labels, classes, ignored)
+        return labels
+    outside = (labels < 0) | (labels >= classes)
+    if ignored is not None:
+        outside &= labels != ignored
+    raise_if(outside.any(), IndexingError(f"a target is out of bounds for {classes} classes"))
+    return where(outside, 0, labels)
 
 
 def check_classes(labels: Any, classes: int, ignored: int | None = None) -> None:
@@ -157,11 +172,6 @@ def check_classes(labels: Any, classes: int, ignored: int | None = None) -> None
     if not labels.size:
         return
     on_host = isinstance(labels, np.ndarray)
-    if not on_host and is_captured(labels):
-        outside = (labels < 0) | (labels >= classes)
-        outside = outside if ignored is None else outside & (labels != ignored)
-        refuse_indices(outside.any(), IndexingError(f"a target is out of bounds for {classes} classes"))
-        return None
     for bound in (int(labels.min()), int(labels.max())) if on_host else primitives.value_range(labels):
         if bound == ignored and not 0 <= bound < classes:
             return check_classes((np.where if on_host else where)(labels == ignored, 0, labels), classes)

@@ -21,7 +21,7 @@ from baracuda._routines.searching import where
 from baracuda.blas._arguments import as_flag
 from baracuda.blas._replay import replayed
 from baracuda.dnn._arguments import as_choice, as_gradient, check_float, narrow, widen
-from baracuda.dnn._losses.cross_entropy import check_classes
+from baracuda.dnn._losses.cross_entropy import check_classes, checked_classes
 from baracuda.dnn._losses.ctc_walk import walk
 from baracuda.dnn._results import REDUCTIONS, over, owning, zeros_beside
 from baracuda.dnn._saved import Arrays, Saved, Settings, recall
@@ -150,7 +150,7 @@ def _states(x: Array, targets: Any, input_lengths: Any, target_lengths: Any, bla
     step = 1 << max(0, longest.bit_length() - 3)
     classes = _with_blanks(beside(targets, x).reshape(-1), table, blank, 2 * (longest + -longest % step) + 1)
     if isinstance(targets, DeviceArray):
-        check_classes(classes, x.shape[-1])
+        classes = checked_classes(classes, x.shape[-1])
     else:
         check_classes(
             targets if targets.ndim == 1 else targets[np.arange(targets.shape[1]) < labels[:, None]], x.shape[-1]
