@@ -1,8 +1,8 @@
 """The sweep's maps, copies, joins, gathers and scatters. ``sweep.py`` runs them.
 
-Traffic is each input read once and each output written once. Memory moves in sectors of 32 bytes, so a view with a short
-step counts all that it spans, and twice if it is written, since the gaps must be read. Gathers and scatters of single
-elements at random have no such floor, and are held only to CuPy's time.
+Traffic is each input read once and each output written once. Memory moves in sectors of 32 bytes, so a view with a
+short step counts all that it spans, and twice if it is written, since the gaps must be read. Gathers and scatters of
+single elements at random have no such floor, and are held only to CuPy's time.
 """
 
 import itertools

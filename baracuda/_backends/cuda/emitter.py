@@ -21,6 +21,7 @@ from baracuda.dtypes import FLOAT32, FLOAT64, INT32, INT64, DType
 THREADS = 256  # in every generated kernel's block; kernels/reduce.cuh knows this too
 # Indices stay 32 bits wide up to here, which leaves room for the tiles that overhang the end of a loop.
 _NARROW_REACH = (1 << 31) - (1 << 24)
+_EARLY_BYTES = 128  # of registers
 
 THREAD = ir.Builtin(ir.INDEX, False, "thread")
 BLOCK = ir.Builtin(ir.INDEX, False, "block")
@@ -116,6 +117,15 @@ class CudaEmitter(Emitter):
                         self._wanted.setdefault(stretch, set()).add(offset)
         super().evaluate(roots, places)
         self._wanted = outside
+
+    def run_map(self, places: Sequence[Place], guards: Sequence[Expression | None] | None = None) -> None:
+        """A compiler moves no load above a branch, which division and roots have. So if they fit, loads come first."""
+        nodes = self.nodes
+        loads = [number for number, node in enumerate(nodes) if node.role is Role.LOAD]
+        loads = [number for number in loads if nodes[number].variables <= places[0].keys()]
+        if len(places) * sum(max(4, nodes[each].dtype.itemsize) for each in loads) <= _EARLY_BYTES:
+            self.evaluate(loads, places)
+        super().run_map(places, guards)
 
     def _locate(self, access: Access, place: Place) -> tuple[_Stretch | None, int]:
         """Split an address into the part that is known only at run time, and a number of elements from there."""
