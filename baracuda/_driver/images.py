@@ -6,7 +6,7 @@ The driver takes an image with no length and believes its headers, so it would r
 import re
 import struct
 from collections.abc import Iterator
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 from baracuda.errors import ImageError
 
@@ -23,7 +23,18 @@ _RELOCATABLE = 1
 _SYMBOLS, _NO_BITS = 2, 8
 # Shared, global and local memory have a size but no bytes. Relocatable cubins give them section types of CUDA's own.
 _NO_BYTES = (_NO_BITS, 0x70000007, 0x70000009, 0x7000000A, 0x70000015)
+# By the type of section: a symbol's name and section, and the symbol of each kind of relocation.
+_ENTRIES = {_SYMBOLS: struct.Struct("<I2xH16x"), 4: struct.Struct("<12xI8x"), 9: struct.Struct("<12xI")}
+_SPECIAL_SECTIONS = 0xFF00
 _FATBIN_ENTRY_BYTES = 64
+
+
+class _Section(NamedTuple):
+    name: int
+    kind: int
+    start: int
+    size: int
+    link: int
 
 
 def refuse(problem: str) -> ImageError:
@@ -105,14 +116,26 @@ def _check_elf(image: bytes) -> None:
     first_size, first_link = _read("<QI", image, sections_at + 32)
     count, names = count or first_size, first_link if names == 0xFFFF else names
     _need(image, sections_at + 64 * count)
-    sections = [_read("<IIQQQQI", image, sections_at + 64 * index) for index in range(count)]
-    if names >= count:
-        raise refuse("the image is damaged: its sections have no names")
-    for name, kind, _, _, start, size, link in sections[1:]:
-        if kind not in _NO_BYTES:
-            _need(image, start + size)
-        if name >= sections[names][5] or (kind == _SYMBOLS and link >= count):
-            raise refuse("the image is damaged: a section refers to something that is not there")
+    sections = [_Section(*_read("<II16xQQI", image, sections_at + 64 * index)) for index in range(count)]
+    for section in sections[1:]:
+        if section.kind not in _NO_BYTES:
+            _need(image, section.start + section.size)
+    if names >= count or not all(_refers_within(image, section, sections, names) for section in sections[1:]):
+        raise refuse("the image is damaged: a section refers to something that is not there")
+
+
+def _refers_within(image: bytes, section: _Section, sections: list[_Section], names: int) -> bool:
+    if section.name >= sections[names].size or section.link >= len(sections):
+        return False
+    if section.kind not in _ENTRIES:
+        return True
+    entry, linked = _ENTRIES[section.kind], sections[section.link]
+    if section.size % entry.size:
+        return False
+    entries = entry.iter_unpack(memoryview(image)[section.start : section.start + section.size])
+    if section.kind == _SYMBOLS:
+        return all(name < linked.size and not len(sections) <= home < _SPECIAL_SECTIONS for name, home in entries)
+    return all(symbol * _ENTRIES[_SYMBOLS].size < linked.size or not symbol for (symbol,) in entries)
 
 
 def _fatbin_entries(image: bytes) -> Iterator[bytes]:

@@ -158,7 +158,9 @@ def test_a_damaged_image_is_refused():
         with pytest.raises(errors.ImageError):
             cuda.Image(cubin[:length])
     (sections,) = struct.unpack_from("<Q", cubin, 40)
-    for place in (32, 40, 56, 60, sections + 64, sections + 64 + 24, sections + 64 + 32):
+    headers = [struct.unpack_from("<4xI16xQ", cubin, sections + 64 * index) for index in range(6)]
+    symbols = next(start for kind, start in headers if kind == 2)
+    for place in (32, 40, 56, 60, *(sections + 64 + field for field in (0, 24, 32, 40)), symbols + 24):
         with pytest.raises(errors.ImageError):
             cuda.Image(cubin[:place] + b"\xff" * 4 + cubin[place + 4 :])
     for data in (ROOMY.encode(), b".version 8.0\0.target sm_80", b"!<arch>\nshort", b"/* " * 10000):
