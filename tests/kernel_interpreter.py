@@ -16,6 +16,7 @@ from baracuda._backends.cpu import interpreter
 from baracuda._backends.cpu.backend import CpuBackend
 from baracuda._backends.cuda.backend import CudaBackend
 from baracuda._backends.protocol import Direct, Program
+from baracuda._compiler.emitter import Emitter
 from baracuda._compiler.generic import generic_kernel
 from baracuda._compiler.kernel import Form, Role
 from baracuda._compiler.site import Kind
@@ -29,6 +30,7 @@ _GARBAGE = 0x5B
 _ALIGNMENT = 64
 # With the CPU's target, work smaller than this runs by itself through NumPy.
 _KERNELS_FROM = 24
+_SPLIT_FROM = 250
 
 
 class Fault(AssertionError):
@@ -71,6 +73,7 @@ class InterpretingBackend:
             self.target = target._replace(opaque=lambda site: site.kind is Kind.CALL or site.work < _KERNELS_FROM)
         else:
             self.target = CudaBackend(Emulator()).target
+        self.target = self.target._replace(split_from=_SPLIT_FROM)
         self._blocks = weakref.WeakValueDictionary()
 
     def activate(self):
@@ -129,7 +132,8 @@ class InterpretingBackend:
 
     def launch(self, kernel, values):
         with np.errstate(all="ignore"):
-            _Launch(self, kernel, values).run()
+            for structure in kernel.structure.phases() or [kernel.structure]:
+                _Launch(self, kernel._replace(structure=structure), values).run()
 
     def direct(self, site, formula=None):
         if not self.target.opaque(site):
@@ -184,7 +188,11 @@ class _Launch:
 
     def run(self):
         structure = self.structure
+        used = set(structure.reachable([*Emitter.roots(structure.stores), *structure.outer, *structure.inner]))
         for number, node in enumerate(structure.nodes):
+            if number not in used:
+                self.results.append(None)
+                continue
             self.results.append(np.asarray(self.evaluate(node, tuple(sorted(node.variables)))))
             _require(node.dtype is None or self.results[number].dtype == node.dtype, "a node has the wrong dtype")
         if structure.form is Form.REDUCE:
@@ -265,6 +273,8 @@ class _Launch:
         if role is Role.LOOKUP:
             _require(-modulus <= whole.min() and whole.max() < modulus, "a looked-up index is out of range")
             return whole % modulus
+        if role is Role.CLAMP:
+            return np.clip(whole, 0, modulus - 1)
         _require(whole.min() >= 0, "a negative index is divided")
         _require(role is not Role.WRAP or whole.max() < 2 * modulus, "an index wraps twice")
         return whole // modulus if role is Role.QUOTIENT else whole % modulus

@@ -168,10 +168,9 @@ def test_stencil_is_one_pass_and_its_border(compiled_device, fusing):
         return u
 
     host = noise((300, 400))
-    assert profiled(relax, host).launches <= 2
-    launches = bc.explain(relax(bc, bc.asarray(host))).launches
-    assert sum(launch.source.count("op::add") > 0 for launch in launches) == 1
-    assert sum("op::less" in launch.source for launch in launches) == len(launches) - 1
+    profile = profiled(relax, host)
+    assert profile.launches <= 2
+    assert profile.kernel_bytes < 2.2 * host.nbytes
 
 
 def test_independent_rounds_do_not_pile_up_in_one_kernel(monkeypatch):

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from baracuda._array import late, primitives, routes, selection
+from baracuda._array import late, masks, primitives, routes, selection
 from baracuda._array.core import READ_ONLY, SCALAR, DeviceArray
 from baracuda._array.elementwise import blank
 from baracuda._array.operands import common_engine
@@ -174,7 +174,7 @@ def _pick(view: DeviceArray, key: Key) -> _Picks:
 def _coordinates(mask: Any) -> list[Any]:
     if isinstance(mask, np.ndarray):
         return list(np.asarray(mask).nonzero())
-    return unravel(selection.nonzero_positions(mask), mask.shape)
+    return unravel(masks.nonzero_positions(mask), mask.shape)
 
 
 def unravel(positions: DeviceArray, shape: Shape) -> list[DeviceArray]:

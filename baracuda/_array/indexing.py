@@ -7,8 +7,8 @@ import numpy as np
 from baracuda._array import advanced_indexing, late, primitives, routes, selection
 from baracuda._array.core import READ_ONLY, SCALAR, DeviceArray, record, record_write
 from baracuda._array.elementwise import assign, check_writable, copy, copy_site, is_disturbed
+from baracuda._array.masks import count_true, nonzero_positions
 from baracuda._array.operands import PYTHON_SCALARS
-from baracuda._array.selection import count_true, nonzero_positions
 from baracuda._array.transfer import upload
 from baracuda._compiler.layout import MAX_CACHED, MAX_DIMENSIONS, Layout, intern
 from baracuda._compiler.site import Input, Kind, Site, Source
@@ -58,11 +58,26 @@ def getitem(array: DeviceArray, key: Any) -> DeviceArray:
     return view
 
 
+def _selects(array: DeviceArray, key: Any, first: int = 0) -> bool:
+    """Whether ``key`` is a mask on a device, of the axes from ``first`` on, that ``selection`` can take."""
+    if not isinstance(key, DeviceArray) or key.dtype.kind != "b":
+        return False
+    return key.shape == array.shape[first : first + key.ndim] and key.size > 1 and array.size > 0
+
+
+def _lone_mask(view: DeviceArray, key: advanced_indexing.Key) -> advanced_indexing.Index | None:
+    index, *others = key.indices or [None]
+    return index if index and not others and _selects(view, index.array, index.axis) else None
+
+
 def _get_advanced(array: DeviceArray, key: Any) -> DeviceArray:
-    if selection.can_select(array, key):
+    if _selects(array, key):
         return selection.select(array, key)
-    if type(key) is DeviceArray and array.ndim == key.ndim == 1 and key.size and key.dtype.kind in "iu":
-        return advanced_indexing.take(array, key)
+    if type(key) is DeviceArray:
+        if array.ndim == key.ndim == 1 and key.size and key.dtype.kind in "iu":
+            return advanced_indexing.take(array, key)
+    elif type(key) is selection.Selection and (chosen := late.selection_indexing.pick(array, key)) is not None:
+        return chosen
     name, offset, indices = _name_route(array, key, "read")
     if (route := routes.known.get(name)) is not None:
         picked = primitives.gather(*route.operands(array, offset, indices, READ_ONLY))
@@ -70,6 +85,8 @@ def _get_advanced(array: DeviceArray, key: Any) -> DeviceArray:
         return picked
     parsed = advanced_indexing.parse(key, array.shape)
     picked = getitem(array, parsed.basic)
+    if lone := _lone_mask(picked, parsed):
+        return selection.select(picked, lone.array, lone.axis, parsed.position)
     if parsed.indices:
         return advanced_indexing.read(picked, parsed, name)
     if parsed.copies and picked.base is not None:
@@ -144,7 +161,7 @@ def _replace_scalar(scalar: DeviceArray, key: Any, value: Any) -> None:
 
 
 def _set_advanced(array: DeviceArray, key: Any, value: Any) -> None:
-    if selection.can_select(array, key):
+    if leading := _selects(array, key):
         if type(value) in PYTHON_SCALARS:
             selection.blend(array, selection.pad(key, array.ndim - key.ndim), _as_value(value, array._layout))
             return
@@ -157,7 +174,10 @@ def _set_advanced(array: DeviceArray, key: Any, value: Any) -> None:
         return
     parsed = advanced_indexing.parse(key, array.shape)
     if parsed.indices:
-        advanced_indexing.write(getitem(array, parsed.basic), parsed, _as_value(value, array._layout), name)
+        view = getitem(array, parsed.basic)
+        lone = None if leading else _lone_mask(view, parsed)
+        if not (lone and selection.put(view, lone.array, value, lone.axis, parsed.position)):
+            advanced_indexing.write(view, parsed, _as_value(value, array._layout), name)
     else:
         setitem(array, parsed.basic, value)
 

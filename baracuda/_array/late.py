@@ -7,7 +7,7 @@ import importlib
 from types import ModuleType
 from typing import TYPE_CHECKING
 
-_OWN = ("core", "elementwise", "indexing", "operands", "primitives", "printing", "transfer")
+_OWN = ("core", "elementwise", "indexing", "operands", "primitives", "printing", "selection_indexing", "transfer")
 _PACKAGES = dict.fromkeys(_OWN, "baracuda._array") | dict.fromkeys(("fft", "linalg"), "baracuda")
 _PACKAGES |= dict.fromkeys(("array_view", "graph_drawing"), "baracuda._inspection")
 
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from baracuda._array import operands as operands
     from baracuda._array import primitives as primitives
     from baracuda._array import printing as printing
+    from baracuda._array import selection_indexing as selection_indexing
     from baracuda._array import transfer as transfer
     from baracuda._inspection import array_view as array_view
     from baracuda._inspection import graph_drawing as graph_drawing

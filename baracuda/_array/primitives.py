@@ -14,8 +14,8 @@ from baracuda._array.operands import common_engine, overlaps, stamp
 from baracuda._backends.procedures import ARGSORT, MATMUL, SORT, Procedure
 from baracuda._compiler.layout import MAX_CACHED, Layout, Shape, dense_strides, intern, memory_order
 from baracuda._compiler.site import Input, Kind, Site, Source
-from baracuda._compiler.target import Order
-from baracuda._engine.buffer import Buffer
+from baracuda._compiler.target import SHORT_REDUCTION, Order
+from baracuda._engine.buffer import Buffer, new_buffer
 from baracuda._engine.engine import Engine
 from baracuda._ops.reductions import AND, MAX, MIN, OR, SUM, XOR, Reduction
 from baracuda._ops.table import OPS
@@ -26,6 +26,9 @@ _MAX_SITES = MAX_CACHED
 # A scatter is sparse if its target has this many elements for each write. Past a size, no table shadows such a target.
 _SPARSE = 8
 _MAX_IDLE_TABLE = 1 << 27
+_MAX_TINY_PRODUCT = 1 << 15  # multiplications
+_COMPRESS_APART_FROM = 1 << 14
+_CAPACITY_BITS = 4  # so the memory is at most an eighth too large
 _DENSE = 2
 _REMEMBERED_FROM = 1 << 14
 _sites: dict[Any, Site] = {}
@@ -167,7 +170,11 @@ def gather(source: DeviceArray, indices: Sequence[DeviceArray]) -> DeviceArray:
     """
     if has_unchecked_indices(common_engine((source, *indices))):
         indices = confined(indices, source.shape[-len(indices) :])[0]
-    return _record(_site(_gather_site, source._layout, *[each._layout for each in indices]), source, *indices)
+    return _record(gather_site(source._layout, *[each._layout for each in indices]), source, *indices)
+
+
+def gather_site(source: Layout, *indices: Layout) -> Site:
+    return _site(_gather_site, source, *indices)
 
 
 def _gather_site(source: Layout, *indices: Layout) -> Site:
@@ -322,14 +329,30 @@ def compress(values: DeviceArray | None, condition: DeviceArray, count: int) -> 
 
     Without ``values``, return the flat positions. ``count`` must be exact.
     """
+    engine = common_engine((values, condition))
+    result = blank(intern(engine, INT64 if values is None else values.dtype, (count,)))
+    if count:
+        result._buffer = compress_for(result, values, condition, count)
+    return result
+
+
+def compress_for(owner: DeviceArray, values: DeviceArray | None, condition: DeviceArray, count: int) -> Buffer:
+    """Return a buffer, for ``owner`` to view, of what ``compress`` gives. ``count`` is not zero."""
+    engine = condition._layout.engine
     if values is None:
-        values = positions(condition._layout.engine, condition.shape)
-    common_engine((values, condition))
-    return _record(compress_site(values._layout, condition._layout, count), values, condition)
-
-
-def compress_site(values: Layout, condition: Layout, count: int) -> Site:
-    return _site(_compress_site, values, condition, count)
+        values = positions(engine, condition.shape)
+    # A loop has a new count in each round. Rounded up, and launched by itself, it needs no new plan.
+    apart = engine.backend.target.queued and values.size >= _COMPRESS_APART_FROM
+    grain = 1 << max(count.bit_length() - _CAPACITY_BITS, 0) if apart else 1
+    site = _site(_compress_site, values._layout, condition._layout, -(-count // grain) * grain)
+    buffer = new_buffer(owner, site.out)
+    operands = (values._buffer, condition._buffer), (0, values._offset, condition._offset)
+    del values  # or the flush would store the positions
+    engine.record((site, buffer, *operands, ()))
+    if not apart:
+        return buffer
+    engine.flush((buffer,))
+    return new_buffer(owner, intern(engine, site.out.dtype, (count,)), buffer.block, buffer.note)
 
 
 def _compress_site(values: Layout, condition: Layout, count: int) -> Site:
@@ -414,7 +437,9 @@ def matmul(a: DeviceArray, b: DeviceArray, dtype: DType) -> DeviceArray:
         return full(intern(engine, dtype, shape), 0)
     if dtype in FLOAT8:
         return _cast(matmul(a, b, FLOAT32), dtype)
-    if engine.backend.multiplies(dtype, shape[-2], shape[-1], k):
+    # Calling a library takes far longer than such a product, and generated code shares launches with its neighbours.
+    tiny = engine.backend.target.queued and k <= SHORT_REDUCTION and math.prod(shape) * k <= _MAX_TINY_PRODUCT
+    if not tiny and engine.backend.multiplies(dtype, shape[-2], shape[-1], k):
         a, b = _library_operand(a, dtype), _library_operand(b, dtype)
         return call(MATMUL, intern(engine, dtype, shape), (a, b))
     *batch_a, row, inner_a = a._layout.strides

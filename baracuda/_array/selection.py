@@ -1,79 +1,38 @@
 """``x[mask]``, whose length is left uncounted for as long as possible.
 
-A selection stands for a recorded copy of all of ``x``. Elementwise work on it is done on every element, and assigning
-it under the same mask is a ``where``, so ``x[m] += y[m]`` is one map. Any other use counts the mask and compresses
-the values, and the selection turns into an ordinary array.
+A selection stands for a recorded copy of all of ``x``: the result that a mask with nothing false would give.
+Elementwise work on it is done on every element, and assigning it under an equal mask is a ``where``, so
+``x[m] += y[m]`` is one map. A use that needs the selected elements side by side counts the mask and compresses the
+values, and the selection turns into an ordinary array.
 """
 
 import functools
+import math
 import weakref
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from baracuda._array import primitives
+from baracuda._array import late, primitives
 from baracuda._array.core import READ_ONLY, DeviceArray
-from baracuda._array.elementwise import Fixed, apply, copy, operate, raised
-from baracuda._array.operands import PYTHON_SCALARS, common_engine
+from baracuda._array.elementwise import Fixed, apply, blank, operate, raised
+from baracuda._array.masks import Snapshot, frozen, snapshot
+from baracuda._array.operands import PYTHON_SCALARS, common_engine, stamp
 from baracuda._compiler import liveness
-from baracuda._compiler.layout import Layout, intern
+from baracuda._compiler.layout import Layout, dense_strides, intern
 from baracuda._engine.buffer import Buffer, Mark, new_buffer
 from baracuda._engine.engine import Engine
-from baracuda._ops.reductions import SUM
 from baracuda._ops.table import OPS, Op
-from baracuda.dtypes import INT32, INT64, DType
-from baracuda.errors import Error
+from baracuda.dtypes import BOOL, DType
+from baracuda.errors import Error, ShapeError
 
 # A deferred selection may hold a copy of its whole source. So only this many wait on a device, and if they could
 # hold much of its memory, only as many as one expression needs.
-_MAX_DEFERRED = 16
+_MAX_DEFERRED = 32
 _MAX_DEFERRED_LARGE = 6
-# Compressing visits every element, where a gather would skip the rows that are not selected.
-_MAX_ROW = 32
-
-
-class _Identity(NamedTuple):
-    """Two masks with equal identities have equal elements."""
-
-    buffer: Buffer
-    version: int
-    layout: Layout
-    offset: int
-
-
-def _identify(mask: DeviceArray) -> _Identity | None:
-    """Return None if another library could write to the mask without our knowing."""
-    buffer = mask._buffer
-    if buffer.shared or buffer.note is Mark.BORROWED:
-        return None
-    return _Identity(buffer, buffer.version, mask._layout, mask._offset)
-
-
-_counts: weakref.WeakKeyDictionary[Buffer, tuple[Any, int]] = weakref.WeakKeyDictionary()
-
-
-def count_true(mask: DeviceArray) -> int:
-    """Return how many elements of a boolean array are true. This waits, unless it is unchanged since last time."""
-    return _count(mask, _identify(mask))
-
-
-def _count(mask: DeviceArray, identity: _Identity | None) -> int:
-    if not mask.size:
-        return 0
-    if mask._layout.engine.capture is not None:
-        identity = None  # a replay may have another count
-    if identity is not None and (known := _counts.get(identity.buffer)) and known[0] == identity[1:]:
-        return known[1]
-    count = int(primitives.reduce(SUM, mask, tuple(range(mask.ndim)), INT32 if mask.size < 1 << 31 else INT64))
-    if identity is not None:
-        _counts[identity.buffer] = identity[1:], count
-    return count
-
-
-def nonzero_positions(mask: DeviceArray) -> DeviceArray:
-    """Return the flat int64 positions, in C order, at which a boolean array is true."""
-    return primitives.compress(None, mask, count_true(mask))
+# Compressing visits every element, where a gather skips the rows that are not selected.
+_MAX_COMPRESSED_ROW = 32
 
 
 def cast(array: DeviceArray, dtype: DType) -> DeviceArray:
@@ -93,142 +52,227 @@ def blend(target: DeviceArray, mask: DeviceArray, value: Any) -> None:
     apply(OPS["where"], (mask, cast(value, target.dtype), target), target)
 
 
-class _Deferred:
-    """What a selection stands for. ``values`` has the mask's axes, and perhaps one more."""
+class Deferred:
+    """What a selection stands for: those of ``values``, along ``axis``, that the mask picks."""
 
-    __slots__ = ("failed", "identity", "mask", "owner", "values")
+    __slots__ = ("axis", "engine", "failed", "mask", "origin", "owner", "values", "viewed", "views")
 
-    def __init__(self, owner: "Selection", values: DeviceArray, mask: DeviceArray, identity: _Identity) -> None:
+    def __init__(self, owner: "Selection", values: DeviceArray, mask: Snapshot, axis: int) -> None:
         self.owner = weakref.ref(owner, functools.partial(_deferred.pop, id(owner)))
         self.values = values
         self.mask = mask
-        self.identity = identity
+        self.axis = axis
+        self.engine: Engine = values._layout.engine
         self.failed = False
+        self.origin: tuple[weakref.ref[Buffer], int, Layout, int] | None = None  # what ``values`` is a copy of
+        self.viewed: tuple[DeviceArray, Any] | None = None  # the selection and the key that it is a view by
+        self.views: list[weakref.ref[Selection]] = []
 
     @property
-    def row_axes(self) -> int:
-        return self.values.ndim - self.mask.ndim
+    def after(self) -> int:
+        """How many axes follow the selected one."""
+        return self.values.ndim - self.axis - 1
+
+    def condition(self) -> DeviceArray:
+        """Return the mask, shaped to broadcast against the values."""
+        return self.mask.along(self.axis, self.values.ndim)
+
+    def matches(self, other: "Deferred") -> bool:
+        """Whether broadcasting the two sets of values pairs off the elements as it would the selections'."""
+        return self.after == other.after and self.mask.equals(other.mask)
 
 
 # By the selection's id, oldest first. It cannot have a slot of its own, or its class could not be changed.
-_deferred: dict[int, _Deferred] = {}
+_deferred: dict[int, Deferred] = {}
 
 
-def can_select(array: DeviceArray, key: Any) -> bool:
-    """Whether ``key`` is a mask of the elements of ``array``, or of its short rows."""
-    if not isinstance(key, DeviceArray) or key.dtype.kind != "b" or not key.shape:
-        return False
-    shape = array.shape
-    return key.shape == shape or (key.shape == shape[:-1] and shape[-1] <= _MAX_ROW)
+def deferred(array: Any) -> Deferred | None:
+    """Return what an array stands for, if it is a selection that has not been compressed."""
+    return _deferred.get(id(array))
 
 
-def select(array: DeviceArray, mask: DeviceArray) -> DeviceArray:
-    """Return ``array[mask]``, given ``can_select``."""
-    engine = common_engine((array, mask))
-    identity = _identify(mask)
-    if identity is None or not array.size:
-        result = object.__new__(DeviceArray)
-        result._base, result._flags = None, 0
-        _compress_into(result, array, mask, count_true(mask))
-        return result
-    result = _defer(copy(array), copy(mask), identity)
-    _bound(engine)
+def select(array: DeviceArray, mask: DeviceArray, axis: int = 0, position: int = 0) -> DeviceArray:
+    """Return what a mask of the axes from ``axis`` on picks, with those as one axis at ``position``.
+
+    The mask has more than one element, and the array has some.
+    """
+    common_engine((array, mask))
+    copied, merged = _arranged(array._layout, axis, mask.ndim, position)
+    result = defer(frozen(array, copied, merged), snapshot(mask), position)
+    if not axis and copied.c_contiguous and stamp(array) and (state := deferred(result)) is not None:
+        state.origin = weakref.ref(array._buffer), array._buffer.version, array._layout, array._offset
     return result
 
 
-def put(array: DeviceArray, mask: DeviceArray, value: Any) -> bool:
-    """Record ``array[mask] = value`` if the value is a selection by that mask, and return whether it was."""
-    with array._layout.engine.lock:
-        state = _deferred.get(id(value))
-        if state is None or state.identity != _identify(mask) or state.values.shape != array.shape:
+@functools.lru_cache(maxsize=256)
+def _arranged(layout: Layout, axis: int, width: int, position: int) -> tuple[Layout, Layout]:
+    """Return a dense layout of this shape in which the masked axes come first, as in NumPy; and it with them merged."""
+    shape, masked = layout.shape, range(axis, axis + width)
+    others = [each for each in range(len(shape)) if each not in masked]
+    strides = dense_strides(shape, [*masked, *sorted(others, key=lambda each: -abs(layout.strides[each]))])
+    axes = [(shape[each], strides[each]) for each in others]
+    axes.insert(position, (math.prod(shape[each] for each in masked), strides[masked[-1]]))
+    return layout.restride(shape, strides), layout.restride(*zip(*axes, strict=True))
+
+
+def put(array: DeviceArray, mask: DeviceArray, value: Any, axis: int = 0, position: int = 0) -> bool:
+    """Record the assignment to what ``select`` picks if the value is a selection by an equal mask; return whether."""
+    engine = array._layout.engine
+    with engine.lock:
+        state = deferred(value)
+        if state is None or state.engine is not engine or state.after != array.ndim - mask.ndim - position:
             return False
-        blend(array, pad(mask, state.row_axes), state.values)
+        try:
+            spread = state.values._layout.broadcast(_arranged(array._layout, axis, mask.ndim, position)[1].shape)
+        except ShapeError:
+            return False
+        if not state.mask.equals(snapshot(mask)):
+            return False
+        strides = list(spread.strides)
+        step = strides.pop(position)
+        strides[axis:axis] = (step * each for each in dense_strides(mask.shape, range(mask.ndim)))
+        values = state.values._view(spread.restride(array.shape, tuple(strides)), flags=READ_ONLY)
+        blend(array, pad(mask, array.ndim - axis - mask.ndim), values)
         return True
 
 
-def _defer(values: DeviceArray, mask: DeviceArray, identity: _Identity) -> DeviceArray:
+def defer(values: DeviceArray, mask: Snapshot, axis: int, viewed: tuple[DeviceArray, Any] | None = None) -> DeviceArray:
+    """Return the selection that stands for these values. They are new, or a view of those of ``viewed``."""
     selection = object.__new__(Selection)
     selection._base, selection._flags = None, 0
-    _deferred[id(selection)] = _Deferred(selection, values, mask, identity)
-    values._layout.engine.finish_deferred = _finish_all
+    state = Deferred(selection, values, mask, axis)
+    if viewed is not None:
+        state.viewed, parent = viewed, viewed[0]
+        selection._base = parent if parent._base is None else parent._base
+        siblings = _deferred[id(parent)].views
+        siblings[:] = [*(each for each in siblings if each() is not None), weakref.ref(selection)]
+    _deferred[id(selection)] = state
+    state.engine.finish_deferred = _finish_all
+    if len(_deferred) > _MAX_DEFERRED_LARGE:
+        waiting = [each for each in _waiting(state.engine) if each.viewed is None]
+        large = sum(each.values._layout.nbytes for each in waiting) > state.engine.backend.total_memory // 16
+        _finish(waiting[: -(_MAX_DEFERRED_LARGE if large else _MAX_DEFERRED)])
     return selection
 
 
-def _waiting(engine: Engine) -> list[_Deferred]:
-    return [state for state in list(_deferred.values()) if state.identity.layout.engine is engine and not state.failed]
-
-
-def _bound(engine: Engine) -> None:
-    if len(_deferred) > _MAX_DEFERRED_LARGE:
-        waiting = _waiting(engine)
-        large = sum(state.values.nbytes for state in waiting) > engine.backend.total_memory // 16
-        _finish(waiting[: -(_MAX_DEFERRED_LARGE if large else _MAX_DEFERRED)])
+def _waiting(engine: Engine) -> list[Deferred]:
+    return [state for state in list(_deferred.values()) if state.engine is engine and not state.failed]
 
 
 def _finish_all(engine: Engine) -> None:
     _finish(_waiting(engine))
 
 
-def _finish(states: list[_Deferred]) -> None:
+def _finish(states: list[Deferred]) -> None:
     while states:
         state = states.pop(0)
         try:
-            _materialize(state.owner())
+            materialize(state.owner())
         except Error:
             state.failed = True  # the error is for whoever uses that selection, and they will meet it again
 
 
-def _materialize(selection: Any) -> None:
-    """Turn a selection into an ordinary array. Leave anything else alone."""
-    state = _deferred.get(id(selection))
+def materialize(selection: Any) -> None:
+    """Turn a selection into an ordinary array, with all that shares its elements. Leave anything else alone."""
+    state = deferred(selection)
     if state is None:
         return
-    with state.identity.layout.engine.lock:
-        if id(selection) not in _deferred:
+    with state.engine.lock:
+        if state.viewed is not None:
+            materialize(state.viewed[0])
+        if deferred(selection) is None:
             return
-        buffer = state.values._buffer
-        if buffer.block is None and buffer.note is None and state.values.size >= liveness.PARK_FROM:
-            # The count's flush would store a value that nothing has read yet. This unused reader lets it stay
-            # pending, so that the compress reads its sources instead.
-            copy(state.values)
-        _compress_into(selection, state.values, state.mask, _count(state.mask, state.identity))
+        if state.viewed is None:
+            _compress_into(selection, state)
+        else:
+            view = state.viewed[0][state.viewed[1]]
+            selection._buffer, selection._layout, selection._offset = view._buffer, view._layout, view._offset
         selection.__class__ = DeviceArray
         del _deferred[id(selection)]
+        for each in state.views:
+            materialize(each())
 
 
-def _compress_into(result: DeviceArray, values: DeviceArray, mask: DeviceArray, count: int) -> None:
+def _compress_into(result: DeviceArray, state: Deferred) -> None:
     """Give a buffer, a layout and an offset to an array that has none."""
-    engine = values._layout.engine
-    layout = intern(engine, values.dtype, (count, *values.shape[mask.ndim :]))
-    if layout.size:
-        condition = pad(mask, values.ndim - mask.ndim)._layout.broadcast(values.shape)
-        site = primitives.compress_site(values._layout, condition, layout.size)
-        buffer = new_buffer(result, site.out)
-        engine.record((site, buffer, (values._buffer, mask._buffer), (0, values._offset, mask._offset), ()))
-    else:
-        buffer = new_buffer(result, layout, note=Mark.BLANK)
-    result._buffer, result._layout, result._offset = buffer, layout, 0
+    whole, axis = state.values._layout, state.axis
+    # Where strides tie, the axis of length one is the inner.
+    order = sorted(range(len(whole.shape)), key=lambda each: (-whole.strides[each], whole.shape[each] == 1))
+
+    def pack(values: DeviceArray, condition: DeviceArray) -> None:
+        shape = (*whole.shape[:axis], state.mask.count(), *whole.shape[axis + 1 :])
+        layout = intern(state.engine, whole.dtype, shape, dense_strides(shape, order))
+        result._buffer, result._layout, result._offset = _packed(result, values, condition, layout.size), layout, 0
+
+    def in_order(array: DeviceArray) -> DeviceArray:
+        axes = [(array.shape[each], array._layout.strides[each]) for each in order]
+        return array._view(array._layout.restride(*zip(*axes, strict=True)), flags=READ_ONLY)
+
+    if (source := _original(state)) is not None:
+        masked = source.ndim - state.after
+        condition = state.mask.flat._view(intern(state.engine, BOOL, source.shape[:masked]))
+        try:
+            state.values = blank(whole)  # with the copy gone, no flush stores it or keeps track of it
+            pack(source, pad(condition, source.ndim - masked))
+        except BaseException:
+            state.values = frozen(source, intern(state.engine, whole.dtype, source.shape), whole)
+            raise
+        return
+    buffer = state.values._buffer
+    if buffer.block is None and buffer.note is None and whole.size >= liveness.PARK_FROM:
+        # The count's flush would store a value that nothing has read yet. This unused reader lets it stay pending, so
+        # that the compress reads its sources instead.
+        frozen(state.values, intern(state.engine, whole.dtype, whole.shape), whole)
+    pack(in_order(state.values), in_order(state.condition()))
 
 
-def _is_uniform(operand: Any, row_axes: int) -> bool:
+def _packed(owner: DeviceArray, values: DeviceArray, condition: DeviceArray, size: int) -> Buffer:
+    """Return a buffer of the ``size`` values, in C order, at which a condition that broadcasts to them is true."""
+    layout = values._layout
+    if not size:
+        return new_buffer(owner, intern(layout.engine, layout.dtype, (0,)), note=Mark.BLANK)
+    if condition.size != len(condition) or layout.size <= _MAX_COMPRESSED_ROW * condition.size:
+        spread = condition._view(condition._layout.broadcast(layout.shape), flags=READ_ONLY)
+        return primitives.compress_for(owner, values, spread, size)
+    (length, *row), (step, *steps) = layout.shape, layout.strides
+    picks = pad(primitives.compress(None, condition, size // math.prod(row)), len(row))
+    site = primitives.gather_site(layout.restride((len(picks), *row, length), (0, *steps, step)), picks._layout)
+    buffer = new_buffer(owner, site.out)
+    layout.engine.record((site, buffer, (values._buffer, picks._buffer), (0, values._offset, picks._offset), ()))
+    return buffer
+
+
+def _original(state: Deferred) -> DeviceArray | None:
+    """Return the array that the values are a copy of, if both are unchanged and nothing else uses the copy."""
+    if state.origin is None or state.values._buffer.version or any(each() is not None for each in state.views):
+        return None
+    reference, version, layout, offset = state.origin
+    buffer = reference()
+    owner = None if buffer is None else buffer()
+    if owner is None or owner._buffer is not buffer or not stamp(owner) or owner._buffer.version != version:
+        return None
+    return owner._view(layout, offset, READ_ONLY)
+
+
+def _is_uniform(operand: Any, after: int) -> bool:
     """Whether an operand is the same for everything selected, however much that is."""
     if type(operand) in PYTHON_SCALARS or isinstance(operand, np.generic | Fixed):
         return True
     if not isinstance(operand, DeviceArray | np.ndarray):
         return False
-    return operand.ndim <= row_axes or (operand.ndim == row_axes + 1 and operand.shape[0] == 1)
+    return operand.ndim <= after or operand.shape[-1 - after] == 1
 
 
-def _apply_to_all(state: _Deferred, op: Op, operands: Sequence[Any], out: Any, *typing: Any) -> DeviceArray | None:
+def _apply_to_all(state: Deferred, op: Op, operands: Sequence[Any], out: Any, *typing: Any) -> DeviceArray | None:
     """Apply an operation to the unselected elements too, or return None if that cannot stand for it."""
     whole = []
     for operand in (*operands, out):
         other = _deferred.get(id(operand))
         if other is not None:
-            if other.identity != state.identity or other.row_axes != state.row_axes:
+            if other is not state and not state.matches(other):
                 return None
             whole.append(other.values)
-        elif operand is None or (operand is not out and _is_uniform(operand, state.row_axes)):
+        elif operand is None or (operand is not out and _is_uniform(operand, state.after)):
             whole.append(operand)
         else:
             return None
@@ -238,7 +282,7 @@ def _apply_to_all(state: _Deferred, op: Op, operands: Sequence[Any], out: Any, *
         values = apply(op, whole[:-1], whole[-1], *typing)
     except Error:
         return None  # an unselected element may be the cause; if not, the ordinary path raises it again
-    return _defer(values, state.mask, state.identity) if out is None else out
+    return defer(values, state.mask, values.ndim - state.after - 1) if out is None else out
 
 
 def _unary(name: str) -> Callable[..., Any]:
@@ -261,22 +305,21 @@ class Selection(DeviceArray):
 
     def __getattr__(self, name: str) -> Any:
         if name in ("_buffer", "_layout", "_offset"):
-            _materialize(self)
+            materialize(self)
         return object.__getattribute__(self, name)
 
     def _apply(self, op: Op, operands: Sequence[Any], out: Any, dtype: Any, casting: str) -> DeviceArray | None:
         """Stand in for ``elementwise.apply``, or make every operand an ordinary array and return None."""
         state = _deferred.get(id(self))
         if state is not None:
-            engine = state.identity.layout.engine
+            engine = state.engine
             with engine.lock:
                 result = _apply_to_all(state, op, operands, out, dtype, casting) if id(self) in _deferred else None
             if result is not None:
-                _bound(engine)
                 return result
         del state
         for each in (*operands, out):
-            _materialize(each)
+            materialize(each)
         return None
 
     # Another thread may materialize the selection at any moment, so each of these allows for that.
@@ -289,12 +332,18 @@ class Selection(DeviceArray):
     @property
     def ndim(self) -> int:
         state = _deferred.get(id(self))
-        return len(self._layout.shape) if state is None else 1 + state.row_axes
+        return len(self._layout.shape) if state is None else state.values.ndim
 
     @property
     def device(self) -> str:
         state = _deferred.get(id(self))
         return self._layout.engine.name if state is None else state.values.device
+
+    def __getitem__(self, key: Any) -> DeviceArray:
+        return late.selection_indexing.getitem(self, key)
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        late.selection_indexing.setitem(self, key, value)
 
     # DeviceArray's own operators begin by reading the layout.
     __add__, __radd__, __iadd__ = _arithmetic("add")

@@ -116,6 +116,8 @@ class Emitter:
             whole, modulus = self.index(node.arguments[0], place), self.number(node.detail)
             if node.role is Role.WRAP:
                 result = ir.select(whole < modulus, whole, whole - modulus)
+            elif node.role is Role.CLAMP:
+                result = ir.select(whole < 0, ir.index(0), ir.least(whole, modulus - 1))
             else:
                 result = self.divide(whole, modulus)[node.role is Role.REMAINDER]
         result = self.code.known[key] = self.code.let(result)

@@ -7,7 +7,7 @@ from baracuda._compiler.graph import Index, Term
 from baracuda._compiler.kernel import Form, Kernel, Node, Number, Role, Size, Store, Structure
 from baracuda._compiler.lowering import Lowering, Write, squeeze
 from baracuda._compiler.site import Kind
-from baracuda._compiler.target import SHORT_REDUCTION
+from baracuda._compiler.target import SHORT_REDUCTION, Order
 from baracuda._compiler.values import Memory
 
 _ALIGNMENT = 16
@@ -32,20 +32,25 @@ def used_terms(writes: list[Write]) -> list[Term]:
     return sorted(seen, key=lambda term: term.serial)
 
 
-def freeze(lowering: Lowering, writes: list[Write], specialize: bool) -> Frozen:
-    """``writes`` are those of the lowering's that matter. If ``specialize``, small numbers are part of the source."""
-    return _Freezer(lowering, writes, specialize).frozen()
+Part = tuple[Lowering, list[Write]]  # a kernel in the making, and those of its writes that matter
+
+
+def freeze(parts: list[Part], specialize: bool) -> Frozen:
+    """Several parts, which must be maps, make a sequence. If ``specialize``, small numbers are part of the source."""
+    return _Freezer(specialize).frozen(parts)
+
+
+class _Nest(NamedTuple):
+    form: Form
+    order: Order | None
+    outer: tuple[int, ...]
+    inner: tuple[int, ...]
+    stores: tuple[Store, ...]
 
 
 class _Freezer:
-    def __init__(self, lowering: Lowering, writes: list[Write], specialize: bool) -> None:
-        self._lowering = lowering
-        self._writes = writes
+    def __init__(self, specialize: bool) -> None:
         self._small = SHORT_REDUCTION if specialize else 1
-        self._terms = used_terms(writes)
-        self._indices = [term.index for term in self._terms if term.index is not None]
-        self._indices += [each.address.index for each in writes]
-        self._nodes: dict[Node, int] = {}
         self._list: list[Node] = []
         self._numbers: dict[Term, int] = {}
         self._sizes: list[int] = []
@@ -53,10 +58,43 @@ class _Freezer:
         self._bindings: dict[tuple[Memory, int, Any], int] = {}
         self._scalars: list[Term] = []
         self._fixed: list[Term] = []
+        self._reach = 1
 
-    def frozen(self) -> Frozen:
-        frame, writes = self._lowering.frame, self._writes
-        variables = [each.terms[0][0] for each in self._lowering.variables]
+    def frozen(self, parts: list[Part]) -> Frozen:
+        nests = [self._nest(*part) for part in parts]
+        form, order, outer, inner, _ = nests[0] if len(nests) == 1 else (Form.SEQUENCE, None, (), (), ())
+        structure = Structure(
+            form,
+            tuple(self._list),
+            tuple(store for nest in nests for store in nest.stores),
+            outer,
+            inner,
+            tuple(dtype for _, _, dtype in self._bindings),
+            tuple(term.dtype for term in self._scalars),
+            tuple(term.dtype for term in self._fixed),
+            tuple((nest.outer, nest.inner, len(nest.stores)) for nest in nests if len(nests) > 1),
+        )
+        bindings = [(memory, offset) for memory, offset, _ in self._bindings]
+        alignments = tuple((_alignment(memory) + offset) % _ALIGNMENT for memory, offset in bindings)
+        reach = max([self._reach, *map(abs, self._sizes)])
+        low, high = self._writes[0].address.index.bounds()
+        span = high + 1 if form is Form.SCATTER and low == 0 else 0
+        fixed = tuple(term.detail[0] for term in self._fixed)
+        firsts: dict[Memory, int] = {}
+        origins = tuple((firsts.setdefault(memory, each), offset) for each, (memory, offset) in enumerate(bindings))
+        kernel = Kernel(structure, tuple(self._sizes), fixed, alignments, order, reach, span, origins)
+        return Frozen(kernel, bindings, [term.detail for term in self._scalars])
+
+    def _nest(self, lowering: Lowering, writes: list[Write]) -> _Nest:
+        self._lowering, self._writes, self._terms = lowering, writes, used_terms(writes)
+        self._indices = [term.index for term in self._terms if term.index is not None]
+        self._indices += [each.address.index for each in writes]
+        self._nodes: dict[Node, int] = {}  # not shared with the maps before, which may store what this one loads
+        frame = lowering.frame
+        bounds = (abs(bound) + 1 for index in self._indices for bound in index.bounds())
+        self._reach = max(self._reach, math.prod(frame.shape), *bounds)
+
+        variables = [each.terms[0][0] for each in lowering.loops if each.terms]
         form, order = frame.form, frame.order
         inner = [variables[axis] for axis in frame.inner]
         outer = [each for each in variables if each not in inner]
@@ -78,29 +116,7 @@ class _Freezer:
         for term in self._terms:
             if term.role is not Role.VARIABLE:
                 self._numbers[term] = self._node(term, inner_nodes)
-        stores = tuple(self._store(each, form) for each in writes)
-
-        structure = Structure(
-            form,
-            tuple(self._list),
-            stores,
-            outer_nodes,
-            inner_nodes,
-            tuple(dtype for _, _, dtype in self._bindings),
-            tuple(term.dtype for term in self._scalars),
-            tuple(term.dtype for term in self._fixed),
-        )
-        bindings = [(memory, offset) for memory, offset, _ in self._bindings]
-        alignments = tuple((_alignment(memory) + offset) % _ALIGNMENT for memory, offset in bindings)
-        reach = max(math.prod(frame.shape), *(abs(bound) + 1 for index in self._indices for bound in index.bounds()))
-        reach = max(reach, *map(abs, self._sizes), 1)
-        low, high = writes[0].address.index.bounds()
-        span = high + 1 if form is Form.SCATTER and low == 0 else 0
-        fixed = tuple(term.detail[0] for term in self._fixed)
-        firsts: dict[Memory, int] = {}
-        origins = tuple((firsts.setdefault(memory, each), offset) for each, (memory, offset) in enumerate(bindings))
-        kernel = Kernel(structure, tuple(self._sizes), fixed, alignments, order, reach, span, origins)
-        return Frozen(kernel, bindings, [term.detail for term in self._scalars])
+        return _Nest(form, order, outer_nodes, inner_nodes, tuple(self._store(each, form) for each in writes))
 
     def _weights(self, variables: list[Term], form: Form) -> dict[Term, int]:
         """Return the strides by which to order the outer loops: those of what is reduced, or else stored."""

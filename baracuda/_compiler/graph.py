@@ -119,6 +119,13 @@ class Graph:
             return Index(moved.constant - extent, moved.terms)
         return _ranged(self.term(Role.WRAP, None, detail=extent, index=moved), extent)
 
+    def clamp(self, index: Index, extent: int) -> Index:
+        """Return the nearest index that lies in ``range(extent)``."""
+        low, high = index.bounds()
+        if low >= 0 and high < extent:
+            return index
+        return ZERO if extent == 1 else _ranged(self.term(Role.CLAMP, None, detail=extent, index=index), extent)
+
     def divide(self, index: Index, divisor: int) -> tuple[Index, Index]:
         """Return the quotient and remainder, without dividing wherever the bounds allow."""
         whole = tuple((term, coefficient // divisor) for term, coefficient in index.terms if not coefficient % divisor)

@@ -4,7 +4,7 @@ from baracuda._compiler.kernel import Form
 from baracuda._compiler.lowering import Conflict, Frame, Lowering, frame_of, squeeze
 from baracuda._compiler.site import Kind
 from baracuda._compiler.target import Target
-from baracuda._compiler.values import Value, loads_of
+from baracuda._compiler.values import Value
 
 # How many of the latest steps a value tries to join, besides the one that it depends on.
 _LOOK_BACK = 6
@@ -25,16 +25,6 @@ def group_values(values: list[Value], target: Target) -> list[Group]:
     for value in values:
         if value.inline and not value.required:
             continue
-        if value.border:
-            assert value.previous is not None
-            # With one idle round no box fills the loop, so the source does not depend on which box is the largest.
-            lowering = Lowering(Frame((1 + max(box.layout.size for box in value.border),)), target)
-            lowering.add_border(value)
-            groups.append(Group(value, lowering, "it carries over the elements that an update leaves alone", True))
-            # The update itself writes other elements, so it need not wait for this.
-            for source, _ in loads_of([(value.previous, box) for box in value.border]):
-                assert source.memory is not None
-                source.memory.last_access = len(groups) - 1
         _place(value, groups, target)
     return groups
 
@@ -44,7 +34,6 @@ def _place(value: Value, groups: list[Group], target: Target) -> None:
     memories = [source.memory for source in loads if source.memory is not None]
     assert value.memory is not None
     earliest = max([value.memory.last_access, *(memory.last_write for memory in memories)])
-    carried = len(groups) - 1 if value.border else -1
 
     site = value.site
     reason = ""
@@ -75,8 +64,8 @@ def _place(value: Value, groups: list[Group], target: Target) -> None:
         chosen = len(groups) - 1
     for memory in memories:
         memory.last_access = max(memory.last_access, chosen)
-    value.memory.last_write = max(value.memory.last_write, chosen, carried)
-    value.memory.last_access = max(value.memory.last_access, chosen, carried)
+    value.memory.last_write = max(value.memory.last_write, chosen)
+    value.memory.last_access = max(value.memory.last_access, chosen)
 
 
 def _alone(value: Value, target: Target) -> Lowering:
@@ -89,8 +78,6 @@ def _alone(value: Value, target: Target) -> Lowering:
 def _join(group: Group, value: Value, target: Target) -> None:
     """Add ``value`` to a kernel, with other loops if need be, or raise Conflict."""
     lowering = group.lowering
-    if group.closed and group.first.border:
-        raise Conflict("the kernel before it carries over the elements that an update leaves alone")
     if lowering is None or group.closed:
         raise Conflict(f"nothing can follow {group.first.site.name} in its kernel")
     current, own = lowering.frame, frame_of(value, target)

@@ -3,11 +3,10 @@
 from typing import NamedTuple
 
 from baracuda._compiler.kernel import operation_cost
-from baracuda._compiler.layout import Layout
-from baracuda._compiler.segment import View
+from baracuda._compiler.segment import overlap, same_view, window_of
 from baracuda._compiler.site import Kind
 from baracuda._compiler.target import Target
-from baracuda._compiler.values import Memory, Value, overlap, same_view
+from baracuda._compiler.values import Value
 
 _MAX_ENTRIES = 96  # in one inline expression
 _MAX_OPERATIONS = 4096
@@ -17,8 +16,7 @@ _EXPANSION = 8
 _MAX_RECOMPUTATIONS = 16
 # One that has no inputs, such as a random draw, takes no more operations than this in all.
 _MAX_REGENERATED = 1024
-# An update that covers this share of its buffer may write new memory and carry the rest over.
-_MOSTLY = 0.75
+_PATCH_COST = 4
 
 
 class _Cost(NamedTuple):
@@ -26,14 +24,16 @@ class _Cost(NamedTuple):
     entries: int
 
 
-def choose_inline(values: list[Value], movable: dict[int, Layout], target: Target) -> None:
+def choose_inline(values: list[Value], target: Target) -> None:
     costs: dict[Value, _Cost] = {}
     for count, value in enumerate(values):
+        if value.previous is not None:
+            _place_update(value, values[:count], target)
         inner = [costs[source] for source in set(value.sources) if source.inline]
         site = value.site
         operations = sum(each.operations for each in inner)
         if site.kind is Kind.MAP:
-            operations += operation_cost(site.op, site.result) + bool(site.detail)
+            operations += operation_cost(site.op, site.result) + bool(site.detail) + _PATCH_COST * bool(value.box)
         elif site.kind is Kind.REDUCE:
             operations = (operations + 1) * (site.work // site.out.size)
         else:
@@ -41,15 +41,13 @@ def choose_inline(values: list[Value], movable: dict[int, Layout], target: Targe
         costs[value] = _Cost(operations, 1 + sum(each.entries for each in inner))
         value.reason = _why_not_inline(value, costs[value], target)
         value.inline = not value.reason
-        if value.previous is not None:
-            _place_update(value, values[:count], movable.get(value.out.buffer), target)
 
 
 def _why_not_inline(value: Value, cost: _Cost, target: Target) -> str:
     site = value.site
     if target.opaque(site):
         return f"{site.name} runs by itself"
-    if value.previous is not None:
+    if value.previous is not None or (value.box and not target.queued):  # a CPU cannot vectorize clamped loads
         return "it is written into an existing array"
     if site.kind not in (Kind.MAP, Kind.GATHER) and not (site.kind is Kind.REDUCE and target.order(site).short):
         return f"the {site.name} must end before its result is used"
@@ -58,7 +56,10 @@ def _why_not_inline(value: Value, cost: _Cost, target: Target) -> str:
             return f"{reader.site.name} reads it from memory"
         if view.layout.dtype != site.out.dtype:
             return "it is viewed as another dtype"
-        if reader.site.kind is Kind.GATHER and reader.sources[0] is value and cost.operations > 1:
+        if window_of(view.offset):
+            return "it is read at a place that changes from round to round"
+        gathered = reader.site.kind is Kind.GATHER and reader.sources[0] is value
+        if gathered and cost.operations > 1 and (reader.site.work >= site.out.size or len(value.uses) > 1):
             return "a gather reads it"
         if reader.site.kind in (Kind.SCAN, Kind.COMPRESS) and cost.operations > _MAX_SCANNED_OPERATIONS:
             return f"the expression is too long for the kernel of a {reader.site.name}"
@@ -68,7 +69,7 @@ def _why_not_inline(value: Value, cost: _Cost, target: Target) -> str:
         return ""
     if value.required:
         return "it is wanted later"
-    if value.updated_at >= 0 and value.uses:
+    if value.updater is not None and value.updater.box is None and value.uses:
         return "part of it is overwritten"
     if not value.uses:
         return ""
@@ -97,33 +98,29 @@ def _cheap_to_repeat(value: Value, cost: _Cost, repeats: float, target: Target) 
     return repeats * once <= once + out.dtype.itemsize * (1 + repeats)
 
 
-def _place_update(update: Value, earlier: list[Value], whole: Layout | None, target: Target) -> None:
-    """Decide whether ``update`` writes in place, and store whatever would otherwise see the new elements."""
+def _place_update(update: Value, earlier: list[Value], target: Target) -> None:
+    """Make ``update`` a patch, or write it in place and store whatever would otherwise see the new elements."""
     previous = update.previous
     assert previous is not None
     if previous.memory is not None:
         update.memory = previous.memory
     # Whether each inline value that loads the overwritten elements loads each at the place where it is written.
     in_step: dict[Value, bool] = {}
-    for value in earlier:
-        if value.inline and (verdicts := _verdicts(value, update, in_step)):
-            in_step[value] = all(verdicts)
-    clash = not all(_verdicts(update, update, in_step, direct=False))
+    if update.box is not None:
+        for value in () if previous.inline else earlier:
+            if value.inline and (verdicts := _verdicts(value, update, in_step)):
+                in_step[value] = all(verdicts)
+        if previous.inline or not all(_verdicts(update, update, in_step, direct=False)):
+            update.make_patch()
+            return
+        update.box = None
 
     plain = update.site.kind is Kind.MAP and not target.opaque(update.site)
-    unstored = previous.inline and previous.site.out.dtype == update.site.out.dtype
-    if plain and whole is not None and (unstored or (clash and not previous.inline)):
-        update.border = _border(update.out, whole)
-        if update.border is not None:
-            assert update.memory is not None
-            update.memory = Memory(update.memory.nbytes)
-            return
-
     previous.required = True
     in_step.clear()
     for value in earlier:
         if value.inline and (verdicts := _verdicts(value, update, in_step)):
-            outlives = max([value.updated_at, *(reader.position for reader, _ in value.uses)]) > update.position
+            outlives = any(each.position > update.position for each in _followers(value))
             in_step[value] = all(verdicts)
             direct = [view for source, view in update.reads() if source is value]
             spoiled = direct and not (plain and in_step[value] and all(same_view(v, value.out) for v in direct))
@@ -145,31 +142,5 @@ def _verdicts(value: Value, update: Value, in_step: dict[Value, bool], direct: b
     return verdicts
 
 
-def _border(part: View, whole: Layout) -> list[View] | None:
-    """Return boxes that make up the rest of a buffer, if ``part`` is a box that covers most of it."""
-    layout = part.layout
-    if layout.dtype != whole.dtype or layout.size < _MOSTLY * whole.size:
-        return None
-    axes = sorted((pair for pair in zip(layout.strides, layout.shape, strict=True) if pair[1] > 1), reverse=True)
-    if not axes or axes[-1][0] != 1:
-        return None
-    strides = tuple(stride for stride, _ in axes)
-    lengths = [n for _, n in axes]
-    spans = (whole.size, *strides[:-1])
-    if any(span % stride for span, stride in zip(spans, strides, strict=True)):
-        return None
-    shape = [span // stride for span, stride in zip(spans, strides, strict=True)]
-    itemsize = layout.dtype.itemsize
-    boxes = []
-    corner = 0
-    for axis, stride in enumerate(strides):
-        start = part.offset // itemsize % spans[axis] // stride
-        end = start + lengths[axis]
-        if end > shape[axis]:
-            return None
-        for first, count in (0, start), (end, shape[axis] - end):
-            if count:
-                box = layout.restride((*lengths[:axis], count, *shape[axis + 1 :]), strides)
-                boxes.append(View(part.buffer, (corner + first * stride) * itemsize, box))
-        corner += start * stride
-    return boxes
+def _followers(value: Value) -> list[Value]:
+    return [reader for reader, _ in value.uses] + ([] if value.updater is None else [value.updater])

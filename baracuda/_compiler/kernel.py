@@ -6,6 +6,7 @@ kernel serves them all.
 
 import enum
 import math
+from itertools import islice
 from typing import Any, NamedTuple
 
 from baracuda._compiler.target import Order
@@ -28,6 +29,7 @@ class Role(enum.IntEnum):
     QUOTIENT = enum.auto()  # by ``detail``
     REMAINDER = enum.auto()
     WRAP = enum.auto()  # the remainder of something that is less than twice ``detail``
+    CLAMP = enum.auto()  # the nearest index in ``range(detail)``
     LOOKUP = enum.auto()  # a value as an index, counted from ``detail`` if it is negative
     # Values
     POSITION = enum.auto()  # an index as a value
@@ -65,6 +67,7 @@ class Form(enum.IntEnum):
     SCAN = enum.auto()
     SCATTER = enum.auto()  # a map whose store may hit one place twice
     COMPRESS = enum.auto()  # the one store goes to the next free place wherever its condition holds
+    SEQUENCE = enum.auto()  # small maps, each of which ends before the next begins
 
 
 class Structure(NamedTuple):
@@ -76,6 +79,16 @@ class Structure(NamedTuple):
     bindings: tuple[DType, ...]
     scalars: tuple[DType, ...]
     fixed: tuple[DType, ...]
+    # For a sequence: each map's outer and inner variables, and how many of the stores are its own.
+    maps: tuple[tuple[tuple[int, ...], tuple[int, ...], int], ...] = ()
+
+    def phases(self) -> list["Structure"]:
+        """Return the maps of a sequence, in order. They share its nodes and arguments."""
+        stores = iter(self.stores)
+        return [
+            self._replace(form=Form.MAP, outer=outer, inner=inner, stores=tuple(islice(stores, count)), maps=())
+            for outer, inner, count in self.maps
+        ]
 
     def reachable(self, roots: list[int]) -> list[int]:
         """Return these nodes and all that they use, in an order in which they can be computed."""

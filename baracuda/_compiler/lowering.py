@@ -8,13 +8,14 @@ from typing import Any, NamedTuple
 
 from baracuda._compiler.graph import ZERO, Graph, Index, Term, combine, copies_under
 from baracuda._compiler.kernel import Form, Role
-from baracuda._compiler.layout import Shape, dense_strides, intern
-from baracuda._compiler.segment import View
+from baracuda._compiler.layout import Shape, dense_strides
+from baracuda._compiler.overwriting import Box
+from baracuda._compiler.segment import View, overlap, same_view, window_of
 from baracuda._compiler.site import Kind, Source
 from baracuda._compiler.target import Order, Target
-from baracuda._compiler.values import Memory, Value, overlap, same_view
+from baracuda._compiler.values import Memory, Value
 from baracuda._ops.table import OPS
-from baracuda.dtypes import BOOL, INT64
+from baracuda.dtypes import BOOL, INT32, INT64
 
 # With these a kernel's arguments fit the 4 KB that every CUDA device allows, and it compiles in about a second.
 _MAX_ADDRESSES = 128
@@ -62,10 +63,15 @@ class Read(NamedTuple):
     memory: Memory
     view: View
     address: Address
+    reader: Value | None  # the entry whose operand it is
 
 
 def squeeze(shape: Shape) -> Shape:
     return tuple(n for n in shape if n != 1)
+
+
+def _in_windows(a: View, b: View) -> bool:
+    return window_of(a.offset) != window_of(b.offset)
 
 
 def _address(view: View, place: Place) -> Address:
@@ -79,7 +85,8 @@ class Lowering:
     def __init__(self, frame: Frame, target: Target) -> None:
         self.frame = frame
         self.graph = Graph()
-        self.variables = [self.graph.variable(n) for n in frame.shape]
+        # The loops, and where their rounds are along each axis of the frame. These differ only after ``splitting``.
+        self.loops = self.variables = [self.graph.variable(n) for n in frame.shape]
         self.values: list[Value] = []
         self.writes: list[Write] = []
         self.reads: list[Read] = []
@@ -102,26 +109,22 @@ class Lowering:
         except Conflict:
             self._known, self.reads, self.connected = state
             raise
+        self._copies = copies | self._copies
+        self._keep(write)
+
+    def _keep(self, write: Write) -> None:
+        value = write.value
         self.writes = [
             each for each in self.writes if each.value.memory is not value.memory or not same_view(each.view, value.out)
         ]
-        self._copies = copies | self._copies
         self.writes.append(write)
         self.values.append(value)
 
-    def add_border(self, update: Value) -> None:
-        """Carry the parts of a buffer that ``update`` leaves alone over to its new memory, side by side."""
-        assert update.border and update.previous is not None
-        graph = self.graph
-        count = self.variables[0] if self.variables else ZERO
-        for box in update.border:
-            layout = box.layout
-            flat = graph.divide(count, layout.size)[1] if layout.size > 1 else ZERO
-            place = graph.unravel(flat, intern(layout.engine, layout.dtype, layout.shape))
-            size = graph.term(Role.FIXED, INT64, detail=(layout.size, len(self.writes)))
-            within = graph.term(Role.APPLY, BOOL, (graph.term(Role.POSITION, INT64, index=count), size), OPS["less"])
-            term = self._run(self._read(update.previous, box, place))
-            self.writes.append(Write(update, box, _address(box, place), term, False, within))
+    def repeat(self, other: "Lowering", kept: set[Value]) -> list[Write]:
+        """Take all the values of a kernel that has the same frame, and return the writes of those in ``kept``."""
+        for value in other.values:
+            self._keep(self._lower(value))
+        return [each for each in self.writes if each.value in kept]
 
     def _place(self, shape: Shape, inner: bool) -> Place:
         chosen = (each for axis, each in enumerate(self.variables) if inner or axis not in self.frame.inner)
@@ -150,7 +153,7 @@ class Lowering:
             return Write(value, value.out, _address(value.out, self._place(site.out.shape, False)), term, False)
 
         shape = squeeze(site.out.shape)
-        if shape not in (frame.outer, frame.shape):
+        if shape not in (frame.outer, frame.shape) or (value.box and frame.inner and not self._target.queued):
             raise Conflict("its loop has another shape")
         inner = shape != frame.outer
         place = self._place(site.out.shape, inner)
@@ -167,7 +170,11 @@ class Lowering:
         memory = write.value.memory
         # Many threads may load what belongs to the outer loop, and only one of them stores it.
         exclusive = write.inner or self.frame.order is None
-        others = [(each.view, each.address) for each in self.reads if each.memory is memory]
+        # An entry is never recorded with an operand that it would spoil, though in a window it may look like one.
+        reads = [
+            each for each in self.reads if each.reader is not write.value or not _in_windows(each.view, write.view)
+        ]
+        others = [(each.view, each.address) for each in reads if each.memory is memory]
         others += [(each.view, each.address) for each in self.writes if each.value.memory is memory]
         for view, address in others:
             same = address == write.address and view.layout.dtype == write.view.layout.dtype
@@ -216,14 +223,43 @@ class Lowering:
             return (yield from self._read(source, view, self._indexed(place, terms, view.layout.shape)))
         if site.detail:
             place = tuple(graph.roll(*each) for each in zip(place, site.detail, site.shape, strict=True))
-        terms = yield from self._inputs(value, place)
+        if value.box is not None:
+            return (yield from self._patch(value, value.box, place))
+        return (yield from self._apply(value, place))
+
+    def _apply(self, value: Value, place: Place, boxed: Place = ()) -> Steps:
+        site, graph = value.site, self.graph
+        terms = yield from self._inputs(value, place, boxed)
         term = terms[0] if site.op.name == "copy" else graph.term(Role.APPLY, site.result, tuple(terms), site.op)
         return graph.cast(term, site.out.dtype)
+
+    def _patch(self, value: Value, box: Box, place: Place) -> Steps:
+        """Outside the box, its nearest element is computed and not used, so that no load needs a branch."""
+        graph, previous = self.graph, value.reads()[-1]
+        boxed, tests = [], []
+        for index, start, length in zip(place, box.starts, box.lengths, strict=True):
+            moved = Index(index.constant - start, index.terms)
+            low, high = moved.bounds()
+            if high < 0 or low >= length:
+                return (yield from self._read(*previous, place))
+            boxed.append(graph.clamp(moved, length))
+            if boxed[-1] != moved:
+                dtype = INT32 if box.whole.size < 1 << 31 else INT64
+                pair = tuple(graph.term(Role.POSITION, dtype, index=each) for each in (moved, boxed[-1]))
+                tests.append(graph.term(Role.APPLY, BOOL, pair, OPS["equal"]))
+        term = yield from self._apply(value, place, tuple(boxed))
+        for test in tests:
+            outside = yield from self._read(*previous, place)
+            term = graph.term(Role.APPLY, term.dtype, (test, term, outside), OPS["where"])
+        return term
 
     def _indexed(self, place: Place, indices: list[Term], shape: Shape) -> Place:
         return (*place, *(self.graph.lookup(*each) for each in zip(indices, shape[len(place) :], strict=True)))
 
-    def _inputs(self, value: Value, place: Place) -> Generator[tuple[Value, Place], Term, list[Term]]:
+    def _inputs(
+        self, value: Value, place: Place, boxed: Place = ()
+    ) -> Generator[tuple[Value, Place], Term, list[Term]]:
+        """``boxed`` is the place within a patch's box, for those of its reads that have the box's shape."""
         assert value.entry is not None
         graph, site = self.graph, value.site
         reads = iter(value.reads())
@@ -231,7 +267,9 @@ class Lowering:
         terms = []
         for source, dtype, fixed in site.inputs:
             if source is Source.ARRAY:
-                terms.append(graph.cast((yield from self._read(*next(reads), place)), dtype))
+                read, view = next(reads)
+                where = boxed if boxed and view.layout.shape != site.shape else place
+                terms.append(graph.cast((yield from self._read(read, view, where, value)), dtype))
             elif source is Source.SCALAR:
                 terms.append(graph.term(Role.SCALAR, dtype, detail=scalar))
                 scalar += 1
@@ -242,7 +280,7 @@ class Lowering:
                 terms.append(graph.term(Role.POSITION, dtype, index=flat))
         return terms
 
-    def _read(self, source: Value, view: View, place: Place) -> Steps:
+    def _read(self, source: Value, view: View, place: Place, reader: Value | None = None) -> Steps:
         dtype = view.layout.dtype
         if source.inline and same_view(view, source.out):
             return (yield source, place)
@@ -258,7 +296,7 @@ class Lowering:
                     raise Conflict("it reads elements that the kernel before writes at another index")
                 self.connected = True
                 return write.term
-        self.reads.append(Read(source.memory, view, address))
+        self.reads.append(Read(source.memory, view, address, reader))
         return self.graph.term(Role.LOAD, dtype, detail=(source.memory, address.offset), index=address.index)
 
 

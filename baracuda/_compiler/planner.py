@@ -7,10 +7,18 @@ from baracuda._compiler.freezing import freeze, used_terms
 from baracuda._compiler.grouping import Group, group_values
 from baracuda._compiler.inlining import choose_inline
 from baracuda._compiler.kernel import Form, Kernel, Role
-from baracuda._compiler.lowering import Write
-from baracuda._compiler.segment import Entry, Segment
+from baracuda._compiler.lowering import Lowering, Write
+from baracuda._compiler.segment import WINDOW, Entry, Segment, window_of
+from baracuda._compiler.splitting import split
 from baracuda._compiler.target import Target
 from baracuda._compiler.values import Memory, Value, number_values
+
+# A map is tiny if it has at most this many rounds, and instructions in all.
+_MAX_TINY_ROUNDS = 4096
+_MAX_TINY_WORK = 1 << 17
+# With these a sequence compiles in a fraction of a second, and its arguments fit in 4 KB.
+_MAX_SEQUENCE_NODES = 500
+_MAX_SEQUENCE_WORDS = 450
 
 
 class Step(NamedTuple):
@@ -25,7 +33,7 @@ class Step(NamedTuple):
 
 
 class Plan(NamedTuple):
-    """Slots are numbered through ``existing`` and then ``allocations``."""
+    """Slots are numbered through ``existing``, ``allocations`` and ``windows``."""
 
     steps: tuple[Step, ...]
     existing: tuple[int, ...]  # buffers whose memory is used
@@ -34,6 +42,7 @@ class Plan(NamedTuple):
     parked: tuple[liveness.Parked, ...]
     contents: tuple[tuple[int, int], ...]  # a buffer, and the number of the memory that it ends in
     pure: bool  # whether it only makes new arrays
+    windows: tuple[tuple[int, int], ...]  # an earlier slot, and the window from whose base its offsets count
 
 
 class _Draft(NamedTuple):
@@ -42,13 +51,14 @@ class _Draft(NamedTuple):
     bindings: list[tuple[Memory, int]]
     scalars: list[int]
     writes: list[Write]
+    lowering: Lowering | None = None
 
 
 def plan_segment(segment: Segment, target: Target, specialize: bool = True) -> Plan:
     entries = segment.entries()
     kept, parked = liveness.decide(segment, entries, target)
-    values, last, movable = number_values(segment, entries, kept, target)
-    choose_inline(values, movable, target)
+    values, last = number_values(segment, entries, kept, target)
+    choose_inline(values, target)
     drafts, stored = _drop_unread(group_values(values, target), specialize)
 
     # A value that had to be stored anyway is kept, and not computed again.
@@ -60,18 +70,10 @@ def plan_segment(segment: Segment, target: Target, specialize: bool = True) -> P
     replaced = {entry.out.buffer for entry in entries}
     slots = _Slots(drafts, set(finals.values()), replaced)
     numbers = {memory: number for number, memory in enumerate(slots.of)}
-    steps = tuple(
-        Step(
-            draft.work,
-            tuple((slots.of[memory], offset) for memory, offset in draft.bindings),
-            tuple(draft.scalars),
-            _positions(draft.group),
-            draft.group.reason,
-            tuple(numbers[memory] for memory, _ in draft.bindings),
-            tuple(numbers[value.memory] for value in _stored(draft) if value.memory is not None),
-        )
-        for draft in drafts
-    )
+    if specialize:
+        drafts = [part for draft in drafts for part in _split(draft, target)]
+    runs = _sequences(drafts) if specialize and target.queued else [[draft] for draft in drafts]
+    steps = tuple(_step(run, slots, numbers) for run in runs)
     return Plan(
         steps,
         tuple(slots.existing),
@@ -80,6 +82,58 @@ def plan_segment(segment: Segment, target: Target, specialize: bool = True) -> P
         tuple(each for each in parked if each.buffer not in kept),
         tuple((buffer, numbers[memory]) for buffer, memory in finals.items() if memory in numbers),
         all(site.fresh for site in segment.sites) and not replaced & {each.number for each in segment.existing},
+        tuple(slots.windows),
+    )
+
+
+def _split(draft: _Draft, target: Target) -> list[_Draft]:
+    parts = [] if draft.lowering is None else split(draft.lowering, draft.writes, target)
+    if len(parts) < 2:
+        return [draft]
+    edges = Group(draft.group.first, draft.lowering, "it does the edges, where indices wrap round or stop", True)
+    groups = draft.group, edges
+    return [_Draft(group, *freeze([part], True), part[1], part[0]) for group, part in zip(groups, parts, strict=True)]
+
+
+def _sequences(drafts: list[_Draft]) -> list[list[_Draft]]:
+    """Gather consecutive maps that take one block of threads no longer than a launch would."""
+    runs: list[list[_Draft]] = []
+    nodes = arguments = _MAX_SEQUENCE_NODES
+    for draft in drafts:
+        kernel = draft.work
+        if isinstance(kernel, Kernel) and _is_tiny(kernel):
+            own = len(draft.bindings) + 2 * (len(draft.scalars) + len(kernel.sizes) + len(kernel.fixed))
+            weight = len(kernel.structure.nodes) + kernel.structure.cost() // 4
+            nodes, arguments = nodes + weight, arguments + own
+            if nodes <= _MAX_SEQUENCE_NODES and arguments <= _MAX_SEQUENCE_WORDS:
+                runs[-1].append(draft)
+                continue
+            nodes, arguments = weight, own
+        else:
+            nodes = _MAX_SEQUENCE_NODES
+        runs.append([draft])
+    return runs
+
+
+def _is_tiny(kernel: Kernel) -> bool:
+    structure = kernel.structure
+    rounds = kernel.extent(*structure.outer)
+    work = rounds * kernel.extent(*structure.inner) * structure.cost()
+    return structure.form is Form.MAP and rounds <= _MAX_TINY_ROUNDS and work <= _MAX_TINY_WORK
+
+
+def _step(run: list[_Draft], slots: "_Slots", numbers: dict[Memory, int]) -> Step:
+    work, bindings, scalars = run[0][1:4]
+    if len(run) > 1:
+        work, bindings, scalars = freeze([(each.lowering, each.writes) for each in run if each.lowering], True)
+    return Step(
+        work,
+        tuple(slots.bind(*each) for each in bindings),
+        tuple(scalars),
+        tuple(sorted({position for draft in run for position in _positions(draft.group)})),
+        run[0].group.reason,
+        tuple(numbers[memory] for memory, _ in bindings),
+        tuple(numbers[value.memory] for draft in run for value in _stored(draft) if value.memory is not None),
     )
 
 
@@ -104,7 +158,7 @@ def _drop_unread(groups: list[Group], specialize: bool) -> tuple[list[_Draft], s
             continue
         writes = [each for each in group.lowering.writes if each.value.required or each.value.memory in loaded]
         if writes:
-            drafts.append(_Draft(group, *freeze(group.lowering, writes, specialize), writes))
+            drafts.append(_Draft(group, *freeze([(group.lowering, writes)], specialize), writes, group.lowering))
             loaded.update(memory for memory, _ in drafts[-1].bindings)
     return drafts[::-1], loaded
 
@@ -131,6 +185,7 @@ class _Slots:
         self.sizes = [memory.nbytes for memory, _ in old]
         # An old block is free only if its buffer moves: a value pending off the tape may read one that looks dead.
         held = {memory for memory, each in old if each.pinned or each.windowed or each.number not in replaced}
+        self.windows: dict[tuple[int, int], int] = {}
         free: list[int] = []
         for number, draft in enumerate(drafts):
             used = list(dict.fromkeys(memory for memory, _ in draft.bindings))
@@ -145,6 +200,12 @@ class _Slots:
                 else:
                     self.of[memory] = self._take(free, memory.nbytes, exact=memory in finals)
             free += [self.of[memory] for memory in ending]
+
+    def bind(self, memory: Memory, offset: int) -> tuple[int, int]:
+        slot = self.of[memory]
+        if window := window_of(offset):
+            slot = self.windows.setdefault((slot, window), len(self.sizes) + len(self.windows))
+        return slot, offset - window * WINDOW
 
     def _take(self, free: list[int], nbytes: int, exact: bool) -> int:
         fitting = [slot for slot in free if self.sizes[slot] == nbytes or (self.sizes[slot] > nbytes and not exact)]

@@ -3,7 +3,7 @@
 import enum
 from typing import NamedTuple
 
-from baracuda._compiler.layout import Layout
+from baracuda._compiler.layout import Layout, may_overlap
 from baracuda._compiler.site import Site, Source
 
 
@@ -29,6 +29,27 @@ class View(NamedTuple):
     buffer: int
     offset: int  # in bytes
     layout: Layout
+
+
+# A view whose place is known only at launch is in a window. Its offset is this times the window's number, plus its
+# distance from the window's base, which is a multiple of 16. See ``_engine/windows.py``.
+WINDOW = 1 << 56
+
+
+def window_of(offset: int) -> int:
+    """Return the number of the window that an offset is in, or 0."""
+    return (offset + WINDOW // 2) // WINDOW
+
+
+def overlap(a: View, b: View) -> bool:
+    """Whether two views of one buffer might share a byte."""
+    if abs(a.offset - b.offset) > WINDOW // 2:
+        return True
+    return may_overlap(a.layout, a.offset, b.layout, b.offset)
+
+
+def same_view(a: View, b: View) -> bool:
+    return a.offset == b.offset and a.layout.dtype == b.layout.dtype and a.layout.same_elements(b.layout)
 
 
 class Entry(NamedTuple):

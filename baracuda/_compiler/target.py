@@ -41,6 +41,8 @@ class Target(NamedTuple):
     opaque: Callable[[Site], bool]  # whether a site must run by itself, and not in a generated kernel
     bytes_per_operation: float  # the memory traffic that takes as long as one float32 instruction
     one_pass_variance: bool = False  # whether its extra arithmetic costs less than a second pass over memory
+    queued: bool = False  # whether launches go into a queue, so that each costs microseconds and a wait costs more
+    split_from: int = 1 << 12  # the elements from which a map gains by leaving its edges to another kernel
     park_scale: int = 1  # how much longer a value can be, than on a CPU, and yet cost less to store than a recipe does
 
 

@@ -1,7 +1,8 @@
 """A segment as values: each write makes a new one, so that a read names exactly what it sees."""
 
-from baracuda._compiler.layout import Layout, may_overlap
-from baracuda._compiler.segment import Entry, Existing, Segment, View
+from baracuda._compiler.layout import Layout
+from baracuda._compiler.overwriting import MAX_PARTS, Box, box_of, covers, is_pointwise, without_overwritten
+from baracuda._compiler.segment import Entry, Existing, Segment, View, overlap, same_view
 from baracuda._compiler.site import Kind, Site, Source
 from baracuda._compiler.target import Target
 
@@ -21,7 +22,7 @@ class Value:
     """The contents of a buffer between two writes."""
 
     __slots__ = (
-        "border",
+        "box",
         "entry",
         "inline",
         "memory",
@@ -29,7 +30,7 @@ class Value:
         "reason",
         "required",
         "sources",
-        "updated_at",
+        "updater",
         "uses",
     )
 
@@ -39,10 +40,10 @@ class Value:
         self.sources = sources  # what each of the entry's reads sees
         self.previous: Value | None = None  # what it updates, if the entry does not give every element
         self.uses: list[tuple[Value, View]] = []
-        self.updated_at = -1  # the position of the entry that updates it, if one does
+        self.updater: Value | None = None  # the value whose ``previous`` it is
         self.inline = False  # whether its readers compute it for themselves
         self.required = False  # whether it must reach memory even if no other kernel loads it
-        self.border: list[View] | None = None  # for an update into new memory: the parts to carry over
+        self.box: Box | None = None  # for an update that can become a patch, or has; see ``make_patch``
         self.reason = ""  # why it is not inline
 
     @property
@@ -62,50 +63,57 @@ class Value:
     def reads(self) -> list[tuple["Value", View]]:
         return [] if self.entry is None else list(zip(self.sources, self.entry.reads, strict=True))
 
+    def make_patch(self) -> None:
+        """Turn an update into a new value of the whole buffer: its own within the box, and the previous one outside.
+
+        The previous value becomes its last read. Reads of the box's own elements become reads of the whole too.
+        """
+        assert self.entry is not None and self.box is not None and self.previous is not None
+        site, part, layout = self.site, self.out, self.box.whole
+        whole = View(part.buffer, 0, layout)
+        reads = [whole if view.buffer == part.buffer and same_view(view, part) else view for view in self.entry.reads]
+        site = Site(Kind.MAP, site.op, layout, site.inputs, site.layouts, result=site.result)
+        self.entry = self.entry._replace(site=site, out=whole, reads=(*reads, whole))
+        self.sources += (self.previous,)
+        self.memory = Memory(layout.nbytes)
+        self.previous.updater = None
+        self.previous = None
+
     def loads(self) -> list[tuple["Value", View]]:
         """Return what is read from memory to compute it, through all that is inline."""
-        return loads_of(self.reads())
-
-
-def loads_of(reads: list[tuple[Value, View]]) -> list[tuple[Value, View]]:
-    found: dict[tuple[Value, View], None] = {}
-    seen = set()
-    stack = list(reads)
-    while stack:
-        source, view = stack.pop()
-        if not source.inline:
-            found[source, view] = None
-        elif source not in seen:
-            seen.add(source)
-            stack += source.reads()
-    return [(source, view) for source, view in found if source.memory is not None]
-
-
-def overlap(a: View, b: View) -> bool:
-    return may_overlap(a.layout, a.offset, b.layout, b.offset)
-
-
-def same_view(a: View, b: View) -> bool:
-    return a.offset == b.offset and a.layout.dtype == b.layout.dtype and a.layout.same_elements(b.layout)
+        found: dict[tuple[Value, View], None] = {}
+        seen = set()
+        stack = self.reads()
+        while stack:
+            source, view = stack.pop()
+            if not source.inline:
+                found[source, view] = None
+            elif source not in seen:
+                seen.add(source)
+                stack += source.reads()
+        return [(source, view) for source, view in found if source.memory is not None]
 
 
 def number_values(
     segment: Segment, entries: list[Entry], kept: set[int], target: Target
-) -> tuple[list[Value], dict[int, Value], dict[int, Layout]]:
-    """Return the values that matter in order, each buffer's last value, and the buffers whose memory may change."""
+) -> tuple[list[Value], dict[int, Value]]:
+    """Return the values that matter in order, and each buffer's last value."""
     current = {
         each.number: Value(None, None if each.alignment is None else Memory(each.layout.nbytes, each))
         for each in segment.existing
     }
+    # The buffers whose memory may change.
     movable = {each.number: each.layout for each in segment.existing if not each.pinned and not each.windowed}
+    movable |= {entry.out.buffer: entry.site.out for entry in entries if entry.site.fresh}
     rewritten = {entry.out.buffer for entry in entries if not entry.site.fresh}
+    if rewritten:
+        entries = without_overwritten(entries, target)
     known: dict[object, Value] = {}
     values = []
     for entry in entries:
         site, buffer = entry.site, entry.out.buffer
-        value = Value(entry, Memory(site.out.nbytes), tuple(current[view.buffer] for view in entry.reads))
+        value = Value(entry, Memory(site.out.nbytes), tuple(_seen(current[view.buffer], view) for view in entry.reads))
         if site.fresh:
-            movable[buffer] = site.out
             if buffer not in rewritten and all(each.source is not Source.SCALAR for each in site.inputs):
                 twin = known.setdefault((site, value.sources, tuple(view.offset for view in entry.reads)), value)
                 if twin is not value and buffer not in kept:
@@ -114,21 +122,62 @@ def number_values(
         elif buffer not in movable or not _replaces(entry, movable[buffer]) or target.opaque(site):
             value.previous = current[buffer]
             value.memory = value.previous.memory or Memory(movable[buffer].nbytes)
+            if buffer in movable and value.previous.memory is not None and is_pointwise(entry, target):
+                value.box = box_of(entry, movable[buffer])
         current[buffer] = value
         values.append(value)
 
-    needed = {current[buffer] for buffer in kept}
+    values = _needed(values, {current[buffer] for buffer in kept})
+    if rewritten:
+        _restart(values, covers(entries, movable, target))
+    return values, current
+
+
+def _seen(value: Value, view: View) -> Value:
+    """Return the value that a read sees, looking past updates of other elements."""
+    for _ in range(MAX_PARTS):
+        if value.previous is None or value.previous.memory is None or overlap(value.out, view):
+            break
+        value = value.previous
+    return value
+
+
+def _needed(values: list[Value], needed: set[Value]) -> list[Value]:
     for value in needed:
         value.required = True
     for value in reversed(values):
-        if value in needed:
-            needed.update(value.sources)
-            if value.previous is not None:
-                needed.add(value.previous)
-                value.previous.updated_at = value.position
-            for source, view in value.reads():
-                source.uses.append((value, view))
-    return [value for value in values if value in needed], current, movable
+        if value not in needed:
+            continue
+        needed.update(value.sources)
+        reads = value.reads()
+        if value.previous is not None:
+            needed.add(value.previous)
+            value.previous.updater = value
+            if value.box is not None:
+                # Its uses are counted as those of a patch.
+                reads = [each for each in reads if each[0] is not value.previous or not same_view(each[1], value.out)]
+                reads.append((value.previous, View(value.out.buffer, 0, value.box.whole)))
+        for source, view in reads:
+            source.uses.append((value, view))
+    return [value for value in values if value in needed]
+
+
+def _restart(values: list[Value], runs: dict[int, list[View]]) -> None:
+    """Give a run of updates new memory, if the old elements are a mere fill, or in place would need copies.
+
+    Unless the program itself makes an array as large, new memory would raise its peak.
+    """
+    for value in values:
+        parts, old = runs.get(value.position), value.previous
+        if parts is None or old is None or old.memory is None:
+            continue
+        filled = old.entry is not None and old.previous is None and not old.sources
+        rolled = any(reader.site.kind is Kind.MAP and reader.site.detail for reader, _ in old.uses)
+        made = (each.site.out.nbytes for each in values if each.site.fresh and each.out.buffer != value.out.buffer)
+        if filled or (rolled and max(made, default=0) >= old.memory.nbytes):
+            value.box = old.updater = None
+            value.previous = Value(None, None)
+            value.memory = Memory(old.memory.nbytes)
 
 
 def _replaces(entry: Entry, whole: Layout) -> bool:

@@ -11,6 +11,7 @@ from baracuda import _counters, config
 from baracuda._backends.protocol import Backend, Block
 from baracuda._compiler.segment import Demand
 from baracuda._engine.buffer import Buffer, Failure, Mark, TapeEntry
+from baracuda._engine.cutting import Cutter
 from baracuda._engine.interrupts import Hold
 from baracuda._engine.profile import calling_line
 from baracuda._engine.recipes import Recipe, Recipes
@@ -46,6 +47,7 @@ class Engine:
         self.spared: set[Buffer] = set()  # if ``thorough``: results left pending, kept even if their arrays die
         self._held = 0  # bytes allocated outside a flush since the last one, which the tape may be keeping alive
         self._max_held = min(_MAX_HELD_BYTES, backend.total_memory // 16)
+        self._cutter = Cutter()
         self._trace: list[TapeEntry] | None = None
         self._flushing = False  # the lock does not keep out a signal handler or finalizer on the same thread
         self.limit = 0
@@ -95,13 +97,7 @@ class Engine:
             if shared or not self.fusion:
                 self.flush((entry[1],))
             elif len(self.tape) >= MAX_ENTRIES:
-                self.flush(count=self._cut())
-
-    def _cut(self) -> int:
-        """Return how much of a full tape to run, so that a loop gives the same segment every time."""
-        sites = [entry[0] for entry in self.tape]
-        # A loop whose sizes change has new sites in each round, but the same operations, and so the same kernels.
-        return _recurrence(sites) or _recurrence(ops := [site.op for site in sites]) or _landmark(ops)
+                self.flush(count=self._cutter.cut(self.tape, _OPENING))
 
     def flush(self, wanted: Sequence[Buffer] = (), demand: Demand = Demand.USUAL, count: int | None = None) -> None:
         """Launch the tape, or its first ``count`` entries. Each of ``wanted`` is then stored, blank or failed."""
@@ -318,25 +314,6 @@ class Engine:
 
     def __repr__(self) -> str:
         return f"<engine of {self.name}>"
-
-
-def _recurrence(items: list[Any]) -> int:
-    """Return the last place at which the opening items come again, or 0 if none is worth a flush."""
-    opening = items[:_OPENING]
-    for start in range(len(items) - _OPENING, len(items) // 4, -1):
-        if items[start] is opening[0] and items[start : start + _OPENING] == opening:
-            return start
-    return 0
-
-
-def _landmark(ops: list[Any]) -> int:
-    """Return a place that the operations after it single out.
-
-    A loop whose body outruns the tape is then cut at the same few places in each round, wherever the tape began.
-    """
-    names = [getattr(op, "name", "") for op in ops]
-    places = range(len(ops) - _OPENING, len(ops) // 2, -1)
-    return min(places, key=lambda start: names[start : start + _OPENING], default=len(ops))
 
 
 def _count_through(tape: list[TapeEntry], entry: TapeEntry | None) -> int:

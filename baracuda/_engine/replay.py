@@ -66,6 +66,10 @@ class Replay:
         if signature.bases:
             for slot, number in enumerate(plan.existing):
                 bases[slot] = max(0, signature.bases.get(buffers[number], 0))
+        if plan.windows:
+            end = len(plan.existing) + len(plan.allocations)  # the scratch stays last
+            blocks[end:end] = [blocks[slot] for slot, _ in plan.windows]
+            bases[end:end] = [bases[slot] + signature.windows[window] for slot, window in plan.windows]
         return blocks, bases
 
     def launch(

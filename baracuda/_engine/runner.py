@@ -24,6 +24,7 @@ from baracuda._engine.signature import Signature
 from baracuda._engine.tiers import Tiers, Verdict
 from baracuda._engine.traffic import site_traffic
 from baracuda._engine.unrolling import unroll
+from baracuda._engine.windows import Windows
 from baracuda.errors import CompileError, OutOfMemoryError
 
 _MAX_PLANS = 1024
@@ -56,6 +57,7 @@ class Runner:
         # Unrolled plans of the newer generation, latest first, by their first and last sites, length and demand.
         self._likely: dict[Any, tuple[Replay, ...]] = {}
         self._chains: dict[tuple[Any, ...], Direct] = {}  # by their terms and sites
+        self._windows = Windows()
         self._habits: dict[Any, int] = {}
 
     def forget_plans(self) -> None:
@@ -82,7 +84,7 @@ class Runner:
             self._run_chains(count, wanted)
             return
         signature = Signature(self._tape[:count], self._tape, wanted, demand)
-        replay = None if signature.irregular else self._plans.get(signature.key) or self._plan(signature, fusable)
+        replay = None if signature.irregular else self._plans.get(signature.key) or self._find(signature, fusable)
         if replay is None:
             # The signature would keep every temporary's memory until the end.
             signature.entries.clear()
@@ -95,7 +97,7 @@ class Runner:
         else:
             self._replay(replay, signature)
             replay.uses += 1
-            if replay.uses >= _UNROLL_FROM and signature.key in self._plans:
+            if replay.uses >= _UNROLL_FROM and not signature.windows and signature.key in self._plans:
                 self._expect(ends, replay, signature)
 
     def _is_habit(self, ends: Any) -> bool:
@@ -126,6 +128,15 @@ class Runner:
         del self._tape[:count]
         if spoiled:
             _spoil(replay, signature, spoiled)
+
+    def _find(self, signature: Signature, fusable: bool) -> Replay | None:
+        """As ``_plan``, but a segment that differs from earlier ones only in its offsets shares their plan."""
+        key = signature.key
+        if key[-1] is not Demand.LEAST and key not in self._untried and key not in self._older:
+            self._windows.loosen(signature, self._plans, self._untried, self._older)
+            if signature.windows and (replay := self._plans.get(signature.key)):
+                return replay
+        return self._plan(signature, fusable)
 
     def _plan(self, signature: Signature, fusable: bool = True) -> Replay | None:
         """Return a plan for a segment that is not in the newer generation, if it deserves one."""

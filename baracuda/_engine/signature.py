@@ -19,7 +19,7 @@ _flatten = chain.from_iterable
 class Signature:
     """A segment's key, with the buffers and scalars that the key leaves out."""
 
-    __slots__ = ("bases", "buffers", "entries", "irregular", "key", "scalars")
+    __slots__ = ("bases", "buffers", "entries", "irregular", "key", "scalars", "windows")
 
     def __init__(
         self, entries: list[TapeEntry], tape: list[TapeEntry], wanted: Sequence[Buffer], demand: Demand
@@ -42,6 +42,7 @@ class Signature:
                 if buffer in numbers:
                     live[numbers[buffer]] = True
 
+        self.windows: Sequence[int] = ()  # their bases, if the key has been given any
         self.bases: dict[Buffer, int] = {}
         flat_offsets = tuple(_flatten(offsets))
         flat_offsets = self._rebase() if any(flat_offsets) else ()

@@ -1,10 +1,12 @@
 """Finding the values on a tape that nothing will read. They are never computed, except to be timed."""
 
-from baracuda._compiler.site import Site
+import dataclasses
+
 from baracuda._engine.buffer import Buffer, TapeEntry
 from baracuda._ops.table import OPS
 
-_COPY = OPS["copy"]
+# The copies that ``x[mask]`` records in case its operands change. Left unused, they are no part of what is timed.
+PRECAUTION = dataclasses.replace(OPS["copy"])
 
 
 def unused_values(tape: list[TapeEntry], count: int, most_bytes: int) -> tuple[list[Buffer], int]:
@@ -15,7 +17,7 @@ def unused_values(tape: list[TapeEntry], count: int, most_bytes: int) -> tuple[l
     last_writes: dict[Buffer, int] = {}
     for end, (site, out, inputs, _, _) in enumerate(tape[:], 1):
         dead = out() is None
-        if dead and _is_precaution(site, inputs):
+        if dead and site.op is PRECAUTION:
             continue
         for each in inputs:
             last_writes.pop(each, None)
@@ -32,10 +34,3 @@ def unused_values(tape: list[TapeEntry], count: int, most_bytes: int) -> tuple[l
         if nbytes > most_bytes:
             return unused, end
     return unused, count
-
-
-def _is_precaution(site: Site, inputs: tuple[Buffer, ...]) -> bool:
-    """``x[mask]`` copies its mask in case that changes, and its pending values so that they need not be stored."""
-    if not (site.fresh and site.op is _COPY and inputs and site.layouts[0].dtype == site.out.dtype):
-        return False
-    return site.out.dtype.kind == "b" or (inputs[0].block is None and inputs[0]() is not None)

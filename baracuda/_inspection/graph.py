@@ -73,32 +73,25 @@ class _Builder:
         segment, plan = planned.segment, planned.plan
         entries = segment.entries()
         kept = {buffer for buffer, _ in plan.contents}
-        values, self._last, _ = number_values(segment, entries, kept, entries[0].site.engine.backend.target)
+        values, self._last = number_values(segment, entries, kept, entries[0].site.engine.backend.target)
         self._layouts = {each.number: each.layout for each in segment.existing}
         self._layouts |= {entry.out.buffer: entry.site.out for entry in entries if entry.site.fresh}
         self._known: dict[Value, list[Node]] = {}
 
         launches = [[value for value in values if value.position in step.positions] for step in plan.steps]
-        # An update is never computed twice, so the first of two launches for it copies what it leaves alone.
-        borders = [
-            len(own) == 1 and own[0].previous is not None and sum(own[0] in each for each in launches[number:]) > 1
-            for number, own in enumerate(launches)
-        ]
         self._stored = {self._last[buffer] for buffer in kept}
-        for own, border in zip(launches, borders, strict=True):
-            if not border:  # a launch loads whatever it reads and does not compute
-                self._stored.update(source for value in own for source in value.sources if source not in own)
+        for own in launches:  # a launch loads whatever it reads and does not compute
+            self._stored.update(source for value in own for source in value.sources if source not in own)
         for number, own in enumerate(launches[:MAX_LAUNCHES]):
             for value in own:
-                self._add(value, number, borders[number])
+                self._add(value, number)
 
-    def _add(self, value: Value, launch: int, border: bool) -> None:
-        reads = [] if border else [(source, view.buffer) for source, view in value.reads()]
-        edges = self._known.get(value, []) if value.previous is not None else []
-        if value.previous is not None and not edges:
+    def _add(self, value: Value, launch: int) -> None:
+        reads = [(source, view.buffer) for source, view in value.reads()]
+        if value.previous is not None:
             reads.append((value.previous, value.out.buffer))
         sources = [node for source, buffer in reads for node in self._find(source, buffer, launch)]
-        node = Node("copy the edges" if border else self._label(value), launch, list(dict.fromkeys(sources + edges)))
+        node = Node(self._label(value), launch, list(dict.fromkeys(sources)))
         if value in self._stored or value.previous is not None:
             node.detail = self._describe(value.out.buffer)
             if name := self._planned.names.get(value.out.buffer):

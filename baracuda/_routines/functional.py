@@ -7,7 +7,7 @@ import numpy as np
 
 from baracuda._array.core import DeviceArray
 from baracuda._array.elementwise import blank
-from baracuda._array.selection import count_true
+from baracuda._array.masks import count_true
 from baracuda._compiler.layout import intern
 from baracuda._routines.arguments import as_axis, as_ints, check_fits
 from baracuda._routines.conversion import as_array, asarray

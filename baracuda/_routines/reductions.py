@@ -30,6 +30,7 @@ from baracuda._routines.arguments import (
 from baracuda._routines.conversion import as_array, as_mask, cast
 from baracuda._routines.data_types import result_type
 from baracuda._routines.manipulation import broadcast_to, narrow, ravel, without_axes
+from baracuda._routines.selected import reduce_selection
 from baracuda.dtypes import BOOL, INT64, UINT64, DType, as_dtype, from_argument, to_argument
 from baracuda.errors import ArgumentError, ArgumentTypeError, ShapeError
 
@@ -215,6 +216,9 @@ def _reduction(
 ) -> DeviceArray:
     if type(a) is not DeviceArray:
         a = as_array(a)
+        plain = out is None and initial is NO_VALUE and where is True
+        if plain and (result := _of_selection(op, a, axis, dtype, keepdims)) is not None:
+            return result
     if out is None and initial is NO_VALUE and where is True and is_plain(axis, keepdims):
         if dtype is None:
             return _plain_reduction(a, None, op, axis, keepdims)
@@ -222,6 +226,17 @@ def _reduction(
             return _plain_reduction(a, None, op, axis, keepdims, dtype if dtype is BOOL else as_dtype(dtype))
     axes, dtype = reduced_axes(axis, a.ndim), _working_dtype(op, a.dtype, dtype, out)
     return send(reduce_over(op, a, axes, dtype, keepdims, initial, where), out)
+
+
+def _of_selection(op: Reduction, a: DeviceArray, axis: Any, dtype: Any, keepdims: bool) -> DeviceArray | None:
+    working = _working_dtype(op, a.dtype, dtype, None)
+
+    def reducer(values: DeviceArray, axes: Shape, where: Any = True) -> DeviceArray:
+        return _reduction(op, values, axes, dtype, None, keepdims, NO_VALUE, where)
+
+    return reduce_selection(
+        a, axis, keepdims, reducer, reducer if op in (SUM, PROD) and working.kind in "biu" else None
+    )
 
 
 def reduce_over(

@@ -8,8 +8,8 @@ from baracuda._array import primitives
 from baracuda._array.advanced_indexing import unravel
 from baracuda._array.core import READ_ONLY, DeviceArray
 from baracuda._array.elementwise import apply, apply_again, assign, blank
+from baracuda._array.masks import nonzero_positions
 from baracuda._array.reach import promise_reach
-from baracuda._array.selection import nonzero_positions
 from baracuda._compiler.layout import Shape, dense_strides, intern, memory_order
 from baracuda._ops.table import OPS
 from baracuda._routines.arguments import as_output, check_fits, deliver, never_scalar

@@ -7,7 +7,7 @@ import numpy as np
 from baracuda._array import primitives
 from baracuda._array.core import DeviceArray
 from baracuda._array.elementwise import blank, full
-from baracuda._array.selection import count_true, nonzero_positions
+from baracuda._array.masks import count_true, nonzero_positions
 from baracuda._compiler.layout import intern
 from baracuda._routines import reductions, ufuncs
 from baracuda._routines.arguments import as_axis, check_fits, never_scalar

@@ -10,9 +10,10 @@ from baracuda._array.advanced_indexing import fit, is_array
 from baracuda._array.core import READ_ONLY, DeviceArray
 from baracuda._array.elementwise import Fixed, apply, blank, check_writable, copy
 from baracuda._array.host_copies import changes_first
+from baracuda._array.masks import count_true
 from baracuda._array.operands import PYTHON_SCALARS, common_engine
 from baracuda._array.reach import check_indices
-from baracuda._array.selection import blend, count_true
+from baracuda._array.selection import blend
 from baracuda._compiler.layout import Shape, broadcast_shapes, intern, memory_order
 from baracuda._engine.engine import Engine
 from baracuda._ops.reductions import SUM

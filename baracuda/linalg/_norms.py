@@ -12,8 +12,9 @@ from baracuda._compiler.layout import Shape
 from baracuda._routines import reductions, ufuncs
 from baracuda._routines.arguments import as_axes
 from baracuda._routines.conversion import as_array, cast
-from baracuda._routines.manipulation import moveaxis, reshape
+from baracuda._routines.manipulation import moveaxis
 from baracuda._routines.searching import where
+from baracuda._routines.selected import reduce_selection
 from baracuda._routines.statistics import squared_magnitude
 from baracuda.dtypes import FLOAT16, FLOAT32, FLOAT64
 from baracuda.errors import ArgumentError, ArgumentTypeError, LinAlgError
@@ -81,7 +82,7 @@ def _as_one_axis(axis: Any) -> int:
 def _keeping(result: DeviceArray, x: DeviceArray, axes: Shape, keepdims: bool) -> DeviceArray:
     if not keepdims or not axes:
         return result
-    return reshape(result, [1 if axis in axes else n for axis, n in enumerate(x.shape)])
+    return result[tuple(None if axis in axes else slice(None) for axis in range(x.ndim))]
 
 
 @traced
@@ -94,7 +95,9 @@ def _length(x: DeviceArray, _: None) -> DeviceArray:
 def _of_vectors(x: DeviceArray, ord: Any, axes: Shape) -> DeviceArray:
     if isinstance(ord, str):
         raise ArgumentError(f"Invalid norm order {ord!r} for vectors")
-    return _of_order(x, None, 2.0 if ord is None else float(ord), axes)
+    ord = 2.0 if ord is None else float(ord)
+    rows = reduce_selection(x, axes, False, lambda values, axes: _of_order(values, None, ord, axes))
+    return _of_order(x, None, ord, axes) if rows is None else rows
 
 
 @traced

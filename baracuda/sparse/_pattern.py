@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Self, TypeVar
 
 from baracuda._array.core import DeviceArray
 from baracuda._array.data_errors import outside_capture
-from baracuda._array.selection import count_true
+from baracuda._array.masks import count_true
 from baracuda._compiler.layout import Shape
 from baracuda._routines.conversion import asarray
 from baracuda._routines.ranks import search

@@ -9,6 +9,8 @@ import pytest
 
 import baracuda as bc
 from baracuda._array import selection
+from baracuda._engine import devices
+from tests.conftest import open_device
 
 
 def variables(xp):
@@ -22,6 +24,8 @@ def variables(xp):
         "k": y.astype(np.int64),
         "big": y.astype(np.int64) + (1 << 60),
         "rows": x[:, 0] > 0,
+        "cube": rng.integers(-9, 9, (6, 7, 3)).astype(np.float32),
+        "wide": rng.integers(-9, 9, (6, 40)).astype(np.float32),
     }
     return {"xp": xp, "np": np} | {name: xp.asarray(value) for name, value in values.items()}
 
@@ -30,6 +34,8 @@ def assert_same(ours, theirs):
     for name, expected in theirs.items():
         if isinstance(expected, np.ndarray | np.generic):
             np.testing.assert_array_equal(ours[name].get(), expected, strict=True, err_msg=name)
+            if expected.size and min(expected.shape, default=0) > 1:
+                assert ours[name].strides == expected.strides, name
 
 
 @pytest.mark.parametrize(
@@ -53,6 +59,25 @@ def assert_same(ours, theirs):
         "x[rows] = y[0]",
         "x[:, m[0]] = 0",
         "x[rows, 2] = 0",
+        "x[rows, 2] = -x[rows, 2]",
+        "x[rows, 1:3] *= y[rows, :1]",
+        "x[rows, :] = y[rows, 0, None]",
+        "x[:, m[0]] += y[:, m[0]] * y[:, :1]",
+        "x[1, m[0]] = y[2, m[0]]",
+        "x[..., m[0]] = y[0][m[0]]",
+        "x[x < 0] = 2 - x[x < 0]",
+        "x[~m] = y[~m] * x[~m]",
+        "x[abs(y - 1) > 3] = y[abs(y - 1) > 3]",
+        "x.T[m.T] = y.T[m.T]",
+        "cube[m] = cube[m][:, ::-1] + x[m][:, None]",
+        "cube[0, :, cube[0, 0] > 0] -= cube[1, :, cube[0, 0] > 0]",
+        "cube[rows] += cube[rows].max(axis=1, keepdims=True)",
+        "wide[rows] *= wide[rows][:, :1]",
+        "x[m] = xp.linalg.norm(cube[m], 1, axis=1)",
+        "s = x[rows]; s[:, 0] *= 2; v = s[:, 1]; v += s[:, 2]; s[:, 3] = 7; x[rows] = s",
+        "s = x[m]; s[s > 4] = 0; s[s < 2] += y[m][s < 2]; x[m] = s",
+        "t = k[m].sum(), (y[m] > 0).any(), k[none].prod(), xp.count_nonzero(x[m]); a, b, c, d = t",
+        "s = k[rows].sum(axis=0); t = k[:, m[0]].sum(axis=1, keepdims=True)",
         "s = y[m]; y += 1; x[m] = s",
         "s = x[m]; t = s + 1; s *= 3; x[m] = s - t",
         "s = x[m]; xp.add(y[m], 1, out=s); y[m] = s",
@@ -95,6 +120,19 @@ def test_work_under_one_mask_does_not_wait(device, program):
         "p = k >= 0; k[p] = 2 ** k[p]",
         "s = k[none] ** -1",
         "s, t = divmod(k[m], 4)",
+        "s = x[rows]; v = s[:, 1]; w = v[:, None]; assert w.shape[1] == 1; v += 1; s *= 2; assert w.base is s",
+        "v = x[rows][:, 1:]; v *= 2",
+        "cube[m, :] = cube[m, :][:, [1, 2, 0]]",
+        "s = wide[rows]; wide += 1; t = wide[rows]; t[:, 0] = 0; u = wide[::-1][rows]",
+        "s = x[rows][1:, 2]; t = x[rows][0]; u = x[rows][None][..., 2]",
+        "s = x[:, m[0]]; t = s + 1; u = x.T[m[0]]; v = cube[:, m[0], 1:]; w = cube[m][:, [2, 0]]",
+        "s = wide[rows]; t = wide.T[:, rows] * 2; u = wide[rows][:, ::-1]",
+        "s = x[m] + y[m.copy()]; t = x[m].max(); u = k[rows].min(axis=0); v = (-abs(x))[m].max()",
+        "s = y[x > 0]; x *= -1; t = y[x > 0]; u = s.sum() + t.sum()",
+        "s = y[xp.signbit(x * 0.0)]; t = y[xp.signbit(x * -0.0)]; u = s[:3] + t[:3]",
+        "m[...] = False; m[0, :2] = True; s = y[m]; m[...] = m[::-1].copy(); t = s + y[m]",
+        "j = k.copy(); j[~m] = 99; s = wide[0][j[m]]; t = cube[0][j[m] % 7]",
+        "s = x[m]; n = len(s); assert s.size == n == int(m.sum()) and len(x[:, m[0]]) == 6",
     ],
 )
 def test_other_uses_give_numpys_answers(device, program):
@@ -117,6 +155,11 @@ def test_other_uses_give_numpys_answers(device, program):
         "2 ** k[k < 0]",
         "x[rows] + y[0, :2]",
         "x[:, 0][rows] = y[rows]",
+        "x[none].max()",
+        "x[rows].sum(axis=2)",
+        "x[rows][:, 0] = y[rows]",
+        "x[x > 0] = y[x > 1]",
+        "x[:, m[0]] = y[rows]",
         "hash(x[m])",
         "x[m].no_such_attribute",
     ],
@@ -128,6 +171,25 @@ def test_errors_come_from_the_statement_that_causes_them(device, statement):
     with pytest.raises(next(cls for cls in expected.type.__mro__ if cls.__module__ == "builtins")):
         exec(statement, ours)
     assert_same(ours, theirs)
+
+
+def test_a_sum_has_the_same_bits_whether_or_not_the_length_was_asked_for(device):
+    x = bc.asarray(np.random.default_rng(0).standard_normal((3000, 3), np.float32))
+    for reduce in bc.sum, bc.mean, lambda a: a.mean(axis=0), lambda a: a.sum(axis=1), bc.std:
+        counted = x[x[:, 0] > 0]
+        len(counted)
+        assert reduce(x[x[:, 0] > 0]).get().tobytes() == reduce(counted).get().tobytes()
+
+
+def test_a_loop_over_masks_of_many_lengths_needs_few_plans(monkeypatch):
+    monkeypatch.setattr(devices, "_default", open_device("planned"))
+    backend, host = devices.get_engine().backend, np.arange(20_000.0)
+    x = bc.asarray(host)
+    before = backend.compiled
+    for length in range(9_000, 9_020):
+        assert (x * 2)[x < length].shape == (length,)
+    assert backend.compiled - before <= 4
+    np.testing.assert_array_equal((x * 2)[x < 9_001].get(), 2 * host[:9_001])
 
 
 def test_a_counted_selection_is_an_ordinary_array_that_owns_its_elements(device):

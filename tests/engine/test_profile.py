@@ -107,7 +107,7 @@ def stencil(x):
         (lambda x: bc.sort(x + 1), "sort runs by itself"),
         (lambda x: bc.cumsum(x) + 1, "scan"),
         (lambda x: bc.exp(bc.sin(x[:300]))[:, None] * x[:300], "recomputing it costs more"),
-        (stencil, "leaves alone"),
+        (stencil, "the edges"),
     ],
 )
 def test_explain_says_why_each_fusion_stopped(engine, function, reason):

@@ -120,7 +120,8 @@ def test_after_a_failure_at_any_point_each_array_is_right_or_raises(
 
 
 def test_a_failed_launch_spares_the_steps_around_it(engine, hits, lenient):
-    x, before, after = bc.asarray(np.arange(9.0)), bc.asarray(np.zeros(5)), bc.asarray(np.zeros(7))
+    # Shorter arrays would share a launch.
+    x, before, after = bc.asarray(np.arange(9000.0)), bc.asarray(np.zeros(5)), bc.asarray(np.zeros(7))
     for turn in range(3):
         before += 1
         failed = bc.sin(x)

@@ -55,9 +55,10 @@ def test_a_stencil_stores_only_its_array(engine):
     u[1:-1] = 0.5 * (u[2:] + u[:-2])
     assert outline(bc.explain(u)) == [
         (None, "result", [], "float64 (50000,)"),
-        (0, "copy the edges", [0], "result: float64 (50000,)"),
+        (0, "add → multiply(0.5, ·)", [0], ""),
+        (0, "assign", [1, 0], "result: float64 (50000,)"),
         (1, "add → multiply(0.5, ·)", [0], ""),
-        (1, "assign", [2, 1], "result: float64 (50000,)"),
+        (1, "assign", [3, 0], "result: float64 (50000,)"),
     ]
 
 

@@ -302,6 +302,43 @@ class _Writer(Expressions):
         flush = self.rng.choice(["synchronize()", f"read({before})", f"read({here} + {after})"])
         return f"for j in range({rounds}):\n    {here} {self.rng.choice(['=', '-='])} {value}\n    {flush}"
 
+    def pivot(self):
+        """Flush once a round, with views that move apart, of an array that may be pending or updated."""
+        name, array = self.target(lambda array: array.ndim and min(array.shape) > 3)
+        ahead, behind = f"{name}[j:j + 1]", f"{name}[..., ::-1][..., j:j + 1]"
+        value = self.suited(f"xp.maximum({ahead}, {behind})", array.dtype)
+        updates = [f"{name} = xp.minimum({name}, {value})", f"{name} -= {value}", f"{ahead} = {name}[-2 - j:-1 - j]"]
+        updates += [f"{behind} += {name}[..., :1]", f"read((-{name})[j] + {name}[1])", self.stencil()]
+        body = "\n    ".join(self.rng.sample(updates, self.rng.randint(1, 3)))
+        return f"for j in range({min(*array.shape, 10) - 1}):\n    {body}\n    synchronize()"
+
+    def update_planes(self):
+        """Replace each plane along a short axis, some of them twice."""
+        name, array = self.target(lambda array: array.ndim > 1 and 1 < min(array.shape) < 6)
+        axis = array.shape.index(min(array.shape))
+        planes = [f"{name}[{':, ' * axis}{i}]" for i in range(array.shape[axis])]
+        lines = []
+        for plane in planes:
+            for _ in range(self.rng.choice([1, 1, 2])):
+                source = self.rng.choice([plane, plane, plane, *planes])
+                lines.append(f"{plane} = xp.roll({source}, {self.rng.choice([1, -1, 2])}, {self.rng.choice([0, -1])})")
+        return "\n".join(lines)
+
+    def update_slices(self):
+        """Update most of a new array again and again, and then use it."""
+        name = self.name(lambda array: array.ndim and min(array.shape) > 4)
+        array, new = self.model.names[name], self.new_name()
+        lines = [f"{new} = {self.rng.choice([f'{name}.copy()', f'xp.zeros_like({name})', f'abs({name})'])}"]
+        for _ in range(self.rng.randint(1, 4)):
+            keys = self.rng.sample(["1:", ":-1"], 2)
+            to, origin = (":, " * axis + key for axis in [self.rng.randrange(array.ndim)] for key in keys)
+            operator = self.rng.choice(["=", "^=" if array.dtype.kind == "b" else "-="])
+            lines.append(f"{new}[{to}] {operator} {self.rng.choice([name, name, new])}[{origin}]")
+        used = self.rng.choice(
+            [self.reduction(new), f"{new}[1:]", f"xp.roll({new}, 1, 0)", f"xp.maximum({new}, {name})"]
+        )
+        return "\n".join([*lines, f"{new} = {used}"])
+
     def lend(self):
         source, _ = self.part()
         name, before, names = self.new_name(), list(self.model.statements), dict(self.model.arrays)
@@ -356,6 +393,20 @@ class _Writer(Expressions):
             lines += [f"{name}[{mask}] = {chosen}", f"del {chosen}"]
         return "\n".join([*lines, f"del {mask}"] if self.chance(0.5) else lines)
 
+    def write_along_mask(self):
+        """A mask of one axis, which may be written out again at each use, with work on the other axes between."""
+        name, array = self.target(_has_axes)
+        axis = self.rng.randrange(array.ndim)
+        mask = self.mask(array.shape[axis : axis + 1])
+        others = [self.rng.choice([":", ":", "::-1", "1:", "0"]) for _ in array.shape]
+        key = ", ".join([*others[:axis], mask, *others[axis + 1 :]])
+        value, chosen = f"{self.suited(self.full(array.shape, 1), array.dtype)}[{key}]", self.new_name()
+        if array.ndim == 2 and not axis and self.chance(0.5):
+            steps = [f"{chosen}[:, 0] = {chosen}[:, -1]", f"{chosen} -= {chosen}.max(axis=1, keepdims=True)"]
+            lines = [f"{chosen} = {name}[{mask}]", *self.rng.sample(steps, 2), f"{name}[{mask}] = {chosen}"]
+            return "\n".join([*lines, f"del {chosen}"])
+        return f"{name}[{key}] = xp.maximum({value}, {name}[{key}])"
+
     def write_from_outside(self):
         return f"poke({self.part()[0]}, {self.number()})"
 
@@ -391,9 +442,11 @@ _ANYWHERE = {
     **{"create": 1, "fill_empty": 2, "view": 8, "compute": 10, "compare": 1, "reduce": 5, "normalize": 2},
     **{"along_axis": 2, "join": 2, "multiply": 2, "gather": 2, "select": 1},
     **{"assign": 10, "update": 8, "write_out": 3, "stencil": 4, "swap": 2, "rebind": 3, "scatter": 3},
-    **{"write_masked": 4, "read": 4, "wait": 1},
+    **{"write_masked": 4, "write_along_mask": 3, "read": 4, "wait": 1},
     **{"reinterpret": 2, "repeat": 3, "fill_some": 1, "shift": 5, "update_rows": 4},
+    **{"update_planes": 3, "update_slices": 4},
 }
 _OUTSIDE_LOOPS = {"upload": 2, "delete": 8, "loop": 3, "export": 1, "write_from_outside": 1, "sweep": 3, "lend": 1}
+_OUTSIDE_LOOPS |= {"pivot": 3}
 _IN_PLACE = {"assign": 3, "update": 3, "shift": 2, "update_rows": 1, "compute": 2, "reduce": 1, "read": 1}
 _FAVOURED_IN_LOOPS = {"assign": 20, "update": 15, "stencil": 12, "swap": 6, "rebind": 15}

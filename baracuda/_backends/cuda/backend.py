@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 
 from baracuda._backends.cuda.compress import compress_order, schedule_compress
-from baracuda._backends.cuda.emitter import THREADS, Schedule
+from baracuda._backends.cuda.emitter import Schedule
 from baracuda._backends.cuda.gpu import Gpu
 from baracuda._backends.cuda.maps import schedule_map
 from baracuda._backends.cuda.reduction_order import reduction_order
 from baracuda._backends.cuda.reductions import schedule_reduction
 from baracuda._backends.cuda.scans import scan_order, schedule_scan
+from baracuda._backends.cuda.sequences import schedule_sequence
 from baracuda._backends.cuda.short_rows import schedule_short_rows
 from baracuda._backends.cuda.unplanned import Unplanned
 from baracuda._backends.protocol import Block, Direct, Pool, Program
@@ -26,6 +27,7 @@ from baracuda.dtypes import DType, from_argument
 # Below this many elements a kernel takes no longer than its launch, so fusing pays only if the work comes again.
 _FUSE_FROM = 1 << 14
 _BYTES_PER_OPERATION = 0.15
+_SPLIT_FROM = 1 << 21
 _MIN_TICKETS = 1024
 # The host takes as long to keep and revive a recipe as a GPU does to store a million elements.
 _PARK_SCALE = 64
@@ -49,6 +51,8 @@ class CudaBackend:
             lambda site: site.kind is Kind.CALL,
             _BYTES_PER_OPERATION,
             one_pass_variance=True,
+            queued=True,
+            split_from=_SPLIT_FROM,
             park_scale=_PARK_SCALE,
         )
         self.activate = gpu.activate
@@ -94,6 +98,8 @@ class CudaBackend:
         form = kernel.structure.form
         if form is Form.REDUCE:
             return schedule_reduction(kernel, specialize)
+        if form is Form.SEQUENCE:
+            return schedule_sequence(kernel)
         if form is Form.SCAN:
             return schedule_scan(kernel)
         if form is Form.COMPRESS:
@@ -114,7 +120,7 @@ class CudaBackend:
         gpu = self.gpu
         tickets = self._reserve_tickets(schedule.tickets) if schedule.tickets else None
         arguments = schedule.generated.arguments(kernel, schedule.geometry | {"tickets": tickets.ptr if tickets else 0})
-        launch = gpu.launcher(function, schedule.blocks, THREADS, arguments)
+        launch = gpu.launcher(function, schedule.blocks, schedule.threads, arguments)
         pack = schedule.generated.dynamic.pack_into
         cleared, scratch = schedule.cleared, len(kernel.structure.bindings)
 

@@ -34,6 +34,7 @@ class Schedule(NamedTuple):
     scratch: int = 0
     cleared: int = 0  # how many bytes of the scratch must be zero at the launch
     tickets: int = 0  # how many self-resetting counters it needs
+    threads: int = THREADS
 
 
 def ceil_div(a: int, b: int) -> int:

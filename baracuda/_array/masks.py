@@ -1,0 +1,163 @@
+"""Counting boolean arrays, and telling whether two are equal, with as few waits as possible."""
+
+import functools
+import math
+import weakref
+from typing import Any, NamedTuple
+
+from baracuda._array import primitives
+from baracuda._array.core import READ_ONLY, DeviceArray, record
+from baracuda._compiler.layout import Layout, intern
+from baracuda._compiler.site import Input, Kind, Site, Source
+from baracuda._engine.buffer import Buffer, Mark, TapeEntry
+from baracuda._engine.unused import PRECAUTION
+from baracuda._ops.reductions import SUM
+from baracuda.dtypes import BOOL, INT32, INT64
+
+# How many pairs of entries are compared before it is left to the device to say whether two masks are equal.
+_MAX_COMPARED = 32
+
+
+class Identity(NamedTuple):
+    """Two masks with equal identities have equal elements."""
+
+    buffer: Buffer
+    version: int
+    layout: Layout
+    offset: int
+    capture: Any  # what is known outside a graph may not hold when it is replayed
+
+
+def identify(mask: DeviceArray) -> Identity | None:
+    """Return None if another library could write to the mask without our knowing."""
+    buffer = mask._buffer
+    if buffer.shared or buffer.note is Mark.BORROWED:
+        return None
+    return Identity(buffer, buffer.version, mask._layout, mask._offset, mask._layout.engine.capture)
+
+
+_counts: weakref.WeakKeyDictionary[Buffer, tuple[Any, int]] = weakref.WeakKeyDictionary()
+
+
+def count_true(mask: DeviceArray) -> int:
+    """Return how many elements of a boolean array are true. This waits, unless it is unchanged since last time."""
+    return _count(mask, identify(mask))
+
+
+def _count(mask: DeviceArray, identity: Identity | None) -> int:
+    if not mask.size:
+        return 0
+    if identity is not None and (known := _counts.get(identity.buffer)) and known[0] == identity[1:]:
+        return known[1]
+    count = int(primitives.reduce(SUM, mask, tuple(range(mask.ndim)), INT32 if mask.size < 1 << 31 else INT64))
+    if identity is not None:
+        _counts[identity.buffer] = identity[1:], count
+    return count
+
+
+def nonzero_positions(mask: DeviceArray) -> DeviceArray:
+    """Return the flat int64 positions, in C order, at which a boolean array is true."""
+    return primitives.compress(None, mask, count_true(mask))
+
+
+def frozen(array: DeviceArray, dense: Layout, seen_as: Layout) -> DeviceArray:
+    """Return a copy, with the layout ``dense`` and then relabelled, that is made in case the array changes."""
+    result = record(_frozen_site(array._layout, dense), (array._buffer,), (0, array._offset), ())
+    result._layout = seen_as
+    return result
+
+
+@functools.lru_cache(maxsize=256)
+def _frozen_site(layout: Layout, dense: Layout) -> Site:
+    return Site(Kind.MAP, PRECAUTION, dense, (Input(Source.ARRAY, dense.dtype),), (layout,))
+
+
+class Snapshot:
+    """A mask as it was at one moment, flattened. The copy is only recorded, and is seldom stored."""
+
+    __slots__ = ("__weakref__", "_count", "_identity", "flat")
+
+    def __init__(self, mask: DeviceArray, identity: Identity | None) -> None:
+        layout = mask._layout
+        self.flat = frozen(mask, intern(layout.engine, BOOL, layout.shape), intern(layout.engine, BOOL, (layout.size,)))
+        self._identity = identity
+        self._count: int | None = None
+
+    def count(self) -> int:
+        if self._count is None:
+            self._count = _count(self.flat, self._identity)
+        return self._count
+
+    def along(self, axis: int, ndim: int) -> DeviceArray:
+        """Return a view with ``ndim`` axes, of which all but ``axis`` have length one."""
+        flat = self.flat
+        if ndim == 1:
+            return flat
+        shape = (1,) * axis + flat.shape + (1,) * (ndim - axis - 1)
+        return flat._view(intern(flat._layout.engine, BOOL, shape), flags=READ_ONLY)
+
+    def equals(self, other: "Snapshot") -> bool:
+        """This waits, unless both were computed in the same way, as in ``x[x < 0] = -x[x < 0]``.
+
+        Either way the answer follows from the elements alone, so that it is the same whenever the tape was cut.
+        """
+        if self is other:
+            return True
+        mine, theirs = self.flat, other.flat
+        engine = mine._layout.engine
+        if mine.shape != theirs.shape or theirs._layout.engine is not engine:
+            return False
+        with engine.lock:
+            if _computed_alike(list(engine.tape), mine._buffer, theirs._buffer):
+                return True
+        return not primitives.reduce(SUM, mine != theirs, (0,), BOOL)
+
+
+_snapshots: weakref.WeakValueDictionary[Identity, Snapshot] = weakref.WeakValueDictionary()
+
+
+def snapshot(mask: DeviceArray) -> Snapshot:
+    """Return the same snapshot for as long as it is in use and the mask is unchanged."""
+    identity = identify(mask)
+    if identity is None:
+        return Snapshot(mask, None)
+    found = _snapshots.get(identity)
+    if found is None:
+        found = _snapshots[identity] = Snapshot(mask, identity)
+    return found
+
+
+def last_write(tape: list[TapeEntry], buffer: Buffer, before: int) -> int:
+    """Return the place of the last entry before that one to write to a buffer, or -1."""
+    for place in range(before - 1, -1, -1):
+        if tape[place][1] is buffer:
+            return place
+    return -1
+
+
+def _computed_alike(tape: list[TapeEntry], a: Buffer, b: Buffer) -> bool:
+    pairs = [(a, len(tape), b, len(tape))]
+    for _ in range(_MAX_COMPARED):
+        if not pairs:
+            return True
+        a, a_read, b, b_read = pairs.pop()
+        a_written, b_written = last_write(tape, a, a_read), last_write(tape, b, b_read)
+        if a is b and a_written == b_written:
+            continue
+        if min(a_written, b_written) < 0:
+            return False
+        site, _, inputs, offsets, scalars = tape[a_written]
+        other = tape[b_written]
+        if site is not other[0] or offsets != other[3] or not all(map(_same_scalar, scalars, other[4])):
+            return False
+        if not site.fresh or site.kind is Kind.CALL:
+            return False
+        pairs += ((mine, a_written, theirs, b_written) for mine, theirs in zip(inputs, other[2], strict=True))
+    return False
+
+
+def _same_scalar(a: Any, b: Any) -> bool:
+    """The two zeros are equal, but differ. A number reaches the tape as it was written, or converted."""
+    if isinstance(a, int | float) and isinstance(b, int | float):
+        return a == b and math.copysign(1, a) == math.copysign(1, b)
+    return repr(a) == repr(b)

@@ -1,0 +1,75 @@
+"""Where to cut a full tape, so that a loop gives the same segment every time, and little is stored just for the cut."""
+
+from itertools import accumulate
+from typing import Any
+
+from baracuda._compiler import liveness
+from baracuda._compiler.site import Site
+from baracuda._engine.buffer import Buffer, TapeEntry
+
+_MAX_REMEMBERED = 256
+
+
+class Cutter:
+    def __init__(self) -> None:
+        self._known: dict[tuple[Site, ...], int] = {}
+
+    def cut(self, tape: list[TapeEntry], opening: int) -> int:
+        """Return how many entries to run. A loop's next round starts where that many opening entries come again."""
+        entries = tape[:]
+        sites = [entry[0] for entry in entries]
+        key = tuple(sites)
+        if known := self._known.get(key):
+            return known
+        ops = [site.op for site in sites]
+        count = _recurrence(sites, opening)
+        # A loop whose sizes change has new sites in each round, but the same operations, and so the same kernels.
+        if not count and (count := _recurrence(ops, opening)) and len(set(sites)) > len(sites) // 2:
+            return count
+        count = count or _landmark(ops, opening)
+        if any(site.work >= liveness.PARK_FROM for site in sites):
+            crossing = _crossing_bytes(entries)
+            places = range(len(entries) - opening, len(entries) // 3, -1)
+            best = min(places, key=crossing.__getitem__, default=count)
+            count = best if crossing[best] < crossing[count] else count
+        if len(self._known) >= _MAX_REMEMBERED:
+            self._known.clear()
+        self._known[key] = count
+        return count
+
+
+def _crossing_bytes(entries: list[TapeEntry]) -> list[int]:
+    """Return, for a cut before each entry, the bytes of the values that are made before it and needed after."""
+    made: dict[Buffer, int] = {}
+    needed: dict[Buffer, int] = {}
+    for place, (site, out, inputs, _, _) in enumerate(entries):
+        for buffer in (out, *inputs):
+            needed[buffer] = place
+        if site.fresh:
+            made[out] = place
+    changes = [0] * (len(entries) + 2)
+    for buffer, place in made.items():
+        # Of the values that are alive, the latest may yet be used. Older ones are more likely a loop's history.
+        end = len(entries) if 3 * place > 2 * len(entries) and buffer() is not None else needed[buffer]
+        changes[place + 1] += buffer.layout.nbytes
+        changes[end + 1] -= buffer.layout.nbytes
+    return list(accumulate(changes))
+
+
+def _recurrence(items: list[Any], length: int) -> int:
+    """Return the last place at which the opening items come again, or 0 if none is worth a flush."""
+    opening = items[:length]
+    for start in range(len(items) - length, len(items) // 4, -1):
+        if items[start] is opening[0] and items[start : start + length] == opening:
+            return start
+    return 0
+
+
+def _landmark(ops: list[Any], length: int) -> int:
+    """Return a place that the operations after it single out.
+
+    A loop whose body outruns the tape is then cut at the same few places in each round, wherever the tape began.
+    """
+    names = [getattr(op, "name", "") for op in ops]
+    places = range(len(ops) - length, len(ops) // 2, -1)
+    return min(places, key=lambda start: names[start : start + length], default=len(ops))
