@@ -116,7 +116,10 @@ class HostFunction:
             raise failure(self.context.cuda.CUresult(result), "queuing a callback")
 
     def __call__(self) -> None:
-        callback = Callback() if self.first.done() and not self.first.cancelled() else self.first
+        if self.first.cancelled():
+            _queued.discard(self)
+            return
+        callback = Callback() if self.first.done() else self.first
         # The thread that holds the device's lock may be waiting for this very call, so using the device would hang.
         sys.setprofile(_refuse_device)
         try:

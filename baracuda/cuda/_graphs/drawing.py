@@ -57,8 +57,8 @@ class _Drawing:
 
 def _kernel(template: Template, node: int) -> str:
     launch = template.kernel_parameters(node)
-    result = template.context.cuda.cuFuncGetName(launch.func) if int(launch.func) else (1,)
-    name = "kernel" if result[0] else result[1].decode(errors="replace")
+    failed, symbol = template.context.cuda.cuFuncGetName(launch.func) if int(launch.func) else (True, b"")
+    name = "kernel" if failed else symbol.decode(errors="replace")
     grid, block = ([getattr(launch, f"{what}Dim{axis}") for axis in "XYZ"] for what in ("grid", "block"))
     sizes = (
         " x ".join(str(n) for place, n in enumerate(each) if max(each[place:]) > 1) or "1" for each in (grid, block)

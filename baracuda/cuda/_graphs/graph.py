@@ -64,9 +64,11 @@ class KernelNode(Node):
     """A node from ``Graph.add_kernel``."""
 
     _kernel: "Kernel"
+    _options: dict[str, Any]
 
-    def update(self, grid: Any, block: Any, *arguments: Any, **options: Any) -> None:
-        """Give the kernel another grid, block and arguments, from the graph's next launch on."""
+    def update(self, grid: Any, block: Any, *arguments: Any, shared_memory: int | None = None) -> None:
+        """Give the kernel another grid, block and arguments, from the graph's next launch on. Its options stay."""
+        options = self._options if shared_memory is None else self._options | {"shared_memory": shared_memory}
         contents, part = self._open()
         scratch, trial = Contents(contents.engine), Part(part.label)
         with contents.engine.lock:
@@ -75,6 +77,7 @@ class KernelNode(Node):
             if {self.kind, scratch.template.kind(trial.node)} != {"kernel"}:
                 raise ArgumentError("a node cannot be updated to or from an empty grid")
             contents.replace(part, trial)
+        self._options = options
 
 
 class Graph(Handle[Contents]):
@@ -204,7 +207,7 @@ class Graph(Handle[Contents]):
         node: KernelNode = self._add(
             lambda: kernel.launch(grid, block, *arguments, **options), after, label, KernelNode
         )
-        node._kernel = kernel
+        node._kernel, node._options = kernel, options
         return node
 
     def add_copy(self, target: Any, source: Any, *, after: After = None, label: str | None = None) -> Node:
