@@ -3,6 +3,7 @@
 import threading
 from typing import TYPE_CHECKING, Any
 
+from baracuda._driver.owned import Owned
 from baracuda._driver.status import NOT_READY, check
 from baracuda.errors import CaptureError, DeviceError
 
@@ -91,6 +92,9 @@ class Stream:
                 context.synchronize()  # a bare handle may have been destroyed by now
 
             handle = self.handle
+            if self._owned or isinstance(self._owner, Owned):  # it is about to be destroyed, under its wrappers too
+                for wrapper in [each for each in context.streams.copy() if each.raw == self.raw and each is not self]:
+                    wrapper._join_legacy()
             self._join_legacy()
             if self._owned:
                 check(context.cuda.cuStreamDestroy(handle), "destroying a stream")

@@ -13,7 +13,7 @@ from baracuda._driver.status import check
 from baracuda._engine.devices import open_engines
 from baracuda.cuda import _ordering, _reset, _settings
 from baracuda.cuda._device import Device, DeviceLike
-from baracuda.cuda._handle import RawHandle, choice, raw_value
+from baracuda.cuda._handle import RawHandle, choice, lasting, raw_value
 
 _numbers = itertools.count(1)
 
@@ -68,7 +68,7 @@ class Context(RawHandle):
             device = Device(int(check(cuda.cuCtxGetDevice(), "finding a context's device")))
             home = driver.get_context(device.ordinal)
         ours = next((each for each in list(driver.explicit.values()) if each.raw == number), None)
-        wrapped = cls._wrapping(home, cuda.CUcontext, number, (owner, ours))
+        wrapped = cls._wrapping(home, cuda.CUcontext, number, (lasting(owner), ours))
         wrapped.device, wrapped._name = device, None
         return wrapped
 

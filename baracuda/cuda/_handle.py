@@ -63,7 +63,7 @@ class RawHandle(Handle[Owned]):
     def _wrapping(cls, context: Any, kind: Any, raw: Any, owner: object = None) -> Self:
         """Return an instance that never destroys ``kind(raw)``, and keeps ``owner`` alive. Skips ``__init__``."""
         wrapped = cls.__new__(cls)
-        wrapped._resource = Owned(context, kind(raw_value(raw, cls.__name__)), None, raw, owner)
+        wrapped._resource = Owned(context, kind(raw_value(raw, cls.__name__)), None, raw, lasting(owner))
         return wrapped
 
     @property
@@ -91,6 +91,11 @@ class RawHandle(Handle[Owned]):
 def _was_reset(resource: object) -> bool:
     context = getattr(resource, "context", None) or getattr(getattr(resource, "stream", None), "context", None)
     return getattr(context, "dead", False)
+
+
+def lasting(owner: object) -> object:
+    """Return what a wrapper keeps of its ``owner``. If that is one of our handles, closing it then harms nothing."""
+    return (owner, owner._resource) if isinstance(owner, Handle) else owner
 
 
 def raw_value(raw: Any, kind: str) -> int:

@@ -16,7 +16,7 @@ from baracuda._driver.status import process
 from baracuda.cuda import _ordering
 from baracuda.cuda._backing import elements, plain_dtype, shared_array
 from baracuda.cuda._device import Device, DeviceLike
-from baracuda.cuda._handle import Handle, raw_value, whole_number
+from baracuda.cuda._handle import Handle, lasting, raw_value, whole_number
 from baracuda.errors import ArgumentError, ArgumentTypeError, ReadOnlyError, ShapeError
 
 
@@ -39,7 +39,7 @@ class Memory(Handle[Block]):
         _check_known(ptr, nbytes)
         device = Device(pointer_attribute(ptr, "DEVICE_ORDINAL") if device is None else device)
         with _ordering.access(device.ordinal) as card:
-            return Memory._adopt(device, card.wrap(ptr, nbytes, owner), nbytes)
+            return Memory._adopt(device, card.wrap(ptr, nbytes, lasting(owner)), nbytes)
 
     @classmethod
     def _adopt(cls, device: Device, block: Block, nbytes: int) -> Self:
@@ -129,7 +129,7 @@ class PinnedMemory(Handle[Any]):
         _check_known(ptr, memory.nbytes)
         if pointer_attribute(ptr, "HOST_POINTER") != pointer_attribute(ptr, "DEVICE_POINTER"):
             raise ArgumentError(f"address {ptr:#x} is not one that both the host and the device can use")
-        memory._resource = Region(context, ptr, memory.nbytes, None, owner)
+        memory._resource = Region(context, ptr, memory.nbytes, None, lasting(owner))
         return memory
 
     @property

@@ -11,7 +11,7 @@ from baracuda._driver.status import check
 from baracuda._driver.virtual import AddressRange, Pages
 from baracuda.cuda import _ordering
 from baracuda.cuda._device import Device, DeviceLike
-from baracuda.cuda._handle import RawHandle, raw_value, whole_number
+from baracuda.cuda._handle import RawHandle, lasting, raw_value, whole_number
 from baracuda.cuda._memory import Memory
 from baracuda.errors import ArgumentError, ArgumentTypeError, DeviceError, OutOfMemoryError
 
@@ -45,7 +45,9 @@ class Multicast(RawHandle):
         number, wrapped = raw_value(raw, "Multicast"), cls.__new__(cls)
         wrapped.nbytes, wrapped.devices, wrapped._bindings = whole_number(nbytes, "nbytes", 1), _team(devices, 1), {}
         context = _ordering.activate(wrapped.devices[0].ordinal)
-        wrapped._resource = team = Pages(context, context.cuda.CUmemGenericAllocationHandle(number), None, owner)
+        wrapped._resource = team = Pages(
+            context, context.cuda.CUmemGenericAllocationHandle(number), None, lasting(owner)
+        )
         team.nbytes = wrapped.nbytes
         return wrapped
 

@@ -13,7 +13,7 @@ from baracuda._driver.status import check
 from baracuda._engine.buffer import Buffer
 from baracuda.cuda import _ordering
 from baracuda.cuda._device import Device, DeviceLike
-from baracuda.cuda._handle import RawHandle, raw_value
+from baracuda.cuda._handle import RawHandle, lasting, raw_value
 from baracuda.errors import ArgumentTypeError, DeviceError
 
 
@@ -74,7 +74,7 @@ class InUse(Owned):
         pin: Pin | None = None,
     ) -> None:
         super().__init__(context, handle)
-        own = ForeignBlock(0, 0, context.current.stream, Owned(context, handle, destroy, parent, *keeps))
+        own = ForeignBlock(0, 0, context.current.stream, Owned(context, handle, destroy, parent, *map(lasting, keeps)))
         self.blocks: tuple[Block, ...] = (own, *(parent.blocks if parent else ()))
         self.pin = pin
 

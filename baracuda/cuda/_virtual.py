@@ -6,7 +6,7 @@ from typing import Any, cast
 from baracuda._driver.virtual import AddressRange, Pages, granularity
 from baracuda.cuda import _ordering
 from baracuda.cuda._device import Device, DeviceLike
-from baracuda.cuda._handle import RawHandle, raw_value, whole_number
+from baracuda.cuda._handle import RawHandle, lasting, raw_value, whole_number
 from baracuda.cuda._memory import Memory
 from baracuda.errors import ArgumentError, ArgumentTypeError
 
@@ -39,7 +39,7 @@ class PhysicalMemory(RawHandle):
         """Use a ``CUmemGenericAllocationHandle`` made elsewhere, which is never released. ``owner`` is kept alive."""
         number, device = raw_value(raw, "PhysicalMemory"), Device(device)
         context = _ordering.activate(device.ordinal)
-        pages = Pages(context, context.cuda.CUmemGenericAllocationHandle(number), None, owner)
+        pages = Pages(context, context.cuda.CUmemGenericAllocationHandle(number), None, lasting(owner))
         pages.nbytes = _whole_pages(nbytes, device)
         return cls.__new__(cls)._hold(device, pages)
 

@@ -131,7 +131,7 @@ def test_array_code_runs_in_a_green_context():
         start = cuda.Event().record()
         results = [x @ x, x.cumsum(), bc.sort(x, axis=None), x.sum()]
         assert start.elapsed_time(cuda.Event().record()) > 0
-    stream = cuda.GreenContext.wrap(green.raw, owner=green._open()).stream()
+    stream = cuda.GreenContext.wrap(green.raw, owner=green).stream()
     green.close()
     with cuda.Stream.wrap(stream.raw):
         results.append(x * 2)

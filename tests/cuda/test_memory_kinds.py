@@ -24,8 +24,8 @@ def external(nbytes):
 
 
 def wrapped(nbytes):
-    original = cuda.Memory(nbytes)
-    return cuda.Memory.wrap(original.raw, nbytes, owner=original)
+    with cuda.IpcMemory(nbytes) as original:
+        return cuda.Memory.wrap(original.raw, nbytes, owner=original)
 
 
 KINDS = {
@@ -150,7 +150,7 @@ def test_managed_memory_takes_advice_and_prefetches():
     with cuda.ManagedMemory(16) as memory:
         memory.array(dtype=np.int32)[...] = 5
         cuda.prefetch(memory, "cpu")
-        view = cuda.ManagedMemory.wrap(memory.raw, 16, owner=memory.array()).view(np.int32)
+        view = cuda.ManagedMemory.wrap(memory.raw, 16, owner=memory).view(np.int32)
     assert view.tolist() == [5] * 4
     with pytest.raises(errors.ArgumentError, match="read_mostly"):
         cuda.advise(x, "hurry")
@@ -226,7 +226,7 @@ def test_one_physical_memory_can_be_mapped_twice_and_exported():
         page, descriptor = physical.nbytes, physical.export()
         ring = cuda.VirtualMemory(3 * page)
         ring.append(physical)
-        ring.append(cuda.PhysicalMemory.wrap(physical.raw, page, owner=physical._open()))
+        ring.append(cuda.PhysicalMemory.wrap(physical.raw, page, owner=physical))
     imported = cuda.PhysicalMemory.from_descriptor(descriptor, page)
     ring.append(imported)
     os.close(descriptor)
