@@ -19,6 +19,7 @@ _MAP, _REDUCE = Kind.MAP, Kind.REDUCE
 # Other kinds than these take a generic kernel up to this much work. Past it, a plan's wide loads repay the planning.
 _ALWAYS = (_MAP, _REDUCE)
 _MAX_WORK = 1 << 22
+_MAX_ADDITIONS = 1 << 16
 _FORMS = {Kind.SCAN: Form.SCAN, Kind.SCATTER: Form.SCATTER, Kind.COMPRESS: Form.COMPRESS}
 # Which binding a kind's index arrays pick from.
 _INDEXED = {Kind.GATHER: 1, Kind.SCATTER: 0}
@@ -78,13 +79,14 @@ def generic_kernel(
     If ``vectorized``, the source says which strides of the fastest loops are 0 or 1, as a CPU's compiler must know.
     """
     kind, shape = site.kind, site.shape
-    if (kind is _MAP and site.detail) or (kind not in _ALWAYS and site.work > _MAX_WORK):
+    rolled = kind is _MAP and bool(site.detail)
+    if (rolled or kind not in _ALWAYS) and site.work > _MAX_WORK:
         return None
-    if kind is Kind.SCATTER and site.op is SUM:
+    if kind is Kind.SCATTER and site.op is SUM and site.work > _MAX_ADDITIONS:
         return None  # a plan counts in shared memory
     terms, layouts, fixed = formula or formula_of(site)
     order = target.order(site) if kind in (_REDUCE, Kind.SCAN, Kind.COMPRESS) else None
-    outer, inner, sizes = loop_nest(site, terms[-1], layouts, order)
+    outer, inner, sizes = _rolled_nest(site) if rolled else loop_nest(site, terms[-1], layouts, order)
     if kind is _REDUCE and order is not None and order.short:
         order = None
     layouts = (site.out, *layouts)
@@ -95,10 +97,11 @@ def generic_kernel(
     reach = max(site.work, *map(abs, sizes), *[(each.high - each.low) // each.dtype.itemsize for each in layouts])
     known: tuple[tuple[int, int], ...] = ()
     if vectorized and kind in _ALWAYS:
-        width = len(sizes) // (outer + inner)
+        width = 1 + len(layouts) + terms[-1].counts
         slots = [loop * width + column for loop in sorted({outer - 1, outer + inner - 1}) for column in range(1, width)]
         known = tuple([(slot, sizes[slot]) for slot in slots if sizes[slot] in (0, 1)])
-    return Kernel(structure_of(terms, outer, inner, order is not None, known), sizes, fixed, (), order, reach)
+    structure = structure_of(terms, outer, inner, order is not None, known, rolled)
+    return Kernel(structure, sizes, fixed, (), order, reach)
 
 
 def loop_nest(
@@ -142,6 +145,14 @@ def loop_nest(
     return len(outer), len(inner), tuple([number for loop in outer + inner for number in loop])
 
 
+def _rolled_nest(site: Site) -> tuple[int, int, tuple[int, ...]]:
+    """As ``loop_nest``, with no loops merged. The sizes end with the place at which each loop begins to read."""
+    axes = zip(site.shape, site.out.strides, site.layouts[0].strides, site.detail, strict=True)
+    loops = sorted((each for each in axes if each[0] > 1), key=lambda each: -each[1])
+    starts = [-shift % n for n, _, _, shift in loops]
+    return len(loops), 0, (*[number for loop in loops for number in loop[:3]], *starts)
+
+
 def _loops(shape: Shape, axes: Sequence[int], columns: Sequence[Shape], least: int) -> list[list[int]]:
     """Return each loop's extent and strides, with loops merged where they can be, and padded to a few ranks."""
     loops: list[list[int]] = []
@@ -156,7 +167,7 @@ def _loops(shape: Shape, axes: Sequence[int], columns: Sequence[Shape], least: i
 
 @functools.lru_cache(maxsize=4096)
 def structure_of(
-    terms: Terms, outer: int, inner: int, ordered: bool, known: tuple[tuple[int, int], ...] = ()
+    terms: Terms, outer: int, inner: int, ordered: bool, known: tuple[tuple[int, int], ...] = (), rolled: bool = False
 ) -> Structure:
     """The sizes are each loop's extent and strides, and then each indexed axis's length and stride.
 
@@ -176,12 +187,17 @@ def structure_of(
     def cast(number: int, dtype: Any) -> int:
         return number if nodes[number].dtype == dtype else add(Role.CAST, dtype, [number], None)
 
+    def wrapped(loop: int) -> int:
+        shifted = add(Role.SUM, None, [loop], (Size(len(loops) * width + loop), 1))
+        return add(Role.WRAP, None, [shifted], Size(loop * width))
+
     def index(column: int, over: Sequence[int] = loops, indices: Sequence[int] = ()) -> int:
         slots = range(len(loops) * width, len(loops) * width + 2 * len(indices), 2)
         lookups = [add(Role.LOOKUP, None, [each], Size(slot)) for each, slot in zip(indices, slots, strict=True)]
         steps = {loop: dict(known).get(slot := loop * width + 1 + column, Size(slot)) for loop in over}
         steps = {loop: step for loop, step in steps.items() if step != 0}
-        return add(Role.SUM, None, [*steps, *lookups], (0, *steps.values(), *(Size(slot + 1) for slot in slots)))
+        places = [wrapped(loop) if rolled and column else loop for loop in steps]
+        return add(Role.SUM, None, [*places, *lookups], (0, *steps.values(), *(Size(slot + 1) for slot in slots)))
 
     listed: dict[Source, list[Any]] = {source: [] for source in Source}
     dtypes = [last.dtypes[0]] * (1 + terms.count(None))  # of the bindings

@@ -22,7 +22,11 @@ _MAX_WASTED_SECONDS = 0.2
 # A plan saves this long for each entry over chains, and this share of the time for each element.
 _SAVED_PER_ENTRY = 4e-6
 _SAVED_SHARE = 0.5
-_CHAIN_FROM = 4
+# Small work is planned the second time if it comes within this many segments, or has this many entries. Otherwise it
+# may be an expression that has come again by chance, so it waits until it is familiar.
+_RECENT = 32
+_NO_COINCIDENCE = 24
+_FAMILIAR_FROM = 4
 
 
 class Verdict(enum.Enum):
@@ -43,7 +47,8 @@ class Tiers:
 
     def __init__(self, seconds_per_element: float) -> None:
         self._seconds_per_element = seconds_per_element
-        self._seen: dict[int, int] = {}
+        self._seen: dict[int, tuple[int, int]] = {}  # how often, and when last
+        self._asked = 0
         self._wasted: dict[int, float] = {}  # by outline
         self._credit = {False: _ALLOWANCE, True: _ALLOWANCE}
         self._updated = time.monotonic()
@@ -51,7 +56,7 @@ class Tiers:
 
     def judge(self, sites: list[Site]) -> Verdict:
         sighting = self._drift.see(sites)
-        if sighting.count < _CHAIN_FROM and not sighting.patience:
+        if sighting.count < _FAMILIAR_FROM and not sighting.patience:
             return Verdict.OPEN
         if self._credit[False] <= 0:  # chains must be compiled too
             return Verdict.OPEN
@@ -69,13 +74,17 @@ class Tiers:
         """``works`` are the entries' loop lengths; ``at_once`` is the back end's view of the longest."""
         if len(self._seen) >= _MAX_SEEN:
             self._seen.clear()
-        seen = self._seen[key_hash] = self._seen.get(key_hash, 0) + 1
+        seen, last = self._seen.get(key_hash, (0, -_RECENT))
+        seen += 1
+        self._asked += 1
+        self._seen[key_hash] = seen, self._asked
         self._earn()
         unfused = seen * (len(works) * _SECONDS_PER_ENTRY + sum(works) * self._seconds_per_element)
         if self._wasted.get(outline, 0) >= _MAX_WASTED_SECONDS:
             promising = unfused >= _planning_seconds(len(works))
         else:
-            promising = at_once or seen > 1
+            in_a_loop = self._asked - last <= _RECENT or len(works) >= _NO_COINCIDENCE
+            promising = at_once or seen >= (2 if in_a_loop else _FAMILIAR_FROM)
         return (promising and self._credit[max(works) >= _HUGE] > 0) or unfused >= _COMPILE_SECONDS
 
     def _earn(self) -> None:

@@ -9,7 +9,7 @@ from baracuda.errors import LaunchError
 from tests.benchmarks import unrepeated
 from tests.programs import fuzz
 from tests.programs.harness import using
-from tests.schedules.support import assert_all_same, expected, run, set_fusing, signed_noise
+from tests.schedules.support import assert_all_same, check, expected, run, set_fusing, signed_noise
 
 
 @pytest.fixture
@@ -92,6 +92,23 @@ def test_expressions_that_never_repeat_need_few_kernels(new_engine, monkeypatch,
     assert len(structures) <= 70 < len(cases) / 2
 
 
+def test_a_small_expression_that_comes_again_by_chance_is_not_planned():
+    choice = tiers.Tiers(1e-11)
+    assert [sum(choice.should_fuse(key, key, [10], False) for key in range(99)) for _ in range(4)] == [0, 0, 0, 99]
+
+
+def test_rolls_and_small_histograms_of_new_sizes_need_no_plan(new_engine, planned, monkeypatch):
+    set_fusing(monkeypatch, False)
+    engine = new_engine(tiers=True)
+
+    def program(xp, a):
+        rolled = [xp.roll(a[k:, :, ::-1].T, (k, 1, -2), (0, 1, 2)) for k in range(4)]
+        return [*rolled, xp.roll(a, 7), xp.roll(a[:, :1], 3, 0), xp.bincount(a[1:, 0, 0])]
+
+    check(engine.name, program, np.arange(90).reshape(6, 3, 5) % 11)
+    assert not planned
+
+
 def test_chains_stop_when_compiling_has_used_its_allowance(new_engine):
     engine = new_engine(tiers=True)
     x = bc.asarray(np.ones(99))
@@ -164,7 +181,7 @@ def _statements(xp, a, b):
     """Few kernels, at many sizes and strides."""
     views = [(a[0, 0, ...], b[1, 1, ...]), (a[3], b[5, ::-1]), (a[:9, 1:], b[:9, :1]), (a.T, b.T), (a[:, 2], b[:, 3])]
     products = [(a[1], b[2]), (a[:, :5], b[0, :5]), (a[7:], b[0]), (a[:, 0], b[:, :3]), (a[:, 1], b)]
-    return [*(x * y / 3 for x, y in views), *(x @ y for x, y in products)]
+    return [*(x * y / 3 for x, y in views), *(x @ y for x, y in products), xp.roll(a.T[::-1], (3, -5), (0, 1))]
 
 
 @pytest.mark.parametrize("compiled_device", ["emulated", pytest.param("cuda", marks=pytest.mark.gpu)], indirect=True)
@@ -172,7 +189,7 @@ def test_compiled_chains_give_the_bits_of_a_plan(compiled_device, monkeypatch):
     hosts = signed_noise((601, 67)), signed_noise((601, 67), seed=1)
     with using(compiled_device, chained=True), bc.profile() as p:
         chained = run(compiled_device, _statements, *hosts)
-    assert p.launches == 10
+    assert p.launches == 11
     for got, want in zip(chained, expected(_statements, *hosts), strict=True):
         np.testing.assert_allclose(got, want, atol=1e-5 * abs(want).max())
     if devices.get_engine(compiled_device).name.startswith("cuda"):  # elsewhere, compiling the plan takes too long
