@@ -152,6 +152,14 @@ class Capture:
             raise CaptureError("a library waited for the device, or used another stream, and so ended the capture")
         return [int(each) for each in found[3] or ()]
 
+    def is_invalid(self) -> bool:
+        """Whether something has been done that the driver does not allow in a capture."""
+        try:
+            self.tail()
+        except CaptureError:
+            return True
+        return self.template.lost
+
     def follow(self, nodes: Sequence[int], only: bool = False) -> None:
         """Have what is captured next depend on these nodes too, or ``only`` on them."""
         with self.paused():

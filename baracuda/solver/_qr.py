@@ -6,7 +6,7 @@ from typing import Any
 from baracuda import blas
 from baracuda._array import primitives
 from baracuda._array.core import DeviceArray
-from baracuda._array.data_errors import is_captured, raise_if
+from baracuda._array.data_errors import is_captured, outside_capture, raise_if
 from baracuda._array.elementwise import assign, copy, full
 from baracuda._compiler.layout import broadcast_shapes, intern
 from baracuda._routines import reductions
@@ -116,7 +116,8 @@ class QR(Factorization):
 
     @functools.cached_property
     def _inverse_order(self) -> DeviceArray:
-        return argsort(self._order)
+        with outside_capture(self._order):
+            return argsort(self._order)
 
     def _check_solvable(self) -> None:
         if self.shape[-2] < self.shape[-1]:

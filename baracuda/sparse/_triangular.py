@@ -9,6 +9,7 @@ import numpy as np
 
 from baracuda._array import primitives
 from baracuda._array.core import DeviceArray
+from baracuda._array.data_errors import is_captured
 from baracuda._array.elementwise import blank
 from baracuda._array.operands import runs_kernels
 from baracuda._backends.procedures import Procedure
@@ -19,7 +20,7 @@ from baracuda._routines.joining import concatenate
 from baracuda._routines.searching import flatnonzero, pick
 from baracuda.blas._arguments import as_flag, as_trans
 from baracuda.dtypes import FLOAT32, DType, as_dtype
-from baracuda.errors import ArgumentTypeError, ShapeError, SingularError
+from baracuda.errors import ArgumentTypeError, CaptureError, ShapeError, SingularError
 from baracuda.sparse._coordinates import filled, numbers, typed
 from baracuda.sparse._formats import as_sparse, sparray
 from baracuda.sparse._launching import packed
@@ -128,6 +129,8 @@ class TriangularSolver:
         layout = check_fits(intern(b._layout.engine, _floating(values.dtype, b.dtype), b.shape))
         if not b.size:
             return blank(layout)
+        if is_captured(b):  # cuSPARSE's analysis has a copy of the values, which only the host knows when to renew
+            raise CaptureError("a sparse triangular solve cannot be captured in a graph; call it between launches")
         if trans == "C":
             return self.solve(b.conj(), "T").conj()
         if b.shape[1:] == (1,):

@@ -8,7 +8,7 @@ import baracuda as bc
 from tests.benchmarks.rows import Row, median_seconds, show
 
 STEPS = 100
-CHUNKS = 16
+CHUNKS = 32
 CHUNK = 1 << 21
 
 
@@ -28,58 +28,76 @@ def normalize(x, v):
 
 @functools.cache
 def steps(step):
-    """Return a function that replays the steps, and one that records them."""
-    x, v = bc.linspace(0, 1, 1000, dtype=np.float32), bc.ones(1000, np.float32)
+    """Return a function that replays the steps, and one that records them. Each has its own arrays."""
+    plain, captured = ((bc.linspace(0, 1, 1000, dtype=np.float32), bc.ones(1000, np.float32)) for _ in range(2))
     stream = bc.cuda.Stream.default()
 
-    def record():
+    def record(arrays=plain):
         for _ in range(STEPS):
-            step(x, v)
+            step(*arrays)
 
-    for _ in range(6):  # until its plans are at their quickest
+    for _ in range(12):  # until its plans are at their quickest
         record()
         stream.synchronize()
     graph = bc.cuda.Graph()
     with graph.capture():
-        record()
+        record(captured)
     return lambda: (graph.launch(), stream.synchronize()), lambda: (record(), stream.synchronize())
 
 
+def one_kernel(x):
+    return bc.sqrt(x * x + 3)
+
+
+def sorting(x):
+    return bc.sort(x) + 1
+
+
 @functools.cache
-def pipeline():
-    """Return a function that sends chunks up, through a kernel and down again, on the streams that it is given."""
+def hosts():
     source, result = (bc.cuda.pinned_empty((CHUNKS, CHUNK), np.float32) for _ in range(2))
-    source[...] = 1
-    streams = [bc.cuda.Stream() for _ in range(3)]
+    source[...] = np.random.default_rng(0).random(CHUNK, np.float32)
+    return source, result
+
+
+@functools.cache
+def pipeline(work):
+    """Return a function that sends chunks up, through ``work`` and down again, on as many streams as it is told."""
+    (source, result), streams = hosts(), [bc.cuda.Stream() for _ in range(3)]
 
     def run(count):
         for number in range(CHUNKS):
             with streams[number % count]:
-                x = bc.cuda.upload(source[number])
-                bc.cuda.download(bc.sqrt(x * x + 3), out=result[number])
+                bc.cuda.download(work(bc.cuda.upload(source[number])), out=result[number])
         for stream in streams:
             stream.synchronize()
 
-    for count in 1, 3, 1, 3:
+    expected = work(bc.asarray(source[0])).get()
+    for count in 1, 3, 3:
         result[...] = 0
         run(count)
-        assert result.min() == result.max() == 2
+    assert (result == expected).all()
     return run
 
 
+STEP_KINDS, WORK_KINDS = (oscillate, diffuse, normalize), (one_kernel, sorting)
+
+
 def warm(part=0, parts=1):
-    for prepare in [pipeline, *[functools.partial(steps, each) for each in (oscillate, diffuse, normalize)]][
+    for prepare, what in [*[(steps, each) for each in STEP_KINDS], *[(pipeline, each) for each in WORK_KINDS]][
         part::parts
     ]:
-        prepare()
+        prepare(what)
 
 
 def rows():
-    for step in oscillate, diffuse, normalize:
+    for step in STEP_KINDS:
         replay, record = (1e6 * median_seconds(each) for each in steps(step))
         yield Row(f"{STEPS} small steps: {step.__name__}", "µs", {"graph": replay, "recorded": record}, record / 5)
-    three, one = (1e3 * median_seconds(functools.partial(pipeline(), count), 0.1) for count in (3, 1))
-    yield Row(f"{CHUNKS} chunks of 8 MiB up and down", "ms", {"3 streams": three, "1 stream": one}, one / 1.5)
+    for work in WORK_KINDS:
+        three, one = (1e3 * median_seconds(functools.partial(pipeline(work), count), 0.1) for count in (3, 1))
+        name = f"{CHUNKS} chunks of 8 MiB up and down: {work.__name__.replace('_', ' ')}"
+        yield Row(name, "ms", {"3 streams": three, "1 stream": one}, one / 1.5)
 
 
 if __name__ == "__main__":

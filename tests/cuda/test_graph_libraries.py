@@ -106,8 +106,10 @@ def test_sparse_products_follow_their_values(format):
         return matrix @ a + matrix.T @ a[0] + (matrix * 2).sum(0)
 
     check_replays(products)
-    with pytest.raises(errors.CaptureError), cuda.Graph().capture():
-        matrix @ matrix
+    triangle = bc.sparse.TriangularSolver(matrix, unit_diagonal=True)
+    for refused in lambda: matrix @ matrix, lambda: triangle.solve(bc.ones(N)):
+        with pytest.raises(errors.CaptureError), cuda.Graph().capture():
+            refused()
 
 
 @pytest.mark.parametrize("n", [3, N])

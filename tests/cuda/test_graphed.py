@@ -34,6 +34,8 @@ def test_rebinding_a_result_is_a_loop():
     assert step(x, rate=2)[0].tolist() == [32] * 3
     assert step(x[:1], rate=2.0)[0].tolist() == [32] * 3
     assert calls == [2, 2.0]
+    weight = bc.zeros(3)
+    assert step(x, rate=2)[0].tolist() == [30] * 3
 
 
 @gpu

@@ -107,6 +107,10 @@ def test_rebinding_an_input_is_refused(planned_device):
     names = {"x": kept, "state": {"w": kept}, "result": bc.zeros(2)}
     with section(lambda: names):
         names["result"] = kept + 1
+    others = [kept, bc.ones(2)]
+    with section(lambda: names):
+        for names["x"] in others:
+            names["x"] *= 2
     with pytest.raises(CaptureError, match=r"state\['w'\]"), section(lambda: names):
         names["state"]["w"] = names["state"]["w"] + 1
     x = bc.zeros(2)

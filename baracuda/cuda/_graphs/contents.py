@@ -14,7 +14,7 @@ from baracuda._engine.buffer import Buffer
 from baracuda._engine.engine import Engine
 from baracuda._engine.section import Footprint, Section
 from baracuda.cuda._graphs.rebinding import Bindings, Names
-from baracuda.errors import CaptureError
+from baracuda.errors import CaptureError, LibraryError
 
 
 class Part:
@@ -136,6 +136,12 @@ class Contents:
             section.settle()
             capture.end()
             succeeded = True
+        except LibraryError as error:
+            if capture.is_invalid():  # the library failed only because of the capture
+                raise CaptureError(
+                    f"a library call waits for the device, and so cannot be captured: {error}"
+                ) from error
+            raise
         finally:
             with contextlib.suppress(CaptureError):  # the first error says more
                 capture.end()

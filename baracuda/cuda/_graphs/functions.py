@@ -11,6 +11,7 @@ import numpy as np
 from baracuda._array.core import READ_ONLY, SCALAR, DeviceArray
 from baracuda._array.elementwise import assign, copy
 from baracuda._array.operands import common_engine, overlaps
+from baracuda._engine.buffer import Buffer
 from baracuda._engine.devices import get_engine
 from baracuda._engine.engine import Engine
 from baracuda.cuda._graphs.graph import Graph, Node
@@ -29,8 +30,8 @@ def graphed(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Re
 
     It is captured once for each combination of its arrays' shapes, dtypes and strides and its other arguments' values,
     of which the last 16 are kept. Arrays may be in tuples, lists and dictionaries. They are copied in, and copied back
-    if it writes to them; its results are copies too. Arrays that it finds elsewhere are used in place. Python code in
-    it runs only while it is captured.
+    if it writes to them; its results are copies too. Arrays that it finds elsewhere are used in place, and it is
+    captured again if one is dropped. Python code in it runs only while it is captured.
     """
     if not callable(function):
         raise ArgumentTypeError(f"graphed takes a function, not {type(function).__name__}")
@@ -47,7 +48,8 @@ def graphed(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Re
                 return function(*args, **kwargs)
             with lock:
                 captured = graphs.pop((engine, key), None)
-            captured = captured or _capture(function, (args, kwargs), arrays, engine)
+            if captured is None or any(buffer() is None for buffer in captured.found):  # a name has a new array
+                captured = _capture(function, (args, kwargs), arrays, engine)
             with lock:
                 graphs[engine, key] = captured
                 if len(graphs) > GRAPHS_KEPT:
@@ -62,6 +64,7 @@ class _Captured(NamedTuple):
     inputs: list[DeviceArray]
     written: list[int]
     result: Any
+    found: list[Buffer]  # of the arrays that it uses in place
 
     def replay(self, arrays: list[DeviceArray]) -> Any:
         for number in self.written:
@@ -94,8 +97,11 @@ def _capture(function: Callable[..., Any], arguments: Any, arrays: list[DeviceAr
         if _describe((args, kwargs), stand_ins) != before or list(map(id, stand_ins)) != list(map(id, seen.values())):
             raise CaptureError("a graphed function changed a list or dictionary that it was given; return new ones")
         _describe(result, [], "result")
-    buffers = graph._open().parts[0].footprint.buffers
-    return _Captured(graph, inputs, [n for n, each in enumerate(inputs) if buffers.get(each._buffer)], result)
+    footprint = graph._open().parts[0].footprint
+    written = [number for number, each in enumerate(inputs) if footprint.buffers.get(each._buffer)]
+    own = {*footprint.outputs, *[each._buffer for each in inputs]}
+    found = [buffer for buffer in footprint.buffers if buffer not in own and buffer() is not None]
+    return _Captured(graph, inputs, written, result, found)
 
 
 def _copy(array: DeviceArray, flags: int | None = None) -> DeviceArray:

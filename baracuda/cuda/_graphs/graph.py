@@ -100,7 +100,7 @@ class Graph(Handle[Contents]):
 
     @classmethod
     def wrap(
-        cls, raw: Any, *, arrays: Sequence[DeviceArray] = (), owner: object = None, device: DeviceLike = None
+        cls, raw: Any, device: DeviceLike = None, owner: object = None, *, arrays: Sequence[DeviceArray] = ()
     ) -> "Graph":
         """Use a ``CUgraph`` or ``cudaGraph_t`` made elsewhere. It keeps ``owner`` alive, and never destroys the graph.
 

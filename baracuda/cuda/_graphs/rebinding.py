@@ -55,15 +55,18 @@ class Bindings:
         self._names = names
         self._before = self._now()
 
-    def _now(self) -> dict[str, tuple[Buffer, int]]:
+    def _now(self) -> dict[str, Buffer]:
         names = self._names() if self._names else {}
-        return {name: (array._buffer, array._offset) for name, array in _arrays(names)}
+        return {name: array._buffer for name, array in _arrays(names)}
 
     def check(self, section: Section) -> None:
         """Raise if something that the section reads has lost its name."""
-        for name, place in self._now().items():
-            before = self._before.get(name, place)
-            if before[0] is not place[0] and before[0] in section.inputs:
+        before = self._before
+        rebound = {name: buffer for name, buffer in self._now().items() if before.get(name, buffer) is not buffer}
+        unnamed = {before[name] for name in rebound}
+        for name, buffer in rebound.items():
+            # A loop's variable may end at another array from outside, which is neither a result nor a swap.
+            if before[name] in section.inputs and (buffer in section.made or buffer in unnamed):
                 raise CaptureError(f"the captured code reads `{name}` and binds that name to another array, {_ADVICE}")
         for buffer in section.inputs:
             if buffer() is None:

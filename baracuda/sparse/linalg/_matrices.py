@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from baracuda._array.core import DeviceArray
+from baracuda._array.data_errors import outside_capture
 from baracuda._engine.devices import get_engine
 from baracuda._engine.engine import Engine
 from baracuda._routines.conversion import as_array
@@ -53,7 +54,8 @@ class _Prepared(MatrixOperator):
 
     @functools.cached_property
     def _conjugate_transpose(self) -> Matrix:
-        return _by_rows(self.A.T.conj() if self.dtype.kind == "c" else self.A.T)
+        with outside_capture(self.A if isinstance(self.A, DeviceArray) else self.A._values()):
+            return _by_rows(self.A.T.conj() if self.dtype.kind == "c" else self.A.T)
 
     def _rmatvec(self, x: DeviceArray) -> DeviceArray:
         return self._conjugate_transpose @ x
