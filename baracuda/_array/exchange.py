@@ -10,7 +10,6 @@ import numpy as np
 
 from baracuda._array import containers, dlpack, late
 from baracuda._array.host_copies import check_host_copy
-from baracuda._compiler.layout import intern
 from baracuda._engine.buffer import Buffer
 from baracuda._engine.engine import Engine
 from baracuda.dtypes import FACTS
@@ -59,7 +58,7 @@ def fences_of(card: "Card") -> "Fences":
 def fresh_copy(array: "DeviceArray") -> "DeviceArray":
     """Return a writable copy, which is not a scalar even if it is 0-d."""
     layout = array._layout
-    copied = late.elementwise.copy(array, None if layout.shape else intern(layout.engine, layout.dtype, ()))
+    copied = late.elementwise.copy(array, None if layout.shape else layout)
     copied._flags = 0
     return copied
 

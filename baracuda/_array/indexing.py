@@ -66,8 +66,10 @@ def _selects(array: DeviceArray, key: Any, first: int = 0) -> bool:
 
 
 def _lone_mask(view: DeviceArray, key: advanced_indexing.Key) -> advanced_indexing.Index | None:
-    index, *others = key.indices or [None]
-    return index if index and not others and _selects(view, index.array, index.axis) else None
+    if len(key.indices) != 1:
+        return None
+    (index,) = key.indices
+    return index if _selects(view, index.array, index.axis) else None
 
 
 def _get_advanced(array: DeviceArray, key: Any) -> DeviceArray:

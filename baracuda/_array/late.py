@@ -36,6 +36,7 @@ if TYPE_CHECKING:
     from baracuda._routines import matrices as matrices
     from baracuda._routines import memory as memory
     from baracuda._routines import pickling as pickling
+    from baracuda._routines import product_ufuncs as product_ufuncs
     from baracuda._routines import products as products
     from baracuda._routines import reductions as reductions
     from baracuda._routines import searching as searching

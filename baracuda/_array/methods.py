@@ -8,6 +8,7 @@ import numpy as np
 
 from baracuda._array import late
 from baracuda._array.containers import delegate
+from baracuda.dtypes import FACTS
 from baracuda.errors import ArgumentError, ArgumentTypeError, LaunchError, OutOfMemoryError, translate
 
 if TYPE_CHECKING:
@@ -23,6 +24,7 @@ class _Default(enum.Enum):
 
 
 NO_VALUE: Any = _Default.NO_VALUE  # the default of an argument for which None has a meaning
+_SPELLINGS = frozenset((type, str, *map(type, FACTS)))  # the kinds of dtype argument that can key a cache
 
 
 def defers(other: Any, reflected: bool = False) -> bool:
@@ -174,6 +176,9 @@ class ArrayMethods:
         self: Any, dtype: Any, order: Any = "K", casting: str = "unsafe", subok: bool = True, copy: bool = True
     ) -> "DeviceArray":
         """Return a copy cast to ``dtype``; or with ``copy=False``, this array if it will do."""
+        usual = copy is True and order == "K" and casting == "unsafe"
+        if usual and type(dtype) in _SPELLINGS and type(self) is late.core.DeviceArray:
+            return late.conversion.cast_as_spelled(self, None, dtype)
         return late.conversion.cast(self, late.arguments.as_native_dtype(dtype), order, casting, copy)
 
     def copy(self: Any, order: Any = "C") -> "DeviceArray":
@@ -259,7 +264,9 @@ class ArrayMethods:
     def dot(self, other: Any, /, out: Any = None) -> "DeviceArray":
         return late.products.dot(self, other, out)
 
-    def __matmul__(self, other: Any) -> "DeviceArray":
+    def __matmul__(self: Any, other: Any) -> "DeviceArray":
+        if type(other) is type(self) is late.core.DeviceArray:
+            return late.product_ufuncs.matrix_product(self, other, False)
         if type(other) is not type(self):
             if defers(other):
                 return NotImplemented

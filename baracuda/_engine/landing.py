@@ -38,14 +38,15 @@ class Landing:
     def vacate(self) -> None:
         """Give the tenant memory of its own, if anything can still read it, and the device has any."""
         buffer = None if self.tenant is None else self.tenant()
-        if buffer is None or buffer.block is not self.block:
+        block = self.block
+        if buffer is None or block is None or buffer.block is not block:
             self.tenant = None
             return
         backend = self._backend
         stream = backend.activate()
         with contextlib.suppress(OutOfMemoryError):
             own = backend.allocate(buffer.layout.nbytes)
-            if buffer.block.stream is not stream:
-                backend.acquire(buffer.block)
+            if block.stream is not stream:
+                backend.acquire(block)
             backend.copy_landed(own)
             buffer.block, self.tenant = own, None

@@ -226,6 +226,12 @@ def _converted(a: DeviceArray, _: None, dtype: DType, order: str) -> DeviceArray
     return result
 
 
+@traced
+def cast_as_spelled(a: DeviceArray, _: None, dtype: Any) -> DeviceArray:
+    """``a.astype(dtype)``, for a hashable spelling, which is then read only once."""
+    return cast(a, as_native_dtype(dtype))
+
+
 def as_array(value: Any, engine: Engine | None = None) -> DeviceArray:
     """Return an argument as an array to read from. Unlike ``asarray``, this leaves a scalar as it is."""
     if isinstance(value, DeviceArray):

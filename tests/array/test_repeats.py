@@ -72,6 +72,7 @@ def test_each_round_gives_numpys_result(device, statement):
         (lambda xp, a: a[xp.asarray([2]), :1], lambda xp, a: a[xp.asarray([3]), :1]),
         (lambda xp, a: assigned(a, xp.asarray([2]), 5), lambda xp, a: assigned(a, xp.asarray([-4]), 5)),
         (lambda xp, a: assigned(a, xp.asarray([2]), a[0]), lambda xp, a: assigned(a, xp.asarray([2]), a[:, 0])),
+        (lambda xp, a: a.astype("f4"), lambda xp, a: a.astype("i1", casting="sure")),
         (lambda xp, a: a.fill(1), lambda xp, a: a.fill(1000)),
     ],
 )
