@@ -4,6 +4,13 @@
 
 namespace bc {
 
+// GCC does not vectorize a loop that loads a bool, so the states of any and all are bytes.
+template <class I> struct detail::Plain<bool, I> {
+    using State = u8;
+    static BC_INLINE u8 lift(bool x, I) { return x; }
+    static BC_INLINE bool finish(u8 state) { return state; }
+};
+
 // Overwrites `states`.
 template <class R, int count> BC_INLINE typename R::State combine_lanes(typename R::State* states) {
     if constexpr (count == 1) {

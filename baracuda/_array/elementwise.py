@@ -314,7 +314,7 @@ def learn(op: Op, operands: tuple[Any, ...], in_place: bool = False) -> tuple[Si
     if not site.work:
         return None
     _keep(id(site), site)
-    found = (IN_PLACE if in_place else FRESH)[op][operands] = site, *rule.bounds
+    found = (IN_PLACE if in_place else FRESH)[op][operands] = site, rule.bounds[0], rule.bounds[1]
     return found
 
 

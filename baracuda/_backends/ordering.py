@@ -28,7 +28,9 @@ def _search_on_host(out: np.ndarray, ordered: np.ndarray, values: np.ndarray, co
     ordered, values = (sortable(each.astype(compared, copy=False)) for each in (ordered, values))
     length, right = ordered.shape[-1], side == "right"
     if ordered.size == length:
-        out[...] = np.searchsorted(ordered.reshape(-1), values, "right" if right else "left")
+        from baracuda._backends.cpu.sorting import search
+
+        search(out, ordered.reshape(-1), values, right)
         return
     # NumPy searches only one row. In a stable sort of both, a value's place is the number of elements before it.
     merged = np.argsort(np.concatenate((ordered, values) if right else (values, ordered), -1), kind="stable")

@@ -3,24 +3,60 @@
 That covers most of what one statement does, such as ``a[k:] -= b[k:] * c`` or a product with a vector.
 """
 
+import itertools
+import time
 from collections import Counter
 from collections.abc import Callable, Sequence
-from itertools import chain
+from operator import itemgetter
 from sys import is_finalizing
 from typing import Any
 
-from baracuda._compiler.generic import Terms, terms_of
-from baracuda._compiler.layout import Layout, may_overlap
+from baracuda._backends.protocol import Backend, Direct
+from baracuda._compiler.generic import Terms, fixed_scalars, terms_of
+from baracuda._compiler.layout import MAX_CACHED, Layout, may_overlap
 from baracuda._compiler.site import Kind, Site
 from baracuda._engine.buffer import Buffer, Mark, TapeEntry, collector
 
 _MAX_TERMS = 32
+_BINDING_SECONDS = 2e-3  # a chain that takes longer than this to bind has been compiled
+_SITE = itemgetter(0)
 _MAP, _REDUCE = Kind.MAP, Kind.REDUCE
-_flatten = chain.from_iterable
+_flatten = itertools.chain.from_iterable
 
 # The entries in the order of their terms; the terms; and the buffers, offsets, layouts and scalars that those take.
 # The offsets begin with that of the last entry's output.
 Chain = tuple[tuple[TapeEntry, ...], Terms, tuple[Buffer, ...], tuple[int, ...], tuple[Layout, ...], tuple[Any, ...]]
+
+
+class ChainKernels:
+    """A way to run each chain that has been met lately. ``spend`` is told the seconds that a compile took."""
+
+    def __init__(self, backend: Backend, spend: Callable[[float], None]) -> None:
+        self._backend = backend
+        self._spend = spend
+        self._directs: dict[tuple[Any, ...], Direct] = {}  # by a chain's terms and sites
+
+    def clear(self) -> None:
+        self._directs.clear()
+
+    def direct(self, chain: Chain) -> Direct:
+        members, terms, _, _, layouts, _ = chain
+        key = (*terms, *map(_SITE, members))
+        if (direct := self._directs.get(key)) is not None:
+            return direct
+        fixed: tuple[Any, ...] = ()
+        for site in key[len(terms) :]:
+            if site.terms[-1].fixes:
+                fixed += fixed_scalars(site)
+        start = time.perf_counter()
+        direct = self._backend.direct(key[-1], (terms, layouts, fixed))
+        assert direct is not None
+        if (seconds := time.perf_counter() - start) > _BINDING_SECONDS:
+            self._spend(seconds)
+        if len(self._directs) >= MAX_CACHED:
+            self._directs.clear()
+        self._directs[key] = direct
+        return direct
 
 
 def find_chains(
@@ -61,7 +97,7 @@ def _temporaries(entries: list[TapeEntry], tape: list[TapeEntry], wanted: Sequen
     if collector.args[0] == "start" or is_finalizing():
         return set()
     _, outputs, inputs, _, _ = zip(*tape[:], strict=True)
-    uses = Counter(chain(outputs, _flatten(inputs), wanted, wanted))
+    uses = Counter(itertools.chain(outputs, _flatten(inputs), wanted, wanted))
     return {each for each in dead if uses[each] == 2}
 
 

@@ -8,14 +8,12 @@ from typing import Any
 
 from baracuda import _counters
 from baracuda._backends.protocol import Backend, Direct
-from baracuda._compiler.generic import fixed_scalars
-from baracuda._compiler.layout import MAX_CACHED
 from baracuda._compiler.planner import plan_segment
 from baracuda._compiler.segment import Demand
 from baracuda._compiler.site import Site
 from baracuda._engine import profile
 from baracuda._engine.buffer import Buffer, Failure, Mark, TapeEntry
-from baracuda._engine.chains import Chain, find_chains
+from baracuda._engine.chains import Chain, ChainKernels, find_chains
 from baracuda._engine.interrupts import Hold, is_interruption
 from baracuda._engine.landing import Landing
 from baracuda._engine.recipes import Recipe, Recipes
@@ -31,7 +29,6 @@ _MAX_PLANS = 1024
 # Unrolling takes about a fifth as long as planning, so it waits until a plan has been used this often.
 _UNROLL_FROM = 3
 _MAX_LIKELY = 4
-_BINDING_SECONDS = 2e-3  # a chain that takes longer than this to bind has been compiled
 _HABIT_FROM = 16
 _SITE = itemgetter(0)
 _UNGUARDED = contextlib.nullcontext()
@@ -56,7 +53,7 @@ class Runner:
         self._untried: dict[Any, Replay] = {}
         # Unrolled plans of the newer generation, latest first, by their first and last sites, length and demand.
         self._likely: dict[Any, tuple[Replay, ...]] = {}
-        self._chains: dict[tuple[Any, ...], Direct] = {}  # by their terms and sites
+        self._chains = ChainKernels(backend, self._tiers.spend)
         self._windows = Windows()
         self._habits: dict[Any, int] = {}
 
@@ -272,7 +269,7 @@ class Runner:
     ) -> None:
         site, out, inputs, offsets, scalars = entry
         if chain:
-            members, terms, inputs, offsets, _, scalars = chain
+            _, _, inputs, offsets, _, scalars = chain
         backend = self._backend
         blocks = []
         for buffer in (out, *inputs):
@@ -287,8 +284,7 @@ class Runner:
                 backend.acquire(block)
             blocks.append(block)
         if chain:
-            key = (*terms, *map(_SITE, members))
-            direct = self._chains.get(key) or self._bind_chain(key, chain)
+            direct = self._chains.direct(chain)
         else:
             direct = site.direct or self._direct(site)
             if direct is _BY_PLAN:
@@ -309,21 +305,6 @@ class Runner:
     def _direct(self, site: Site) -> Direct:
         site.direct = self._backend.direct(site) or _BY_PLAN
         return site.direct
-
-    def _bind_chain(self, key: tuple[Any, ...], chain: Chain) -> Direct:
-        fixed: tuple[Any, ...] = ()
-        for site in key[len(chain[1]) :]:
-            if site.terms[-1].fixes:
-                fixed += fixed_scalars(site)
-        start = time.perf_counter()
-        direct = self._backend.direct(key[-1], (chain[1], chain[4], fixed))
-        assert direct is not None
-        if (seconds := time.perf_counter() - start) > _BINDING_SECONDS:
-            self._tiers.spend(seconds)
-        if len(self._chains) >= MAX_CACHED:
-            self._chains.clear()
-        self._chains[key] = direct
-        return direct
 
     def _run_by_plan(self, entry: TapeEntry, lines: list[profile.Line | None] | None) -> None:
         """Run one entry on a kernel that is not specialized to its sizes."""

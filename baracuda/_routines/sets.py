@@ -8,6 +8,7 @@ from baracuda._array import primitives
 from baracuda._array.core import DeviceArray
 from baracuda._array.elementwise import blank, full
 from baracuda._array.masks import count_true, nonzero_positions
+from baracuda._array.operands import runs_kernels
 from baracuda._compiler.layout import intern
 from baracuda._routines import reductions, ufuncs
 from baracuda._routines.arguments import as_axis, check_fits, never_scalar
@@ -39,6 +40,8 @@ __all__ = [
 _COUNT_FROM = 1 << 16
 # Comparing with this many members, in the kernel that makes the elements, costs less than a search.
 _MAX_COMPARED = 16
+_MAX_COMPARED_ON_CPU = 16
+_LOOK_FROM = 1 << 16
 # A table of members may take this many bytes for each element of the two operands.
 _TABLE_BYTES = 6
 
@@ -178,7 +181,7 @@ def isin(
 ) -> DeviceArray:
     """Return whether each element equals one of ``test_elements``, or with ``invert`` none.
 
-    Only ``kind="table"`` waits, for the range of ``test_elements`` if they are on the device.
+    On a GPU, only ``kind="table"`` waits, for the range of ``test_elements`` if they are on the device.
     """
     if kind not in (None, "sort", "table"):
         raise ArgumentError(f"Invalid kind: {kind!r}. Please use None, 'sort' or 'table'.")
@@ -197,8 +200,11 @@ def _membership(values: DeviceArray, members: DeviceArray, host: np.ndarray | No
         )
     if not members.size:
         return full(intern(values._layout.engine, BOOL, values.shape), False)
+    on_cpu = not runs_kernels(values)
+    if on_cpu and host is None and values.size >= _LOOK_FROM:
+        host = members.get()  # which costs little there, and may allow a table
     limits = _limits(members, host, method == "table") if integers and method != "sort" else None
-    if members.size <= _MAX_COMPARED:
+    if members.size <= (_MAX_COMPARED_ON_CPU if on_cpu else _MAX_COMPARED):
         return reductions.any(values[..., None] == members, -1)
     if limits is not None and limits[1] - limits[0] <= _TABLE_BYTES * (values.size + members.size):
         return _in_table(values, members, *limits)

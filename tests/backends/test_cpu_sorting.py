@@ -30,6 +30,9 @@ def test_sorts_are_numpys_stable_ones_on_any_number_of_cores(monkeypatch, cores)
             sorting.argsort(order, values)
             np.testing.assert_array_equal(ordered, np.sort(values))
             np.testing.assert_array_equal(order, np.argsort(values, kind="stable"))
+            row = np.sort(values.ravel()[::3])
+            sorting.search(order, row, values, right=True)
+            np.testing.assert_array_equal(order, np.searchsorted(row, values, "right"))
             assert values.tobytes() == kept.tobytes()
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import baracuda as bc
-from baracuda._engine import devices, drift, runner, tiers
+from baracuda._engine import chains, devices, drift, runner, tiers
 from baracuda.errors import LaunchError
 from tests.benchmarks import unrepeated
 from tests.programs import fuzz
@@ -121,14 +121,14 @@ def test_chains_stop_when_compiling_has_used_its_allowance(new_engine):
 
 
 def test_what_is_remembered_of_drift_is_bounded(new_engine, monkeypatch):
-    for module, name in (drift, "_MAX_SEGMENTS"), (runner, "MAX_CACHED"):
+    for module, name in (drift, "_MAX_SEGMENTS"), (chains, "MAX_CACHED"):
         monkeypatch.setattr(module, name, 8)
     engine = new_engine(tiers=True)
     x = bc.asarray(np.ones(99))
     for k in list(range(30)) * 2:
         float((x[k:] * 2).sum())
     assert len(engine.runner._tiers._drift._sightings) <= 8
-    assert len(engine.runner._chains) <= 8
+    assert len(engine.runner._chains._directs) <= 8
 
 
 def _hazards(xp, a, b):

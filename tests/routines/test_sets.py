@@ -99,6 +99,12 @@ def test_isin_compares_large_integers_exactly(on_host):
     assert bc.isin(signed[:2], move(unsigned[:1].repeat(20))).tolist() == [False, False]
 
 
+def test_many_values_are_looked_up_among_members_on_the_device(device):
+    values, members = np.arange(70_000) % 1009 - 300, np.arange(-40, 50, 3) ** 3 % 700 - 200
+    found = bc.isin(bc.asarray(values), bc.asarray(members))
+    np.testing.assert_array_equal(found.get(), np.isin(values, members))
+
+
 def test_waits():
     a, b = bc.asarray(sample(50, int)), bc.asarray(sample(40, int, seed=1) * 2)
     for function, waits in (bc.isin, 0), (bc.intersect1d, 1), (bc.setdiff1d, 1), (bc.setxor1d, 1), (bc.union1d, 1):

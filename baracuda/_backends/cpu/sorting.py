@@ -1,4 +1,4 @@
-"""Sorts along the last axis of C-contiguous arrays, on all cores. NumPy's own release the interpreter lock."""
+"""Sorts and searches along the last axis of C-contiguous arrays, on all cores. NumPy's own release the interpreter lock."""
 
 import functools
 from collections.abc import Callable
@@ -23,6 +23,15 @@ def sort(out: np.ndarray, values: np.ndarray) -> None:
 def argsort(out: np.ndarray, values: np.ndarray) -> None:
     """Ties keep their order."""
     _share_rows(_argsort_rows, out, values)
+
+
+def search(out: np.ndarray, ordered: np.ndarray, values: np.ndarray, right: bool) -> None:
+    """Give each value's place in one sorted row."""
+
+    def search_part(places: np.ndarray, part: np.ndarray, cores: int) -> None:
+        places[...] = np.searchsorted(ordered, part, "right" if right else "left")
+
+    _share_rows(search_part, out.reshape(-1, 1), values.reshape(-1, 1))
 
 
 def _share_rows(function: Callable[[np.ndarray, np.ndarray, int], None], out: np.ndarray, values: np.ndarray) -> None:
