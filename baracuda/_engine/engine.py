@@ -62,7 +62,7 @@ class Engine:
 
     def update_limit(self) -> None:
         """``limit`` is the length below which an entry may be appended without calling ``record``."""
-        watched = _counters.listeners or self._trace is not None or self.capture is not None
+        watched = _counters.listeners or self._trace is not None or self.runner.captured
         self.limit = MAX_ENTRIES if self.fusion and not watched else 0
 
     @contextlib.contextmanager

@@ -87,26 +87,25 @@ class Section:
         self._replaced: set[Buffer] = set()
         self._refusals = 0
 
-    @staticmethod
-    def prepare(engine: Engine) -> None:
-        """Launch all that is pending, which is no part of the graph."""
-        engine.limit = 0  # other threads wait in ``record`` from here on
-        try:
-            if engine.finish_deferred is not None:
-                engine.finish_deferred(engine)
-            engine.issue()
-        finally:
-            engine.update_limit()
-
     def begin(self) -> None:
-        if self._parent is None:
-            self.engine.recipes.exchange(self._outside)
-        self._become(self)
-
-    def _become(self, section: "Section | None") -> None:
+        """Start watching, after launching all that is pending, which is no part of the graph."""
         engine = self.engine
-        engine.capture, engine.runner.captured = section, section is not None
-        engine.update_limit()
+        if self._parent is None:
+            self._exclude_others(True)
+            try:
+                if engine.finish_deferred is not None:
+                    engine.finish_deferred(engine)
+                engine.issue()
+            except BaseException:
+                self._exclude_others(False)
+                raise
+            engine.recipes.exchange(self._outside)
+        engine.capture = self
+
+    def _exclude_others(self, excluded: bool) -> None:
+        """Have every entry go through ``Engine.record``, where other threads wait for the lock."""
+        self.engine.runner.captured = excluded
+        self.engine.update_limit()
 
     def note(self, entry: TapeEntry) -> None:
         """Take account of an entry that is about to go on the tape."""
@@ -185,8 +184,7 @@ class Section:
         engine = self.engine
         waiting, engine.tape[:] = engine.tape[:], []
         engine.recipes.exchange(self._outside)
-        self._become(None)
-        engine.limit = 0
+        engine.capture = None
         try:
             with self._launches.paused():
                 try:
@@ -196,7 +194,7 @@ class Section:
         finally:
             engine.tape[:] = waiting
             engine.recipes.exchange(self._outside)
-            self._become(self)
+            engine.capture = self
 
     def settle(self) -> None:
         """Launch all that is pending, so that each array that was made here has memory."""
@@ -241,4 +239,5 @@ class Section:
             engine.recipes.exchange(self._outside)
             if not succeeded:
                 self.footprint.release()
-        self._become(self._parent)
+        engine.capture = self._parent
+        self._exclude_others(self._parent is not None)

@@ -30,7 +30,8 @@ from baracuda.cuda._fatbin import make_fatbin
 from baracuda.cuda._geometry import Occupancy
 from baracuda.cuda._graphics import GraphicsResource
 from baracuda.cuda._graphs.functions import graphed
-from baracuda.cuda._graphs.graph import Graph, KernelNode, Node
+from baracuda.cuda._graphs.graph import Graph
+from baracuda.cuda._graphs.nodes import KernelNode, Node
 from baracuda.cuda._green import GreenContext
 from baracuda.cuda._growable import GrowableArray
 from baracuda.cuda._host_memory import RegisteredMemory, device_view, host_view

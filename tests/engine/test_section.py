@@ -25,7 +25,6 @@ class Immediate:
 @contextlib.contextmanager
 def section(names=None):
     engine = get_engine()
-    Section.prepare(engine)
     bindings, current, succeeded = Bindings(names), Section(engine, Immediate()), False
     current.begin()
     try:

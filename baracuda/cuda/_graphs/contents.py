@@ -118,17 +118,19 @@ class Contents:
         self, part: Part, template: Template, after: Sequence[int], names: Names | None, parent: Section | None = None
     ) -> Iterator[Recording]:
         """Capture the block into ``template``. The caller holds the lock, and has paused the ``parent``'s capture."""
-        if parent is None:
-            Section.prepare(self.engine)
         bindings = Bindings(names)
         self.context.activate()
         capture = Capture(template, after, in_body=parent is not None)
         section = Section(self.engine, capture, parent)
         part.footprint, succeeded = section.footprint, False
         recording = Recording(self, part, capture, section)
+        try:
+            section.begin()
+        except BaseException:
+            capture.end()
+            raise
         self.context.lasting.begin_keeping(self._lasting)
         _open.recordings.append(recording)
-        section.begin()
         try:
             capture.begin()
             yield recording

@@ -14,7 +14,8 @@ from baracuda._array.operands import common_engine, overlaps
 from baracuda._engine.buffer import Buffer
 from baracuda._engine.devices import get_engine
 from baracuda._engine.engine import Engine
-from baracuda.cuda._graphs.graph import Graph, Node
+from baracuda.cuda._graphs.graph import Graph
+from baracuda.cuda._graphs.nodes import Node
 from baracuda.cuda._graphs.rebinding import names_of_function
 from baracuda.errors import ArgumentError, ArgumentTypeError, CaptureError, UnavailableError
 

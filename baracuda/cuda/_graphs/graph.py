@@ -5,7 +5,7 @@ import sys
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any
 
 from baracuda._array.core import DeviceArray
 from baracuda._driver import features
@@ -17,67 +17,13 @@ from baracuda.cuda._event import Event
 from baracuda.cuda._graphs import conditionals, copies, drawing
 from baracuda.cuda._graphs.conditionals import Body
 from baracuda.cuda._graphs.contents import Contents, Part, Recording, recording_on
+from baracuda.cuda._graphs.nodes import After, KernelNode, Node
 from baracuda.cuda._graphs.rebinding import Names, names_of_frame
 from baracuda.cuda._graphs.replay import Replay, embed
 from baracuda.cuda._handle import Handle, raw_value, whole_number
+from baracuda.cuda._kernel import Kernel
 from baracuda.cuda._stream import Stream, resolve
-from baracuda.errors import ArgumentError, ArgumentTypeError, CaptureError, ClosedError, DeviceError
-
-if TYPE_CHECKING:
-    from baracuda.cuda._module import Kernel
-
-After: TypeAlias = "Node | Sequence[Node] | None"
-
-
-class Node:
-    """What one ``add_*`` call or one capture put in a graph. Pass it as another's ``after``."""
-
-    def __init__(self, contents: Contents, part: Part) -> None:
-        self._contents = weakref.ref(contents)
-        self._part = weakref.ref(part)
-
-    def _open(self) -> tuple[Contents, Part]:
-        contents, part = self._contents(), self._part()
-        if contents is None or part is None or contents.closed:
-            raise ClosedError("this node's graph is closed, or has been updated from another")
-        if not part.lineage:
-            raise ArgumentError("this node is not in a graph: its capture has failed, or has not ended yet")
-        return contents, part
-
-    @property
-    def raw(self) -> int:
-        """The ``CUgraphNode``. For a capture, that of its last node."""
-        return self._open()[1].node
-
-    @property
-    def kind(self) -> str:
-        """The type of that node: "kernel", "memcpy", "memset", "host", "graph", "conditional", "empty" and so on."""
-        contents, part = self._open()
-        return contents.template.kind(part.node)
-
-    def __repr__(self) -> str:
-        part = self._part()
-        return f"<{type(self).__name__} {part.node:#x}>" if part else f"<{type(self).__name__} of a closed graph>"
-
-
-class KernelNode(Node):
-    """A node from ``Graph.add_kernel``."""
-
-    _kernel: "Kernel"
-    _options: dict[str, Any]
-
-    def update(self, grid: Any, block: Any, *arguments: Any, shared_memory: int | None = None) -> None:
-        """Give the kernel another grid, block and arguments, from the graph's next launch on. Its options stay."""
-        options = self._options if shared_memory is None else self._options | {"shared_memory": shared_memory}
-        contents, part = self._open()
-        scratch, trial = Contents(contents.engine), Part(part.label)
-        with contents.engine.lock:
-            with scratch.adding(trial, None):
-                self._kernel.launch(grid, block, *arguments, **options)
-            if {self.kind, scratch.template.kind(trial.node)} != {"kernel"}:
-                raise ArgumentError("a node cannot be updated to or from an empty grid")
-            contents.replace(part, trial)
-        self._options = options
+from baracuda.errors import ArgumentError, ArgumentTypeError, CaptureError, DeviceError
 
 
 class Graph(Handle[Contents]):
@@ -190,7 +136,7 @@ class Graph(Handle[Contents]):
 
     def add_kernel(
         self,
-        kernel: "Kernel",
+        kernel: Kernel,
         grid: Any,
         block: Any,
         *arguments: Any,
@@ -199,8 +145,6 @@ class Graph(Handle[Contents]):
         **options: Any,
     ) -> KernelNode:
         """Add a launch. The other arguments and the options are those of ``Kernel.launch``."""
-        from baracuda.cuda._module import Kernel
-
         if not isinstance(kernel, Kernel):
             raise ArgumentTypeError(f"add_kernel takes a Kernel, not {type(kernel).__name__}")
         self._check_device(kernel.device, "kernel")
