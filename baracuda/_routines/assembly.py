@@ -8,13 +8,11 @@ import numpy as np
 
 from baracuda._array import elementwise, primitives
 from baracuda._array.core import READ_ONLY, DeviceArray
-from baracuda._array.elementwise import Fixed
 from baracuda._array.operands import runs_kernels
 from baracuda._backends.procedures import Procedure
 from baracuda._backends.protocol import Task
 from baracuda._compiler.layout import MAX_DIMENSIONS, Layout, intern
-from baracuda._ops.table import OPS
-from baracuda._routines.arguments import relabel, with_length
+from baracuda._routines.arguments import with_length
 
 # From this many, evenly spaced views of one array are copied as one. Fewer fuse better apart.
 _LONG_RUN = 8
@@ -24,7 +22,7 @@ _SMALL = 1 << 14
 _BATCH = 256  # whose addresses and widths fit the 4 KB of a kernel's arguments
 _BEYOND_CACHE = 1 << 24
 _SHORT_ROW = 1024  # bytes
-_MOST_SELECTED = 6
+_MOST_INTERLEAVED = 32
 
 
 class _Run(NamedTuple):
@@ -36,7 +34,7 @@ class _Run(NamedTuple):
 def assemble(parts: Sequence[DeviceArray], axis: int, layout: Layout) -> DeviceArray:
     """Return the new array, with the dense ``layout``, that holds the parts in turn along ``axis``."""
     if _has_short_uneven_rows(parts, axis, layout):
-        return _selected(parts, axis, layout)
+        return _interleaved(parts, axis, layout)
     result = elementwise.blank(layout)
     if not layout.size:
         return result
@@ -57,30 +55,19 @@ def assemble(parts: Sequence[DeviceArray], axis: int, layout: Layout) -> DeviceA
 
 def _has_short_uneven_rows(parts: Sequence[DeviceArray], axis: int, layout: Layout) -> bool:
     """Whether a kernel for each part would leave gaps that a GPU must read from memory, to write beside them."""
-    if layout.nbytes < _BEYOND_CACHE or len(parts) > _MOST_SELECTED or len(layout.shape) == MAX_DIMENSIONS:
+    if layout.nbytes < _BEYOND_CACHE or len(parts) > _MOST_INTERLEAVED or not layout.c_contiguous:
         return False
     row = layout.shape[axis] * layout.strides[axis] * layout.dtype.itemsize
-    uneven = len({part.shape for part in parts if part.size}) > 1
-    return uneven and row <= _SHORT_ROW and layout.c_contiguous and runs_kernels(parts[0])
+    return row <= _SHORT_ROW and len({part.shape for part in parts if part.size}) > 1 and runs_kernels(parts[0])
 
 
-def _selected(parts: Sequence[DeviceArray], axis: int, layout: Layout) -> DeviceArray:
-    """Return the parts joined by one map, in which each element loads from all of them and keeps its own."""
-    places = primitives.positions(layout.engine, (layout.shape[axis],) + (1,) * (len(layout.shape) - axis - 1))
-    result, start = None, 0
-    for part in (part for part in parts if part.size):
-        length, strides = part.shape[axis], part._layout.strides
-        within = elementwise.apply(OPS["subtract"], (places, Fixed(start)))
-        nearest = elementwise.apply(OPS["clip"], (within, Fixed(0), Fixed(length - 1)))
-        source = part._layout.restride((*layout.shape, length), (*with_length(strides, axis, 0), strides[axis]))
-        loaded = primitives.gather(part._view(source, flags=READ_ONLY), (nearest,))
-        if loaded.dtype != layout.dtype:
-            loaded = elementwise.copy(loaded, layout)
-        reached = elementwise.apply(OPS["greater_equal"], (places, Fixed(start)))
-        result = loaded if result is None else elementwise.apply(OPS["where"], (reached, loaded, result))
-        start += length
-    assert result is not None
-    return relabel(result, layout)
+def _interleaved(parts: Sequence[DeviceArray], axis: int, layout: Layout) -> DeviceArray:
+    dense = [(part, intern(layout.engine, layout.dtype, part.shape)) for part in parts if part.size]
+    pieces = [
+        part if part.dtype == own.dtype and part._layout.c_contiguous else elementwise.copy(part, own)
+        for part, own in dense
+    ]
+    return primitives.call(_JOIN_ROWS, layout, pieces, axis)
 
 
 def _runs(parts: Sequence[DeviceArray]) -> Iterator[_Run]:
@@ -131,4 +118,11 @@ def _join_on_cuda(gpu: Any, out: Layout, *operands: Any) -> Task:
     return plan_join(gpu, out, operands[:-1], operands[-1], _BATCH)
 
 
+def _join_rows_on_cuda(gpu: Any, out: Layout, *operands: Any) -> Task:
+    from baracuda._backends.cuda.join import plan_join_rows
+
+    return plan_join_rows(gpu, out, operands[:-1], operands[-1])
+
+
 _JOIN = Procedure("join", _join_on_host, _join_on_cuda)
+_JOIN_ROWS = Procedure("join rows", _join_on_host, _join_rows_on_cuda)

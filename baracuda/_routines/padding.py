@@ -28,6 +28,7 @@ __all__ = ["pad"]
 
 Pairs = Sequence[tuple[Any, Any]]  # for each axis, something for before it and for after it
 
+_LARGE = 1 << 24  # bytes
 _STATISTICS: dict[str, Callable[..., DeviceArray]] = {
     "maximum": reductions.max,
     "mean": statistics.mean,
@@ -79,6 +80,10 @@ def pad(array: Any, pad_width: Any, mode: Any = "constant", **kwargs: Any) -> De
                 raise ShapeError(f"can't extend empty axis {axis} using modes other than 'constant' or 'empty'")
         return blank(layout)
     if mode in ("edge", "wrap") or (mode in ("reflect", "symmetric") and setting != "odd"):
+        slim = all(4 * max(pair) < n for n, pair in zip(a.shape, widths, strict=True))
+        if slim and a.itemsize < 4 and a.nbytes >= _LARGE:
+            # A gather moves elements singly, which for narrow ones takes longer than their memory does.
+            return _add_copies(_framed(a, widths, blank(layout)), widths, mode)
         return _gathered(a, None, widths, mode)
     padded = _framed(a, widths, blank(layout))
     if mode == "linear_ramp":
@@ -220,6 +225,20 @@ def _sides(padded: DeviceArray, widths: Pairs, axis: int) -> Iterator[tuple[Devi
     start, stop = widths[axis][0], padded.shape[axis] - widths[axis][1]
     for border in narrow(band, axis, 0, start), narrow(band, axis, stop, None):
         yield border, narrow(band, axis, start, stop)
+
+
+def _add_copies(padded: DeviceArray, widths: Pairs, mode: str) -> DeviceArray:
+    """Each border is shorter than the old elements beside it."""
+    for axis in range(padded.ndim):
+        for side, (border, old) in enumerate(_sides(padded, widths, axis)):
+            if side:
+                border, old = flip(border, axis), flip(old, axis)
+            count, skipped = border.shape[axis], int(mode == "reflect")
+            if mode == "wrap":
+                assign(border, narrow(old, axis, old.shape[axis] - count, None))
+            else:
+                assign(border, flip(narrow(old, axis, skipped, 1 if mode == "edge" else skipped + count), axis))
+    return padded
 
 
 def _add_ramps(padded: DeviceArray, widths: Pairs, ends: Pairs) -> None:

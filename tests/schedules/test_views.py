@@ -9,7 +9,7 @@ import baracuda as bc
 from baracuda._array import primitives
 from baracuda._backends.cuda.backend import CudaBackend
 from baracuda._backends.cuda.packs import plan_loads, plan_stores
-from baracuda._routines import assembly
+from baracuda._routines import assembly, padding
 from tests.compare import assert_same
 from tests.schedules.support import check, fresh_device
 from tests.schedules.test_nvrtc import Recorder
@@ -25,17 +25,17 @@ def _add_reversed(xp, a, b):
     return ()
 
 
-def _relax(xp, u):
-    u[1:-1, 1:-1, 1:-1] = u[2:, 1:-1, 1:-1] + u[1:-1, :-2, 1:-1] - u[1:-1, 1:-1, 2:] + u[:-2, 1:-1, :-2]
-    return ()
+def _stencil(xp, u):
+    return u[2:, 1:-1, 1:-1] + u[1:-1, :-2, 1:-1] - u[1:-1, 1:-1, 2:] + u[:-2, 1:-1, :-2]
 
 
 # A function, the shapes and dtype of its inputs, and something that only its schedule's source contains.
 SCHEDULES = {
     "unaligned": (_add_reversed, [(9001,), (9001,)], "int8", "load_unaligned"),
-    "skewed_rows": (lambda xp, a: xp.roll(a, 1, 1)[1:, ::-1] + a[:-1], [(13, 531)], "int16", "p.start"),
-    "stencil": (_relax, [(29, 27, 140)], "float32", "p.stacks_along"),
+    "skewed_rows": (lambda xp, a: a[1:, ::-1] + a[:-1], [(14, 531)], "int16", "p.head -"),
+    "stencil": (_stencil, [(13, 11, 142)], "float32", "p.stacks_along"),
     "small_squares": (lambda xp, a: a.T.copy(), [(128, 123)], "uint8", "p.stacks_along"),
+    "overlapping": (lambda xp, a, b: b + a.T, [(531, 75), (75, 531)], "int8", "write_tile_row"),
     "odd_squares": (lambda xp, a, b: a + b.T, [(123, 127), (127, 123)], "float32", "p.tiles_down"),
     "box": (lambda xp, a: a.transpose(1, 0, 2).copy(), [(67, 45, 3)], "float32", "p.volume"),
     "table": (lambda xp, a, b: xp.stack([a, b, a + b], 1), [(2101,), (2101,)], "int8", "write_span"),
@@ -116,9 +116,9 @@ def test_scalar_divisors_give_the_quotient(compiled_device):
 
 
 @on_cuda_schedules
-def test_short_uneven_rows_are_joined_by_one_map(compiled_device, monkeypatch):
+def test_short_uneven_rows_are_joined(compiled_device, monkeypatch):
     monkeypatch.setattr(assembly, "_BEYOND_CACHE", 0)
-    parts = distinct((700, 3), "float32"), distinct((700, 0), "float32"), distinct((700, 4), "int8")
+    parts = distinct((701, 3), "float32"), distinct((701, 0), "float32"), distinct((701, 4), "int8")
     check(compiled_device, lambda xp, a, b, c: xp.hstack([a, b, c[:, ::-2], a[:, :1]]), *parts)
 
 
@@ -150,3 +150,9 @@ def test_every_pair_of_narrow_integers_divides_as_wide_ones_do(compiled_device, 
         for part in range(0, every.size, 4096):
             wanted = divide(every[part : part + 4096, None], every).astype(dtype)
             assert bc.array_equal(divide(narrow[part : part + 4096, None], narrow), wanted)
+
+
+@pytest.mark.parametrize("mode", ["edge", "wrap", "reflect", "symmetric"])
+def test_large_narrow_arrays_are_padded_by_copies(device, monkeypatch, mode):
+    monkeypatch.setattr(padding, "_LARGE", 0)
+    check(device, lambda xp, a: xp.pad(a, ((2, 1), (0, 3)), mode), distinct((9, 14), "uint8"))

@@ -11,12 +11,12 @@ import numpy as np
 import pytest
 
 from baracuda._array import primitives
-from baracuda._routines import assembly
+from baracuda._routines import assembly, padding
 from tests.conftest import open_device
 from tests.schedules.support import check, set_fusing
 
 DTYPES = ("bool", "int8", "uint8", "int16", "float16", "int32", "float32", "float64", "complex128")
-_LENGTHS = (2, 3, 3, 4, 5, 8, 12, 33, 40, 64, 67, 128, 131, 200, 512, 1001, 2048, 2051, 4100)
+_LENGTHS = (2, 3, 3, 4, 5, 8, 12, 33, 40, 64, 67, 128, 131, 200, 259, 512, 1001, 2048, 2051, 4100)
 _FEWEST, _MOST = 9_000, 150_000  # elements: more than a tile of any schedule
 
 
@@ -123,6 +123,7 @@ def check_seed(device, seed):
     run, inputs = make(rng, _shape(rng, int(rng.choice((1, 2, 2, 2, 3, 3, 4)))), str(rng.choice(DTYPES)))
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(assembly, "_BEYOND_CACHE", 0)
+        patch.setattr(padding, "_LARGE", 0)
         patch.setattr(primitives, "_REMEMBERED_FROM", 0)
         check(device, run, *(distinct(shape, dtype, number) for number, (shape, dtype) in enumerate(inputs)))
 

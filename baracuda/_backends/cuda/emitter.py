@@ -206,12 +206,15 @@ class CudaEmitter(Emitter):
                 for first, count in plan_stores(sorted(values), stretch.width, stretch.phase):
                     if count == 1:
                         code.assign(ir.element(start, first), values[first])
-                        continue
-                    pack = code.local(ir.Pack(self.structure.bindings[stretch.root], count))
-                    code.add(ir.Declare(pack))
-                    for lane in range(count):
-                        code.assign(ir.element(pack, lane), values[first + lane])
-                    code.add(ir.Evaluate(ir.call(None, "store_pack", start + first, pack)))
+                    else:
+                        self.store_pack(start + first, [values[first + lane] for lane in range(count)])
+
+    def store_pack(self, address: Expression, values: Sequence[Expression]) -> None:
+        pack = self.code.local(ir.Pack(address.type.element, len(values)))
+        self.code.add(ir.Declare(pack))
+        for lane, value in enumerate(values):
+            self.code.assign(ir.element(pack, lane), value)
+        self.code.add(ir.Evaluate(ir.call(None, "store_pack", address, pack)))
 
     @contextlib.contextmanager
     def unpacked(self) -> Iterator[None]:

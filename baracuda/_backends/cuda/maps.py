@@ -11,18 +11,20 @@ from typing import NamedTuple
 from baracuda._backends.cuda import runs
 from baracuda._backends.cuda.emitter import BLOCK, THREAD, THREADS, CudaEmitter, Schedule, ceil_div, is_wide
 from baracuda._backends.cuda.histograms import histogram_geometry, in_shared_bins, suits_histogram
-from baracuda._backends.cuda.packs import FLAT, PACK_BYTES, Lead, Packing, Packs, Term, align, describe, seams
+from baracuda._backends.cuda.packs import FLAT, PACK_BYTES, Lead, Packing, Packs, Term, align, describe
 from baracuda._backends.cuda.rows import schedule_rows
 from baracuda._backends.cuda.tiles import schedule_tiles
 from baracuda._compiler import ir
 from baracuda._compiler.emitter import Emitter, Place, Point
 from baracuda._compiler.generated import generate
 from baracuda._compiler.kernel import Form, Kernel, Role, Structure
+from baracuda._compiler.target import SHORT_REDUCTION
 from baracuda.dtypes import UINT32
 
 _DECODING = 4  # instructions to find a place along one more loop
 _LONGEST_UNROLLED = 8
 _CHANNELS = 4
+_MOST_DERIVED_INDICES = 5
 _COLLECTED_BYTES = 32 << 10
 
 
@@ -53,7 +55,7 @@ def schedule_map(kernel: Kernel, multiprocessors: int, specialize: bool = True) 
             generate(_write_plain, structure, _Plain(is_wide(kernel))), ceil_div(total, THREADS), {"total": total}
         )
     cost = max(structure.cost(), 1)
-    simple = not structure.inner and all(node.role is not Role.FOLD for node in structure.nodes)
+    simple = _is_simple(structure)
     histogram = suits_histogram(kernel)
     unrolled = None
     if len(structure.outer) > 1 and not structure.inner and not histogram:
@@ -61,13 +63,13 @@ def schedule_map(kernel: Kernel, multiprocessors: int, specialize: bool = True) 
         if unrolled is None and (better := schedule_tiles(kernel, cost) or (simple and schedule_rows(kernel, cost))):
             return better
 
-    choice, inside = (simple and _choose_collecting(kernel, cost, unrolled)) or _choose_runs(kernel, cost, unrolled)
-    choice = choice._replace(histogram=histogram, repeats=choice.repeats if simple else 1)
+    choice, head = (simple and _choose_collecting(kernel, cost, unrolled)) or _choose_runs(kernel, cost, unrolled)
+    choice = choice._replace(histogram=histogram)
     total = kernel.extent(*_counted(structure, unrolled))
     tile = THREADS * choice.lanes * choice.repeats
-    tiles = len(inside) // tile
+    tiles = max(total - head, 0) // tile
     blocks = tiles + ceil_div(total - tiles * tile, THREADS)
-    geometry = {"total": total, "head": inside.start, "tiles": tiles, "turns": blocks}
+    geometry = {"total": total, "head": head, "tiles": tiles, "turns": blocks}
     if histogram:
         geometry |= histogram_geometry(kernel, blocks, multiprocessors)
         blocks = geometry["blocks"]
@@ -81,28 +83,32 @@ def _counted(structure: Structure, unrolled: tuple[int, int] | None) -> list[int
 def _choose_unrolled(kernel: Kernel, cost: int) -> tuple[int, int] | None:
     """Return a short loop along which memory is contiguous, where threads that shared it out would fetch poorly."""
     structure = kernel.structure
-    short = [each for each in structure.outer if kernel.extent(each) <= _LONGEST_UNROLLED]
+    narrow = all(dtype.itemsize < runs.WORD for dtype in structure.bindings)
+    longest = min(SHORT_REDUCTION if narrow else _LONGEST_UNROLLED, runs.INSTRUCTIONS // cost)
+    short = [each for each in structure.outer if kernel.extent(each) <= longest]
     if not short or structure.form is not Form.MAP:
         return None
     packs = describe(kernel)
     for variable in reversed(short):
         extent, along = kernel.extent(variable), next(each for each in reversed(structure.outer) if each != variable)
-        accesses = runs.moving(structure, packs, along, along)
-        steps = [each.packing.step(structure, along) for each in accesses]
-        if extent * cost > runs.INSTRUCTIONS or None in steps or kernel.extent(along) <= _LONGEST_UNROLLED:
+        moves = runs.moving(structure, packs, along, along)
+        steps = [(each.packing.step(structure, variable), each.packing.step(structure, along)) for each in moves]
+        if any(step is None for _, step in steps) or kernel.extent(along) <= longest:
             continue
         if variable != structure.outer[-1]:
             # Otherwise the array would be read once for each of its columns.
-            if any(each.packing.step(structure, variable) in (1, -1) and each.step != 1 for each in accesses):
+            if any(within in (1, -1) and step != 1 for within, step in steps):
                 return variable, extent
-        elif extent <= _CHANNELS and all(
-            each.itemsize < runs.WORD and each.step == extent for each in accesses if each.stored
-        ):
+            continue
+        # Narrow elements are then moved as packs, where runs that cross rows would load them singly.
+        stores = [each for each in moves if each.stored]
+        dense = all(each.itemsize < runs.WORD and each.packing.step(structure, along) == extent for each in stores)
+        if dense and (extent <= _CHANNELS or any(within is None for within, _ in steps)):
             return variable, extent
     return None
 
 
-def _choose_collecting(kernel: Kernel, cost: int, unrolled: tuple[int, int] | None) -> tuple[_Plain, range] | None:
+def _choose_collecting(kernel: Kernel, cost: int, unrolled: tuple[int, int] | None) -> tuple[_Plain, int] | None:
     """A warp's store of one column costs as much as one of all, so whole tables go out through shared memory."""
     structure = kernel.structure
     variables = _counted(structure, unrolled)
@@ -116,7 +122,7 @@ def _choose_collecting(kernel: Kernel, cost: int, unrolled: tuple[int, int] | No
         steps = {term.argument: term.coefficient for term in packing.terms}
         within = steps.pop(unrolled[0], None) if unrolled else 0
         if store.condition is None and steps.keys() == {counted} and isinstance(within, int):
-            table = Packing(packing.root, packing.constant, (Term(counted, steps[counted]),), 0)
+            table = Packing(packing.root, packing.constant, (Term(counted, steps[counted]),))
             tables.setdefault(table, set()).update(packing.offset + within * copy for copy in range(copies))
     roots = [packs[store.binding, store.index].root for store in structure.stores]
     collected = []
@@ -137,17 +143,16 @@ def _choose_collecting(kernel: Kernel, cost: int, unrolled: tuple[int, int] | No
         lanes *= 2
     aligned = tuple(align(kernel, packs).items())
     choice = _Plain(is_wide(kernel), aligned, lanes, 1, False, len(variables) == 1, unrolled, tuple(collected))
-    return choice, range(kernel.extent(*variables))
+    return choice, 0
 
 
-def _choose_runs(kernel: Kernel, cost: int, unrolled: tuple[int, int] | None) -> tuple[_Plain, range]:
-    """Return the choice, and the rounds that tiles may cover."""
+def _choose_runs(kernel: Kernel, cost: int, unrolled: tuple[int, int] | None) -> tuple[_Plain, int]:
+    """Return the choice, and the round at which the first tile begins."""
     structure = kernel.structure
     variables = _counted(structure, unrolled)
     last, copies = variables[-1], unrolled[1] if unrolled else 1
-    rolls, inside = seams(kernel, last) if len(variables) == 1 else ({}, range(kernel.extent(*variables)))
-    packs = describe(kernel, variables, rolls)
-    within = describe(kernel, (), rolls) if len(variables) > 1 else packs
+    packs = describe(kernel, variables)
+    within = describe(kernel) if len(variables) > 1 else packs
     moves = runs.moving(structure, within, last, last)
     lanes, together, lead = 1, True, Lead(last)
     # A run keeps within one row if it can, and otherwise crosses to the next.
@@ -164,17 +169,27 @@ def _choose_runs(kernel: Kernel, cost: int, unrolled: tuple[int, int] | None) ->
             whole = runs.stores_whole(
                 runs.moving(structure, align(kernel, stepping, start), last, counted), length, copies
             )
-            if whole and length > lanes:
+            if whole:
                 lanes, together, lead, moves = length, counted == last, start, stepped
                 break
         if lanes > 1:
             break
-    # Runs begin at multiples of their length from the lead's head, whatever the seams leave out.
-    head = inside.start + (lead.head - inside.start) % lanes
     decoding = _DECODING * (len(variables) - 1) * (lanes == 1 or not together)
-    repeats = runs.repeats_for(moves, lanes * copies, cost + decoding)
+    repeats = runs.repeats_for(moves, lanes * copies, cost + decoding) if _repeats_well(structure) else 1
+    if lanes == repeats == copies == 1:
+        return _Plain(is_wide(kernel)), 0
     aligned = tuple(align(kernel, packs, lead).items())
-    return _Plain(is_wide(kernel), aligned, lanes, repeats, False, together, unrolled), range(head, inside.stop)
+    return _Plain(is_wide(kernel), aligned, lanes, repeats, False, together, unrolled), lead.head
+
+
+def _repeats_well(structure: Structure) -> bool:
+    """Inner loops have loads enough in flight, and copies of intricate indices would mostly slow the compiler."""
+    derived = sum(node.dtype is None and node.role not in (Role.VARIABLE, Role.SUM) for node in structure.nodes)
+    return _is_simple(structure) and derived <= _MOST_DERIVED_INDICES
+
+
+def _is_simple(structure: Structure) -> bool:
+    return not structure.inner and all(node.role is not Role.FOLD for node in structure.nodes)
 
 
 def _write_plain(structure: Structure, choice: _Plain) -> tuple[Emitter, ir.Function]:

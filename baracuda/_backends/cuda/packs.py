@@ -36,7 +36,7 @@ class Packing(NamedTuple):
     root: int
     constant: Number
     terms: tuple[Term, ...]
-    offset: int
+    offset: int = 0
     # Without the offset, and without the terms whose coefficients are in the source, it is ``phase`` modulo ``width``.
     width: int = 1
     phase: int = 0
@@ -81,41 +81,18 @@ def find_packs(kernel: Kernel) -> dict[Access, Packing]:
     return align(kernel, describe(kernel)) if kernel.alignments else {}
 
 
-def seams(kernel: Kernel, variable: int) -> tuple[dict[int, int], range]:
-    """Return the rolls of a variable by a few places, and the range in which each merely adds its number to it."""
-    nodes = kernel.structure.nodes
-    shifts, start, stop = {}, 0, kernel.extent(variable)
-    for number, node in enumerate(nodes):
-        if node.role is Role.WRAP and (moved := nodes[node.arguments[0]]).arguments == (variable,):
-            added, modulus = kernel.value(moved.detail[0]), kernel.value(node.detail)
-            if moved.detail[1] == 1 and abs(added) <= _PAIR_REACH:
-                shifts[number], stop = added, min(stop, modulus - added)
-            elif moved.detail[1] == 1 and abs(modulus - added) <= _PAIR_REACH:
-                shifts[number], start = added - modulus, max(start, modulus - added)
-    return shifts, range(start, stop)
-
-
-def describe(kernel: Kernel, flat: Sequence[int] = (), unrolled: dict[int, int] | None = None) -> dict[Access, Packing]:
-    """Return each access's address, with nothing yet said of its alignment.
-
-    ``flat`` are the loops whose rounds FLAT counts. ``unrolled`` is from ``seams``, if places keep to its range.
-    """
+def describe(kernel: Kernel, flat: Sequence[int] = ()) -> dict[Access, Packing]:
+    """Return each access's address, with nothing yet said of its alignment. FLAT counts the rounds of ``flat``."""
     structure, nodes = kernel.structure, kernel.structure.nodes
     packs = {}
     for binding, index in accesses(structure) + _shared_positions(structure):
         constant, *coefficients = nodes[index].detail
         terms = dict(zip(nodes[index].arguments, coefficients, strict=True))
-        offset = 0
-        for wrap, shift in (unrolled or {}).items():
-            (variable,) = nodes[wrap].variables
-            if isinstance(terms.get(wrap), int) and variable not in terms:
-                terms[variable] = terms.pop(wrap)
-                offset += terms[variable] * shift
         if len(flat) > 1 and isinstance(step := terms.get(flat[-1]), int):
             strides = (step * kernel.extent(*flat[number + 1 :]) for number in range(len(flat)))
             if all(kernel.value(terms.get(each, 0)) == stride for each, stride in zip(flat, strides, strict=True)):
                 terms = {each: terms[each] for each in terms if each not in flat} | {FLAT: step}
-        packs[binding, index] = Packing(binding, constant, tuple(Term(*each) for each in sorted(terms.items())), offset)
+        packs[binding, index] = Packing(binding, constant, tuple(Term(*each) for each in sorted(terms.items())))
     if kernel.origins and kernel.reach < _FAMILY_BELOW:
         _relate(kernel, packs)
     return packs
@@ -150,7 +127,7 @@ def _moved(kernel: Kernel, packing: Packing, root: int, distance: int, reach: in
     if abs(distance) > max([reach, *steps]) or any(abs(shift) > reach for shift in shifts.values()):
         return packing
     terms = tuple(term._replace(shift=shifts.get(term.argument, 0)) for term in packing.terms)
-    return Packing(root, packing.constant, terms, packing.offset + distance)
+    return Packing(root, packing.constant, terms, distance)
 
 
 def _itemsize(kernel: Kernel, packing: Packing) -> int:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from baracuda._backends.cuda import runs
 from baracuda._backends.cuda.emitter import BLOCK, THREAD, THREADS, CudaEmitter, Schedule, ceil_div, is_wide
-from baracuda._backends.cuda.packs import Access, Lead, Packing, Packs, align, describe, seams
+from baracuda._backends.cuda.packs import Access, Lead, Packing, Packs, align, describe
 from baracuda._compiler import ir
 from baracuda._compiler.emitter import Emitter, Place, Point
 from baracuda._compiler.generated import generate
@@ -20,10 +20,11 @@ _SHORTEST_ROW = 32
 _SHORTEST_COLUMN = 8
 _RUNS_PER_LANE = 8  # so that the ends of a row take few of its threads
 _ROWS = 2
-_SINGLE_ROWS = 8
+_SINGLE_BYTES = 32  # of a column, where rows are not aligned alike
+_LONG_ROW = 512  # bytes
+_SKEWED_BELOW = 4
 _STACK = (64, 4)
 _TRANSPOSING_STACK = (8, 32)
-_TRANSPOSED_BYTES = 8
 
 
 class _Rows(NamedTuple):
@@ -33,7 +34,6 @@ class _Rows(NamedTuple):
     down: int  # the variable along which a thread takes several rows
     rows: int
     lead: Lead  # without its head
-    edges: bool
     ragged: bool  # whether the rows may not divide evenly among threads
     # Threads go this far along a row, and then on to the same columns of this many rounds of the other loops.
     stack: tuple[int, int]
@@ -45,15 +45,16 @@ def schedule_rows(kernel: Kernel, cost: int) -> Schedule | None:
     width = kernel.extent(along)
     if width < _SHORTEST_ROW:
         return None
-    rolls, inside = seams(kernel, along)
-    packs = describe(kernel, (), rolls)
+    packs = describe(kernel)
     accesses = runs.moving(structure, packs, along, along)
     shared = [each for each in _shared_along(structure, packs) if kernel.extent(each) >= _SHORTEST_COLUMN]
     lanes = runs.widest_run(accesses)
     if not shared:
-        narrow = any(each.itemsize < runs.WORD and each.step for each in accesses)
+        narrow = any(
+            each.step and each.itemsize < runs.WORD and width * each.itemsize >= _LONG_ROW for each in accesses
+        )
         aligned = runs.moving(structure, align(kernel, packs), along, along)
-        if not narrow or (not rolls and not width % lanes and runs.stores_whole(aligned, lanes)):
+        if not narrow or (not width % lanes and runs.stores_whole(aligned, lanes)):
             return None
     while lanes > 1 and (
         lanes * lanes * _RUNS_PER_LANE > width or lanes * cost * (1 + bool(shared)) > runs.INSTRUCTIONS
@@ -62,50 +63,43 @@ def schedule_rows(kernel: Kernel, cost: int) -> Schedule | None:
     lead = runs.choose_lead(kernel, accesses, along, lanes)
     whole = runs.stores_whole(runs.moving(structure, align(kernel, packs, lead), along, along), lanes)
     # Rows whose runs begin in different columns can share nothing, which only narrow elements make up for.
-    if not whole or (shared and lead.skew and all(each.itemsize >= runs.WORD for each in accesses)):
+    if not whole or (shared and lead.skew and all(each.itemsize >= _SKEWED_BELOW for each in accesses)):
         lanes, lead = 1, Lead(along)
     if lanes == 1 and not shared:
         return None
 
+    widest = max((each.itemsize for each in accesses), default=1)
     down = shared[0] if shared else others[-1]
-    rows = runs.repeats_for(accesses, lanes, cost, 1 if not shared else _ROWS if lanes > 1 else _SINGLE_ROWS)
+    rows = runs.repeats_for(
+        accesses, lanes, cost, 1 if not shared else _ROWS if lanes > 1 else max(_ROWS, min(8, _SINGLE_BYTES // widest))
+    )
     while rows > kernel.extent(down) or (rows > 1 and not runs.may_reread(structure)):
         rows //= 2
     stack = (1, 1) if len(shared) < (2 if lanes == 1 else 1) else _STACK
-    choice = _Rows(is_wide(kernel), (), lanes, down, rows, lead, lanes > 1 or bool(rolls), rows > 1, stack)
-    return _schedule(kernel, choice, packs, inside)
+    choice = _Rows(is_wide(kernel), (), lanes, down, rows, lead, rows > 1, stack)
+    return _schedule(kernel, choice, packs)
 
 
-def schedule_small_squares(kernel: Kernel, cost: int, down: int) -> Schedule | None:
-    """Transpose narrow elements in registers, if the stores are aligned. Some loads are contiguous along ``down``."""
+def schedule_small_squares(kernel: Kernel, down: int, side: int) -> Schedule | None:
+    """Have each thread transpose a square in its registers, if the stores of all rows are aligned alike."""
     structure = kernel.structure
     along, packs = structure.outer[-1], describe(kernel)
-    moves = runs.moving(structure, packs, along, along)
-    widest = max(each.itemsize for each in moves)
-    side = _TRANSPOSED_BYTES // widest
-    while side * side * cost > runs.INSTRUCTIONS // 4:
-        side //= 2
-    if widest >= runs.WORD or side * widest < runs.WORD or not runs.may_reread(structure):
-        return None
-    lead = runs.choose_lead(kernel, moves, along, side)
+    lead = runs.choose_lead(kernel, runs.moving(structure, packs, along, along), along, side)
     if lead.skew or not runs.stores_whole(runs.moving(structure, align(kernel, packs, lead), along, along), side):
         return None
-    ragged = kernel.extent(down) % side > 0
-    choice = _Rows(is_wide(kernel), (), side, down, side, lead, True, ragged, _TRANSPOSING_STACK)
-    return _schedule(kernel, choice, packs, range(kernel.extent(along)))
+    choice = _Rows(is_wide(kernel), (), side, down, side, lead, kernel.extent(down) % side > 0, _TRANSPOSING_STACK)
+    return _schedule(kernel, choice, packs)
 
 
-def _schedule(kernel: Kernel, choice: _Rows, packs: dict[Access, Packing], inside: range) -> Schedule:
-    """Runs keep to the columns ``inside``."""
+def _schedule(kernel: Kernel, choice: _Rows, packs: dict[Access, Packing]) -> Schedule:
     *others, along = kernel.structure.outer
     lanes, lead, (side, height) = choice.lanes, choice.lead, choice.stack
-    head = inside.start + (lead.head - inside.start) % lanes
-    count = (inside.stop - (inside.start + lanes - 1 if lead.skew else head)) // lanes
+    count = (kernel.extent(along) - (lanes - 1 if lead.skew else lead.head)) // lanes
     slots = count + (kernel.extent(along) - count * lanes) * choice.rows
     groups = ceil_div(kernel.extent(choice.down), choice.rows)
     lines = kernel.extent(*others) // kernel.extent(choice.down) * groups
     stacks_along = ceil_div(slots, side)
-    geometry = {"start": inside.start, "head": head, "runs": count, "slots": slots, "stacks_along": stacks_along}
+    geometry = {"head": lead.head, "runs": count, "slots": slots, "stacks_along": stacks_along}
     geometry |= {"groups": groups, "lines": lines}
     choice = choice._replace(packs=tuple(align(kernel, packs, lead).items()), lead=lead._replace(head=0))
     threads = stacks_along * ceil_div(lines, height) * side * height
@@ -133,14 +127,14 @@ def _write_rows(structure: Structure, choice: _Rows) -> tuple[Emitter, ir.Functi
         line, slot = code.let(line * height + thread // side % height), code.let(slot * side + thread % side)
 
     def head_of(place: Place) -> ir.Expression:
-        head, start = emitter.static("head"), emitter.static("start")
+        head = emitter.static("head")
         if not lead.skew:
             return head
         emitter.evaluate([term.argument for term in lead.skew], [place])
         for argument, coefficient, _ in lead.skew:
             skew = emitter.index(argument, place) * emitter.number(coefficient)
             head = head - skew if lead.sign > 0 else head + skew
-        return code.let(start + ((head - start) & lanes - 1))
+        return code.let(head & lanes - 1)
 
     with code.when(line < emitter.static("lines")):
         place = {}
@@ -163,7 +157,7 @@ def _write_rows(structure: Structure, choice: _Rows) -> tuple[Emitter, ir.Functi
                 places += [here | {along: Point(first, lane, lanes)} for lane in range(lanes)]
                 guards += [code.let(own <= top + row) if choice.ragged and row < rows - 1 else None] * lanes
             emitter.run_map(places, guards)
-        if choice.edges:
+        if lanes > 1:
             with code.otherwise(), emitter.unpacked():
                 row, edge = code.let(own + (slot - count) % rows), code.let((slot - count) // rows)
                 with code.when((slot < emitter.static("slots")) & (row < emitter.extent(down))):

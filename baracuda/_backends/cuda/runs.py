@@ -8,6 +8,7 @@ from baracuda._compiler.kernel import Form, Kernel, Role, Structure
 # A thread takes several elements to keep enough memory in flight, while its code stays within this many instructions.
 INSTRUCTIONS = 700
 _BYTES_IN_FLIGHT = 32  # loaded and stored; more is slower
+_LONG_COMPUTATION = 20
 _MOST_ELEMENTS = 16  # that a thread moves singly
 # Narrower accesses than this are bound by their number, not by memory.
 WORD = 4
@@ -85,7 +86,9 @@ def repeats_for(moves: list[Moving], lanes: int, cost: int, least: int = 1) -> i
     moved = lanes * sum(streams.values())
     singly = lanes == 1 or any(each.step is None for each in moves)
     repeats = least
-    while repeats * moved < _BYTES_IN_FLIGHT and repeats * (lanes if singly else 4) < _MOST_ELEMENTS:
+    # While a thread computes, it has no loads in flight.
+    wanted = _BYTES_IN_FLIGHT * (2 if cost >= _LONG_COMPUTATION else 1)
+    while repeats * moved < wanted and repeats * (lanes if singly else 4) < _MOST_ELEMENTS:
         repeats *= 2
     while repeats > 1 and repeats * lanes * cost > INSTRUCTIONS:
         repeats //= 2

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from baracuda._backends.cuda import runs
 from baracuda._backends.cuda.emitter import BLOCK, THREAD, THREADS, CudaEmitter, Schedule, ceil_div, is_wide
-from baracuda._backends.cuda.rows import schedule_small_squares
+from baracuda._backends.cuda.narrow_transposes import schedule_narrow_transpose
 from baracuda._compiler import ir
 from baracuda._compiler.code import both
 from baracuda._compiler.emitter import Emitter, Place, Point
@@ -21,10 +21,9 @@ from baracuda._compiler.kernel import Form, Kernel, Role, Structure
 _SHARED_BYTES = 40 << 10
 _LONG_RUN = 128  # bytes that are read as they are
 _FEW_STREAMS = 8  # a warp reads from this many places at once with no loss
-_FULL = 0.85  # the share of their squares that loops must fill
-_SHAPES = ((64, 64), (32, 64), (32, 32))
-_ROTATE = True
-_STORE_WEIGHT = 2
+_FULL = 0.8  # the share of their squares that loops must fill
+_SHAPES = ((64, 64), (32, 64), (16, 128), (32, 32))  # down and along, from the best
+_STORE_WEIGHT = 2  # how much longer a box's runs of stores are than its runs of loads
 _ITEMS = 8  # for each thread, in a box
 
 
@@ -59,24 +58,32 @@ def schedule_tiles(kernel: Kernel, cost: int) -> Schedule | None:
     order, staged, gathered = found
     down, along = order[0], structure.outer[-1]
     sizes = [structure.nodes[each].dtype.itemsize for each in staged]
+    if down != along and not gathered and (narrow := schedule_narrow_transpose(kernel, cost, down)):
+        return narrow
     for height, width in _SHAPES if down != along else ():
         counts = ceil_div(kernel.extent(down), height), ceil_div(kernel.extent(along), width)
         full = kernel.extent(down, along) >= _FULL * math.prod(counts) * height * width
         items = height * width // THREADS
-        if not (full and (items == 4 or (items * sum(sizes) <= 64 and items * cost <= runs.INSTRUCTIONS))):
+        if not (
+            full
+            and (height > 16 or min(sizes) >= runs.WORD)
+            and (items == 4 or (items * sum(sizes) <= 64 and items * cost <= runs.INSTRUCTIONS))
+        ):
             continue
-        if not gathered and (small := schedule_small_squares(kernel, cost, down)):
-            return small
         store = structure.stores[0]
         itemsize, pitch = structure.bindings[store.binding].itemsize, structure.step(store.index, down)
-        rotated = _ROTATE and width > 32 and itemsize <= 4 and kernel.value(pitch or 0) * itemsize % 32 > 0
+        rotated = width > 32 and itemsize == runs.WORD and kernel.value(pitch or 0) * itemsize % 32 > 0
         fitting = _fitting(staged, sizes, width * (height + 1))
         square = _Square(is_wide(kernel), down, fitting, height, width, rotated, gathered)
         blocks = kernel.extent(*structure.outer) // kernel.extent(down, along) * math.prod(counts)
         geometry = {"tiles_down": counts[0], "tiles_along": counts[1]}
         return Schedule(generate(_write_square, structure, square), blocks, geometry)
 
-    items = _ITEMS if sum(sizes) <= 8 and _ITEMS * cost <= runs.INSTRUCTIONS else _ITEMS // 2
+    items = (
+        _ITEMS
+        if (sum(sizes) <= 8 if down != along else sum(sizes) < runs.WORD) and _ITEMS * cost <= runs.INSTRUCTIONS
+        else _ITEMS // 2
+    )
     sides = _choose_sides(kernel, order, items * THREADS)
     order = tuple(each for each in order if sides[each] > 1)
     geometry = {"volume": math.prod(sides.values())}
@@ -150,7 +157,9 @@ def _choose_sides(kernel: Kernel, order: Sequence[int], volume: int) -> dict[int
         longest = min(extent, volume // (math.prod(sides.values()) // side))
         # A loop that is nearly covered is covered, and a longer one is cut evenly.
         wanted = longest if 3 * side >= extent else min(2 * side, longest)
-        return wanted if extent > 8 * wanted else max(side, ceil_div(extent, ceil_div(extent, wanted)))
+        if extent > 8 * wanted:
+            return max(side, wanted - wanted % 8 if wanted > 8 else wanted)  # whole sectors, of most dtypes
+        return max(side, ceil_div(extent, ceil_div(extent, wanted)))
 
     while True:
         (stored, stored_end), (loaded, loaded_end) = map(run_of, (kernel.structure.outer[::-1], order))
