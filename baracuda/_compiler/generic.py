@@ -101,7 +101,7 @@ def generic_kernel(
         slots = [loop * width + column for loop in sorted({outer - 1, outer + inner - 1}) for column in range(1, width)]
         known = tuple([(slot, sizes[slot]) for slot in slots if sizes[slot] in (0, 1)])
     structure = structure_of(terms, outer, inner, order is not None, known, rolled)
-    return Kernel(structure, sizes, fixed, (), order, reach)
+    return Kernel(structure, sizes, fixed, (), order, 2 * reach if rolled else reach)
 
 
 def loop_nest(

@@ -1,4 +1,4 @@
-"""Sorts and searches along the last axis of C-contiguous arrays, on all cores. NumPy's own release the interpreter lock."""
+"""Sorts and searches in the rows of C-contiguous arrays, on all cores."""
 
 import functools
 from collections.abc import Callable
