@@ -128,7 +128,7 @@ template <class T, class I> struct Deviations {
             total += distances[i] = each - x[0];
             invalid = lib::fma(each, T(0), invalid);
         }
-        const T mean = total / T(count);
+        const T mean = total * ratio(1, T(count));
 #pragma unroll
         for (int i = 0; i < most; ++i) {
             if (i < count) squares = lib::fma(distances[i] - mean, distances[i] - mean, squares);
@@ -137,7 +137,7 @@ template <class T, class I> struct Deviations {
     }
 
     static BC_INLINE State combine(State a, State b) {
-        const T count = a.count + b.count, share = b.count / count;
+        const T count = a.count + b.count, share = ratio(b.count, count);
         const T gap = (b.mean - a.mean) + (b.rest - a.rest);
         const T between = overflowed(gap * share * (gap * a.count));
         const State both = settled(count, a.mean, lib::fma(gap, share, a.rest), a.squares + (b.squares + between));
@@ -149,6 +149,14 @@ template <class T, class I> struct Deviations {
     }
 
 private:
+    // Of counts. Its error is relative to the spread, and not to the mean, so a last bit does not matter.
+    static BC_INLINE T ratio(T a, T b) {
+#ifdef __CUDA_ARCH__
+        if constexpr (sizeof(T) == 4) return __fdividef(a, b);
+#endif
+        return a / b;
+    }
+
     // Among finite elements, a NaN can only have come from an overflow.
     static BC_INLINE T overflowed(T x) { return x == x ? x : infinity<T>(); }
 

@@ -54,17 +54,22 @@ template <class State> BC_INLINE void publish(volatile u64* board, i64 place, St
     for (int i = 0; i < split.count; ++i) board[place * split.count + i] = 1ull << 32 | split.words[i];
 }
 
-template <class State> BC_INLINE State await(const volatile u64* board, i64 place) {
-    AsWords<State> joined;
+// A lane that is not `wanted` gets `otherwise`. The warp waits as one: when lanes left such a loop one by one, an H200
+// now and then ran the shuffles that follow without all of them.
+template <class State> BC_INLINE State await(const volatile u64* board, i64 place, bool wanted, State otherwise) {
+    AsWords<State> joined(otherwise);
     while (true) {
-        u32 arrived = 1;
+        if (wanted) {
+            u32 arrived = 1;
 #pragma unroll
-        for (int i = 0; i < joined.count; ++i) {
-            const u64 word = board[place * joined.count + i];
-            joined.words[i] = u32(word);
-            arrived &= u32(word >> 32);
+            for (int i = 0; i < joined.count; ++i) {
+                const u64 word = board[place * joined.count + i];
+                joined.words[i] = u32(word);
+                arrived &= u32(word >> 32);
+            }
+            wanted = !arrived;
         }
-        if (arrived) return joined.state();
+        if (!__any_sync(whole_warp, wanted)) return joined.state();
         __nanosleep(100);
     }
 }
@@ -120,11 +125,8 @@ private:
     }
 
     BC_INLINE State take(int level) const {
-        State state = R::neutral();
-        if (lane() < digit(level) && row < rows) {
-            state = detail::await<State>(words, place(level, number(level) - digit(level) + lane()));
-        }
-        __syncwarp();
+        const i64 own = place(level, number(level) - digit(level) + lane());
+        const State state = detail::await(words, own, lane() < digit(level) && row < rows, R::neutral());
         return combine_lanes<R>(state, first, end);
     }
 };

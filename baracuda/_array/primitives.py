@@ -17,7 +17,7 @@ from baracuda._compiler.site import Input, Kind, Site, Source
 from baracuda._compiler.target import SHORT_REDUCTION, Order
 from baracuda._engine.buffer import Buffer, new_buffer
 from baracuda._engine.engine import Engine
-from baracuda._ops.reductions import AND, MAX, MIN, OR, SUM, XOR, Reduction
+from baracuda._ops.reductions import AND, MAX, MIN, OR, PROD, SUM, XOR, Reduction
 from baracuda._ops.table import OPS
 from baracuda.dtypes import BOOL, FLOAT8, FLOAT32, INT32, INT64, DType, kind, to_argument
 from baracuda.errors import ShapeError
@@ -31,6 +31,9 @@ _COMPRESS_APART_FROM = 1 << 14
 _CAPACITY_BITS = 4  # so the memory is at most an eighth too large
 _DENSE = 2
 _REMEMBERED_FROM = 1 << 14
+_STAGED_FROM = 1 << 16
+_IN_STAGES = (SUM, PROD, MAX, MIN)
+_SHORT_LINE_BYTES = 64
 _sites: dict[Any, Site] = {}
 _ranges: weakref.WeakKeyDictionary[Buffer, tuple[Any, tuple[int, int]]] = weakref.WeakKeyDictionary()
 # By a scatter's first index array: what the scatter was, and once it has come again, which of its writes count.
@@ -108,6 +111,8 @@ def reduce(op: Reduction, array: DeviceArray, axes: Shape, dtype: DType, keepdim
     if wide != dtype:
         result = reduce(op, _cast(array, dtype), axes, wide, keepdims)
         return result if op.positional else _cast(result, dtype)
+    if 1 < len(axes) < array.ndim and array.size >= _STAGED_FROM and op in _IN_STAGES:
+        array = _fold_short_lines(op, array, axes, dtype)
     site = _site(_reduce_site, op, array._layout, axes, dtype)
     if site.work:
         result = _record(site, array)
@@ -122,6 +127,16 @@ def reduce(op: Reduction, array: DeviceArray, axes: Shape, dtype: DType, keepdim
         kept = [axis for axis in range(len(out.shape)) if axis not in axes]
         out = out.restride(tuple([out.shape[axis] for axis in kept]), tuple([out.strides[axis] for axis in kept]))
     return _reshaped(result, out)
+
+
+def _fold_short_lines(op: Reduction, array: DeviceArray, axes: Shape, dtype: DType) -> DeviceArray:
+    """Reduce the nearest axis first, if it is short and the next is kept. Neighbours in memory then stay together."""
+    shape, strides = array.shape, array._layout.strides
+    moving = sorted((axis for axis, n in enumerate(shape) if n > 1 and strides[axis]), key=lambda i: abs(strides[i]))
+    if [axis in axes for axis in moving[:2]] != [True, False] or not any(axis in axes for axis in moving[2:]):
+        return array
+    short = shape[moving[0]] <= min(SHORT_REDUCTION, _SHORT_LINE_BYTES // array.itemsize)
+    return reduce(op, array, (moving[0],), dtype, keepdims=True) if short else array
 
 
 def reduction_order(array: DeviceArray, axes: Shape) -> Order:

@@ -31,6 +31,7 @@ def _centre_into_a_part(xp, a):
 
 
 CASES = {
+    "centred": lambda xp, a: a - a.max(axis=1, keepdims=True),
     "backwards": lambda xp, a: a[:0:-1, 1:] - a[:0:-1].max(axis=1, keepdims=True),
     "slabs": lambda xp, a: a[1:].reshape(-1, 4, a.shape[1]).max(axis=1),
     "into_a_part": _centre_into_a_part,
@@ -47,7 +48,9 @@ def test_cases(compiled_device):
     for case in ["backwards", "slabs", "into_a_part"] if few else CASES:
         for length, dtype in [(5, np.int16)] + [(31, np.int32), (16, np.int64)] * (not few):
             check(compiled_device, CASES[case], sample((ROWS, length), dtype))
-    check(compiled_device, lambda xp, a: a - a.max(axis=1, keepdims=True), sample((ROWS, 8), np.int64))  # with gaps
+    check(compiled_device, CASES["centred"], sample((ROWS, 8), np.int64))  # with gaps
+    for length, dtype in [(33, np.int32)] + [(37, np.int8), (35, np.int64), (65, np.int16)] * (not few):
+        check(compiled_device, CASES["backwards" if length != 33 else "centred"], sample((ROWS, length), dtype))
     assert "fetch_span" in str(bc.explain(bc.asarray(sample((ROWS, 5), np.int16)).max(axis=1)))
 
 
@@ -59,5 +62,5 @@ def test_types(compiled_device):
 
 @only_on_gpu
 def test_tiers_give_the_same_bits(compiled_device):
-    for length in (3, 10, 32):
+    for length in (3, 10, 32, 33):
         check_tiers(compiled_device, lambda xp, a: a / (a * a).sum(axis=1, keepdims=True), signed_noise((ROWS, length)))

@@ -16,7 +16,11 @@ WHOLE_AXIS = 4  # a thread works on all the results along an axis this short
 MAX_PACK = 8
 _WARP = 32
 _WORD = 4
-_MIN_LANES = 1
+_LANE_BYTES = 128
+_SEGMENT_BYTES = 64  # that neighbouring threads should load together
+_ACROSS_BLOCKS = 512
+_VECTOR_ROUNDS = 8
+_NARROWING = True
 _SCALAR_FROM = 4
 BYTES_IN_FLIGHT = 64
 _MIN_ROUNDS, _MAX_ROUNDS = 4, 16
@@ -35,8 +39,11 @@ def reduction_order(site: Site) -> Order:
     pack, items = min(MAX_PACK, PACK_BYTES // itemsize), site.out.size
     across = width > 1
     if not across:
-        rounds, columns = _MIN_ROUNDS, 1
-        lanes = min(THREADS, max(_MIN_LANES, power_of_two(ceil_div(length // pack, rounds))))
+        rounds, columns, results = _MIN_ROUNDS, 1, 1
+        lanes = min(THREADS, power_of_two(ceil_div(length // pack, rounds)))
+        # Where rows are many, a lane takes more of one, so that less of its time goes on combining lanes.
+        fewer = max(_SEGMENT_BYTES // (pack * itemsize), _BLOCKS * THREADS // items, length * itemsize // _LANE_BYTES)
+        lanes = min(lanes, power_of_two(fewer))
     else:
         # A thread's neighbours in memory belong to different results.
         if width <= (WHOLE_AXIS if itemsize >= _WORD else MAX_PACK):
@@ -47,17 +54,25 @@ def reduction_order(site: Site) -> Order:
         items, width = ceil_div(items, results), power_of_two(ceil_div(width, results))
         rounds = min(BYTES_IN_FLIGHT // (results * pack * itemsize), _MAX_ROUNDS)
         rounds = max(_MIN_ROUNDS, power_of_two(rounds + 1) // 2)
+        if results * itemsize == PACK_BYTES and itemsize >= _WORD:
+            rounds = _VECTOR_ROUNDS
         columns = width if width <= 2 * _WARP else _WARP
+        # A block with a third of its columns idle is narrowed.
+        fewest = ceil_div(_SEGMENT_BYTES, results * itemsize)
+        while _NARROWING and columns >= 2 * fewest and 2 * ceil_div(items, columns) * columns > 3 * items:
+            columns //= 2
         # As few lanes as keep a warp's loads together, fill the GPU, and leave the reduction unsplit.
         steps = ceil_div(length, pack * rounds)
-        wanted = max(_WARP // columns, _WAVES * _BLOCKS * THREADS // items, ceil_div(steps, _MAX_STEPS))
+        together = _WARP // columns if columns > 1 else max(_MIN_ROUNDS, min(_WARP, steps // 2))
+        wanted = max(together, _WAVES * _BLOCKS * THREADS // items, ceil_div(steps, _MAX_STEPS))
         lanes = min(THREADS // columns, power_of_two(min(wanted, steps)))
         columns = min(width, THREADS // lanes)
     step = lanes * pack * rounds
     blocks = ceil_div(items, THREADS // lanes)
-    steps = _MAX_STEPS if 2 * blocks >= _BLOCKS else ceil_div(length * blocks, step * _BLOCKS)
+    enough = _ACROSS_BLOCKS if across else _BLOCKS
+    steps = _MAX_STEPS if 2 * blocks >= _BLOCKS else ceil_div(length, step * max(2, enough // blocks))
     chunk = step * max(_MIN_STEPS, min(_MAX_STEPS, steps))
-    tile = THREADS // (lanes * columns), columns
+    tile = columns, results
     return Order(axes, length, lanes, pack, chunk, across, length <= chunk, tile, rounds)
 
 

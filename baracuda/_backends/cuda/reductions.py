@@ -1,6 +1,7 @@
 """The CUDA schedule for long reductions. It keeps to the order that ``reduction_order`` describes."""
 
 import enum
+import functools
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -15,7 +16,8 @@ from baracuda._backends.cuda.emitter import (
     power_of_two,
 )
 from baracuda._backends.cuda.packs import PACK_BYTES, Packs, accesses, find_packs
-from baracuda._backends.cuda.reduction_order import BYTES_IN_FLIGHT, MAX_PACK, PARTIAL_ROUNDS, WHOLE_AXIS, tree_levels
+from baracuda._backends.cuda.reduction_order import MAX_PACK, PARTIAL_ROUNDS, WHOLE_AXIS, tree_levels
+from baracuda._backends.cuda.staging import Buffer, Stage, find_spans, plan_buffers
 from baracuda._backends.cuda.totals import Round, Total, step_total
 from baracuda._compiler import ir
 from baracuda._compiler.code import both
@@ -31,6 +33,10 @@ _MAX_VALUES = 64  # that a lane takes in a step, for all of its results
 _INSTRUCTIONS = 4000
 _MAX_QUICK_STATES = 4
 _RESIDENT = 0
+_STAGED_LANES = 4
+_STAGED_BLOCKS = 256
+_SHARED_BYTES = 47 << 10
+_STAGED_PACKS = 4
 _MENDED_FROM = 8
 _LONG_LINE = 32  # in packs
 
@@ -63,6 +69,7 @@ class _Choice(NamedTuple):
     rounds: int  # of a step, if they are written out, and otherwise zero
     serial: bool  # whether the elements of a pack are a loop too, as they are so long to write out
     resident: int
+    buffers: tuple[Buffer, ...]
 
 
 def schedule_reduction(kernel: Kernel, specialize: bool = True) -> Schedule:
@@ -77,9 +84,13 @@ def schedule_reduction(kernel: Kernel, specialize: bool = True) -> Schedule:
     if len(structure.inner) > 1 and order.pack > 1 and (not specialize or line % order.pack):
         mostly = not rolled and order.pack >= _MENDED_FROM and line >= _LONG_LINE * order.pack
         packing = _Packing.MOSTLY if mostly else _Packing.APART
+    buffers, staging = _choose_staging(kernel, order, sharing) if specialize else ((), {})
+    packs = find_packs(kernel._replace(origins=()) if buffers else kernel) if specialize else {}
+    # Shared memory serves single words at any odd pitch, sooner than they could be cut out of packs.
+    single = [each.binding for each in buffers if structure.bindings[each.binding].itemsize >= _STAGED_PACKS]
     choice = _Choice(
         is_wide(kernel),
-        tuple(find_packs(kernel).items()) if specialize else (),
+        tuple(each for each in packs.items() if each[0][0] not in single),
         order.pack,
         packing,
         order.pack > 1 and (not specialize or not structure.outer or order.length % order.pack != 0),
@@ -89,13 +100,26 @@ def schedule_reduction(kernel: Kernel, specialize: bool = True) -> Schedule:
         0 if rolled else order.rounds,
         order.pack > 1 and per_round > _INSTRUCTIONS,
         _RESIDENT,
+        buffers,
     )
     runs = ceil_div(kernel.extent(*structure.outer[-1:]), results)
     items, states = kernel.extent(*structure.outer[:-1]) * runs, len(structure.stages()[0]) * results
     blocks, geometry, *memory = reduction_launch(order, items, structure.state_bytes(), states)
     if sharing is _Sharing.OVERLAPPING:
         geometry["runs"] = runs
-    return Schedule(generate(_write, structure, choice), blocks, geometry, *memory)
+    return Schedule(generate(_write, structure, choice), blocks, geometry | staging, *memory)
+
+
+def _choose_staging(kernel: Kernel, order: Order, sharing: _Sharing) -> tuple[tuple[Buffer, ...], dict[str, int]]:
+    """Stage rows that have few lanes each and do not start at whole packs: a warp's loads would then be scattered."""
+    outer, rounds = kernel.structure.outer, THREADS // order.lanes
+    if len(outer) != 1 + (sharing is _Sharing.WHOLE_AXIS) or order.across != (sharing is _Sharing.WHOLE_AXIS):
+        return (), {}
+    if order.splits > 1 or order.lanes > _STAGED_LANES or kernel.extent(outer[0]) < rounds * _STAGED_BLOCKS:
+        return (), {}
+    spans = [span for span in find_spans(kernel) if span.step * span.itemsize % PACK_BYTES]
+    exchanges = THREADS * kernel.structure.state_bytes() * sum(map(len, kernel.structure.stages()))
+    return plan_buffers(kernel, spans, rounds, _SHARED_BYTES - exchanges)
 
 
 def _choose_results(kernel: Kernel, order: Order) -> tuple[int, _Sharing]:
@@ -105,7 +129,7 @@ def _choose_results(kernel: Kernel, order: Order) -> tuple[int, _Sharing]:
         return 1, _Sharing.RUN
     last, extent = structure.outer[-1], kernel.extent(structure.outer[-1])
     most = _MAX_VALUES // (order.rounds * order.pack)
-    if extent <= min(most, MAX_PACK if order.tile[1] == 1 else WHOLE_AXIS):
+    if extent <= min(most, MAX_PACK if order.tile[0] == 1 else WHOLE_AXIS):
         return extent, _Sharing.WHOLE_AXIS
     sizes = []
     for binding, index in accesses(structure):
@@ -115,8 +139,8 @@ def _choose_results(kernel: Kernel, order: Order) -> tuple[int, _Sharing]:
             if not isinstance(step, int) or abs(step) > WHOLE_AXIS:
                 return 1, _Sharing.RUN
             sizes.append(structure.bindings[binding].itemsize)
-    wanted = min(BYTES_IN_FLIGHT // (order.rounds * min(sizes, default=4)), 2 * PACK_BYTES // max(sizes, default=4))
-    results = max(1, min(most, MAX_PACK, wanted, power_of_two(extent + 1) // 2))
+    wanted = min(order.tile[1], 2 * PACK_BYTES // max(sizes, default=4), extent)
+    results = power_of_two(wanted + 1) // 2
     if extent % results and not any(store.inner for store in structure.stores):
         return results, _Sharing.OVERLAPPING
     return min(results, extent & -extent), _Sharing.RUN
@@ -133,7 +157,7 @@ def reduction_launch(
         "items": items,
         "blocks": blocks,
         "lane_bits": order.lanes.bit_length() - 1,
-        "column_bits": order.tile[1].bit_length() - 1,
+        "column_bits": order.tile[0].bit_length() - 1,
         "rounds": order.rounds,
         "length": order.length,
         "chunk": min(order.chunk, order.length) // order.pack,
@@ -192,6 +216,9 @@ class _Writer:
             self._begin = code.let(self._split * emitter.static("chunk"))
             self._end = code.let(ir.least(self._begin + emitter.static("chunk"), self._whole_packs))
         self._team = team = _team(emitter, self._block)
+        self._stage = Stage(emitter, choice.buffers) if choice.buffers else None
+        if self._stage:
+            self._stage.enter(team.item - self._stage.first)
         self._places = self._results()
         self._kept = [self._step(team.lane + team.lanes * (i * choice.rounds)) for i in range(choice.kept_steps)]
 
@@ -220,10 +247,12 @@ class _Writer:
         if outer := [store for store in self._structure.stores if not store.inner]:
             with code.when(team.real & team.lane.equals(0)):
                 emitter.run_stores(outer, self._places)
+        if self._stage:
+            self._stage.finish()
         return emitter, emitter.done()[1]._replace(resident=self._choice.resident)
 
     def _start(self, reduced: Sequence[int], of_step: bool) -> Totals:
-        make = step_total if of_step else Total
+        make = functools.partial(step_total, pack=self._choice.pack) if of_step else Total
         places = list(enumerate(self._places))
         return {(number, i): make(self._emitter, number, place) for number in reduced for i, place in places}
 

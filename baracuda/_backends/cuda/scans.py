@@ -34,7 +34,6 @@ _BLOCKS = 512  # tiles are smaller where there would be fewer
 _COLUMNS = 32  # of a tile of split rows, which leaves each row 8 lanes to look back with
 _BYTES_IN_FLIGHT = 64
 _INSTRUCTIONS = 1000
-_RESIDENT = 0
 _HEADER_BYTES = 16  # of the scratch, for the counter that numbers the blocks
 
 
@@ -66,7 +65,6 @@ class _Choice(NamedTuple):
     across: bool
     grouped: bool
     batch: int  # elements that a thread has in flight
-    resident: int
 
 
 def schedule_scan(kernel: Kernel) -> Schedule:
@@ -94,7 +92,7 @@ def schedule_scan(kernel: Kernel) -> Schedule:
         "board": board,
     }
     scratch = board_bytes(order.splits, board * blocks)
-    choice = _Choice(is_wide(kernel), order.across, groups > 1, batch, _RESIDENT)
+    choice = _Choice(is_wide(kernel), order.across, groups > 1, batch)
     return Schedule(generate(_write, structure, choice), blocks * order.splits, geometry, scratch, scratch)
 
 
@@ -176,4 +174,4 @@ def _write(structure: Structure, choice: _Choice) -> tuple[Emitter, ir.Function]
         for each, value in zip(batch, values, strict=True):
             with code.when(each.real):
                 code.assign(ir.element(emitter.bindings[store.binding], emitter.index(store.index, each.place)), value)
-    return emitter, emitter.done()[1]._replace(resident=choice.resident)
+    return emitter.done()

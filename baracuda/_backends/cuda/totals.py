@@ -5,9 +5,9 @@ from typing import NamedTuple
 from baracuda._compiler import ir
 from baracuda._compiler.emitter import Emitter, Place
 from baracuda._compiler.ir import Expression
-from baracuda._compiler.kernel import Role, Structure
-from baracuda._ops.reductions import SUM
-from baracuda.dtypes import INT32, kind
+from baracuda._compiler.kernel import Role
+from baracuda._ops.reductions import AND, ARGMAX, MAX, MIN, OR, PROD, SUM
+from baracuda.dtypes import BOOL, INT32, DType, kind
 
 _MAX_STEP = 32  # elements of one result that a lane takes in a step, in any order
 
@@ -40,6 +40,9 @@ class Total:
         state = self.state
         for i, inner in enumerate(taken.places):
             state = self._code.let(self._with(state, self._place | inner, taken.position + i))
+        self._keep(taken, state)
+
+    def _keep(self, taken: Round, state: Expression) -> None:
         self._code.assign(self.state, state if taken.within is None else ir.select(taken.within, state, self.state))
 
     def result(self) -> Expression:
@@ -50,26 +53,39 @@ class Total:
 
 
 class _NarrowTotal(Total):
-    """A step's sum of small integers. It is exact in 32 bits, and so the same as in whatever they are cast to."""
+    """A step's total of small integers, in 32 bits. That is exact, and so the same as in their own or a wider type."""
 
-    @staticmethod
-    def suits(structure: Structure, number: int) -> bool:
-        node = structure.nodes[number]
-        cast = structure.nodes[node.arguments[0]]
-        if node.detail is not SUM or cast.role is not Role.CAST or cast.dtype.itemsize < 8:
-            return False
-        dtype = structure.nodes[cast.arguments[0]].dtype
-        return kind(dtype) in "biu" and dtype.itemsize <= 2
+    def __init__(self, emitter: Emitter, number: int, place: Place, narrow: int) -> None:
+        self._narrow = narrow  # the node that has them, before any cast
+        reduction, dtype = emitter.reducer(number)
+        self._wide = ir.Reducer({SUM: OR, PROD: AND}.get(reduction, reduction) if dtype == BOOL else reduction, INT32)
+        super().__init__(emitter, number, place)
 
     def _start(self) -> Expression:
-        return self._code.variable(ir.Literal(INT32, False, 0))
+        return self._code.variable(_cast(ir.method(self._reducer, "start"), INT32))
 
     def _with(self, state: Expression, place: Place, position: Expression) -> Expression:
-        value = self._emitter.value(self._emitter.nodes[self._source].arguments[0], place)
-        return state + ir.call(INT32, "cast", value, generics=(INT32,))
+        value = _cast(self._emitter.value(self._narrow, place), INT32)
+        return ir.method(self._wide, "combine", state, value, result=INT32)
 
     def result(self) -> Expression:
-        return ir.call(self._reducer, "cast", self.state, generics=(self._reducer.dtype,))
+        return _cast(self.state, self._reducer.dtype)
+
+
+class _NarrowPosition(Total):
+    """Finds a pack's extreme among small integers with their places in their low bits, which takes no selects."""
+
+    def take(self, taken: Round) -> None:
+        code, last = self._code, len(taken.places) - 1
+        greatest = self._reducer.reduction is ARGMAX
+        wide = ir.Reducer(MAX if greatest else MIN, INT32)
+        values = [_cast(self._emitter.value(self._source, self._place | each), INT32) for each in taken.places]
+        best, *keys = (value * 256 + (last - i if greatest else i) for i, value in enumerate(values))
+        for key in keys:
+            best = code.let(ir.method(wide, "combine", best, key, result=INT32))
+        position = taken.position + last - (best & 255) if greatest else taken.position + (best & 255)
+        lifted = ir.method(self._reducer, "lift", _cast(best >> 8, self._reducer.dtype), position)
+        self._keep(taken, ir.method(self._reducer, "combine", self.state, lifted))
 
 
 class _Batch(Total):
@@ -85,15 +101,31 @@ class _Batch(Total):
             value = self._emitter.value(self._source, self._place | inner)
             self._code.assign(ir.element(self._values, taken.slot + i), value)
         self._most = taken.slot.value + len(taken.places) if isinstance(taken.slot, ir.Literal) else _MAX_STEP
-        count = taken.slot + len(taken.places)
-        self._code.assign(self.state, count if taken.within is None else ir.select(taken.within, count, self.state))
+        self._keep(taken, taken.slot + len(taken.places))
 
     def result(self) -> Expression:
         return ir.method(self._reducer, f"lift_all<{self._most}>", self._values, self.state)
 
 
-def step_total(emitter: Emitter, number: int, place: Place) -> Total:
+def step_total(emitter: Emitter, number: int, place: Place, pack: int) -> Total:
     """Start the cheapest total that can take one step of this REDUCE node."""
-    if emitter.nodes[number].detail.batched:
+    reduction, (source,) = emitter.nodes[number].detail, emitter.nodes[number].arguments
+    node = emitter.nodes[source]
+    if reduction.batched:
         return _Batch(emitter, number, place)
-    return (_NarrowTotal if _NarrowTotal.suits(emitter.structure, number) else Total)(emitter, number, place)
+    if _is_narrow(node.dtype) and reduction.positional and pack > 1:
+        return _NarrowPosition(emitter, number, place)
+    if _is_narrow(node.dtype) and reduction in (SUM, PROD, MAX, MIN):
+        return _NarrowTotal(emitter, number, place, source)
+    widened = node.role is Role.CAST and node.dtype.itemsize >= 4 and kind(node.dtype) != "c"
+    if reduction is SUM and widened and _is_narrow(emitter.nodes[node.arguments[0]].dtype):
+        return _NarrowTotal(emitter, number, place, node.arguments[0])
+    return Total(emitter, number, place)
+
+
+def _is_narrow(dtype: DType) -> bool:
+    return kind(dtype) in "biu" and dtype.itemsize <= 2
+
+
+def _cast(value: Expression, dtype: DType) -> Expression:
+    return ir.call(dtype, "cast", value, generics=(dtype,))
