@@ -97,6 +97,7 @@ class Stream(Handle[driver.Stream]):
         device = Device(device)
         active = get_context(device.ordinal).current.get()
         if active.capture is not None:
+            _ordering.issue(device.ordinal)  # another library is about to launch on it
             return _Capturing._adopt(device, active)
         entered = _innermost(device)
         return cls.default(device) if entered is None or entered.closed else entered

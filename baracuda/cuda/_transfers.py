@@ -71,30 +71,35 @@ def download(array: DeviceArray, *, out: np.ndarray | None = None, stream: Strea
     asked for. With none, the result is a new C-ordered array in pinned memory.
     """
     _check_array(array, "what is downloaded")
+    place = Device(array.device)
+    with using(stream, place):
+        landing = queue_download(array, out)
+        return Download(Event(place, timing=False).record(), landing, landing if out is None else out)
+
+
+def queue_download(array: DeviceArray, out: np.ndarray | None) -> np.ndarray:
+    """Queue a copy on the current stream. Return the pinned array that it goes to, which is ``out`` if it can be."""
     if out is not None:
         if not isinstance(out, np.ndarray):
             raise ArgumentTypeError(f"out must be a NumPy array, not {type(out).__name__}")
         if not out.flags.writeable:
             raise ReadOnlyError("the destination array is read-only")
         check_alike(out, array.shape, array.dtype)
-    place, layout = Device(array.device), array._layout
-    with using(stream, place):
-        context = _ordering.activate(place.ordinal)
-        direct = out is not None and is_direct(out, context)
-        capturing = context.current.get().capture is not None
-        if capturing and not direct and layout.size:
-            raise CaptureError("a graph downloads only to a C-contiguous `out` in pinned memory; see pinned_empty")
-        landing = out if out is not None and direct else _borrow_pinned(context, layout.nbytes)
-        landing = landing if direct else landing.view(layout.dtype).reshape(layout.shape)
-        if layout.size:
-            source = array if layout.c_contiguous else copy(array, intern(layout.engine, layout.dtype, layout.shape))
-            with layout.engine.lock:
-                layout.engine.expose([source._buffer], writes=False)
-                card = cast(Any, layout.engine.backend).gpu
-                _queue(card, "cuMemcpyDtoHAsync", landing.ctypes.data, source._address(), landing)
-        event = Event(place, timing=False)
-        # A graph's copy is done when its launch is, and an event would be one more node.
-        return Download(event if capturing else event.record(), landing, landing if out is None else out)
+    layout, engine = array._layout, array._layout.engine
+    card: Card = cast(Any, engine.backend).gpu
+    stream = card.context.activate()
+    if out is not None and is_direct(out, card.context):
+        landing = out
+    elif stream.capture is not None and layout.size:
+        raise CaptureError("a graph downloads only to a C-contiguous `out` in pinned memory; see pinned_empty")
+    else:
+        landing = _borrow_pinned(card.context, layout.nbytes).view(layout.dtype).reshape(layout.shape)
+    if layout.size:
+        source = array if layout.c_contiguous else copy(array, intern(engine, layout.dtype, layout.shape))
+        with engine.lock:
+            engine.expose([source._buffer], writes=False)
+            _queue(card, "cuMemcpyDtoHAsync", landing.ctypes.data, source._address(), landing)
+    return landing
 
 
 class Download:

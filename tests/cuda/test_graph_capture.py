@@ -127,14 +127,26 @@ def test_user_kernels_copies_events_and_other_streams():
             other.wait(start)
             x = cuda.upload(source) + 1
         kernel("scale").launch(1, 8, x, 3, 8, stream=other)
-        cuda.download(x - 1, out=result)
+        pending = cuda.download(x - 1, out=result)
         end.record()
     for value in 1, 5:
         source[...] = value
         graph.launch()
-        graph.synchronize()
-        assert_array_equal(result, np.full(8, 3 * value + 2))
+        assert_array_equal(pending.result(), np.full(8, 3 * value + 2))
     assert start.elapsed_time(end) > 0
+
+
+def test_another_library_launches_on_the_captured_stream():
+    cupy = pytest.importorskip("cupy")
+    x = bc.ones(4, np.uint8)
+    address = cupy.from_dlpack(x).data.ptr
+    with (graph := cuda.Graph()).capture():
+        x *= 2
+        cupy.cuda.runtime.memsetAsync(address, 7, 1, cuda.Stream.current().raw)
+        x += 1
+    graph.launch()
+    graph.launch()
+    assert x.tolist() == [8, 7, 7, 7]
 
 
 def test_needing_the_host_is_refused_and_harms_nothing():

@@ -39,7 +39,7 @@ def test_bad_arguments_are_refused():
         (lambda: cuda.Memory(-1), errors.ArgumentError),
         (lambda: cuda.Module(None), errors.ArgumentTypeError),
         (lambda: cuda.Stream.wrap("stream"), errors.ArgumentTypeError),
-        (lambda: cuda.Stream.wrap(2), errors.ArgumentError),
+        (lambda: cuda.Stream.wrap(-2), errors.ArgumentError),
         (lambda: cuda.pinned_empty((2, -2)), errors.ArgumentError),
         (lambda: cuda.pinned_empty(2, object), errors.DTypeError),
     ]:

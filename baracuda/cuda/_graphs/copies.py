@@ -11,7 +11,7 @@ from baracuda._driver.status import check
 from baracuda.cuda._graphs.contents import Contents
 from baracuda.cuda._handle import whole_number
 from baracuda.cuda._memory import Memory
-from baracuda.cuda._transfers import check_alike, download, is_direct, upload
+from baracuda.cuda._transfers import check_alike, is_direct, queue_download, upload
 from baracuda.dtypes import from_argument, to_argument
 from baracuda.errors import ArgumentError, ArgumentTypeError, DeviceError, RangeError
 
@@ -25,7 +25,7 @@ def copy(target: Any, source: Any, contents: Contents) -> None:
     _check_home(arrays, contents)
     check_alike(target, source.shape, source.dtype)
     if isinstance(target, np.ndarray):
-        download(source, out=target)
+        queue_download(source, target)
     elif isinstance(source, np.ndarray):
         if source.size and not is_direct(source, contents.context):
             raise ArgumentError("a graph uploads only a C-contiguous array in pinned memory; see pinned_empty")
