@@ -7,8 +7,10 @@ import pytest
 
 import baracuda as bc
 from baracuda._array import primitives
+from baracuda._backends.cuda import emitter
 from baracuda._backends.cuda.backend import CudaBackend
 from baracuda._backends.cuda.packs import plan_loads, plan_stores
+from baracuda._engine import devices
 from baracuda._routines import assembly, padding
 from tests.compare import assert_same
 from tests.schedules.support import check, fresh_device
@@ -76,6 +78,15 @@ def test_the_schedule_is_right(compiled_device, case):
 def test_random_views(compiled_device, first):
     for seed in range(first, first + 7):
         check_seed(compiled_device, seed)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("compiled_device", ["cuda"], indirect=True)
+@pytest.mark.parametrize("case", SCHEDULES)
+def test_the_schedule_is_right_with_wide_indices(compiled_device, monkeypatch, case):
+    monkeypatch.setattr(emitter, "_NARROW_REACH", 0)
+    device = fresh_device(monkeypatch, devices.get_engine(compiled_device).backend)
+    check(device, SCHEDULES[case][0], *inputs_of(case))
 
 
 def test_sizes_and_lags_stay_out_of_the_source(monkeypatch):

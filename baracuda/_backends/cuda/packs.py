@@ -20,7 +20,9 @@ FLAT = -1
 # A distance between accesses goes into the source, so a loop over lags must soon be out of reach.
 _PAIR_REACH = 2
 _FAMILY_REACH = 8
-_FAMILY_BELOW = 1 << 30  # an index from the root is less than twice the greatest of the kernel's own
+# An index from the root exceeds the kernel's own by the distance, which must not take it past 32 bits.
+_SHORT_DISTANCE = 1 << 22
+_SHORT_REACH = 1 << 30
 _UNALIGNED_BYTES = 64
 
 
@@ -93,7 +95,7 @@ def describe(kernel: Kernel, flat: Sequence[int] = ()) -> dict[Access, Packing]:
             if all(kernel.value(terms.get(each, 0)) == stride for each, stride in zip(flat, strides, strict=True)):
                 terms = {each: terms[each] for each in terms if each not in flat} | {FLAT: step}
         packs[binding, index] = Packing(binding, constant, tuple(Term(*each) for each in sorted(terms.items())))
-    if kernel.origins and kernel.reach < _FAMILY_BELOW:
+    if kernel.origins:
         _relate(kernel, packs)
     return packs
 
@@ -113,7 +115,7 @@ def _relate(kernel: Kernel, packs: dict[Access, Packing]) -> None:
             distance, rest = divmod(
                 kernel.origins[access[0]][1] - kernel.origins[root][1], kernel.structure.bindings[root].itemsize
             )
-            if not rest and abs(distance) <= kernel.reach:
+            if not rest and abs(distance) <= (kernel.reach if kernel.reach < _SHORT_REACH else _SHORT_DISTANCE):
                 packs[access] = _moved(kernel, packs[access], root, distance, reach)
 
 

@@ -159,9 +159,9 @@ def _write_rows(structure: Structure, choice: _Rows) -> tuple[Emitter, ir.Functi
             emitter.run_map(places, guards)
         if lanes > 1:
             with code.otherwise(), emitter.unpacked():
-                row, edge = code.let(own + (slot - count) % rows), code.let((slot - count) // rows)
-                with code.when((slot < emitter.static("slots")) & (row < emitter.extent(down))):
-                    place[down] = Point(row)
+                which, edge = code.let(own + (slot - count) % rows), code.let((slot - count) // rows)
+                with code.when((slot < emitter.static("slots")) & (which < emitter.extent(down))):
+                    place[down] = Point(which)
                     column = code.let(ir.select(edge < head_of(place), edge, edge + count * lanes))
                     emitter.run_map([place | {along: Point(column)}])
     return emitter.done()

@@ -200,7 +200,7 @@ def _write_square(structure: Structure, choice: _Square) -> tuple[Emitter, ir.Fu
     emitter = CudaEmitter(structure, choice.wide)
     code, down, along = emitter.code, choice.down, structure.outer[-1]
     sides, names = {down: choice.height, along: choice.width}, {down: "tiles_down", along: "tiles_along"}
-    corners, rest = {}, BLOCK
+    corners, rest = {}, code.let(BLOCK)
     for variable in (down, along) if choice.downwards else (along, down):
         rest, tile = emitter.divide(rest, emitter.static(names[variable]))
         corners[variable] = code.let(tile * sides[variable])
@@ -233,7 +233,7 @@ def _write_square(structure: Structure, choice: _Square) -> tuple[Emitter, ir.Fu
 def _write_box(structure: Structure, choice: _Box) -> tuple[Emitter, ir.Function]:
     emitter = CudaEmitter(structure, choice.wide)
     code, volume = emitter.code, emitter.static("volume")
-    corner, rest = {}, BLOCK
+    corner, rest = {}, code.let(BLOCK)
     walk = sorted(structure.outer, key=lambda each: choice.downwards and each == choice.order[0])
     for variable in reversed(walk):
         rest, box = (rest, rest) if variable == walk[0] else emitter.divide(rest, emitter.static(f"boxes_{variable}"))
