@@ -1,11 +1,12 @@
 """Devices and their primary contexts, and which device and stream each thread has current."""
 
+import contextlib
 import contextvars
 import functools
 import threading
 import weakref
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from baracuda._driver import nvrtc, status
@@ -144,6 +145,24 @@ def get_context(ordinal: int) -> "Context":
         if ordinal not in _contexts:
             _contexts[ordinal] = Context(ordinal)
         return _contexts[ordinal]
+
+
+@contextlib.contextmanager
+def starting(ordinal: int) -> Iterator[None]:
+    """Have the driver make a device's primary context, which takes a good part of a second, while the block runs."""
+    require_usable(ordinal)
+    cuda, handle = status.driver(), device_handle(ordinal)
+    results: list[Any] = []
+    thread = threading.Thread(target=lambda: results.extend(cuda.cuDevicePrimaryCtxRetain(handle)))
+    with contextlib.suppress(RuntimeError):  # there are no threads to be had, as when the interpreter is exiting
+        thread.start()
+    try:
+        yield
+    finally:
+        if thread.is_alive():
+            thread.join()
+        if results and not results[0]:  # a failure is met again, and reported, by whoever opens the context
+            cuda.cuDevicePrimaryCtxRelease(handle)
 
 
 def open_explicit(name: str) -> "Context":

@@ -1,5 +1,6 @@
 """Device names, the default device, and the one engine that each device has."""
 
+import contextlib
 import functools
 import importlib
 import os
@@ -56,11 +57,13 @@ def _open(name: str) -> Engine:
 
         return Engine(name, CpuBackend(config.cpu_jit()))
     if match := re.fullmatch(r"cuda:(0|[1-9][0-9]{0,3})(/[0-9]+)?", name):
-        from baracuda._backends.cuda.backend import CudaBackend
-        from baracuda._backends.cuda.card import Card
-        from baracuda._driver.device import open_explicit
+        from baracuda._driver.device import open_explicit, starting
 
-        return Engine(name, CudaBackend(Card(int(match[1]), open_explicit(name) if match[2] else None)))
+        with contextlib.nullcontext() if match[2] else starting(int(match[1])):
+            from baracuda._backends.cuda.backend import CudaBackend
+            from baracuda._backends.cuda.card import Card
+
+            return Engine(name, CudaBackend(Card(int(match[1]), open_explicit(name) if match[2] else None)))
     if name in ("wgpu", "hip"):
         raise UnavailableError(f"this version has no {name} back end; use 'cpu' or 'cuda'")
     raise DeviceError(f"{name!r} is not a device; use 'cpu', 'cuda' or 'cuda:N'")
