@@ -25,9 +25,11 @@ SCALAR = 2  # stands where NumPy gives a scalar: it is immutable and hashable, a
 _new = object.__new__
 _MULTIPLY = OPS["multiply"]
 
-# For each operation: from the operands' layouts or Python types, to the site and the range of scalars that it
-# takes unconverted. ``elementwise.apply`` fills these, and bounds them.
-Shortcuts = dict[Any, tuple[Site, Any, Any]]
+# For each operation: from the first operand's layout or Python type, and then the second's (or None), to the site and
+# the range of scalars that it takes unconverted. Two look-ups take less time than making and hashing a pair does.
+# ``elementwise.learn`` fills these, and bounds them.
+Shortcuts = dict[Any, dict[Any, tuple[Site, Any, Any]]]
+UNSEEN: dict[Any, tuple[Site, Any, Any]] = {}  # stays empty
 FRESH: dict[Op, Shortcuts] = {op: {} for op in OPS.values()}
 IN_PLACE: dict[Op, Shortcuts] = {op: {} for op in OPS.values()}
 # From a layout and an exponent's type and value, to the site of the product or root that computes that power.
@@ -83,7 +85,7 @@ def unary(op: Op) -> Callable[["DeviceArray"], "DeviceArray"]:
     shortcuts = FRESH[op]
 
     def operator(a: "DeviceArray") -> "DeviceArray":
-        found = shortcuts.get(key := (a._layout,)) or late.elementwise.learn(op, key)
+        found = shortcuts.get(a._layout, UNSEEN).get(None) or late.elementwise.learn(op, (a._layout,))
         if found is not None:
             return record(found[0], (a._buffer,), (0, a._offset), ())
         return late.elementwise.apply(op, (a,))
@@ -91,33 +93,44 @@ def unary(op: Op) -> Callable[["DeviceArray"], "DeviceArray"]:
     return operator
 
 
-def binary(op: Op) -> Callable[["DeviceArray", Any], "DeviceArray"]:
+def binary(op: Op, reflected: bool = False) -> Callable[["DeviceArray", Any], "DeviceArray"]:
+    """Return the operator of ``a`` and ``b``, or if ``reflected``, of ``b`` and ``a``. Most entries come this way."""
     shortcuts = FRESH[op]
 
     def operator(a: "DeviceArray", b: Any) -> "DeviceArray":
-        if type(b) is DeviceArray:
-            found = shortcuts.get(key := (a._layout, b._layout)) or late.elementwise.learn(op, key)
-            if found is not None:
-                return record(found[0], (a._buffer, b._buffer), (0, a._offset, b._offset), ())
+        first = a._buffer
+        if type(b) is DeviceArray and not reflected:
+            found = shortcuts.get(a._layout, UNSEEN).get(b._layout) or late.elementwise.learn(
+                op, (a._layout, b._layout)
+            )
+            if found is None:
+                return late.elementwise.operate(op, (a, b))
+            second = b._buffer
+            inputs: Any = (first, second)
+            offsets: Any = (0, a._offset, b._offset)
+            scalars: Any = ()
         else:
-            found = shortcuts.get(pair := (a._layout, type(b))) or late.elementwise.learn(op, pair)
-            if found is not None and found[1] <= b <= found[2]:
-                return record(found[0], (a._buffer,), (0, a._offset), (b,))
-            if _repeats(op, a, b):
-                return NotImplemented
-        return late.elementwise.operate(op, (a, b))
-
-    return operator
-
-
-def _reflected(op: Op) -> Callable[["DeviceArray", Any], "DeviceArray"]:
-    shortcuts = FRESH[op]
-
-    def operator(b: "DeviceArray", a: Any) -> "DeviceArray":
-        found = shortcuts.get(key := (type(a), b._layout)) or late.elementwise.learn(op, key)
-        if found is not None and found[1] <= a <= found[2]:
-            return record(found[0], (b._buffer,), (0, b._offset), (a,))
-        return NotImplemented if _repeats(op, b, a) else late.elementwise.operate(op, (a, b))
+            left: Any = type(b) if reflected else a._layout
+            right: Any = a._layout if reflected else type(b)
+            found = shortcuts.get(left, UNSEEN).get(right) or late.elementwise.learn(op, (left, right))
+            if found is None or not found[1] <= b <= found[2]:
+                operands = (b, a) if reflected else (a, b)
+                return NotImplemented if _repeats(op, a, b) else late.elementwise.operate(op, operands)
+            second = first
+            inputs = (first,)
+            offsets = (0, a._offset)
+            scalars = (b,)
+        site = found[0]
+        engine, layout = site.engine, site.out
+        if first.shared or second.shared or not layout.shape or len(engine.tape) >= engine.limit:
+            return record(site, inputs, offsets, scalars)
+        result = _new(DeviceArray)  # the usual case of ``record``, spelled out, which saves a sixth of the time
+        result._buffer = buffer = Buffer(result)
+        result._layout = buffer.layout = layout
+        result._base = buffer.block = buffer.note = None
+        result._offset = result._flags = buffer.shared = buffer.version = 0
+        engine.tape.append((site, buffer, inputs, offsets, scalars))
+        return result
 
     return operator
 
@@ -130,13 +143,21 @@ def _in_place(op: Op) -> Callable[["DeviceArray", Any], "DeviceArray"]:
             if a._flags & SCALAR:
                 return rebinding(a, b) if type(b) in _PLAIN else late.elementwise.operate(op, (a, b))
         elif type(b) is DeviceArray:
-            found = shortcuts.get(key := (a._layout, b._layout)) or late.elementwise.learn(op, key, True)
+            found = shortcuts.get(a._layout, UNSEEN).get(b._layout)
+            found = found or late.elementwise.learn(op, (a._layout, b._layout), True)
             buffer, other = a._buffer, b._buffer
             if found is not None and (b is a or (other is not buffer and not other.shared and other.note is None)):
-                record_write(found[0], buffer, (buffer, other), (a._offset, a._offset, b._offset), ())
+                site, inputs, offsets = found[0], (buffer, other), (a._offset, a._offset, b._offset)
+                engine = site.engine
+                if buffer.shared or len(engine.tape) >= engine.limit:
+                    record_write(site, buffer, inputs, offsets, ())
+                else:
+                    buffer.version += 1
+                    engine.tape.append((site, buffer, inputs, offsets, ()))
                 return a
         else:
-            found = shortcuts.get(pair := (a._layout, type(b))) or late.elementwise.learn(op, pair, True)
+            found = shortcuts.get(a._layout, UNSEEN).get(type(b))
+            found = found or late.elementwise.learn(op, (a._layout, type(b)), True)
             if found is not None and found[1] <= b <= found[2]:
                 record_write(found[0], a._buffer, (a._buffer,), (a._offset, a._offset), (b,))
                 return a
@@ -146,7 +167,7 @@ def _in_place(op: Op) -> Callable[["DeviceArray", Any], "DeviceArray"]:
 
 
 def _arithmetic(name: str) -> tuple[Callable[["DeviceArray", Any], "DeviceArray"], ...]:
-    return binary(OPS[name]), _reflected(OPS[name]), _in_place(OPS[name])
+    return binary(OPS[name]), binary(OPS[name], reflected=True), _in_place(OPS[name])
 
 
 class DeviceArray(ArrayMethods, LibraryMethods, MemoryMethods, NumberMethods, ExchangeMethods):

@@ -7,7 +7,7 @@ import numpy as np
 
 from baracuda._array import late
 from baracuda._array.containers import delegate, has_mask
-from baracuda._array.core import FRESH, IN_PLACE, POWERS, READ_ONLY, SCALAR, DeviceArray, record, record_write
+from baracuda._array.core import FRESH, IN_PLACE, POWERS, READ_ONLY, SCALAR, UNSEEN, DeviceArray, record, record_write
 from baracuda._array.map_rules import Rule
 from baracuda._array.methods import defers
 from baracuda._array.operands import PYTHON_SCALARS, as_operand, common_engine, overlaps
@@ -288,7 +288,8 @@ def _follow(rule: Rule, key: tuple[Any, ...], described: list[Any]) -> Site:
         # The operators then skip ``apply`` the next time that they meet these types.
         operands, in_place = tuple(described), out is not None
         _operator_rules[op, in_place, _bare(operands[0]), len(operands) > 1 and _bare(operands[1])] = rule
-        if found := (IN_PLACE if in_place else FRESH)[op].get(operands) or learn(op, operands, in_place):
+        known = (IN_PLACE if in_place else FRESH)[op].get(operands[0], UNSEEN)
+        if found := known.get(operands[1] if len(operands) > 1 else None) or learn(op, operands, in_place):
             return _keep(key, found[0])
     return _keep(key, rule.site(engine, described, out))
 
@@ -314,7 +315,8 @@ def learn(op: Op, operands: tuple[Any, ...], in_place: bool = False) -> tuple[Si
     if not site.work:
         return None
     _keep(id(site), site)
-    found = (IN_PLACE if in_place else FRESH)[op][operands] = site, rule.bounds[0], rule.bounds[1]
+    known = (IN_PLACE if in_place else FRESH)[op].setdefault(operands[0], {})
+    found = known[operands[1] if len(operands) > 1 else None] = site, rule.bounds[0], rule.bounds[1]
     return found
 
 

@@ -68,8 +68,11 @@ class Runner:
         """Run the first ``count`` entries."""
         ends = (self._tape[0][0], self._tape[count - 1][0], count, demand)
         if not _counters.listeners and not self.lines:
-            for likely in self._likely.get(ends, ()):
+            candidates = self._likely.get(ends, ())
+            for likely in candidates:
                 if likely.unrolled(likely, wanted):  # type: ignore[misc]
+                    if likely is not candidates[0]:
+                        self._likely[ends] = (likely, *[each for each in candidates if each is not likely])
                     return
         sites = list(map(_SITE, self._tape[:count]))
         fusable = not all(map(self._backend.target.opaque, sites))

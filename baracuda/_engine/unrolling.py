@@ -23,6 +23,7 @@ such names and integers. It checks all that ``Signature`` puts in a key, and doe
 
 import itertools
 from collections.abc import Callable, Iterable, Iterator
+from operator import itemgetter
 from sys import is_finalizing
 from typing import Any
 
@@ -38,6 +39,7 @@ from baracuda._engine.replay import Replay
 from baracuda._engine.signature import ALIGNMENT
 
 Names = dict[str, Any]  # the objects that the text refers to
+_OUTPUT, _INPUTS = itemgetter(1), itemgetter(2)
 
 
 def unroll(replay: Replay, segment: Segment, context: Names) -> Callable[..., bool]:
@@ -62,7 +64,7 @@ def unroll(replay: Replay, segment: Segment, context: Names) -> Callable[..., bo
 
 
 def _used_by(entries: list[TapeEntry]) -> set[Buffer]:
-    return {buffer for entry in entries for buffer in (entry[1], *entry[2])}
+    return set(map(_OUTPUT, entries)).union(*map(_INPUTS, entries))
 
 
 _COMMON: Names = {

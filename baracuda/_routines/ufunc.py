@@ -210,7 +210,7 @@ class BinaryUfunc(Ufunc):
     def __init__(self, twin: np.ufunc) -> None:
         super().__init__(twin, OPS[twin.__name__])
         self._short = core.binary(self._ops[0])
-        self._reflected = core._reflected(self._ops[0])
+        self._reflected = core.binary(self._ops[0], reflected=True)
 
     def __call__(  # type: ignore[override]
         self, x1: Any, x2: Any, /, out: Any = None, **options: Unpack[Options]

@@ -39,7 +39,7 @@ class SpecialUfunc(Ufunc):
     def _call(self, operands: Sequence[Any], out: Any, options: Options) -> Any:
         x = operands[0]
         if type(x) is core.DeviceArray and out is None and not options and self.nin == 1:
-            found = self._shortcuts.get((x._layout,))
+            found = self._shortcuts.get(x._layout, core.UNSEEN).get(None)
             if found is not None:
                 return core.record(found[0], (x._buffer,), (0, x._offset), ())
         if self._needs_compiler:
