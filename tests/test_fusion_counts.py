@@ -173,6 +173,16 @@ def test_stencil_is_one_pass_and_its_border(compiled_device, fusing):
     assert profile.kernel_bytes < 2.2 * host.nbytes
 
 
+def test_boundary_assignments_keep_their_order(compiled_device, fusing):
+    def reflect(xp, u):
+        u[:, -1] = u[:, -2]
+        u[0, :] = u[1, ::-1]
+        u[:, 0] = -u[::-1, -1]
+        return u
+
+    profiled(reflect, noise((1500, 1100)), rtol=0)
+
+
 def test_independent_rounds_do_not_pile_up_in_one_kernel(monkeypatch):
     monkeypatch.setattr(devices, "_default", open_device("emulated"))
     labels, tables = bc.asarray(np.zeros(5000, int)), [bc.asarray(noise((5000, 10), seed=i)) for i in range(6)]

@@ -23,6 +23,7 @@ _MAX_CACHED = MAX_CACHED
 # A longer step selects one element at most, and could overflow a stride.
 _MAX_STEP = 1 << 40
 
+_ALL = slice(None)
 _new = object.__new__
 _NUMBERS = (*PYTHON_SCALARS, np.generic, np.ndarray)
 
@@ -62,7 +63,24 @@ def _selects(array: DeviceArray, key: Any, first: int = 0) -> bool:
     """Whether ``key`` is a mask on a device, of the axes from ``first`` on, that ``selection`` can take."""
     if not isinstance(key, DeviceArray) or key.dtype.kind != "b":
         return False
-    return key.shape == array.shape[first : first + key.ndim] and key.size > 1 and array.size > 0
+    layout, mask = array._layout, key._layout
+    return mask.shape == layout.shape[first : first + len(mask.shape)] and mask.size > 1 and layout.size > 0
+
+
+def _leading_mask(array: DeviceArray, key: Any) -> tuple[DeviceArray, DeviceArray] | None:
+    """Return a view and a mask of its first axes, for the commonest keys: ``[m]``, ``[m, 0]``, ``[0, m, :]``."""
+    if type(key) is not tuple:
+        return (array, key) if _selects(array, key) else None
+    for place, item in enumerate(key):
+        if type(item) is not int:
+            if type(item) is not DeviceArray or item._layout.dtype.kind != "b":
+                return None
+            basic = key[:place] + (_ALL,) * len(item._layout.shape) + key[place + 1 :]
+            if (found := _locate(array._layout, array._offset, basic)) is None:
+                return None
+            view = array._view(found[0], found[1])
+            return (view, item) if _selects(view, item) else None
+    return None
 
 
 def _lone_mask(view: DeviceArray, key: advanced_indexing.Key) -> advanced_indexing.Index | None:
@@ -73,8 +91,8 @@ def _lone_mask(view: DeviceArray, key: advanced_indexing.Key) -> advanced_indexi
 
 
 def _get_advanced(array: DeviceArray, key: Any) -> DeviceArray:
-    if _selects(array, key):
-        return selection.select(array, key)
+    if leading := _leading_mask(array, key):
+        return selection.select(*leading)
     if type(key) is DeviceArray:
         if array.ndim == key.ndim == 1 and key.size and key.dtype.kind in "iu":
             return advanced_indexing.take(array, key)
@@ -163,11 +181,12 @@ def _replace_scalar(scalar: DeviceArray, key: Any, value: Any) -> None:
 
 
 def _set_advanced(array: DeviceArray, key: Any, value: Any) -> None:
-    if leading := _selects(array, key):
+    if leading := _leading_mask(array, key):
+        view, mask = leading
         if type(value) in PYTHON_SCALARS:
-            selection.blend(array, selection.pad(key, array.ndim - key.ndim), _as_value(value, array._layout))
+            selection.blend(view, selection.pad(mask, view.ndim - mask.ndim), _as_value(value, view._layout))
             return
-        if selection.put(array, key, value):
+        if selection.put(view, mask, value):
             return
     name, offset, indices = _name_route(array, key, "write")
     if (route := routes.known.get(name)) is not None:

@@ -3,7 +3,8 @@
 import functools
 import math
 import weakref
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any
 
 from baracuda._array import primitives
 from baracuda._array.core import READ_ONLY, DeviceArray, record
@@ -18,14 +19,9 @@ from baracuda.dtypes import BOOL, INT32, INT64
 _MAX_COMPARED = 32
 
 
-class Identity(NamedTuple):
-    """Two masks with equal identities have equal elements."""
-
-    buffer: Buffer
-    version: int
-    layout: Layout
-    offset: int
-    capture: Any  # what is known outside a graph may not hold when it is replayed
+# Two masks with equal identities have equal elements: the buffer, its version, the layout, the offset, and any capture,
+# since what is known outside a graph may not hold when it is replayed.
+Identity = tuple[Buffer, int, Layout, int, Any]
 
 
 def identify(mask: DeviceArray) -> Identity | None:
@@ -33,7 +29,7 @@ def identify(mask: DeviceArray) -> Identity | None:
     buffer = mask._buffer
     if buffer.shared or buffer.note is Mark.BORROWED:
         return None
-    return Identity(buffer, buffer.version, mask._layout, mask._offset, mask._layout.engine.capture)
+    return buffer, buffer.version, mask._layout, mask._offset, mask._layout.engine.capture
 
 
 _counts: weakref.WeakKeyDictionary[Buffer, tuple[Any, int]] = weakref.WeakKeyDictionary()
@@ -47,11 +43,11 @@ def count_true(mask: DeviceArray) -> int:
 def _count(mask: DeviceArray, identity: Identity | None) -> int:
     if not mask.size:
         return 0
-    if identity is not None and (known := _counts.get(identity.buffer)) and known[0] == identity[1:]:
+    if identity is not None and (known := _counts.get(identity[0])) and known[0] == identity[1:]:
         return known[1]
     count = int(primitives.reduce(SUM, mask, tuple(range(mask.ndim)), INT32 if mask.size < 1 << 31 else INT64))
     if identity is not None:
-        _counts[identity.buffer] = identity[1:], count
+        _counts[identity[0]] = identity[1:], count
     return count
 
 
@@ -85,7 +81,13 @@ class Snapshot:
 
     def count(self) -> int:
         if self._count is None:
-            self._count = _count(self.flat, self._identity)
+            mask = self.flat
+            if self._identity is not None:
+                buffer, _, layout, offset, _ = self._identity
+                owner = buffer()
+                if owner is not None and self.is_of(original := owner._view(layout, offset, READ_ONLY)):
+                    mask = original  # which is read in its own order
+            self._count = _count(mask, self._identity)
         return self._count
 
     def along(self, axis: int, ndim: int) -> DeviceArray:
@@ -96,12 +98,16 @@ class Snapshot:
         shape = (1,) * axis + flat.shape + (1,) * (ndim - axis - 1)
         return flat._view(intern(flat._layout.engine, BOOL, shape), flags=READ_ONLY)
 
+    def is_of(self, mask: DeviceArray) -> bool:
+        """Whether it was taken of this very mask, which has not changed since."""
+        return self._identity is not None and self._identity == identify(mask)
+
     def equals(self, other: "Snapshot") -> bool:
         """This waits, unless both were computed in the same way, as in ``x[x < 0] = -x[x < 0]``.
 
         Either way the answer follows from the elements alone, so that it is the same whenever the tape was cut.
         """
-        if self is other:
+        if self is other or (self._identity is not None and self._identity == other._identity):
             return True
         mine, theirs = self.flat, other.flat
         engine = mine._layout.engine
@@ -113,17 +119,15 @@ class Snapshot:
         return not primitives.reduce(SUM, mine != theirs, (0,), BOOL)
 
 
-_snapshots: weakref.WeakValueDictionary[Identity, Snapshot] = weakref.WeakValueDictionary()
+_latest: list[Callable[[], Snapshot | None]] = [lambda: None]
 
 
 def snapshot(mask: DeviceArray) -> Snapshot:
-    """Return the same snapshot for as long as it is in use and the mask is unchanged."""
-    identity = identify(mask)
-    if identity is None:
-        return Snapshot(mask, None)
-    found = _snapshots.get(identity)
-    if found is None:
-        found = _snapshots[identity] = Snapshot(mask, identity)
+    """The selections in one expression share a snapshot, if their mask is the same array."""
+    found = _latest[0]()
+    if found is None or not found.is_of(mask):
+        found = Snapshot(mask, identify(mask))
+        _latest[0] = weakref.ref(found)
     return found
 
 

@@ -13,6 +13,8 @@ from baracuda._array import primitives
 from baracuda._array.core import READ_ONLY, DeviceArray
 from baracuda._array.data_errors import is_captured, raise_if, refuse_indices
 from baracuda._array.elementwise import apply, assign, blank
+from baracuda._array.intervals import Interval, interval
+from baracuda._array.operands import stamp
 from baracuda._compiler.layout import intern
 from baracuda._engine.buffer import Buffer, Mark
 from baracuda._ops.reductions import MAX
@@ -29,7 +31,8 @@ _bounds: weakref.WeakKeyDictionary[Buffer, tuple[int, dict[Any, int]]] = weakref
 def check_indices(checks: Sequence[tuple[Any, int, int]]) -> None:
     """Given indices on the host or the device, each with the length and number of its axis, raise if any is outside.
 
-    This waits once, unless all are on the host or have not changed since their reach was last known.
+    This waits once, unless all are on the host, are in range by the way that they are computed, or have not changed
+    since their reach was last known.
     """
     unknown = []
     for check in checks:
@@ -38,7 +41,7 @@ def check_indices(checks: Sequence[tuple[Any, int, int]]) -> None:
             continue
         if isinstance(index, np.ndarray):
             check_range(int(index.min()), int(index.max()), length, axis)
-        elif not _is_known_within(index, length):
+        elif not _is_known_within(index, length) and not is_computed_within(index, -length, length):
             unknown.append(check)
     if unknown and is_captured(unknown[0][0]):
         for index, length, axis in unknown:
@@ -95,6 +98,26 @@ def _is_known_within(index: DeviceArray, length: int) -> bool:
     if layout.dtype == buffer.layout.dtype and known[1].get(None, length + 1) <= length:
         return True
     return known[1].get((layout, index._offset), length + 1) <= length
+
+
+def is_computed_within(index: DeviceArray, start: int, stop: int) -> bool:
+    """Whether the operations that are to compute an array, if they are still pending, keep it in this range."""
+    if index._layout.engine.capture is not None or not stamp(index):
+        return False
+    least, greatest = interval(index, _known_interval)
+    if start <= least and greatest < stop:
+        promise_reach(index, max(greatest + 1, -least))
+        return True
+    return False
+
+
+def _known_interval(buffer: Buffer) -> Interval | None:
+    known = _bounds.get(buffer)
+    if known is None or known[0] != buffer.version or buffer.shared or buffer.note is Mark.BORROWED:
+        return None
+    reach = known[1].get(None)
+    # A reach says nothing of the largest uint64s, which count as negative.
+    return None if reach is None or buffer.layout.dtype == UINT64 else (-reach, reach - 1)
 
 
 def _signed(index: DeviceArray) -> DeviceArray:

@@ -55,23 +55,19 @@ def blend(target: DeviceArray, mask: DeviceArray, value: Any) -> None:
 class Deferred:
     """What a selection stands for: those of ``values``, along ``axis``, that the mask picks."""
 
-    __slots__ = ("axis", "engine", "failed", "mask", "origin", "owner", "values", "viewed", "views")
+    __slots__ = ("after", "axis", "engine", "failed", "mask", "origin", "owner", "values", "viewed", "views")
 
     def __init__(self, owner: "Selection", values: DeviceArray, mask: Snapshot, axis: int) -> None:
         self.owner = weakref.ref(owner, functools.partial(_deferred.pop, id(owner)))
         self.values = values
         self.mask = mask
         self.axis = axis
+        self.after = len(values._layout.shape) - axis - 1  # how many axes follow the selected one
         self.engine: Engine = values._layout.engine
         self.failed = False
         self.origin: tuple[weakref.ref[Buffer], int, Layout, int] | None = None  # what ``values`` is a copy of
         self.viewed: tuple[DeviceArray, Any] | None = None  # the selection and the key that it is a view by
         self.views: list[weakref.ref[Selection]] = []
-
-    @property
-    def after(self) -> int:
-        """How many axes follow the selected one."""
-        return self.values.ndim - self.axis - 1
 
     def condition(self) -> DeviceArray:
         """Return the mask, shaped to broadcast against the values."""
@@ -96,11 +92,13 @@ def select(array: DeviceArray, mask: DeviceArray, axis: int = 0, position: int =
 
     The mask has more than one element, and the array has some.
     """
-    common_engine((array, mask))
-    copied, merged = _arranged(array._layout, axis, mask.ndim, position)
+    layout, buffer = array._layout, array._buffer
+    if mask._layout.engine is not layout.engine:
+        common_engine((array, mask))
+    copied, merged = _arranged(layout, axis, len(mask._layout.shape), position)
     result = defer(frozen(array, copied, merged), snapshot(mask), position)
-    if not axis and copied.c_contiguous and stamp(array) and (state := deferred(result)) is not None:
-        state.origin = weakref.ref(array._buffer), array._buffer.version, array._layout, array._offset
+    if not axis and copied.c_contiguous and stamp(array) and (state := _deferred.get(id(result))) is not None:
+        state.origin = weakref.ref(buffer), buffer.version, layout, array._offset
     return result
 
 
@@ -117,23 +115,37 @@ def _arranged(layout: Layout, axis: int, width: int, position: int) -> tuple[Lay
 
 def put(array: DeviceArray, mask: DeviceArray, value: Any, axis: int = 0, position: int = 0) -> bool:
     """Record the assignment to what ``select`` picks if the value is a selection by an equal mask; return whether."""
-    engine = array._layout.engine
-    with engine.lock:
-        state = deferred(value)
-        if state is None or state.engine is not engine or state.after != array.ndim - mask.ndim - position:
+    layout, masked = array._layout, mask._layout
+    with layout.engine.lock:
+        state = _deferred.get(id(value))
+        if state is None or state.engine is not layout.engine:
             return False
-        try:
-            spread = state.values._layout.broadcast(_arranged(array._layout, axis, mask.ndim, position)[1].shape)
-        except ShapeError:
+        views = _spread(state.values._layout, state.after, layout, masked, axis, position)
+        if views is None or not (state.mask.is_of(mask) or state.mask.equals(snapshot(mask))):
             return False
-        if not state.mask.equals(snapshot(mask)):
-            return False
-        strides = list(spread.strides)
-        step = strides.pop(position)
-        strides[axis:axis] = (step * each for each in dense_strides(mask.shape, range(mask.ndim)))
-        values = state.values._view(spread.restride(array.shape, tuple(strides)), flags=READ_ONLY)
-        blend(array, pad(mask, array.ndim - axis - mask.ndim), values)
+        blend(array, mask._view(views[0], flags=READ_ONLY), state.values._view(views[1], flags=READ_ONLY))
         return True
+
+
+@functools.lru_cache(maxsize=256)
+def _spread(
+    values: Layout, after: int, target: Layout, mask: Layout, axis: int, position: int
+) -> tuple[Layout, Layout] | None:
+    """Return the layouts in which a mask and a selection's values broadcast to the target, if the values fit it."""
+    width = len(mask.shape)
+    if after != len(target.shape) - width - position:
+        return None
+    try:
+        strides = list(values.broadcast(_arranged(target, axis, width, position)[1].shape).strides)
+    except ShapeError:
+        return None
+    if values.shape[-1 - after] != mask.size:
+        return None
+    step = strides.pop(position)
+    strides[axis:axis] = (step * each for each in dense_strides(mask.shape, range(width)))
+    rest = len(target.shape) - axis - width
+    padded = mask.restride(mask.shape + (1,) * rest, mask.strides + (0,) * rest)
+    return padded, values.restride(target.shape, tuple(strides))
 
 
 def defer(values: DeviceArray, mask: Snapshot, axis: int, viewed: tuple[DeviceArray, Any] | None = None) -> DeviceArray:
@@ -149,9 +161,10 @@ def defer(values: DeviceArray, mask: Snapshot, axis: int, viewed: tuple[DeviceAr
     _deferred[id(selection)] = state
     state.engine.finish_deferred = _finish_all
     if len(_deferred) > _MAX_DEFERRED_LARGE:
-        waiting = [each for each in _waiting(state.engine) if each.viewed is None]
-        large = sum(each.values._layout.nbytes for each in waiting) > state.engine.backend.total_memory // 16
-        _finish(waiting[: -(_MAX_DEFERRED_LARGE if large else _MAX_DEFERRED)])
+        large = len(_deferred) * values._layout.nbytes > state.engine.backend.total_memory // 16
+        if large or len(_deferred) > _MAX_DEFERRED:
+            waiting = [each for each in _waiting(state.engine) if each.viewed is None]
+            _finish(waiting[: -(_MAX_DEFERRED_LARGE if large else _MAX_DEFERRED)])
     return selection
 
 
@@ -285,17 +298,45 @@ def _apply_to_all(state: Deferred, op: Op, operands: Sequence[Any], out: Any, *t
     return defer(values, state.mask, values.ndim - state.after - 1) if out is None else out
 
 
-def _unary(name: str) -> Callable[..., Any]:
-    return lambda a: apply(OPS[name], (a,))
+def _operator(name: str, ordinary: Callable[..., Any], in_place: bool = False) -> Callable[..., Any]:
+    """Return an operator that, beside a number or a selection by the same mask, is simply that of the values."""
+    whole = getattr(DeviceArray, name)
+
+    def operator(array: DeviceArray, *other: Any) -> Any:
+        if (state := _deferred.get(id(array))) is not None:
+            with state.engine.lock:
+                if other and type(other[0]) is not float and type(other[0]) is not int:
+                    partner = _deferred.get(id(other[0]))
+                    alike = partner is not None and partner.mask is state.mask and partner.after == state.after
+                    operands = (partner.values,) if partner is not None and alike else None
+                else:
+                    operands = other
+                if operands is not None and id(array) in _deferred and not array._flags:
+                    try:
+                        values = whole(state.values, *operands)
+                    except Error:
+                        pass  # as in ``_apply_to_all``
+                    else:
+                        axis = len(values._layout.shape) - state.after - 1
+                        return array if in_place else defer(values, state.mask, axis)
+        state = partner = operands = None  # which would keep the values alive while they are compressed
+        return ordinary(array, *other)
+
+    return operator
 
 
-def _binary(name: str) -> Callable[..., Any]:
-    return lambda a, b: operate(OPS[name], (a, b))
+def _unary(method: str, name: str) -> Callable[..., Any]:
+    return _operator(f"__{method}__", lambda a: apply(OPS[name], (a,)))
 
 
-def _arithmetic(name: str) -> tuple[Callable[..., Any], ...]:
+def _binary(method: str, name: str) -> Callable[..., Any]:
+    return _operator(f"__{method}__", lambda a, b: operate(OPS[name], (a, b)))
+
+
+def _arithmetic(method: str, name: str) -> tuple[Callable[..., Any], ...]:
     op = OPS[name]
-    return _binary(name), lambda b, a: operate(op, (a, b)), lambda a, b: operate(op, (a, b), a)
+    reflected = _operator(f"__r{method}__", lambda b, a: operate(op, (a, b)))
+    return _binary(method, name), reflected, _operator(f"__i{method}__", lambda a, b: operate(op, (a, b), a), True)
 
 
 class Selection(DeviceArray):
@@ -346,27 +387,27 @@ class Selection(DeviceArray):
         late.selection_indexing.setitem(self, key, value)
 
     # DeviceArray's own operators begin by reading the layout.
-    __add__, __radd__, __iadd__ = _arithmetic("add")
-    __sub__, __rsub__, __isub__ = _arithmetic("subtract")
-    __mul__, __rmul__, __imul__ = _arithmetic("multiply")
-    __truediv__, __rtruediv__, __itruediv__ = _arithmetic("divide")
-    __floordiv__, __rfloordiv__, __ifloordiv__ = _arithmetic("floor_divide")
-    __mod__, __rmod__, __imod__ = _arithmetic("remainder")
-    __pow__ = raised
-    __rpow__, __ipow__ = _arithmetic("power")[1:]
-    __and__, __rand__, __iand__ = _arithmetic("bitwise_and")
-    __or__, __ror__, __ior__ = _arithmetic("bitwise_or")
-    __xor__, __rxor__, __ixor__ = _arithmetic("bitwise_xor")
-    __lshift__, __rlshift__, __ilshift__ = _arithmetic("left_shift")
-    __rshift__, __rrshift__, __irshift__ = _arithmetic("right_shift")
-    __lt__ = _binary("less")
-    __le__ = _binary("less_equal")
-    __gt__ = _binary("greater")
-    __ge__ = _binary("greater_equal")
-    __eq__ = _binary("equal")
-    __ne__ = _binary("not_equal")
-    __neg__ = _unary("negative")
-    __pos__ = _unary("positive")
-    __abs__ = _unary("absolute")
-    __invert__ = _unary("invert")
+    __add__, __radd__, __iadd__ = _arithmetic("add", "add")
+    __sub__, __rsub__, __isub__ = _arithmetic("sub", "subtract")
+    __mul__, __rmul__, __imul__ = _arithmetic("mul", "multiply")
+    __truediv__, __rtruediv__, __itruediv__ = _arithmetic("truediv", "divide")
+    __floordiv__, __rfloordiv__, __ifloordiv__ = _arithmetic("floordiv", "floor_divide")
+    __mod__, __rmod__, __imod__ = _arithmetic("mod", "remainder")
+    __pow__ = _operator("__pow__", raised)
+    __rpow__, __ipow__ = _arithmetic("pow", "power")[1:]
+    __and__, __rand__, __iand__ = _arithmetic("and", "bitwise_and")
+    __or__, __ror__, __ior__ = _arithmetic("or", "bitwise_or")
+    __xor__, __rxor__, __ixor__ = _arithmetic("xor", "bitwise_xor")
+    __lshift__, __rlshift__, __ilshift__ = _arithmetic("lshift", "left_shift")
+    __rshift__, __rrshift__, __irshift__ = _arithmetic("rshift", "right_shift")
+    __lt__ = _binary("lt", "less")
+    __le__ = _binary("le", "less_equal")
+    __gt__ = _binary("gt", "greater")
+    __ge__ = _binary("ge", "greater_equal")
+    __eq__ = _binary("eq", "equal")
+    __ne__ = _binary("ne", "not_equal")
+    __neg__ = _unary("neg", "negative")
+    __pos__ = _unary("pos", "positive")
+    __abs__ = _unary("abs", "absolute")
+    __invert__ = _unary("invert", "invert")
     __hash__ = DeviceArray.__hash__

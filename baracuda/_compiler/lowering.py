@@ -7,7 +7,7 @@ from collections.abc import Generator
 from typing import Any, NamedTuple
 
 from baracuda._compiler.graph import ZERO, Graph, Index, Term, combine, copies_under
-from baracuda._compiler.kernel import Form, Role
+from baracuda._compiler.kernel import Form, Role, operation_cost
 from baracuda._compiler.layout import Shape, dense_strides
 from baracuda._compiler.overwriting import Box
 from baracuda._compiler.segment import View, overlap, same_view, window_of
@@ -22,6 +22,8 @@ _MAX_ADDRESSES = 128
 _MAX_TERMS = 1500
 # A long reduction writes its body out several times for each element of a pack, so a term in it weighs this much more.
 _REDUCTION_COPIES = 8
+_HEAVY_FROM = 1 << 16  # elements
+_HEAVY_COST = 256  # instructions for each
 
 Place = tuple[Index, ...]
 # Steps that yield each value and place that they need, and are sent its term. Chains are too long to recurse on.
@@ -104,6 +106,7 @@ class Lowering:
             order = self.frame.order
             copies = copies_under(write.term, _REDUCTION_COPIES * order.pack if order else 1)
             self._check_length(copies)
+            self._check_weight(write)
             if only_if_connected and not self.connected:
                 raise Conflict("its loop has another shape")
         except Conflict:
@@ -191,6 +194,15 @@ class Lowering:
         added = sum(count for term, count in copies.items() if term not in self._copies)
         if self.values and 2 * added > sum(copies.values()) and added + sum(self._copies.values()) > _MAX_TERMS:
             raise Conflict("the kernel before is full")
+
+    def _check_weight(self, write: Write) -> None:
+        """Beside heavy work on each short row, storing a result is nothing, and a map's schedule does it far better."""
+        if self.frame.order and write.inner and not write.term.after_reduce and write.view.layout.size >= _HEAVY_FROM:
+            copies = copies_under(write.term, 1)
+            applied = [(term, count) for term, count in copies.items() if term.role is Role.APPLY]
+            cost = sum(count * operation_cost(term.detail, term.dtype) for term, count in applied)
+            if self._target.queued and cost >= _HEAVY_COST and any(term.role is Role.FOLD for term in copies):
+                raise Conflict("its loop would slow the heavy work on short rows before it")
 
     def _run(self, steps: Generator[tuple[Value, Place], Term, Any]) -> Any:
         stack: list[tuple[Any, Any]] = [(steps, None)]

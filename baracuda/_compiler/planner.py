@@ -19,6 +19,8 @@ _MAX_TINY_WORK = 1 << 17
 # With these a sequence compiles in a fraction of a second, and its arguments fit in 4 KB.
 _MAX_SEQUENCE_NODES = 500
 _MAX_SEQUENCE_WORDS = 450
+_MAX_SLACK = 4
+_SMALL_BYTES = 1 << 16
 
 
 class Step(NamedTuple):
@@ -208,7 +210,9 @@ class _Slots:
         return slot, offset - window * WINDOW
 
     def _take(self, free: list[int], nbytes: int, exact: bool) -> int:
-        fitting = [slot for slot in free if self.sizes[slot] == nbytes or (self.sizes[slot] > nbytes and not exact)]
+        # A small value in a large block would keep the next large one out of it.
+        most = nbytes if exact else max(_MAX_SLACK * nbytes, _SMALL_BYTES)
+        fitting = [slot for slot in free if nbytes <= self.sizes[slot] <= most]
         if fitting:
             slot = min(fitting, key=self.sizes.__getitem__)
         elif smaller := [slot for slot in free if slot >= len(self.existing) and self.sizes[slot] < nbytes]:
@@ -225,13 +229,14 @@ class _Slots:
 def _in_step(draft: _Draft, old: Memory, new: Memory) -> bool:
     """Whether a kernel reads each element of ``old`` only in the round that writes that element of ``new``."""
     work = draft.work
-    if not isinstance(work, Kernel) or work.structure.form is not Form.MAP or work.structure.inner:
+    if not isinstance(work, Kernel) or work.structure.form not in (Form.MAP, Form.REDUCE):
         return False
     writes = [each for each in draft.writes if each.value.memory in (old, new)]
     if old.nbytes != new.nbytes or len(writes) != 1 or writes[0].value.memory is not new:
         return False
     write = writes[0]
-    if write.value.previous is not None:
+    # Many threads may load what belongs to a reduction's outer loop, and only one of them stores it.
+    if write.value.previous is not None or not (write.inner or work.structure.form is Form.MAP):
         return False
     return all(
         (term.detail[1], term.index) == write.address and term.dtype.itemsize == write.term.dtype.itemsize

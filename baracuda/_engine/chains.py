@@ -62,14 +62,16 @@ class ChainKernels:
 def find_chains(
     tape: list[TapeEntry], count: int, wanted: Sequence[Buffer], opaque: Callable[[Site], bool]
 ) -> list[Chain]:
-    """Return the first ``count`` entries as chains, in an order in which they can run."""
+    """Return the first ``count`` entries as chains, in an order in which they can run, less those that are unused."""
     entries = tape[:count]
-    temporaries = _temporaries(entries, tape, wanted)
+    temporaries, unused = _temporaries(entries, tape, wanted)
     waiting: dict[Buffer, Chain] = {}
     unread = waiting.keys().isdisjoint
     chains: list[Chain] = []
     for entry in entries:
         site, out, inputs, offsets, scalars = entry
+        if out in unused and site.fresh:
+            continue
         terms = site.terms
         if terms is None:
             plain = site.kind is _REDUCE or (site.kind is _MAP and not site.detail)
@@ -90,15 +92,17 @@ def find_chains(
     return chains
 
 
-def _temporaries(entries: list[TapeEntry], tape: list[TapeEntry], wanted: Sequence[Buffer]) -> set[Buffer]:
-    """Return the outputs that no array can read, and that just one other entry uses, once."""
+def _temporaries(
+    entries: list[TapeEntry], tape: list[TapeEntry], wanted: Sequence[Buffer]
+) -> tuple[set[Buffer], set[Buffer]]:
+    """Of the outputs that no array can read, return those that one other entry uses, once; and the unused."""
     # As in a Signature, liveness is read before the rest of the tape.
     dead = [entry[1] for entry in entries if entry[1]() is None]
     if collector.args[0] == "start" or is_finalizing():
-        return set()
+        return set(), set()
     _, outputs, inputs, _, _ = zip(*tape[:], strict=True)
     uses = Counter(itertools.chain(outputs, _flatten(inputs), wanted, wanted))
-    return {each for each in dead if uses[each] == 2}
+    return {each for each in dead if uses[each] == 2}, {each for each in dead if uses[each] == 1}
 
 
 def _absorb(entry: TapeEntry, own: Terms, waiting: dict[Buffer, Chain], chains: list[Chain]) -> Chain:

@@ -145,7 +145,7 @@ class Runner:
         if replay := self._older.get(key):
             self._remember(key, replay)
             return replay
-        outline = hash(tuple([id(site.op) for site in sites]))
+        outline = hash((len(signature.windows), *[id(site.op) for site in sites]))
         if replay := self._untried.pop(key, None):
             self._tiers.refund(outline, len(sites))
             self._remember(key, replay)
@@ -228,9 +228,13 @@ class Runner:
 
     def _run_chains(self, count: int, wanted: Sequence[Buffer]) -> None:
         chains = find_chains(self._tape, count, wanted, self._backend.target.opaque)
-        self._tape[:count] = [entry for chain in chains for entry in chain[0]]
+        entries = [entry for chain in chains for entry in chain[0]]
+        if self.lines and len(entries) < count:
+            for dropped in set(map(id, self._tape[:count])).difference(map(id, entries)):
+                self.lines.pop(dropped, None)
+        self._tape[:count] = entries
         chains.reverse()
-        self.run_each(count, chains=chains)
+        self.run_each(len(entries), chains=chains)
 
     def run_each(self, count: int, desperate: bool = False, chains: list[Chain] | None = None) -> None:
         """Run entries one at a time, or as these chains, from the last to the first.

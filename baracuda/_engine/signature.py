@@ -76,17 +76,17 @@ class Signature:
         return cls([entry], [entry, entry], (entry[1],), Demand.ALL)
 
     def _rebase(self) -> tuple[int, ...]:
-        """Count offsets in a stored buffer from its first small view, so that a loop over rows repeats its key."""
+        """Count offsets in a stored buffer from its first view if all are small, so that a loop over rows repeats."""
         bases = self.bases
-        relative = []
+        views = []
         for site, out, inputs, offsets, _ in self.entries:
             for buffer, offset, layout in zip((out, *inputs), offsets, (site.out, *site.layouts), strict=True):
-                base = bases.get(buffer)
-                if base is None:
-                    small = buffer.block is not None and 2 * layout.nbytes < buffer.layout.nbytes
-                    base = bases[buffer] = offset - offset % ALIGNMENT if small else -1
-                relative.append(offset - base if base > 0 else offset)
-        return tuple(relative)
+                if buffer.block is None or 2 * layout.nbytes >= buffer.layout.nbytes:
+                    bases[buffer] = -1
+                elif buffer not in bases:
+                    bases[buffer] = offset - offset % ALIGNMENT
+                views.append((buffer, offset))
+        return tuple([offset - base if (base := bases[buffer]) > 0 else offset for buffer, offset in views])
 
     def segment(self) -> Segment:
         segment = Segment(*self.key)

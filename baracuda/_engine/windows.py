@@ -12,6 +12,7 @@ from baracuda._compiler.segment import WINDOW, Segment
 from baracuda._engine.signature import ALIGNMENT, Signature
 
 _MAX_LOOPS = 256
+_MAX_LESSONS = 2
 # Views that only go round this few places get a plan for each, which may fuse more, once they have come this often.
 _FEW_PLACES = 8
 _PROMOTE_FROM = 16
@@ -26,19 +27,27 @@ class _Loop:
         self.firsts: list[int] = []  # each window's first view
         self.visits: Counter[tuple[int, ...]] = Counter()
         self.refused = False
+        self.lessons = 0
 
     def learn(self, segment: Segment, offsets: tuple[int, ...]) -> None:
-        """Divide the windows, so that the views of each have all moved equally."""
+        """Divide the windows, so that the views of each have all moved equally.
+
+        Views that keep coming apart, as in nested loops, get a window for each place.
+        """
         views = [view for entry in segment.entries() for view in (entry.out, *entry.reads)]
-        numbers: dict[tuple[int, int, int], int] = {}
+        numbers: dict[tuple[int, ...], int] = {}
         self.firsts = []
+        apart = self.lessons >= _MAX_LESSONS
+        known = max(self.windows)
         for place, (view, now, before) in enumerate(zip(views, offsets, self.offsets, strict=True)):
             if self.windows[place] or now != before:
-                number = numbers.setdefault((view.buffer, self.windows[place], now - before), len(numbers) + 1)
+                kind = view.buffer, self.windows[place], now - before, now if apart else 0
+                number = numbers.setdefault(kind, len(numbers) + 1)
                 self.windows[place] = number
                 if number > len(self.firsts):
                     self.firsts.append(place)
         self.offsets = offsets
+        self.lessons += len(numbers) > known
 
         stored = {each.number: each.layout.nbytes for each in segment.existing if each.alignment is not None}
         made = {out: site.out.nbytes for site, out in zip(segment.sites, segment.outputs, strict=True) if site.fresh}

@@ -11,6 +11,8 @@ import numpy as np
 from baracuda._array import primitives
 from baracuda._array.core import DeviceArray
 from baracuda._array.elementwise import Fixed, apply, copy, full
+from baracuda._array.reach import is_computed_within
+from baracuda._array.selection import Selection
 from baracuda._array.sparse_operands import Sparse
 from baracuda._array.tracing import traced
 from baracuda._compiler.layout import Shape, intern
@@ -23,6 +25,7 @@ from baracuda._routines.data_types import result_type
 from baracuda._routines.joining import concatenate
 from baracuda._routines.manipulation import broadcast_to, reshape, squeeze, transpose, with_rank, without_axes
 from baracuda._routines.mathematical import check_number
+from baracuda._routines.selected import reduce_selection
 from baracuda.dtypes import COMPLEX128, FLOAT8, FLOAT32, FLOAT64, INT64, DType, as_dtype, kind
 from baracuda.errors import ArgumentError, ArgumentTypeError, ShapeError
 
@@ -56,6 +59,10 @@ def mean(
     """Return the average over the given axes. Integers are summed in float64, and half precision in float32."""
     if isinstance(a, Sparse) and not keepdims and where is True:
         return a.mean(axis, dtype, out)
+    if type(a) is Selection and out is None and where is True:
+        result = reduce_selection(a, axis, keepdims, functools.partial(mean, dtype=dtype, keepdims=keepdims))
+        if result is not None:
+            return result
     if dtype is None and out is None and where is True and reductions.is_plain(axis, keepdims):
         return _plain_mean(as_array(a), None, axis, keepdims)
     return _mean(as_array(a), axis, dtype, out, keepdims, where)
@@ -201,7 +208,12 @@ def _axes(a: DeviceArray, axis: Any) -> Shape:
 def _count(a: DeviceArray, axes: Shape, where: Any) -> Any:
     if where is True:
         return math.prod([a.shape[axis] for axis in axes])
-    return reductions.sum(broadcast_to(as_mask(where, a._layout.engine), a.shape), axes, keepdims=True)
+    mask = as_mask(where, a._layout.engine)
+    broadcast_to(mask, a.shape)  # which checks its shape
+    mask = with_rank(mask, a.ndim)
+    count = reductions.sum(mask, axes, keepdims=True)
+    repeats = math.prod([a.shape[axis] for axis in axes if mask.shape[axis] == 1])
+    return count if repeats == 1 else count * repeats
 
 
 def _sum_dtype(a: DeviceArray, dtype: Any) -> Any:
@@ -406,7 +418,12 @@ def bincount(x: Any, /, weights: Any = None, minlength: int = 0) -> DeviceArray:
         check_cast(weights.dtype, FLOAT64, "safe")
         if weights.shape != x.shape:
             raise ShapeError(f"the weights have shape {weights.shape}, and the values {x.shape}")
-    least, greatest = primitives.value_range(x) if known is None else (int(known.min()), int(known.max()))
+    if known is not None:
+        least, greatest = int(known.min()), int(known.max())
+    elif length and x.dtype.kind != "b" and is_computed_within(x, 0, length):
+        least = greatest = 0
+    else:
+        least, greatest = primitives.value_range(x)
     if least < 0:
         raise ArgumentError(f"bincount takes no negative elements, and was given {least}")
     length = max(length, greatest + 1)

@@ -196,7 +196,7 @@ def test_a_loop_that_never_repeats_a_segment_stops_planning(new_engine, monkeypa
     host = np.arange(300) % 11
     np.testing.assert_array_equal(loop(bc, bc.asarray(host), 60).get(), loop(np, host, 60))
     assert len(plans) <= 20
-    assert sum(plans) <= 2 * engine_module.MAX_ENTRIES
+    assert sum(plans) <= 3 * engine_module.MAX_ENTRIES  # the first segment, one with windows, and the last
 
 
 def test_drifting_work_is_still_fused_if_it_is_huge_or_comes_often(clock):

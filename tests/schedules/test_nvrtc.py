@@ -34,6 +34,11 @@ def _stencil(a):
     a[1:-1, 1:-1] = a[2:, 1:-1] + a[1:-1, :-2]
 
 
+def _boundaries(a):
+    a[0] = a[1]
+    a[:, 0] = a[:, 1]
+
+
 def _scatter(a):
     a[a[:, 0].astype(np.int16)] = a[::-1] * 2
 
@@ -44,7 +49,8 @@ FAMILIES = {
     "addressed": (lambda a: bc.roll(a, 1, 0)[:, ::2] + bc.arange(256), np.complex64, "bc::divide"),
     "tiles": (lambda a: a.T.copy(), np.complex128, "__shared__"),
     "fold": (lambda a: a[:, :3] / a[:, :3].sum(axis=1, keepdims=True), bc.bfloat16, "::finish"),
-    "border": (_stencil, np.uint8, "op::less"),
+    "patch": (_stencil, np.uint8, "op::where"),
+    "sequence": (_boundaries, np.float32, "total1"),
     "rows": (lambda a: (a.sum(), a.argmax()), np.complex128, "arrives_last"),
     "columns": (lambda a: (a.min(axis=0), a.any(axis=0)), np.int8, "combine_lanes"),
     "passes": (lambda a: bc.exp(a - a.max(axis=1, keepdims=True)), np.float32, "combine_lanes"),
