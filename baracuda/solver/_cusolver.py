@@ -18,7 +18,7 @@ from baracuda._driver.libraries import LibraryObject, PerThread, runtime_stream
 from baracuda.bindings import cusolver
 from baracuda.bindings.cublas import DataType
 from baracuda.dtypes import DType
-from baracuda.errors import CusolverError, ShapeError
+from baracuda.errors import CaptureError, CusolverError, ShapeError
 from baracuda.solver._arguments import real_dtype
 
 INFO_BYTES = 4
@@ -26,6 +26,8 @@ _INT32_MAX = 2**31 - 1
 # The batched routines count in 32 bits, and the Jacobi ones take over 8 KB of workspace for the smallest matrix.
 BATCH_MATRICES = 1 << 14
 _BATCH_ELEMENTS = 1 << 26
+# The host steers these routines' iterations.
+_WAITING = ("syevd", "gesvd", "gesvdp", "geev")
 
 # Gives a routine's own arguments from the addresses of its arrays, which are null by default, as a query takes them.
 Arguments = Callable[..., Sequence[Any]]
@@ -105,6 +107,12 @@ def handle(card: Card) -> _Handle:
     return solver
 
 
+def _check_capturable(card: Card, name: str, waits: bool = False) -> None:
+    """A wait inside the library would cost the whole graph, and not only this capture."""
+    if card.capture is not None and (waits or name.endswith(_WAITING)):
+        raise CaptureError(f"{name} waits for the device, so a graph cannot hold it; call it between launches")
+
+
 class Routine:
     """``cusolverDnX<name>``, of the 64-bit interface, for one problem. It needs ``workspace`` bytes on the device.
 
@@ -128,6 +136,7 @@ class Routine:
         self.workspace, self._on_host = on_device.value, on_host.value
 
     def __call__(self, *addresses: int, workspace: int, info: int) -> None:
+        _check_capturable(self._card, self._name, waits=self._on_host > 0)
         solver = handle(self._card)
         host = np.empty(self._on_host, np.uint8)
         spaces = (workspace, self.workspace, host.ctypes.data if host.size else None, host.size)
@@ -161,6 +170,7 @@ class TypedRoutine:
         return () if self._options is None else (solver.options[self._options], *self._after_options)
 
     def __call__(self, *addresses: int, workspace: int, info: int) -> None:
+        _check_capturable(self._card, self._name)
         solver = handle(self._card)
         call(self._name, solver, *self._arguments(*addresses), workspace, self._length, info, *self._last(solver))
 

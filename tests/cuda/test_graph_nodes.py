@@ -127,7 +127,9 @@ def test_a_graph_made_elsewhere():
     with cuda.Graph.wrap(original.raw, arrays=[x], owner=original) as wrapped:
         x += 1
         wrapped.launch()
-    original.launch()
+        original.close()
+        wrapped.add_empty()
+        wrapped.launch()
     assert x.tolist() == [8] * 8
 
 

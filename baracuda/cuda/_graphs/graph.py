@@ -20,7 +20,7 @@ from baracuda.cuda._graphs.contents import Contents, Part, Recording, recording_
 from baracuda.cuda._graphs.nodes import After, KernelNode, Node
 from baracuda.cuda._graphs.rebinding import Names, names_of_frame
 from baracuda.cuda._graphs.replay import Replay, embed
-from baracuda.cuda._handle import Handle, raw_value, whole_number
+from baracuda.cuda._handle import Handle, lasting, raw_value, whole_number
 from baracuda.cuda._kernel import Kernel
 from baracuda.cuda._stream import Stream, resolve
 from baracuda.errors import ArgumentError, ArgumentTypeError, CaptureError, DeviceError
@@ -56,7 +56,7 @@ class Graph(Handle[Contents]):
         if not isinstance(arrays, Sequence) or not all(isinstance(each, DeviceArray) for each in arrays):
             raise ArgumentTypeError("arrays must be a list of arrays on the device")
         context, engine = wrapped._open().context, wrapped._open().engine
-        contents = Contents(engine, Template(context, context.cuda.CUgraph(raw)), owner)
+        contents = Contents(engine, Template(context, context.cuda.CUgraph(raw)), lasting(owner))
         with engine.access([each._buffer for each in arrays]):
             contents.adopt_nodes([each._buffer for each in arrays])
         wrapped._take(contents)
