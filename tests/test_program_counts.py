@@ -54,6 +54,17 @@ def test_updates_of_slices_fuse_with_each_other_and_with_a_sum(backend):
     assert profile.peak_bytes < host.nbytes / 10
 
 
+def test_ghost_cells_and_gradients_are_not_stored(backend):
+    def flux(xp, u):
+        ghosted = xp.concatenate([u[:, -1:], u, u[:, :1]], axis=1)
+        return (ghosted[:, 2:] - ghosted[:, :-2]) * xp.hypot(*xp.gradient(u))
+
+    host = noise((70, 70))
+    profile = profiled(flux, host)
+    assert profile.launches == 2  # one is for the differences at the ends
+    assert profile.peak_bytes < 1.1 * host.nbytes
+
+
 def test_boundary_assignments_share_a_launch(backend):
     def reflect(xp, u):
         u[:, -1] = u[:, -2]

@@ -83,6 +83,10 @@ def _leading_mask(array: DeviceArray, key: Any) -> tuple[DeviceArray, DeviceArra
     return None
 
 
+def _is_integer_scalar(item: Any) -> bool:
+    return type(item) is DeviceArray and bool(item._flags & SCALAR) and item._layout.dtype.kind in "iu"
+
+
 def _lone_mask(view: DeviceArray, key: advanced_indexing.Key) -> advanced_indexing.Index | None:
     if len(key.indices) != 1:
         return None
@@ -98,6 +102,10 @@ def _get_advanced(array: DeviceArray, key: Any) -> DeviceArray:
             return advanced_indexing.take(array, key)
     elif type(key) is selection.Selection and (chosen := late.selection_indexing.pick(array, key)) is not None:
         return chosen
+    if type(key) is tuple and all(type(item) is int or _is_integer_scalar(item) for item in key):
+        element = tuple(map(int, key))
+        if _locate(array._layout, array._offset, element) is not None:
+            return getitem(array, element)
     name, offset, indices = _name_route(array, key, "read")
     if (route := routes.known.get(name)) is not None:
         picked = primitives.gather(*route.operands(array, offset, indices, READ_ONLY))

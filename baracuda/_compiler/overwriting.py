@@ -48,6 +48,28 @@ def box_of(entry: Entry, buffer: Layout) -> Box | None:
     return Box(layout.restride(tuple(shape), layout.strides), tuple(starts), layout.shape)
 
 
+def beside(entry: Entry, whole: Layout) -> tuple[Entry, Box] | None:
+    """Return an update with the axes of another's ``Box.whole``, and its own box, if it writes one."""
+    part = entry.out
+    layout, (flat, stray) = part.layout, divmod(part.offset, whole.dtype.itemsize)
+    steps = [stride if n > 1 else None for stride, n in zip(whole.strides, whole.shape, strict=True)]
+    own = {layout.strides[axis]: axis for axis, n in enumerate(layout.shape) if n > 1}
+    if stray or layout.dtype != whole.dtype or not own.keys() <= set(steps) or window_of(part.offset):
+        return None
+    if any(each.source is Source.POSITION for each in entry.site.inputs):
+        return None
+    lengths = tuple(layout.shape[own[step]] if step in own else 1 for step in steps)
+    starts = tuple(flat // step % n if step else 0 for step, n in zip(steps, whole.shape, strict=True))
+    if any(start + length > n for start, length, n in zip(starts, lengths, whole.shape, strict=True)):
+        return None
+
+    def aligned(view: View) -> View:
+        strides = tuple(view.layout.strides[own[step]] if step in own else 0 for step in steps)
+        return view._replace(layout=view.layout.restride(lengths, strides))
+
+    return entry._replace(out=aligned(part), reads=tuple(map(aligned, entry.reads))), Box(whole, starts, lengths)
+
+
 def without_overwritten(entries: list[Entry], target: Target) -> list[Entry]:
     """Drop each ``a[k] = b`` that a later assignment to ``a[k]`` undoes. What reads it meanwhile reads ``b``."""
     rewritten = {entry.out.buffer for entry in entries if not entry.site.fresh}
@@ -82,8 +104,8 @@ def without_overwritten(entries: list[Entry], target: Target) -> list[Entry]:
     return list(result.values())
 
 
-def covers(entries: list[Entry], buffers: dict[int, Layout], target: Target) -> dict[int, list[View]]:
-    """Return the runs of updates that between them replace one of these buffers, by the position of the first.
+def covers(entries: list[Entry], buffers: dict[int, Layout], target: Target) -> dict[int, int]:
+    """Return the length of each run of updates that together replace a buffer, by the position of the first.
 
     Whatever reads the buffer during a run sees either just what was there before, or just one of the updates.
     """
@@ -99,7 +121,7 @@ def covers(entries: list[Entry], buffers: dict[int, Layout], target: Target) -> 
             continue
         first, parts = runs.pop(out.buffer, (entry.position, []))
         whole = buffers[out.buffer]
-        if not is_pointwise(entry, target) or MAX_PARTS * out.layout.nbytes < whole.nbytes or _repeats(out.layout):
+        if not is_pointwise(entry, target) or len(parts) >= MAX_PARTS or _repeats(out.layout):
             continue
         if any(overlap(out, part) for part in parts):
             first, parts = entry.position, []
@@ -107,7 +129,7 @@ def covers(entries: list[Entry], buffers: dict[int, Layout], target: Target) -> 
         if sum(part.layout.nbytes for part in parts) < whole.nbytes:
             runs[out.buffer] = first, parts
         elif len(parts) > 1:
-            found[first] = parts
+            found[first] = len(parts)
     return found
 
 

@@ -1,10 +1,13 @@
 """A segment as values: each write makes a new one, so that a read names exactly what it sees."""
 
 from baracuda._compiler.layout import Layout
-from baracuda._compiler.overwriting import MAX_PARTS, Box, box_of, covers, is_pointwise, without_overwritten
+from baracuda._compiler.overwriting import MAX_PARTS, Box, beside, box_of, covers, is_pointwise, without_overwritten
 from baracuda._compiler.segment import Entry, Existing, Segment, View, overlap, same_view
 from baracuda._compiler.site import Kind, Site, Source
 from baracuda._compiler.target import Target
+
+# Where a map is not split, each of its elements pays for every part.
+_MAX_JOINED = 5
 
 
 class Memory:
@@ -129,7 +132,11 @@ def number_values(
 
     values = _needed(values, {current[buffer] for buffer in kept})
     if rewritten:
-        _restart(values, covers(entries, movable, target))
+        runs = covers(entries, movable, target)
+        for value in values:
+            count = runs.get(value.position) if value.previous is not None else None
+            if count and not (target.queued and _join(value, count, movable[value.out.buffer])):
+                _restart(value, values)
     return values, current
 
 
@@ -162,22 +169,48 @@ def _needed(values: list[Value], needed: set[Value]) -> list[Value]:
     return [value for value in values if value in needed]
 
 
-def _restart(values: list[Value], runs: dict[int, list[View]]) -> None:
+def _is_fill(value: Value) -> bool:
+    return value.entry is not None and value.previous is None and not value.sources
+
+
+def _join(first: Value, count: int, buffer: Layout) -> bool:
+    """Make patches of the updates that fill a new array, if one is most of it, as in padding or ghost cells."""
+    assert first.previous is not None
+    run = [first]
+    while len(run) < count and (later := run[-1].updater) is not None:
+        run.append(later)
+    if not len(run) == count <= _MAX_JOINED or (first.previous.memory is not None and not _is_fill(first.previous)):
+        return False
+    entries = [each.entry for each in run if each.entry is not None]
+    largest = box_of(max(entries, key=lambda entry: entry.site.work), buffer)
+    if largest is None or any(view.buffer == entry.out.buffer for entry in entries for view in entry.reads):
+        return False
+    boxed = [found for entry in entries if (found := beside(entry, largest.whole))]
+    if len(boxed) < count:
+        return False
+    for value, (entry, box) in zip(run, boxed, strict=True):
+        previous, counted = value.previous, value.box is not None
+        value.entry, value.box = entry, box
+        value.make_patch()
+        if previous is not None and not counted:
+            previous.uses.append((value, value.out))
+    return True
+
+
+def _restart(first: Value, values: list[Value]) -> None:
     """Give a run of updates new memory, if the old elements are a mere fill, or in place would need copies.
 
     Unless the program itself makes an array as large, new memory would raise its peak.
     """
-    for value in values:
-        parts, old = runs.get(value.position), value.previous
-        if parts is None or old is None or old.memory is None:
-            continue
-        filled = old.entry is not None and old.previous is None and not old.sources
-        rolled = any(reader.site.kind is Kind.MAP and reader.site.detail for reader, _ in old.uses)
-        made = (each.site.out.nbytes for each in values if each.site.fresh and each.out.buffer != value.out.buffer)
-        if filled or (rolled and max(made, default=0) >= old.memory.nbytes):
-            value.box = old.updater = None
-            value.previous = Value(None, None)
-            value.memory = Memory(old.memory.nbytes)
+    old = first.previous
+    if old is None or old.memory is None:
+        return
+    rolled = any(reader.site.kind is Kind.MAP and reader.site.detail for reader, _ in old.uses)
+    made = (each.site.out.nbytes for each in values if each.site.fresh and each.out.buffer != first.out.buffer)
+    if _is_fill(old) or (rolled and max(made, default=0) >= old.memory.nbytes):
+        first.box = old.updater = None
+        first.previous = Value(None, None)
+        first.memory = Memory(old.memory.nbytes)
 
 
 def _replaces(entry: Entry, whole: Layout) -> bool:

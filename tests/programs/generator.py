@@ -170,6 +170,16 @@ class _Writer(Expressions):
         parts = ", ".join(self.full(shape, self.rng.randint(0, 1)) for _ in range(self.rng.randint(2, 3)))
         return self.bind(f"xp.concatenate([{parts}], {self.rng.choice(range(len(shape)))})")
 
+    def surround(self):
+        """Join thin slices to the ends of an array, and use the result."""
+        name = self.name(lambda array: array.ndim and max(array.shape) > 7)
+        shape = self.model.names[name].shape
+        axis = shape.index(max(shape))
+        before, after, most = (f"[{':, ' * axis}{key}]" for key in ("-1:", self.rng.choice([":1", "2:0:-1"]), "1:"))
+        parts = [f"{name}{before}", self.full(shape, 1), f"{self.full(shape, 1)}{after}"][self.rng.choice([0, 0, 1]) :]
+        joined = f"xp.concatenate([{', '.join(parts)}], {axis})"
+        return self.bind(self.rng.choice([joined, f"abs({joined}{most})", self.reduction(joined)]))
+
     def multiply(self):
         rows, inner = self.model.names[self.name(lambda array: array.ndim == 2)].shape
         columns = self.rng.choice([(), (min(rows, 300),), (3,)])
@@ -444,7 +454,7 @@ _ANYWHERE = {
     **{"assign": 10, "update": 8, "write_out": 3, "stencil": 4, "swap": 2, "rebind": 3, "scatter": 3},
     **{"write_masked": 4, "write_along_mask": 3, "read": 4, "wait": 1},
     **{"reinterpret": 2, "repeat": 3, "fill_some": 1, "shift": 5, "update_rows": 4},
-    **{"update_planes": 3, "update_slices": 4},
+    **{"update_planes": 3, "update_slices": 4, "surround": 3},
 }
 _OUTSIDE_LOOPS = {"upload": 2, "delete": 8, "loop": 3, "export": 1, "write_from_outside": 1, "sweep": 3, "lend": 1}
 _OUTSIDE_LOOPS |= {"pivot": 3}
