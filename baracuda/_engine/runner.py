@@ -97,7 +97,7 @@ class Runner:
         else:
             self._replay(replay, signature)
             replay.uses += 1
-            if replay.uses >= _UNROLL_FROM and not signature.windows and signature.key in self._plans:
+            if replay.uses >= _UNROLL_FROM and not signature.provisional and signature.key in self._plans:
                 self._expect(ends, replay, signature)
 
     def _is_habit(self, ends: Any) -> bool:

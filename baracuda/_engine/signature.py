@@ -19,7 +19,7 @@ _flatten = chain.from_iterable
 class Signature:
     """A segment's key, with the buffers and scalars that the key leaves out."""
 
-    __slots__ = ("bases", "buffers", "entries", "irregular", "key", "scalars", "windows")
+    __slots__ = ("bases", "buffers", "entries", "irregular", "key", "provisional", "scalars", "windows")
 
     def __init__(
         self, entries: list[TapeEntry], tape: list[TapeEntry], wanted: Sequence[Buffer], demand: Demand
@@ -43,6 +43,7 @@ class Signature:
                     live[numbers[buffer]] = True
 
         self.windows: Sequence[int] = ()  # their bases, if the key has been given any
+        self.provisional = False  # whether its views may yet get plans for their places, instead of windows
         self.bases: dict[Buffer, int] = {}
         flat_offsets = tuple(_flatten(offsets))
         flat_offsets = self._rebase() if any(flat_offsets) else ()

@@ -17,8 +17,9 @@ roughly::
     b2.block = k1
     del tape[:2]
 
-``b`` is a buffer, ``k`` a slot's block, ``w`` the base of a windowed buffer, and ``c`` a scalar. The text holds only
-such names and integers. It checks all that ``Signature`` puts in a key, and does what ``Replay`` does.
+``b`` is a buffer, ``k`` a slot's block, ``w`` the base of a windowed buffer, ``v`` that of one of ``windows``, and
+``c`` a scalar. The text holds only such names and integers. It checks all that ``Signature`` puts in a key, and does
+what ``Replay`` does.
 """
 
 import itertools
@@ -30,7 +31,7 @@ from typing import Any
 from baracuda._backends.protocol import Direct
 from baracuda._compiler.kernel import Form, Kernel
 from baracuda._compiler.planner import Plan
-from baracuda._compiler.segment import Entry, Existing, Segment
+from baracuda._compiler.segment import WINDOW, Entry, Existing, Segment, window_of
 from baracuda._compiler.site import Source
 from baracuda._engine.buffer import Buffer, Mark, TapeEntry, collector
 from baracuda._engine.interrupts import Hold
@@ -101,7 +102,7 @@ def _scalars(entry: Entry) -> list[str]:
 def _match_entries(entries: list[Entry], existing: set[int], windowed: set[int], names: Names) -> Iterator[str]:
     """Check the sites, the offsets, and which operands are the same buffer. Name the buffers and scalars."""
     named: set[int] = set()
-    based: set[int] = set()
+    based: set[str] = set()
     for entry in entries:
         names[f"site{entry.position}"] = entry.site
         views = (entry.out, *entry.reads)
@@ -122,12 +123,17 @@ def _match_entries(entries: list[Entry], existing: set[int], windowed: set[int],
             yield f"{_tuple(targets[1:])} = inputs"
         if scalars := _scalars(entry):
             yield f"{_tuple(scalars)} = scalars"
+        offsets = []
         for place, view in enumerate(views):
-            if view.buffer in windowed and view.buffer not in based:
-                based.add(view.buffer)
-                yield f"w{view.buffer} = offsets[{place}] - {view.offset}"
-                mismatches.append(f"w{view.buffer} % {ALIGNMENT}")
-        offsets = (_plus(f"w{view.buffer}" * (view.buffer in windowed), view.offset) for view in views)
+            window = window_of(view.offset)
+            start, base = f"w{view.buffer}" * (view.buffer in windowed), f"v{window}" * (window > 0)
+            distance = view.offset - window * WINDOW
+            if start and start not in based:
+                yield f"{start} = offsets[{place}] & {-ALIGNMENT}"
+            if base and base not in based:
+                yield f"{base} = (offsets[{place}] - ({_plus(start, distance)})) & {-ALIGNMENT}"
+            based.update((start, base))
+            offsets.append(_plus(start, base, distance))
         yield from _unless([*mismatches, f"offsets != {_tuple(offsets)}"])
 
 
@@ -184,6 +190,8 @@ def _prepare(replay: Replay, segment: Segment, landing: Landing) -> Iterator[str
 
 def _is_only_stored(plan: Plan, slot: int) -> bool:
     """Whether one generated kernel writes this slot, with no atomics, and nothing else uses it."""
+    if any(each == slot for each, _ in plan.windows):
+        return False
     users = [step.work for step in plan.steps for each, _ in step.bindings if each == slot]
     return len(users) == 1 and isinstance(users[0], Kernel) and users[0].structure.form is not Form.SCATTER
 
@@ -192,6 +200,9 @@ def _launch(replay: Replay, entries: list[Entry], windowed: set[int], names: Nam
     plan = replay.plan
     bases = [f"w{number}" * (number in windowed) for number in plan.existing] + [""] * len(replay.allocations)
     blocks = [f"k{slot}" for slot in range(len(bases))]
+    end = len(plan.existing) + len(plan.allocations)
+    blocks[end:end] = [blocks[slot] for slot, _ in plan.windows]
+    bases[end:end] = [_plus(bases[slot], f"v{window}") for slot, window in plan.windows]
     scratch = f"{blocks[-1]}.ptr" if replay.scratch else "0"
     launches = []
     for number, (step, runnable) in enumerate(zip(plan.steps, replay.runnables, strict=True)):

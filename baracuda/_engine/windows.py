@@ -92,3 +92,4 @@ class Windows:
                 return
             relative, bases = loop.relative(offsets)
         signature.key, signature.windows = (*before, relative, *after), bases
+        signature.provisional = len(loop.visits) <= _FEW_PLACES

@@ -9,6 +9,7 @@ import pytest
 
 import baracuda as bc
 from baracuda._compiler import liveness
+from baracuda._compiler.segment import window_of
 from baracuda._engine import runner
 from baracuda._engine.signature import Signature
 from baracuda.errors import DriverError, LaunchError, OutOfMemoryError
@@ -36,8 +37,11 @@ def hits(monkeypatch):
             found = Signature(tape[: len(segment.sites)], tape, wanted, segment.demand).segment()
             if not run(replay, wanted):
                 return False
-            # A window's plan also serves the window at the start of its buffer, whose key has no offsets.
-            assert found == (segment if found.offsets else without_windows(segment))
+            # A window's plan serves any place, and the key of the first place in a buffer has no offsets.
+            if found.offsets and not any(map(window_of, segment.offsets)):
+                assert found == segment
+            else:
+                assert without_windows(found) == without_windows(segment)
             accepted.append(segment)
             return True
 
@@ -70,6 +74,19 @@ def test_segments_that_differ_in_any_way_are_told_apart(engine, hits):
     for ours, theirs in zip(near_misses(bc, random.Random(0)), near_misses(np, random.Random(0)), strict=True):
         np.testing.assert_array_equal(ours, theirs)
     assert len(set(hits)) > 10
+
+
+def test_views_that_move_apart(engine, hits):
+    def walk(xp):
+        grid, line = xp.asarray(np.arange(200.0).reshape(40, 5)), xp.asarray(np.arange(300.0))
+        for i in [*range(40), *range(39, -1, -1)]:
+            grid[i] = grid[20] - grid[-i] + line[7 * i : 7 * i + 5]
+            doubled = line * 2
+            yield float(grid[i, 1] + doubled[i] - line[150] + line[3 * i])
+        yield grid.tolist()
+
+    assert list(walk(bc)) == list(walk(np))
+    assert sum(any(map(window_of, each.offsets)) for each in hits) > 10
 
 
 @pytest.mark.parametrize("device", ["planned", "planned-cpu"])
