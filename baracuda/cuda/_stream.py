@@ -185,7 +185,7 @@ class Stream(Handle[driver.Stream]):
         """Give up the stream. Its queued work still finishes, and arrays that used it stay valid."""
         if self.closed or process.forked:
             super().close()
-        elif self._open().raw not in (driver.LEGACY, driver.PER_THREAD):
+        elif (stream := self._open()) is not stream.context.legacy and not isinstance(stream, driver.PerThreadStream):
             self._issued()
             with _ordering.access(self.device.ordinal):  # another thread may be launching on it
                 super().close()

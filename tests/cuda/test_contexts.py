@@ -147,6 +147,7 @@ def test_after_a_reset_old_things_raise_and_new_ones_work():
         """
         import gc, numpy as np, pytest, baracuda as bc
         from baracuda import cuda, errors
+        from tests.cuda.test_lifetimes import one_of_each
 
         source = 'extern "C" __global__ void one(double* x) { *x = 1; }'
 
@@ -165,13 +166,17 @@ def test_after_a_reset_old_things_raise_and_new_ones_work():
         pending, kernel = old + 1, cuda.Module(source).kernel("one")
         pool, elsewhere = cuda.MemoryPool(), bc.ones(2, device=cuda.Context())
         arrays = [old, pending, elsewhere, pool.empty(2), cuda.GrowableArray(9).array, cuda.share(bc.ones(2))]
-        handles = [cuda.Stream(), cuda.Event(), cuda.Memory(8), cuda.PinnedMemory(8), pool, cuda.ManagedMemory(8)]
+        graph, counter = cuda.Graph(), bc.zeros(2)
+        with graph.capture():
+            counter += 1
+        graph.launch()
+        handles = [pool, graph, *one_of_each()]
         exported = old.__dlpack__()
         with cuda.Stream():
             device.reset()
         assert work() == answers == [160, 1, 2, 1, 1]
         new, fresh = bc.ones(4), cuda.Module(source).kernel("one")
-        calls = [lambda: new + old, lambda: kernel.launch(1, 1, new), lambda: fresh.launch(1, 1, old)]
+        calls = [graph.launch, lambda: new + old, lambda: kernel.launch(1, 1, new), lambda: fresh.launch(1, 1, old)]
         calls += [call for x in arrays for call in (x.get, x.sum, x.__dlpack__, lambda x=x: x.fill(0))]
         calls += [lambda handle=handle: handle.raw for handle in handles]
         for call in calls:
@@ -179,7 +184,7 @@ def test_after_a_reset_old_things_raise_and_new_ones_work():
                 call()
         for handle in handles[::2]:
             handle.close()
-        del calls, arrays, handles, exported, old, pending, kernel, pool
+        del calls, arrays, handles, exported, old, pending, kernel, pool, graph
         gc.collect()
         device.reset()
         print(float(bc.ones(4).sum()) == 4)
