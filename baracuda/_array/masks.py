@@ -8,7 +8,7 @@ from typing import Any
 
 from baracuda._array import primitives
 from baracuda._array.core import READ_ONLY, DeviceArray, record
-from baracuda._compiler.layout import Layout, intern
+from baracuda._compiler.layout import MAX_CACHED, Layout, intern
 from baracuda._compiler.site import Input, Kind, Site, Source
 from baracuda._engine.buffer import Buffer, Mark, TapeEntry
 from baracuda._engine.unused import PRECAUTION
@@ -63,7 +63,7 @@ def frozen(array: DeviceArray, dense: Layout, seen_as: Layout) -> DeviceArray:
     return result
 
 
-@functools.lru_cache(maxsize=256)
+@functools.lru_cache(MAX_CACHED)
 def _frozen_site(layout: Layout, dense: Layout) -> Site:
     return Site(Kind.MAP, PRECAUTION, dense, (Input(Source.ARRAY, dense.dtype),), (layout,))
 

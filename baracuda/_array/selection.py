@@ -20,7 +20,7 @@ from baracuda._array.elementwise import Fixed, apply, blank, operate, raised
 from baracuda._array.masks import Snapshot, frozen, snapshot
 from baracuda._array.operands import PYTHON_SCALARS, common_engine, stamp
 from baracuda._compiler import liveness
-from baracuda._compiler.layout import Layout, dense_strides, intern
+from baracuda._compiler.layout import MAX_CACHED, Layout, dense_strides, intern
 from baracuda._engine.buffer import Buffer, Mark, new_buffer
 from baracuda._engine.engine import Engine
 from baracuda._ops.table import OPS, Op
@@ -102,7 +102,7 @@ def select(array: DeviceArray, mask: DeviceArray, axis: int = 0, position: int =
     return result
 
 
-@functools.lru_cache(maxsize=256)
+@functools.lru_cache(MAX_CACHED)
 def _arranged(layout: Layout, axis: int, width: int, position: int) -> tuple[Layout, Layout]:
     """Return a dense layout of this shape in which the masked axes come first, as in NumPy; and it with them merged."""
     shape, masked = layout.shape, range(axis, axis + width)
@@ -127,7 +127,7 @@ def put(array: DeviceArray, mask: DeviceArray, value: Any, axis: int = 0, positi
         return True
 
 
-@functools.lru_cache(maxsize=256)
+@functools.lru_cache(MAX_CACHED)
 def _spread(
     values: Layout, after: int, target: Layout, mask: Layout, axis: int, position: int
 ) -> tuple[Layout, Layout] | None:

@@ -11,7 +11,7 @@ _MAX_OUTLINES = 1024
 # In one segment, a loop shows as few pairs of operations for its length, with one operation at many similar sizes.
 _ENTRIES_PER_PAIR = 4
 _SIZES_IN_A_SEGMENT = 8
-_SIZES_IN_AN_OCTAVE = 3  # on average; the levels of a grid have fewer
+_SIZES_IN_AN_OCTAVE = 5  # the levels of a grid have fewer
 # Across segments, it shows as this many of one outline in a row, each with a size that the one before lacked.
 _STREAK = 4
 _STREAK_GAP = 16  # in flushes
@@ -63,8 +63,8 @@ class Drift:
         if len(sizes) >= _SIZES_IN_A_SEGMENT and len(ops) >= _ENTRIES_PER_PAIR * len(outline):
             distinct = set(zip(ops, works, strict=True))
             counts = Counter([op for op, _ in distinct])
-            octaves = Counter([op for op, _ in {(op, work.bit_length()) for op, work in distinct}])
-            if any(n >= max(_SIZES_IN_A_SEGMENT, _SIZES_IN_AN_OCTAVE * octaves[op]) for op, n in counts.items()):
+            octaves = Counter([(op, work.bit_length()) for op, work in distinct])
+            if any(n >= _SIZES_IN_AN_OCTAVE and counts[op] >= _SIZES_IN_A_SEGMENT for (op, _), n in octaves.items()):
                 self._previous = outline
                 return 2
         if previous and 2 * len(outline & previous) > len(outline):

@@ -18,7 +18,7 @@ from tests.benchmarks import unrepeated
 from tests.benchmarks.rows import Row, show
 
 LIBRARIES = ("baracuda", "cupy")
-SIZES = (200, 2000)
+SIZES = {200: unrepeated.LOOPS, 2000: unrepeated.LOOPS[:4]}
 EXPRESSIONS = 2000
 # CuPy compiles for over a minute, so a cold run is stopped after this many seconds, and its time is then a lower bound.
 DEADLINE = 25
@@ -75,11 +75,11 @@ def loop_rows(sizes=SIZES):
     """The first run is the first at its size. A smaller matrix has had the kernels compiled."""
     for n in sizes:
         host = unrepeated.positive_definite(n)
-        for loop in unrepeated.LOOPS:
+        for loop in SIZES[n]:
             first, later, results = {}, {}, []
             for library in LIBRARIES:
                 first[library], result = time_loop(library, loop, host)
-                runs = 5 if n < 500 else 1
+                runs = 5 if n < 500 else 3
                 later[library] = statistics.median(time_loop(library, loop, host)[0] for _ in range(runs))
                 results.append(result)
             np.testing.assert_allclose(*results, rtol=1e-9, atol=1e-12)

@@ -68,6 +68,15 @@ def test_a_short_drifting_program_that_is_run_again_and_again_is_planned(new_eng
     assert counts == [0, 0, 1, 1]
 
 
+@pytest.mark.parametrize("length", [3, 500, 1000, 1400])
+def test_a_loop_that_grows_from_nothing_drifts_from_its_start(new_engine, length):
+    engine = new_engine(tiers=True)
+    a = bc.empty((length, 14))
+    products = [a[:, :k] @ a[0, :k] for k in range(1, 14)]
+    assert drift.Drift().see([entry[0] for entry in engine.tape]).patience
+    assert len(products) == 13
+
+
 def test_levels_of_a_grid_do_not_drift(new_engine, planned):
     new_engine(tiers=True)
     x = bc.asarray(np.ones(1024))
