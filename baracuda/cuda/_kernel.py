@@ -88,11 +88,17 @@ class Kernel:
         ``cooperative`` launch all blocks run at once, so the grid can synchronize. ``cluster`` groups that many blocks,
         which can then reach each other's shared memory; the grid still counts blocks.
         """
-        if stream is not None and resolve(stream, self.device) is not Stream.current(self.device):
-            with stream:
-                return self.launch(
-                    grid, block, *arguments, shared_memory=shared_memory, cooperative=cooperative, cluster=cluster
-                )
+        if stream is not None:
+            target = resolve(stream, self.device)._open()
+            current = target.context.current
+            if (previous := current.get()) is not target:
+                try:
+                    current.stream = stream._issued()
+                    return self.launch(
+                        grid, block, *arguments, shared_memory=shared_memory, cooperative=cooperative, cluster=cluster
+                    )
+                finally:
+                    current.stream = previous
         facts = self._facts
         shape = facts.geometry.known(grid, block, shared_memory, cooperative, cluster)
         if shape is None or _counters.listeners or not facts.latest(self, shape, arguments):

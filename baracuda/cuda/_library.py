@@ -37,10 +37,9 @@ class Library(RawHandle):
         headers: Mapping[str, str] | None = None,
         names: Sequence[str] = (),
     ) -> None:
-        device = Device()
-        self.image, self._declarations = loadable(code, device, options, include_dirs, headers, names)
+        self.image, self._declarations = loadable(code, None, options, include_dirs, headers, names)
         self._modules: dict[Device, Module] = {}
-        context = _ordering.activate(device.ordinal)
+        context = _ordering.activate(Device().ordinal)
         text = self.image + b"\0"
         handle = driver.loaded(context, context.cuda.cuLibraryLoadData(text, [], [], 0, [], [], 0), self.image)
         self._resource = Owned(context, handle, context.cuda.cuLibraryUnload, text, wait=True)

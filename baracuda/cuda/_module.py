@@ -20,7 +20,7 @@ from baracuda.cuda import _ordering, _signature
 from baracuda.cuda._compile import Folders, Program, texts
 from baracuda.cuda._device import Device, DeviceLike
 from baracuda.cuda._geometry import Geometry
-from baracuda.cuda._handle import RawHandle, raw_value
+from baracuda.cuda._handle import RawHandle, lasting, raw_value
 from baracuda.cuda._image import Image, ImageLike, as_image
 from baracuda.cuda._kernel import Kernel, KernelFacts
 from baracuda.cuda._link import link
@@ -31,15 +31,15 @@ _SOURCE_SUFFIXES = (".cu", ".cuh", ".cpp", ".cc", ".h", ".hpp")
 
 
 def loadable(
-    code: Any, device: Device, options: Any, include_dirs: Any, headers: Any, names: Any
+    code: Any, device: DeviceLike, options: Any, include_dirs: Any, headers: Any, names: Any
 ) -> tuple[Image, Declarations | None]:
     """Return an image that the driver can load, and if ``code`` is source, a way to ask about its types."""
     if isinstance(code, str) and images.is_ptx(encoded := code.encode(errors="replace")):
         code = encoded
     declarations = None
     if isinstance(code, str) or (isinstance(code, os.PathLike) and os.fspath(code).endswith(_SOURCE_SUFFIXES)):
-        declarations = Declarations(Program.of(code, options, include_dirs, headers, names), device.arch)
-        image = declarations.program.compile(device.arch)
+        declarations = Declarations(Program.of(code, options, include_dirs, headers, names), Device(device).arch)
+        image = declarations.program.compile(declarations.arch)
     elif not isinstance(code, bytes | bytearray | memoryview | os.PathLike):
         raise ArgumentTypeError(
             f"code must be source as a str, an image as bytes, or a pathlib.Path of either, not {type(code).__name__}"
@@ -49,8 +49,9 @@ def loadable(
     else:
         image = as_image(code)
     if images.needs_linking(image, image.kind):
-        specific = image.arch is not None and image.arch.rstrip("af") == device.arch
-        image = link([image], arch=image.arch if specific else device.arch)
+        arch = Device(device).arch
+        specific = image.arch is not None and image.arch.rstrip("af") == arch
+        image = link([image], arch=image.arch if specific else arch)
     return image, declarations
 
 
@@ -76,9 +77,8 @@ class Module(RawHandle):
         headers: Mapping[str, str] | None = None,
         names: Sequence[str] = (),
     ) -> None:
-        device = Device(device)
         image, declarations = loadable(code, device, options, include_dirs, headers, names)
-        context = _ordering.activate(device.ordinal)
+        context = _ordering.activate(Device(device).ordinal)
         handle = driver.load(context, image)
         self._start(Owned(context, handle, context.cuda.cuModuleUnload, wait=True), image, declarations)
 
@@ -97,7 +97,7 @@ class Module(RawHandle):
         """Use a ``CUmodule`` that was loaded elsewhere. It is never unloaded here, and ``owner`` is kept alive."""
         context = _ordering.activate(Device(device).ordinal)
         handle = context.cuda.CUmodule(raw_value(raw, "Module"))
-        return cls.__new__(cls)._start(Owned(context, handle, None, owner, wait=owner is not None))
+        return cls.__new__(cls)._start(Owned(context, handle, None, lasting(owner), wait=owner is not None))
 
     def kernel(self, name: str) -> Kernel:
         """Return a kernel by its symbol, which for one that is ``extern "C"`` is its name.
@@ -199,6 +199,7 @@ def wrap_function(raw: Any, owner: object, device: DeviceLike) -> Kernel:
     """See ``Kernel.wrap``."""
     cuda = _ordering.activate(Device(device).ordinal).cuda
     handle = cuda.CUfunction(raw_value(raw, "Kernel"))
+    owner = owner.module if isinstance(owner, Kernel) else owner
     module = Module.wrap(check(cuda.cuFuncGetModule(handle), "finding a kernel's module"), device, owner)
     name = "kernel"
     if features.lacking(cuda=(12, 3)) is None:

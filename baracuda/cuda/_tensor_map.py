@@ -67,12 +67,19 @@ class Tensor:
         self.promotion = choice(l2_promotion, "l2_promotion", _PROMOTIONS)
         self.fill = choice(fill, "fill", _FILLS)
         self.alignment = 32 if interleave == 32 or self.element.padded else 16
-        if not (3 if interleave else 1) <= array.ndim <= 5:
-            least = "with interleave has 3" if interleave else "has 1"
-            raise ShapeError(f"a tensor map {least} to 5 dimensions (tensorRank), not {array.ndim}")
+        self.cell_bytes = int(interleave or 0)  # an interleaved map counts cells, which are the array's last axis
+        self.rank = array.ndim - bool(interleave)
+        if not (3 if interleave else 1) <= self.rank <= 5:
+            least = "with interleave has, apart from its cells, 3" if interleave else "has 1"
+            raise ShapeError(f"a tensor map {least} to 5 dimensions (tensorRank), not {self.rank}")
+        if interleave and (array.shape[-1] * array.itemsize != interleave or self.element.bits < 8):
+            raise ShapeError(
+                f"with interleave={interleave} the last axis is a cell of that many bytes of unpacked elements, as in "
+                f"(N, C / c, H, W, c), but the shape is {array.shape}"
+            )
         self.shape, self.strides = self._shape(), self._strides()
         self.steps = _sizes(
-            [1] * array.ndim if steps is None else steps, array.ndim, _MOST_STEP, "steps (elementStrides)"
+            [1] * self.rank if steps is None else steps, self.rank, _MOST_STEP, "steps (elementStrides)"
         )
         if self.steps[-1] != 1 and not interleave:  # the driver would ignore it
             raise ArgumentError("the last of steps (elementStrides) must be 1, unless there is an interleave")
@@ -82,11 +89,9 @@ class Tensor:
             raise ArgumentError("interleave=32 needs swizzle=32")
         if self.element.padded and self.swizzle not in _PADDED_SWIZZLES[self.element.bits]:
             raise ArgumentError(f"elements of {element!r} cannot have swizzle={swizzle!r}")
-        if self.element.bits == 6 and interleave:
-            raise ArgumentError(f"elements of {element!r} cannot have an interleave")
 
     def _shape(self) -> list[int]:
-        shape, bits = list(self.array.shape), self.element.bits
+        shape, bits = list(self.array.shape[: self.rank]), self.element.bits
         if bits < 8:
             shape[-1], rest = divmod(shape[-1] * 8, bits)
             if rest or (self.element.padded and shape[-1] % 128):
@@ -97,13 +102,14 @@ class Tensor:
 
     def _strides(self) -> list[int]:
         array = self.array
-        if array.shape[-1] > 1 and array.strides[-1] != array.itemsize:
-            raise ArgumentError(
-                f"a tensor map's last axis must be contiguous, but the strides are {array.strides}; make a copy"
-            )
+        inner = array.itemsize
+        axes = list(zip(array.shape, array.strides, strict=True))
+        for length, stride in reversed(axes[self.rank - 1 :]):
+            if length > 1 and stride != inner:
+                raise ArgumentError(f"a tensor map's rows must be contiguous, but the strides are {array.strides}")
+            inner *= length
         strides: list[int] = []
-        inner = array.shape[-1] * array.itemsize
-        for length, stride in zip(array.shape[-2::-1], array.strides[-2::-1], strict=True):
+        for length, stride in reversed(axes[: self.rank - 1]):
             stride = stride if length > 1 else inner + -inner % self.alignment  # any will do for a length of one
             if stride % self.alignment or not 0 <= stride < 1 << 40:
                 raise ArgumentError(
@@ -118,16 +124,16 @@ class Tensor:
         """Check the number of elements that are copied along the last axis."""
         if self.element.padded and length != 128:
             raise ArgumentError(f"{what} must be 128 for these packed elements, not {length}")
-        if self.interleave != "NONE":
-            return
         bits = length * (8 if self.element.padded else self.element.bits)
-        if bits % 128:
-            raise ArgumentError(f"{what} must span a multiple of 16 bytes, but {length} elements span {bits / 8:g}")
-        if self.swizzle != "NONE" and bits // 8 > (span := int(self.swizzle.partition("B")[0])):
+        if bits % 128:  # the driver asks this of a number of cells too, though the header does not
+            step = 128 * length // bits
+            raise ArgumentError(f"{what} must be a multiple of {step}, which is 16 bytes of elements, not {length}")
+        if self.swizzle != "NONE" and not self.cell_bytes and bits // 8 > (span := int(self.swizzle.partition("B")[0])):
             raise ArgumentError(f"{what} spans {bits // 8} bytes, which is more than the swizzle's {span}")
 
-    def nbytes(self, elements: int) -> int:
-        return elements * self.element.bits // 8
+    def nbytes(self, count: int) -> int:
+        """Return the bytes of that many elements, or cells."""
+        return count * self.cell_bytes or count * self.element.bits // 8
 
 
 class TensorMap(Opaque):
@@ -165,9 +171,16 @@ class TensorMap(Opaque):
         ``interleave`` (16 or 32), ``swizzle`` (32, 64 or 128) and ``l2_promotion`` (64, 128 or 256) are in bytes.
         Elements outside the array are loaded as ``fill``: "zero" or "nan". ``element`` names a type of CUDA's that no
         dtype does, such as "tfloat32".
+
+        With ``interleave`` the array is (N, C / c, ..., W, c), where c channels take that many bytes. ``box``,
+        ``steps`` and coordinates leave out that last axis, and a copy takes one slice of c channels.
         """
         tensor = Tensor(array, steps, interleave, swizzle, l2_promotion, fill, element)
-        sizes = _sizes(box, array.ndim, _MOST_BOX, "box (boxDim)")
+        sizes = _sizes(box, tensor.rank, _MOST_BOX, "box (boxDim)")
+        if interleave and sizes[1] != 1:  # the device would ignore it
+            raise ArgumentError(
+                f"with interleave a copy takes one slice of channels, so box[1] must be 1, not {sizes[1]}"
+            )
         tensor.check_row(sizes[-1], "the box's last axis (boxDim)")
         nbytes = tensor.nbytes(math.prod(-(-size // step) for size, step in zip(sizes, tensor.steps, strict=True)))
         return cls._encode(tensor, nbytes, "cuTensorMapEncodeTiled", lambda u32: [[u32(n) for n in sizes[::-1]]])
@@ -194,29 +207,25 @@ class TensorMap(Opaque):
         length plus ``upper``: with padding p and a filter of size k, that is ``lower=-p, upper=p - (k - 1)``. The rest
         is as for ``tiled``.
         """
-        if isinstance(array, DeviceArray) and array.ndim not in _CORNER_BITS:
-            raise ShapeError(f"an im2col map has 3, 4 or 5 dimensions (tensorRank), not {array.ndim}")
         tensor = Tensor(array, steps, interleave, swizzle, l2_promotion, fill, element)
+        if tensor.rank not in _CORNER_BITS:
+            raise ShapeError(f"an im2col map has 3, 4 or 5 dimensions (tensorRank), not {tensor.rank}")
         (channels,) = _sizes(channels, 1, _MOST_BOX, "channels (channelsPerPixel)")
         (pixels,) = _sizes(pixels, 1, _MOST_PIXELS, "pixels (pixelsPerColumn)")
         tensor.check_row(channels, "channels (channelsPerPixel)")
-        reach = 1 << _CORNER_BITS[array.ndim] - 1
+        if interleave and channels != array.shape[-1]:
+            raise ArgumentError(f"with interleave a copy takes one slice of {array.shape[-1]} channels, not {channels}")
+        image = array.shape[2 if interleave else 1 : -1]
+        reach = 1 << _CORNER_BITS[tensor.rank] - 1
         low, high = (
-            _sizes(
-                corner if isinstance(corner, Sequence) else [corner] * (array.ndim - 2),
-                array.ndim - 2,
-                reach - 1,
-                what,
-                -reach,
-            )
-            for corner, what in ((lower, "lower (pixelBoxLowerCorner)"), (upper, "upper (pixelBoxUpperCorner)"))
+            _sizes(each if isinstance(each, Sequence) else [each] * len(image), len(image), reach - 1, what, -reach)
+            for each, what in ((lower, "lower (pixelBoxLowerCorner)"), (upper, "upper (pixelBoxUpperCorner)"))
         )
-        if any(length + b <= a for length, a, b in zip(array.shape[1:-1], low, high, strict=True)):
-            raise ArgumentError(
-                f"lower={lower} and upper={upper} leave no pixel of images of shape {array.shape[1:-1]}"
-            )
+        if any(length + b <= a for length, a, b in zip(image, low, high, strict=True)):
+            raise ArgumentError(f"lower={lower} and upper={upper} leave no pixel of images of shape {image}")
         more = [low[::-1], high[::-1], channels, pixels]
-        return cls._encode(tensor, tensor.nbytes(channels * pixels), "cuTensorMapEncodeIm2col", lambda u32: more)
+        nbytes = tensor.nbytes(pixels if interleave else pixels * channels)
+        return cls._encode(tensor, nbytes, "cuTensorMapEncodeIm2col", lambda u32: more)
 
     @classmethod
     def wrap(cls, content: Any, array: DeviceArray) -> Self:

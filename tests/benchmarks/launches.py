@@ -41,19 +41,18 @@ def cases():
 
 
 def microseconds(function, arguments):
-    times = []
-    for _ in range(7):
-        bc.synchronize()
-        start = time.perf_counter()
-        for _ in range(LAUNCHES):
-            function(*arguments)
-        times.append(time.perf_counter() - start)
-    return float(np.median(times)) / LAUNCHES * 1e6
+    bc.synchronize()
+    start = time.perf_counter()
+    for _ in range(LAUNCHES):
+        function(*arguments)
+    return (time.perf_counter() - start) / LAUNCHES * 1e6
 
 
 def rows(prepared=None):
     for name, calls in prepared or cases():
-        yield Row(name, "µs", {library: microseconds(*call) for library, call in calls.items()})
+        # The libraries take turns, since the host's speed drifts.
+        times = np.median([[microseconds(*call) for call in calls.values()] for _ in range(21)], axis=0)
+        yield Row(name, "µs", dict(zip(calls, times.tolist(), strict=True)))
 
 
 if __name__ == "__main__":

@@ -148,3 +148,13 @@ def test_handles_made_elsewhere_are_wrapped_and_left_alone():
     assert (kernel.raw, x.get().tolist()) == (int(function), [3])
     status.check(driver.cuModuleUnload(module), "unloading")
     status.check(driver.cuLibraryUnload(library), "unloading")
+
+
+def test_a_wrapper_outlives_the_close_of_its_owner():
+    first, second, x = cuda.Module(ADD), cuda.Module(ADD), on_gpu(np.int32([1]))
+    own = second.kernel("add")
+    module, kernel = cuda.Module.wrap(first.raw, owner=first), cuda.Kernel.wrap(own.raw, owner=own)
+    first.close()
+    second.close()
+    kernel.launch(1, 1, x, np.int32(2))
+    assert (added(module), x.item()) == ([11, 12], 3)

@@ -70,6 +70,7 @@ def test_each_rule_is_named():
         return bc.asarray(np.zeros(shape, dtype), device="cpu")
 
     x, images, small = zeros(8, 64), zeros(2, 4, 4, 8), zeros(2, 96, dtype=np.uint8)
+    wide = {"interleave": 32, "swizzle": 32}
     for words, call in [
         ("tensorRank", lambda: TensorMap.tiled(zeros(*[4] * 6), [4] * 6)),
         ("tensorRank", lambda: TensorMap.tiled(x, (4, 4), interleave=16)),
@@ -78,16 +79,20 @@ def test_each_rule_is_named():
         ("globalDim", lambda: TensorMap.tiled(small, (1, 128), element="16u4_align16b")),
         ("globalStrides", lambda: TensorMap.tiled(zeros(8, 6), (4, 4))),
         ("globalStrides", lambda: TensorMap.tiled(x[::-1], (4, 4))),
-        ("multiples of 32", lambda: TensorMap.tiled(zeros(2, 2, 4), (1, 1, 4), interleave=32, swizzle=32)),
+        ("multiples of 32", lambda: TensorMap.tiled(zeros(2, 2, 36)[..., :32].reshape(2, 2, 4, 8), (1, 1, 4), **wide)),
+        ("is a cell", lambda: TensorMap.tiled(images, (1, 1, 4), interleave=16)),
+        ("one slice", lambda: TensorMap.tiled(images, (1, 2, 4), **wide)),
+        ("one slice", lambda: TensorMap.im2col(images, channels=4, pixels=4, **wide)),
+        ("contiguous", lambda: TensorMap.tiled(images[:, :, ::2], (1, 1, 4), **wide)),
         ("contiguous", lambda: TensorMap.tiled(x.T, (4, 4))),
         ("boxDim", lambda: TensorMap.tiled(x, (257, 4))),
         ("boxDim", lambda: TensorMap.tiled(x, (0, 4))),
         ("boxDim", lambda: TensorMap.tiled(x, 4)),
-        ("multiple of 16 bytes", lambda: TensorMap.tiled(x, (4, 6))),
+        ("multiple of 4, which is 16 bytes", lambda: TensorMap.tiled(x, (4, 6))),
         ("must be 128", lambda: TensorMap.tiled(small, (1, 64), element="16u6_align16b")),
         ("swizzle's 64", lambda: TensorMap.tiled(x, (4, 32), swizzle=64)),
         ("swizzle must be", lambda: TensorMap.tiled(x, (4, 4), swizzle=16)),
-        ("needs swizzle=32", lambda: TensorMap.tiled(images, (1, 1, 1, 8), interleave=32)),
+        ("needs swizzle=32", lambda: TensorMap.tiled(images, (1, 1, 4), interleave=32)),
         ("elementStrides", lambda: TensorMap.tiled(x, (4, 4), steps=(9, 1))),
         ("elementStrides", lambda: TensorMap.tiled(x, (4, 4), steps=(1, 2))),
         ("oobFill", lambda: TensorMap.tiled(small, (1, 16), fill="nan")),
@@ -150,6 +155,26 @@ def test_im2col_unfolds_a_convolution(load):
     for dy, dx in itertools.product(range(3), range(2)):
         got = load(columns, "f4", 0, -1, 0, 4, name="unfold", offsets=(dy, dx))
         np.testing.assert_array_equal(got, padded[:, dy : dy + 4, dx : dx + 4, 4:].ravel())
+
+
+@pytest.mark.gpu
+@needs_hopper
+def test_interleaved_maps_count_cells(load):
+    for dtype, interleave in itertools.product(("f2", "f4"), (16, 32)):
+        size = np.dtype(dtype).itemsize
+        host, width = ramp(2, 2, 3, 9, interleave // size, dtype=dtype), 16 // size
+        x, options = on_gpu(host), {"interleave": interleave, "swizzle": 32 if interleave == 32 else None}
+
+        def unswizzled(got, interleave=interleave):
+            chunks = np.arange(got.nbytes // 16)
+            return got.reshape(len(chunks), -1)[chunks ^ (chunks // 8 % (interleave // 16))].ravel()
+
+        got = load(TensorMap.tiled(x[:, :, 1], (2, 1, width), **options), dtype, 0, 1, 6)
+        expected = np.pad(host[:, 1, 1, 6:], ((0, 0), (0, width - 3), (0, 0)))
+        np.testing.assert_array_equal(unswizzled(got), expected.ravel())
+        columns = TensorMap.im2col(x, channels=host.shape[-1], pixels=12, **options)
+        got = load(columns, dtype, 1, 1, 0, 2, name="unfold")
+        np.testing.assert_array_equal(unswizzled(got), host[1, 1].reshape(27, -1)[2:14].ravel())
 
 
 @pytest.mark.gpu
