@@ -8,6 +8,9 @@ from baracuda._compiler.values import Value
 
 # How many of the latest steps a value tries to join, besides the one that it depends on.
 _LOOK_BACK = 6
+# How many reductions, each needing the last, share a kernel. A loop such as ``x /= x.sum()`` would otherwise be unrolled
+# into one that takes many seconds to compile, and outgrows the instruction cache. Cut up, it repeats one small kernel.
+_MAX_ROUNDS = 4
 
 
 class Group:
@@ -18,6 +21,10 @@ class Group:
         self.lowering = lowering
         self.reason = reason  # why it is not part of the step before
         self.closed = closed
+        self.rounds: dict[Value, int] = {}  # for each of its values, how many of its reductions in turn lead to that
+
+    def rounds_of(self, value: Value, loads: list[Value]) -> int:
+        return max([self.rounds.get(each, 0) for each in loads], default=0) + (value.site.kind is Kind.REDUCE)
 
 
 def group_values(values: list[Value], target: Target) -> list[Group]:
@@ -47,6 +54,8 @@ def _place(value: Value, groups: list[Group], target: Target) -> None:
         candidates += range(len(groups) - 1, max(earliest, len(groups) - 1 - _LOOK_BACK), -1)
         for number in candidates:
             try:
+                if groups[number].rounds_of(value, loads) > _MAX_ROUNDS:
+                    raise Conflict(f"its kernel would have more than {_MAX_ROUNDS} reductions in turn")
                 _join(groups[number], value, target)
             except Conflict as conflict:
                 reason = reason or str(conflict)
@@ -62,6 +71,7 @@ def _place(value: Value, groups: list[Group], target: Target) -> None:
             groups.append(Group(value, _alone(value, target), reason, False))
     if chosen is None:
         chosen = len(groups) - 1
+    groups[chosen].rounds[value] = groups[chosen].rounds_of(value, loads)
     for memory in memories:
         memory.last_access = max(memory.last_access, chosen)
     value.memory.last_write = max(value.memory.last_write, chosen)

@@ -27,7 +27,7 @@ _INT32_MAX = 2**31 - 1
 BATCH_MATRICES = 1 << 14
 _BATCH_ELEMENTS = 1 << 26
 # The host steers these routines' iterations.
-_WAITING = ("syevd", "gesvd", "gesvdp", "geev")
+_WAITING = ("syevd", "gesvd", "gesvdp", "geev", "syevj", "heevj", "gesvdj")
 
 # Gives a routine's own arguments from the addresses of its arrays, which are null by default, as a query takes them.
 Arguments = Callable[..., Sequence[Any]]

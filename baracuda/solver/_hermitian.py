@@ -45,7 +45,7 @@ def diagonalize(
         if finite:
             require_finite(a.real)
         return a.real[..., 0], identities(a.shape, a.dtype, a.device)
-    method = STANDARD if gpus else method or _methods.for_eigh(a.shape, vectors)
+    method = STANDARD if gpus else method or _methods.for_eigh(a.shape, vectors, is_captured(a))
     if not gpus and not is_captured(a):
         # Taming costs more than diagonalizing a small stack does, and is seldom needed.
         v, w, doubt = _procedures.screened_eigh(hermitian_from(a, lower), vectors, lower, method)

@@ -45,17 +45,21 @@ def squares_first(shape: Shape) -> bool:
     return max(shape[-2:]) > 32
 
 
-def for_svd(shape: Shape, vectors: bool) -> str:
+def for_svd(shape: Shape, vectors: bool, captured: bool = False) -> str:
     """cuSOLVER's Jacobi methods are never chosen: they gain little, and their errors are ten times as large."""
     count, long, short = _split(shape)
     most = 6144 * count if vectors else 64 + 4096 * (count - 1)
+    if captured and long * short <= 512**2:  # the other methods wait for the device
+        return BATCHED
     if long * short <= min(512**2, most) and long <= 256 * min(count, 8):
         return BATCHED
     return POLAR if short >= (64 if vectors else 192) and long < 2 * short else STANDARD
 
 
-def for_eigh(shape: Shape, vectors: bool) -> str:
+def for_eigh(shape: Shape, vectors: bool, captured: bool = False) -> str:
     count, n, _ = _split(shape)
+    if captured and n <= 4096 and (count == 1 or n > JACOBI_BATCHED):  # only the batched routines never wait
+        return BATCHED
     if count == 1:
         return BATCHED if not vectors and 128 <= n <= 4096 else STANDARD
     return JACOBI if n <= JACOBI_BATCHED else BATCHED if n <= max(128, min(512, 24 * count)) else STANDARD

@@ -93,7 +93,7 @@ def _attempt(a: DeviceArray, left: int, right: int, method: str | None) -> list[
         factors, q = _procedures.qr(a, n, None)[:2] if left else _procedures.reflectors(a, None)[:2]
         u, s, vh, failed = _attempt(triu(factors[..., :n, :]), left, right, method)
         return [matmul(q, u) if left else a[..., :0], s, vh, failed]
-    method = method or _methods.for_svd(a.shape, left > 0)
+    method = method or _methods.for_svd(a.shape, left > 0, is_captured(a))
     u, s, v, info = _procedures.svd(a, left, right, method)
     failed = unconverged(info, u, s, v) if method in (JACOBI, POLAR) else info != 0
     return [u, s, v if method == STANDARD else adjoint(v), failed]

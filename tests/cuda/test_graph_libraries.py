@@ -60,8 +60,6 @@ CALLS = {
     "dropout": dropped,
     "cross_entropy": losses,
 }
-# cuSOLVER waits for the device in these, at some sizes and in some versions.
-MAY_WAIT = {"eigh": lambda a: bc.linalg.eigvalsh(definite(a)), "svd": bc.linalg.svdvals}
 
 
 def check_replays(call):
@@ -86,14 +84,19 @@ def test_a_replay_gives_the_bits_of_a_call(name):
         pytest.skip(str(error))
 
 
-@pytest.mark.parametrize("name", MAY_WAIT)
-def test_a_call_that_waits_is_refused_and_works_afterwards(name):
-    try:
-        check_replays(MAY_WAIT[name])
-    except errors.CaptureError as error:
-        print(error)
-    a = np.random.default_rng(0).random((N, N))
-    assert np.allclose(MAY_WAIT[name](bc.asarray(a)).get(), MAY_WAIT[name](bc.asarray(a, device="cpu")).get())
+def test_spectra_take_a_method_that_does_not_wait():
+    host = definite(bc.asarray(np.random.default_rng(0).random((96, 96)))[:N, :]).get()
+    a, graph = bc.asarray(host), cuda.Graph()
+    with graph.capture():
+        (w, v), s = bc.linalg.eigh(a), bc.linalg.svd(bc.tile(a, (2, 2)))[1]
+    for function in bc.solver.eigh, bc.solver.svd:
+        for method in "standard", "jacobi":
+            with pytest.raises(errors.CaptureError, match="waits"), graph.capture():
+                _kept = function(a, method=method)
+            function(a, method=method)
+    graph.launch()
+    np.testing.assert_allclose((v * w @ v.T).get(), host)
+    np.testing.assert_allclose(s[:N].get(), 2 * np.linalg.svd(host)[1])
 
 
 @pytest.mark.parametrize("format", ["csr", "csc", "coo"])

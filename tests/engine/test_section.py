@@ -101,6 +101,19 @@ def test_bad_indices_are_noted_and_harmless(planned_device):
     assert __file__ in footprint.errors[1].__notes__[0]
 
 
+def test_a_loop_of_small_reductions_is_not_one_huge_kernel(planned_device):
+    host = np.arange(1.0, 101)
+    x = bc.asarray(host)
+    with bc.profile() as profile, section():
+        for _ in range(16):
+            x /= x.max()
+            x += 1
+    for _ in range(16):
+        host = host / host.max() + 1
+    assert x.tolist() == host.tolist()
+    assert 4 <= profile.launches <= 32
+
+
 def test_rebinding_an_input_is_refused(planned_device):
     kept = bc.zeros(2)
     names = {"x": kept, "state": {"w": kept}, "result": bc.zeros(2)}

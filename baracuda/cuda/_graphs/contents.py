@@ -151,7 +151,9 @@ class Contents:
             _open.recordings.remove(recording)
             self.context.lasting.end_keeping()
             self.card.stream = self.context.current.stream
-            self.template.lost |= template.lost and parent is not None
+            if template.lost:
+                self.template.lost = True
+                self.context.chores.extend(self.context.reclaimers)  # a library's handle may be left unusable
             part.blocks |= capture.blocks
             part.kept += capture.kept
 
