@@ -142,7 +142,7 @@ def test_a_tape_is_cut_between_steps(backend):
 def test_work_under_masks_never_waits(backend, program, shapes):
     rng = np.random.default_rng(0)
     profile = profiled(lambda xp, *inputs: program(xp, *inputs, steps=2), *(rng.random(each) + 0.5 for each in shapes))
-    assert profile.waits == 1  # at the end
+    assert profile.waits == len(devices.open_engines())  # at the end
 
 
 def test_indices_that_are_in_range_by_construction_need_no_check(backend):
@@ -151,7 +151,7 @@ def test_indices_that_are_in_range_by_construction_need_no_check(backend):
         near = xp.clip(cell + 1, 0, 15)
         return xp.bincount(cell, minlength=16), field[cell - 1] + field[near] + field[(3 * cell) & 15]
 
-    assert profiled(deposit, noise(100), noise(16)).waits == 1
+    assert profiled(deposit, noise(100), noise(16)).transfers == 0
 
 
 @pytest.mark.parametrize(

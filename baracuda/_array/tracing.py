@@ -12,12 +12,12 @@ from typing import Any, NamedTuple
 from baracuda._array.core import DeviceArray, record, record_write
 from baracuda._compiler.layout import Layout
 from baracuda._compiler.site import Site
-from baracuda._engine.buffer import TapeEntry
+from baracuda._engine.buffer import Mark, TapeEntry
 
 _MAX_TRACES = 1024
 
 
-# An array is a number, among the operands and then the new arrays, and a place is a distance from its offset.
+# An array is a number, among the operands, blank arrays and new arrays. A place is a distance from its offset.
 _Place = tuple[int, int]
 
 
@@ -27,6 +27,7 @@ class Trace(NamedTuple):
     layout: Layout
     flags: int
     lone: bool  # whether it is one step, from the only operand to the result
+    blanks: tuple[Layout, ...]  # of the arrays that the routine makes empty, and then fills
 
 
 def traced(routine: Callable[..., DeviceArray]) -> Callable[..., DeviceArray]:
@@ -68,7 +69,10 @@ def traced(routine: Callable[..., DeviceArray]) -> Callable[..., DeviceArray]:
 def summarize(entries: list[TapeEntry], operands: list[DeviceArray], result: DeviceArray) -> Trace | None:
     """Return None unless the entries use only the operands and each other, and the result is one of those, whole."""
     known = {each._buffer: (number, each._offset) for number, each in enumerate(operands)}
-    numbers = itertools.count(len(operands))
+    # One that a flush has given memory meanwhile is not recognized, and the routine is traced again the next time.
+    blanks = list(dict.fromkeys(out for _, out, *_ in entries if out.note is Mark.BLANK and out not in known))
+    known |= {buffer: (number, 0) for number, buffer in enumerate(blanks, len(operands))}
+    numbers = itertools.count(len(operands) + len(blanks))
     steps = []
     for site, out, inputs, offsets, scalars in entries:
         if site.fresh:
@@ -84,11 +88,14 @@ def summarize(entries: list[TapeEntry], operands: list[DeviceArray], result: Dev
     number = known[result._buffer][0]
     whole = result is operands[number] if number < len(operands) else result._base is None
     lone = len(steps) == len(operands) == number == 1 and steps[0][1:3] == (None, ((0, 0),))
-    return Trace(tuple(steps), number, result._layout, result._flags, lone) if whole else None
+    layouts = tuple(each.layout for each in blanks)
+    return Trace(tuple(steps), number, result._layout, result._flags, lone, layouts) if whole else None
 
 
 def replay(trace: Trace, arrays: list[DeviceArray]) -> DeviceArray:
     """Record the steps on these operands, and return the result."""
+    for layout in trace.blanks:
+        arrays.append(DeviceArray._over(layout, note=Mark.BLANK))
     for site, target, places, scalars in trace.steps:
         buffers, offsets = [], [0]
         for number, distance in places:

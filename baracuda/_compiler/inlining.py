@@ -63,6 +63,10 @@ def _why_not_inline(value: Value, cost: _Cost, target: Target) -> str:
             return "a gather reads it"
         if reader.site.kind in (Kind.SCAN, Kind.COMPRESS) and cost.operations > _MAX_SCANNED_OPERATIONS:
             return f"the expression is too long for the kernel of a {reader.site.name}"
+    # Only a map can be split, and clamped loads are slow. One is still better than another pass.
+    clamped = value.box is not None and site.work >= target.split_from and _is_summed(value, target)
+    if clamped and sum(2 * view.layout.distinct > site.work for _, view in value.loads()) > 1:
+        return "an update of part of an array is quicker in a plain loop"
     if cost.entries > _MAX_ENTRIES or cost.operations > _MAX_OPERATIONS:
         return "the expression is too long for one kernel"
     if not cost.operations:
@@ -77,6 +81,20 @@ def _why_not_inline(value: Value, cost: _Cost, target: Target) -> str:
     if repeats <= 1 and len(set(value.uses)) == 1:
         return ""
     return "" if _cheap_to_repeat(value, cost, repeats, target) else "recomputing it costs more than storing it"
+
+
+def _is_summed(value: Value, target: Target) -> bool:
+    """Whether a long reduction or a scan might compute this value for itself, short of another update."""
+    stack, seen = [value], set()
+    while stack:
+        for reader, _ in stack.pop().uses:
+            kind = reader.site.kind
+            if kind is Kind.SCAN or (kind is Kind.REDUCE and not target.order(reader.site).short):
+                return True
+            if kind is Kind.MAP and reader.site.fresh and not reader.box and not reader.required and reader not in seen:
+                seen.add(reader)
+                stack.append(reader)
+    return False
 
 
 def _cheap_to_repeat(value: Value, cost: _Cost, repeats: float, target: Target) -> bool:

@@ -156,8 +156,10 @@ class Lowering:
             return Write(value, value.out, _address(value.out, self._place(site.out.shape, False)), term, False)
 
         shape = squeeze(site.out.shape)
-        if shape not in (frame.outer, frame.shape) or (value.box and frame.inner and not self._target.queued):
+        if shape not in (frame.outer, frame.shape):
             raise Conflict("its loop has another shape")
+        if value.box and frame.inner and (not self._target.queued or site.work >= self._target.split_from):
+            raise Conflict("an update of part of an array is quicker in a plain loop")
         inner = shape != frame.outer
         place = self._place(site.out.shape, inner)
         term = self._run(self._compute(value, place))

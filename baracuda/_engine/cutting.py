@@ -4,6 +4,7 @@ from itertools import accumulate
 from typing import Any
 
 from baracuda._compiler import liveness
+from baracuda._compiler.overwriting import MAX_PARTS
 from baracuda._compiler.site import Site
 from baracuda._engine.buffer import Buffer, TapeEntry
 
@@ -42,12 +43,20 @@ def _crossing_bytes(entries: list[TapeEntry]) -> list[int]:
     """Return, for a cut before each entry, the bytes of the values that are made before it and needed after."""
     made: dict[Buffer, int] = {}
     needed: dict[Buffer, int] = {}
-    for place, (site, out, inputs, _, _) in enumerate(entries):
+    changes = [0] * (len(entries) + 2)
+    parts: dict[Buffer, tuple[int, int]] = {}  # the latest update of a small part of each, and its offset
+    for place, (site, out, inputs, offsets, _) in enumerate(entries):
         for buffer in (out, *inputs):
             needed[buffer] = place
         if site.fresh:
             made[out] = place
-    changes = [0] * (len(entries) + 2)
+        elif 2 * site.out.nbytes <= out.layout.nbytes <= MAX_PARTS * site.out.nbytes:
+            # Planes that are replaced one after another should stay together.
+            before, offset = parts.get(out, (place, 0))
+            if offset <= offsets[0]:
+                changes[before + 1] += out.layout.nbytes
+                changes[place + 1] -= out.layout.nbytes
+            parts[out] = place, offsets[0]
     for buffer, place in made.items():
         # Of the values that are alive, the latest may yet be used. Older ones are more likely a loop's history.
         end = len(entries) if 3 * place > 2 * len(entries) and buffer() is not None else needed[buffer]

@@ -1,5 +1,6 @@
 """Writing arrays side by side into a new one, at a cost that stays low when there are thousands of them."""
 
+import functools
 import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -7,12 +8,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from baracuda._array import elementwise, primitives
-from baracuda._array.core import READ_ONLY, DeviceArray
+from baracuda._array.core import READ_ONLY, DeviceArray, record_write
 from baracuda._array.operands import runs_kernels
 from baracuda._backends.procedures import Procedure
 from baracuda._backends.protocol import Task
 from baracuda._compiler.layout import MAX_DIMENSIONS, Layout, intern
-from baracuda._routines.arguments import with_length
+from baracuda._compiler.site import Input, Kind, Site, Source
+from baracuda._ops.table import OPS
+from baracuda._routines.arguments import CACHE_SIZE, with_length
 
 # From this many, evenly spaced views of one array are copied as one. Fewer fuse better apart.
 _LONG_RUN = 8
@@ -38,7 +41,9 @@ def assemble(parts: Sequence[DeviceArray], axis: int, layout: Layout) -> DeviceA
     result = elementwise.blank(layout)
     if not layout.size:
         return result
-    runs = map(_Run, parts) if len(parts) < _LONG_RUN else _batched(_runs(parts), axis, layout)
+    if len(parts) < _LONG_RUN:
+        return write_parts(result, parts, places_of(axis, layout, *[part._layout for part in parts]))
+    runs = _batched(_runs(parts), axis, layout)
     earlier, stride, start = (slice(None),) * axis, layout.strides[axis], 0
     for first, repeats, step in runs:
         length = first.shape[axis]
@@ -50,6 +55,24 @@ def assemble(parts: Sequence[DeviceArray], axis: int, layout: Layout) -> DeviceA
             target = layout.restride(shape, (length * stride, *layout.strides))
             elementwise.assign(result._view(target, start * stride * layout.dtype.itemsize), source)
         start += repeats * length
+    return result
+
+
+@functools.lru_cache(CACHE_SIZE)
+def places_of(axis: int, whole: Layout, *parts: Layout) -> tuple[tuple[Site, int], ...]:
+    """Return the site that writes each part, and the offset at which it does."""
+    places, start = [], 0
+    for part in parts:
+        target, inputs = whole.restride(part.shape, whole.strides), (Input(Source.ARRAY, whole.dtype),)
+        places.append((Site(Kind.MAP, OPS["copy"], target, inputs, (part,), fresh=False), start))
+        start += part.shape[axis] * whole.strides[axis] * whole.dtype.itemsize
+    return tuple(places)
+
+
+def write_parts(result: DeviceArray, parts: Sequence[DeviceArray], places: Sequence[tuple[Site, int]]) -> DeviceArray:
+    for part, (site, offset) in zip(parts, places, strict=True):
+        if site.work:
+            record_write(site, result._buffer, (part._buffer,), (offset, part._offset), ())
     return result
 
 

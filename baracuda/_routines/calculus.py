@@ -81,7 +81,12 @@ def gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: int = 1) -> An
         raise ArgumentError(f"'edge_order' must be 1 or 2, not {edge_order}")
     if f.dtype.kind in "iu":
         f = cast(f, FLOAT64)
-    results = [_derivative(f, each, spacing, edge_order == 1) for each, spacing in zip(axes, varargs, strict=True)]
+    results = [
+        _even_derivative(f, None, each, spacing, edge_order == 1)
+        if type(spacing) in (int, float) and spacing
+        else _derivative(f, each, spacing, edge_order == 1)
+        for each, spacing in zip(axes, varargs, strict=True)
+    ]
     return results[0] if len(results) == 1 else tuple(results)
 
 
@@ -89,6 +94,11 @@ def _control(spacing: Any, f: DeviceArray) -> Any:
     """Return the spacing as an array, which stays on the host if it is there."""
     host = host_data(spacing)
     return as_array(spacing, f._layout.engine) if host is None else host
+
+
+@traced
+def _even_derivative(f: DeviceArray, _: None, axis: int, spacing: float, first_order: bool) -> DeviceArray:
+    return _derivative(f, axis, spacing, first_order)
 
 
 def _derivative(f: DeviceArray, axis: int, spacing: Any, first_order: bool) -> DeviceArray:

@@ -12,6 +12,7 @@ from baracuda._array import elementwise
 from baracuda._array.core import READ_ONLY, DeviceArray
 from baracuda._array.operands import PYTHON_SCALARS, common_engine
 from baracuda._compiler.layout import MAX_DIMENSIONS, Layout, Shape, dense_strides, intern, memory_order
+from baracuda._compiler.site import Site
 from baracuda._engine.engine import Engine
 from baracuda._routines.arguments import (
     CACHE_SIZE,
@@ -27,7 +28,7 @@ from baracuda._routines.arguments import (
     relabel,
     with_length,
 )
-from baracuda._routines.assembly import assemble
+from baracuda._routines.assembly import assemble, places_of, write_parts
 from baracuda._routines.conversion import as_array, asarray, check_numeric, where_it_is
 from baracuda._routines.data_types import result_type
 from baracuda._routines.manipulation import check_rank, moveaxis, narrow, with_rank
@@ -57,6 +58,7 @@ __all__ = [
 # What is to be joined. Host data stays there for now, so that neighbours can be uploaded together.
 Part = DeviceArray | np.ndarray
 
+_FEW_STACKED = 7  # more may be evenly spaced views of one array, which ``assemble`` copies as one
 _FEW = 16  # the layouts of a longer list would make too large a key for a cache
 
 
@@ -173,6 +175,12 @@ def _voting(layout: Layout) -> Layout:
 
 def stack(arrays: Any, axis: int = 0, out: Any = None, *, dtype: Any = None, casting: str = "same_kind") -> DeviceArray:
     """Join arrays of one shape along a new axis."""
+    plain = out is None and dtype is None and casting == "same_kind" and type(axis) is int
+    if plain and type(arrays) in (list, tuple) and 0 < len(arrays) <= _FEW_STACKED:
+        layouts = [each._layout for each in arrays if type(each) is DeviceArray]
+        if len(layouts) == len(arrays) and all(each is layouts[0] for each in layouts):
+            layout, places = _plain_stack(axis, layouts[0], len(layouts))
+            return write_parts(elementwise.blank(layout), arrays, places)
     parts = _parts(arrays)
     shapes = {part.shape for part in parts}
     if len(shapes) > 1:
@@ -181,6 +189,15 @@ def stack(arrays: Any, axis: int = 0, out: Any = None, *, dtype: Any = None, cas
     axis = as_axis(axis, len(shape) + 1)
     expanded = (*shape[:axis], 1, *shape[axis:])
     return concatenate([_shaped(part, expanded) for part in parts], axis, out, dtype=dtype, casting=casting)
+
+
+@functools.lru_cache(CACHE_SIZE)
+def _plain_stack(axis: int, layout: Layout, count: int) -> tuple[Layout, tuple[tuple[Site, int], ...]]:
+    axis = as_axis(axis, len(layout.shape) + 1)
+    shape, strides = layout.shape, layout.strides
+    parts = [layout.restride((*shape[:axis], 1, *shape[axis:]), (*strides[:axis], 0, *strides[axis:]))] * count
+    whole = _joined(parts, axis, layout.dtype)
+    return whole, places_of(axis, whole, *parts)
 
 
 def unstack(x: Any, /, *, axis: int = 0) -> tuple[DeviceArray, ...]:

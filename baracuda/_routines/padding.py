@@ -61,6 +61,8 @@ def pad(array: Any, pad_width: Any, mode: Any = "constant", **kwargs: Any) -> De
     - a function ``f(vector, widths, axis, kwargs)``, which fills the ends of each row in turn, and so is slow.
     """
     a = as_array(array)
+    if type(pad_width) is int and type(mode) is str and mode == "constant" and not kwargs:
+        return _with_zeros(a, None, pad_width)
     widths = _widths(pad_width, a.ndim)
     layout = _padded_layout(a._layout, widths)
     if callable(mode):
@@ -179,6 +181,11 @@ def _gathered(a: DeviceArray, _: None, widths: Pairs, mode: str) -> DeviceArray:
         places = primitives.positions(layout.engine, (layout.shape[axis],) + (1,) * (a.ndim - axis - 1))
         indices.append(_origins(places, a.shape[axis], widths[axis], mode))
     return primitives.gather(a._view(source, flags=READ_ONLY), indices)
+
+
+@traced
+def _with_zeros(a: DeviceArray, _: None, width: int) -> DeviceArray:
+    return pad(a, width, constant_values=0)
 
 
 def _with_constants(a: DeviceArray, widths: Pairs, values: Pairs) -> DeviceArray:

@@ -9,6 +9,7 @@ from baracuda._array.core import DeviceArray
 from baracuda._array.elementwise import blank, full
 from baracuda._array.masks import count_true, nonzero_positions
 from baracuda._array.operands import runs_kernels
+from baracuda._array.reach import promise_reach
 from baracuda._compiler.layout import intern
 from baracuda._routines import reductions, ufuncs
 from baracuda._routines.arguments import as_axis, check_fits, never_scalar
@@ -86,8 +87,10 @@ def unique(
         axis = as_axis(axis, ar.ndim)
     flat = axis is None or ar.ndim == 1
     items = reshape(ar, -1) if flat else moveaxis(ar, axis, 0)
-    if flat and not return_index and not return_inverse and (counted := _by_counting(items, return_counts)) is not None:
-        return counted
+    if flat and not return_index and (counted := _by_counting(items, return_inverse, return_counts)):
+        if return_inverse:
+            counted[1] = promise_reach(reshape(counted[1], ar.shape), len(counted[0]))
+        return counted[0] if len(counted) == 1 else tuple(counted)
 
     if flat and not return_index and not return_inverse:
         ordered = sort_rows(items)
@@ -106,7 +109,7 @@ def unique(
     if return_inverse:
         inverse = blank(permutation._layout)
         _place(inverse, permutation, reductions.cumsum(starts) - 1, unique=True)
-        results.append(reshape(inverse, ar.shape) if flat else inverse)
+        results.append(promise_reach(reshape(inverse, ar.shape) if flat else inverse, count))
     if return_counts:
         first = primitives.compress(None, starts, count)
         is_last = primitives.positions(first._layout.engine, (count,)) == count - 1
@@ -120,7 +123,7 @@ def _place(target: DeviceArray, indices: DeviceArray, values: Any, unique: bool 
     primitives.scatter(looped, (indices,), values, unique=unique)
 
 
-def _by_counting(values: DeviceArray, return_counts: bool) -> Any:
+def _by_counting(values: DeviceArray, return_inverse: bool, return_counts: bool) -> list[DeviceArray] | None:
     """Find distinct integers with a table and no sort, if they lie close enough together. Otherwise return None."""
     if values.size < _COUNT_FROM or kind(values.dtype) not in "iu":
         return None
@@ -133,9 +136,16 @@ def _by_counting(values: DeviceArray, return_counts: bool) -> Any:
     else:
         table = full(intern(values._layout.engine, BOOL, (span,)), False)
         _place(table, ufuncs.subtract(values, least, dtype=INT64, casting="unsafe"), True)
-    present = nonzero_positions(cast(table, BOOL, copy=False))
-    distinct = cast(present + least, values.dtype, copy=False)
-    return (distinct, pick(table, present)) if return_counts else distinct
+    occurs = cast(table, BOOL, copy=False)
+    present = nonzero_positions(occurs)
+    results = [cast(present + least, values.dtype, copy=False)]
+    if return_inverse:
+        results.append(
+            pick(reductions.cumsum(occurs) - 1, ufuncs.subtract(values, least, dtype=INT64, casting="unsafe"))
+        )
+    if return_counts:
+        results.append(pick(table, present))
+    return results
 
 
 def _order_slices(slices: DeviceArray) -> DeviceArray:

@@ -62,7 +62,7 @@ def _seconds(call):
 
 
 def _our_peak(bc, call):
-    with bc.profile() as profile:
+    with bc.profile(cupti=False) as profile:
         call()
     return profile.peak_bytes / MIB
 

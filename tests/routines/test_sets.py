@@ -137,3 +137,11 @@ def test_errors(function):
 
 def test_a_python_number_in_a_union_is_weakly_typed(device):
     compare(lambda xp, a: (xp.union1d(a, 9), xp.union1d(2.5, a), xp.union1d(a, [9])), sample((2, 3), np.float32))
+
+
+def test_many_close_integers_give_their_inverse_without_a_sort(device):
+    keys = 3 * np.random.default_rng(0).integers(-500, 500, (300, 250)).astype(np.int16)
+    for counts in False, True:
+        ours, theirs = (xp.unique(xp.asarray(keys), return_inverse=True, return_counts=counts) for xp in (bc, np))
+        for mine, other in zip(ours, theirs, strict=True):
+            np.testing.assert_array_equal(mine.get(), other, strict=True)
