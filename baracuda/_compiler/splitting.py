@@ -11,7 +11,7 @@ from baracuda._compiler.graph import Graph, Index, Term, combine
 from baracuda._compiler.kernel import Form, Role
 from baracuda._compiler.layout import Shape, intern
 from baracuda._compiler.lowering import Conflict, Lowering, Write
-from baracuda._compiler.target import Target
+from baracuda._compiler.target import ROW_END, Target
 from baracuda._ops.table import OPS
 from baracuda.dtypes import BOOL, INT64
 
@@ -21,6 +21,8 @@ _GRAIN_BYTES = 32
 _MIN_GRAINS = 16
 # On a CPU a second kernel is slow to compile, so a mere roll must be this many times larger to repay it.
 _UNWRAP_SCALE = 256
+# The ends of rows this long are too much of an array to visit again, a sector at a time, in another kernel.
+_SHORT_ROW_BYTES = range(256, 16384)
 
 
 def split(lowering: Lowering, writes: list[Write], target: Target) -> list[Part]:
@@ -28,7 +30,7 @@ def split(lowering: Lowering, writes: list[Write], target: Target) -> list[Part]
     frame = lowering.frame
     size = math.prod(frame.shape)
     if frame.form is Form.MAP and not frame.inner and size >= target.split_from:
-        ranges = _interior(lowering, writes, size >= _UNWRAP_SCALE * target.split_from or target.queued)
+        ranges = _interior(lowering, writes, size >= _UNWRAP_SCALE * target.split_from or target.queued, target)
         if _MOSTLY * size <= math.prod(map(len, ranges)) < size:
             inside, edges = Lowering(frame, target), Lowering(frame, target)
             inside.loops = [inside.graph.variable(len(each)) for each in ranges]
@@ -42,7 +44,7 @@ def split(lowering: Lowering, writes: list[Write], target: Target) -> list[Part]
     return [(lowering, writes)]
 
 
-def _interior(lowering: Lowering, writes: list[Write], unwrap: bool) -> list[range]:
+def _interior(lowering: Lowering, writes: list[Write], unwrap: bool, target: Target) -> list[range]:
     shape = lowering.frame.shape
     ranges = [range(n) for n in shape]
     roles = (Role.CLAMP, Role.WRAP) if unwrap else (Role.CLAMP,)
@@ -50,6 +52,7 @@ def _interior(lowering: Lowering, writes: list[Write], unwrap: bool) -> list[ran
     plain: dict[Term, tuple[int, int, int]] = {
         loop.terms[0][0]: (axis, 1, 0) for axis, loop in enumerate(lowering.loops)
     }
+    indirect = set()  # axes along which such a term is not simply the variable plus a constant
     for term in used_terms(writes):
         if term.role not in roles or term.index is None or len(term.index.terms) != 1:
             continue
@@ -57,6 +60,8 @@ def _interior(lowering: Lowering, writes: list[Write], unwrap: bool) -> list[ran
         if inner not in plain or abs(scale) != 1:
             continue
         axis, sign, constant = plain[inner]
+        if scale != 1 or inner.role is not Role.VARIABLE:
+            indirect.add(axis)
         sign, constant = sign * scale, constant * scale + term.index.constant
         for shift in (0, term.extent) if term.role is Role.WRAP else (0,):
             low, high = sorted((sign * (shift - constant), sign * (shift + term.extent - 1 - constant)))
@@ -69,7 +74,12 @@ def _interior(lowering: Lowering, writes: list[Write], unwrap: bool) -> list[ran
     grain = _GRAIN_BYTES // largest.view.layout.dtype.itemsize
     for axis, loop in enumerate(lowering.loops):
         start, stop = ranges[axis].start, ranges[axis].stop
-        if loop.terms[0] in largest.address.index.terms and _MIN_GRAINS * grain <= stop - start < shape[axis]:
+        if loop.terms[0] not in largest.address.index.terms:
+            continue
+        short = len(shape) > 1 and shape[axis] * largest.view.layout.dtype.itemsize in _SHORT_ROW_BYTES
+        if target.keeps_row_ends and short and axis not in indirect and max(start, shape[axis] - stop) <= ROW_END:
+            ranges[axis] = range(shape[axis])
+        elif _MIN_GRAINS * grain <= stop - start < shape[axis]:
             ranges[axis] = range(-(-start // grain) * grain, stop // grain * grain)
     return ranges
 

@@ -7,6 +7,7 @@ from baracuda._compiler.site import Site
 
 # A reduction this short is a plain loop, in order, wherever its result is needed.
 SHORT_REDUCTION = 32
+ROW_END = 4  # elements; see ``Target.keeps_row_ends``
 
 
 class Order(NamedTuple):
@@ -43,6 +44,7 @@ class Target(NamedTuple):
     one_pass_variance: bool = False  # whether its extra arithmetic costs less than a second pass over memory
     queued: bool = False  # whether launches go into a queue, so that each costs microseconds and a wait costs more
     split_from: int = 1 << 12  # the elements from which a map gains by leaving its edges to another kernel
+    keeps_row_ends: bool = False  # whether a map's schedule sees to indices that wrap or clamp at the ends of its rows
     park_scale: int = 1  # how much longer a value can be, than on a CPU, and yet cost less to store than a recipe does
 
 

@@ -31,11 +31,17 @@ def _stencil(xp, u):
     return u[2:, 1:-1, 1:-1] + u[1:-1, :-2, 1:-1] - u[1:-1, 1:-1, 2:] + u[:-2, 1:-1, :-2]
 
 
+def _relax_and_roll(xp, u, v):
+    u[1:-1, 2:-1] = u[2:, 2:-1] + u[1:-1, :-3] + u[:-2, 3:]
+    return xp.roll(v, -2, 1) + xp.roll(v, (1, 1), (0, 1))
+
+
 # A function, the shapes and dtype of its inputs, and something that only its schedule's source contains.
 SCHEDULES = {
     "unaligned": (_add_reversed, [(9001,), (9001,)], "int8", "load_unaligned"),
-    "skewed_rows": (lambda xp, a: a[1:, ::-1] + a[:-1], [(14, 531)], "int16", "p.head -"),
+    "skewed_rows": (lambda xp, a: a[1:, ::-1] + a[:-1], [(14, 531)], "int16", "load_unaligned"),
     "stencil": (_stencil, [(13, 11, 142)], "float32", "p.stacks_along"),
+    "row_ends": (_relax_and_roll, [(21, 131), (21, 131)], "float32", "p.start"),
     "small_squares": (lambda xp, a: a.T.copy(), [(128, 123)], "uint8", "p.stacks_along"),
     "overlapping": (lambda xp, a, b: b + a.T, [(531, 75), (75, 531)], "int8", "write_tile_row"),
     "odd_squares": (lambda xp, a, b: a + b.T, [(123, 127), (127, 123)], "float32", "p.tiles_down"),

@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 from baracuda._array import primitives
+from baracuda._engine import devices
 from baracuda._routines import assembly, padding
 from tests.conftest import open_device
 from tests.schedules.support import check, set_fusing
@@ -124,6 +125,9 @@ def check_seed(device, seed):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(assembly, "_BEYOND_CACHE", 0)
         patch.setattr(padding, "_LARGE", 0)
+        engine = devices.get_engine(device)
+        if seed % 2:
+            patch.setattr(engine.backend, "target", engine.backend.target._replace(split_from=1))
         patch.setattr(primitives, "_REMEMBERED_FROM", 0)
         check(device, run, *(distinct(shape, dtype, number) for number, (shape, dtype) in enumerate(inputs)))
 

@@ -53,6 +53,7 @@ class CudaBackend:
             one_pass_variance=True,
             queued=True,
             split_from=_SPLIT_FROM,
+            keeps_row_ends=True,
             park_scale=_PARK_SCALE,
         )
         self.activate = gpu.activate

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from baracuda._compiler.kernel import Kernel, Number, Role, Structure
+from baracuda._compiler.target import ROW_END
 
 PACK_BYTES = 16
 Access = tuple[int, int]  # a binding and an index node
@@ -83,18 +84,40 @@ def find_packs(kernel: Kernel) -> dict[Access, Packing]:
     return align(kernel, describe(kernel)) if kernel.alignments else {}
 
 
-def describe(kernel: Kernel, flat: Sequence[int] = ()) -> dict[Access, Packing]:
-    """Return each access's address, with nothing yet said of its alignment. FLAT counts the rounds of ``flat``."""
+def straighten(kernel: Kernel, variable: int) -> tuple[dict[int, int], range]:
+    """Return the indices that wrap or clamp a variable near its ends, what each adds to it elsewhere, and where."""
+    nodes = kernel.structure.nodes
+    shifts, start, stop = {}, 0, kernel.extent(variable)
+    for number, node in enumerate(nodes):
+        if node.role in (Role.WRAP, Role.CLAMP) and (moved := nodes[node.arguments[0]]).arguments == (variable,):
+            shift, length = kernel.value(moved.detail[0]), kernel.value(node.detail)
+            shift -= length if node.role is Role.WRAP and 2 * shift > length else 0
+            if moved.detail[1] == 1 and abs(shift) <= ROW_END and length - shift >= kernel.extent(variable) - ROW_END:
+                shifts[number], start, stop = shift, max(start, -shift), min(stop, length - shift)
+    return shifts, range(start, stop)
+
+
+def describe(kernel: Kernel, flat: Sequence[int] = (), straight: dict[int, int] | None = None) -> dict[Access, Packing]:
+    """Return each access's address, with nothing yet said of its alignment.
+
+    FLAT counts the rounds of ``flat``. ``straight`` is from ``straighten``, for places that keep to its range.
+    """
     structure, nodes = kernel.structure, kernel.structure.nodes
     packs = {}
     for binding, index in accesses(structure) + _shared_positions(structure):
         constant, *coefficients = nodes[index].detail
         terms = dict(zip(nodes[index].arguments, coefficients, strict=True))
+        offset = 0
+        for bent, shift in (straight or {}).items():
+            (variable,) = nodes[bent].variables
+            if isinstance(terms.get(bent), int) and variable not in terms:
+                terms[variable] = terms.pop(bent)
+                offset += terms[variable] * shift
         if len(flat) > 1 and isinstance(step := terms.get(flat[-1]), int):
             strides = (step * kernel.extent(*flat[number + 1 :]) for number in range(len(flat)))
             if all(kernel.value(terms.get(each, 0)) == stride for each, stride in zip(flat, strides, strict=True)):
                 terms = {each: terms[each] for each in terms if each not in flat} | {FLAT: step}
-        packs[binding, index] = Packing(binding, constant, tuple(Term(*each) for each in sorted(terms.items())))
+        packs[binding, index] = Packing(binding, constant, tuple(Term(*each) for each in sorted(terms.items())), offset)
     if kernel.origins:
         _relate(kernel, packs)
     return packs
@@ -129,7 +152,7 @@ def _moved(kernel: Kernel, packing: Packing, root: int, distance: int, reach: in
     if abs(distance) > max([reach, *steps]) or any(abs(shift) > reach for shift in shifts.values()):
         return packing
     terms = tuple(term._replace(shift=shifts.get(term.argument, 0)) for term in packing.terms)
-    return Packing(root, packing.constant, terms, distance)
+    return Packing(root, packing.constant, terms, packing.offset + distance)
 
 
 def _itemsize(kernel: Kernel, packing: Packing) -> int:

@@ -2,7 +2,7 @@
 
 A thread takes one run in each of several consecutive rows, so what a stencil reads from those rows is loaded once.
 Runs begin where the stores are aligned. The elements at the ends of the rows, which no run covers, go to further
-threads, one each.
+threads, one each. So a run never meets the place where a short roll wraps round, or where an index is clamped.
 """
 
 from collections import Counter
@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from baracuda._backends.cuda import runs
 from baracuda._backends.cuda.emitter import BLOCK, THREAD, THREADS, CudaEmitter, Schedule, ceil_div, is_wide
-from baracuda._backends.cuda.packs import Access, Lead, Packing, Packs, align, describe
+from baracuda._backends.cuda.packs import Access, Lead, Packing, Packs, align, describe, straighten
 from baracuda._compiler import ir
 from baracuda._compiler.emitter import Emitter, Place, Point
 from baracuda._compiler.generated import generate
@@ -22,7 +22,7 @@ _RUNS_PER_LANE = 8  # so that the ends of a row take few of its threads
 _ROWS = 2
 _SINGLE_BYTES = 32  # of a column, where rows are not aligned alike
 _LONG_ROW = 512  # bytes
-_SKEWED_BELOW = 4
+_SKEWED_BELOW = 8  # bytes in an element
 _STACK = (64, 4)
 _TRANSPOSING_STACK = (8, 32)
 
@@ -34,6 +34,7 @@ class _Rows(NamedTuple):
     down: int  # the variable along which a thread takes several rows
     rows: int
     lead: Lead  # without its head
+    edges: bool  # whether runs may leave out the ends of rows
     ragged: bool  # whether the rows may not divide evenly among threads
     # Threads go this far along a row, and then on to the same columns of this many rounds of the other loops.
     stack: tuple[int, int]
@@ -45,11 +46,12 @@ def schedule_rows(kernel: Kernel, cost: int) -> Schedule | None:
     width = kernel.extent(along)
     if width < _SHORTEST_ROW:
         return None
-    packs = describe(kernel)
+    straight, inside = straighten(kernel, along)
+    packs = describe(kernel, (), straight)
     accesses = runs.moving(structure, packs, along, along)
     shared = [each for each in _shared_along(structure, packs) if kernel.extent(each) >= _SHORTEST_COLUMN]
     lanes = runs.widest_run(accesses)
-    if not shared:
+    if not shared and not straight:
         narrow = any(
             each.step and each.itemsize < runs.WORD and width * each.itemsize >= _LONG_ROW for each in accesses
         )
@@ -62,7 +64,7 @@ def schedule_rows(kernel: Kernel, cost: int) -> Schedule | None:
         lanes //= 2
     lead = runs.choose_lead(kernel, accesses, along, lanes)
     whole = runs.stores_whole(runs.moving(structure, align(kernel, packs, lead), along, along), lanes)
-    # Rows whose runs begin in different columns can share nothing, which only narrow elements make up for.
+    # Rows whose runs begin in different columns can share nothing, which wide loads make up for if elements are small.
     if not whole or (shared and lead.skew and all(each.itemsize >= _SKEWED_BELOW for each in accesses)):
         lanes, lead = 1, Lead(along)
     if lanes == 1 and not shared:
@@ -76,8 +78,8 @@ def schedule_rows(kernel: Kernel, cost: int) -> Schedule | None:
     while rows > kernel.extent(down) or (rows > 1 and not runs.may_reread(structure)):
         rows //= 2
     stack = (1, 1) if len(shared) < (2 if lanes == 1 else 1) else _STACK
-    choice = _Rows(is_wide(kernel), (), lanes, down, rows, lead, rows > 1, stack)
-    return _schedule(kernel, choice, packs)
+    choice = _Rows(is_wide(kernel), (), lanes, down, rows, lead, lanes > 1 or bool(straight), rows > 1, stack)
+    return _schedule(kernel, choice, packs, inside)
 
 
 def schedule_small_squares(kernel: Kernel, down: int, side: int) -> Schedule | None:
@@ -87,19 +89,22 @@ def schedule_small_squares(kernel: Kernel, down: int, side: int) -> Schedule | N
     lead = runs.choose_lead(kernel, runs.moving(structure, packs, along, along), along, side)
     if lead.skew or not runs.stores_whole(runs.moving(structure, align(kernel, packs, lead), along, along), side):
         return None
-    choice = _Rows(is_wide(kernel), (), side, down, side, lead, kernel.extent(down) % side > 0, _TRANSPOSING_STACK)
-    return _schedule(kernel, choice, packs)
+    ragged = kernel.extent(down) % side > 0
+    choice = _Rows(is_wide(kernel), (), side, down, side, lead, True, ragged, _TRANSPOSING_STACK)
+    return _schedule(kernel, choice, packs, range(kernel.extent(along)))
 
 
-def _schedule(kernel: Kernel, choice: _Rows, packs: dict[Access, Packing]) -> Schedule:
+def _schedule(kernel: Kernel, choice: _Rows, packs: dict[Access, Packing], inside: range) -> Schedule:
+    """Runs keep to the columns ``inside``."""
     *others, along = kernel.structure.outer
     lanes, lead, (side, height) = choice.lanes, choice.lead, choice.stack
-    count = (kernel.extent(along) - (lanes - 1 if lead.skew else lead.head)) // lanes
+    head = inside.start + (lead.head - inside.start) % lanes
+    count = (inside.stop - (inside.start + lanes - 1 if lead.skew else head)) // lanes
     slots = count + (kernel.extent(along) - count * lanes) * choice.rows
     groups = ceil_div(kernel.extent(choice.down), choice.rows)
     lines = kernel.extent(*others) // kernel.extent(choice.down) * groups
     stacks_along = ceil_div(slots, side)
-    geometry = {"head": lead.head, "runs": count, "slots": slots, "stacks_along": stacks_along}
+    geometry = {"start": inside.start, "head": head, "runs": count, "slots": slots, "stacks_along": stacks_along}
     geometry |= {"groups": groups, "lines": lines}
     choice = choice._replace(packs=tuple(align(kernel, packs, lead).items()), lead=lead._replace(head=0))
     threads = stacks_along * ceil_div(lines, height) * side * height
@@ -134,7 +139,7 @@ def _write_rows(structure: Structure, choice: _Rows) -> tuple[Emitter, ir.Functi
         for argument, coefficient, _ in lead.skew:
             skew = emitter.index(argument, place) * emitter.number(coefficient)
             head = head - skew if lead.sign > 0 else head + skew
-        return code.let(head & lanes - 1)
+        return code.let(emitter.static("start") + (head - emitter.static("start") & lanes - 1))
 
     with code.when(line < emitter.static("lines")):
         place = {}
@@ -157,7 +162,7 @@ def _write_rows(structure: Structure, choice: _Rows) -> tuple[Emitter, ir.Functi
                 places += [here | {along: Point(first, lane, lanes)} for lane in range(lanes)]
                 guards += [code.let(own <= top + row) if choice.ragged and row < rows - 1 else None] * lanes
             emitter.run_map(places, guards)
-        if lanes > 1:
+        if choice.edges:
             with code.otherwise(), emitter.unpacked():
                 which, edge = code.let(own + (slot - count) % rows), code.let((slot - count) // rows)
                 with code.when((slot < emitter.static("slots")) & (which < emitter.extent(down))):
