@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 
 from baracuda._array import advanced_indexing, primitives
-from baracuda._array.core import DeviceArray
+from baracuda._array.core import READ_ONLY, DeviceArray
 from baracuda._array.elementwise import apply, assign, check_writable
 from baracuda._array.host_copies import changes_first
 from baracuda._array.indexing import getitem
 from baracuda._array.operands import common_engine
 from baracuda._array.reach import check_indices
 from baracuda._backends.folds import REDUCE_RUNS, UPDATE_IN_TURN, Step
-from baracuda._compiler.layout import intern
+from baracuda._compiler.layout import MAX_DIMENSIONS, intern
 from baracuda._ops.reductions import ASSOCIATIVE, FMAX, FMIN, MAX, MIN, PROD, SUM, Reduction
 from baracuda._ops.table import Op
 from baracuda._ops.typing_rules import resolve
@@ -34,6 +34,8 @@ def apply_at(a: Any, op: Op, indices: Any, b: Any) -> None:
     if not isinstance(a, DeviceArray):
         raise ArgumentTypeError(f"{op.name}.at changes an array, not {type(a).__name__}; use asarray first")
     check_writable(a)
+    if type(indices) is DeviceArray and type(b) is DeviceArray and _scattered_rows(a, op, indices, b):
+        return
     engine = common_engine((a, b))
     # Unlike a call, ``at`` gives a Python scalar its default dtype.
     operands = [] if b is None else [as_array(b, engine)]
@@ -60,6 +62,27 @@ def apply_at(a: Any, op: Op, indices: Any, b: Any) -> None:
             values = _spread(asarray(operands[0], loop[1]), shape)
             check_exponents(op, values)
         _in_order(Step(op, loop[0]), view, picks, axes, values)
+
+
+def _scattered_rows(a: DeviceArray, op: Op, index: DeviceArray, values: DeviceArray) -> bool:
+    """The commonest case, in few steps: a vector picks rows, and each has a row of values of the same dtype."""
+    layout, own, reduction = a._layout, index._layout, ASSOCIATIVE.get(op.name)
+    if reduction not in (SUM, MAX, MIN) or len(own.shape) != 1 or own.dtype.kind not in "iu" or not layout.shape:
+        return False
+    (length, *rest), (step, *steps) = layout.shape, layout.strides
+    if values.dtype != layout.dtype or values.shape != (own.size, *rest) or len(rest) > MAX_DIMENSIONS - 2:
+        return False
+    engine = common_engine((a, index, values))
+    if not values.size or layout.dtype.itemsize < 4 or not primitives.combines(engine, reduction, layout.dtype):
+        return False
+    check_indices([(index, length, 0)])
+    target = a._view(layout.restride((own.size, *rest, length), (0, *steps, step)))
+    if rest:
+        index = index._view(
+            own.restride((own.size, *[1] * len(rest)), (*own.strides, *[0] * len(rest))), flags=READ_ONLY
+        )
+    primitives.scatter(target, (index,), values, reduction)
+    return True
 
 
 def _spread(values: DeviceArray, shape: tuple[int, ...]) -> DeviceArray:

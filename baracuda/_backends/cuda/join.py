@@ -5,6 +5,7 @@ import itertools
 import math
 import struct
 from collections.abc import Callable, Sequence
+from typing import Any
 
 from baracuda._backends.cuda.gpu import Gpu
 from baracuda._backends.protocol import Task
@@ -33,14 +34,7 @@ def plan_join(gpu: Gpu, out: Layout, pieces: Sequence[Layout], axis: int, capaci
     """
     word, rows, edges = _as_matrices(out, pieces, axis)
     blocks_per_piece = -(-max(piece.nbytes for piece in pieces) // (word * _THREADS * _WORDS_PER_THREAD))
-    (kernel,) = gpu.build(
-        [
-            '#include "join.cuh"\n'
-            f'extern "C" __global__ void run(joining::Pieces<{capacity}> job) {{\n'
-            f"    joining::join<{_WORD_TYPES[word]}>(job);\n"
-            "}\n"
-        ]
-    )
+    kernel = _build(gpu, f"Pieces<{capacity}>", f"join<{_WORD_TYPES[word]}>")
     arguments = (ctypes.c_uint64 * (1 + capacity + (capacity + 5) // 2))()
     struct.pack_into(f"{3 + len(edges)}I", arguments, 8 * (1 + capacity), rows, edges[-1], blocks_per_piece, *edges)
     launch = gpu.launcher(kernel, len(pieces) * blocks_per_piece, _THREADS, arguments)
@@ -51,18 +45,16 @@ def plan_join_rows(gpu: Gpu, out: Layout, pieces: Sequence[Layout], axis: int) -
     """The same for up to 32 arrays of any size, none empty, where a row of the result has at most a few kilobytes."""
     word, rows, edges = _as_matrices(out, pieces, axis)
     rows_per_block = _TILE_BYTES // (word * edges[-1])
-    (kernel,) = gpu.build(
-        [
-            '#include "join.cuh"\n'
-            f'extern "C" __global__ void __launch_bounds__({_THREADS}) run(const joining::Rows job) {{\n'
-            f"    joining::join_rows<{_WORD_TYPES[word]}, {_THREADS}>(job);\n"
-            "}\n"
-        ]
-    )
+    kernel = _build(gpu, "Rows", f"join_rows<{_WORD_TYPES[word]}, {_THREADS}>")
     arguments = (ctypes.c_uint64 * (2 + _MOST_INTERLEAVED + (_MOST_INTERLEAVED + 4) // 2))()
     settings = rows, rows_per_block, len(pieces), *edges
     struct.pack_into(f"Q{2 + len(edges)}i", arguments, 8 * (1 + _MOST_INTERLEAVED), *settings)
     return _task(gpu.launcher(kernel, -(-rows // rows_per_block), _THREADS, arguments), arguments)
+
+
+def _build(gpu: Gpu, job: str, function: str) -> Any:
+    entry = f'extern "C" __global__ void __launch_bounds__({_THREADS}) run(const joining::{job} job)'
+    return gpu.build([f'#include "join.cuh"\n{entry} {{ joining::{function}(job); }}\n'])[0]
 
 
 def _task(launch: Callable[[], None], arguments: ctypes.Array[ctypes.c_uint64]) -> Task:
