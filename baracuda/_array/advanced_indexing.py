@@ -259,7 +259,7 @@ def write(view: DeviceArray, key: Key, value: Any, name: Any = None) -> None:
         if fits_after or value.size == 1:
             # The value is the same wherever the mask is true, so their number is not needed.
             value = fit(value, view.shape[view.ndim - after :] if fits_after else ())
-            selection.blend(view, selection.pad(first, after), value)
+            selection.blend(view, masks.pad(first, after), value)
             return
 
     picks = _pick(view, key)

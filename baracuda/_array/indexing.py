@@ -7,7 +7,7 @@ import numpy as np
 from baracuda._array import advanced_indexing, late, primitives, routes, selection
 from baracuda._array.core import READ_ONLY, SCALAR, DeviceArray, record, record_write
 from baracuda._array.elementwise import assign, check_writable, copy, copy_site, is_disturbed
-from baracuda._array.masks import count_true, nonzero_positions
+from baracuda._array.masks import count_true, nonzero_positions, pad
 from baracuda._array.operands import PYTHON_SCALARS
 from baracuda._array.transfer import upload
 from baracuda._compiler.layout import MAX_CACHED, MAX_DIMENSIONS, Layout, intern
@@ -192,7 +192,7 @@ def _set_advanced(array: DeviceArray, key: Any, value: Any) -> None:
     if leading := _leading_mask(array, key):
         view, mask = leading
         if type(value) in PYTHON_SCALARS:
-            selection.blend(view, selection.pad(mask, view.ndim - mask.ndim), _as_value(value, view._layout))
+            selection.blend(view, pad(mask, view.ndim - mask.ndim), _as_value(value, view._layout))
             return
         if selection.put(view, mask, value):
             return

@@ -56,6 +56,14 @@ def nonzero_positions(mask: DeviceArray) -> DeviceArray:
     return primitives.compress(None, mask, count_true(mask))
 
 
+def pad(mask: DeviceArray, axes: int) -> DeviceArray:
+    """Return a view with more axes, of length one, at the end."""
+    layout = mask._layout
+    if not axes:
+        return mask
+    return mask._view(layout.restride(layout.shape + (1,) * axes, layout.strides + (0,) * axes), flags=READ_ONLY)
+
+
 def frozen(array: DeviceArray, dense: Layout, seen_as: Layout) -> DeviceArray:
     """Return a copy, with the layout ``dense`` and then relabelled, that is made in case the array changes."""
     result = record(_frozen_site(array._layout, dense), (array._buffer,), (0, array._offset), ())

@@ -14,37 +14,27 @@ from typing import Any
 
 import numpy as np
 
-from baracuda._array import late, primitives
+from baracuda._array import late
+from baracuda._array.compressing import compress_into
 from baracuda._array.core import READ_ONLY, DeviceArray
-from baracuda._array.elementwise import Fixed, apply, blank, operate, raised
+from baracuda._array.elementwise import Fixed, apply, operate, raised
 from baracuda._array.masks import Snapshot, frozen, snapshot
 from baracuda._array.operands import PYTHON_SCALARS, common_engine, stamp
-from baracuda._compiler import liveness
-from baracuda._compiler.layout import MAX_CACHED, Layout, dense_strides, intern
-from baracuda._engine.buffer import Buffer, Mark, new_buffer
+from baracuda._compiler.layout import MAX_CACHED, Layout, dense_strides
+from baracuda._engine.buffer import Buffer
 from baracuda._engine.engine import Engine
 from baracuda._ops.table import OPS, Op
-from baracuda.dtypes import BOOL, DType
+from baracuda.dtypes import DType
 from baracuda.errors import Error, ShapeError
 
 # A deferred selection may hold a copy of its whole source. So only this many wait on a device, and if they could
 # hold much of its memory, only as many as one expression needs.
 _MAX_DEFERRED = 32
 _MAX_DEFERRED_LARGE = 6
-# Compressing visits every element, where a gather skips the rows that are not selected.
-_MAX_COMPRESSED_ROW = 32
 
 
 def cast(array: DeviceArray, dtype: DType) -> DeviceArray:
     return array if array.dtype == dtype else apply(OPS["copy"], (array,), None, dtype, "unsafe")
-
-
-def pad(mask: DeviceArray, axes: int) -> DeviceArray:
-    """Return a view with more axes, of length one, at the end."""
-    layout = mask._layout
-    if not axes:
-        return mask
-    return mask._view(layout.restride(layout.shape + (1,) * axes, layout.strides + (0,) * axes), flags=READ_ONLY)
 
 
 def blend(target: DeviceArray, mask: DeviceArray, value: Any) -> None:
@@ -196,7 +186,7 @@ def materialize(selection: Any) -> None:
         if deferred(selection) is None:
             return
         if state.viewed is None:
-            _compress_into(selection, state)
+            compress_into(selection, state)
         else:
             view = state.viewed[0][state.viewed[1]]
             selection._buffer, selection._layout, selection._offset = view._buffer, view._layout, view._offset
@@ -204,67 +194,6 @@ def materialize(selection: Any) -> None:
         del _deferred[id(selection)]
         for each in state.views:
             materialize(each())
-
-
-def _compress_into(result: DeviceArray, state: Deferred) -> None:
-    """Give a buffer, a layout and an offset to an array that has none."""
-    whole, axis = state.values._layout, state.axis
-    # Where strides tie, the axis of length one is the inner.
-    order = sorted(range(len(whole.shape)), key=lambda each: (-whole.strides[each], whole.shape[each] == 1))
-
-    def pack(values: DeviceArray, condition: DeviceArray) -> None:
-        shape = (*whole.shape[:axis], state.mask.count(), *whole.shape[axis + 1 :])
-        layout = intern(state.engine, whole.dtype, shape, dense_strides(shape, order))
-        result._buffer, result._layout, result._offset = _packed(result, values, condition, layout.size), layout, 0
-
-    def in_order(array: DeviceArray) -> DeviceArray:
-        axes = [(array.shape[each], array._layout.strides[each]) for each in order]
-        return array._view(array._layout.restride(*zip(*axes, strict=True)), flags=READ_ONLY)
-
-    if (source := _original(state)) is not None:
-        masked = source.ndim - state.after
-        condition = state.mask.flat._view(intern(state.engine, BOOL, source.shape[:masked]))
-        try:
-            state.values = blank(whole)  # with the copy gone, no flush stores it or keeps track of it
-            pack(source, pad(condition, source.ndim - masked))
-        except BaseException:
-            state.values = frozen(source, intern(state.engine, whole.dtype, source.shape), whole)
-            raise
-        return
-    buffer = state.values._buffer
-    if buffer.block is None and buffer.note is None and whole.size >= liveness.PARK_FROM:
-        # The count's flush would store a value that nothing has read yet. This unused reader lets it stay pending, so
-        # that the compress reads its sources instead.
-        frozen(state.values, intern(state.engine, whole.dtype, whole.shape), whole)
-    pack(in_order(state.values), in_order(state.condition()))
-
-
-def _packed(owner: DeviceArray, values: DeviceArray, condition: DeviceArray, size: int) -> Buffer:
-    """Return a buffer of the ``size`` values, in C order, at which a condition that broadcasts to them is true."""
-    layout = values._layout
-    if not size:
-        return new_buffer(owner, intern(layout.engine, layout.dtype, (0,)), note=Mark.BLANK)
-    if condition.size != len(condition) or layout.size <= _MAX_COMPRESSED_ROW * condition.size:
-        spread = condition._view(condition._layout.broadcast(layout.shape), flags=READ_ONLY)
-        return primitives.compress_for(owner, values, spread, size)
-    (length, *row), (step, *steps) = layout.shape, layout.strides
-    picks = pad(primitives.compress(None, condition, size // math.prod(row)), len(row))
-    site = primitives.gather_site(layout.restride((len(picks), *row, length), (0, *steps, step)), picks._layout)
-    buffer = new_buffer(owner, site.out)
-    layout.engine.record((site, buffer, (values._buffer, picks._buffer), (0, values._offset, picks._offset), ()))
-    return buffer
-
-
-def _original(state: Deferred) -> DeviceArray | None:
-    """Return the array that the values are a copy of, if both are unchanged and nothing else uses the copy."""
-    if state.origin is None or state.values._buffer.version or any(each() is not None for each in state.views):
-        return None
-    reference, version, layout, offset = state.origin
-    buffer = reference()
-    owner = None if buffer is None else buffer()
-    if owner is None or owner._buffer is not buffer or not stamp(owner) or owner._buffer.version != version:
-        return None
-    return owner._view(layout, offset, READ_ONLY)
 
 
 def _is_uniform(operand: Any, after: int) -> bool:

@@ -1,0 +1,83 @@
+"""Giving a selection its own elements, side by side, once its mask has been counted."""
+
+import math
+from typing import TYPE_CHECKING
+
+from baracuda._array import primitives
+from baracuda._array.core import READ_ONLY, DeviceArray
+from baracuda._array.elementwise import blank
+from baracuda._array.masks import frozen, pad
+from baracuda._array.operands import stamp
+from baracuda._compiler import liveness
+from baracuda._compiler.layout import dense_strides, intern
+from baracuda._engine.buffer import Buffer, Mark, new_buffer
+from baracuda.dtypes import BOOL
+
+if TYPE_CHECKING:
+    from baracuda._array.selection import Deferred
+
+# Compressing visits every element, where a gather skips the rows that are not selected.
+_MAX_COMPRESSED_ROW = 32
+
+
+def compress_into(result: DeviceArray, state: "Deferred") -> None:
+    """Give a buffer, a layout and an offset to an array that has none."""
+    whole, axis = state.values._layout, state.axis
+    # Where strides tie, the axis of length one is the inner.
+    order = sorted(range(len(whole.shape)), key=lambda each: (-whole.strides[each], whole.shape[each] == 1))
+
+    def pack(values: DeviceArray, condition: DeviceArray) -> None:
+        shape = (*whole.shape[:axis], state.mask.count(), *whole.shape[axis + 1 :])
+        layout = intern(state.engine, whole.dtype, shape, dense_strides(shape, order))
+        result._buffer, result._layout, result._offset = _packed(result, values, condition, layout.size), layout, 0
+
+    def in_order(array: DeviceArray) -> DeviceArray:
+        axes = [(array.shape[each], array._layout.strides[each]) for each in order]
+        return array._view(array._layout.restride(*zip(*axes, strict=True)), flags=READ_ONLY)
+
+    if (source := _original(state)) is not None:
+        masked = source.ndim - state.after
+        condition = state.mask.flat._view(intern(state.engine, BOOL, source.shape[:masked]))
+        try:
+            state.values = blank(whole)  # with the copy gone, no flush stores it or keeps track of it
+            pack(source, pad(condition, source.ndim - masked))
+        except BaseException:
+            state.values = frozen(source, intern(state.engine, whole.dtype, source.shape), whole)
+            raise
+        return
+    buffer = state.values._buffer
+    if buffer.block is None and buffer.note is None and whole.size >= liveness.PARK_FROM:
+        # The count's flush would store a value that nothing has read yet. This unused reader lets it stay pending, so
+        # that the compress reads its sources instead.
+        frozen(state.values, intern(state.engine, whole.dtype, whole.shape), whole)
+    pack(in_order(state.values), in_order(state.condition()))
+
+
+def _packed(owner: DeviceArray, values: DeviceArray, condition: DeviceArray, size: int) -> Buffer:
+    """Return a buffer of the ``size`` values, in C order, at which a condition that broadcasts to them is true."""
+    layout = values._layout
+    if not size:
+        return new_buffer(owner, intern(layout.engine, layout.dtype, (0,)), note=Mark.BLANK)
+    if condition.size != len(condition) or layout.size <= _MAX_COMPRESSED_ROW * condition.size:
+        spread = condition._view(condition._layout.broadcast(layout.shape), flags=READ_ONLY)
+        return primitives.compress_for(owner, values, spread, size)
+    (length, *row), (step, *steps) = layout.shape, layout.strides
+    picks = pad(primitives.compress(None, condition, size // math.prod(row)), len(row))
+    site = primitives.gather_site(layout.restride((len(picks), *row, length), (0, *steps, step)), picks._layout)
+    buffer = new_buffer(owner, site.out)
+    layout.engine.record((site, buffer, (values._buffer, picks._buffer), (0, values._offset, picks._offset), ()))
+    return buffer
+
+
+def _original(state: "Deferred") -> DeviceArray | None:
+    """Return the array that the values are a copy of, if both are unchanged and nothing else uses the copy."""
+    if state.origin is None or state.values._buffer.version or any(each() is not None for each in state.views):
+        return None
+    reference, version, layout, offset = state.origin
+    buffer = reference()
+    if buffer is None or buffer.version != version:
+        return None
+    owner = buffer()
+    if owner is None or owner._buffer is not buffer or not stamp(owner):
+        return None
+    return owner._view(layout, offset, READ_ONLY)
