@@ -173,7 +173,7 @@ BC_INLINE void scan_tile(T* tile, int groups, int pitch, int columns, int length
 }
 
 // Where a list of a tile's chosen elements keeps its i-th. The gaps spread the threads that write it over the banks.
-BC_INLINE int list_slot(int i) { return i + i / 64 * 2; }
+BC_INLINE int list_slot(u32 i) { return i + i / 64 * 2; }
 
 // Lists the positions of the bits that are set in a tile's flags, which have 32 for each thread. Returns how many
 // there are, and sets `before` to how many the earlier tiles have.

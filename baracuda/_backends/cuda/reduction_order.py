@@ -6,74 +6,90 @@ last split. Lanes are then combined in pairs. A long reduction is split among bl
 tree: the last block of each branch to finish goes on, in an order that does not depend on which it is.
 """
 
+from typing import NamedTuple
+
 from baracuda._backends.cuda.emitter import THREADS, ceil_div, power_of_two
 from baracuda._backends.cuda.packs import PACK_BYTES
 from baracuda._compiler.site import Site
 from baracuda._compiler.target import SHORT_REDUCTION, Order, reduction_geometry
 
 PARTIAL_ROUNDS = 4  # results of other blocks that a lane takes at each level of the tree
-WHOLE_AXIS = 4  # a thread works on all the results along an axis this short
 MAX_PACK = 8
 _WARP = 32
 _WORD = 4
-_LANE_BYTES = 128
-_SEGMENT_BYTES = 64  # that neighbouring threads should load together
-_ACROSS_BLOCKS = 512
+_ROUNDS = 4
+_MAX_ROUNDS = 16
 _VECTOR_ROUNDS = 8
-_NARROWING = True
-_SCALAR_FROM = 4
-BYTES_IN_FLIGHT = 64
-_MIN_ROUNDS, _MAX_ROUNDS = 4, 16
+_BYTES_IN_FLIGHT = 64
+_LINE_BYTES = 128
 # Enough blocks to fill a large GPU. It is not read from the device, so that results are the same on all.
 _BLOCKS = 1024
+_VECTOR_BLOCKS = 512
+_SCALAR_BLOCKS = 1024
 _WAVES = 4  # of those blocks, so that the last wave is a small part of the whole
 _MIN_STEPS = 4
 _MAX_STEPS = 64  # a longer run of additions in sequence would be less accurate than pairwise summation
+
+
+class _Teams(NamedTuple):
+    lanes: int
+    pack: int
+    rounds: int
+    columns: int  # teams whose threads are interleaved
+    results: int  # of each team
+    blocks: int  # that fill the GPU
 
 
 def reduction_order(site: Site) -> Order:
     axes, length, width = reduction_geometry(site, site.detail)
     if length <= SHORT_REDUCTION:
         return Order(axes, length)
-    itemsize = site.layouts[0].dtype.itemsize
-    pack, items = min(MAX_PACK, PACK_BYTES // itemsize), site.out.size
-    across = width > 1
-    if not across:
-        rounds, columns, results = _MIN_ROUNDS, 1, 1
-        lanes = min(THREADS, power_of_two(ceil_div(length // pack, rounds)))
-        # Where rows are many, a lane takes more of one, so that less of its time goes on combining lanes.
-        fewer = max(_SEGMENT_BYTES // (pack * itemsize), _BLOCKS * THREADS // items, length * itemsize // _LANE_BYTES)
-        lanes = min(lanes, power_of_two(fewer))
-    else:
-        # A thread's neighbours in memory belong to different results.
-        if width <= (WHOLE_AXIS if itemsize >= _WORD else MAX_PACK):
-            results, pack = width, max(1, _WORD // itemsize // ceil_div(width, WHOLE_AXIS))
-        else:
-            # Narrow elements must move several at a time, even where that takes shifting.
-            results, pack = pack if itemsize < _SCALAR_FROM else min(pack, width & -width), 1
-        items, width = ceil_div(items, results), power_of_two(ceil_div(width, results))
-        rounds = min(BYTES_IN_FLIGHT // (results * pack * itemsize), _MAX_ROUNDS)
-        rounds = max(_MIN_ROUNDS, power_of_two(rounds + 1) // 2)
-        if results * itemsize == PACK_BYTES and itemsize >= _WORD:
-            rounds = _VECTOR_ROUNDS
-        columns = width if width <= 2 * _WARP else _WARP
-        # A block with a third of its columns idle is narrowed.
-        fewest = ceil_div(_SEGMENT_BYTES, results * itemsize)
-        while _NARROWING and columns >= 2 * fewest and 2 * ceil_div(items, columns) * columns > 3 * items:
-            columns //= 2
-        # As few lanes as keep a warp's loads together, fill the GPU, and leave the reduction unsplit.
-        steps = ceil_div(length, pack * rounds)
-        together = _WARP // columns if columns > 1 else max(_MIN_ROUNDS, min(_WARP, steps // 2))
-        wanted = max(together, _WAVES * _BLOCKS * THREADS // items, ceil_div(steps, _MAX_STEPS))
-        lanes = min(THREADS // columns, power_of_two(min(wanted, steps)))
-        columns = min(width, THREADS // lanes)
+    itemsize, outputs = site.layouts[0].dtype.itemsize, site.out.size
+    teams = _across(length, width, outputs, itemsize) if width > 1 else _along(length, outputs, itemsize)
+    lanes, pack, rounds, columns, results, enough = teams
     step = lanes * pack * rounds
-    blocks = ceil_div(items, THREADS // lanes)
-    enough = _ACROSS_BLOCKS if across else _BLOCKS
+    blocks = ceil_div(outputs, results * THREADS // lanes)
     steps = _MAX_STEPS if 2 * blocks >= _BLOCKS else ceil_div(length, step * max(2, enough // blocks))
     chunk = step * max(_MIN_STEPS, min(_MAX_STEPS, steps))
-    tile = columns, results
-    return Order(axes, length, lanes, pack, chunk, across, length <= chunk, tile, rounds)
+    return Order(axes, length, lanes, pack, chunk, width > 1, length <= chunk, (columns, results), rounds)
+
+
+def _along(length: int, rows: int, itemsize: int) -> _Teams:
+    """Neighbours in memory belong to one result."""
+    pack, nbytes = min(MAX_PACK, PACK_BYTES // itemsize), length * itemsize
+    # Where rows are many a lane takes a cache line's worth, so that less of its time goes on combining lanes.
+    # A team still loads a whole line at once, unless its rows are odd, and so pass through shared memory.
+    together = 2 if nbytes % PACK_BYTES else _LINE_BYTES // (pack * itemsize)
+    wanted = max(together, nbytes // _LINE_BYTES, _BLOCKS * THREADS // rows)
+    lanes = min(THREADS, power_of_two(min(wanted, ceil_div(length // pack, _ROUNDS))))
+    return _Teams(lanes, pack, _ROUNDS, 1, 1, _BLOCKS)
+
+
+def _across(length: int, width: int, outputs: int, itemsize: int) -> _Teams:
+    """Neighbours in memory belong to different results."""
+    pack, results = 1, min(MAX_PACK, PACK_BYTES // itemsize)
+    if width < MAX_PACK and (width <= 4 or width % results):
+        results, pack = width, ceil_div(_WORD, itemsize)  # so that a thread's lines are whole words
+    elif itemsize >= _WORD:  # narrower elements must move several at a time, even where that takes shifting
+        results = min(results, width & -width)
+    nbytes = results * pack * itemsize
+    rounds = max(_ROUNDS, power_of_two(min(_BYTES_IN_FLIGHT // nbytes, _MAX_ROUNDS) + 1) // 2)
+    blocks = _VECTOR_BLOCKS if results == width else _SCALAR_BLOCKS
+    if results * pack > 2 * MAX_PACK:
+        rounds, blocks = rounds // 2, _BLOCKS
+    elif nbytes == PACK_BYTES and itemsize >= _WORD:
+        rounds, blocks = _VECTOR_ROUNDS, _VECTOR_BLOCKS
+
+    items, width = ceil_div(outputs, results), power_of_two(ceil_div(width, results))
+    columns = width if width <= 2 * _WARP else _WARP
+    while columns * nbytes >= _LINE_BYTES and 2 * ceil_div(items, columns) * columns > 3 * items:
+        columns //= 2  # a third of them would be idle
+    # As few lanes as keep a warp's loads together, fill the GPU, and leave the reduction unsplit.
+    steps = ceil_div(length, pack * rounds)
+    together = _WARP // columns if columns > 1 else max(_ROUNDS, min(_WARP, steps // 2))
+    wanted = max(together, _WAVES * _BLOCKS * THREADS // items, ceil_div(steps, _MAX_STEPS))
+    lanes = min(THREADS // columns, power_of_two(min(wanted, steps)))
+    return _Teams(lanes, pack, rounds, min(width, THREADS // lanes), results, blocks)
 
 
 def tree_levels(order: Order) -> list[int]:

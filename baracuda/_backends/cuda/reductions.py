@@ -16,7 +16,7 @@ from baracuda._backends.cuda.emitter import (
     power_of_two,
 )
 from baracuda._backends.cuda.packs import PACK_BYTES, Packs, accesses, find_packs
-from baracuda._backends.cuda.reduction_order import MAX_PACK, PARTIAL_ROUNDS, WHOLE_AXIS, tree_levels
+from baracuda._backends.cuda.reduction_order import MAX_PACK, PARTIAL_ROUNDS, tree_levels
 from baracuda._backends.cuda.staging import Buffer, Stage, find_spans, plan_buffers
 from baracuda._backends.cuda.totals import Round, Total, step_total
 from baracuda._compiler import ir
@@ -32,12 +32,13 @@ _MAX_KEPT_STEPS = 2  # a row this short stays in registers between passes
 _MAX_VALUES = 64  # that a lane takes in a step, for all of its results
 _INSTRUCTIONS = 4000
 _MAX_QUICK_STATES = 4
-_RESIDENT = 0
+_RESIDENT = 4
 _STAGED_LANES = 4
 _STAGED_BLOCKS = 256
 _SHARED_BYTES = 47 << 10
-_STAGED_PACKS = 4
-_MENDED_FROM = 8
+_SHORT_AXIS = 4
+_LIGHT = 200
+_HEAVY_RESIDENT = 2
 _LONG_LINE = 32  # in packs
 
 
@@ -82,12 +83,12 @@ def schedule_reduction(kernel: Kernel, specialize: bool = True) -> Schedule:
     line = kernel.extent(structure.inner[-1])
     packing = _Packing.TOGETHER
     if len(structure.inner) > 1 and order.pack > 1 and (not specialize or line % order.pack):
-        mostly = not rolled and order.pack >= _MENDED_FROM and line >= _LONG_LINE * order.pack
+        mostly = not rolled and order.pack == MAX_PACK and line >= _LONG_LINE * order.pack
         packing = _Packing.MOSTLY if mostly else _Packing.APART
     buffers, staging = _choose_staging(kernel, order, sharing) if specialize else ((), {})
     packs = find_packs(kernel._replace(origins=()) if buffers else kernel) if specialize else {}
-    # Shared memory serves single words at any odd pitch, sooner than they could be cut out of packs.
-    single = [each.binding for each in buffers if structure.bindings[each.binding].itemsize >= _STAGED_PACKS]
+    # Shared memory serves single elements at any odd pitch, sooner than they could be cut out of packs.
+    single = [each.binding for each in buffers]
     choice = _Choice(
         is_wide(kernel),
         tuple(each for each in packs.items() if each[0][0] not in single),
@@ -99,7 +100,7 @@ def schedule_reduction(kernel: Kernel, specialize: bool = True) -> Schedule:
         steps if len(structure.passes()) > 1 and steps <= _MAX_KEPT_STEPS and not rolled else 0,
         0 if rolled else order.rounds,
         order.pack > 1 and per_round > _INSTRUCTIONS,
-        _RESIDENT,
+        _resident(structure, order, per_round * order.rounds, results) if not rolled else 0,
         buffers,
     )
     runs = ceil_div(kernel.extent(*structure.outer[-1:]), results)
@@ -108,6 +109,14 @@ def schedule_reduction(kernel: Kernel, specialize: bool = True) -> Schedule:
     if sharing is _Sharing.OVERLAPPING:
         geometry["runs"] = runs
     return Schedule(generate(_write, structure, choice), blocks, geometry | staging, *memory)
+
+
+def _resident(structure: Structure, order: Order, instructions: int, results: int) -> int:
+    """Left to itself, the compiler saves registers by keeping few of a light step's many loads in flight."""
+    if not order.across or instructions > _LIGHT or len(structure.passes()) > 1:
+        return 0
+    words = sum(structure.nodes[each].detail.words for each in structure.stages()[0])
+    return _RESIDENT if words * results <= MAX_PACK and results * order.pack * order.rounds <= 32 else _HEAVY_RESIDENT
 
 
 def _choose_staging(kernel: Kernel, order: Order, sharing: _Sharing) -> tuple[tuple[Buffer, ...], dict[str, int]]:
@@ -129,14 +138,14 @@ def _choose_results(kernel: Kernel, order: Order) -> tuple[int, _Sharing]:
         return 1, _Sharing.RUN
     last, extent = structure.outer[-1], kernel.extent(structure.outer[-1])
     most = _MAX_VALUES // (order.rounds * order.pack)
-    if extent <= min(most, MAX_PACK if order.tile[0] == 1 else WHOLE_AXIS):
+    if extent <= min(most, MAX_PACK if order.tile[0] == 1 else _SHORT_AXIS):
         return extent, _Sharing.WHOLE_AXIS
     sizes = []
     for binding, index in accesses(structure):
         gathered = any(nodes[each].role is Role.LOOKUP for each in nodes[index].arguments)
         if last in nodes[index].variables and nodes[index].variables & set(structure.inner) and not gathered:
             step = structure.step(index, last)
-            if not isinstance(step, int) or abs(step) > WHOLE_AXIS:
+            if not isinstance(step, int) or abs(step) > _SHORT_AXIS:
                 return 1, _Sharing.RUN
             sizes.append(structure.bindings[binding].itemsize)
     wanted = min(order.tile[1], 2 * PACK_BYTES // max(sizes, default=4), extent)

@@ -139,7 +139,7 @@ def _write(structure: Structure, choice: _Choice) -> tuple[Emitter, ir.Function]
     pitch = code.let(length // 2 * 2 + 1)  # odd, to spread the rows over the banks
     # A thread keeps to one column, and goes down the tile's lines.
     lines = code.let(groups * length)
-    columns, stride, first, column = map(ir.index, (1, THREADS, THREAD, 0))
+    columns, stride, first, column = ir.index(1), ir.index(THREADS), ir.index(THREAD), ir.index(0)
     if choice.across:
         columns, stride = static("columns"), static("stride")
         first, column = emitter.divide(THREAD, columns)

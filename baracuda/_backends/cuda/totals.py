@@ -68,6 +68,10 @@ class _NarrowTotal(Total):
         value = _cast(self._emitter.value(self._narrow, place), INT32)
         return ir.method(self._wide, "combine", state, value, result=INT32)
 
+    def _keep(self, taken: Round, state: Expression) -> None:
+        # A round outside the loop repeats elements of the same result, which changes no extreme.
+        super()._keep(taken if self._wide.reduction in (SUM, PROD) else taken._replace(within=None), state)
+
     def result(self) -> Expression:
         return _cast(self.state, self._reducer.dtype)
 
