@@ -145,6 +145,15 @@ def test_work_under_masks_never_waits(backend, program, shapes):
     assert profile.waits == len(devices.open_engines())  # at the end
 
 
+def test_a_selection_that_waits_its_turn_is_not_stored_whole(backend):
+    def split(xp, x, labels):
+        first, second = x[labels == 0], 2 * x[labels == 1]
+        return first[1:] + 0, second[1:] + 0
+
+    host = noise((500, 40))
+    assert profiled(split, host, np.arange(500) % 50).peak_bytes < host.nbytes / 4
+
+
 def test_indices_that_are_in_range_by_construction_need_no_check(backend):
     def deposit(xp, x, field):
         cell = xp.floor(x * 100).astype(int) % 16

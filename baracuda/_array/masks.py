@@ -9,9 +9,9 @@ from typing import Any
 from baracuda._array import primitives
 from baracuda._array.core import READ_ONLY, DeviceArray, record
 from baracuda._compiler.layout import MAX_CACHED, Layout, intern
+from baracuda._compiler.liveness import PRECAUTION
 from baracuda._compiler.site import Input, Kind, Site, Source
 from baracuda._engine.buffer import Buffer, Mark, TapeEntry
-from baracuda._engine.unused import PRECAUTION
 from baracuda._ops.reductions import SUM
 from baracuda.dtypes import BOOL, INT32, INT64
 

@@ -1,11 +1,16 @@
 """Which live values a segment stores, and which it leaves pending."""
 
+import dataclasses
 from collections import Counter
 from typing import NamedTuple
 
 from baracuda._compiler.segment import Demand, Entry, Segment
 from baracuda._compiler.site import Kind
 from baracuda._compiler.target import SHORT_REDUCTION, Target
+from baracuda._ops.table import OPS
+
+# The copy that ``x[mask]`` records in case its operands change. Most of it may never be needed, and none is timed.
+PRECAUTION = dataclasses.replace(OPS["copy"])
 
 # A value with fewer elements than this costs less to store than to keep track of.
 PARK_FROM = 1 << 14
@@ -62,7 +67,9 @@ def decide(segment: Segment, entries: list[Entry], target: Target) -> tuple[set[
             reads = sum(min(amount, sizes[leaf]) for leaf, amount in closure.leaves.items())
             orphaned = sum(sizes[leaf] for leaf in closure.leaves if not segment.live[leaf])
             expanding = EXPANSION * max(reads, orphaned) <= size
-            if least:
+            # Of a selection's values only a few may be picked, so they count as a large intermediate.
+            selected = site.out.dtype.kind != "b" and orphaned <= size and _is_selection(closure, entries)
+            if least or selected:
                 stays = True
             elif alike[site] > _MAX_ALIKE:
                 stays = False
@@ -78,9 +85,16 @@ def decide(segment: Segment, entries: list[Entry], target: Target) -> tuple[set[
                 continue
             kept.remove(buffer)
             kept.update(closure.leaves)
-            parked.append(Parked(buffer, tuple(sorted(closure.positions)), expanding, buffer in read))
+            parked.append(
+                Parked(buffer, tuple(sorted(closure.positions)), expanding or selected, buffer in read or selected)
+            )
         closures[buffer] = closure
     return kept, parked
+
+
+def _is_selection(closure: _Closure, entries: list[Entry]) -> bool:
+    sites = (entries[position].site for position in closure.positions)
+    return any(site.op is PRECAUTION and site.out.dtype.kind != "b" for site in sites)
 
 
 def _shrinks(entry: Entry) -> bool:

@@ -1,12 +1,7 @@
 """Finding the values on a tape that nothing will read. They are never computed, except to be timed."""
 
-import dataclasses
-
+from baracuda._compiler.liveness import PRECAUTION
 from baracuda._engine.buffer import Buffer, TapeEntry
-from baracuda._ops.table import OPS
-
-# The copies that ``x[mask]`` records in case its operands change. Left unused, they are no part of what is timed.
-PRECAUTION = dataclasses.replace(OPS["copy"])
 
 
 def unused_values(tape: list[TapeEntry], count: int, most_bytes: int) -> tuple[list[Buffer], int]:
