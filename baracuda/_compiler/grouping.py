@@ -8,8 +8,8 @@ from baracuda._compiler.values import Value
 
 # How many of the latest steps a value tries to join, besides the one that it depends on.
 _LOOK_BACK = 6
-# How many reductions, each needing the last, share a kernel. A loop such as ``x /= x.sum()`` would otherwise be unrolled
-# into one that takes many seconds to compile, and outgrows the instruction cache. Cut up, it repeats one small kernel.
+# How many reductions, each needing the last, share a kernel. A loop such as ``x /= x.sum()`` would otherwise become
+# one kernel that takes many seconds to compile, and runs slowly. Cut up, it repeats a small one.
 _MAX_ROUNDS = 4
 
 
