@@ -39,7 +39,7 @@ SUITES = {
 }
 # Sections that are modules with ``rows()``.
 MODULES = ["sweep", "latency", "scaling", "first_runs", "transfers", "graphs", "launches"]
-_WARMING_PARTS = 8
+_WARMING_PARTS = 6
 
 
 def python(*arguments, **options):
@@ -59,13 +59,12 @@ def warm(sections):
     def one(name, part):
         quiet = {"stdout": subprocess.DEVNULL}
         if name in SUITES:
-            run_suite(
-                name, ["baracuda", "cupy"], "--only", *list(SUITES[name][0].WORKLOADS)[part::_WARMING_PARTS], **quiet
-            )
+            share = list(SUITES[name][0].WORKLOADS)[part::_WARMING_PARTS]
+            run_suite(name, ["baracuda", "cupy"], "--repeats", "1", "--only", *share, **quiet)
         else:
             python("-c", f"from tests.benchmarks.{name} import warm; warm({part}, {_WARMING_PARTS})", **quiet)
 
-    names = [name for name in ("sweep", "applications", "yardstick") if name in sections]
+    names = [name for name in ("applications", "sweep", "scaling", "yardstick") if name in sections]
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         list(pool.map(lambda job: one(*job), [(name, part) for name in names for part in range(_WARMING_PARTS)]))
 

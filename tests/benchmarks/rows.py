@@ -6,6 +6,7 @@ which runs that share of its work untimed, so that several processes can fill th
 
 import statistics
 import time
+import traceback
 from typing import NamedTuple
 
 
@@ -35,6 +36,19 @@ def median_seconds(function, budget=0.02, least=3, most=15):
         function()
         times.append(time.perf_counter() - start)
     return statistics.median(times)
+
+
+def despite_failures(rows_of, cases):
+    """Yield the rows of every case that runs, and only then raise if one did not. GPU time is too dear to stop for."""
+    failed = 0
+    for case in cases:
+        try:
+            yield from rows_of(case)
+        except Exception:
+            traceback.print_exc()
+            failed += 1
+    if failed:
+        raise RuntimeError(f"{failed} of {len(cases)} cases failed")
 
 
 def show(rows):

@@ -20,6 +20,7 @@ import os
 import statistics
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -136,12 +137,30 @@ def relative_error(have, want):
     return np.linalg.norm(have - want) / np.linalg.norm(want)
 
 
-def check(library, workload, rng):
+def with_inputs(chosen, seed, divisor):
+    """Yield each workload's name, itself, three small inputs with NumPy's results, and the inputs to time, if any.
+
+    Making them takes longer than the timing, so all cores do it, and are idle again before any is yielded.
+    """
+
+    def make(name):
+        workload, rng = chosen[name], np.random.default_rng([seed, *name.encode()])
+        small = [workload.inputs(rng, 16) for _ in range(3)]
+        trials = [(inputs, as_tuple(workload.run(np, *inputs))) for inputs in small]
+        return name, workload, trials, workload.inputs(rng, divisor) if divisor else None
+
+    names, cores = list(chosen), os.cpu_count()
+    for start in range(0, len(names), cores):
+        with ThreadPoolExecutor(cores) as pool:
+            batch = list(pool.map(make, names[start : start + cores]))
+        while batch:
+            yield batch.pop(0)
+
+
+def check(library, workload, trials):
     """Compare with NumPy at a small size, on new inputs each time, so that a replay is checked too."""
     run = library.prepare(workload.run)
-    for _ in range(3):
-        inputs = workload.inputs(rng, 16)
-        expected = as_tuple(workload.run(np, *inputs))
+    for inputs, expected in trials:
         got = as_tuple(run(*map(library.upload, inputs)))
         for want, have in zip(expected, got, strict=True):
             want, have = np.asarray(want), np.asarray(library.download(have))
@@ -154,11 +173,11 @@ def check(library, workload, rng):
 
 
 def sample(library, array):
-    flat = np.asarray(library.download(array)).reshape(-1)
-    return flat[:: (flat.size >> 20) | 1].copy()
+    flat = array.reshape(-1)
+    return np.array(library.download(flat[:: (len(flat) >> 20) | 1]))
 
 
-def measure(library, workload, host_inputs, synchronize):
+def measure(library, workload, host_inputs, synchronize, most):
     """Return the median time, and a sample of each result at this full size."""
     inputs = [library.upload(array) for array in host_inputs]
     run = library.prepare(workload.run)
@@ -172,7 +191,7 @@ def measure(library, workload, host_inputs, synchronize):
         return time.perf_counter() - start
 
     once()
-    repeats = max(5, min(50, int(0.2 / min(once(), once()))))
+    repeats = min(most, max(5, int(0.2 / min(once(), once()))))
     seconds = statistics.median(once() for _ in range(repeats))
     return seconds, [sample(library, result) for result in as_tuple(run(*inputs))]
 
@@ -225,6 +244,7 @@ def main():
     parser.add_argument("--check-only", action="store_true")
     parser.add_argument("--cpu", action="store_true", help="time on the CPU, with long axes a quarter as long")
     parser.add_argument("--skip", nargs="+", default=[], metavar="LIB:WORKLOAD")
+    parser.add_argument("--repeats", type=int, default=50, help="the most timed calls of each")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--json", type=Path)
     args = parser.parse_args()
@@ -243,11 +263,11 @@ def main():
         print(f"copy bandwidth {bandwidth / 1e9:.0f} GB/s; times in ms")
     print(f"{'':18}{'floor':>9}" + "".join(f"{name:>10}" for name in libraries))
 
-    rng = np.random.default_rng(args.seed)
+    gc.freeze()  # or each collection walks all of PyTorch and JAX
     rows, failures = [], []
-    for name, workload in chosen.items():
+    divisor = None if args.check_only else 4 if args.cpu else 1
+    for name, workload, trials, host_inputs in with_inputs(chosen, args.seed, divisor):
         row = {"name": name, "group": workload.group, "ms": {}, "floor_ms": None}
-        host_inputs = None if args.check_only else workload.inputs(rng, 4 if args.cpu else 1)
         if bandwidth and workload.traffic:
             row["floor_ms"] = 1e3 * workload.traffic * host_inputs[0].nbytes / bandwidth
         cells, samples = [], {}
@@ -256,11 +276,11 @@ def main():
                 cells.append("skipped")
                 continue
             try:
-                check(library, workload, rng)
+                check(library, workload, trials)
                 if args.check_only:
                     cells.append("ok")
                     continue
-                seconds, samples[label] = measure(library, workload, host_inputs, synchronize)
+                seconds, samples[label] = measure(library, workload, host_inputs, synchronize, args.repeats)
                 row["ms"][label] = 1e3 * seconds
                 cells.append(f"{row['ms'][label]:.3f}")
             except Exception as error:

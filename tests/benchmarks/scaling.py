@@ -1,4 +1,4 @@
-"""Whole programs beside CuPy: their times, their peak memory, and how both grow with the size and the steps.
+"""Whole programs beside CuPy: their peak memory, and how that and their times grow with the size and the steps.
 
     python -m tests.benchmarks.scaling [name ...]
 
@@ -14,7 +14,7 @@ import sys
 import numpy as np
 
 from tests.benchmarks import programs, workloads
-from tests.benchmarks.rows import Row, median_seconds, show
+from tests.benchmarks.rows import Row, despite_failures, median_seconds, show
 from tests.benchmarks.run import as_tuple, open_gpu
 
 TENFOLD = 11  # the most that ten times the work may cost
@@ -103,54 +103,42 @@ class _Shapes:
         return getattr(importlib.import_module("baracuda").random.default_rng(0), name)
 
 
-def warm(part=0, parts=1):
+def _rows_of(name):
     bc, cupy = map(importlib.import_module, ("baracuda", "cupy"))
-    for name, workload in list(_everything().items())[part::parts]:
-        _call(cupy, workload, _inputs(cupy, workload, 4))()
-        cupy.get_default_memory_pool().free_all_blocks()
-        for divisor in 1, (_smaller(name, workload) or (1,))[0]:
-            call = _call(bc, workload, _inputs(bc, workload, divisor))
-            call(), call()
+    workload = _everything()[name]
+    most = _cupys_peak(cupy, _call(cupy, workload, _inputs(cupy, workload)))
+    cupy.get_default_memory_pool().free_all_blocks()
+
+    inputs = _inputs(bc, workload)
+    ours = _call(bc, workload, inputs)
+    seconds, peak = _seconds(ours), _our_peak(bc, ours)
+    yield Row(f"peak memory: {name}", "MiB", {"baracuda": peak, "cupy": most}, most + ROUNDING_MIB)
+
+    if smaller := _smaller(name, workload):
+        divisor, ratio = smaller
+        growth = seconds / _seconds(_call(bc, workload, _inputs(bc, workload, divisor))) * 10 / ratio
+        size = inputs[0].size
+        allowance = np.log(size) / np.log(size / 10) if name in SORTS else 1
+        yield Row(f"ten times the size: {name}", "x", {"baracuda": growth}, TENFOLD * allowance)
+    if steps := _steps(workload):
+        if name in HISTORIES:
+            steps //= 10
+            seconds = _seconds(_call(bc, workload, inputs, steps=steps))
+        longer = _call(bc, workload, inputs, steps=10 * steps)
+        longer()
+        growth = median_seconds(longer, least=1, most=3) / seconds
+        yield Row(f"ten times the steps: {name}", "x", {"baracuda": growth}, TENFOLD)
+        if name not in HISTORIES:
+            yield Row(f"memory for ten times the steps: {name}", "x", {"baracuda": _our_peak(bc, longer) / peak}, 1.1)
+
+
+def warm(part=0, parts=1):
+    for _ in rows(list(_everything())[part::parts]):
+        pass
 
 
 def rows(names=()):
-    bc, cupy = map(importlib.import_module, ("baracuda", "cupy"))
-    for name, workload in _everything().items():
-        if names and name not in names:
-            continue
-        theirs = _call(cupy, workload, _inputs(cupy, workload))
-        most = _cupys_peak(cupy, theirs)
-        their_seconds = median_seconds(theirs, least=1, most=3) if workload.group == "application" else None
-        del theirs
-        cupy.get_default_memory_pool().free_all_blocks()
-
-        inputs = _inputs(bc, workload)
-        ours = _call(bc, workload, inputs)
-        seconds, peak = _seconds(ours), _our_peak(bc, ours)
-        if their_seconds:
-            times = {"baracuda": 1e3 * seconds, "cupy": 1e3 * their_seconds}
-            yield Row(f"time: {name}", "ms", times, times["cupy"])
-        yield Row(f"peak memory: {name}", "MiB", {"baracuda": peak, "cupy": most}, most + ROUNDING_MIB)
-
-        if smaller := _smaller(name, workload):
-            divisor, ratio = smaller
-            growth = seconds / _seconds(_call(bc, workload, _inputs(bc, workload, divisor))) * 10 / ratio
-            size = inputs[0].size
-            allowance = np.log(size) / np.log(size / 10) if name in SORTS else 1
-            yield Row(f"ten times the size: {name}", "x", {"baracuda": growth}, TENFOLD * allowance)
-        if steps := _steps(workload):
-            if name in HISTORIES:
-                steps //= 10
-                ours = _call(bc, workload, inputs, steps=steps)
-                seconds = _seconds(ours)
-            longer = _call(bc, workload, inputs, steps=10 * steps)
-            longer()
-            growth = median_seconds(longer, least=1, most=3) / seconds
-            yield Row(f"ten times the steps: {name}", "x", {"baracuda": growth}, TENFOLD)
-            if name not in HISTORIES:
-                yield Row(
-                    f"memory for ten times the steps: {name}", "x", {"baracuda": _our_peak(bc, longer) / peak}, 1.1
-                )
+    return despite_failures(_rows_of, names or list(_everything()))
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tests.benchmarks.rows import Row, median_seconds, show
+from tests.benchmarks.rows import Row, despite_failures, median_seconds, show
 from tests.benchmarks.run import Library, as_tuple, open_gpu, relative_error
 
 IN_A_ROW = 4
@@ -110,7 +110,7 @@ def rows(cases=None):
             call()
         synchronize()
 
-    for case in cases or all_cases():
+    def rows_of(case):
         calls = _calls(case)
         _check(case, calls)
         ms = {
@@ -120,6 +120,8 @@ def rows(cases=None):
         floor = 1e3 * case.traffic / bandwidth if case.traffic else None
         limit = min(ms["cupy"], floor / SHARE) if floor and case.traffic >= LARGE else ms["cupy"]
         yield Row(case.name, "ms", ms, limit, floor)
+
+    return despite_failures(rows_of, cases or all_cases())
 
 
 if __name__ == "__main__":
