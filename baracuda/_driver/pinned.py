@@ -13,7 +13,7 @@ from baracuda.errors import OutOfMemoryError
 if TYPE_CHECKING:
     from baracuda._driver.device import Context
 
-_PORTABLE_AND_MAPPED = 3
+PORTABLE_AND_MAPPED = 3
 _WRITE_COMBINED = 4
 _BEYOND_ANY_HOST = 1 << 60
 
@@ -25,7 +25,7 @@ class PinnedBlock:
 
     def __init__(self, context: "Context", nbytes: int, write_combined: bool = False) -> None:
         cuda = context.cuda
-        flags = _PORTABLE_AND_MAPPED | (_WRITE_COMBINED if write_combined else 0)
+        flags = PORTABLE_AND_MAPPED | (_WRITE_COMBINED if write_combined else 0)
         size = min(max(nbytes, 1), _BEYOND_ANY_HOST)
         result = cuda.cuMemHostAlloc(size, flags)
         if result[0] == status.OUT_OF_MEMORY:

@@ -62,6 +62,11 @@ def pointer_attribute(ptr: int, name: str) -> int:
     return 0 if result[0] == status.INVALID_VALUE else int(check(result, f"inspecting address {ptr:#x}") or 0)
 
 
+def in_one_allocation(first: int, last: int) -> bool:
+    """Tell whether two addresses, of which the driver knows the first, are of the same allocation or registration."""
+    return pointer_attribute(first, "BUFFER_ID") == pointer_attribute(last, "BUFFER_ID")
+
+
 def set_location(location: Any, ordinal: int) -> None:
     """Make a ``CUmemLocation`` name a device."""
     location.type = status.driver().CUmemLocationType.CU_MEM_LOCATION_TYPE_DEVICE

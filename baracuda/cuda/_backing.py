@@ -12,7 +12,7 @@ from baracuda._engine.devices import get_engine
 from baracuda._routines.arguments import as_shape
 from baracuda.cuda._handle import whole_number
 from baracuda.dtypes import as_dtype
-from baracuda.errors import ArgumentError, DTypeError, ShapeError, translate
+from baracuda.errors import ArgumentError, ArgumentTypeError, DTypeError, ShapeError, translate
 
 
 def dense_layout(ordinal: int, shape: Any, dtype: Any) -> Layout:
@@ -62,6 +62,21 @@ def plain_dtype(spelling: Any) -> np.dtype[Any]:
     if dtype.hasobject or not dtype.itemsize:
         raise DTypeError(f"dtype {dtype} is not plain bytes of a fixed size, so a device cannot use it")
     return dtype
+
+
+def check_host(array: np.ndarray) -> None:
+    """Check an argument that must be a NumPy array whose bytes a device can use."""
+    if not isinstance(array, np.ndarray):
+        raise ArgumentTypeError(f"expected a NumPy array, not {type(array).__name__}")
+    plain_dtype(array.dtype)
+
+
+def check_alike(destination: Any, shape: tuple[int, ...], dtype: Any) -> None:
+    """Check the destination of a copy that neither broadcasts nor converts."""
+    if destination.shape != shape:
+        raise ShapeError(f"cannot copy shape {shape} into shape {destination.shape}")
+    if destination.dtype != dtype:
+        raise DTypeError(f"cannot copy {dtype} into {destination.dtype}; convert it with astype")
 
 
 def elements(host: np.ndarray, dtype: Any) -> np.ndarray:

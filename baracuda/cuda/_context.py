@@ -13,7 +13,7 @@ from baracuda._driver.status import check
 from baracuda._engine.devices import open_engines
 from baracuda.cuda import _ordering, _reset, _settings
 from baracuda.cuda._device import Device, DeviceLike
-from baracuda.cuda._handle import RawHandle, choice, lasting, raw_value
+from baracuda.cuda._handle import RawHandle, choice, lasting, raw_address
 
 _numbers = itertools.count(1)
 
@@ -62,7 +62,7 @@ class Context(RawHandle):
     @classmethod
     def wrap(cls, raw: Any, owner: object = None) -> "Context":
         """Use a ``CUcontext`` made elsewhere, which is never destroyed. ``owner`` is kept alive."""
-        number = raw_value(raw, "Context")
+        number = raw_address(raw, "Context")
         cuda = status.driver()
         with _pushed(cuda.CUcontext(number)):
             device = Device(int(check(cuda.cuCtxGetDevice(), "finding a context's device")))

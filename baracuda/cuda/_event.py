@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any, Self
 from baracuda import _counters
 from baracuda._driver import event as driver
 from baracuda._driver.capturing import refusal
-from baracuda._driver.status import check, process
+from baracuda._driver.status import check
 from baracuda._driver.watcher import watch
 from baracuda.cuda import _ordering
 from baracuda.cuda._device import Device, DeviceLike
-from baracuda.cuda._handle import Handle, raw_value
+from baracuda.cuda._handle import CountedHandle, lasting, raw_address
 from baracuda.errors import ArgumentError, ArgumentTypeError, DeviceError, DriverError
 
 if TYPE_CHECKING:
@@ -20,7 +20,7 @@ EXTERNAL = 1  # in a capture, makes a node of a record or a wait
 _INVALID_HANDLE = 400
 
 
-class Event(Handle[driver.Event]):
+class Event(CountedHandle[driver.Event]):
     """A mark in a stream's work. ``await event`` waits for it, and ``with event:`` closes it.
 
     Without ``timing`` it is cheaper to record and wait for. With ``blocking``, a thread that waits for it sleeps.
@@ -35,21 +35,24 @@ class Event(Handle[driver.Event]):
         self._resource = driver.Event(_ordering.activate(self.device.ordinal), bool(timing), bool(blocking))
 
     @classmethod
-    def wrap(cls, event: Any, device: DeviceLike = None) -> "Event":
+    def wrap(cls, event: Any, device: DeviceLike = None, owner: object = None) -> "Event":
         """Use an event made elsewhere: PyTorch's, CuPy's, or a raw ``CUevent`` or ``cudaEvent_t``.
 
-        An object is kept alive. A raw value must stay valid while the result is open. Closing does not destroy it.
-        An Event is returned as it is.
+        An object is kept alive, and so is ``owner``. Without either, a raw value must stay valid while the result is
+        open. Closing does not destroy it. An Event is returned as it is.
         """
         if isinstance(event, Event):
             return event
+        if hasattr(event, "__cuda_stream__"):  # CuPy's streams have a ``ptr`` too
+            raise ArgumentTypeError(f"this {type(event).__name__} is a stream, not an event; see Stream.wrap")
         if getattr(event, "cuda_event", None) == 0:
             raise ArgumentError("PyTorch creates an event when it is first recorded; record it before wrapping it")
         spellings = (getattr(event, name, None) for name in ("cuda_event", "ptr", "handle"))
-        raw = raw_value(next((each for each in spellings if each is not None), event), "CUevent")
+        raw = raw_address(next((each for each in spellings if each is not None), event), "CUevent")
         wrapped = Event.__new__(Event)
         wrapped.device, wrapped._timing, wrapped._recorded = Device(device), True, True
-        wrapped._resource = driver.Event.borrow(_ordering.activate(wrapped.device.ordinal), raw, event)
+        context = _ordering.activate(wrapped.device.ordinal)
+        wrapped._resource = driver.Event.borrow(context, raw, (event, lasting(owner)))
         return wrapped
 
     @property
@@ -110,13 +113,6 @@ class Event(Handle[driver.Event]):
         if event.context.activate().capture is not None:
             raise refusal("waiting for an event")
         return event
-
-    def close(self) -> None:
-        """Give up the event. It is destroyed once no graph or ``await`` needs it."""
-        context = None if self.closed or process.forked else self._open().context
-        super().close()
-        if context is not None:
-            context.activate()
 
     def __repr__(self) -> str:
         return f"<Event {'closed' if self.closed else hex(self.raw)} on {self.device}>"

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from baracuda._driver import features
+from baracuda._driver import features, status
 from baracuda._driver.owned import Owned
 from baracuda._driver.regions import Region
 from baracuda._driver.status import check
@@ -54,10 +54,9 @@ class ExternalMemory(RawHandle):
     @classmethod
     def wrap(cls, raw: Any, nbytes: int, device: DeviceLike = None, owner: object = None) -> "ExternalMemory":
         """Use a ``CUexternalMemory`` made elsewhere, which is never destroyed. ``owner`` is kept alive."""
-        nbytes, device = _unsigned(nbytes, "nbytes", 1), Device(device)
-        context = _ordering.activate(device.ordinal)
-        wrapped = cls._wrapping(context, context.cuda.CUexternalMemory, raw, owner)
-        wrapped.device, wrapped.nbytes = device, nbytes
+        nbytes = _unsigned(nbytes, "nbytes", 1)
+        wrapped = cls._wrapping_on(Device(device), "CUexternalMemory", raw, owner)
+        wrapped.nbytes = nbytes
         return wrapped
 
     def map(self, offset: int = 0, nbytes: int | None = None) -> Memory:
@@ -127,11 +126,9 @@ class ExternalSemaphore(RawHandle):
         cls, raw: Any, kind: str = "opaque_fd", device: DeviceLike = None, owner: object = None
     ) -> "ExternalSemaphore":
         """Use a ``CUexternalSemaphore`` made elsewhere, which is never destroyed. ``owner`` is kept alive."""
-        device = Device(device)
-        context = _ordering.activate(device.ordinal)
-        choice(kind, "kind", _semaphore_kinds(context.cuda))
-        wrapped = cls._wrapping(context, context.cuda.CUexternalSemaphore, raw, owner)
-        wrapped.device, wrapped._kind = device, kind
+        choice(kind, "kind", _semaphore_kinds(status.driver()))
+        wrapped = cls._wrapping_on(Device(device), "CUexternalSemaphore", raw, owner)
+        wrapped._kind = kind
         return wrapped
 
     def signal(self, value: int = 0, stream: Stream | None = None) -> None:

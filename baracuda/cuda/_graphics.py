@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from baracuda._array.core import DeviceArray
+from baracuda._driver.capturing import refusal
 from baracuda._driver.owned import Owned
 from baracuda._driver.regions import Region
 from baracuda._driver.status import INVALID_VALUE, check
@@ -58,11 +59,7 @@ class GraphicsResource(RawHandle):
     @classmethod
     def wrap(cls, raw: Any, device: DeviceLike = None, owner: object = None) -> "GraphicsResource":
         """Use a ``CUgraphicsResource`` that was registered elsewhere: Direct3D's, EGL's or VDPAU's, say."""
-        device = Device(device)
-        context = _ordering.activate(device.ordinal)
-        wrapped = cls._wrapping(context, context.cuda.CUgraphicsResource, raw, owner)
-        wrapped.device = device
-        return wrapped
+        return cls._wrapping_on(Device(device), "CUgraphicsResource", raw, owner)
 
     def _register(self, function: str, device: DeviceLike, access: str, flags: int, *names: int) -> None:
         flags |= choice(access, "access", _ACCESS)
@@ -126,6 +123,8 @@ class GraphicsResource(RawHandle):
         """OpenGL's earlier commands come before the current stream's later work, and at the end the reverse."""
         resource = self._open()
         context = _ordering.issue(self.device.ordinal)
+        if context.current.get().capture is not None:
+            raise refusal("mapping a graphics resource")
         result = context.cuda.cuGraphicsMapResources(1, resource.handle, context.current.stream.handle)
         if result[0] == _ALREADY_MAPPED:
             raise ArgumentError("this resource is mapped already")

@@ -6,16 +6,16 @@ from typing import Any, Self
 from baracuda._driver import device as driver
 from baracuda._driver import features, status
 from baracuda._driver import stream as driver_stream
+from baracuda._driver.capturing import refusal
 from baracuda._driver.owned import Owned
 from baracuda._driver.status import check
 from baracuda.cuda import _ordering
 from baracuda.cuda._device import Device, DeviceLike
 from baracuda.cuda._handle import RawHandle, whole_number
-from baracuda.cuda._stream import Stream
+from baracuda.cuda._stream import Stream, checked_priority
 from baracuda.errors import ArgumentError, ArgumentTypeError
 
 _WITH_DEFAULT_STREAM = _NON_BLOCKING = 1  # both are required
-_ANY_PRIORITY = 1 << 20
 
 
 class GreenContext(RawHandle):
@@ -49,28 +49,24 @@ class GreenContext(RawHandle):
         whole = _multiprocessors(device)
         groups, remainder = _split(whole, whole.sm.smCount, 1)  # the smallest that the device allows
         size = groups[0].sm.smCount
-        refusal = ArgumentError(f"{device} has {len(groups)} groups of {size} multiprocessors, too few for {wanted}")
+        too_few = ArgumentError(f"{device} has {len(groups)} groups of {size} multiprocessors, too few for {wanted}")
         shares = []
         for count in wanted:
             needed = -(-(count or 0) // size)
             if needed > len(groups):
-                raise refusal
+                raise too_few
             shares.append([groups.pop(0) for _ in range(needed)])
         if None in wanted:
             shares[wanted.index(None)] = groups + ([remainder] if remainder.sm.smCount else [])
         if not all(shares):
-            raise refusal
+            raise too_few
         return [cls.__new__(cls)._create(device, share) for share in shares]
 
     @classmethod
     def wrap(cls, raw: Any, device: DeviceLike = None, owner: object = None) -> "GreenContext":
         """Use a ``CUgreenCtx`` made elsewhere, which is never destroyed. ``owner`` is kept alive."""
-        device = Device(device)
         _require()
-        context = _ordering.activate(device.ordinal)
-        wrapped = cls._wrapping(context, context.cuda.CUgreenCtx, raw, owner)
-        wrapped.device = device
-        return wrapped
+        return cls._wrapping_on(Device(device), "CUgreenCtx", raw, owner)
 
     def _create(self, device: Device, share: list[Any]) -> Self:
         context = _ordering.activate(device.ordinal)
@@ -93,7 +89,7 @@ class GreenContext(RawHandle):
 
     def stream(self, priority: int = 0) -> Stream:
         """Return a new stream whose work runs on these multiprocessors. It keeps the context alive."""
-        priority = min(whole_number(priority, "priority", -_ANY_PRIORITY), _ANY_PRIORITY)
+        priority = checked_priority(priority, self.device)
         green = self._activated()
         context = green.context
         handle = check(context.cuda.cuGreenCtxStreamCreate(green.handle, _NON_BLOCKING, priority), "creating a stream")
@@ -103,7 +99,10 @@ class GreenContext(RawHandle):
     def synchronize(self) -> None:
         """Launch pending array operations, and wait for the work of all of this context's streams."""
         green = self._open()
-        cuda = _ordering.issue(self.device.ordinal).cuda
+        context = _ordering.issue(self.device.ordinal)
+        if context.current.get().capture is not None:
+            raise refusal("waiting for a green context")
+        cuda = context.cuda
         check(cuda.cuCtxPushCurrent(check(cuda.cuCtxFromGreenCtx(green.handle), "opening a context")), "opening it")
         try:
             check(cuda.cuCtxSynchronize(), "waiting for a green context")

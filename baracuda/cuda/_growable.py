@@ -13,13 +13,13 @@ from baracuda._routines.conversion import asarray
 from baracuda.cuda import _ordering
 from baracuda.cuda._backing import dense_layout, sole_array
 from baracuda.cuda._device import Device, DeviceLike
-from baracuda.cuda._handle import Handle, whole_number
+from baracuda.cuda._handle import CountedHandle, whole_number
 from baracuda.errors import OutOfMemoryError, ShapeError
 
 _SPARE_SHARE = 8  # mapping is slow, so each growth adds at least this fraction
 
 
-class GrowableArray(Handle[AddressRange]):
+class GrowableArray(CountedHandle[AddressRange]):
     """Zeros of that ``shape``, whose first axis can grow to ``max_rows``, or by default until the device is full.
 
     Its elements never move, so earlier views, and kernels and graphs that hold its address, stay valid.

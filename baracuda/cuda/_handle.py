@@ -3,15 +3,20 @@
 import operator
 from collections.abc import Iterable, Mapping
 from numbers import Integral
-from typing import Any, Generic, NoReturn, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, NoReturn, Self, TypeVar
 
+from baracuda._driver.device import get_context
 from baracuda._driver.owned import Owned
 from baracuda._driver.status import process
 from baracuda.errors import ArgumentError, ArgumentTypeError, ClosedError
 
+if TYPE_CHECKING:
+    from baracuda.cuda._device import Device
+
 Resource = TypeVar("Resource")
-Value = TypeVar("Value")
 T = TypeVar("T")
+
+_LOWEST_ADDRESS = 4096
 
 
 class Handle(Generic[Resource]):
@@ -53,7 +58,18 @@ class Handle(Generic[Resource]):
         raise ArgumentTypeError(f"a {type(self).__name__} cannot be copied or pickled; share the object itself")
 
 
-class RawHandle(Handle[Owned]):
+class CountedHandle(Handle[Resource]):
+    """One whose resource others may keep too. That is destroyed at its context's first use after all have let go."""
+
+    def close(self) -> None:
+        """Release it, once no array, handle or queued work needs it. Closing twice is harmless."""
+        context = None if self.closed or process.forked else getattr(self._resource, "context", None)
+        super().close()
+        if context is not None:
+            context.activate()
+
+
+class RawHandle(CountedHandle[Owned]):
     """A handle of the driver's, ours or wrapped. One that depends on it keeps its ``Owned``, so either may close first.
 
     A subclass sets ``_resource = Owned(context, handle, destroy, *keeps)``, and its ``wrap`` calls ``_wrapping``.
@@ -63,7 +79,15 @@ class RawHandle(Handle[Owned]):
     def _wrapping(cls, context: Any, kind: Any, raw: Any, owner: object = None) -> Self:
         """Return an instance that never destroys ``kind(raw)``, and keeps ``owner`` alive. Skips ``__init__``."""
         wrapped = cls.__new__(cls)
-        wrapped._resource = Owned(context, kind(raw_value(raw, cls.__name__)), None, raw, lasting(owner))
+        wrapped._resource = Owned(context, kind(raw_address(raw, cls.__name__)), None, raw, lasting(owner))
+        return wrapped
+
+    @classmethod
+    def _wrapping_on(cls, device: "Device", kind: str, raw: Any, owner: object) -> Self:
+        """As ``_wrapping``, for one that has a ``device``. ``kind`` is the name of the bindings' type."""
+        context = get_context(device.ordinal)
+        wrapped: Any = cls._wrapping(context, getattr(context.cuda, kind), raw, owner)
+        wrapped.device = device
         return wrapped
 
     @property
@@ -76,13 +100,6 @@ class RawHandle(Handle[Owned]):
         resource = self._open()
         resource.context.activate()
         return resource
-
-    def close(self) -> None:
-        """Release the handle, once nothing that depends on it is left. Closing twice is harmless."""
-        context = None if self.closed or process.forked else self._open().context
-        super().close()
-        if context is not None:
-            context.activate()  # destroys it now, unless something still keeps it
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {'closed' if self.closed else hex(self.raw)}>"
@@ -108,19 +125,25 @@ def raw_value(raw: Any, kind: str) -> int:
     return number
 
 
-def choice(value: Any, name: str, choices: Mapping[Any, T]) -> T:
+def raw_address(raw: Any, kind: str) -> int:
+    """As ``raw_value``, for a handle that the driver follows as a pointer, so that an ordinal would crash it."""
+    number = raw_value(raw, kind)
+    if number < _LOWEST_ADDRESS:
+        raise ArgumentError(f"{number} is not the raw value of a {kind}, which is an address")
+    return number
+
+
+def choice(value: Any, name: str, choices: Mapping[Any, T], how_many: str = "one") -> T:
     """Check an argument that names one of a few things."""
     if not isinstance(value, str | Integral | None) or value not in choices:
-        raise ArgumentError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
+        raise ArgumentError(f"{name} must be {how_many} of {', '.join(map(repr, choices))}, not {value!r}")
     return choices[value]
 
 
-def chosen(names: Any, table: Mapping[str, Value], what: str) -> list[Value]:
+def chosen(names: Any, table: Mapping[str, T], what: str) -> list[T]:
     """Check an argument that is one or more of a table's names, and return their values."""
     listed = [names] if isinstance(names, str) or not isinstance(names, Iterable) else list(names)
-    if not listed or not all(isinstance(name, str) and name in table for name in listed):
-        raise ArgumentError(f"{what} must be one or more of {', '.join(map(repr, table))}, not {listed!r}")
-    return [table[name] for name in dict.fromkeys(listed)]
+    return list({name: choice(name, what, table, "one or more") for name in listed or [[]]}.values())
 
 
 def whole_number(value: Any, name: str, least: int = 0) -> int:

@@ -11,19 +11,21 @@ from baracuda._array.exchange import card_of
 from baracuda._array.foreign import over_memory
 from baracuda._backends.cuda.card import Card
 from baracuda._driver import features
-from baracuda._driver.pinned import host_bytes
-from baracuda._driver.regions import Region, pointer_attribute
+from baracuda._driver.capturing import refusal
+from baracuda._driver.pinned import PORTABLE_AND_MAPPED, host_bytes
+from baracuda._driver.regions import Region, in_one_allocation, pointer_attribute
 from baracuda._driver.status import OUT_OF_MEMORY, check
 from baracuda._engine.devices import get_engine
 from baracuda._shortage import describe
 from baracuda.cuda import _ordering
-from baracuda.cuda._backing import plain_dtype
+from baracuda.cuda._backing import check_host
 from baracuda.cuda._device import Device, DeviceLike
-from baracuda.cuda._memory import PinnedMemory
+from baracuda.cuda._memory import PinnedMemory, check_reachable
+from baracuda.cuda._passing import Pin
+from baracuda.cuda._stream import Stream
 from baracuda.dtypes import as_dtype
 from baracuda.errors import ArgumentError, ArgumentTypeError, DeviceError, DTypeError, OutOfMemoryError
 
-_PORTABLE_AND_MAPPED = 3
 _DEVICE_READS_ONLY = 8
 _ALREADY_REGISTERED = 712
 
@@ -39,7 +41,7 @@ class RegisteredMemory(PinnedMemory):
     """Pins a contiguous NumPy array where it is, until this is closed and the last DeviceArray over it is gone."""
 
     def __init__(self, array: np.ndarray) -> None:
-        _check_host(array)
+        check_host(array)
         if not (array.flags.forc and array.size):
             raise ArgumentError(
                 f"only a contiguous array with elements can be pinned, not shape {array.shape}, strides {array.strides}"
@@ -56,7 +58,7 @@ class RegisteredMemory(PinnedMemory):
         pinned = ArgumentError("some of this array is pinned already")
         if pointer_attribute(address, "MEMORY_TYPE"):
             raise pinned
-        flags = _PORTABLE_AND_MAPPED | (_DEVICE_READS_ONLY if self._read_only else 0)
+        flags = PORTABLE_AND_MAPPED | (_DEVICE_READS_ONLY if self._read_only else 0)
         result = cuda.cuMemHostRegister(address, self.nbytes, flags)
         if result[0] == _ALREADY_REGISTERED:
             raise pinned
@@ -78,20 +80,22 @@ def pins_of(array: np.ndarray) -> list[_Registration]:
     return [each for each in list(_registrations) if np.may_share_memory(each.host, array)]
 
 
-def device_view(array: np.ndarray, device: DeviceLike = None) -> DeviceArray:
+def device_view(array: np.ndarray | DeviceArray, device: DeviceLike = None) -> DeviceArray:
     """Return a DeviceArray over a NumPy array in pinned, registered or managed memory, with no copy.
 
-    Operations on it are launched at once, but not waited for: synchronize before the host uses the memory.
+    Operations on it are launched at once, but not waited for: synchronize before the host uses the memory. It also
+    takes an array of another GPU to which ``device`` has peer access. Then synchronize before the other uses it.
     """
-    _check_host(array)
+    if isinstance(array, DeviceArray):
+        return _peer_view(array, device)
+    check_host(array)
     if not array.dtype.isnative:
         raise DTypeError(f"a device cannot use {array.dtype.str}, whose byte order is not the machine's")
     dtype, device = as_dtype(array.dtype), Device(device)
     _ordering.activate(device.ordinal)
     low, high = np.lib.array_utils.byte_bounds(array)
     ptr = pointer_attribute(low, "DEVICE_POINTER") if array.size else low
-    ends = {pointer_attribute(address, "BUFFER_ID") for address in (low, high - 1)}
-    if array.size and not (ptr and len(ends) == 1):
+    if array.size and not (ptr and in_one_allocation(low, high - 1)):
         raise ArgumentError(
             "a device cannot reach all of this array; make it with pinned_empty, pin it with RegisteredMemory, or copy "
             "it with baracuda.asarray"
@@ -99,6 +103,18 @@ def device_view(array: np.ndarray, device: DeviceLike = None) -> DeviceArray:
     pins = pins_of(array)
     read_only = not array.flags.writeable or any(not each.host.flags.writeable for each in pins)
     memory = dlpack.Memory(ptr + array.ctypes.data - low, dtype, array.shape, array.strides, read_only, (array, pins))
+    return over_memory(get_engine(device), memory)
+
+
+def _peer_view(array: DeviceArray, device: DeviceLike) -> DeviceArray:
+    home, device = Device(card_holding(array).ordinal), Device(device)
+    if array.device == str(device) or not array.size:
+        return array.to_device(device)
+    pin = Pin(array)
+    check_reachable(pin.address, device)
+    Stream.current(device).wait(Stream.current(home))
+    read_only = bool(array._flags & (READ_ONLY | SCALAR))
+    memory = dlpack.Memory(pin.address, array.dtype, array.shape, array.strides, read_only, pin)
     return over_memory(get_engine(device), memory)
 
 
@@ -119,7 +135,8 @@ def host_view(array: DeviceArray) -> np.ndarray:
 
 def wait_for_host(context: Any, block: Any) -> None:
     """Wait until the host may touch a block."""
-    context.activate()
+    if context.activate().capture is not None:
+        raise refusal("viewing memory from the host")
     if features.lacking(ordinal=context.ordinal, attribute="CONCURRENT_MANAGED_ACCESS"):
         context.synchronize()  # any running kernel has all managed memory to itself
     else:
@@ -135,9 +152,3 @@ def card_holding(array: DeviceArray) -> Card:
     if card is None:
         raise DeviceError(f"the array is on {array.device}; move it to a GPU with to_device")
     return card
-
-
-def _check_host(array: np.ndarray) -> None:
-    if not isinstance(array, np.ndarray):
-        raise ArgumentTypeError(f"expected a NumPy array, not {type(array).__name__}")
-    plain_dtype(array.dtype)

@@ -104,7 +104,7 @@ class SharedEvent(Event):
             raise ExchangeError(f"this shared event did not arrive: {self._failure}")
         event, original = super()._open(), self._original()
         if original is not None and original.opened and original.line is not None and _hung_up(original.line):
-            raise ExchangeError("the process that made this event has ended; make it in one that lasts longer")
+            raise ExchangeError("the process that made this event has ended, or has reset its device")
         return event
 
     def __repr__(self) -> str:
@@ -122,7 +122,9 @@ def _reduce(event: SharedEvent) -> Any:
             if original.opened:  # from a bare handle, whose maker we know nothing of
                 weakref.finalize(original, ours.close)
             else:
-                _lent.append((ours, original.kept[0], original.ipc_handle))
+                event_itself = original.kept[0]
+                event_itself.keep(Owned(original.context, ours, socket.socket.close))  # so that a reset hangs up
+                _lent.append((ours, event_itself, original.ipc_handle))
     _collect_lent()
     return _rebuild, (event.device.uuid, original.ipc_handle, DupFd(original.line.fileno()))
 
@@ -132,7 +134,7 @@ def _rebuild(gpu: str, ipc_handle: bytes, handed: Any) -> SharedEvent:
     try:
         with socket.socket(fileno=take_descriptor(handed)) as line:
             if _hung_up(line):
-                raise ExchangeError("the process that made it has ended")
+                raise ExchangeError("the process that made it has ended, or has reset its device")
             event = SharedEvent.open(ipc_handle, context_of(gpu).ordinal)
             original = event._shared()
             if original.opened and original.line is None:

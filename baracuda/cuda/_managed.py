@@ -9,6 +9,7 @@ from numpy.typing import DTypeLike
 
 from baracuda._array.core import DeviceArray
 from baracuda._driver import features
+from baracuda._driver.capturing import refusal
 from baracuda._driver.device import device_count
 from baracuda._driver.pinned import host_bytes
 from baracuda._driver.regions import Region, obtain, pointer_attribute, set_location
@@ -89,6 +90,8 @@ def prefetch(memory: Managed, device: DeviceLike = None, stream: Stream | None =
     """Queue a move of the pages of a managed array, or of a slice, to ``device`` or to "cpu"."""
     with _pages(memory, stream) as (card, ptr, nbytes):
         features.require("prefetching", ordinal=card.ordinal, attribute="CONCURRENT_MANAGED_ACCESS")
+        if card.capture is not None:
+            raise refusal("prefetching")
         cuda = card.context.cuda
         place = _place(device, card.ordinal)
         if nbytes:

@@ -12,15 +12,14 @@ from baracuda._array.core import DeviceArray
 from baracuda._backends.protocol import Block
 from baracuda._driver.pinned import PinnedBlock, host_bytes
 from baracuda._driver.regions import Region, pointer_attribute
-from baracuda._driver.status import process
 from baracuda.cuda import _ordering
-from baracuda.cuda._backing import elements, plain_dtype, shared_array
+from baracuda.cuda._backing import check_host, elements, plain_dtype, shared_array
 from baracuda.cuda._device import Device, DeviceLike
-from baracuda.cuda._handle import Handle, lasting, raw_value, whole_number
-from baracuda.errors import ArgumentError, ArgumentTypeError, ReadOnlyError, ShapeError
+from baracuda.cuda._handle import CountedHandle, lasting, raw_value, whole_number
+from baracuda.errors import ArgumentError, DeviceError, ReadOnlyError, ShapeError
 
 
-class Memory(Handle[Block]):
+class Memory(CountedHandle[Block]):
     """Uninitialized bytes from the pool that arrays use, aligned to 256. A kernel takes it for any pointer.
 
     Closing it, which ``with memory:`` does, never waits: the pool reuses it only behind the work already queued.
@@ -34,10 +33,14 @@ class Memory(Handle[Block]):
 
     @staticmethod
     def wrap(raw: Any, nbytes: int, device: DeviceLike = None, owner: object = None) -> "Memory":
-        """Use memory at a ``CUdeviceptr``, which is never freed. ``owner`` lives until all work on it is done."""
+        """Use memory at a ``CUdeviceptr``, which is never freed. ``owner`` lives until all work on it is done.
+
+        ``device`` is the one that is to use it: by default its own, or else one that has been given access to it.
+        """
         ptr, nbytes = raw_value(raw, "Memory"), whole_number(nbytes, "nbytes")
         _check_known(ptr, nbytes)
         device = Device(pointer_attribute(ptr, "DEVICE_ORDINAL") if device is None else device)
+        check_reachable(ptr, device)
         with _ordering.access(device.ordinal) as card:
             return Memory._adopt(device, card.wrap(ptr, nbytes, lasting(owner)), nbytes)
 
@@ -61,15 +64,11 @@ class Memory(Handle[Block]):
         """
         return shared_array(self.device.ordinal, self._open(), self.nbytes, shape, dtype, offset, strides)
 
-    def close(self) -> None:
-        """Let go of the memory. Arrays over it, and work that is queued, keep it until they are done."""
-        foreign = isinstance(self._resource, Region) and not (self.closed or process.forked)
-        super().close()
-        if foreign:
-            _ordering.activate(self.device.ordinal)  # frees it now, unless an array still needs it
-
-    def copy_from(self, host: np.ndarray) -> None:
-        """Fill the first bytes from a NumPy array, in C order. The array may be changed as soon as this returns."""
+    def copy_from(self, host: np.ndarray | DeviceArray) -> None:
+        """Fill the first bytes from an array, in C order. The array may be changed as soon as this returns."""
+        if isinstance(host, DeviceArray):
+            self.array(host.shape, host.dtype)[...] = host
+            return
         block = self._fitting(host)
         with _ordering.access(self.device.ordinal) as card:
             card.acquire(block)
@@ -77,8 +76,11 @@ class Memory(Handle[Block]):
                 card.upload(block.ptr, np.ascontiguousarray(host))
         _counters.report("transfer", host.nbytes)
 
-    def copy_to(self, host: np.ndarray) -> None:
-        """Fill a C-contiguous NumPy array from the first bytes, and wait for it."""
+    def copy_to(self, host: np.ndarray | DeviceArray) -> None:
+        """Fill an array from the first bytes, in C order. NumPy's must be C-contiguous, and is waited for."""
+        if isinstance(host, DeviceArray):
+            host[...] = self.array(host.shape, host.dtype)
+            return
         block = self._fitting(host)
         if not host.flags.writeable:
             raise ReadOnlyError("the destination array is read-only")
@@ -93,9 +95,7 @@ class Memory(Handle[Block]):
         _counters.report("transfer", host.nbytes)
 
     def _fitting(self, host: np.ndarray) -> Block:
-        if not isinstance(host, np.ndarray):
-            raise ArgumentTypeError(f"expected a NumPy array, not {type(host).__name__}")
-        plain_dtype(host.dtype)
+        check_host(host)
         if host.nbytes > self.nbytes:
             raise ShapeError(f"the array has {host.nbytes} bytes, but the memory has only {self.nbytes}")
         return self._open()
@@ -105,7 +105,7 @@ class Memory(Handle[Block]):
         return f"<{type(self).__name__} {state}, {self.nbytes} bytes on {self.device}>"
 
 
-class PinnedMemory(Handle[Any]):
+class PinnedMemory(CountedHandle[Any]):
     """Uninitialized, page-locked host memory. A kernel takes it for any pointer, and reaches it over the bus.
 
     It is freed once it is closed, which ``with memory:`` does, and the last array over it is gone. Memory that is
@@ -151,12 +151,6 @@ class PinnedMemory(Handle[Any]):
         """As ``Memory.array``. Kernels reach it over the bus: synchronize before the host uses what they write."""
         return shared_array(self._ordinal, self._open(), self.nbytes, shape, dtype, offset, strides, self._read_only)
 
-    def close(self) -> None:
-        live = not (self.closed or process.forked)
-        super().close()
-        if live:
-            _ordering.activate(self._ordinal)  # frees it now, unless an array still needs it
-
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {'closed' if self.closed else hex(self.raw)}, {self.nbytes} bytes>"
 
@@ -167,6 +161,17 @@ def pinned_empty(shape: int | Sequence[int], dtype: DTypeLike = np.float64) -> n
     lengths = [whole_number(length, "a dimension") for length in lengths]
     dtype = plain_dtype(dtype)
     return PinnedMemory(math.prod(lengths) * dtype.itemsize).view(dtype).reshape(lengths)
+
+
+def check_reachable(ptr: int, device: Device) -> None:
+    """Raise if an address is another GPU's, and this one's kernels would fault on it."""
+    _ordering.activate(device.ordinal)
+    home = pointer_attribute(ptr, "DEVICE_ORDINAL")
+    if home != device.ordinal and not any(pointer_attribute(ptr, name) for name in ("DEVICE_POINTER", "ACCESS_FLAGS")):
+        raise DeviceError(
+            f"{device} cannot reach this memory of cuda:{home}; call enable_peer_access, or `grant` of its MemoryPool "
+            "or VirtualMemory"
+        )
 
 
 def _check_known(ptr: int, nbytes: int) -> None:

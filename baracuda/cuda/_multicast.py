@@ -1,9 +1,9 @@
 """Multicast memory, in which one store or reduction reaches a copy on each of several GPUs."""
 
 from collections.abc import Sequence
-from typing import Any, cast
+from typing import Any, NoReturn, cast
 
-from baracuda._driver import features
+from baracuda._driver import features, status
 from baracuda._driver.device import device_handle
 from baracuda._driver.owned import Owned
 from baracuda._driver.regions import round_up
@@ -13,7 +13,7 @@ from baracuda.cuda import _ordering
 from baracuda.cuda._device import Device, DeviceLike
 from baracuda.cuda._handle import RawHandle, lasting, raw_value, whole_number
 from baracuda.cuda._memory import Memory
-from baracuda.errors import ArgumentError, ArgumentTypeError, DeviceError, OutOfMemoryError
+from baracuda.errors import ArgumentError, ArgumentTypeError, ClosedError, DeviceError, OutOfMemoryError
 
 
 class Multicast(RawHandle):
@@ -29,11 +29,8 @@ class Multicast(RawHandle):
             raise OutOfMemoryError(f"{nbytes:,} bytes are more than one of these devices has")
         context = _ordering.activate(self.devices[0].ordinal)
         cuda, action = context.cuda, "making multicast memory"
-        properties = cuda.CUmulticastObjectProp()
-        properties.numDevices, properties.size = len(self.devices), nbytes
-        least = cuda.CUmulticastGranularity_flags.CU_MULTICAST_GRANULARITY_MINIMUM
-        step = int(check(cuda.cuMulticastGetGranularity(properties, least), action))
-        properties.size = self.nbytes = round_up(nbytes, step)
+        self.nbytes = round_up(nbytes, _granularity(len(self.devices), nbytes))
+        properties = _properties(len(self.devices), self.nbytes)
         self._resource = team = Pages.of(context, check(cuda.cuMulticastCreate(properties), action), self.nbytes)
         for device in self.devices:  # binding blocks until all have been added
             check(cuda.cuMulticastAddDevice(team.handle, device_handle(device.ordinal)), action)
@@ -44,6 +41,8 @@ class Multicast(RawHandle):
         """Use a multicast handle whose memory was bound elsewhere. It has ``broadcast``, but no ``local``."""
         number, wrapped = raw_value(raw, "Multicast"), cls.__new__(cls)
         wrapped.nbytes, wrapped.devices, wrapped._bindings = whole_number(nbytes, "nbytes", 1), _team(devices, 1), {}
+        if wrapped.nbytes > min(device.total_memory for device in wrapped.devices):
+            raise ArgumentError(f"nbytes must be the multicast object's size, which cannot be {wrapped.nbytes:,}")
         context = _ordering.activate(wrapped.devices[0].ordinal)
         wrapped._resource = team = Pages(
             context, context.cuda.CUmemGenericAllocationHandle(number), None, lasting(owner)
@@ -56,37 +55,66 @@ class Multicast(RawHandle):
             cuda, size, member = card.context.cuda, self.nbytes, device_handle(device.ordinal)
             pages = Pages.create(card.context, size, shareable=False)
             check(cuda.cuMulticastBindMem(team.handle, 0, pages.handle, 0, size, 0), f"binding {device}'s memory")
-            handle = team.handle
-            return Owned(
-                card.context, pages, lambda _: cuda.cuMulticastUnbind(handle, member, 0, size), team, wait=True
-            )
+            handle, home = team.handle, team.context
+
+            def unbind(_: Pages) -> None:
+                if not home.dead:  # a reset of the first device has released the handle
+                    cuda.cuMulticastUnbind(handle, member, 0, size)
+
+            return Owned(card.context, pages, unbind, team, wait=True)
 
     def local(self, device: DeviceLike = None) -> Memory:
         """Map one device's own copy, for ordinary loads and stores. ``local(d).array(...)`` is an array over it."""
         device = self._member(device)
         if device not in self._bindings:
             raise ArgumentError("a wrapped Multicast does not know its devices' memory; map that where it was made")
-        return self._map(device, self._bindings[device].handle)
+        return self._map(Memory, device, self._bindings[device].handle)
 
     def broadcast(self, device: DeviceLike = None) -> Memory:
         """Map the address that reaches every copy, on a device. Only ``multimem`` instructions may use it."""
-        return self._map(self._member(device), cast(Pages, self._open()))
+        return self._map(_Broadcast, self._member(device), cast(Pages, self._open()))
 
     def _member(self, device: DeviceLike) -> Device:
         self._open()
         device = Device(device)
         if device not in self.devices:
             raise DeviceError(f"{device} is not one of {', '.join(map(str, self.devices))}")
+        if any(binding.context.dead for binding in self._bindings.values()):
+            raise ClosedError("this Multicast was made before one of its devices was reset; make a new one")
         return device
 
-    def _map(self, device: Device, pages: Pages) -> Memory:
-        addresses = AddressRange(_ordering.activate(device.ordinal), self.nbytes)
+    def _map(self, kind: type[Memory], device: Device, pages: Pages) -> Memory:
+        context = _ordering.activate(device.ordinal)
+        # A wrapped one may name only this process's share of its devices.
+        addresses = AddressRange(context, self.nbytes, _granularity(max(len(self.devices), 2), self.nbytes))
         addresses.append(pages)
         addresses.keep(*self._bindings.values())
-        return Memory._adopt(device, addresses, self.nbytes)
+        return kind._adopt(device, addresses, self.nbytes)
 
     def _release(self, resource: Owned) -> None:
         self._bindings = {}
+
+
+class _Broadcast(Memory):
+    """An ordinary load or store of a multicast address is undefined, and may cost the process its device."""
+
+    def _refuse(self, *arguments: Any, **options: Any) -> NoReturn:
+        raise ArgumentError("only a kernel's multimem instructions may use a broadcast address; see Multicast.local")
+
+    array = copy_from = copy_to = _refuse
+
+
+def _properties(count: int, nbytes: int) -> Any:
+    properties = status.driver().CUmulticastObjectProp()
+    properties.numDevices, properties.size = count, nbytes
+    return properties
+
+
+def _granularity(count: int, nbytes: int) -> int:
+    """Return the step of a multicast object's size, and of the addresses at which it is mapped."""
+    cuda = status.driver()
+    least = cuda.CUmulticastGranularity_flags.CU_MULTICAST_GRANULARITY_MINIMUM
+    return int(check(cuda.cuMulticastGetGranularity(_properties(count, nbytes), least), "sizing multicast memory"))
 
 
 def _team(devices: Sequence[DeviceLike], least: int = 2) -> tuple[Device, ...]:

@@ -18,11 +18,11 @@ from baracuda._driver.status import INVALID_VALUE, check
 from baracuda._engine.buffer import Mark
 from baracuda._routines.memory import shares_memory
 from baracuda.cuda import _ordering
-from baracuda.cuda._backing import dense_layout, sole_array
+from baracuda.cuda._backing import check_alike, dense_layout, sole_array
 from baracuda.cuda._device import Device, DeviceLike
 from baracuda.cuda._host_memory import card_holding
 from baracuda.cuda._stream import Stream, using
-from baracuda.errors import ArgumentError, ArgumentTypeError, DriverError, DTypeError, ReadOnlyError, ShapeError
+from baracuda.errors import ArgumentError, ArgumentTypeError, DriverError, ReadOnlyError, ShapeError
 
 _WIDEST_ACCESS = 16
 _MAX_PITCH = (1 << 31) - 1
@@ -179,10 +179,7 @@ def _check_pair(destination: Any, source: Any, kinds: tuple[type, ...]) -> None:
     for array in (destination, source):
         if not isinstance(array, kinds):
             raise ArgumentTypeError(f"expected a {' or '.join(k.__name__ for k in kinds)}, not {type(array).__name__}")
-    if destination.shape != source.shape:
-        raise ShapeError(f"cannot copy shape {source.shape} into shape {destination.shape}")
-    if destination.dtype != source.dtype:
-        raise DTypeError(f"cannot copy {source.dtype} into {destination.dtype}; convert it with astype")
+    check_alike(destination, source.shape, source.dtype)
     if isinstance(destination, DeviceArray):
         check_writable(destination)
     elif not destination.flags.writeable:

@@ -87,10 +87,8 @@ class MemoryPool(RawHandle):
     def wrap(cls, raw: Any, device: DeviceLike = None, owner: object = None) -> "MemoryPool":
         """Use a ``CUmemoryPool`` made elsewhere, which is never destroyed. ``owner`` is kept alive."""
         device = Device(device)
-        context = _context(device)
-        wrapped = cls._wrapping(context, context.cuda.CUmemoryPool, raw, owner)
-        wrapped.device = device
-        return wrapped
+        _context(device)
+        return cls._wrapping_on(device, "CUmemoryPool", raw, owner)
 
     def allocate(self, nbytes: int, stream: Stream | None = None) -> Memory:
         """Return uninitialized bytes, taken in the order of ``stream``. Work on any stream may use them."""

@@ -10,7 +10,7 @@ from baracuda._driver.capturing import refusal
 from baracuda._engine import devices
 from baracuda._engine.retirement import retire
 from baracuda._shortage import collect_garbage
-from baracuda.errors import ExchangeError
+from baracuda.errors import Error, ExchangeError
 
 
 def reset(ordinal: int) -> None:
@@ -20,6 +20,10 @@ def reset(ordinal: int) -> None:
         raise refusal("a reset")
     if context.host_views:
         collect_garbage()
+        with contextlib.suppress(Error):  # queued work keeps host arrays, and a dropped view first queues its own hold
+            context.activate()
+            context.synchronize()
+            context.tidy()
     if count := len(context.host_views):
         raise ExchangeError(
             f"cannot reset cuda:{ordinal}: that would free the pinned or managed memory under {count} NumPy "

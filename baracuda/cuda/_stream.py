@@ -17,7 +17,7 @@ from baracuda.cuda import _callbacks, _ordering
 from baracuda.cuda._device import Device, DeviceLike
 from baracuda.cuda._event import EXTERNAL
 from baracuda.cuda._event import Event as Event
-from baracuda.cuda._handle import Handle, raw_value, whole_number
+from baracuda.cuda._handle import Handle, lasting, raw_address, whole_number
 from baracuda.errors import ArgumentError, ArgumentTypeError, DeviceError
 
 
@@ -45,10 +45,8 @@ class Stream(Handle[driver.Stream]):
     device: Device
 
     def __init__(self, device: DeviceLike = None, *, priority: int = 0) -> None:
-        priority = whole_number(priority, "a stream's priority", -(1 << 31))
+        priority = checked_priority(priority, device)
         self.device = Device(device)
-        if priority and priority not in (allowed := self.priority_range(self.device)):
-            raise ArgumentError(f"priorities on {self.device} are from {allowed[0]} (first) to 0, not {priority}")
         self._resource = driver.Stream.create(_ordering.activate(self.device.ordinal), priority)
 
     @staticmethod
@@ -103,11 +101,11 @@ class Stream(Handle[driver.Stream]):
         return cls.default(device) if entered is None or entered.closed else entered
 
     @classmethod
-    def wrap(cls, stream: Any, device: DeviceLike = None) -> "Stream":
+    def wrap(cls, stream: Any, device: DeviceLike = None, owner: object = None) -> "Stream":
         """Use a stream made elsewhere: PyTorch's, CuPy's, anything with ``__cuda_stream__``, or a raw ``CUstream``.
 
-        An object is kept alive. A raw value must stay valid while the result is open. Closing does not destroy it.
-        A Stream is returned as it is.
+        An object is kept alive, and so is ``owner``. Without either, a raw value must stay valid while the result is
+        open. Closing does not destroy it. A Stream is returned as it is.
         """
         if isinstance(stream, Stream):
             return stream
@@ -117,8 +115,8 @@ class Stream(Handle[driver.Stream]):
         if raw in (0, driver.LEGACY):
             return cls.default(device)
         device = Device(device)
-        owner = None if hasattr(stream, "__index__") else stream
-        return cls._adopt(device, driver.Stream.borrow(_ordering.activate(device.ordinal), raw, owner))
+        kept = None if owner is None and hasattr(stream, "__index__") else (stream, lasting(owner))
+        return cls._adopt(device, driver.Stream.borrow(_ordering.activate(device.ordinal), raw, kept))
 
     @property
     def raw(self) -> int:
@@ -175,7 +173,11 @@ class Stream(Handle[driver.Stream]):
             raise ArgumentTypeError(f"a stream waits for an Event or a Stream, not for {type(other).__name__}")
         stream = self._issued()
         if (capture := stream.capture) is None:
-            stream.wait_event((other.record() if isinstance(other, Stream) else other)._open())
+            event = (Event(other.device, timing=False).record(other) if isinstance(other, Stream) else other)._open()
+            stream.context.bind()  # the other may be another device's, and a default stream is the current context's
+            stream.wait_event(event)
+        elif isinstance(other, Stream) and other.device != self.device:
+            raise refusal("waiting for another device's stream")
         elif isinstance(other, Event) and other._captured_in != capture.number:  # a capture's work is in order anyway
             capture.check_allows("an event")
             capture.keep(event := other._open())
@@ -236,6 +238,13 @@ class _Capturing(Stream):
         pass
 
 
+def checked_priority(priority: int, device: DeviceLike) -> int:
+    priority = whole_number(priority, "a stream's priority", -(1 << 31))
+    if priority and priority not in (allowed := Stream.priority_range(device)):
+        raise ArgumentError(f"priorities on {Device(device)} are from {allowed[0]} (first) to 0, not {priority}")
+    return priority
+
+
 def _innermost(device: Device) -> Stream | None:
     return next((each for each in reversed(_entered.get()) if each.device == device), None)
 
@@ -271,4 +280,5 @@ def _raw_value(stream: Any) -> int:
         raw = getattr(stream, "cuda_stream", getattr(stream, "ptr", stream))
     if type(raw).__module__.startswith("cuda.bindings"):
         raw = int(raw)
-    return whole_number(raw, "a stream's raw value") and raw_value(raw, "CUstream")
+    number = whole_number(raw, "a stream's raw value")
+    return number if number <= driver.PER_THREAD else raw_address(number, "CUstream")

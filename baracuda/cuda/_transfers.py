@@ -15,15 +15,17 @@ from baracuda._compiler.layout import intern
 from baracuda._driver.device import Context
 from baracuda._driver.memory import rounded
 from baracuda._driver.pinned import PinnedBlock, host_bytes, is_pageable
+from baracuda._driver.regions import in_one_allocation
 from baracuda._driver.status import check
 from baracuda._engine.devices import get_engine
 from baracuda.cuda import _ordering
+from baracuda.cuda._backing import check_alike
 from baracuda.cuda._device import Device, DeviceLike
 from baracuda.cuda._event import Event
 from baracuda.cuda._host_memory import pins_of
 from baracuda.cuda._stream import Stream, using
 from baracuda.dtypes import as_dtype
-from baracuda.errors import ArgumentError, ArgumentTypeError, CaptureError, DTypeError, ReadOnlyError, ShapeError
+from baracuda.errors import ArgumentError, ArgumentTypeError, CaptureError, ReadOnlyError
 
 # Pinning takes far longer than copying, and unpinning waits for the device.
 _MAX_SPARE_BYTES = 512 << 20
@@ -142,19 +144,14 @@ def _check_array(array: Any, name: str) -> None:
         raise ArgumentTypeError(f"{name} must be an array on a GPU, not {type(array).__name__}")
 
 
-def check_alike(out: Any, shape: tuple[int, ...], dtype: Any) -> None:
-    if out.shape != shape:
-        raise ShapeError(f"out has shape {out.shape}, but the array has shape {shape}")
-    if out.dtype != dtype:
-        raise DTypeError(f"out holds {out.dtype}, but the array holds {dtype}; a transfer does not convert")
-
-
 def is_direct(host: np.ndarray, context: Context) -> bool:
     """Whether the device can reach all of an array by itself."""
     if not host.size or not host.flags.c_contiguous:
         return False
     first = host.ctypes.data
-    return not (is_pageable(context.cuda, first) or is_pageable(context.cuda, first + host.nbytes - 1))
+    last = first + host.nbytes - 1
+    # Its two ends may have been registered separately, and the driver copies within one registration.
+    return not (is_pageable(context.cuda, first) or is_pageable(context.cuda, last)) and in_one_allocation(first, last)
 
 
 def _queue(card: Card, function: str, target: int, source: int, host: np.ndarray) -> None:

@@ -1,3 +1,5 @@
+import threading
+
 import numpy as np
 import pytest
 
@@ -102,6 +104,24 @@ def test_an_explicit_context_has_its_own_settings_and_arrays():
     assert float(here[1, 1]) == ((host + 1).T @ (host + 1).T)[1, 1]
 
 
+def test_closing_a_context_ends_its_copying_threads():
+    context, before = cuda.Context(), set(threading.enumerate())
+    assert bc.asarray(np.ones(1 << 20), device=context).get().all()
+    context.close()
+    assert set(threading.enumerate()) <= before
+
+
+def test_a_context_made_elsewhere_is_used_and_not_destroyed():
+    made = cuda.Context()
+    made.set_limit("printf_fifo_size", 4 << 20)
+    wrapped = cuda.Context.wrap(made.raw)
+    wrapped.synchronize()
+    assert (wrapped == made, wrapped.limit("printf_fifo_size"), str(wrapped)) == (True, 4 << 20, str(made))
+    wrapped.close()
+    assert made.limit("printf_fifo_size") == 4 << 20
+    made.close()
+
+
 def test_green_contexts_keep_work_to_their_multiprocessors():
     if reason := features.lacking(cuda=(12, 5)):
         pytest.skip(f"green contexts need {reason}")
@@ -120,6 +140,8 @@ def test_green_contexts_keep_work_to_their_multiprocessors():
     for counts in ([100_000], [None, None], [0]):
         with pytest.raises(errors.ArgumentError):
             cuda.GreenContext.partition(counts)
+    with pytest.raises(errors.ArgumentError, match="priorities"):
+        green.stream(1)
 
 
 def test_array_code_runs_in_a_green_context():
@@ -186,6 +208,7 @@ def test_after_a_reset_old_things_raise_and_new_ones_work():
             handle.close()
         del calls, arrays, handles, exported, old, pending, kernel, pool, graph
         gc.collect()
+        cuda.download(bc.ones(1 << 22))  # nobody can read its pinned array, so that does not stand in the way
         device.reset()
         print(float(bc.ones(4).sum()) == 4)
         """,

@@ -52,6 +52,11 @@ def test_an_opengl_buffer_is_an_array_while_it_is_mapped(gl):
             call()
     with cuda.GraphicsResource(name, "read") as resource, resource.mapped() as x, pytest.raises(errors.ReadOnlyError):
         x[0] = 1
+    with cuda.GraphicsResource(name) as original, cuda.GraphicsResource.wrap(original.raw, owner=original) as wrapper:
+        with wrapper.mapped(dtype=np.float32) as x:
+            assert float(x.max()) == 22
+        with cuda.Graph().capture(), pytest.raises(errors.CaptureError), wrapper.mapped():
+            pass
     with pytest.raises(errors.ExchangeError):
         cuda.GraphicsResource(name + 100)
 
@@ -102,7 +107,7 @@ def test_a_stream_waits_for_and_signals_vulkans_timeline(vulkan):
         os.close(descriptor)
         try:
             semaphore.wait(5, stream)
-            semaphore.signal(8, stream)
+            cuda.ExternalSemaphore.wrap(semaphore.raw, "timeline_semaphore_fd", owner=semaphore).signal(8, stream)
             assert (stream.query(), vulkan.value(theirs)) == (False, 0)
         finally:
             vulkan.signal(theirs, 5)

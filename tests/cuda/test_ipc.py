@@ -55,6 +55,14 @@ def record_kept():
     return kept[0].record()
 
 
+def make_event():
+    return cuda.SharedEvent().record()
+
+
+def reset():
+    cuda.Device().reset()
+
+
 def open_handles(memory, event):
     cuda.SharedEvent.open(event).synchronize()
     return cuda.IpcMemory.open(memory).array(3, np.int64).get().tolist()
@@ -115,6 +123,15 @@ def test_bare_handles(pool):
         cuda.SharedEvent.open(b"short")
 
 
+def test_an_event_raises_once_its_maker_has_reset_the_device(pool):
+    event = pool(make_event)
+    event.synchronize()
+    pool(reset)
+    with pytest.raises(errors.ExchangeError, match="reset"):
+        event.query()
+    event.close()
+
+
 def test_an_array_whose_address_is_out_cannot_move():
     x = bc.ones(3, device="cuda")
     capsule = x.__dlpack__()
@@ -157,3 +174,5 @@ def test_an_array_outlives_the_process_that_made_it():
     for call in (event.query, late.get, late_event.query):
         with pytest.raises(errors.ExchangeError, match="ended"):
             call()
+    event.close()
+    assert event.closed

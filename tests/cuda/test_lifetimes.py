@@ -26,6 +26,7 @@ HANDLES = {
     "stream": (lambda on: cuda.Stream(), CYCLES),
     "wrapped stream": (lambda on: cuda.Stream.wrap(SimpleNamespace(ptr=on.stream.raw, owner=on.stream)), CYCLES),
     "event": (lambda on: cuda.Event().record(), CYCLES),
+    "wrapped event": (lambda on: cuda.Event.wrap(on.event.raw, owner=on.event), CYCLES),
     "memory": (lambda on: cuda.Memory(1000), CYCLES),
     "wrapped memory": (lambda on: cuda.Memory.wrap(on.memory.raw, 8, owner=on.memory), CYCLES),
     "pool's memory": (lambda on: on.pool.allocate(1000), CYCLES),
@@ -52,6 +53,7 @@ HANDLES = {
 def foundations():
     return SimpleNamespace(
         stream=cuda.Stream(),
+        event=cuda.Event(),
         memory=cuda.Memory(8),
         pool=cuda.MemoryPool(),
         green=cuda.GreenContext(8),
@@ -63,7 +65,7 @@ def foundations():
 def one_of_each():
     on = foundations()
     made = [make(on) for make, _ in HANDLES.values()]
-    return [*made, on.stream, on.memory, on.pool, on.green, on.texels]
+    return [*made, on.stream, on.event, on.memory, on.pool, on.green, on.texels]
 
 
 @pytest.fixture(scope="module")

@@ -69,6 +69,23 @@ def test_each_kind_backs_an_array_that_outlives_it(make, fill):
     assert set(before.get()) == {8}
 
 
+def test_memory_is_copied_from_and_to_device_arrays():
+    host = np.arange(12.0).reshape(3, 4)
+    x, y, back = bc.asarray(host, device="cuda") + 1, bc.zeros((6, 4), device="cuda"), np.zeros((4, 3))
+    with cuda.Memory(100) as memory:
+        memory.copy_from(x.T)
+        x[...] = 0
+        before = y + 1
+        memory.copy_to(y[::2])
+        memory.copy_to(back)
+        with pytest.raises(errors.ShapeError):
+            memory.copy_from(y)
+    np.testing.assert_array_equal(back, host.T + 1)
+    np.testing.assert_array_equal(y.get()[::2], back.reshape(3, 4))
+    assert (before.get() == 1).all()
+    assert cuda.device_view(x) is x
+
+
 def test_an_address_that_cuda_does_not_know_is_refused():
     memory, host = cuda.IpcMemory(100), np.zeros(8)
     for call in (
@@ -130,6 +147,42 @@ def test_a_partly_registered_array_is_still_copied():
                 assert (float(x[-2]), host[-33], host[-32]) == (expected[-1], 0, expected[-32])
 
 
+def test_an_array_whose_ends_are_registered_separately_is_still_copied():
+    host = np.arange(float(1 << 16))
+    with cuda.RegisteredMemory(host[: 1 << 14]), cuda.RegisteredMemory(host[-1 << 14 :]):
+        cuda.download(cuda.upload(host) + 1, out=host).result()
+    np.testing.assert_array_equal(host, np.arange(1.0, 1 + (1 << 16)))
+
+
+def test_a_registered_array_that_is_read_only_stays_so(fill):
+    host = np.arange(4096, dtype=np.float32)
+    host.flags.writeable = False
+    try:
+        memory = cuda.RegisteredMemory(host)
+    except errors.UnavailableError as error:
+        pytest.skip(str(error))
+    with memory:
+        for x in (memory.array(dtype=np.float32), cuda.device_view(host)):
+            assert float(x.max()) == 4095
+            with pytest.raises(errors.ReadOnlyError):
+                x[0] = 1
+        with pytest.raises(errors.ReadOnlyError):
+            fill.launch(1, 256, memory)
+
+
+def test_the_host_cannot_view_memory_during_a_capture():
+    memory, graph = cuda.ManagedMemory(32), cuda.Graph()
+    x = memory.array(4, float)
+    x[...] = 1
+    with graph.capture():
+        x += 1
+        for call in (memory.view, lambda: cuda.host_view(x), lambda: cuda.prefetch(x)):
+            with pytest.raises(errors.CaptureError):
+                call()
+    graph.launch()
+    assert cuda.host_view(x).tolist() == [2] * 4
+
+
 def test_managed_memory_takes_advice_and_prefetches():
     x = cuda.managed_empty(MIB // 4, np.float32)
     host = cuda.host_view(x)
@@ -179,6 +232,21 @@ def test_a_pool_reuses_memory_in_stream_order():
         with pytest.raises(errors.OutOfMemoryError):
             pool.allocate(nbytes)
     assert cuda.MemoryPool.default().empty((0, 3)).get().shape == (0, 3)
+
+
+def test_the_default_pool_is_the_runtimes():
+    from cuda.bindings import runtime
+
+    pool, stream = cuda.MemoryPool.default(), cuda.Stream()
+    cuda.Device().synchronize()
+    before = pool.use().used
+    _, ptr = runtime.cudaMallocAsync(MIB, stream.raw)
+    assert pool.use().used == before + MIB
+    with stream:
+        x = cuda.Memory.wrap(ptr, MIB).array()
+        x[...] = 3
+        assert int(x.sum()) == 3 * MIB
+    assert runtime.cudaFreeAsync(ptr, stream.raw) == (0,)
 
 
 def test_work_on_a_pools_array_fuses_and_leaves_it_in_place():
@@ -231,7 +299,9 @@ def test_one_physical_memory_can_be_mapped_twice_and_exported():
     ring.append(imported)
     os.close(descriptor)
     descriptor = imported.export()
-    seen_from_outside = cuda.ExternalMemory(descriptor, page).map().array()
+    with cuda.ExternalMemory(descriptor, page) as original:
+        wrapper = cuda.ExternalMemory.wrap(original.raw, page, owner=original)
+    seen_from_outside = wrapper.map().array()
     os.close(descriptor)
     x = ring.array()
     x[page - 2 : page + 2] = bc.asarray([1, 2, 3, 4], device="cuda")

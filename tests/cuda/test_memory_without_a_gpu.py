@@ -16,6 +16,8 @@ from baracuda._engine import devices
 from baracuda._engine.engine import Engine
 from baracuda._engine.retirement import retire
 from baracuda.cuda._pitched import rectangles
+from tests.cuda.test_peers import ADD, BROADCAST
+from tests.driver.support import needs_nvrtc
 
 
 def test_rectangles_cover_just_the_elements_of_both_sides():
@@ -85,6 +87,11 @@ def test_bad_arguments_are_refused_before_the_device_is_asked():
     for call, error in [
         (lambda: cuda.Context(scheduling="nap"), errors.ArgumentError),
         (lambda: cuda.Context.wrap(0), errors.ArgumentError),
+        (lambda: cuda.Context.wrap(1), errors.ArgumentError),
+        (lambda: cuda.Stream.wrap(3), errors.ArgumentError),
+        (lambda: cuda.Event.wrap(1), errors.ArgumentError),
+        (lambda: cuda.Event.wrap(SimpleNamespace(ptr=1 << 40, __cuda_stream__=None)), errors.ArgumentTypeError),
+        (lambda: cuda.device_view(on_cpu), errors.DeviceError),
         (lambda: cuda.GreenContext(0), errors.ArgumentError),
         (lambda: cuda.GreenContext.partition(8), errors.ArgumentTypeError),
         (lambda: cuda.Memory.wrap(1 << 64, 1), errors.ArgumentError),
@@ -106,6 +113,12 @@ def test_bad_arguments_are_refused_before_the_device_is_asked():
     ]:
         with pytest.raises(error):
             call()
+
+
+@needs_nvrtc
+def test_the_kernels_that_need_several_gpus_compile():
+    image = cuda.compile_source(ADD + BROADCAST, arch="sm_90")
+    assert (image.kind, b".text.add" in image, b".text.store" in image) == ("cubin", True, True)
 
 
 @pytest.mark.skipif(cuda.device_count() > 0, reason="there is a GPU")

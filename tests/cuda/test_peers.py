@@ -4,11 +4,12 @@ import pytest
 import baracuda as bc
 from baracuda import cuda, errors
 from baracuda._driver import features
+from tests.cuda.slow import held
 
 pytestmark = pytest.mark.gpu
 needs_two = pytest.mark.skipif(cuda.device_count() < 2, reason="needs two GPUs")
 
-ADD = 'extern "C" __global__ void add(unsigned long long address) { ((int*)address)[threadIdx.x] += 1; }'
+ADD = 'extern "C" __global__ void add(int* x) { x[threadIdx.x] += 1; }'
 BROADCAST = r"""
 extern "C" __global__ void store(unsigned* all) {
     asm volatile("multimem.st.relaxed.sys.global.u32 [%0], %1;" :: "l"(all + threadIdx.x), "r"(threadIdx.x) : "memory");
@@ -36,6 +37,11 @@ def test_a_kernel_reaches_a_peers_memory():
     add = cuda.Module(ADD, device=first).kernel("add")
     first.enable_peer_access(second)
     first.enable_peer_access(second)
+    theirs = bc.arange(32, dtype=np.int32, device=second) * 2
+    view = cuda.device_view(theirs, first)
+    add.launch(1, 32, view)
+    assert (view.device, int(view[3])) == ("cuda:0", 7)
+    assert theirs.get().tolist() == list(range(1, 65, 2))
     pool, virtual = cuda.MemoryPool(second), cuda.VirtualMemory(128, 128, second)
     pool.grant(first)
     virtual.grant(first)
@@ -43,10 +49,22 @@ def test_a_kernel_reaches_a_peers_memory():
         x = memory.array(32, np.int32)
         x[...] = 4
         second.synchronize()
-        add.launch(1, 32, np.uint64(memory.raw))
+        add.launch(1, 32, cuda.Memory.wrap(memory.raw, 128, first, owner=memory))
         first.synchronize()
         assert set(x.get()) == {5}
     first.disable_peer_access(second)
+    with pytest.raises(errors.DeviceError, match="enable_peer_access"):
+        cuda.device_view(theirs, first)
+
+
+@needs_two
+def test_a_default_stream_waits_for_another_gpus_stream():
+    ours = cuda.Stream.default(1)
+    cuda.Device(1).synchronize()
+    with held(theirs := cuda.Stream(0)):
+        ours.wait(theirs)
+        assert not ours.query()
+    ours.synchronize()
 
 
 @needs_two
@@ -55,6 +73,8 @@ def test_one_multicast_store_reaches_every_gpu():
         pytest.skip(f"multicast needs {reason}")
     with cuda.Multicast(128, [0, 1]) as team:
         copies, everywhere = [team.local(device).array(32, np.uint32) for device in team.devices], team.broadcast(0)
+    with pytest.raises(errors.ArgumentError, match="multimem"):
+        everywhere.array()
     cuda.Module(BROADCAST, device=0).kernel("store").launch(1, 32, everywhere)
     cuda.Device(0).synchronize()
     assert [each.get().tolist() for each in copies] == [list(range(32))] * 2

@@ -68,6 +68,30 @@ def test_streams_and_events_are_shared_with_the_runtime_api():
         start.elapsed_time(cuda.Event.wrap(cupy.cuda.Event(disable_timing=True)))
 
 
+def test_a_wrapper_keeps_its_owner():
+    stream, event = cuda.Stream(), cuda.Event(blocking=True)
+    wrappers = cuda.Stream.wrap(stream.raw, owner=stream), cuda.Event.wrap(event.raw, owner=event)
+    event.close()
+    del stream, event
+    stream, event = wrappers
+    with held(stream):
+        assert not event.record(stream).query()
+    event.synchronize()
+    assert stream.query()
+
+
+def test_copies_pass_a_kernel_that_is_still_running():
+    busy, other, host = cuda.Stream(), cuda.Stream(), pinned(np.arange(1 << 18))
+    x, back = bc.zeros(host.shape, host.dtype), pinned(np.zeros_like(host))
+    cuda.upload(back, out=x, stream=other)
+    with held(busy):
+        cuda.download(cuda.upload(host, out=x, stream=other), out=back, stream=other).result()
+        assert not busy.query()
+        other.wait(busy)
+        assert not other.query()
+    assert_array_equal(back, host)
+
+
 def test_a_callback_runs_between_the_work_around_it():
     stream, host = cuda.Stream(), pinned(np.zeros(4))
 

@@ -106,7 +106,7 @@ class Transfers:
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
         self._max_lanes = min(cores, _MAX_LANES)
         self._lanes: list[_Lane] = []
-        self._workers = futures.ThreadPoolExecutor(_MAX_LANES, "baracuda-copy")
+        self._workers = _new_workers()
 
     def upload(self, ptr: int, host: np.ndarray, stream: Stream) -> None:
         # The driver has read pageable memory by the time it returns, but reads pinned memory later.
@@ -153,8 +153,10 @@ class Transfers:
         stream.synchronize()
 
     def release(self) -> None:
-        """Drop the staging memory."""
+        """Drop the staging memory and the threads, which would otherwise outlast a context that is being ended."""
         self._lanes.clear()
+        idle, self._workers = self._workers, _new_workers()
+        idle.shutdown()
 
     def _stage(self, copy: _LaneCopy, ptr: int, host: np.ndarray, stream: Stream) -> bool:
         """Copy through the lanes, or return False if the host has no memory to pin."""
@@ -179,6 +181,10 @@ class Transfers:
         for future in started:
             future.result()
         return True
+
+
+def _new_workers() -> futures.ThreadPoolExecutor:
+    return futures.ThreadPoolExecutor(_MAX_LANES, "baracuda-copy")
 
 
 def _wait_through_interrupts(started: list[futures.Future[None]]) -> None:
