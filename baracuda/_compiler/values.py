@@ -118,7 +118,9 @@ def number_values(
         value = Value(entry, Memory(site.out.nbytes), tuple(_seen(current[view.buffer], view) for view in entry.reads))
         if site.fresh:
             if buffer not in rewritten and all(each.source is not Source.SCALAR for each in site.inputs):
-                twin = known.setdefault((site, value.sources, tuple(view.offset for view in entry.reads)), value)
+                # The site does not settle the layouts, since ``without_overwritten`` redirects reads.
+                places = tuple((view.offset, view.layout) for view in entry.reads)
+                twin = known.setdefault((site, value.sources, places), value)
                 if twin is not value and buffer not in kept:
                     current[buffer] = twin
                     continue
