@@ -175,9 +175,11 @@ class Lowering:
         memory = write.value.memory
         # Many threads may load what belongs to the outer loop, and only one of them stores it.
         exclusive = write.inner or self.frame.order is None
-        # An entry is never recorded with an operand that it would spoil, though in a window it may look like one.
+        # An entry's own operand in another window is either apart from its output, or the very same elements.
         reads = [
-            each for each in self.reads if each.reader is not write.value or not _in_windows(each.view, write.view)
+            each
+            for each in self.reads
+            if not (exclusive and each.reader is write.value and _in_windows(each.view, write.view))
         ]
         others = [(each.view, each.address) for each in reads if each.memory is memory]
         others += [(each.view, each.address) for each in self.writes if each.value.memory is memory]

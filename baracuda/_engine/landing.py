@@ -1,6 +1,5 @@
 """Host memory in which a kernel stores a small result that is about to be read, so that no copy has to follow it."""
 
-import contextlib
 import weakref
 from typing import Any
 
@@ -36,7 +35,7 @@ class Landing:
         return block
 
     def vacate(self) -> None:
-        """Give the tenant memory of its own, if anything can still read it, and the device has any."""
+        """Give the tenant memory of its own, if anything can still read it. If the device has none, it keeps this."""
         buffer = None if self.tenant is None else self.tenant()
         block = self.block
         if buffer is None or block is None or buffer.block is not block:
@@ -44,9 +43,13 @@ class Landing:
             return
         backend = self._backend
         stream = backend.activate()
-        with contextlib.suppress(OutOfMemoryError):
+        try:
             own = backend.allocate(buffer.layout.nbytes)
-            if block.stream is not stream:
-                backend.acquire(block)
-            backend.copy_landed(own)
-            buffer.block, self.tenant = own, None
+        except OutOfMemoryError:
+            # This flush may export the address, or hand the block to another buffer, so it can never be taken back.
+            self.block = self.tenant = None
+            return
+        if block.stream is not stream:
+            backend.acquire(block)
+        backend.copy_landed(own)
+        buffer.block, self.tenant = own, None

@@ -89,6 +89,16 @@ def test_views_that_move_apart(engine, hits):
     assert sum(any(map(window_of, each.offsets)) for each in hits) > 10
 
 
+def test_views_that_have_moved_apart_may_meet_beside_a_reduction(engine):
+    def walk(xp):
+        rows, weights = xp.asarray(np.arange(160).reshape(20, 8)), xp.asarray(np.arange(2400).reshape(8, 300))
+        for i, j in [(0, 3), (5, 1), (2, 9), (7, 4), (11, 3), (6, 15), (4, 4), (9, 9)]:
+            xp.add(rows[j], weights.sum(1), out=rows[i])
+            yield (weights * rows[i][:, None]).max(1).tolist()
+
+    assert list(walk(bc)) == list(walk(np))
+
+
 @pytest.mark.parametrize("device", ["planned", "planned-cpu"])
 def test_random_programs(device, hits):
     for seed in range(8):
@@ -178,7 +188,9 @@ def test_results_that_land_on_the_host_stay_right(device):
     assert list(read_and_keep(bc, 12)) == list(read_and_keep(np, 12))
 
 
-def test_the_landing_is_lent_only_to_what_is_read_and_only_until_the_next_flush(new_engine, monkeypatch):
+@pytest.fixture
+def landing(new_engine, monkeypatch):
+    """Make the default device one that has a landing. Give its block, and the list of the sizes copied from it."""
     block = new_engine().backend.allocate(256)
     copies = []
 
@@ -189,6 +201,11 @@ def test_the_landing_is_lent_only_to_what_is_read_and_only_until_the_next_flush(
     monkeypatch.setattr(InterpretingBackend, "landing", block, raising=False)
     monkeypatch.setattr(InterpretingBackend, "copy_landed", copy_landed, raising=False)
     new_engine().backend._blocks[block.ptr] = block
+    return block, copies
+
+
+def test_the_landing_is_lent_only_to_what_is_read_and_only_until_the_next_flush(landing):
+    block, copies = landing
     x = bc.asarray(np.arange(9.0))
     assert [float((x * i).sum()) for i in range(8)] == [36 * i for i in range(8)]
     assert not copies
@@ -201,6 +218,22 @@ def test_the_landing_is_lent_only_to_what_is_read_and_only_until_the_next_flush(
     assert (copies, float(total)) == ([8], 288)
     assert list(read_and_keep(bc, 12)) == list(read_and_keep(np, 12))
     assert set(copies) == {8, 24}
+
+
+def test_a_result_that_cannot_leave_the_landing_keeps_its_address(landing):
+    x = bc.asarray(np.arange(24.0).reshape(8, 3))
+    for i in range(6):
+        total = None
+        total = (x + i).sum(axis=0)
+        total.get()
+    assert total._buffer.block is landing[0]
+    backend = x._layout.engine.backend
+    sabotage(backend, "allocate", 0, 99, OutOfMemoryError)
+    alias = np.from_dlpack(total)
+    del backend.allocate
+    assert [float((x * i).sum()) for i in range(6)] == [276 * i for i in range(6)]
+    total += 1
+    assert alias.tolist() == total.tolist() == [125, 133, 141]
 
 
 @posix
