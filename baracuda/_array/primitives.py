@@ -132,6 +132,8 @@ def reduce(op: Reduction, array: DeviceArray, axes: Shape, dtype: DType, keepdim
 def _fold_short_lines(op: Reduction, array: DeviceArray, axes: Shape, dtype: DType) -> DeviceArray:
     """Reduce the nearest axis first, if it is short and the next is kept. Neighbours in memory then stay together."""
     shape, strides = array.shape, array._layout.strides
+    if math.prod([shape[axis] for axis in axes]) <= SHORT_REDUCTION:
+        return array  # its order must not depend on the number of results, which a selection does not know yet
     moving = sorted((axis for axis, n in enumerate(shape) if n > 1 and strides[axis]), key=lambda i: abs(strides[i]))
     if [axis in axes for axis in moving[:2]] != [True, False] or not any(axis in axes for axis in moving[2:]):
         return array

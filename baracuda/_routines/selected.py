@@ -10,6 +10,9 @@ from baracuda._compiler.layout import Shape
 from baracuda._compiler.target import SHORT_REDUCTION
 from baracuda._routines.arguments import as_axes
 
+# NumPy adds fewer real numbers than this in order, as a generated kernel does.
+_NUMPY_PAIRS_FROM = 8
+
 
 def reduce_selection(
     a: DeviceArray,
@@ -33,8 +36,15 @@ def reduce_selection(
     axes = tuple(range(values.ndim)) if axis is None else tuple(sorted(as_axes(axis, values.ndim)))
     if state.axis in axes:
         return None if masked is None else masked(values, axes, state.condition())
-    # The order of a longer one depends on how many results there are.
-    if not axes or math.prod(values.shape[each] for each in axes) > SHORT_REDUCTION:
+    if not axes or not _has_one_order(values, axes, exact=masked is not None):
         return None
     place = state.axis if keepdims else state.axis - sum(each < state.axis for each in axes)
     return defer(reducer(values, axes), state.mask, place)
+
+
+def _has_one_order(values: DeviceArray, axes: Shape, exact: bool) -> bool:
+    """Whether the result is the same however many results there are. On a CPU, few of them are left to NumPy."""
+    length = math.prod(values.shape[each] for each in axes)
+    if exact or values._layout.engine.backend.target.queued:
+        return length <= SHORT_REDUCTION
+    return len(axes) == 1 and length * (2 if values.dtype.kind == "c" else 1) < _NUMPY_PAIRS_FROM

@@ -181,6 +181,18 @@ def test_a_sum_has_the_same_bits_whether_or_not_the_length_was_asked_for(device)
         assert reduce(x[x[:, 0] > 0]).get().tobytes() == reduce(counted).get().tobytes()
 
 
+@pytest.mark.parametrize("name", ["cpu", "emulated", pytest.param("cuda", marks=pytest.mark.gpu)])
+def test_so_has_the_sum_of_each_selected_row(name):
+    rng = np.random.default_rng(0)
+    cases = [((8, 1), 1), ((3, 3), (1, 2))] if name == "cpu" else [((3, 2, 4), (1, 3))]
+    for row, axis in cases:
+        x = bc.asarray(rng.standard_normal((40_000, *row), np.float32), device=open_device(name))
+        mask = bc.asarray(rng.random(len(x)) < 0.01, device=x.device)
+        counted = x[mask]
+        assert len(counted)
+        np.testing.assert_array_equal(x[mask].sum(axis).get(), counted.sum(axis).get())
+
+
 def test_a_loop_over_masks_of_many_lengths_needs_few_plans(monkeypatch):
     monkeypatch.setattr(devices, "_default", open_device("planned"))
     backend, host = devices.get_engine().backend, np.arange(20_000.0)
