@@ -1,4 +1,4 @@
-// The atomic updates of a scatter, beyond the sum and the integer maximum of addressing.cuh. T has 32 or 64 bits.
+// The updates of a scatter, beyond the sum and the integer maximum of addressing.cuh. An atomic's T has 32 or 64 bits.
 #pragma once
 #include "addressing.cuh"
 
@@ -45,5 +45,15 @@ BC_BITWISE(atomic_bitwise_and, atomicAnd)
 BC_BITWISE(atomic_bitwise_or, atomicOr)
 BC_BITWISE(atomic_bitwise_xor, atomicXor)
 #undef BC_BITWISE
+
+// For a kernel whose threads all store one value. A multiprocessor's own cache answers the load, where stores to one
+// line would wait for each other. A stale answer only costs a store.
+template <class T> BC_INLINE void store_unless_found(T* address, T value) {
+    if constexpr (is_float<T>) {
+        if (to_bits(*address) != to_bits(value)) *address = value;
+    } else {
+        if (*address != value) *address = value;
+    }
+}
 
 }  // namespace bc

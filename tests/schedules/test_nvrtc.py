@@ -58,6 +58,8 @@ FAMILIES = {
     "compress": (lambda a: a[a].copy(), np.bool_, "list_chosen"),
     "scatter": (_scatter, np.float64, "atomic_maximum"),
     "histogram": (lambda a: (bc.bincount(a[0]), bc.bincount(a[0], a[1])), np.int32, "atomic_sum"),
+    "wide histogram": (lambda a: bc.bincount(a.ravel(), a.ravel(), 6000), np.int32, "[6000]"),
+    "marks": (bc.unique, np.int32, "store_unless_found"),
 }
 
 

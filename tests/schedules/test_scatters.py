@@ -65,6 +65,16 @@ def test_writes(compiled_device, case):
         check(compiled_device, lambda xp, *arrays: WRITES[case](*arrays) or (), *inputs)
 
 
+@on_devices("dtype", ["float32"], ["bool", "int8", "uint16", "int64", "float16", "float64", "complex64"])
+def test_one_value_written_to_few_places(compiled_device, dtype):
+    def mark(xp, target, other, index):
+        target[index] = -0.0  # which equals what is there, but for its bits
+        other[index[index % 3 > 0]] = 1
+        return ()
+
+    check(compiled_device, mark, np.zeros(50, dtype), sample(50, dtype), places(10, 40, 20_001))
+
+
 def test_generic_kernels_that_index(compiled_device, monkeypatch):
     def shuffle(xp, target, index):
         chosen = index[index > -30]
@@ -78,7 +88,7 @@ def test_generic_kernels_that_index(compiled_device, monkeypatch):
 
 
 # Bins that fit in shared memory, and bins that do not.
-BINS_AND_COUNTS = ((2, 50), (300, 70001), (4096, 9001), (4097, 9001))
+BINS_AND_COUNTS = ((2, 50), (300, 70001), (4096, 9001), (4097, 9001), (6000, 9001), (12000, 9001), (12001, 9001))
 
 
 @on_devices("dtype", ["int32"], ["uint8", "int16", "uint32", "int64"])

@@ -1,4 +1,8 @@
-"""Scatters that combine many values into few places: a block does so in shared memory, and then passes its bins on."""
+"""Scatters of many values into few places, whose writes would queue for the same lines of the cache.
+
+Values that combine do so in a block's shared memory, and the block then passes its bins on. One value that is written
+again and again is stored only where it is not yet found.
+"""
 
 import contextlib
 from collections.abc import Callable, Iterator
@@ -6,42 +10,80 @@ from collections.abc import Callable, Iterator
 from baracuda._backends.cuda.emitter import THREAD, THREADS, CudaEmitter
 from baracuda._compiler import ir
 from baracuda._compiler.emitter import Place
-from baracuda._compiler.kernel import Kernel
+from baracuda._compiler.kernel import Form, Kernel, Structure
 from baracuda._ops.reductions import SUM
-from baracuda.dtypes import UINT32, kind
+from baracuda.dtypes import FLOAT32, FLOAT64, UINT32, DType, kind
 
 _BINS = 4096
-_BLOCKS_PER_MULTIPROCESSOR = 6
+_MOST_BYTES = 48_000  # a kernel may declare 48 KiB. With more than _BINS it takes this, and fewer blocks fit at once
+_BLOCKS_PER_MULTIPROCESSOR, _LARGE_BLOCKS_PER_MULTIPROCESSOR = 6, 4
 _WARP = 32
 # Copies of a bin pay only where a block has this many values for each.
 _VALUES_PER_COPY = 4
+_WRITES_PER_MARK = 64
 
 
-def suits_histogram(kernel: Kernel) -> bool:
+def shared_bins(kernel: Kernel) -> int:
+    """Return how many bins a block should declare, or 0 if this is no histogram that fits."""
     structure = kernel.structure
-    combines = structure.stores[0].combine is not None
-    return combines and 0 < kernel.span <= _BINS and kernel.extent(*structure.outer) < 1 << 32
+    if structure.stores[0].combine is None or not kernel.span or kernel.extent(*structure.outer) >= 1 << 32:
+        return 0
+    most = _MOST_BYTES // _bin_dtype(structure).itemsize
+    return _BINS if kernel.span <= _BINS else most if kernel.span <= most else 0
+
+
+def _counts(structure: Structure) -> bool:
+    (store,) = structure.stores
+    integers = kind(structure.bindings[store.binding]) in "iu"
+    return store.combine is SUM and integers and not structure.nodes[store.value].variables
+
+
+def _bin_dtype(structure: Structure) -> DType:
+    """Counting in 32 bits is one instruction, where adding 64 is a loop."""
+    return UINT32 if _counts(structure) else structure.bindings[structure.stores[0].binding]
+
+
+def marks_few_places(kernel: Kernel) -> bool:
+    structure = kernel.structure
+    store = structure.stores[0]
+    if structure.form is not Form.SCATTER or store.combine is not None or structure.nodes[store.value].variables:
+        return False
+    dtype = structure.bindings[store.binding]
+    crowded = 0 < kernel.span * _WRITES_PER_MARK <= kernel.extent(*structure.outer)
+    return crowded and (kind(dtype) in "biu" or dtype in (FLOAT32, FLOAT64))
+
+
+def mark(emitter: CudaEmitter, places: list[Place]) -> None:
+    """Scatter at these places, as ``marks_few_places`` allows."""
+    code, (store,) = emitter.code, emitter.structure.stores
+    emitter.headers.append("atomics.cuh")
+    emitter.evaluate(emitter.roots([store]), places)
+    for place in places:
+        address = emitter.bindings[store.binding] + emitter.index(store.index, place)
+        value = emitter.value(store.value, place)
+        with code.when(None if store.condition is None else emitter.value(store.condition, place)):
+            code.add(ir.Evaluate(ir.call(None, "store_unless_found", address, value)))
 
 
 def histogram_geometry(kernel: Kernel, turns: int, multiprocessors: int) -> dict[str, int]:
     """With few bins each has copies, so that the threads of a warp do not wait for each other."""
-    blocks = min(turns, multiprocessors * _BLOCKS_PER_MULTIPROCESSOR)
+    each = _BLOCKS_PER_MULTIPROCESSOR if kernel.span <= _BINS else _LARGE_BLOCKS_PER_MULTIPROCESSOR
+    blocks = min(turns, multiprocessors * each)
     room = min(_BINS, kernel.extent(*kernel.structure.outer) // (blocks * _VALUES_PER_COPY))
     copies = max(1, min(_WARP, room // kernel.span))
     return {"blocks": blocks, "bins": kernel.span, "copy_bits": copies.bit_length() - 1}
 
 
 @contextlib.contextmanager
-def in_shared_bins(emitter: CudaEmitter) -> Iterator[Callable[[list[Place]], None]]:
+def in_shared_bins(emitter: CudaEmitter, count: int) -> Iterator[Callable[[list[Place]], None]]:
     """Give the function that scatters at some places."""
     structure, code = emitter.structure, emitter.code
     (store,) = structure.stores
     dtype, bits = structure.bindings[store.binding], emitter.static("copy_bits")
-    # Counting in 32 bits is one instruction, where adding 64 is a loop.
-    counting = store.combine is SUM and kind(dtype) in "iu" and not structure.nodes[store.value].variables
-    reducer = ir.Reducer(store.combine, UINT32 if counting else dtype)
+    counting = _counts(structure)
+    reducer = ir.Reducer(store.combine, _bin_dtype(structure))
     emitter.headers.append("reductions.h")
-    bins = code.array(reducer.dtype, _BINS, shared=True)
+    bins = code.array(reducer.dtype, count, shared=True)
     last_copy = code.let((ir.index(1) << bits) - 1)
 
     def scatter(places: list[Place]) -> None:

@@ -4,13 +4,14 @@ The loops are counted as one. A block takes a tile of consecutive rounds, and ea
 it. What comes before the first tile, so that the stores are aligned, and after the last, goes to blocks of its own.
 """
 
+import functools
 import itertools
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from baracuda._backends.cuda import runs
 from baracuda._backends.cuda.emitter import BLOCK, THREAD, THREADS, CudaEmitter, Schedule, ceil_div, is_wide
-from baracuda._backends.cuda.histograms import histogram_geometry, in_shared_bins, suits_histogram
+from baracuda._backends.cuda.histograms import histogram_geometry, in_shared_bins, mark, marks_few_places, shared_bins
 from baracuda._backends.cuda.packs import FLAT, PACK_BYTES, Lead, Packing, Packs, Term, align, describe
 from baracuda._backends.cuda.rows import schedule_rows
 from baracuda._backends.cuda.tiles import schedule_tiles
@@ -41,10 +42,11 @@ class _Plain(NamedTuple):
     packs: Packs = ()
     lanes: int = 1  # neighbours that a thread takes
     repeats: int = 1  # runs of those, a block's width apart
-    histogram: bool = False
+    bins: int = 0  # in shared memory, if it is a histogram
     together: bool = True  # whether the places of a run differ only in the last variable
     unrolled: tuple[int, int] | None = None  # a variable that is not counted, since a thread takes all of its extent
     collected: tuple[Interleaved, ...] = ()  # stores that a block joins in shared memory
+    marks: bool = False
 
 
 def schedule_map(kernel: Kernel, multiprocessors: int, specialize: bool = True) -> Schedule:
@@ -56,21 +58,21 @@ def schedule_map(kernel: Kernel, multiprocessors: int, specialize: bool = True) 
         )
     cost = max(structure.cost(), 1)
     simple = _is_simple(structure)
-    histogram = suits_histogram(kernel)
+    bins, marks = shared_bins(kernel), marks_few_places(kernel)
     unrolled = None
-    if len(structure.outer) > 1 and not structure.inner and not histogram:
+    if len(structure.outer) > 1 and not structure.inner and not bins and not marks:
         unrolled = _choose_unrolled(kernel, cost) if simple else None
         if unrolled is None and (better := schedule_tiles(kernel, cost) or (simple and schedule_rows(kernel, cost))):
             return better
 
     choice, head = (simple and _choose_collecting(kernel, cost, unrolled)) or _choose_runs(kernel, cost, unrolled)
-    choice = choice._replace(histogram=histogram)
+    choice = choice._replace(bins=bins, marks=marks)
     total = kernel.extent(*_counted(structure, unrolled))
     tile = THREADS * choice.lanes * choice.repeats
     tiles = max(total - head, 0) // tile
     blocks = tiles + ceil_div(total - tiles * tile, THREADS)
     geometry = {"total": total, "head": head, "tiles": tiles, "turns": blocks}
-    if histogram:
+    if bins:
         geometry |= histogram_geometry(kernel, blocks, multiprocessors)
         blocks = geometry["blocks"]
     return Schedule(generate(_write_plain, structure, choice), blocks, geometry)
@@ -142,7 +144,7 @@ def _choose_collecting(kernel: Kernel, cost: int, unrolled: tuple[int, int] | No
     ):
         lanes *= 2
     aligned = tuple(align(kernel, packs).items())
-    choice = _Plain(is_wide(kernel), aligned, lanes, 1, False, len(variables) == 1, unrolled, tuple(collected))
+    choice = _Plain(is_wide(kernel), aligned, lanes, 1, 0, len(variables) == 1, unrolled, tuple(collected))
     return choice, 0
 
 
@@ -179,7 +181,7 @@ def _choose_runs(kernel: Kernel, cost: int, unrolled: tuple[int, int] | None) ->
     if lanes == repeats == copies == 1:
         return _Plain(is_wide(kernel)), 0
     aligned = tuple(align(kernel, packs, lead).items())
-    return _Plain(is_wide(kernel), aligned, lanes, repeats, False, together, unrolled), lead.head
+    return _Plain(is_wide(kernel), aligned, lanes, repeats, 0, together, unrolled), lead.head
 
 
 def _repeats_well(structure: Structure) -> bool:
@@ -194,12 +196,12 @@ def _is_simple(structure: Structure) -> bool:
 
 def _write_plain(structure: Structure, choice: _Plain) -> tuple[Emitter, ir.Function]:
     emitter = CudaEmitter(structure, choice.wide, choice.packs)
-    if choice.histogram:
+    if choice.bins:
         turns = BLOCK, emitter.static("turns"), emitter.static("blocks")
-        with in_shared_bins(emitter) as count, emitter.code.loop(*turns, "rolled") as turn:
+        with in_shared_bins(emitter, choice.bins) as count, emitter.code.loop(*turns, "rolled") as turn:
             _run_block(emitter, choice, turn, count)
     else:
-        _run_block(emitter, choice, BLOCK, emitter.run_map)
+        _run_block(emitter, choice, BLOCK, functools.partial(mark, emitter) if choice.marks else emitter.run_map)
     return emitter.done()
 
 
