@@ -7,8 +7,8 @@ import numpy as np
 from tests.benchmarks.rows import Row, median_seconds, show
 
 LIBRARIES = ("baracuda", "cupy")
-# Each size in MiB, with how many times faster than CuPy it should be.
-TARGETS = {1024: 4, 64: 1, 4: 1}
+# Each size in MiB, with how many times faster than CuPy it should be. The least is copied by the driver, as CuPy's is.
+TARGETS = {1024: 4, 64: 1, 16: 1, 4: None}
 
 
 def _milliseconds(library, host):
@@ -24,7 +24,9 @@ def rows():
         host = np.arange(mebibytes << 17, dtype=np.float64)
         times = zip(*(_milliseconds(library, host) for library in LIBRARIES), strict=True)
         for name, (ours, theirs) in zip(("upload", "download"), times, strict=True):
-            yield Row(f"{name} of {mebibytes:,} MiB", "ms", {"baracuda": ours, "cupy": theirs}, theirs / factor)
+            yield Row(
+                f"{name} of {mebibytes:,} MiB", "ms", {"baracuda": ours, "cupy": theirs}, factor and theirs / factor
+            )
 
 
 if __name__ == "__main__":

@@ -21,7 +21,7 @@ from baracuda._driver.stream import Stream
 from baracuda.errors import OutOfMemoryError
 
 SMALL_BYTES = 64 << 10
-STAGED_BYTES = 4 << 20
+STAGED_BYTES = 12 << 20  # below this, waking the lanes' threads takes longer than they save
 CHUNK_BYTES = 4 << 20
 
 _LEAST_PER_LANE = 2 << 20
