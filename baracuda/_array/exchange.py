@@ -34,7 +34,7 @@ _TYPE_STRINGS = {dtype: dtype.str for dtype in FACTS}
 
 # The CUDA array interface has no way to end sharing, so these entries last as long as the buffers that key them.
 _published: dict[weakref.ref[Buffer], tuple["Fences", Any]] = {}
-_stand_ins: weakref.WeakKeyDictionary[Buffer, dict[Any, "DeviceArray"]] = weakref.WeakKeyDictionary()
+_stand_ins: weakref.WeakKeyDictionary[Buffer, dict[Any, tuple[int, "DeviceArray"]]] = weakref.WeakKeyDictionary()
 
 
 @functools.cache
@@ -203,9 +203,11 @@ def _stand_in(scalar: "DeviceArray") -> "DeviceArray":
     """Return the copy that consumers get. They keep only the scalar alive, so the scalar must keep the copy."""
     copies = _stand_ins.setdefault(scalar._buffer, {})
     part = scalar.dtype, scalar._offset
-    if part not in copies:
-        copies[part] = fresh_copy(scalar)
-    return copies[part]
+    version, copy = copies.get(part) or (scalar._buffer.version, fresh_copy(scalar))
+    if version != scalar._buffer.version:  # it is a graph's result, which a launch has overwritten
+        late.elementwise.assign(copy, scalar)
+    copies[part] = scalar._buffer.version, copy
+    return copy
 
 
 def _reason_not_to_share(array: "DeviceArray", versioned: bool) -> str | None:

@@ -7,6 +7,7 @@ import numpy as np
 
 from baracuda._array import elementwise, late
 from baracuda._array.core import READ_ONLY, SCALAR, DeviceArray
+from baracuda._array.data_errors import raise_if
 from baracuda._array.foreign import from_dlpack, import_foreign
 from baracuda._array.operands import PYTHON_SCALARS, as_ndarray, common_engine
 from baracuda._array.tracing import traced
@@ -134,9 +135,11 @@ def asarray_chkfinite(a: Any, dtype: Any = None, order: Any = None) -> DeviceArr
     host = host_data(a, None if dtype is None else as_dtype(dtype))
     result = asarray(a if host is None else host, dtype, order)
     if kind(result.dtype) in "fc":
-        finite = elementwise.apply(OPS["isfinite"], (result,)) if host is None else np.isfinite(host)
-        if not finite.all():
-            raise ArgumentError("array must not contain infs or NaNs")
+        error = ArgumentError("array must not contain infs or NaNs")
+        if host is None:
+            raise_if(~elementwise.apply(OPS["isfinite"], (result,)).all(), error)
+        elif not np.isfinite(host).all():
+            raise error
     return result
 
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from baracuda._array.advanced_indexing import is_array
 from baracuda._array.core import DeviceArray
+from baracuda._array.data_errors import is_captured, refuse_indices
 from baracuda._array.elementwise import apply
 from baracuda._array.reach import check_indices
 from baracuda._engine.engine import Engine
@@ -64,10 +65,15 @@ def in_range(indices: Any, length: int, mode: str, engine: Engine, axis: int = 0
 def find_outside(checks: Sequence[tuple[Any, int]]) -> tuple[int, int] | None:
     """Given arrays, each with a length, return an element that is negative or too great, and that length.
 
-    If there is none, this waits once at most.
+    If there is none, this waits once at most. A graph that is being captured raises at its replay instead.
     """
     checks = [check for check in checks if check[0].size]
-    flags: list[Any] = [((index < 0) | (index >= n)).any() for index, n in checks if isinstance(index, DeviceArray)]
+    remote = [check for check in checks if isinstance(check[0], DeviceArray)]
+    flags: list[Any] = [((index < 0) | (index >= n)).any() for index, n in remote]
+    if remote and is_captured(remote[0][0]) and all(n for _, n in remote):
+        for flag, (_, n) in zip(flags, remote, strict=True):
+            refuse_indices(flag, ArgumentError(f"an index is outside the range from 0 to {n - 1}"))
+        flags = []
     if not (flags and functools.reduce(operator.or_, flags)):
         checks = [check for check in checks if isinstance(check[0], np.ndarray)]
     for index, length in checks:

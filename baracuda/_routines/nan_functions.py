@@ -8,6 +8,7 @@ import warnings
 from typing import Any
 
 from baracuda._array.core import DeviceArray
+from baracuda._array.data_errors import raise_if
 from baracuda._array.elementwise import apply, blank, copy
 from baracuda._array.methods import NO_VALUE
 from baracuda._compiler.layout import Shape, intern
@@ -150,8 +151,8 @@ def _position(a: DeviceArray, least: bool, axis: Any, out: Any, keepdims: bool) 
     spare = None if out is None else cast(as_output(out), as_output(out).dtype)
     result = find(_nan_as(a, math.inf if least else -math.inf), axis, spare, keepdims=keepdims)
     found = reductions.any(_present(a), axis, keepdims=keepdims)
-    if not (reductions.all(found) if found.ndim else found):
-        raise ArgumentError("All-NaN slice encountered, which has no least or greatest element; drop or fill it first")
+    error = ArgumentError("All-NaN slice encountered, which has no least or greatest element; drop or fill it first")
+    raise_if(~(reductions.all(found) if found.ndim else found), error)
     return deliver(result, out)
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from baracuda._array import primitives
 from baracuda._array.core import DeviceArray
+from baracuda._array.data_errors import is_captured, refuse_indices
 from baracuda._array.elementwise import assign, check_writable, copy, full
 from baracuda._array.reach import promise_reach
 from baracuda._backends.ordering import ARGPARTITION, MAX_RANKS, PARTITION
@@ -211,8 +212,11 @@ def _check_sorter(indices: DeviceArray, given: Any, length: int) -> None:
         raise DTypeError(f"sorter must be a vector of integers, not {indices.dtype} of shape {indices.shape}")
     if indices.size != length:
         raise ShapeError(f"sorter.size must equal a.size, and they are {indices.size} and {length}")
-    if length:
-        host = host_data(given)
+    host = host_data(given)
+    if length and host is None and is_captured(indices):
+        error = ArgumentError(f"Sorter index out of range, for {length} elements")
+        refuse_indices(((indices < 0) | (indices >= length)).any(), error)
+    elif length:
         least, greatest = primitives.value_range(indices) if host is None else (host.min(), host.max())
         if least < 0 or greatest >= length:
             raise ArgumentError(f"Sorter index out of range: they span {least} to {greatest}, for {length} elements")

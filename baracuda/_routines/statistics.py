@@ -10,6 +10,7 @@ import numpy as np
 
 from baracuda._array import primitives
 from baracuda._array.core import DeviceArray
+from baracuda._array.data_errors import raise_if
 from baracuda._array.elementwise import Fixed, apply, copy, full
 from baracuda._array.reach import is_computed_within
 from baracuda._array.selection import Selection
@@ -272,8 +273,11 @@ def average(a: Any, axis: Any = None, weights: Any = None, returned: bool = Fals
         result = reductions.sum(ufuncs.multiply(a, spread, dtype=dtype), axes, keepdims=keepdims) / total
         with np.errstate(all="ignore"):
             sums = total if known is None else known.sum(axes if spread is weights else None, dtype)
-        if (sums == 0).any():
-            raise ZeroWeightsError("Weights sum to zero, can't be normalized")
+        error = ZeroWeightsError("Weights sum to zero, can't be normalized")
+        if known is None:
+            raise_if((sums == 0).any(), error)
+        elif (sums == 0).any():
+            raise error
     if not returned:
         return result
     if weights is None or total.shape != result.shape:

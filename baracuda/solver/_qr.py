@@ -1,13 +1,14 @@
 """The QR factorization."""
 
-import functools
+from collections.abc import Callable
 from typing import Any
 
 from baracuda import blas
 from baracuda._array import primitives
 from baracuda._array.core import DeviceArray
-from baracuda._array.data_errors import is_captured, outside_capture, raise_if
+from baracuda._array.data_errors import is_captured, raise_if
 from baracuda._array.elementwise import assign, copy, full
+from baracuda._array.operands import stamp
 from baracuda._compiler.layout import broadcast_shapes, intern
 from baracuda._routines import reductions
 from baracuda._routines.arguments import check_fits, deliver
@@ -59,6 +60,10 @@ def _rows_in_order(x: DeviceArray, order: DeviceArray) -> DeviceArray:
     return pick_along(x, with_rank(order[..., None], x.ndim), x.ndim - 2)
 
 
+def _is_deficient(factors: DeviceArray) -> bool:
+    return bool(reductions.any(diagonals(factors) == 0))
+
+
 class QR(Factorization):
     """``a == q @ r``, or with ``pivoting``, ``a[..., p] == q @ r``. It keeps the reflections that make up ``q``.
 
@@ -74,6 +79,7 @@ class QR(Factorization):
             require_finite(a)
         self._pivoting = bool(pivoting)
         self._factors, self._tau, self._order = reflectors(a, self._method, self._pivoting)
+        self._known: dict[Any, tuple[Any, Any]] = {}
 
     def factors(self, mode: str = "full") -> tuple[Any, ...]:
         """Return what ``qr`` does for this mode."""
@@ -110,14 +116,12 @@ class QR(Factorization):
             batch, columns, lambda b: _procedures.reflection(factors, tau, b, adjoint, self._method)
         )
 
-    @functools.cached_property
-    def _deficient(self) -> bool:
-        return self._factors.size > 0 and bool(reductions.any(diagonals(self._factors) == 0))
-
-    @functools.cached_property
-    def _inverse_order(self) -> DeviceArray:
-        with outside_capture(self._order):
-            return argsort(self._order)
+    def _derived(self, compute: Callable[[DeviceArray], Any], source: DeviceArray) -> Any:
+        """Return ``compute(source)``, kept until that changes, as it does if a graph made it and is launched again."""
+        state, known = stamp(source), self._known.get(compute)
+        if known is None or known[0] != state:
+            known = self._known[compute] = state, compute(source)
+        return known[1]
 
     def _check_solvable(self) -> None:
         if self.shape[-2] < self.shape[-1]:
@@ -127,7 +131,7 @@ class QR(Factorization):
         error = LinAlgError("Singular matrix: a column depends on the others; use lstsq")
         if self._factors.size and is_captured(self._factors):
             raise_if(reductions.any(diagonals(self._factors) == 0), error)
-        elif self._deficient:
+        elif self._factors.size and self._derived(_is_deficient, self._factors):
             raise error
 
     def _solve(self, columns: DeviceArray, trans: str) -> DeviceArray:
@@ -135,7 +139,7 @@ class QR(Factorization):
         r = self._factors[..., :n, :]
         if trans == "N":
             x = blas.trsm(1, r, self._reflect(columns, True)[..., :n, :])
-            return _rows_in_order(x, self._inverse_order) if self._pivoting else x
+            return _rows_in_order(x, self._derived(argsort, self._order)) if self._pivoting else x
         if trans == "T":
             return self._solve(columns.conj(), "C").conj()
         top = blas.trsm(1, r, _rows_in_order(columns, self._order) if self._pivoting else columns, trans="C")

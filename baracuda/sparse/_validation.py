@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from baracuda._array.core import DeviceArray
+from baracuda._array.data_errors import outside_capture
 from baracuda._array.operands import stamp
 from baracuda._compiler.layout import Shape
 from baracuda._routines.conversion import asarray, check_numeric, where_it_is
@@ -99,7 +100,8 @@ class Structure:
     def exposed(self) -> tuple[DeviceArray, ...]:
         """Return the user's arrays. They may be half way through a change, so nothing is checked."""
         if not self.public:
-            copies = tuple(each.copy() for each in self._pattern.arrays)
+            with outside_capture(*self._pattern.arrays):
+                copies = tuple(each.copy() for each in self._pattern.arrays)
             self._stamps, self.public = [_stamp(each) for each in copies], copies
         return self.public
 

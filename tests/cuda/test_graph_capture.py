@@ -255,6 +255,35 @@ def test_facts_about_an_output_do_not_outlive_a_replay():
         x[index]
 
 
+def test_another_library_sees_a_scalar_result_of_each_replay():
+    cupy = pytest.importorskip("cupy")
+    x = bc.ones(4)
+    graph, total = captured(x.sum)
+    for expected in 4, 8:
+        graph.launch()
+        assert float(cupy.asarray(total)) == expected
+        x += 1
+
+
+def test_hot_plans_replay_on_new_values():
+    def step(u):
+        u[1:-1] = 0.5 * (u[:-2] + u[2:])
+        u[u > 0.9] *= 0.5
+        return (u * 2).max()
+
+    host = np.random.default_rng(4).random(1 << 16)
+    u = bc.asarray(host)
+    for _ in range(8):  # until the plan is unrolled, and its result lands on the host
+        assert float(step(u)) == step(host)
+    for _ in range(6):
+        graph, top = captured(lambda: step(u))
+        for _ in range(2):
+            graph.launch()
+            assert float(top) == step(host)
+            assert float(step(u)) == step(host)
+    assert_array_equal(u.get(), host)
+
+
 def test_one_graph_feeds_another():
     x = bc.ones(4)
     first, y = captured(lambda: x + 1)
