@@ -7,6 +7,7 @@ memory, which the graph itself advances once in each replay.
 import functools
 
 from baracuda._array.core import DeviceArray
+from baracuda._array.elementwise import full
 from baracuda._array.exchange import card_of
 from baracuda._compiler.layout import intern
 from baracuda._driver.capture import capture_of, zero_word
@@ -30,7 +31,14 @@ def key_offset(engine: Engine) -> DeviceArray | None:
 
 @functools.lru_cache(_OPEN_CAPTURES)
 def _advanced_word(engine: Engine, capture: int) -> DeviceArray:
-    word = DeviceArray._over(intern(engine, UINT64, ()), zero_word(engine.backend.activate()))
+    stream = engine.backend.activate()
+    layout = intern(engine, UINT64, ())
+    if stream.capture is None:  # another library's graph, whose end is never known
+        word = DeviceArray._over(layout, zero_word(stream))
+    else:
+        with engine.capture.aside():
+            word = full(layout, 0)
+        stream.capture.keep(word)  # or leaving this cache would look like an input being dropped
     word._buffer.shared += 1  # which makes the update run now, and in place
     word += KEY_STEP
     word._buffer.shared -= 1

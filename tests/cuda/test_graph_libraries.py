@@ -137,3 +137,13 @@ def test_each_replay_draws_afresh():
         graph.launch()
         seen |= set(x.tolist())
     assert len(seen) == 24
+
+
+def test_a_graphed_draw_outlasts_many_other_captures():
+    rng, calls = bc.random.default_rng(0), []
+    draw = cuda.graphed(lambda: (calls.append(None), rng.random())[1])
+    first = float(draw())
+    for _ in range(70):
+        with cuda.Graph().capture():
+            rng.random()
+    assert (float(draw()) != first, len(calls)) == (True, 1)

@@ -121,6 +121,24 @@ def test_updates():
 
 
 @gpu
+def test_a_parent_keeps_what_an_updated_child_let_go_of():
+    source = 'extern "C" __global__ void fetch(const double* from, double* to) { *to = *from; }'
+    fetch, out, child, parent = cuda.Module(source).kernel("fetch"), bc.zeros(1), cuda.Graph(), cuda.Graph()
+    first = cuda.PinnedMemory(8)
+    first.view(float)[0] = 5
+    node = child.add_kernel(fetch, 1, 1, first, out)
+    parent.add_child(child)
+    first.close()
+    node.update(1, 1, bc.ones(1), out)
+    child.launch()
+    assert out.item() == 1
+    bc.synchronize()
+    others = [pinned([9.0]) for _ in range(4)]  # which would take its memory
+    parent.launch()
+    assert (out.item(), len(others)) == (5, 4)
+
+
+@gpu
 def test_a_graph_made_elsewhere():
     x, original = bc.ones(8, "f4"), cuda.Graph()
     original.add_kernel(kernel("scale"), 1, 8, x, 2, 8)

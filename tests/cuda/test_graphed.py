@@ -39,6 +39,36 @@ def test_rebinding_a_result_is_a_loop():
 
 
 @gpu
+def test_a_name_with_another_array_is_captured_again():
+    table, calls = bc.arange(6.0).reshape(3, 2), []
+    state = {"w": table[0]}
+    add = cuda.graphed(lambda x: (calls.append(None), x + state["w"])[1])
+    for row in 0, 1, 1, 2:
+        state["w"] = table[row]
+        assert add(bc.ones(2)).tolist() == [2 * row + 1, 2 * row + 2]
+    assert len(calls) == 3
+
+
+@gpu
+def test_an_argument_that_is_also_found_elsewhere():
+    kept = bc.ones(2)
+    assert cuda.graphed(lambda x: x + kept)(kept).tolist() == [2, 2]
+    for function in lambda x: x.__iadd__(1) + kept, lambda x: kept.__iadd__(1) + x:
+        with pytest.raises(errors.ArgumentError, match="elsewhere"):
+            cuda.graphed(function)(kept)
+    assert kept.tolist() == [1, 1]
+
+
+@gpu
+def test_a_kernel_takes_a_scalar_that_is_an_argument():
+    kernel = cuda.Module('extern "C" __global__ void add(double* x, const double* y) { *x += *y; }').kernel("add")
+    add, x = cuda.graphed(lambda x, y: kernel.launch(1, 1, x, y)), bc.ones(1)
+    for _ in range(3):
+        add(x, x.sum())
+    assert x.tolist() == [8]
+
+
+@gpu
 def test_arguments_are_updated_in_place_and_scalars_are_not():
     @cuda.graphed
     def advance(state, time):

@@ -1,6 +1,7 @@
 """What a capture does to buffers. There is no graph here: the launches are carried out, which is like one replay."""
 
 import contextlib
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -8,7 +9,7 @@ import pytest
 import baracuda as bc
 from baracuda._engine.devices import get_engine
 from baracuda._engine.section import UNLAUNCHED, Section
-from baracuda.cuda._graphs.rebinding import Bindings
+from baracuda.cuda._graphs.rebinding import Anchors, Bindings, names_of_function
 from baracuda.errors import CaptureError
 
 
@@ -129,3 +130,22 @@ def test_rebinding_an_input_is_refused(planned_device):
     with pytest.raises(CaptureError, match="replaces it"), section():
         x = x + 1
     assert kept.tolist() == [0, 0]
+
+
+def test_a_function_that_would_find_other_arrays_is_noticed():
+    table, unused = bc.zeros((2, 2), device="cpu"), bc.zeros(2, device="cpu")
+    for change, holds in [
+        ("w = table[0]; rows[1] = None; alias = None; model.spare = None", True),
+        ("w = table[1]", False),
+        ("del w", False),
+        ("rows.reverse()", False),
+        ("rows.clear()", False),
+        ("rows = 3", False),
+        ("model.w = model.spare", False),
+    ]:
+        model = SimpleNamespace(w=table[1], spare=unused)
+        names = {"table": table, "w": table[0], "alias": table, "rows": [table[1], unused], "model": model}
+        function = eval("lambda model: [w + rows[0] + model.w for _ in range(2)]", names)
+        anchors = Anchors(names_of_function(function, [model], mentioned=True), {table._buffer})
+        exec(change, names)
+        assert anchors.hold() == holds, change

@@ -16,7 +16,7 @@ from baracuda._engine.devices import get_engine
 from baracuda._engine.engine import Engine
 from baracuda.cuda._graphs.graph import Graph
 from baracuda.cuda._graphs.nodes import Node
-from baracuda.cuda._graphs.rebinding import names_of_function
+from baracuda.cuda._graphs.rebinding import Anchors, names_of_function
 from baracuda.errors import ArgumentError, ArgumentTypeError, CaptureError, UnavailableError
 
 _Arguments = ParamSpec("_Arguments")
@@ -32,7 +32,7 @@ def graphed(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Re
     It is captured once for each combination of its arrays' shapes, dtypes and strides and its other arguments' values,
     of which the last 16 are kept. Arrays may be in tuples, lists and dictionaries. They are copied in, and copied back
     if it writes to them; its results are copies too. Arrays that it finds elsewhere are used in place, and it is
-    captured again if one is dropped. Python code in it runs only while it is captured.
+    captured again if one is dropped or its name is bound to another. Python code in it runs only while it is captured.
     """
     if not callable(function):
         raise ArgumentTypeError(f"graphed takes a function, not {type(function).__name__}")
@@ -49,7 +49,7 @@ def graphed(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Re
                 return function(*args, **kwargs)
             with lock:
                 captured = graphs.pop((engine, key), None)
-            if captured is None or any(buffer() is None for buffer in captured.found):  # a name has a new array
+            if captured is None or not captured.is_current():
                 captured = _capture(function, (args, kwargs), arrays, engine)
             with lock:
                 graphs[engine, key] = captured
@@ -65,12 +65,23 @@ class _Captured(NamedTuple):
     inputs: list[DeviceArray]
     written: list[int]
     result: Any
-    found: list[Buffer]  # of the arrays that it uses in place
+    found: dict[Buffer, bool]  # of the arrays that it uses in place, and whether it writes to each
+    anchors: Anchors
+
+    def is_current(self) -> bool:
+        """Whether the function would still find those arrays."""
+        return all(buffer() is not None for buffer in self.found) and self.anchors.hold()
 
     def replay(self, arrays: list[DeviceArray]) -> Any:
         for number in self.written:
             if any(overlaps(arrays[number], each) for each in arrays if each is not arrays[number]):
                 raise ArgumentError("an array that a graphed function writes to overlaps another argument; copy one")
+        for number, given in enumerate(arrays):
+            if given._buffer in self.found and (self.found[given._buffer] or number in self.written):
+                raise ArgumentError(
+                    "a graphed function is given an array that it also finds elsewhere, and writes to it. It works on "
+                    "a copy of each argument, so the two would differ; reach the array in one way only"
+                )
         for own, given in zip(self.inputs, arrays, strict=True):
             assign(own, given)
         self.graph.launch()
@@ -92,17 +103,21 @@ def _capture(function: Callable[..., Any], arguments: Any, arrays: list[DeviceAr
     }
     args, kwargs = _replaced(arguments, lambda each: seen[id(each)])
     before = _describe((args, kwargs), [])
-    with graph._capture(Node, None, None, names_of_function(function, args)):
+    given = (*args, *kwargs.values())
+    with graph._capture(Node, None, None, names_of_function(function, given)):
         result = function(*args, **kwargs)
         stand_ins: list[DeviceArray] = []
         if _describe((args, kwargs), stand_ins) != before or list(map(id, stand_ins)) != list(map(id, seen.values())):
             raise CaptureError("a graphed function changed a list or dictionary that it was given; return new ones")
         _describe(result, [], "result")
     footprint = graph._open().parts[0].footprint
-    written = [number for number, each in enumerate(inputs) if footprint.buffers.get(each._buffer)]
+    # A kernel counts as writing all of its arrays, even those that cannot be written.
+    writable = [number for number, each in enumerate(arrays) if not each._flags & (READ_ONLY | SCALAR)]
+    written = [number for number in writable if footprint.buffers.get(inputs[number]._buffer)]
     own = {*footprint.outputs, *[each._buffer for each in inputs]}
-    found = [buffer for buffer in footprint.buffers if buffer not in own and buffer() is not None]
-    return _Captured(graph, inputs, written, result, found)
+    found = {each: writes for each, writes in footprint.buffers.items() if each not in own and each() is not None}
+    anchors = Anchors(names_of_function(function, given, mentioned=True), found)
+    return _Captured(graph, inputs, written, result, found, anchors)
 
 
 def _copy(array: DeviceArray, flags: int | None = None) -> DeviceArray:

@@ -25,7 +25,7 @@ class Replay:
         self.executable: Owned = earlier.executable if earlier and self.updated else contents.template.instantiate()
         self.stream: Stream | None = earlier.stream if earlier else None  # that of the last launch
         self._launch = contents.context.cuda.cuGraphLaunch
-        self._parts = parts = [each for part in contents.parts for each in part.family()]
+        parts = [each for part in contents.parts for each in part.family()]
         self._outputs = {buffer for part in parts for buffer in part.footprint.outputs}
         self._buffers = list({buffer: None for part in parts for buffer in part.footprint.buffers})
         self._written = list(
@@ -34,7 +34,8 @@ class Replay:
         blocks = {id(each.block): each.block for each in self._buffers}
         self._blocks = list((blocks | {key: block for part in parts for key, block in part.blocks.items()}).values())
         self.checked = [part.footprint for part in parts if part.footprint.errors]
-        self.host_functions = [each for part in parts for each in part.kept if isinstance(each, HostFunction)]
+        self._kept = [each for part in parts for each in part.kept]  # as it is now: a node may be updated
+        self.host_functions = [each for each in self._kept if isinstance(each, HostFunction)]
 
     def launch(self, stream: Stream | None) -> None:
         contents, captured = self.contents, Mark.CAPTURED
@@ -83,7 +84,7 @@ class Replay:
     def retire(self) -> None:
         """Have all that its launches use kept until they are done. Safe in a finalizer."""
         # Its blocks are reused only in the stream's order, and code and plans are destroyed only after a wait.
-        if (stream := self.stream) is not None and (kept := [each for part in self._parts for each in part.kept]):
+        if (stream := self.stream) is not None and (kept := self._kept):
             context = self.contents.context
             context.chores.append(lambda: context.hold(kept, stream))
 
@@ -106,5 +107,5 @@ def embed(child: Contents, recording: Recording | None) -> None:
         capture.follow([capture.template.add_child(capture.tail(), child.template)], only=True)
     blocks: dict[int, Any] = {key: block for part in parts for key, block in part.blocks.items()}
     capture.blocks |= blocks
-    capture.keep(child)
+    capture.keep(child, [part.kept for part in parts])  # which the child lets go of if its nodes are updated
     recording.part.children += child.parts
