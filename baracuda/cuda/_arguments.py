@@ -81,6 +81,17 @@ def check_pointer(argument: Any, parameter: Parameter, where: str) -> None:
         )
     if parameter.dtype is not None and not _may_point_at(parameter.dtype, argument.dtype):
         raise DTypeError(f"{where} is {describe(parameter)}, but the array holds {argument.dtype}; use astype or view")
+    if not is_aligned(argument, parameter.alignment):
+        raise ArgumentError(
+            f"{where} points at a type that must begin at a multiple of {parameter.alignment} bytes, and this view "
+            "does not; pass a copy of it"
+        )
+
+
+def is_aligned(array: DeviceArray, alignment: int) -> bool:
+    """Tell whether an array begins at a multiple of that many bytes, or will once the pool has given it memory."""
+    block = array._buffer.block
+    return not (array._offset + (0 if block is None else block.ptr)) % alignment or not array.size
 
 
 def scalar_bytes(argument: Any, parameter: Parameter, where: str) -> bytes:
@@ -102,6 +113,8 @@ def scalar_bytes(argument: Any, parameter: Parameter, where: str) -> bytes:
             f"{where} is {describe(parameter)}, so the Python number {argument!r} cannot be converted; "
             "pass a NumPy scalar of the parameter's type"
         )
+    if argument.dtype != argument.dtype.newbyteorder("="):
+        raise DTypeError(f"{where} has big-endian fields, which a kernel would misread; convert it with astype")
     if parameter.nbytes not in (None, argument.nbytes):
         raise ArgumentTypeError(f"{where} takes {parameter.nbytes} bytes, but a {argument.dtype} has {argument.nbytes}")
     return np.asarray(argument).tobytes()

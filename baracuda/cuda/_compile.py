@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
 from baracuda import _counters, _disk_cache
@@ -10,7 +11,7 @@ from baracuda._driver import nvrtc
 from baracuda.cuda import _includes
 from baracuda.cuda._device import Device
 from baracuda.cuda._fatbin import make_fatbin
-from baracuda.cuda._image import Image, read_file, restore
+from baracuda.cuda._image import Image, restore
 from baracuda.errors import ArgumentError, ArgumentTypeError, CompileError
 
 Folders: TypeAlias = "Sequence[str | os.PathLike[str]]"
@@ -63,7 +64,7 @@ class Program(NamedTuple):
         filename = "kernel.cu"
         if isinstance(source, os.PathLike):
             filename = os.path.abspath(source)
-            source = read_file(source).decode("utf-8-sig", errors="replace")
+            source = Path(source).read_text("utf-8-sig", errors="replace")
         if not isinstance(source, str):
             raise ArgumentTypeError(f"source must be a str or a pathlib.Path, not {type(source).__name__}")
         if not isinstance(headers, Mapping | None):

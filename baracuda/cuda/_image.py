@@ -35,7 +35,7 @@ class Image(bytes):
     ) -> Self:
         if not isinstance(data, bytes | bytearray | memoryview | os.PathLike):
             raise ArgumentTypeError(f"compiled code must be bytes or a pathlib.Path, not {type(data).__name__}")
-        image = super().__new__(cls, read_file(data) if isinstance(data, os.PathLike) else data)
+        image = super().__new__(cls, Path(data).read_bytes() if isinstance(data, os.PathLike) else data)
         image.kind = images.checked(image)
         image.arch = arch or images.architecture(image)
         image.names = MappingProxyType(dict(names or {}))
@@ -77,7 +77,3 @@ def as_images(inputs: Any) -> list[Image]:
 
 def joint_names(inputs: list[Image]) -> dict[str, str]:
     return {name: symbol for image in inputs for name, symbol in image.names.items()}
-
-
-def read_file(path: "os.PathLike[str]") -> bytes:
-    return Path(path).read_bytes()

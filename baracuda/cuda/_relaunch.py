@@ -14,6 +14,7 @@ from baracuda._array.core import DeviceArray
 from baracuda._array.exchange import card_of
 from baracuda._driver.status import failure
 from baracuda._engine.devices import get_engine
+from baracuda.cuda._arguments import is_aligned
 from baracuda.cuda._launch import Packed, buffers_of, bytes_of
 from baracuda.cuda._signature import Parameter
 
@@ -82,6 +83,8 @@ def make(kernel: "Kernel", arguments: Sequence[Any], parameters: Sequence[Parame
                 f"(layout := {a}._layout).dtype is dtype{index} and {a}._flags == {argument._flags:d}",
                 "layout.engine is engine and layout.size and (layout.c_contiguous or layout.f_contiguous)",
             ]
+            if parameter.alignment > 1:
+                guards.append(f"is_aligned({a}, {parameter.alignment})")
             checks.append(f"b{index} = {a}._buffer")
             unready.append(f"b{index}.note is not None or b{index}.block.stream is not stream")
             buffers.append(f"b{index},")
@@ -117,6 +120,7 @@ def make(kernel: "Kernel", arguments: Sequence[Any], parameters: Sequence[Parame
         address=packed.address,
         struct=struct,
         failure=failure,
+        is_aligned=is_aligned,
         bytes_of=bytes_of,
         buffers_of=buffers_of,
     )

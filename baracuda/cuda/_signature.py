@@ -17,7 +17,7 @@ _DTYPES: dict[str, dtypes.DType] = {
     "6__half": dtypes.FLOAT16,
     "13__nv_bfloat16": dtypes.BFLOAT16,
 }
-_FACT = re.compile(r"_Z7bc_factILi(\d+)ELy(\d+)ELy(\d+)E(\w+)E\b")
+_FACT = re.compile(r"_Z7bc_factILi(\d+)ELy(\d+)ELy(\d+)E(\w+)Li(\d+)EE\b")
 _NAME = re.compile(r"[^\n\r\\#;{}\"]+")  # it must stay one expression in the probe
 
 
@@ -30,6 +30,7 @@ class Parameter(NamedTuple):
     writes: bool = False  # it points at something that is not const
     shape: tuple[int, ...] = ()  # if it is an array of those
     offset: int = 0  # of a member
+    alignment: int = 1  # of what it points at, if that has no dtype
 
 
 class Declarations(NamedTuple):
@@ -53,7 +54,7 @@ class Declarations(NamedTuple):
 
     def members(self, kernel: str, index: int, paths: Sequence[str]) -> dict[str, Parameter] | None:
         """Return those of the members ``paths``, such as "a.b[0]", that a kernel's parameter has."""
-        struct = f"bc_parameter<{index}, decltype(+({kernel}))>::type"
+        struct = f"bc_parameter<{index}, decltype(+({kernel}))>::bc_type"
         definitions = "".join(f"BC_MEMBER({number}, {path})\n" for number, path in enumerate(paths))
         answer = self._ask(kernel, "".join(f"bc_member_{n}<{struct}>(0);" for n in range(len(paths))), definitions)
         return None if answer is None else {paths[number]: fact for number, fact in answer[1].items()}
@@ -77,18 +78,19 @@ class Declarations(NamedTuple):
         if ptx.kind != "ptx":
             return None
         facts = {
-            int(number): _demangle(mangled)._replace(nbytes=int(nbytes), offset=int(offset))
-            for number, offset, nbytes, mangled in _FACT.findall(ptx.decode(errors="replace"))
+            int(number): _demangle(mangled, int(alignment))._replace(nbytes=int(nbytes), offset=int(offset))
+            for number, offset, nbytes, mangled, alignment in _FACT.findall(ptx.decode(errors="replace"))
         }
         return ptx.names.get(lower, ""), facts
 
 
-def _demangle(mangled: str) -> Parameter:
+def _demangle(mangled: str, alignment: int) -> Parameter:
     prefix = re.match(r"(?:[RrVK]|A\d+_)*", mangled)
     assert prefix is not None
     shape, element = tuple(map(int, re.findall(r"\d+", prefix[0]))), mangled[prefix.end() :]
     if pointer := re.fullmatch(r"P([rVK]*)(\w+)", element):
-        return Parameter(None, True, _DTYPES.get(pointer[2]), "K" not in pointer[1], shape)
+        dtype = _DTYPES.get(pointer[2])
+        return Parameter(None, True, dtype, "K" not in pointer[1], shape, alignment=alignment if dtype is None else 1)
     return Parameter(None, False, _DTYPES.get(element), False, shape)
 
 

@@ -35,11 +35,24 @@ def test_parameter_types_are_read_from_the_source(arch):
         Parameter(8, False, dtypes.FLOAT64),
         Parameter(1, False, dtypes.BOOL),
         Parameter(8, False),
-        *[Parameter(8, True, None, True)] * 3,
+        *[Parameter(8, True, None, True, alignment=alignment) for alignment in (1, 4, 8)],
         Parameter(1, False, np.dtype(np.int8)),
     ]
     assert declared.kernel("none") == ("none", [])
     assert declared.kernel("inner") is None
+
+
+@needs_nvrtc
+def test_alignments_are_read_whatever_macros_the_source_defines():
+    source = "".join(f"#define {name} 1\n" for name in ("T", "Type", "Index", "Kernel", "value", "type"))
+    source += """
+        struct Unknown;
+        struct alignas(32) Wide { double2* __restrict__ rows[2]; };
+        __global__ void f(const float4* __restrict__, float3*, Wide*, Unknown*, void (*)(), Wide) {}
+    """
+    declared = Declarations(Program.of(source), "sm_90")
+    assert [each.alignment for each in declared.kernel("f")[1]] == [16, 4, 32, 1, 1, 1]
+    assert declared.members("f", 5, ["rows[0]"])["rows[0]"].alignment == 16
 
 
 @needs_nvrtc
@@ -96,6 +109,7 @@ def test_scalars_take_the_parameters_type(argument, parameter, expected):
         (1, Parameter(4), errors.ArgumentTypeError),
         (np.int64(1), Parameter(4), errors.ArgumentTypeError),
         (np.zeros(1, "i4,O")[0], Parameter(12), errors.ArgumentTypeError),
+        (np.zeros(1, [("a", ">i4", 2)])[0], Parameter(8), errors.DTypeError),
         (5, FLOATS, errors.ArgumentTypeError),
         (np.zeros(3, np.float32), FLOATS, errors.ArgumentTypeError),
     ],
@@ -112,7 +126,12 @@ def test_arrays_must_suit_the_pointer():
         check_pointer(array, FLOATS, "it")
     check_pointer(x, FLOATS._replace(dtype=np.dtype(np.uint8)), "it")
     check_pointer(x.sum(), FLOATS._replace(writes=False), "it")
+    vectors = Parameter(8, True, alignment=16)
+    for array in x[2], x[1, :0], (x + 1)[2]:
+        check_pointer(array, vectors, "it")
     for array, parameter, error in [
+        (x[1], vectors, errors.ArgumentError),
+        ((x + 1)[1], vectors, errors.ArgumentError),
         (x.astype(np.float64), FLOATS, errors.DTypeError),
         (x, FLOATS._replace(dtype=dtypes.INT32), errors.DTypeError),
         (x[:, ::2], FLOATS, errors.ArgumentError),

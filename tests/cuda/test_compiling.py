@@ -52,6 +52,14 @@ def test_a_stored_image_of_the_first_format_is_read():
         pickle.loads(sample(2))
 
 
+def test_a_file_may_have_any_line_ends(tmp_path):
+    for number, end in enumerate([b"\r\n", b"\r"]):
+        (path := tmp_path / f"{number}.cu").write_bytes(
+            b"\xef\xbb\xbf// a comment" + end + b"__global__ void found() {}"
+        )
+        assert b"found" in compiled(path, "compute_80")
+
+
 def test_headers_are_cached_until_one_changes(tmp_path):
     first, second = tmp_path / "first", tmp_path / "second"
     (second / "deep").mkdir(parents=True)

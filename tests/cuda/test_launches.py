@@ -19,6 +19,7 @@ struct Job { char tag; View in[2]; float3 scale; double* out; };
 extern "C" __global__ void job(Job j) {
     for (View v : j.in) for (int i = 0; i < v.count; i++) *j.out += v.data[i] * j.scale.z + j.tag;
 }
+extern "C" __global__ void last(const float4* x, float* out) { float4 v = *x; *out += v.w; }
 extern "C" __global__ void rows(float* x, int pitch) { x[blockIdx.x * pitch + threadIdx.x] = 1; }
 extern "C" __global__ void __launch_bounds__(256) roomy(int* out) {
     extern __shared__ int room[];
@@ -81,6 +82,15 @@ def test_a_repeated_launch_is_packed_ordered_and_checked_like_the_first(module):
     with bc.profile() as profile:
         mixed.launch(1, 1, out, 1, 1e300, *good[3:])
     assert (profile.launches, out.item()) == (1, np.inf)
+
+
+def test_a_misaligned_view_never_reaches_the_kernel(module):
+    last, x, out = module.kernel("last"), on_gpu(np.arange(16, dtype="f4")), on_gpu(np.zeros(1, "f4"))
+    for start in 0, 4, 8, 12:  # the later launches take the short way
+        with pytest.raises(errors.ArgumentError, match="multiple of 16"):
+            last.launch(1, 1, x[1:], out)
+        last.launch(1, 1, x[start:], out)
+    assert out.item() == 3 + 7 + 11 + 15
 
 
 def test_a_struct_carries_arrays(module):
