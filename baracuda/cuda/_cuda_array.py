@@ -15,7 +15,7 @@ from baracuda._driver.status import check
 from baracuda._engine.devices import get_engine
 from baracuda.cuda import _ordering, _passing
 from baracuda.cuda._device import Device, DeviceLike
-from baracuda.cuda._handle import raw_value, whole_number
+from baracuda.cuda._handle import raw_address, whole_number
 from baracuda.cuda._passing import DeviceHandle, InUse
 from baracuda.errors import ArgumentError, ArgumentTypeError, DeviceError, DTypeError, ShapeError
 
@@ -218,7 +218,7 @@ class CudaArray(_Texels):
     def wrap(cls, raw: Any, device: DeviceLike = None, owner: object = None) -> Self:
         """Use a ``CUarray`` or ``cudaArray_t`` made elsewhere. It is never destroyed, and ``owner`` is kept alive."""
         context = _ordering.activate(Device(device).ordinal)
-        handle = context.cuda.CUarray(raw_value(raw, "CudaArray"))
+        handle = context.cuda.CUarray(raw_address(raw, "CudaArray"))
         return cls.__new__(cls)._start(InUse(context, handle, None, owner), Form.read(context.cuda, handle))
 
     def copy_from(self, array: DeviceArray | np.ndarray, origin: Sequence[int] | None = None) -> None:
@@ -333,7 +333,7 @@ class MipmappedArray(_Texels):
         """Use a ``CUmipmappedArray`` made elsewhere. It is never destroyed here, and ``owner`` is kept alive."""
         context = _ordering.activate(Device(device).ordinal)
         cuda = context.cuda
-        handle = cuda.CUmipmappedArray(raw_value(raw, "MipmappedArray"))
+        handle = cuda.CUmipmappedArray(raw_address(raw, "MipmappedArray"))
         form = Form.read(cuda, check(cuda.cuMipmappedArrayGetLevel(handle, 0), "finding a mipmap's first level"))
         wrapped = cls.__new__(cls)._start(InUse(context, handle, None, owner), form)
         most = max(form.shape).bit_length()

@@ -20,7 +20,7 @@ from baracuda.cuda import _ordering, _signature
 from baracuda.cuda._compile import Folders, Program, texts
 from baracuda.cuda._device import Device, DeviceLike
 from baracuda.cuda._geometry import Geometry
-from baracuda.cuda._handle import RawHandle, lasting, raw_value
+from baracuda.cuda._handle import RawHandle, lasting, raw_address
 from baracuda.cuda._image import Image, ImageLike, as_image
 from baracuda.cuda._kernel import Kernel, KernelFacts
 from baracuda.cuda._link import link
@@ -96,7 +96,7 @@ class Module(RawHandle):
     def wrap(cls, raw: Any, device: DeviceLike = None, owner: object = None) -> Self:
         """Use a ``CUmodule`` that was loaded elsewhere. It is never unloaded here, and ``owner`` is kept alive."""
         context = _ordering.activate(Device(device).ordinal)
-        handle = context.cuda.CUmodule(raw_value(raw, "Module"))
+        handle = context.cuda.CUmodule(raw_address(raw, "Module"))
         return cls.__new__(cls)._start(Owned(context, handle, None, lasting(owner), wait=owner is not None))
 
     def kernel(self, name: str) -> Kernel:
@@ -198,7 +198,7 @@ def _typed(whole: DeviceArray, name: str, declared: Parameter, dtype: DTypeLike 
 def wrap_function(raw: Any, owner: object, device: DeviceLike) -> Kernel:
     """See ``Kernel.wrap``."""
     cuda = _ordering.activate(Device(device).ordinal).cuda
-    handle = cuda.CUfunction(raw_value(raw, "Kernel"))
+    handle = cuda.CUfunction(raw_address(raw, "Kernel"))
     owner = owner.module if isinstance(owner, Kernel) else owner
     module = Module.wrap(check(cuda.cuFuncGetModule(handle), "finding a kernel's module"), device, owner)
     name = "kernel"

@@ -146,6 +146,9 @@ def test_handles_made_elsewhere_are_wrapped_and_left_alone():
     kernel, x = cuda.Kernel.wrap(int(function)), on_gpu(np.int32([1]))
     kernel.launch(1, 1, x, np.int32(2))
     assert (kernel.raw, x.get().tolist()) == (int(function), [3])
+    for kind in cuda.Module, cuda.Library, cuda.Kernel, cuda.Graph, cuda.CudaArray, cuda.MipmappedArray:
+        with pytest.raises(errors.ArgumentError, match="an address"):
+            kind.wrap(1)
     status.check(driver.cuModuleUnload(module), "unloading")
     status.check(driver.cuLibraryUnload(library), "unloading")
 

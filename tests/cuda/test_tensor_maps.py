@@ -7,6 +7,7 @@ import pytest
 
 import baracuda as bc
 from baracuda import cuda, errors
+from baracuda._driver.owned import Owned
 from baracuda.cuda import TensorMap
 from tests.cuda.kernel_support import needs_hopper, on_gpu
 
@@ -175,6 +176,21 @@ def test_interleaved_maps_count_cells(load):
         columns = TensorMap.im2col(x, channels=host.shape[-1], pixels=12, **options)
         got = load(columns, dtype, 1, 1, 0, 2, name="unfold")
         np.testing.assert_array_equal(unswizzled(got), host[1, 1].reshape(27, -1)[2:14].ravel())
+
+
+@pytest.mark.gpu
+@needs_hopper
+def test_dropped_maps_leave_nothing():
+    def handles():
+        for _ in range(2):  # a handle may first have to wait for its stream
+            cuda.Device().synchronize()
+        return len(Owned._endings)
+
+    x, before = on_gpu(ramp(8, 8)), handles()
+    for _ in range(10_000):
+        TensorMap.tiled(x, (2, 4))
+    assert handles() <= before
+    assert not x._buffer.shared
 
 
 @pytest.mark.gpu

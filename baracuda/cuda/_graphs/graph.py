@@ -20,7 +20,7 @@ from baracuda.cuda._graphs.contents import Contents, Part, Recording, recording_
 from baracuda.cuda._graphs.nodes import After, KernelNode, Node
 from baracuda.cuda._graphs.rebinding import Names, names_of_frame
 from baracuda.cuda._graphs.replay import Replay, embed
-from baracuda.cuda._handle import Handle, lasting, raw_value, whole_number
+from baracuda.cuda._handle import Handle, lasting, raw_address, whole_number
 from baracuda.cuda._kernel import Kernel
 from baracuda.cuda._stream import Stream, resolve
 from baracuda.errors import ArgumentError, ArgumentTypeError, CaptureError, DeviceError
@@ -52,7 +52,7 @@ class Graph(Handle[Contents]):
 
         Its launches are ordered with other work on the ``arrays``, whose memory stays where it is.
         """
-        raw, wrapped = raw_value(raw, "CUgraph"), cls(device)
+        raw, wrapped = raw_address(raw, "CUgraph"), cls(device)
         if not isinstance(arrays, Sequence) or not all(isinstance(each, DeviceArray) for each in arrays):
             raise ArgumentTypeError("arrays must be a list of arrays on the device")
         context, engine = wrapped._open().context, wrapped._open().engine
