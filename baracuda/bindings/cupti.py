@@ -48,6 +48,7 @@ class Status(IntEnum):
     INSUFFICIENT_PRIVILEGES = 35
     MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED = 39
     VIRTUALIZED_DEVICE_INSUFFICIENT_PRIVILEGES = 40
+    UNKNOWN = 999
 
 
 class ActivityKind(IntEnum):
@@ -178,9 +179,13 @@ def check(status: int, action: str) -> None:
     """Raise the error for a ``CUptiResult`` met while doing ``action``, unless it is success."""
     if not status:
         return
+    if status == Status.OUT_OF_MEMORY:
+        raise failure(CuptiError, action, "CUPTI_ERROR_OUT_OF_MEMORY", status, no_memory=True)
     if status in _NEEDS:
         raise UnavailableError(f"{action} needs {_NEEDS[Status(status)]}")
     text = c_char_p()
-    library().cuptiGetResultString(status, ctypes.byref(text))
+    if library().cuptiGetResultString(status, ctypes.byref(text)) == Status.UNKNOWN:
+        # CUPTI 13.5 answers every call so, even this one, if it cannot use the driver.
+        raise UnavailableError(f"{action} needs a driver that this CUPTI can use; install or upgrade NVIDIA's driver")
     name = text.value.decode() if text.value else f"CUPTI's status {status}"
-    raise failure(CuptiError, action, name, status, no_memory=status == Status.OUT_OF_MEMORY)
+    raise failure(CuptiError, action, name, status, no_memory=False)

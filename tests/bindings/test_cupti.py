@@ -52,6 +52,12 @@ def library():
         pytest.skip("CUPTI is not installed")
 
 
+@pytest.fixture
+def answers(library):
+    """Whether CUPTI works here. Since 13.5, none of it does without a driver."""
+    return not library.cuptiGetVersion(ctypes.byref(ctypes.c_uint32()))
+
+
 def test_prototypes_and_constants_match_the_headers(text):
     for name, prototype in cupti.PROTOTYPES.items():
         assert prototype == declared_prototype(text, name, C_TYPES), name
@@ -101,19 +107,25 @@ def test_structures_match_the_headers(text, tmp_path):
     assert done.returncode == 0, done.stderr[:3000]
 
 
-def test_statuses_become_errors(library):
-    with pytest.raises(CuptiError, match="testing failed with CUPTI_ERROR_INVALID_PARAMETER") as caught:
-        cupti.check(1, "testing")
-    assert caught.value.status == 1
+def test_statuses_become_errors(answers):
+    if answers:
+        with pytest.raises(CuptiError, match="testing failed with CUPTI_ERROR_INVALID_PARAMETER") as caught:
+            cupti.check(1, "testing")
+        assert caught.value.status == 1
+    else:
+        with pytest.raises(UnavailableError, match="testing needs a driver"):
+            cupti.check(cupti.Status.UNKNOWN, "testing")
     with pytest.raises(OutOfMemoryError):
         cupti.check(8, "testing")
     with pytest.raises(UnavailableError, match="NVreg_RestrictProfilingToAdminUsers"):
         cupti.check(35, "testing")
 
 
-def test_a_chips_metrics_are_listed_and_checked_with_no_device(library):
+def test_a_chips_metrics_are_listed_and_checked_with_no_device(answers):
     from baracuda.cuda._counters import _Catalogue
 
+    if not answers:
+        pytest.skip("this CUPTI needs a driver")
     with contextlib.closing(_Catalogue("GH100")) as catalogue:
         assert "dram__bytes_read" in catalogue.names(None)
         assert "dram__bytes_read.sum" in catalogue.names("dram__bytes_read")
