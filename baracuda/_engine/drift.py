@@ -15,8 +15,13 @@ _SIZES_IN_AN_OCTAVE = 5  # the levels of a grid have fewer
 # Across segments, it shows as this many of one outline in a row, each with a size that the one before lacked.
 _STREAK = 4
 _STREAK_GAP = 16  # in flushes
-# A segment that comes again within this many flushes may be where a loop has settled.
+# A segment that comes again within this many drifting ones may be where a loop has settled, or a short program rerun.
 _SOON = 4
+_LEAST_PATIENCE = 2
+# Generic kernels can be several times slower than planned ones. With this many elements for each entry, and as many
+# for two more, that matters beside the cost of planning. Such work has the least patience, and may come again later.
+_LARGE = 1 << 20
+_SOON_IF_LARGE = 12
 
 _Outline = frozenset[tuple[Any, Any]]  # the pairs of operations that follow one another
 
@@ -24,18 +29,21 @@ _Outline = frozenset[tuple[Any, Any]]  # the pairs of operations that follow one
 class Sighting:
     """What is known of one sequence of sites."""
 
-    __slots__ = ("count", "flush", "patience", "work")
+    __slots__ = ("count", "patience", "soon", "turn", "work")
 
-    def __init__(self, work: int, patience: int) -> None:
-        self.work = work
-        self.patience = patience  # it drifts until it has come again soon this many times
-        self.count = 0
-        self.flush = -_SOON
+    def __init__(self, works: list[int], patience: int) -> None:
+        self.work = sum(works)
+        large = self.work >= _LARGE * (len(works) + 2)
+        # It drifts until it has come again soon this many times.
+        self.patience = min(patience, _LEAST_PATIENCE) if large else patience
+        self.soon = _SOON_IF_LARGE if large else _SOON
+        self.count = self.turn = 0
 
 
 class Drift:
     def __init__(self) -> None:
         self._flushes = 0
+        self._turns = 0  # the flushes that have drifted
         self._sightings: dict[int, Sighting] = {}
         self._streaks: dict[_Outline, tuple[int, int, set[int]]] = {}  # its length, last flush, and last sizes
         self._previous: _Outline = frozenset()  # of the last new segment, if that held a loop
@@ -48,11 +56,12 @@ class Drift:
             if len(self._sightings) >= _MAX_SEGMENTS:
                 self._sightings.clear()
             works = [site.work for site in sites]
-            sighting = self._sightings[key] = Sighting(sum(works), self._patience([site.op for site in sites], works))
-        elif sighting.patience and self._flushes - sighting.flush <= _SOON:
+            sighting = self._sightings[key] = Sighting(works, self._patience([site.op for site in sites], works))
+        elif sighting.patience and self._turns - sighting.turn < sighting.soon:
             sighting.patience -= 1
         sighting.count += 1
-        sighting.flush = self._flushes
+        if sighting.patience:
+            sighting.turn = self._turns = self._turns + 1
         return sighting
 
     def _patience(self, ops: list[Any], works: list[int]) -> int:
@@ -66,9 +75,9 @@ class Drift:
             octaves = Counter([(op, work.bit_length()) for op, work in distinct])
             if any(n >= _SIZES_IN_AN_OCTAVE and counts[op] >= _SIZES_IN_A_SEGMENT for (op, _), n in octaves.items()):
                 self._previous = outline
-                return 2
+                return _LEAST_PATIENCE
         if previous and 2 * len(outline & previous) > len(outline):
-            return 2  # the last steps of that loop
+            return _LEAST_PATIENCE  # the last steps of that loop
 
         length, flush, before = self._streaks.get(outline) or (0, 0, sizes)
         if self._flushes - flush > _STREAK_GAP or not max(before) < 2 * max(sizes) + 16 < 4 * max(before) + 48:

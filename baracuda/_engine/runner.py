@@ -19,7 +19,7 @@ from baracuda._engine.landing import Landing
 from baracuda._engine.recipes import Recipe, Recipes
 from baracuda._engine.replay import Replay
 from baracuda._engine.signature import Signature
-from baracuda._engine.tiers import Tiers, Verdict
+from baracuda._engine.tiers import Tiers, Verdict, outline_of
 from baracuda._engine.traffic import site_traffic
 from baracuda._engine.unrolling import unroll
 from baracuda._engine.windows import Windows
@@ -145,7 +145,7 @@ class Runner:
         if replay := self._older.get(key):
             self._remember(key, replay)
             return replay
-        outline = hash((len(signature.windows), *[id(site.op) for site in sites]))
+        outline = outline_of(sites, len(signature.windows))
         if replay := self._untried.pop(key, None):
             self._tiers.refund(outline, len(sites))
             self._remember(key, replay)

@@ -2,6 +2,7 @@
 
 import enum
 import time
+from collections.abc import Sequence
 
 from baracuda._compiler.site import Site
 from baracuda._engine.drift import Drift
@@ -19,6 +20,10 @@ _SECONDS_PER_ENTRY = 1e-5
 _PLANNING_SECONDS = 4e-4
 # An outline drifts once its plans that ran only once have taken as long as compiling the generic kernels would.
 _MAX_WASTED_SECONDS = 0.2
+# Even then, a segment is planned when it comes a third time, with so few others unplanned that all can be. That ends
+# when such plans have wasted this many times as much.
+_FEW = 12
+_SECOND_CHANCES = 5
 # A plan saves this long for each entry over chains, and this share of the time for each element.
 _SAVED_PER_ENTRY = 4e-6
 _SAVED_SHARE = 0.5
@@ -27,6 +32,7 @@ _SAVED_SHARE = 0.5
 _RECENT = 32
 _NO_COINCIDENCE = 24
 _FAMILIAR_FROM = 4
+_SCALED_FROM = 1 << 13  # elements
 
 
 class Verdict(enum.Enum):
@@ -80,8 +86,9 @@ class Tiers:
         self._seen[key_hash] = seen, self._asked
         self._earn()
         unfused = seen * (len(works) * _SECONDS_PER_ENTRY + sum(works) * self._seconds_per_element)
-        if self._wasted.get(outline, 0) >= _MAX_WASTED_SECONDS:
-            promising = unfused >= _planning_seconds(len(works))
+        if (wasted := self._wasted.get(outline, 0)) >= _MAX_WASTED_SECONDS:
+            settled = seen >= 3 and self._asked - last <= _FEW and wasted < _SECOND_CHANCES * _MAX_WASTED_SECONDS
+            promising = settled or unfused >= _planning_seconds(len(works))
         else:
             in_a_loop = self._asked - last <= _RECENT or len(works) >= _NO_COINCIDENCE
             promising = at_once or seen >= (2 if in_a_loop else _FAMILIAR_FROM)
@@ -102,8 +109,15 @@ class Tiers:
 
     def refund(self, outline: int, entries: int) -> None:
         """Note that a plan has been used again. What drifts stays so, or each rerun of its loop would plan more."""
-        if 0 < self._wasted.get(outline, 0) < _MAX_WASTED_SECONDS:
-            self._wasted[outline] -= _planning_seconds(entries)
+        if wasted := self._wasted.get(outline):
+            least = _MAX_WASTED_SECONDS if wasted >= _MAX_WASTED_SECONDS else 0
+            self._wasted[outline] = max(least, wasted - _planning_seconds(entries))
+
+
+def outline_of(sites: Sequence[Site], windows: int) -> int:
+    """Large work has an outline for each fourfold size, so that a program is not blamed for its run at another."""
+    scale = max([_SCALED_FROM, *[site.work for site in sites]]).bit_length() // 2
+    return hash((windows, scale, *[id(site.op) for site in sites]))
 
 
 def _planning_seconds(entries: int) -> float:

@@ -196,7 +196,7 @@ def test_a_loop_that_never_repeats_a_segment_stops_planning(new_engine, monkeypa
     host = np.arange(300) % 11
     np.testing.assert_array_equal(loop(bc, bc.asarray(host), 60).get(), loop(np, host, 60))
     assert len(plans) <= 20
-    assert sum(plans) <= 3 * engine_module.MAX_ENTRIES  # the first segment, one with windows, and the last
+    assert sum(plans) <= 4 * engine_module.MAX_ENTRIES  # the first, the last, and windows at two alignments
 
 
 def test_drifting_work_is_still_fused_if_it_is_huge_or_comes_often(clock):
@@ -206,7 +206,18 @@ def test_drifting_work_is_still_fused_if_it_is_huge_or_comes_often(clock):
     choice.refund(0, 192)
     assert choice.should_fuse(1, 0, [1 << 26] * 192, True)
     assert choice.should_fuse(2, 1, [1 << 15] * 192, True)
-    assert [choice.should_fuse(3, 0, [1 << 15] * 192, True) for _ in range(50)].index(True) in range(30, 50)
+    assert [choice.should_fuse(3, 0, [1 << 15] * 192, True) for _ in range(3)] == [False, False, True]
+    rounds = [[choice.should_fuse(key, 0, [1 << 15] * 192, True) for key in range(10, 30)] for _ in range(50)]
+    assert list(map(any, rounds)).index(True) in range(30, 50)
+
+
+def test_segments_that_come_just_three_times_soon_stop_being_planned(clock):
+    choice, planned = tiers.Tiers(1e-11), 0
+    for key in range(300):
+        if choice.should_fuse(key // 3, 0, [1 << 15] * 192, True):
+            choice.charge(0, [1 << 15] * 192, 0)
+            planned += 1
+    assert planned <= 14
 
 
 def test_many_sizes_do_not_drift_if_each_comes_again(new_engine, monkeypatch, plans):

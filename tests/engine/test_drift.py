@@ -6,7 +6,8 @@ import pytest
 import baracuda as bc
 from baracuda._engine import chains, devices, drift, runner, tiers
 from baracuda.errors import LaunchError
-from tests.benchmarks import unrepeated
+from tests.benchmarks import programs, unrepeated
+from tests.benchmarks.run import as_tuple
 from tests.programs import fuzz
 from tests.programs.harness import using
 from tests.schedules.support import assert_all_same, check, expected, run, set_fusing, signed_noise
@@ -66,6 +67,58 @@ def test_a_short_drifting_program_that_is_run_again_and_again_is_planned(new_eng
         assert [float(each) for each in lags] == list(range(98, 86, -1))
         counts.append(len(planned))
     assert counts == [0, 0, 1, 1]
+
+
+@pytest.fixture
+def idle(new_engine, monkeypatch):
+    """Give a function that makes a new device, which computes nothing. Give the list of its launches."""
+
+    def make():
+        backend, launches = new_engine(tiers=True, memory=1 << 34).backend, []
+        monkeypatch.setattr(backend, "launch", lambda kernel, values: launches.append(kernel))
+        return launches
+
+    return make
+
+
+def _store(*arrays):
+    arrays[0]._layout.engine.flush([each._buffer for each in arrays])
+    return arrays
+
+
+def test_large_work_is_planned_by_its_third_run_whatever_came_before(idle, planned):
+    idle()
+    (x,) = _store(bc.ones(1 << 22, np.int8))
+    for rows in range(2000, 2020):
+        planned.clear()
+        for _ in range(3):
+            _store(x[: rows * 2048].reshape(rows, -1).T.copy())
+        assert planned == [1]
+
+
+def test_a_drifting_part_of_a_rerun_program_is_planned_though_other_work_comes_between(new_engine, planned):
+    new_engine(tiers=True)
+    x = bc.asarray(np.ones(99))
+    for _ in range(3):
+        lags = [(x[k:] * x[:-k]).sum() for k in range(1, 13)]
+        assert [float(each) for each in lags] == list(range(98, 86, -1))
+        assert [float(x.max(initial=k)) for k in range(1, 4)] == [1, 2, 3]
+        assert [float(each(x)) for each in (bc.sum, bc.min, bc.prod, bc.mean, bc.ptp)] == [99, 1, 1, 1, 0]
+    assert 24 in planned
+
+
+@pytest.mark.parametrize(("name", "full", "small"), [("similarity_rows", 32, 128), ("rolling_signals", 8, 24)])
+def test_a_program_settles_alike_whether_or_not_it_has_run_at_another_size(idle, name, full, small):
+    workload, counts = programs.WORKLOADS[name], []
+    for divisors in [full], [small, full]:
+        launches = idle()
+        for divisor in divisors:
+            inputs = _store(*map(bc.array, workload.inputs(bc.random.default_rng(0), divisor)))
+            for _ in range(3):
+                launches.clear()
+                _store(*as_tuple(workload.run(bc, *inputs)))
+        counts.append(len(launches))
+    assert counts[0] == counts[1] > 0
 
 
 @pytest.mark.parametrize("length", [3, 500, 1000, 1400])
