@@ -363,11 +363,10 @@ def compress_for(owner: DeviceArray, values: DeviceArray | None, condition: Devi
     grain = 1 << max(count.bit_length() - _CAPACITY_BITS, 0) if apart else 1
     site = _site(_compress_site, values._layout, condition._layout, -(-count // grain) * grain)
     buffer = new_buffer(owner, site.out)
-    operands = (values._buffer, condition._buffer), (0, values._offset, condition._offset)
-    del values  # or the flush would store the positions
-    engine.record((site, buffer, *operands, ()))
+    engine.record((site, buffer, (values._buffer, condition._buffer), (0, values._offset, condition._offset), ()))
     if not apart:
         return buffer
+    del values  # or the flush would store the positions
     engine.flush((buffer,))
     return new_buffer(owner, intern(engine, site.out.dtype, (count,)), buffer.block, buffer.note)
 
