@@ -41,7 +41,6 @@ __all__ = [
 _COUNT_FROM = 1 << 16
 # Comparing with this many members, in the kernel that makes the elements, costs less than a search.
 _MAX_COMPARED = 16
-_MAX_COMPARED_ON_CPU = 16
 _LOOK_FROM = 1 << 16
 # A table of members may take this many bytes for each element of the two operands.
 _TABLE_BYTES = 6
@@ -214,7 +213,7 @@ def _membership(values: DeviceArray, members: DeviceArray, host: np.ndarray | No
     if on_cpu and host is None and values.size >= _LOOK_FROM:
         host = members.get()  # which costs little there, and may allow a table
     limits = _limits(members, host, method == "table") if integers and method != "sort" else None
-    if members.size <= (_MAX_COMPARED_ON_CPU if on_cpu else _MAX_COMPARED):
+    if members.size <= _MAX_COMPARED:
         return reductions.any(values[..., None] == members, -1)
     if limits is not None and limits[1] - limits[0] <= _TABLE_BYTES * (values.size + members.size):
         return _in_table(values, members, *limits)
