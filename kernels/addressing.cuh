@@ -85,6 +85,9 @@ template <class F> BC_INLINE F divide_by_scalar(F x, F divisor) {
     return exact ? x * from_bits<F>(reciprocal) : x / divisor;
 }
 
+template <class T, T (*function)(T)> BC_ROUTINE T not_inline(T x) { return function(x); }
+template <class T, T (*function)(T, T)> BC_ROUTINE T not_inline(T x, T y) { return function(x, y); }
+
 template <class T> BC_INLINE void atomic_sum(T* address, T value) {
     if constexpr (is_same<T, i64>) atomicAdd(reinterpret_cast<u64*>(address), u64(value));
     else atomicAdd(address, value);

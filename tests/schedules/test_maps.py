@@ -231,6 +231,17 @@ def test_vector_math_does_not_depend_on_position(compiled_device, dtype):
     assert_same(beside[:, 1::3], long[:, 1:67:3])
 
 
+@on_devices("dtype", ["float32"], ["float16", "bfloat16", "float64", "complex64", "complex128"])
+def test_many_long_functions_give_the_bits_of_a_few(compiled_device, dtype):
+    def iterate(xp, x):
+        y = x
+        for _ in range(9):
+            y = xp.sin(y) ** x
+        return y
+
+    check_tiers(compiled_device, iterate, np.linspace(0.5, 1.5, 20_000).astype(dtype), tiers=["generic"])
+
+
 def test_scalars_of_every_width_reach_the_kernel(compiled_device):
     values = [np.int8(-3), np.complex128(2 - 1j), np.float16(1.5), np.int64(1 << 40), np.bool_(True), np.complex64(3j)]
     arrays = [sample(100, value.dtype) for value in values]

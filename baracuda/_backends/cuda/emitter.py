@@ -16,12 +16,14 @@ from baracuda._compiler.emitter import Emitter, Place, Point, Static
 from baracuda._compiler.generated import Generated
 from baracuda._compiler.ir import Expression
 from baracuda._compiler.kernel import Kernel, Number, Role, Store, Structure
-from baracuda.dtypes import FLOAT32, FLOAT64, INT32, INT64, DType
+from baracuda.dtypes import FACTS, FLOAT32, FLOAT64, INT32, INT64, DType, kind
 
 THREADS = 256  # in every generated kernel's block; kernels/reduce.cuh knows this too
 # Indices stay 32 bits wide up to here, which leaves room for the tiles that overhang the end of a loop.
 _NARROW_REACH = (1 << 31) - (1 << 24)
 _EARLY_BYTES = 128  # of registers
+# With more long functions than this, a kernel calls them. Two hundred sines take NVRTC five seconds inline.
+_MOST_INLINED, _LONG_FROM = 16, 25
 
 THREAD = ir.Builtin(ir.INDEX, False, "thread")
 BLOCK = ir.Builtin(ir.INDEX, False, "block")
@@ -59,6 +61,11 @@ def _shift(divisor: int) -> int:
     return (divisor - 1).bit_length()
 
 
+def _is_long(op: Any, dtype: DType) -> bool:
+    """Whether this is one of the math library's functions, and takes many instructions."""
+    return op.vector and op.header is None and (op.cost >= _LONG_FROM or kind(dtype) == "c")
+
+
 class _Stretch(NamedTuple):
     """An address that is computed once for all the elements near it."""
 
@@ -77,6 +84,7 @@ class CudaEmitter(Emitter):
         self._packs = dict(packs)
         self._flat = any(term.argument == FLAT for _, packing in packs for term in packing.terms)
         self._wanted: dict[_Stretch, set[int]] = {}
+        self._calls = sum(node.role is Role.APPLY and _is_long(node.detail, node.dtype) for node in self.nodes)
 
     def done(self) -> tuple[Emitter, ir.Function]:
         return self, self.function(INT64 if self._wide else INT32, THREADS)
@@ -236,6 +244,8 @@ class CudaEmitter(Emitter):
     def apply(self, op: Any, dtype: DType, operands: list[Expression]) -> Expression:
         if op.name == "divide" and dtype in (FLOAT32, FLOAT64) and isinstance(operands[1], ir.Parameter):
             return self.code.let(ir.call(dtype, "divide_by_scalar", *operands))
+        if self._calls > _MOST_INLINED and _is_long(op, dtype) and all(each.type == dtype for each in operands):
+            return self.code.let(ir.call(dtype, f"not_inline<{FACTS[dtype].c_name}, op::{op.name}>", *operands))
         return super().apply(op, dtype, operands)
 
     def update(self, store: Store, target: Expression, value: Expression) -> ir.Statement:
