@@ -1,38 +1,30 @@
 """``array[key]`` and ``array[key] = value``. Basic keys are handled here; those with arrays are passed on."""
 
+import functools
 from typing import Any
 
 import numpy as np
 
 from baracuda._array import advanced_indexing, late, primitives, routes, selection
+from baracuda._array.basic_keys import locate
 from baracuda._array.core import READ_ONLY, SCALAR, DeviceArray, record, record_write
 from baracuda._array.elementwise import assign, check_writable, copy, copy_site, is_disturbed
 from baracuda._array.masks import count_true, nonzero_positions, pad
 from baracuda._array.operands import PYTHON_SCALARS
 from baracuda._array.transfer import upload
-from baracuda._compiler.layout import MAX_CACHED, MAX_DIMENSIONS, Layout, intern
+from baracuda._compiler.layout import MAX_CACHED, Layout, may_overlap
 from baracuda._compiler.site import Input, Kind, Site, Source
 from baracuda._engine.buffer import Mark
 from baracuda._ops.table import OPS
 from baracuda.dtypes import BOOL, to_argument
-from baracuda.errors import ArgumentTypeError, IndexingError, ShapeError, translate
+from baracuda.errors import ArgumentTypeError, ShapeError, translate
 
 __all__ = ["count_true", "getitem", "nonzero_positions", "setitem"]
-
-_MAX_CACHED = MAX_CACHED
-# A longer step selects one element at most, and could overflow a stride.
-_MAX_STEP = 1 << 40
 
 _ALL = slice(None)
 _new = object.__new__
 _NUMBERS = (*PYTHON_SCALARS, np.generic, np.ndarray)
 
-_INTEGERS = frozenset((int, np.int64, np.int32))
-# What an integer, None and Ellipsis do to the axes.
-_DROP, _INSERT, _WHOLE = "drop", "insert", "whole"
-
-# By a layout and what a key picks of each axis. Where a slice starts is left out, so that a moving window hits.
-_picked: dict[tuple[Any, ...], tuple[Layout, int, bool]] = {}
 _writes: dict[tuple[Layout, Layout | None], Site] = {}
 
 
@@ -42,7 +34,7 @@ class SequenceError(ShapeError, ArgumentTypeError):
 
 def getitem(array: DeviceArray, key: Any) -> DeviceArray:
     """Return ``array[key]``."""
-    place = _locate(array._layout, array._offset, key)
+    place = None if type(key) is DeviceArray else locate(array._layout, array._offset, key)
     if place is None:
         return _get_advanced(array, key)
     layout, offset, element = place
@@ -61,10 +53,15 @@ def getitem(array: DeviceArray, key: Any) -> DeviceArray:
 
 def _selects(array: DeviceArray, key: Any, first: int = 0) -> bool:
     """Whether ``key`` is a mask on a device, of the axes from ``first`` on, that ``selection`` can take."""
-    if not isinstance(key, DeviceArray) or key.dtype.kind != "b":
+    if type(key) is not DeviceArray and not (type(key) is selection.Selection and key.dtype.kind == "b"):
         return False
-    layout, mask = array._layout, key._layout
-    return mask.shape == layout.shape[first : first + len(mask.shape)] and mask.size > 1 and layout.size > 0
+    return _is_mask_of(array._layout, key._layout, first)
+
+
+@functools.lru_cache(MAX_CACHED)
+def _is_mask_of(layout: Layout, mask: Layout, first: int) -> bool:
+    fits = mask.shape == layout.shape[first : first + len(mask.shape)]
+    return fits and mask.dtype.kind == "b" and mask.size > 1 and layout.size > 0
 
 
 def _leading_mask(array: DeviceArray, key: Any) -> tuple[DeviceArray, DeviceArray] | None:
@@ -75,8 +72,9 @@ def _leading_mask(array: DeviceArray, key: Any) -> tuple[DeviceArray, DeviceArra
         if type(item) is not int:
             if type(item) is not DeviceArray or item._layout.dtype.kind != "b":
                 return None
-            basic = key[:place] + (_ALL,) * len(item._layout.shape) + key[place + 1 :]
-            if (found := _locate(array._layout, array._offset, basic)) is None:
+            basic = list(key)
+            basic[place : place + 1] = [_ALL] * len(item._layout.shape)
+            if (found := locate(array._layout, array._offset, tuple(basic))) is None:
                 return None
             view = array._view(found[0], found[1])
             return (view, item) if _selects(view, item) else None
@@ -96,7 +94,7 @@ def _lone_mask(view: DeviceArray, key: advanced_indexing.Key) -> advanced_indexi
 
 def _get_advanced(array: DeviceArray, key: Any) -> DeviceArray:
     if leading := _leading_mask(array, key):
-        return selection.select(*leading)
+        return selection.select(leading[0], leading[1])
     if type(key) is DeviceArray:
         if array.ndim == key.ndim == 1 and key.size and key.dtype.kind in "iu":
             return advanced_indexing.take(array, key)
@@ -104,7 +102,7 @@ def _get_advanced(array: DeviceArray, key: Any) -> DeviceArray:
         return chosen
     if type(key) is tuple and all(type(item) is int or _is_integer_scalar(item) for item in key):
         element = tuple(map(int, key))
-        if _locate(array._layout, array._offset, element) is not None:
+        if locate(array._layout, array._offset, element) is not None:
             return getitem(array, element)
     name, offset, indices = _name_route(array, key, "read")
     if (route := routes.known.get(name)) is not None:
@@ -129,7 +127,7 @@ def _name_route(array: DeviceArray, key: Any, use: str) -> tuple[Any, int, list[
     There is a name only if those are all integer arrays on the device.
     """
     basic, described, indices = routes.split(key)
-    place = _locate(array._layout, array._offset, basic) if indices else None
+    place = locate(array._layout, array._offset, basic) if indices else None
     if place is None:
         return None, 0, indices
     return (use, place[0], described), place[1], indices
@@ -142,7 +140,7 @@ def setitem(array: DeviceArray, key: Any, value: Any) -> None:
             _replace_scalar(array, key, value)
             return
         check_writable(array)
-    place = _locate(array._layout, array._offset, key)
+    place = None if type(key) is DeviceArray else locate(array._layout, array._offset, key)
     if place is None:
         _set_advanced(array, key, value)
         return
@@ -154,8 +152,12 @@ def setitem(array: DeviceArray, key: Any, value: Any) -> None:
             return  # the second half of ``x[i:j] += y``
         site = _writes.get((layout, value._layout)) or _write_site(layout, value._layout)
         if site is not None:
-            near = other is buffer or other.shared or other.note is Mark.BORROWED
-            if near and is_disturbed(value, array._view(layout, offset)):
+            if other is buffer:
+                disturbed = _disturbs(layout, value._layout, value._offset - offset)
+            else:
+                foreign = other.shared or other.note is Mark.BORROWED
+                disturbed = bool(foreign) and is_disturbed(value, array._view(layout, offset))
+            if disturbed:
                 setitem(array, key, copy(value))
             else:
                 record_write(site, buffer, (other,), (offset, value._offset), ())
@@ -180,6 +182,12 @@ def setitem(array: DeviceArray, key: Any, value: Any) -> None:
     assign(array._view(layout, offset), value)
 
 
+@functools.lru_cache(MAX_CACHED)
+def _disturbs(target: Layout, value: Layout, distance: int) -> bool:
+    """As ``is_disturbed``, for two views of one buffer."""
+    return bool(distance or not value.same_elements(target)) and may_overlap(target, 0, value, distance)
+
+
 def _replace_scalar(scalar: DeviceArray, key: Any, value: Any) -> None:
     """Give a scalar a new value, in new memory. SciPy's Array API code assigns to results under a mask."""
     written = getitem(scalar, Ellipsis)
@@ -192,7 +200,7 @@ def _set_advanced(array: DeviceArray, key: Any, value: Any) -> None:
     if leading := _leading_mask(array, key):
         view, mask = leading
         if type(value) in PYTHON_SCALARS:
-            selection.blend(view, pad(mask, view.ndim - mask.ndim), _as_value(value, view._layout))
+            selection.blend(view, pad(mask, len(view._layout.shape) - len(mask._layout.shape)), value)
             return
         if selection.put(view, mask, value):
             return
@@ -234,77 +242,7 @@ def _write_site(target: Layout, value: Layout | None) -> Site | None:
         return None
     inputs = (Input(Source.SCALAR if value is None else Source.ARRAY, target.dtype),)
     layouts = () if value is None else (value.broadcast(target.shape),)
-    if len(_writes) >= _MAX_CACHED:
+    if len(_writes) >= MAX_CACHED:
         _writes.clear()
     site = _writes[target, value] = Site(Kind.MAP, OPS["copy"], target, inputs, layouts, fresh=False)
     return site
-
-
-def _locate(layout: Layout, offset: int, key: Any) -> tuple[Layout, int, bool] | None:
-    """Return the layout and offset that a key picks, and whether that is one element rather than a view.
-
-    Return None if the key has anything but integers, slices, None and Ellipsis.
-    """
-    shape, strides = layout.shape, layout.strides
-    if type(key) is int and shape and -shape[0] <= key < shape[0]:
-        found, scale, element = _picked.get((layout, _DROP)) or _pick(layout, _DROP)
-        return found, offset + key % shape[0] * strides[0] * scale, element
-    rank = len(shape)
-    picks: list[Any] = [layout]
-    axis = shift = 0
-    for item in key if type(key) is tuple else (key,):
-        if type(item) is slice and axis < rank:
-            try:
-                start, stop, step = item.indices(shape[axis])
-            except (TypeError, ValueError) as error:
-                raise translate(error) from None
-            picks.append(stop - start if step == 1 and stop > start else (len(range(start, stop, step)), step))
-            shift += start * strides[axis]
-            axis += 1
-        elif type(item) in _INTEGERS and axis < rank and -shape[axis] <= item < shape[axis]:
-            picks.append(_DROP)
-            shift += int(item) % shape[axis] * strides[axis]
-            axis += 1
-        elif item is None:
-            picks.append(_INSERT)
-        elif item is Ellipsis and _WHOLE not in picks:
-            indexed = len([each for each in key if each is not None]) - 1 if type(key) is tuple else 0
-            end = axis + max(rank - indexed, 0)
-            picks += (_WHOLE, *[(n, 0) for n in shape[axis:end]])
-            axis = end
-        else:
-            return None  # ``parse`` converts the key, or says what is wrong with it
-    found, scale, element = _picked.get(tuple(picks)) or _pick(*picks)
-    return found, offset + shift * scale, element
-
-
-def _pick(layout: Layout, *picks: Any) -> tuple[Layout, int, bool]:
-    """Return the layout of a view, the bytes by which an element's shift moves it, and whether it is one element.
-
-    A pick is a mark, or says what is kept of the next axis: a length, or a length and a step (0 for all of it).
-    """
-    shape: list[int] = []
-    strides: list[int] = []
-    axis = 0
-    for pick in picks:
-        if type(pick) is int:
-            shape.append(pick)
-            strides.append(layout.strides[axis])
-        elif type(pick) is tuple:
-            count, step = pick
-            shape.append(count)
-            strides.append(layout.strides[axis] * (step if count and 0 < abs(step) < _MAX_STEP else 1))
-        elif pick is not _DROP:
-            if pick is _INSERT:
-                shape.append(1)
-                strides.append(0)
-            continue
-        axis += 1
-    if len(shape) + len(layout.shape) - axis > MAX_DIMENSIONS:
-        raise IndexingError(f"the result of indexing would have more than {MAX_DIMENSIONS} dimensions")
-    found = intern(layout.engine, layout.dtype, (*shape, *layout.shape[axis:]), (*strides, *layout.strides[axis:]))
-    if len(_picked) >= _MAX_CACHED:
-        _picked.clear()
-    facts = found, layout.dtype.itemsize if found.size else 0, not (found.shape or _WHOLE in picks)
-    _picked[layout, *picks] = facts
-    return facts

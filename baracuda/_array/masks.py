@@ -66,14 +66,19 @@ def pad(mask: DeviceArray, axes: int) -> DeviceArray:
 
 def frozen(array: DeviceArray, dense: Layout, seen_as: Layout) -> DeviceArray:
     """Return a copy, with the layout ``dense`` and then relabelled, that is made in case the array changes."""
-    result = record(_frozen_site(array._layout, dense), (array._buffer,), (0, array._offset), ())
+    result = record(frozen_site(array._layout, dense), (array._buffer,), (0, array._offset), ())
     result._layout = seen_as
     return result
 
 
 @functools.lru_cache(MAX_CACHED)
-def _frozen_site(layout: Layout, dense: Layout) -> Site:
+def frozen_site(layout: Layout, dense: Layout) -> Site:
     return Site(Kind.MAP, PRECAUTION, dense, (Input(Source.ARRAY, dense.dtype),), (layout,))
+
+
+@functools.lru_cache(MAX_CACHED)
+def _flattening(mask: Layout) -> tuple[Site, Layout]:
+    return frozen_site(mask, intern(mask.engine, BOOL, mask.shape)), intern(mask.engine, BOOL, (mask.size,))
 
 
 class Snapshot:
@@ -82,8 +87,9 @@ class Snapshot:
     __slots__ = ("__weakref__", "_count", "_identity", "flat")
 
     def __init__(self, mask: DeviceArray, identity: Identity | None) -> None:
-        layout = mask._layout
-        self.flat = frozen(mask, intern(layout.engine, BOOL, layout.shape), intern(layout.engine, BOOL, (layout.size,)))
+        site, flat = _flattening(mask._layout)
+        self.flat = record(site, (mask._buffer,), (0, mask._offset), ())
+        self.flat._layout = flat
         self._identity = identity
         self._count: int | None = None
 
@@ -132,9 +138,9 @@ _latest: list[Callable[[], Snapshot | None]] = [lambda: None]
 
 def snapshot(mask: DeviceArray) -> Snapshot:
     """The selections in one expression share a snapshot, if their mask is the same array."""
-    found = _latest[0]()
-    if found is None or not found.is_of(mask):
-        found = Snapshot(mask, identify(mask))
+    found, identity = _latest[0](), identify(mask)
+    if found is None or identity is None or found._identity != identity:
+        found = Snapshot(mask, identity)
         _latest[0] = weakref.ref(found)
     return found
 

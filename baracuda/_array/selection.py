@@ -16,21 +16,26 @@ import numpy as np
 
 from baracuda._array import late
 from baracuda._array.compressing import compress_into
-from baracuda._array.core import READ_ONLY, DeviceArray
+from baracuda._array.core import READ_ONLY, DeviceArray, record, record_write
 from baracuda._array.elementwise import Fixed, apply, operate, raised
-from baracuda._array.masks import Snapshot, frozen, snapshot
-from baracuda._array.operands import PYTHON_SCALARS, common_engine, stamp
+from baracuda._array.masks import Snapshot, frozen_site, snapshot
+from baracuda._array.operands import PYTHON_SCALARS, common_engine
 from baracuda._compiler.layout import MAX_CACHED, Layout, dense_strides
-from baracuda._engine.buffer import Buffer
+from baracuda._compiler.site import Input, Kind, Site, Source
+from baracuda._engine.buffer import Buffer, Mark
 from baracuda._engine.engine import Engine
 from baracuda._ops.table import OPS, Op
-from baracuda.dtypes import DType
+from baracuda.dtypes import BOOL, DType, from_argument, to_argument
 from baracuda.errors import Error, ShapeError
 
 # A deferred selection may hold a copy of its whole source. So only this many wait on a device, and if they could
 # hold much of its memory, only as many as one expression needs.
 _MAX_DEFERRED = 32
 _MAX_DEFERRED_LARGE = 6
+_WHERE = OPS["where"]
+_NUMBERS = frozenset((float, int, np.float64, np.float32))
+_NOTHING = object()
+_new = object.__new__
 
 
 def cast(array: DeviceArray, dtype: DType) -> DeviceArray:
@@ -38,8 +43,32 @@ def cast(array: DeviceArray, dtype: DType) -> DeviceArray:
 
 
 def blend(target: DeviceArray, mask: DeviceArray, value: Any) -> None:
-    """Record the writing of an array, or a NumPy scalar of the target's dtype, wherever the mask is true."""
-    apply(OPS["where"], (mask, cast(value, target.dtype), target), target)
+    """Record the writing of an array, a Python number or a scalar of the target's dtype, where the mask is true."""
+    layout = target._layout
+    if type(value) in PYTHON_SCALARS:
+        argument = to_argument(value, layout.dtype)
+        if layout.size and _is_plain(target, mask) and mask._layout.engine is layout.engine:
+            buffer, offset = target._buffer, target._offset
+            site = _blend_site(layout, mask._layout, None)
+            record_write(site, buffer, (mask._buffer, buffer), (offset, mask._offset, offset), (argument,))
+            return
+        value = from_argument(argument, layout.dtype)
+    apply(_WHERE, (mask, cast(value, layout.dtype), target), target)
+
+
+def _is_plain(target: DeviceArray, mask: DeviceArray) -> bool:
+    """Whether the target can be written, and shares no memory with the mask or with a selection's values."""
+    buffer = target._buffer
+    return buffer is not mask._buffer and not (target._flags or buffer.shared or buffer.note is Mark.BORROWED)
+
+
+@functools.lru_cache(MAX_CACHED)
+def _blend_site(target: Layout, mask: Layout, values: Layout | None) -> Site:
+    """Without ``values``, it writes a scalar."""
+    own = Input(Source.ARRAY, target.dtype)
+    inputs = Input(Source.ARRAY, BOOL), Input(Source.SCALAR, target.dtype) if values is None else own, own
+    layouts = tuple([each.broadcast(target.shape) for each in (mask, values, target) if each is not None])
+    return Site(Kind.MAP, _WHERE, target, inputs, layouts, fresh=False)
 
 
 class Deferred:
@@ -47,17 +76,17 @@ class Deferred:
 
     __slots__ = ("after", "axis", "engine", "failed", "mask", "origin", "owner", "values", "viewed", "views")
 
-    def __init__(self, owner: "Selection", values: DeviceArray, mask: Snapshot, axis: int) -> None:
-        self.owner = weakref.ref(owner, functools.partial(_deferred.pop, id(owner)))
-        self.values = values
-        self.mask = mask
-        self.axis = axis
-        self.after = len(values._layout.shape) - axis - 1  # how many axes follow the selected one
-        self.engine: Engine = values._layout.engine
-        self.failed = False
-        self.origin: tuple[weakref.ref[Buffer], int, Layout, int] | None = None  # what ``values`` is a copy of
-        self.viewed: tuple[DeviceArray, Any] | None = None  # the selection and the key that it is a view by
-        self.views: list[weakref.ref[Selection]] = []
+    # ``defer`` sets these. An ``__init__`` would add a fifth to the cost of each operation on a selection.
+    owner: "weakref.ref[Selection]"
+    values: DeviceArray
+    mask: Snapshot
+    axis: int
+    after: int  # how many axes follow the selected one
+    engine: Engine
+    failed: bool
+    origin: tuple[weakref.ref[Buffer], int, Layout, int] | None  # what ``values`` is a copy of
+    viewed: tuple[DeviceArray, Any] | None  # the selection and the key that it is a view by
+    views: "Sequence[weakref.ref[Selection]]"
 
     def condition(self) -> DeviceArray:
         """Return the mask, shaped to broadcast against the values."""
@@ -85,22 +114,24 @@ def select(array: DeviceArray, mask: DeviceArray, axis: int = 0, position: int =
     layout, buffer = array._layout, array._buffer
     if mask._layout.engine is not layout.engine:
         common_engine((array, mask))
-    copied, merged = _arranged(layout, axis, len(mask._layout.shape), position)
-    result = defer(frozen(array, copied, merged), snapshot(mask), position)
-    if not axis and copied.c_contiguous and stamp(array) and (state := _deferred.get(id(result))) is not None:
-        state.origin = weakref.ref(buffer), buffer.version, layout, array._offset
-    return result
+    site, merged = _arranged(layout, axis, len(mask._layout.shape), position)
+    origin = None
+    if not axis and site.out.c_contiguous and not buffer.shared and buffer.note is not Mark.BORROWED:
+        origin = weakref.ref(buffer), buffer.version, layout, array._offset
+    values = record(site, (buffer,), (0, array._offset), ())
+    values._layout = merged
+    return defer(values, snapshot(mask), position, None, origin)
 
 
 @functools.lru_cache(MAX_CACHED)
-def _arranged(layout: Layout, axis: int, width: int, position: int) -> tuple[Layout, Layout]:
-    """Return a dense layout of this shape in which the masked axes come first, as in NumPy; and it with them merged."""
+def _arranged(layout: Layout, axis: int, width: int, position: int) -> tuple[Site, Layout]:
+    """Return the site of a copy in which the masked axes come first, as in NumPy; and its layout with them merged."""
     shape, masked = layout.shape, range(axis, axis + width)
     others = [each for each in range(len(shape)) if each not in masked]
     strides = dense_strides(shape, [*masked, *sorted(others, key=lambda each: -abs(layout.strides[each]))])
     axes = [(shape[each], strides[each]) for each in others]
     axes.insert(position, (math.prod(shape[each] for each in masked), strides[masked[-1]]))
-    return layout.restride(shape, strides), layout.restride(*zip(*axes, strict=True))
+    return frozen_site(layout, layout.restride(shape, strides)), layout.restride(*zip(*axes, strict=True))
 
 
 def put(array: DeviceArray, mask: DeviceArray, value: Any, axis: int = 0, position: int = 0) -> bool:
@@ -110,18 +141,28 @@ def put(array: DeviceArray, mask: DeviceArray, value: Any, axis: int = 0, positi
         state = _deferred.get(id(value))
         if state is None or state.engine is not layout.engine:
             return False
-        views = _spread(state.values._layout, state.after, layout, masked, axis, position)
+        values = state.values
+        views = _spread(values._layout, state.after, layout, masked, axis, position)
         if views is None or not (state.mask.is_of(mask) or state.mask.equals(snapshot(mask))):
             return False
-        blend(array, mask._view(views[0], flags=READ_ONLY), state.values._view(views[1], flags=READ_ONLY))
+        padded, spread, site = views
+        buffer, offset = array._buffer, array._offset
+        if site is not None and values._buffer is not buffer and _is_plain(array, mask):
+            inputs = mask._buffer, values._buffer, buffer
+            record_write(site, buffer, inputs, (offset, mask._offset, values._offset, offset), ())
+        else:
+            blend(array, mask._view(padded, flags=READ_ONLY), values._view(spread, flags=READ_ONLY))
         return True
 
 
 @functools.lru_cache(MAX_CACHED)
 def _spread(
     values: Layout, after: int, target: Layout, mask: Layout, axis: int, position: int
-) -> tuple[Layout, Layout] | None:
-    """Return the layouts in which a mask and a selection's values broadcast to the target, if the values fit it."""
+) -> tuple[Layout, Layout, Site | None] | None:
+    """Return the layouts in which a mask and a selection's values broadcast to the target, if the values fit it.
+
+    If they need no cast, there is also the site that writes them.
+    """
     width = len(mask.shape)
     if after != len(target.shape) - width - position:
         return None
@@ -135,23 +176,32 @@ def _spread(
     strides[axis:axis] = (step * each for each in dense_strides(mask.shape, range(width)))
     rest = len(target.shape) - axis - width
     padded = mask.restride(mask.shape + (1,) * rest, mask.strides + (0,) * rest)
-    return padded, values.restride(target.shape, tuple(strides))
+    spread = values.restride(target.shape, tuple(strides))
+    plain = values.dtype == target.dtype and mask.engine is target.engine
+    return padded, spread, _blend_site(target, padded, spread) if plain else None
 
 
-def defer(values: DeviceArray, mask: Snapshot, axis: int, viewed: tuple[DeviceArray, Any] | None = None) -> DeviceArray:
+def defer(
+    values: DeviceArray, mask: Snapshot, axis: int, viewed: tuple[DeviceArray, Any] | None = None, origin: Any = None
+) -> DeviceArray:
     """Return the selection that stands for these values. They are new, or a view of those of ``viewed``."""
-    selection = object.__new__(Selection)
+    selection, state, layout = _new(Selection), Deferred(), values._layout
     selection._base, selection._flags = None, 0
-    state = Deferred(selection, values, mask, axis)
+    key = id(selection)
+    state.owner = weakref.ref(selection, functools.partial(_deferred.pop, key))
+    state.values, state.mask, state.engine = values, mask, layout.engine
+    state.axis, state.after = axis, len(layout.shape) - axis - 1
+    state.origin, state.viewed = origin, viewed
+    state.failed, state.views = False, ()
     if viewed is not None:
-        state.viewed, parent = viewed, viewed[0]
+        parent = viewed[0]
         selection._base = parent if parent._base is None else parent._base
-        siblings = _deferred[id(parent)].views
-        siblings[:] = [*(each for each in siblings if each() is not None), weakref.ref(selection)]
-    _deferred[id(selection)] = state
+        whole = _deferred[id(parent)]
+        whole.views = [*[each for each in whole.views if each() is not None], weakref.ref(selection)]
+    _deferred[key] = state
     state.engine.finish_deferred = _finish_all
     if len(_deferred) > _MAX_DEFERRED_LARGE:
-        large = len(_deferred) * values._layout.nbytes > state.engine.backend.total_memory // 16
+        large = len(_deferred) * layout.nbytes > state.engine.backend.total_memory // 16
         if large or len(_deferred) > _MAX_DEFERRED:
             waiting = [each for each in _waiting(state.engine) if each.viewed is None]
             _finish(waiting[: -(_MAX_DEFERRED_LARGE if large else _MAX_DEFERRED)])
@@ -227,31 +277,41 @@ def _apply_to_all(state: Deferred, op: Op, operands: Sequence[Any], out: Any, *t
     return defer(values, state.mask, values.ndim - state.after - 1) if out is None else out
 
 
-def _operator(name: str, ordinary: Callable[..., Any], in_place: bool = False) -> Callable[..., Any]:
-    """Return an operator that, beside a number or a selection by the same mask, is simply that of the values."""
-    whole = getattr(DeviceArray, name)
+def on_values(whole: Callable[..., Any], ordinary: Callable[..., Any], in_place: bool = False) -> Callable[..., Any]:
+    """Return an elementwise function of a selection, and perhaps a second operand.
 
-    def operator(array: DeviceArray, *other: Any) -> Any:
+    Beside a number, a selection by the same mask, or an array that is the same for all that is selected, it is simply
+    ``whole`` of the values. Otherwise it is ``ordinary``.
+    """
+
+    def operator(array: DeviceArray, other: Any = _NOTHING) -> Any:
         if (state := _deferred.get(id(array))) is not None:
             with state.engine.lock:
-                if other and type(other[0]) is not float and type(other[0]) is not int:
-                    partner = _deferred.get(id(other[0]))
+                operand = other
+                if type(other) is Selection:
+                    partner = _deferred.get(id(other))
                     alike = partner is not None and partner.mask is state.mask and partner.after == state.after
-                    operands = (partner.values,) if partner is not None and alike else None
-                else:
-                    operands = other
-                if operands is not None and id(array) in _deferred and not array._flags:
+                    operand = partner.values if partner is not None and alike else None
+                elif type(other) is DeviceArray:
+                    operand = other if len(other._layout.shape) <= state.after else None
+                elif type(other) not in _NUMBERS and other is not _NOTHING:
+                    operand = None
+                if operand is not None and id(array) in _deferred and not (in_place and array._flags):
                     try:
-                        values = whole(state.values, *operands)
+                        values = whole(state.values) if other is _NOTHING else whole(state.values, operand)
                     except Error:
                         pass  # as in ``_apply_to_all``
                     else:
                         axis = len(values._layout.shape) - state.after - 1
                         return array if in_place else defer(values, state.mask, axis)
-        state = partner = operands = None  # which would keep the values alive while they are compressed
-        return ordinary(array, *other)
+        state = partner = operand = None  # which would keep the values alive while they are compressed
+        return ordinary(array) if other is _NOTHING else ordinary(array, other)
 
     return operator
+
+
+def _operator(name: str, ordinary: Callable[..., Any], in_place: bool = False) -> Callable[..., Any]:
+    return on_values(getattr(DeviceArray, name), ordinary, in_place)
 
 
 def _unary(method: str, name: str) -> Callable[..., Any]:

@@ -11,6 +11,7 @@ from baracuda._array.elementwise import apply, apply_again, check_writable, copy
 from baracuda._array.host_copies import copy_back, stand_in
 from baracuda._array.methods import NO_VALUE
 from baracuda._array.operands import PYTHON_SCALARS, common_engine
+from baracuda._array.selection import Selection, on_values
 from baracuda._array.sparse_operands import Sparse, apply_ufunc
 from baracuda._compiler.layout import broadcast_shapes
 from baracuda._ops.table import OPS, Op
@@ -196,6 +197,7 @@ class UnaryUfunc(Ufunc):
     def __init__(self, twin: np.ufunc) -> None:
         super().__init__(twin, OPS[twin.__name__])
         self._short = core.unary(self._ops[0])
+        self._selected = on_values(self._short, lambda x: self._call((x,), None, {}))
 
     def __call__(self, x: Any, /, out: Any = None, **options: Unpack[Options]) -> DeviceArray:  # type: ignore[override]
         if type(x) is DeviceArray and not options:
@@ -203,6 +205,8 @@ class UnaryUfunc(Ufunc):
                 return self._short(x)
             if type(out) is DeviceArray:
                 return apply(self._ops[0], (x,), out)
+        elif type(x) is Selection and out is None and not options:
+            return self._selected(x)
         return self._call((x,), out, options)
 
 
@@ -211,6 +215,7 @@ class BinaryUfunc(Ufunc):
         super().__init__(twin, OPS[twin.__name__])
         self._short = core.binary(self._ops[0])
         self._reflected = core.binary(self._ops[0], reflected=True)
+        self._selected = on_values(self._short, lambda x1, x2: self._call((x1, x2), None, {}))
 
     def __call__(  # type: ignore[override]
         self, x1: Any, x2: Any, /, out: Any = None, **options: Unpack[Options]
@@ -223,6 +228,8 @@ class BinaryUfunc(Ufunc):
                     return self._reflected(x2, x1)
             elif type(out) is DeviceArray:
                 return apply(self._ops[0], (x1, x2), out)
+        elif type(x1) is Selection and out is None and not options:
+            return self._selected(x1, x2)
         return self._call((x1, x2), out, options)
 
 

@@ -1,0 +1,132 @@
+"""Finding the view that a key of integers, slices, None and Ellipsis picks."""
+
+from typing import Any
+
+import numpy as np
+
+from baracuda._compiler.layout import MAX_CACHED, MAX_DIMENSIONS, Layout, intern
+from baracuda.errors import IndexingError, translate
+
+# A layout, a byte offset, and whether that is one element rather than a view.
+Place = tuple[Layout, int, bool]
+
+# A longer step selects one element at most, and could overflow a stride.
+_MAX_STEP = 1 << 40
+_INTEGERS = frozenset((int, np.int64, np.int32))
+# What an integer, None and Ellipsis do to the axes.
+_DROP, _INSERT, _WHOLE = "drop", "insert", "whole"
+
+# By a layout and what a key picks of each axis. Where a slice starts is left out, so that a moving window hits.
+_picked: dict[tuple[Any, ...], tuple[Layout, int, bool]] = {}
+# By a layout and the bounds of two slices, or marks: the same, after the bytes that the slices skip.
+_by_bounds: dict[tuple[Any, ...], tuple[Layout, int, int, bool]] = {}
+
+
+def locate(layout: Layout, offset: int, key: Any) -> Place | None:
+    """Return what a key picks, or None if it has anything but integers, slices, None and Ellipsis.
+
+    Most keys are one or two integers and plain slices. Those are looked up by the slices' bounds as they were written,
+    which takes half as long as clipping them does. The types are checked first, since ``1.0`` equals ``1``.
+    """
+    shape = layout.shape
+    if type(key) is tuple:
+        if len(key) != 2 or (len(shape) < 2 and key[1] is not None):
+            return _work_out(layout, offset, key)
+        first, second = key
+        shift = 0
+        if type(second) is slice and second.step is None:
+            left, right = second.start, second.stop
+            if not ((left is None or type(left) is int) and (right is None or type(right) is int)):
+                return _work_out(layout, offset, key)
+        elif type(second) is int and -shape[1] <= second < shape[1]:
+            left = right = _DROP
+            shift = second % shape[1] * layout.strides[1]
+        elif second is None:
+            left = right = _INSERT
+        else:
+            return _work_out(layout, offset, key)
+    else:
+        first, shift = key, 0
+        left = right = _WHOLE
+    if type(first) is slice and first.step is None:
+        top, bottom = first.start, first.stop
+        if not ((top is None or type(top) is int) and (bottom is None or type(bottom) is int)):
+            return _work_out(layout, offset, key)
+    elif type(first) is int and shape and -shape[0] <= first < shape[0]:
+        top = bottom = _DROP
+        shift += first % shape[0] * layout.strides[0]
+    else:
+        return _work_out(layout, offset, key)
+    name = layout, top, bottom, left, right
+    if (known := _by_bounds.get(name)) is not None:
+        found, start, scale, element = known
+        return found, offset + start + shift * scale, element
+    if (place := _work_out(layout, offset, key)) is not None:
+        if len(_by_bounds) >= MAX_CACHED:
+            _by_bounds.clear()
+        found, scale = place[0], layout.dtype.itemsize if place[0].size else 0
+        _by_bounds[name] = found, place[1] - offset - shift * scale, scale, place[2]
+    return place
+
+
+def _work_out(layout: Layout, offset: int, key: Any) -> Place | None:
+    shape, strides = layout.shape, layout.strides
+    rank = len(shape)
+    picks: list[Any] = [layout]
+    axis = shift = 0
+    for item in key if type(key) is tuple else (key,):
+        if type(item) is slice and axis < rank:
+            try:
+                start, stop, step = item.indices(shape[axis])
+            except (TypeError, ValueError) as error:
+                raise translate(error) from None
+            picks.append(stop - start if step == 1 and stop > start else (len(range(start, stop, step)), step))
+            shift += start * strides[axis]
+            axis += 1
+        elif type(item) in _INTEGERS and axis < rank and -shape[axis] <= item < shape[axis]:
+            picks.append(_DROP)
+            shift += int(item) % shape[axis] * strides[axis]
+            axis += 1
+        elif item is None:
+            picks.append(_INSERT)
+        elif item is Ellipsis and _WHOLE not in picks:
+            indexed = len([each for each in key if each is not None]) - 1 if type(key) is tuple else 0
+            end = axis + max(rank - indexed, 0)
+            picks += (_WHOLE, *[(n, 0) for n in shape[axis:end]])
+            axis = end
+        else:
+            return None  # ``parse`` converts the key, or says what is wrong with it
+    found, scale, element = _picked.get(tuple(picks)) or _pick(*picks)
+    return found, offset + shift * scale, element
+
+
+def _pick(layout: Layout, *picks: Any) -> tuple[Layout, int, bool]:
+    """Return the layout of a view, the bytes by which an element's shift moves it, and whether it is one element.
+
+    A pick is a mark, or says what is kept of the next axis: a length, or a length and a step (0 for all of it).
+    """
+    shape: list[int] = []
+    strides: list[int] = []
+    axis = 0
+    for pick in picks:
+        if type(pick) is int:
+            shape.append(pick)
+            strides.append(layout.strides[axis])
+        elif type(pick) is tuple:
+            count, step = pick
+            shape.append(count)
+            strides.append(layout.strides[axis] * (step if count and 0 < abs(step) < _MAX_STEP else 1))
+        elif pick is not _DROP:
+            if pick is _INSERT:
+                shape.append(1)
+                strides.append(0)
+            continue
+        axis += 1
+    if len(shape) + len(layout.shape) - axis > MAX_DIMENSIONS:
+        raise IndexingError(f"the result of indexing would have more than {MAX_DIMENSIONS} dimensions")
+    found = intern(layout.engine, layout.dtype, (*shape, *layout.shape[axis:]), (*strides, *layout.strides[axis:]))
+    if len(_picked) >= MAX_CACHED:
+        _picked.clear()
+    facts = found, layout.dtype.itemsize if found.size else 0, not (found.shape or _WHOLE in picks)
+    _picked[layout, *picks] = facts
+    return facts
