@@ -26,7 +26,7 @@ from baracuda._engine.windows import Windows
 from baracuda.errors import CompileError, OutOfMemoryError
 
 _MAX_PLANS = 1024
-# Unrolling takes about a fifth as long as planning, so it waits until a plan has been used this often.
+# Unrolling takes about a tenth as long as planning, so it waits until a plan has been used this often.
 _UNROLL_FROM = 3
 _MAX_LIKELY = 4
 _HABIT_FROM = 16

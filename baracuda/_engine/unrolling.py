@@ -19,12 +19,13 @@ roughly::
 
 ``b`` is a buffer, ``k`` a slot's block, ``w`` the base of a windowed buffer, ``v`` that of one of ``windows``, and
 ``c`` a scalar. The text holds only such names and integers. It checks all that ``Signature`` puts in a key, and does
-what ``Replay`` does.
+what ``Replay`` does. At first a long segment is compared a field at a time instead, which takes little text.
 """
 
+import functools
 import itertools
-from collections.abc import Callable, Iterable, Iterator
-from operator import itemgetter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from operator import iadd, itemgetter
 from sys import is_finalizing
 from typing import Any
 
@@ -40,6 +41,10 @@ from baracuda._engine.replay import Replay
 from baracuda._engine.signature import ALIGNMENT
 
 Names = dict[str, Any]  # the objects that the text refers to
+# Python takes 80 µs to compile the lines for one entry, which then save 0.2 µs a run over comparing columns. So a
+# segment this long gets them only after this many runs.
+_BY_COLUMNS_FROM = 24
+_BY_ENTRIES_AFTER = 400
 _OUTPUT, _INPUTS = itemgetter(1), itemgetter(2)
 
 
@@ -49,17 +54,32 @@ def unroll(replay: Replay, segment: Segment, context: Names) -> Callable[..., bo
     ``context`` has the ``tape``, the ``backend``, the ``recipes``, the ``landing``, and the function to ``resume``
     with after a failed launch. The caller sees to the segment's demand, and that the tape is long enough.
     """
+    return _write(replay, segment, context, by_columns=len(segment.sites) >= _BY_COLUMNS_FROM)
+
+
+def _write(replay: Replay, segment: Segment, context: Names, by_columns: bool) -> Callable[..., bool]:
     names = _COMMON | context
     entries = segment.entries()
     windowed = {each.number for each in segment.existing if each.windowed}
+    existing = {each.number for each in segment.existing}
+    if by_columns:
+        live = itertools.compress(itertools.count(), segment.live)
+        named = sorted(existing.union(live, segment.wanted, dict(replay.plan.results)))
+        matching = _match_columns(segment, entries, windowed, named, names)
+    else:
+        matching = _match_entries(entries, existing, windowed, names)
     body = [
-        *_match_entries(entries, {each.number for each in segment.existing}, windowed, names),
+        *matching,
         *_match_existing(segment.existing, names),
-        *_match_demands(segment),
+        *_match_demands(segment, by_columns, names),
         *_prepare(replay, segment, context["landing"]),
         *_launch(replay, entries, windowed, names),
-        "return True",
     ]
+    if by_columns:
+        names["turns"] = itertools.count(1)
+        names["rewrite"] = functools.partial(_write, segment=segment, context=context, by_columns=False)
+        body.append(f"if next(turns) == {_BY_ENTRIES_AFTER}: replay.unrolled = rewrite(replay)")
+    body.append("return True")
     exec(compile("\n".join(["def run(replay, wanted):", *_indented(body)]), __file__ + ":run", "exec"), names)
     return names.pop("run")
 
@@ -68,12 +88,30 @@ def _used_by(entries: list[TapeEntry]) -> set[Buffer]:
     return set(map(_OUTPUT, entries)).union(*map(_INPUTS, entries))
 
 
+def _untouched(buffers: tuple[Buffer, ...]) -> bool:
+    for buffer in buffers:  # noqa: SIM110 (a generator would take three times as long)
+        if buffer.block is not buffer.note:  # only None can be both
+            return False
+    return True
+
+
+def _any_alive(buffers: tuple[Buffer, ...]) -> bool:
+    for buffer in buffers:  # noqa: SIM110
+        if buffer() is not None:
+            return True
+    return False
+
+
 _COMMON: Names = {
     "BLANK": Mark.BLANK,
     "PINNED": (Mark.BORROWED, Mark.CAPTURED),
     "Hold": Hold,
+    "any_alive": _any_alive,
     "collector": collector,
+    "extend": iadd,
     "is_finalizing": is_finalizing,
+    "reduce": functools.reduce,
+    "untouched": _untouched,
     "used_by": _used_by,
 }
 
@@ -105,9 +143,8 @@ def _match_entries(entries: list[Entry], existing: set[int], windowed: set[int],
     based: set[str] = set()
     for entry in entries:
         names[f"site{entry.position}"] = entry.site
-        views = (entry.out, *entry.reads)
         targets, mismatches = [], []
-        for place, view in enumerate(views):
+        for place, view in enumerate((entry.out, *entry.reads)):
             name = f"b{view.buffer}"
             if view.buffer in named:
                 targets.append(f"operand{place}")
@@ -123,18 +160,70 @@ def _match_entries(entries: list[Entry], existing: set[int], windowed: set[int],
             yield f"{_tuple(targets[1:])} = inputs"
         if scalars := _scalars(entry):
             yield f"{_tuple(scalars)} = scalars"
-        offsets = []
-        for place, view in enumerate(views):
-            window = window_of(view.offset)
-            start, base = f"w{view.buffer}" * (view.buffer in windowed), f"v{window}" * (window > 0)
-            distance = view.offset - window * WINDOW
-            if start and start not in based:
-                yield f"{start} = offsets[{place}] & {-ALIGNMENT}"
-            if base and base not in based:
-                yield f"{base} = (offsets[{place}] - ({_plus(start, distance)})) & {-ALIGNMENT}"
-            based.update((start, base))
-            offsets.append(_plus(start, base, distance))
-        yield from _unless([*mismatches, f"offsets != {_tuple(offsets)}"])
+        yield from _unless(mismatches)
+        yield from _match_offsets(entry, "offsets", windowed, based)
+
+
+def _match_offsets(entry: Entry, found: str, windowed: set[int], based: set[str]) -> Iterator[str]:
+    """Check one entry's offsets, and name the bases that are not yet in ``based``."""
+    offsets = []
+    for place, view in enumerate((entry.out, *entry.reads)):
+        window = window_of(view.offset)
+        start, base = f"w{view.buffer}" * (view.buffer in windowed), f"v{window}" * (window > 0)
+        distance = view.offset - window * WINDOW
+        if start and start not in based:
+            yield f"{start} = {found}[{place}] & {-ALIGNMENT}"
+        if base and base not in based:
+            yield f"{base} = ({found}[{place}] - ({_plus(start, distance)})) & {-ALIGNMENT}"
+        based.update((start, base))
+        offsets.append(_plus(start, base, distance))
+    yield from _unless([f"{found} != {_tuple(offsets)}"])
+
+
+def _picker(places: Sequence[int]) -> Callable[[tuple[Any, ...]], tuple[Any, ...]]:
+    """Return a function that gives a tuple's items at these places, as a tuple however few they are."""
+    if len(places) > 1:
+        return itemgetter(*places)
+    return itemgetter(slice(places[0], places[0] + 1) if places else slice(0))
+
+
+def _match_columns(
+    segment: Segment, entries: list[Entry], windowed: set[int], named: list[int], names: Names
+) -> Iterator[str]:
+    """As ``_match_entries``, a field of all the entries at a time. Of the ``buffers``, it names only some."""
+    numbers = segment.outputs + segment.inputs
+    places = dict(zip(numbers, itertools.count()))
+    made = sorted(places.keys() - {each.number for each in segment.existing})
+    still, moving = {}, []
+    for entry in entries:
+        views = (entry.out, *entry.reads)
+        if any(view.buffer in windowed or window_of(view.offset) for view in views):
+            moving.append(entry)
+        else:
+            still[entry.position] = tuple([view.offset for view in views])
+    names.update(
+        known_sites=list(segment.sites),
+        known_offsets=tuple(still.values()),
+        pick_still=_picker(list(still)),
+        pick_buffers=_picker([places[number] for number in range(len(places))]),
+        pick_operands=_picker(numbers),
+        pick_made=_picker(made),
+        pick_named=_picker(named),
+    )
+    # Extending a list takes half the time of ``zip`` or ``chain``, which make an iterator for each entry.
+    yield f"fields = reduce(extend, tape[:{len(entries)}], [])"
+    yield from _unless(["fields[::5] != known_sites"])
+    yield "offsets = tuple(fields[3::5])"
+    yield from _unless(["pick_still(offsets) != known_offsets"])
+    yield "operands = tuple(reduce(extend, fields[2::5], fields[1::5]))"
+    yield "buffers = pick_buffers(operands)"
+    yield from _unless(["pick_operands(buffers) != operands", "not untouched(pick_made(buffers))"])
+    yield f"{_tuple(f'b{number}' for number in named)} = pick_named(buffers)"
+    if scalars := [name for entry in entries for name in _scalars(entry)]:
+        yield f"{_tuple(scalars)} = reduce(extend, filter(None, fields[4::5]), [])"
+    based: set[str] = set()
+    for entry in moving:
+        yield from _match_offsets(entry, f"offsets[{entry.position}]", windowed, based)
 
 
 def _match_existing(existing: tuple[Existing, ...], names: Names) -> Iterator[str]:
@@ -157,18 +246,24 @@ def _match_existing(existing: tuple[Existing, ...], names: Names) -> Iterator[st
         yield from _unless([f"{one} is {other}" for one, other in itertools.combinations(buffers, 2)])
 
 
-def _match_demands(segment: Segment) -> Iterator[str]:
+def _match_demands(segment: Segment, by_columns: bool, names: Names) -> Iterator[str]:
     """Check what is wanted, and what is live. As in ``Signature``, the rest of the tape is read after the dead."""
     count = len(segment.sites)
     buffers = [f"b{number}" for number in range(len(segment.live))]
     wanted = _tuple(buffers[number] for number in segment.wanted)
-    yield from _unless([f"wanted != {wanted} and tuple(filter({_tuple(buffers)}.__contains__, wanted)) != {wanted}"])
-    dead = [name for name, live in zip(buffers, segment.live, strict=True) if not live]
-    yield from _unless([f"{name}() is not None" for name in dead])
+    every = "buffers" if by_columns else _tuple(buffers)
+    yield from _unless([f"wanted != {wanted} and tuple(filter({every}.__contains__, wanted)) != {wanted}"])
+    dead = [number for number, live in enumerate(segment.live) if not live]
+    if by_columns:
+        names["pick_dead"] = _picker(dead)
+        gone, alive = "pick_dead(buffers)", ["any_alive(pick_dead(buffers))"]
+    else:
+        gone, alive = _tuple(buffers[each] for each in dead), [f"{buffers[each]}() is not None" for each in dead]
+    yield from _unless(alive)
     yield f"later = used_by(tape[{count}:]) if len(tape) > {count} else ()"
     if dead:
         collecting = "collector.args[0] == 'start' or is_finalizing()"
-        yield from _unless([collecting, f"later and not later.isdisjoint({_tuple(dead)})"])
+        yield from _unless([collecting, f"later and not later.isdisjoint({gone})"])
     yield from _unless(
         [f"{name}() is None and {name} not in later" for name in itertools.compress(buffers, segment.live)]
     )

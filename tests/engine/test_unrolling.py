@@ -10,7 +10,7 @@ import pytest
 import baracuda as bc
 from baracuda._compiler import liveness
 from baracuda._compiler.segment import window_of
-from baracuda._engine import runner
+from baracuda._engine import runner, unrolling
 from baracuda._engine.signature import Signature
 from baracuda.errors import DriverError, LaunchError, OutOfMemoryError
 from tests.engine.test_failures import run_and_compare, sabotage
@@ -25,8 +25,8 @@ def without_windows(segment):
     return segment._replace(offsets=(), existing=existing)
 
 
-@pytest.fixture
-def hits(monkeypatch):
+@pytest.fixture(params=["by entries", "by columns"])
+def hits(request, monkeypatch):
     """Unroll each plan as soon as can be. Give the list of segments so run, each checked against its own key."""
     accepted, unroll = [], runner.unroll
 
@@ -49,6 +49,7 @@ def hits(monkeypatch):
 
     monkeypatch.setattr(runner, "_UNROLL_FROM", 2)
     monkeypatch.setattr(runner, "_MAX_LIKELY", 64)
+    monkeypatch.setattr(unrolling, "_BY_COLUMNS_FROM", 0 if request.param == "by columns" else 1 << 30)
     monkeypatch.setattr(runner, "unroll", checked_unroll)
     return accepted
 
@@ -74,6 +75,19 @@ def test_segments_that_differ_in_any_way_are_told_apart(engine, hits):
     for ours, theirs in zip(near_misses(bc, random.Random(0)), near_misses(np, random.Random(0)), strict=True):
         np.testing.assert_array_equal(ours, theirs)
     assert len(set(hits)) > 10
+
+
+def test_a_long_segment_is_written_out_in_full_only_after_many_runs(engine, monkeypatch):
+    monkeypatch.setattr(unrolling, "_BY_ENTRIES_AFTER", 3)
+    x, lengths = bc.asarray(np.arange(5)), []
+    for _ in range(8):
+        for step in range(40):
+            x += step
+        bc.synchronize()
+        lengths += [len(replay.unrolled.__code__.co_code) for (replay,) in engine.runner._likely.values()]
+    assert x.tolist() == [8 * 780 + each for each in range(5)]
+    assert lengths == [lengths[0]] * 3 + [lengths[-1]] * 3
+    assert 2 * lengths[0] < lengths[-1]
 
 
 def test_views_that_move_apart(engine, hits):
