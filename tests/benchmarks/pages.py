@@ -6,7 +6,7 @@ A table stands between ``<!-- figures: name -->`` and ``<!-- end -->``, where th
 import json
 import re
 from pathlib import Path
-from statistics import geometric_mean
+from statistics import geometric_mean, median
 
 from tests.benchmarks import chart
 from tests.benchmarks.rows import Row
@@ -134,12 +134,16 @@ def targets(rows):
     return table(["Geometric mean", "Measured", "Target"], lines)
 
 
-def sweep_summary(rows):
+def by_family(rows):
     families = {}
     for row in rows:
         families.setdefault(row.name.partition(":")[0], []).append(row)
+    return families
+
+
+def sweep_summary(rows):
     lines = []
-    for family, members in families.items():
+    for family, members in by_family(rows).items():
         shares = sorted(row.floor / row.values["baracuda"] for row in members if row.floor)
         worst = min(row.values["cupy"] / row.values["baracuda"] for row in members)
         reached = [f"{shares[len(shares) // 2]:.0%}", f"{shares[0]:.0%}"] if shares else ["", ""]
@@ -149,6 +153,15 @@ def sweep_summary(rows):
     return table(head, lines)
 
 
+def scaling_summary(rows):
+    lines = []
+    for family, members in by_family(rows).items():
+        ratios = [row.values["baracuda"] / row.values.get("cupy", 1) for row in members]
+        title = family + ", against CuPy's" * ("cupy" in members[0].values)
+        lines.append([title, len(members), times(median(ratios)), times(max(ratios)), sum(not r.met for r in members)])
+    return table(["Growth", "Programs", "Median", "Most", "Miss a target"], lines)
+
+
 def tables(rows, machines):
     made = {"headline": headline(rows), "targets": targets(rows)}
     made |= {
@@ -156,9 +169,10 @@ def tables(rows, machines):
         for name, each in rows.items()
         if each
     }
-    made["sweep_summary"] = sweep_summary(rows.get("sweep", []))
-    missed = [row for row in rows.get("sweep", []) if not row.met]
-    made["sweep_misses"] = row_table("Misses", missed) if missed else "No case misses a target.\n"
+    for name, summary in ("sweep", sweep_summary), ("scaling", scaling_summary):
+        made[f"{name}_summary"] = summary(rows.get(name, []))
+        missed = [row for row in rows.get(name, []) if not row.met]
+        made[f"{name}_misses"] = row_table("Misses", missed) if missed else "No case misses a target.\n"
     made["machines"] = "".join(f"- {machine}: {', '.join(names)}.\n" for machine, names in machines.items())
     return made
 

@@ -99,7 +99,10 @@ def machine(gpu):
         return f"{host}; {', '.join(software)}"
     import baracuda as bc
 
-    versions = {each.name.partition("-")[0].lower(): each.version for each in importlib.metadata.distributions()}
+    # CuPy's distribution is named for its CUDA.
+    versions = {
+        re.sub(r"-cuda\w+$", "", each.name.lower()): each.version for each in importlib.metadata.distributions()
+    }
     software += [
         f"{title} {versions.get(name)}" for name, title in (("torch", "PyTorch"), ("cupy", "CuPy"), ("jax", "JAX"))
     ]

@@ -125,8 +125,7 @@ def _rows_of(name):
             steps //= 10
             seconds = _seconds(_call(bc, workload, inputs, steps=steps))
         longer = _call(bc, workload, inputs, steps=10 * steps)
-        longer()
-        growth = median_seconds(longer, least=1, most=3) / seconds
+        growth = _seconds(longer) / seconds
         yield Row(f"ten times the steps: {name}", "x", {"baracuda": growth}, TENFOLD)
         if name not in HISTORIES:
             yield Row(f"memory for ten times the steps: {name}", "x", {"baracuda": _our_peak(bc, longer) / peak}, 1.1)
