@@ -3,7 +3,7 @@
 A pending value is a function of its index, so reading it through any view is a substitution.
 """
 
-from collections.abc import Generator
+from collections.abc import Generator, Iterable
 from typing import Any, NamedTuple
 
 from baracuda._compiler.graph import ZERO, Graph, Index, Term, combine, copies_under
@@ -72,6 +72,15 @@ def squeeze(shape: Shape) -> Shape:
     return tuple(n for n in shape if n != 1)
 
 
+def index_memories(terms: Iterable[Term]) -> set[Memory]:
+    """Return what these terms load their indices from, which a long reduction's kernel must not overwrite.
+
+    Its spare threads load other threads' elements again, and would gather by whatever they found there.
+    """
+    sources = (each for term in terms if term.role is Role.LOOKUP for each in copies_under(term, 1))
+    return {each.detail[0] for each in sources if each.role is Role.LOAD}
+
+
 def _in_windows(a: View, b: View) -> bool:
     return window_of(a.offset) != window_of(b.offset)
 
@@ -106,6 +115,7 @@ class Lowering:
             order = self.frame.order
             copies = copies_under(write.term, _REDUCTION_COPIES * order.pack if order else 1)
             self._check_length(copies)
+            self._check_lookups(write, copies)
             self._check_weight(write)
             if only_if_connected and not self.connected:
                 raise Conflict("its loop has another shape")
@@ -198,6 +208,12 @@ class Lowering:
         added = sum(count for term, count in copies.items() if term not in self._copies)
         if self.values and 2 * added > sum(copies.values()) and added + sum(self._copies.values()) > _MAX_TERMS:
             raise Conflict("the kernel before is full")
+
+    def _check_lookups(self, write: Write, copies: dict[Term, int]) -> None:
+        if self.frame.order:
+            written = {each.value.memory for each in (*self.writes, write) if each.inner}
+            if written and not written.isdisjoint(index_memories((*self._copies, *copies))):
+                raise Conflict("a reduction's kernel cannot overwrite the indices that it gathers by")
 
     def _check_weight(self, write: Write) -> None:
         """Beside heavy work on each short row, storing a result is nothing, and a map's schedule does it far better."""

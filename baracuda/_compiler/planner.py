@@ -7,7 +7,7 @@ from baracuda._compiler.freezing import freeze, used_terms
 from baracuda._compiler.grouping import Group, group_values
 from baracuda._compiler.inlining import choose_inline
 from baracuda._compiler.kernel import Form, Kernel, Role
-from baracuda._compiler.lowering import Lowering, Write
+from baracuda._compiler.lowering import Lowering, Write, index_memories
 from baracuda._compiler.segment import WINDOW, Entry, Segment, window_of
 from baracuda._compiler.splitting import split
 from baracuda._compiler.target import Target
@@ -238,8 +238,11 @@ def _in_step(draft: _Draft, old: Memory, new: Memory) -> bool:
     # Many threads may load what belongs to a reduction's outer loop, and only one of them stores it.
     if write.value.previous is not None or not (write.inner or work.structure.form is Form.MAP):
         return False
+    terms = used_terms(draft.writes)
+    if work.structure.form is Form.REDUCE and old in index_memories(terms):
+        return False
     return all(
         (term.detail[1], term.index) == write.address and term.dtype.itemsize == write.term.dtype.itemsize
-        for term in used_terms(draft.writes)
+        for term in terms
         if term.role is Role.LOAD and term.detail[0] is old
     )

@@ -250,6 +250,27 @@ def test_alignment_changes_no_bit(compiled_device, dtype):
             assert_same(run(compiled_device, lambda xp, a, shift=shift: a[shift:].sum(), padded)[0], aligned)
 
 
+def test_an_extreme_is_of_the_elements_before_an_update_in_its_kernel(compiled_device):
+    def brighten(xp, a):
+        greatest = a.max()
+        a += 100
+        return greatest
+
+    for n in (1000, 70003):
+        check(compiled_device, brighten, (np.arange(n) % 9).astype(np.int8))
+
+
+@pytest.mark.parametrize("part", [..., slice(1, None)], ids=["whole", "part"])
+def test_indices_are_overwritten_beside_a_reduction_of_what_they_gather(compiled_device, part):
+    def relabel(xp, labels, table):
+        new = table[labels[part]]
+        total = new.sum()
+        labels[part] = new
+        return total
+
+    check(compiled_device, relabel, np.arange(9003) % 9, np.arange(9) << 26)
+
+
 def test_reruns_give_the_same_bits(compiled_device):
     """The counters that find the last block to finish must be left as they were found."""
     values = signed_noise(200_001)

@@ -108,6 +108,7 @@ def _schedule(kernel: Kernel, choice: _Rows, packs: dict[Access, Packing], insid
     geometry |= {"groups": groups, "lines": lines}
     choice = choice._replace(packs=tuple(align(kernel, packs, lead).items()), lead=lead._replace(head=0))
     threads = stacks_along * ceil_div(lines, height) * side * height
+    choice = choice._replace(wide=is_wide(kernel._replace(reach=max(kernel.reach, threads))))
     return Schedule(generate(_write_rows, kernel.structure, choice), ceil_div(threads, THREADS), geometry)
 
 

@@ -69,8 +69,12 @@ class _NarrowTotal(Total):
         return ir.method(self._wide, "combine", state, value, result=INT32)
 
     def _keep(self, taken: Round, state: Expression) -> None:
-        # A round outside the loop repeats elements of the same result, which changes no extreme.
-        super()._keep(taken if self._wide.reduction in (SUM, PROD) else taken._replace(within=None), state)
+        # A round outside the loop repeats elements of the same result, which changes no extreme, unless their own
+        # lane has overwritten them.
+        overwrites = any(store.inner for store in self._emitter.structure.stores)
+        super()._keep(
+            taken if overwrites or self._wide.reduction in (SUM, PROD) else taken._replace(within=None), state
+        )
 
     def result(self) -> Expression:
         return _cast(self.state, self._reducer.dtype)
