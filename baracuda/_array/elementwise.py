@@ -29,6 +29,7 @@ _COMPARISONS = {OPS[name] for name in ("less", "less_equal", "greater", "greater
 _sites: dict[Any, Site] = {}
 _rules: dict[Any, Rule] = {}
 _operator_rules: dict[Any, Rule] = {}
+_power_rules: dict[Any, Rule] = {}  # as ``POWERS``, by a dtype instead of a layout
 
 
 class Fixed:
@@ -61,6 +62,13 @@ def raised(base: DeviceArray, exponent: Any) -> Any:
     """The operator ``**``. NumPy's squares an array, which for booleans gives int8 where ``power`` gives int64."""
     if type(exponent) is int and exponent == 2 and base.dtype == BOOL and not base._flags & SCALAR:
         return apply(OPS["square"], (base,))
+    if type(base) is DeviceArray and type(exponent) in (int, float):
+        layout = base._layout
+        rule = _power_rules.get((layout.dtype, type(exponent), exponent))
+        if rule is not None and layout.size:
+            site = rule.site(layout.engine, (layout,), None)
+            POWERS[layout, type(exponent), exponent] = _keep(id(site), site)
+            return record(site, (base._buffer,), (0, base._offset), ())
     return operate(_POWER, (base, exponent))
 
 
@@ -360,6 +368,8 @@ def _power(site: Site, operands: Sequence[Any], out: DeviceArray | None, casting
             if exact and usual and site.work and type(base) is DeviceArray and base.dtype != BOOL:
                 unary = _site(special, (base,), None, dtype, casting, site.engine)
                 POWERS[base._layout, type(operands[1]), operands[1]] = unary
+                if (name := (base.dtype, type(operands[1]), operands[1])) not in _power_rules:
+                    _power_rules[name] = Rule(special, [base._layout], [base.dtype], None, dtype, casting)
             return apply(special, (base,), out, dtype, casting, site.engine)
     if negative:
         raise ArgumentError("Integers to negative integer powers are not allowed.")

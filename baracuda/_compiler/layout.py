@@ -77,6 +77,8 @@ class Layout:
         """Return this layout stretched to ``shape``, by NumPy's rule."""
         if shape == self.shape:
             return self
+        if not self.shape:
+            return intern(self.engine, self.dtype, shape, (0,) * len(shape))
         axis = len(shape) - len(self.shape)
         strides = [0] * axis
         for n, stride in zip(self.shape, self.strides):  # noqa: B905

@@ -3,9 +3,7 @@
 That covers most of what one statement does, such as ``a[k:] -= b[k:] * c`` or a product with a vector.
 """
 
-import itertools
 import time
-from collections import Counter
 from collections.abc import Callable, Sequence
 from operator import itemgetter
 from sys import is_finalizing
@@ -21,7 +19,6 @@ _MAX_TERMS = 32
 _BINDING_SECONDS = 2e-3  # a chain that takes longer than this to bind has been compiled
 _SITE = itemgetter(0)
 _MAP, _REDUCE = Kind.MAP, Kind.REDUCE
-_flatten = itertools.chain.from_iterable
 
 # The entries in the order of their terms; the terms; and the buffers, offsets, layouts and scalars that those take.
 # The offsets begin with that of the last entry's output.
@@ -97,12 +94,22 @@ def _temporaries(
 ) -> tuple[set[Buffer], set[Buffer]]:
     """Of the outputs that no array can read, return those that one other entry uses, once; and the unused."""
     # As in a Signature, liveness is read before the rest of the tape.
-    dead = [entry[1] for entry in entries if entry[1]() is None]
+    dead = [entry[1] for entry in entries if entry[1]() is None and entry[0].fresh]
     if collector.args[0] == "start" or is_finalizing():
         return set(), set()
-    _, outputs, inputs, _, _ = zip(*tape[:], strict=True)
-    uses = Counter(itertools.chain(outputs, _flatten(inputs), wanted, wanted))
-    return {each for each in dead if uses[each] == 2}, {each for each in dead if uses[each] == 1}
+    used = [*wanted, *wanted]
+    for site, out, inputs, _, _ in tape[:]:
+        used += inputs
+        if not site.fresh:
+            used.append(out)
+    once, unused = set(), set(dead)
+    for buffer in used:
+        if buffer in unused:
+            unused.remove(buffer)
+            once.add(buffer)
+        else:
+            once.discard(buffer)
+    return once, unused
 
 
 def _absorb(entry: TapeEntry, own: Terms, waiting: dict[Buffer, Chain], chains: list[Chain]) -> Chain:

@@ -69,13 +69,10 @@ class Drift:
         outline = frozenset(pairwise([*ops, ops[0]]))
         previous, self._previous = self._previous, frozenset()
         sizes = set(works)
-        if len(sizes) >= _SIZES_IN_A_SEGMENT and len(ops) >= _ENTRIES_PER_PAIR * len(outline):
-            distinct = set(zip(ops, works, strict=True))
-            counts = Counter([op for op, _ in distinct])
-            octaves = Counter([(op, work.bit_length()) for op, work in distinct])
-            if any(n >= _SIZES_IN_AN_OCTAVE and counts[op] >= _SIZES_IN_A_SEGMENT for (op, _), n in octaves.items()):
-                self._previous = outline
-                return _LEAST_PATIENCE
+        looping = len(sizes) >= _SIZES_IN_A_SEGMENT and len(ops) >= _ENTRIES_PER_PAIR * len(outline)
+        if looping and (outline == previous or _has_similar_sizes(ops, works)):
+            self._previous = outline
+            return _LEAST_PATIENCE
         if previous and 2 * len(outline & previous) > len(outline):
             return _LEAST_PATIENCE  # the last steps of that loop
 
@@ -87,3 +84,10 @@ class Drift:
             self._streaks.clear()
         self._streaks[outline] = length, self._flushes, sizes
         return length if length >= _STREAK else 0
+
+
+def _has_similar_sizes(ops: list[Any], works: list[int]) -> bool:
+    distinct = set(zip(ops, works, strict=True))
+    counts = Counter([op for op, _ in distinct])
+    octaves = Counter([(op, work.bit_length()) for op, work in distinct])
+    return any(n >= _SIZES_IN_AN_OCTAVE and counts[op] >= _SIZES_IN_A_SEGMENT for (op, _), n in octaves.items())

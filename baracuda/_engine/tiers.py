@@ -68,6 +68,7 @@ class Tiers:
             return Verdict.OPEN
         saving = len(sites) * _SAVED_PER_ENTRY + sighting.work * self._seconds_per_element * _SAVED_SHARE
         if sighting.patience and sighting.count * saving < _planning_seconds(len(sites)):
+            self._asked += 1  # what came before it is that much less recent
             return Verdict.DRIFTING
         return Verdict.FAMILIAR
 

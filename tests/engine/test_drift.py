@@ -50,6 +50,27 @@ def test_a_loop_that_reads_at_every_step_is_planned_only_at_its_start(new_engine
     assert len(planned) == 3
 
 
+def test_the_sizes_that_a_small_loop_began_with_are_not_planned_when_it_passes_them_again(
+    new_engine, planned, monkeypatch
+):
+    monkeypatch.setattr(new_engine(tiers=True).backend, "fuses_at_once", lambda work: False)
+    x = bc.asarray(np.ones(99))
+    for start in 50, 0:
+        assert [float((x[k:] * 2).sum()) for k in range(start, 90)] == [2 * (99 - k) for k in range(start, 90)]
+    assert not planned
+
+
+@pytest.mark.parametrize("dtype", ["int8", "float16", "float32", "complex64"])
+def test_powers_of_slices_of_new_sizes(dtype):
+    host = np.arange(24).reshape(4, 6).astype(dtype) % 3 if dtype != "complex64" else np.full((4, 6), 2j, dtype)
+    x = bc.asarray(host)
+    for exponent in 2, 2.0, 1, 0:
+        for k in range(5):
+            ours, theirs = x[k:].T ** exponent, host[k:].T ** exponent
+            assert ours.strides == theirs.strides or not theirs.size
+            np.testing.assert_array_equal(ours.get(), theirs, strict=True)
+
+
 def test_a_loop_that_settles_is_planned(new_engine, planned):
     new_engine(tiers=True)
     x = bc.asarray(np.ones(99))
