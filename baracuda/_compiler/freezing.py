@@ -1,6 +1,7 @@
 """From a kernel's graph to its ``Kernel``: loops are ordered and merged, and large numbers become arguments."""
 
 import math
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from baracuda._compiler.graph import Index, Term
@@ -11,6 +12,8 @@ from baracuda._compiler.target import SHORT_REDUCTION, Order
 from baracuda._compiler.values import Memory
 
 _ALIGNMENT = 16
+_NONE: frozenset[int] = frozenset()
+_SERIAL = attrgetter("serial")
 
 
 class Frozen(NamedTuple):
@@ -25,11 +28,11 @@ def used_terms(writes: list[Write]) -> list[Term]:
     stack += [term for each in writes for term, _ in each.address.index.terms]
     seen = set(stack)
     while stack:
-        for term in stack.pop().uses():
+        for term in stack.pop().uses:
             if term not in seen:
                 seen.add(term)
                 stack.append(term)
-    return sorted(seen, key=lambda term: term.serial)
+    return sorted(seen, key=_SERIAL)
 
 
 Part = tuple[Lowering, list[Write]]  # a kernel in the making, and those of its writes that matter
@@ -162,25 +165,32 @@ class _Freezer:
         return self._strides[value]
 
     def _add(self, role: Role, dtype: Any, arguments: tuple[int, ...], detail: Any, bound: tuple[int, ...] = ()) -> int:
-        variables = frozenset().union(*(self._list[each].variables for each in arguments)).difference(bound)
-        node = Node(role, dtype, arguments, detail, variables)
-        if node not in self._nodes:
-            self._nodes[node] = len(self._list)
-            self._list.append(node)
-        return self._nodes[node]
+        nodes, variables = self._list, _NONE
+        for each in arguments:
+            if not (own := nodes[each].variables) <= variables:
+                variables = variables | own if variables else own
+        node = Node(role, dtype, arguments, detail, variables.difference(bound) if bound else variables)
+        number = self._nodes.setdefault(node, len(nodes))
+        if number == len(nodes):
+            nodes.append(node)
+        return number
 
     def _index(self, index: Index) -> int:
         # A variable that was merged into another is always zero.
-        terms = [(self._numbers[term], self._stride(scale)) for term, scale in index.terms if term in self._numbers]
+        arguments, strides = [], []
+        for term, scale in index.terms:
+            if term in self._numbers:
+                arguments.append(self._numbers[term])
+                strides.append(self._stride(scale))
         constant = self._size(index.constant) if index.constant else 0
-        return self._add(Role.SUM, None, tuple(term for term, _ in terms), (constant, *(scale for _, scale in terms)))
+        return self._add(Role.SUM, None, tuple(arguments), (constant, *strides))
 
     def _binding(self, memory: Memory, offset: int, dtype: Any) -> int:
         return self._bindings.setdefault((memory, offset, dtype), len(self._bindings))
 
     def _node(self, term: Term, inner: tuple[int, ...]) -> int:
         role, detail = term.role, term.detail
-        arguments = tuple(self._numbers[each] for each in term.arguments if each in self._numbers)
+        arguments = tuple([self._numbers[each] for each in term.arguments if each in self._numbers])
         if term.index is not None:
             arguments = (self._index(term.index),)
         if term.dtype is None:

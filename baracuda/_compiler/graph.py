@@ -1,18 +1,21 @@
 """Expression graphs in which equal expressions are one object, and the algebra of the indices in them."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
+from operator import attrgetter, itemgetter
 from typing import Any, NamedTuple
 
 from baracuda._compiler.kernel import Role
 from baracuda._compiler.layout import Layout
 from baracuda.dtypes import DType
 
+_TERM, _AFTER_REDUCE = itemgetter(0), attrgetter("after_reduce")
+
 
 class Term:
     """A node while a kernel is being built. Its arguments are terms, and its numbers are all known."""
 
-    __slots__ = ("after_reduce", "arguments", "detail", "dtype", "extent", "index", "role", "serial")
+    __slots__ = ("after_reduce", "arguments", "detail", "dtype", "extent", "index", "role", "serial", "uses")
 
     def __init__(
         self, serial: int, role: Role, dtype: Any, arguments: tuple["Term", ...], index: "Index | None", detail: Any
@@ -24,10 +27,8 @@ class Term:
         self.index = index  # an argument that is an index
         self.detail = detail
         self.extent = 0  # a term that serves in an index lies in ``range(extent)``
-        self.after_reduce: bool = role is Role.REDUCE or any(each.after_reduce for each in self.uses())
-
-    def uses(self) -> Sequence["Term"]:
-        return self.arguments if self.index is None else (*self.arguments, *(term for term, _ in self.index.terms))
+        self.uses: tuple[Term, ...] = arguments if index is None else (*arguments, *map(_TERM, index.terms))
+        self.after_reduce: bool = role is Role.REDUCE or any(map(_AFTER_REDUCE, self.uses))
 
 
 class Index(NamedTuple):
@@ -65,7 +66,10 @@ def combine(parts: Iterable[tuple[Index, int]], constant: int = 0) -> Index:
                 assert remainder.index is not None
                 del terms[quotient], terms[remainder]
                 return combine([(Index(0, tuple(terms.items())), 1), (remainder.index, scale)], constant)
-    return Index(constant, tuple(sorted((pair for pair in terms.items() if pair[1]), key=lambda pair: pair[0].serial)))
+    pairs = [pair for pair in terms.items() if pair[1]]
+    if len(pairs) > 1:
+        pairs.sort(key=lambda pair: pair[0].serial)
+    return Index(constant, tuple(pairs))
 
 
 def copies_under(root: Term, count: int) -> dict[Term, int]:
@@ -78,7 +82,8 @@ def copies_under(root: Term, count: int) -> dict[Term, int]:
             if term.role is Role.FOLD:
                 count *= math.prod(variable.extent for variable in term.arguments[1:])
             copies[term] = 0 if term.dtype is None else count
-            stack += ((each, count) for each in term.uses())
+            for each in term.uses:
+                stack.append((each, count))
     return copies
 
 

@@ -26,9 +26,10 @@ class _Cost(NamedTuple):
 
 def choose_inline(values: list[Value], target: Target) -> None:
     costs: dict[Value, _Cost] = {}
-    for count, value in enumerate(values):
+    inline: list[Value] = []  # those so far that have been, if only for a while
+    for value in values:
         if value.previous is not None:
-            _place_update(value, values[:count], target)
+            _place_update(value, inline, target)
         inner = [costs[source] for source in set(value.sources) if source.inline]
         site = value.site
         operations = sum(each.operations for each in inner)
@@ -41,6 +42,8 @@ def choose_inline(values: list[Value], target: Target) -> None:
         costs[value] = _Cost(operations, 1 + sum(each.entries for each in inner))
         value.reason = _why_not_inline(value, costs[value], target)
         value.inline = not value.reason
+        if value.inline:
+            inline.append(value)
 
 
 def _why_not_inline(value: Value, cost: _Cost, target: Target) -> str:
@@ -149,14 +152,15 @@ def _place_update(update: Value, earlier: list[Value], target: Target) -> None:
 
 def _verdicts(value: Value, update: Value, in_step: dict[Value, bool], direct: bool = True) -> list[bool]:
     """For each read of ``value`` that reaches what ``update`` overwrites, whether it keeps in step with the write."""
-    pointwise = value.site.kind is Kind.MAP and not value.site.detail
     verdicts = []
     for source, view in value.reads():
         if source.inline:
             if source in in_step:
-                verdicts.append(pointwise and in_step[source] and same_view(view, source.out))
+                verdicts.append(in_step[source] and same_view(view, source.out))
         elif direct and source.memory is update.memory and overlap(view, update.out):
-            verdicts.append(pointwise and same_view(view, update.out))
+            verdicts.append(same_view(view, update.out))
+    if verdicts and (value.site.kind is not Kind.MAP or value.site.detail):
+        return [False] * len(verdicts)
     return verdicts
 
 

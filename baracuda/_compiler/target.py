@@ -55,11 +55,11 @@ def reduction_geometry(site: Site, axes: tuple[int, ...]) -> tuple[tuple[int, ..
     """
     layout = site.layouts[0]
     if len(axes) == 1 and len(layout.shape) <= 2:  # as below, in a quarter of the time
-        length, step = layout.shape[axes[0]], abs(layout.strides[axes[0]])
+        length, along = layout.shape[axes[0]], abs(layout.strides[axes[0]])
         if length <= 1:
             return (), length, 1
         other = axes[0] - 1  # the same axis, in a vector
-        return tuple(axes), length, layout.shape[other] if 0 < abs(layout.strides[other]) < step else 1
+        return tuple(axes), length, layout.shape[other] if 0 < abs(layout.strides[other]) < along else 1
     reduced = [axis for axis in axes if layout.shape[axis] > 1]
     if not site.op.positional:  # a position counts in C order
         reduced.sort(key=lambda axis: -abs(layout.strides[axis]))

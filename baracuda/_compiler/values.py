@@ -25,20 +25,26 @@ class Value:
     """The contents of a buffer between two writes."""
 
     __slots__ = (
+        "_reads",
         "box",
         "entry",
         "inline",
         "memory",
+        "out",
+        "position",
         "previous",
         "reason",
         "required",
+        "site",
         "sources",
         "updater",
         "uses",
     )
 
     def __init__(self, entry: Entry | None, memory: Memory | None, sources: tuple["Value", ...] = ()) -> None:
-        self.entry = entry  # None for what was there before the segment
+        self.entry: Entry | None = None  # for what was there before the segment, which has no ``site`` or ``out``
+        self.position = -1
+        self._reads: tuple[tuple[Value, View], ...] = ()
         self.memory = memory  # None for a buffer that nothing has been written to
         self.sources = sources  # what each of the entry's reads sees
         self.previous: Value | None = None  # what it updates, if the entry does not give every element
@@ -48,23 +54,16 @@ class Value:
         self.required = False  # whether it must reach memory even if no other kernel loads it
         self.box: Box | None = None  # for an update that can become a patch, or has; see ``make_patch``
         self.reason = ""  # why it is not inline
+        if entry is not None:
+            self.define(entry)
 
-    @property
-    def site(self) -> Site:
-        assert self.entry is not None
-        return self.entry.site
+    def define(self, entry: Entry) -> None:
+        """Take this entry, whose reads see ``sources``. The planner asks for its parts too often to look them up."""
+        self.entry, self.position, self.site, self.out = entry, entry.position, entry.site, entry.out
+        self._reads = tuple(zip(self.sources, entry.reads, strict=True))
 
-    @property
-    def position(self) -> int:
-        return -1 if self.entry is None else self.entry.position
-
-    @property
-    def out(self) -> View:
-        assert self.entry is not None
-        return self.entry.out
-
-    def reads(self) -> list[tuple["Value", View]]:
-        return [] if self.entry is None else list(zip(self.sources, self.entry.reads, strict=True))
+    def reads(self) -> tuple[tuple["Value", View], ...]:
+        return self._reads
 
     def make_patch(self) -> None:
         """Turn an update into a new value of the whole buffer: its own within the box, and the previous one outside.
@@ -76,8 +75,8 @@ class Value:
         whole = View(part.buffer, 0, layout)
         reads = [whole if view.buffer == part.buffer and same_view(view, part) else view for view in self.entry.reads]
         site = Site(Kind.MAP, site.op, layout, site.inputs, site.layouts, result=site.result)
-        self.entry = self.entry._replace(site=site, out=whole, reads=(*reads, whole))
         self.sources += (self.previous,)
+        self.define(self.entry._replace(site=site, out=whole, reads=(*reads, whole)))
         self.memory = Memory(layout.nbytes)
         self.previous.updater = None
         self.previous = None
@@ -86,7 +85,7 @@ class Value:
         """Return what is read from memory to compute it, through all that is inline."""
         found: dict[tuple[Value, View], None] = {}
         seen = set()
-        stack = self.reads()
+        stack = list(self.reads())
         while stack:
             source, view = stack.pop()
             if not source.inline:
@@ -158,7 +157,7 @@ def _needed(values: list[Value], needed: set[Value]) -> list[Value]:
         if value not in needed:
             continue
         needed.update(value.sources)
-        reads = value.reads()
+        reads = list(value.reads())
         if value.previous is not None:
             needed.add(value.previous)
             value.previous.updater = value
@@ -192,7 +191,8 @@ def _join(first: Value, count: int, buffer: Layout) -> bool:
         return False
     for value, (entry, box) in zip(run, boxed, strict=True):
         previous, counted = value.previous, value.box is not None
-        value.entry, value.box = entry, box
+        value.define(entry)
+        value.box = box
         value.make_patch()
         if previous is not None and not counted:
             previous.uses.append((value, value.out))

@@ -1,7 +1,8 @@
 """The CUDA back end: chooses each kernel's schedule, and binds it for launching."""
 
 import contextlib
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -113,7 +114,9 @@ class CudaBackend:
         return self.schedule(kernel).generated.source
 
     def compile(self, kernels: Sequence[Kernel], specialize: bool = True) -> list[Program]:
-        schedules = [self.schedule(kernel, specialize) for kernel in kernels]
+        # The rounds of a loop have equal kernels.
+        schedule: Callable[..., Schedule] = functools.cache(self.schedule) if len(kernels) > 1 else self.schedule
+        schedules = [schedule(kernel, specialize) for kernel in kernels]
         built = self.gpu.build([schedule.generated.source for schedule in schedules])
         return [self._bind(*each) for each in zip(kernels, schedules, built, strict=True)]
 
