@@ -53,7 +53,7 @@ template <class T, int width, int count, int unit> BC_INLINE Pack<T, width> load
     }
     if constexpr (sizeof(T) < 4) {
 #pragma unroll
-        for (int i = 0; i < used; ++i) words[i] = __byte_perm(words[i], words[i + 1], 0x3210 + 0x1111 * (skipped & 3));
+        for (int i = 0; i < used; ++i) words[i] = __funnelshift_r(words[i], words[i + 1], 8 * skipped);
     }
     Pack<T, width> pack = {};
     BC_COPY_BYTES(&pack, words, bytes);

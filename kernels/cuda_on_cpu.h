@@ -374,6 +374,9 @@ static inline unsigned __brev(unsigned x) {
     for (int bit = 0; bit < 32; ++bit) reversed |= (x >> bit & 1) << (31 - bit);
     return reversed;
 }
+static inline unsigned __funnelshift_r(unsigned low, unsigned high, unsigned shift) {
+    return ((unsigned long long)high << 32 | low) >> shift % 32;
+}
 static inline unsigned __byte_perm(unsigned low, unsigned high, unsigned selectors) {
     const unsigned long long bytes = (unsigned long long)high << 32 | low;
     unsigned result = 0;

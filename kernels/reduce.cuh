@@ -25,6 +25,19 @@ template <class State> struct AsWords {
     }
 };
 
+// One instruction, where the compiler takes three to get a byte out of a word and compare it in 16 bits.
+template <class T, int width> BC_INLINE i32 widened_byte(const Pack<T, width>& pack, int lane) {
+#ifdef __CUDA_ARCH__
+    const u32 word = AsWords<Pack<T, width>>(pack).words[lane / 4], own = lane % 4;
+    const u32 above = is_signed_integer<T> ? 8 | own : 4;  // its sign, or a byte of zero
+    i32 widened;
+    asm("prmt.b32 %0, %1, 0, %2;" : "=r"(widened) : "r"(word), "r"(own | above * 0x1110));
+    return widened;
+#else
+    return pack[lane];
+#endif
+}
+
 template <class State> BC_INLINE State shuffle(State state, int lane) {
     AsWords<State> moved(state);
 #pragma unroll
@@ -44,24 +57,8 @@ template <class R> BC_INLINE typename R::State combine_in_warp(typename R::State
 }
 
 // Gives every lane the same result: neighbours combined in pairs, then pairs of those, and so on.
-// `compact` keeps that order with one copy of `combine` in place of twelve: quicker to compile, and slower to run.
-template <class R, bool compact = false>
-BC_INLINE typename R::State combine_lanes(typename R::State state, int first, int end) {
+template <class R> BC_INLINE typename R::State combine_lanes(typename R::State state, int first, int end) {
     __shared__ typename R::State exchange[block_threads];
-    if constexpr (compact || sizeof state >= 16) {
-#pragma unroll 1
-        for (int bit = first; bit < end; bit *= 2) {
-            auto other = shuffle(state, (threadIdx.x ^ bit) % 32);
-            if (bit >= 32) {
-                __syncthreads();
-                exchange[threadIdx.x] = state;
-                __syncthreads();
-                other = exchange[threadIdx.x ^ bit];
-            }
-            state = R::combine(threadIdx.x & bit ? other : state, threadIdx.x & bit ? state : other);
-        }
-        return state;
-    }
     state = combine_in_warp<R>(state, first, end);
     const int step = first > 32 ? first : 32;
     if (step >= end) return state;
@@ -76,6 +73,49 @@ BC_INLINE typename R::State combine_lanes(typename R::State state, int first, in
     if (end > 2 * step) state = R::combine(state, pair(2));
     if (end > 4 * step) state = R::combine(state, R::combine(pair(4), pair(6)));
     return state;
+}
+
+// Shared memory is set aside for each function that declares it, so all kinds of State get theirs from this one.
+template <int words> BC_INLINE u32* exchanged_words() {
+    __shared__ u32 exchange[words * block_threads];
+    return exchange;
+}
+
+template <class State> BC_INLINE void put_words(u32*& column, State state) {
+    const AsWords<State> split(state);
+#pragma unroll
+    for (int i = 0; i < split.count; ++i, column += block_threads) *column = split.words[i];
+}
+
+template <class State> BC_INLINE void take_words(u32*& column, State& state) {
+    AsWords<State> joined;
+#pragma unroll
+    for (int i = 0; i < joined.count; ++i, column += block_threads) joined.words[i] = *column;
+    state = joined.state();
+}
+
+// As `combine_lanes` on each state, of at most `words` in all. It has one copy of each `combine` in place of twelve,
+// and the states share their barriers and hide each other's latency.
+template <int words, class... R> BC_INLINE void combine_lanes_of_all(int first, int end, typename R::State&... states) {
+    static_assert((AsWords<typename R::State>::count + ...) <= words);
+#pragma unroll 1
+    for (int bit = first; bit < end; bit *= 2) {
+        const bool later = threadIdx.x & bit;
+        const auto meet = [&](auto... others) {
+            if (bit >= 32) {
+                u32* own = exchanged_words<words>() + threadIdx.x;
+                u32* theirs = exchanged_words<words>() + (threadIdx.x ^ bit);
+                __syncthreads();
+                (put_words(own, states), ...);
+                __syncthreads();
+                (take_words(theirs, others), ...);
+            } else {
+                ((others = shuffle(others, (threadIdx.x ^ bit) % 32)), ...);
+            }
+            ((states = R::combine(later ? others : states, later ? states : others)), ...);
+        };
+        meet(states...);
+    }
 }
 
 // Combines, in order, every `lanes`-th of `count` states from the one numbered `lane`. There are at most `rounds`.

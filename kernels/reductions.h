@@ -113,7 +113,7 @@ BC_REDUCTION(Log2OfSum, logaddexp2, op::negative(infinity<T>()))
 // A rounded mean would spoil that where it is large beside the spread, so it is kept as the sum of two numbers.
 // As in NumPy, the result is NaN if an element is not finite, and otherwise infinite if anything overflows.
 template <class T, class I> struct Deviations {
-    struct State {
+    struct alignas(BC_DEVICE ? 16 : sizeof(T)) State {
         T count, mean, rest, squares;
     };
     static BC_INLINE State start() { return {0, 0, 0, 0}; }

@@ -43,6 +43,11 @@ def _scatter(a):
     a[a[:, 0].astype(np.int16)] = a[::-1] * 2
 
 
+def _summaries(a):
+    typed = [a.astype(dtype) for dtype in (np.float64, np.int64, np.uint64)]
+    return [f(each) for each in typed for f in (bc.argmax, bc.argmin, bc.max, bc.min, bc.sum, bc.prod, bc.var)]
+
+
 # A function, its input's dtype, and something that only this family's source contains.
 FAMILIES = {
     "packed": (lambda a: (a * 2, a > 0), np.float16, "store_pack"),
@@ -92,6 +97,14 @@ def test_family_compiles(architectures, monkeypatch, family):
     sources = [source for source in sources_of(family, monkeypatch) if FAMILIES[family][2] in source]
     for architecture in architectures.values():
         assert_compile(sources, architecture)
+
+
+def test_many_kinds_of_reduction_fit_in_shared_memory(architectures, monkeypatch):
+    recorder = Recorder()
+    fresh_device(monkeypatch, CudaBackend(recorder))
+    _alive = _summaries(bc.asarray(np.zeros(1 << 16)))
+    bc.synchronize()
+    assert_compile(list(recorder.sources), architectures["hopper"])
 
 
 @pytest.mark.parametrize("family", ["addressed", "rows", "compress", "histogram"])

@@ -271,6 +271,16 @@ def test_indices_are_overwritten_beside_a_reduction_of_what_they_gather(compiled
     check(compiled_device, relabel, np.arange(9003) % 9, np.arange(9) << 26)
 
 
+@on_devices("dtype", ["int8"], ["uint8", "bool"])
+def test_an_extreme_of_bytes_is_found_in_every_place_of_a_pack(compiled_device, dtype):
+    def extremes(xp, a):
+        return [f(a, axis=axis) for f in (xp.max, xp.min) for axis in (0, 1)]
+
+    for n in (64, 67):
+        values = np.where(np.eye(n), np.arange(n) * 4 + 1, 0) + np.where(np.eye(n, k=3), -np.arange(n), 0)
+        check(compiled_device, extremes, values.astype(dtype))
+
+
 def test_reruns_give_the_same_bits(compiled_device):
     """The counters that find the last block to finish must be left as they were found."""
     values = signed_noise(200_001)

@@ -24,6 +24,8 @@ _BYTES_IN_FLIGHT = 64
 _LINE_BYTES = 128
 # Enough blocks to fill a large GPU. It is not read from the device, so that results are the same on all.
 _BLOCKS = 1024
+_FEW_BLOCKS = 256  # one or two for each multiprocessor
+_ROW_BLOCKS = 1024
 _VECTOR_BLOCKS = 512
 _SCALAR_BLOCKS = 1024
 _WAVES = 4  # of those blocks, so that the last wave is a small part of the whole
@@ -50,7 +52,9 @@ def reduction_order(site: Site) -> Order:
     step = lanes * pack * rounds
     blocks = ceil_div(outputs, results * THREADS // lanes)
     steps = _MAX_STEPS if 2 * blocks >= _BLOCKS else ceil_div(length, step * max(2, enough // blocks))
-    chunk = step * max(_MIN_STEPS, min(_MAX_STEPS, steps))
+    # What is split anyway is spread over the whole GPU, since the elements may be dear to compute.
+    fewest = _MIN_STEPS if length <= step * _MIN_STEPS else min(_MIN_STEPS, length * blocks // (step * _FEW_BLOCKS))
+    chunk = step * max(fewest, min(_MAX_STEPS, steps))
     return Order(axes, length, lanes, pack, chunk, width > 1, length <= chunk, (columns, results), rounds)
 
 
@@ -62,7 +66,7 @@ def _along(length: int, rows: int, itemsize: int) -> _Teams:
     together = 2 if nbytes % PACK_BYTES else _LINE_BYTES // (pack * itemsize)
     wanted = max(together, nbytes // _LINE_BYTES, _BLOCKS * THREADS // rows)
     lanes = min(THREADS, power_of_two(min(wanted, ceil_div(length // pack, _ROUNDS))))
-    return _Teams(lanes, pack, _ROUNDS, 1, 1, _BLOCKS)
+    return _Teams(lanes, pack, _ROUNDS, 1, 1, _ROW_BLOCKS)
 
 
 def _across(length: int, width: int, outputs: int, itemsize: int) -> _Teams:

@@ -2,6 +2,7 @@
 
 import enum
 import functools
+import itertools
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -32,6 +33,8 @@ _MAX_KEPT_STEPS = 2  # a row this short stays in registers between passes
 _MAX_VALUES = 64  # that a lane takes in a step, for all of its results
 _INSTRUCTIONS = 4000
 _MAX_QUICK_STATES = 4
+_MAX_QUICK_WORDS = 2
+_EXCHANGED_WORDS = 24  # for each thread, in shared memory
 _RESIDENT = 4
 _STAGED_LANES = 4
 _STAGED_BLOCKS = 256
@@ -177,6 +180,12 @@ def reduction_launch(
     return blocks * order.splits, geometry, region * states, 0, blocks * sum(counts[1:])
 
 
+def _words(reducer: ir.Reducer, wide: bool) -> int:
+    """Return room enough for a running state."""
+    reduction, dtype = reducer
+    return reduction.words * ceil_div(max(dtype.itemsize, 8 * (wide and reduction.positional)), 4)
+
+
 def _write(structure: Structure, choice: _Choice) -> tuple[Emitter, ir.Function]:
     return _Writer(structure, choice).write()
 
@@ -214,6 +223,7 @@ class _Writer:
         self._code = code = emitter.code
         emitter.headers.append("reduce.cuh")
         self._passes = structure.passes()
+        self._exchanged = self._exchanged_words()
         self._whole_packs = code.let(emitter.static("length") // choice.pack)
         self._split: Expression
         self._block: Expression
@@ -340,10 +350,26 @@ class _Writer:
         return totals
 
     def _combine_lanes(self, totals: Totals) -> None:
-        team, compact = self._team, int(len(totals) > _MAX_QUICK_STATES)
-        for state in (total.state for total in totals.values()):
-            combined = ir.call(state.type, "combine_lanes", state, team.first, team.end, generics=(state.type, compact))
-            self._code.assign(state, combined)
+        code, ends, states = self._code, (self._team.first, self._team.end), [each.state for each in totals.values()]
+        if not self._exchanged:
+            for state in states:
+                code.assign(state, ir.call(state.type, "combine_lanes", state, *ends, generics=(state.type,)))
+            return
+        while states:
+            sizes = itertools.accumulate(_words(state.type, self._choice.wide) for state in states)
+            count = sum(size <= self._exchanged for size in sizes)
+            some, states = states[:count], states[count:]
+            generics = self._exchanged, *(state.type for state in some)
+            code.add(ir.Evaluate(ir.call(None, "combine_lanes_of_all", *ends, *some, generics=generics)))
+
+    def _exchanged_words(self) -> int:
+        """Return how many words of states lanes exchange at once, or zero if those are few enough to go singly."""
+        stages, results = self._structure.stages(), self._choice.results
+        words = [
+            [_words(self._emitter.reducer(each), self._choice.wide) for each in stage] * results for stage in stages
+        ]
+        few = max(map(len, words)) <= _MAX_QUICK_STATES and sum(map(len, stages)) <= 2 * _MAX_QUICK_STATES
+        return 0 if few and max(map(max, words)) <= _MAX_QUICK_WORDS else min(max(map(sum, words)), _EXCHANGED_WORDS)
 
     def _climb_tree(self, totals: Totals) -> None:
         """Combine the lanes, and then the splits. Only the block that ends up with the results gets past this."""

@@ -65,8 +65,11 @@ class _NarrowTotal(Total):
         return self._code.variable(_cast(ir.method(self._reducer, "start"), INT32))
 
     def _with(self, state: Expression, place: Place, position: Expression) -> Expression:
-        value = _cast(self._emitter.value(self._narrow, place), INT32)
-        return ir.method(self._wide, "combine", state, value, result=INT32)
+        value = self._emitter.value(self._narrow, place)
+        extreme_of_bytes = self._wide.reduction in (MAX, MIN) and value.type.itemsize == 1
+        if extreme_of_bytes and isinstance(value, ir.Element) and isinstance(value.array.type, ir.Pack):
+            value = ir.call(INT32, "widened_byte", value.array, value.offset)
+        return ir.method(self._wide, "combine", state, _cast(value, INT32), result=INT32)
 
     def _keep(self, taken: Round, state: Expression) -> None:
         # A round outside the loop repeats elements of the same result, which changes no extreme, unless their own
