@@ -205,6 +205,15 @@ def test_stencil_keeps_its_border(compiled_device, rank):
         check(compiled_device, relax, counted(shape[:rank], np.int32))
 
 
+@on_devices("dtype", ["float64"], ["int8", "float32"])
+def test_stencil_in_rows_that_would_leave_threads_idle(compiled_device, dtype):
+    def relax(xp, u):
+        return u[2:, 1:-1, 1:-1] + u[:-2, 1:-1, 1:-1] + u[1:-1, 2:, 1:-1] + u[1:-1, :-2, 2:]
+
+    for width in (37, 71, 133, 523):
+        check(compiled_device, relax, counted((13, 11, width), dtype))
+
+
 @on_dtypes("float32", kinds="fc")
 def test_tiers_give_the_same_bits(compiled_device, dtype):
     def chain(xp, a, b):

@@ -24,6 +24,8 @@ _SINGLE_BYTES = 32  # of a column, where rows are not aligned alike
 _LONG_ROW = 512  # bytes
 _SKEWED_BELOW = 8  # bytes in an element
 _STACK = (64, 4)
+_BUSY = 0.9  # the share of their threads that rows must give work to, or else stacks are narrowed
+_SIDE_GRAIN = 4  # threads, so that stacks still meet at whole sectors
 _TRANSPOSING_STACK = (8, 32)
 
 
@@ -38,6 +40,7 @@ class _Rows(NamedTuple):
     ragged: bool  # whether the rows may not divide evenly among threads
     # Threads go this far along a row, and then on to the same columns of this many rounds of the other loops.
     stack: tuple[int, int]
+    even: bool = False  # whether they go less far, so that each stack has an equal share of the row
 
 
 def schedule_rows(kernel: Kernel, cost: int) -> Schedule | None:
@@ -104,8 +107,10 @@ def _schedule(kernel: Kernel, choice: _Rows, packs: dict[Access, Packing], insid
     groups = ceil_div(kernel.extent(choice.down), choice.rows)
     lines = kernel.extent(*others) // kernel.extent(choice.down) * groups
     stacks_along = ceil_div(slots, side)
+    if choice.stack == _STACK and slots < _BUSY * stacks_along * side:
+        choice, side = choice._replace(even=True), ceil_div(slots, stacks_along * _SIDE_GRAIN) * _SIDE_GRAIN
     geometry = {"start": inside.start, "head": head, "runs": count, "slots": slots, "stacks_along": stacks_along}
-    geometry |= {"groups": groups, "lines": lines}
+    geometry |= {"groups": groups, "lines": lines, "side": side}
     choice = choice._replace(packs=tuple(align(kernel, packs, lead).items()), lead=lead._replace(head=0))
     threads = stacks_along * ceil_div(lines, height) * side * height
     choice = choice._replace(wide=is_wide(kernel._replace(reach=max(kernel.reach, threads))))
@@ -128,8 +133,13 @@ def _write_rows(structure: Structure, choice: _Rows) -> tuple[Emitter, ir.Functi
     code, lanes, down, rows, lead = emitter.code, choice.lanes, choice.down, choice.rows, choice.lead
     *others, along = structure.outer
     (side, height), thread = choice.stack, code.let(BLOCK * THREADS + THREAD)
-    line, slot = emitter.divide(code.let(thread // (side * height)), emitter.static("stacks_along"))
-    if side > 1:
+    if choice.even:
+        level, column = emitter.divide(thread, emitter.static("side"))
+        line, slot = emitter.divide(code.let(level // height), emitter.static("stacks_along"))
+        line, slot = code.let(line * height + level % height), code.let(slot * emitter.static("side") + column)
+    else:
+        line, slot = emitter.divide(code.let(thread // (side * height)), emitter.static("stacks_along"))
+    if side > 1 and not choice.even:
         line, slot = code.let(line * height + thread // side % height), code.let(slot * side + thread % side)
 
     def head_of(place: Place) -> ir.Expression:

@@ -9,6 +9,7 @@ from baracuda._compiler.kernel import Form, Kernel, Role, Structure
 INSTRUCTIONS = 700
 _BYTES_IN_FLIGHT = 32  # loaded and stored; more is slower
 _LONG_COMPUTATION = 20
+_GATHER_SCALE = 2
 _MOST_ELEMENTS = 16  # that a thread moves singly
 # Narrower accesses than this are bound by their number, not by memory.
 WORD = 4
@@ -22,7 +23,8 @@ class Moving(NamedTuple):
     itemsize: int
     step: int | None  # None unless it is short and the source knows it
     stored: bool
-    looked_up: bool
+    looked_up: bool  # whether an index array decides it for each element of the run
+    indirect: bool  # whether one has any say in it
 
 
 def moving(structure: Structure, packs: dict[Access, Packing], variable: int, counted: int) -> list[Moving]:
@@ -38,7 +40,8 @@ def moving(structure: Structure, packs: dict[Access, Packing], variable: int, co
                 for each in (structure.reachable([index]) if step is None or counted != variable else ())
             )
             short = step if step and abs(step) <= _LONGEST_STEP else None
-            found.append(Moving(packing, structure.bindings[binding].itemsize, short, stored, looked_up))
+            indirect = any(structure.nodes[each].role is Role.LOOKUP for each in structure.nodes[index].arguments)
+            found.append(Moving(packing, structure.bindings[binding].itemsize, short, stored, looked_up, indirect))
     return found
 
 
@@ -68,7 +71,7 @@ def stores_whole(moves: list[Moving], lanes: int, unrolled: int = 1) -> bool:
     The accesses are aligned, and each is repeated ``unrolled`` times.
     """
     stores = [each for each in moves if each.stored and not each.looked_up]
-    for packing, itemsize, step, _, _ in stores:
+    for packing, itemsize, step, *_ in stores:
         family = [each.packing.offset for each in stores if each.packing[:3] == packing[:3]]
         if step is None or packing.width < min(lanes, PACK_BYTES // itemsize):
             return False
@@ -86,8 +89,9 @@ def repeats_for(moves: list[Moving], lanes: int, cost: int, least: int = 1) -> i
     moved = lanes * sum(streams.values())
     singly = lanes == 1 or any(each.step is None for each in moves)
     repeats = least
-    # While a thread computes, it has no loads in flight.
-    wanted = _BYTES_IN_FLIGHT * (2 if cost >= _LONG_COMPUTATION else 1)
+    # While a thread computes, or waits for the index of a gather, it has none of these loads in flight.
+    gathers = any(each.indirect and not each.stored for each in moves)
+    wanted = _BYTES_IN_FLIGHT * (2 if cost >= _LONG_COMPUTATION else _GATHER_SCALE if gathers else 1)
     while repeats * moved < wanted and repeats * (lanes if singly else 4) < _MOST_ELEMENTS:
         repeats *= 2
     while repeats > 1 and repeats * lanes * cost > INSTRUCTIONS:

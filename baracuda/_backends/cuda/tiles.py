@@ -14,7 +14,7 @@ from baracuda._backends.cuda.emitter import BLOCK, THREAD, THREADS, CudaEmitter,
 from baracuda._backends.cuda.narrow_transposes import schedule_narrow_transpose
 from baracuda._compiler import ir
 from baracuda._compiler.code import both
-from baracuda._compiler.emitter import Emitter, Place, Point
+from baracuda._compiler.emitter import Emitter, Place, Point, Static
 from baracuda._compiler.generated import generate
 from baracuda._compiler.kernel import Form, Kernel, Role, Structure
 
@@ -25,6 +25,8 @@ _FULL = 0.8  # the share of their squares that loops must fill
 _SHAPES = ((64, 64), (32, 64), (16, 128), (32, 32))  # down and along, from the best
 _STORE_WEIGHT = 2  # how much longer a box's runs of stores are than its runs of loads
 _ITEMS = 8  # for each thread, in a box
+# With this many bits of a side's reciprocal, a product divides any count of a box's elements exactly, within 32 bits.
+_POINT = 21
 
 
 class _Transposed(NamedTuple):
@@ -102,6 +104,10 @@ def schedule_tiles(kernel: Kernel, cost: int) -> Schedule | None:
 def _room(items: int) -> int:
     """Return the elements of a box in shared memory, with the gaps that make its pitches odd."""
     return items * THREADS * 5 // 4
+
+
+def _reciprocal(side: int) -> int:
+    return ceil_div(1 << _POINT, side)
 
 
 def _fitting(staged: tuple[int, ...], sizes: list[int], length: int) -> tuple[int, ...]:
@@ -240,7 +246,12 @@ def _write_box(structure: Structure, choice: _Box) -> tuple[Emitter, ir.Function
         corner[variable] = Point(
             code.let(box * emitter.static(f"side_{variable}") if variable in choice.order else box)
         )
-    lasts = {each: code.let(emitter.extent(each) - 1 - corner[each].value()) for each in choice.order}
+    lasts = {each: code.let(emitter.extent(each) - 1) for each in choice.order}
+
+    def divide(count: ir.Expression, variable: int) -> tuple[ir.Expression, ir.Expression]:
+        name = f"side_{variable}"
+        quotient = code.let(count * emitter.static(f"{name}_reciprocal", Static(name, _reciprocal)) >> _POINT)
+        return quotient, code.let(count - quotient * emitter.static(name))
 
     def visit(order: Sequence[int], item: int) -> tuple[Place, ir.Expression, ir.Expression]:
         """Return a thread's place, its slot, and whether it is real. If not, it repeats a real one."""
@@ -248,11 +259,10 @@ def _write_box(structure: Structure, choice: _Box) -> tuple[Emitter, ir.Function
         place, slot, real = dict(corner), ir.index(0), count < volume
         rest = code.let(ir.least(count, volume - 1))
         for variable in order:
-            rest, offset = (
-                (rest, rest) if variable == order[-1] else emitter.divide(rest, emitter.static(f"side_{variable}"))
-            )
-            real, offset = real & (offset <= lasts[variable]), code.let(ir.least(offset, lasts[variable]))
-            place[variable] = Point(code.let(corner[variable].value() + offset))
+            rest, offset = (rest, rest) if variable == order[-1] else divide(rest, variable)
+            position = code.let(corner[variable].value() + offset)
+            real = real & (position <= lasts[variable])
+            place[variable] = Point(code.let(ir.least(position, lasts[variable])))
             slot = slot + (offset if variable == choice.order[0] else offset * emitter.static(f"pitch_{variable}"))
         return place, code.let(slot), real
 
