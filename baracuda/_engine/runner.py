@@ -28,6 +28,9 @@ from baracuda.errors import CompileError, OutOfMemoryError
 _MAX_PLANS = 1024
 # Unrolling takes about a tenth as long as planning, so it waits until a plan has been used this often.
 _UNROLL_FROM = 3
+# Each stored operand adds 0.1 ms to that. A plan with more than this many, such as a long ``stack``, waits longer.
+_MANY_OPERANDS = 64
+_UNROLL_MANY_FROM = 128
 _MAX_LIKELY = 4
 _HABIT_FROM = 16
 _SITE = itemgetter(0)
@@ -110,6 +113,8 @@ class Runner:
     def _expect(self, ends: Any, replay: Replay, signature: Signature) -> None:
         """Have this plan tried first for segments with these ends."""
         if replay.unrolled is None:
+            if len(replay.plan.existing) > _MANY_OPERANDS and replay.uses < _UNROLL_MANY_FROM:
+                return
             context = {"tape": self._tape, "backend": self._backend, "recipes": self._recipes, "resume": self._resume}
             replay.unrolled = unroll(replay, signature.segment(), context | {"landing": self.landing})
         others = self._likely.get(ends, ())

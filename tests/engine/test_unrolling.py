@@ -90,6 +90,15 @@ def test_a_long_segment_is_written_out_in_full_only_after_many_runs(engine, monk
     assert 2 * lengths[0] < lengths[-1]
 
 
+def test_a_plan_with_very_many_operands_is_unrolled_late(engine, monkeypatch):
+    monkeypatch.setattr(runner, "_UNROLL_MANY_FROM", 5)
+    parts, unrolled = [bc.asarray([k]) for k in range(70)], []
+    for _ in range(6):
+        assert sum(parts).tolist() == [2415]
+        unrolled.append(bool(engine.runner._likely))
+    assert unrolled == [False] * 4 + [True] * 2
+
+
 def test_views_that_move_apart(engine, hits):
     def walk(xp):
         grid, line = xp.asarray(np.arange(200.0).reshape(40, 5)), xp.asarray(np.arange(300.0))
