@@ -4,9 +4,11 @@ import numpy as np
 import pytest
 
 import baracuda as bc
+from baracuda._compiler.site import Kind
 from baracuda._engine import devices
+from baracuda._engine.runner import Runner
 from tests.benchmarks import analyses, simulations
-from tests.compare import noise
+from tests.compare import compare, noise, sample
 from tests.kernel_interpreter import InterpretingBackend, interpreting_engine
 from tests.test_fusion_counts import profiled
 
@@ -152,6 +154,25 @@ def test_a_selection_that_waits_its_turn_is_not_stored_whole(backend):
 
     host = noise((500, 40))
     assert profiled(split, host, np.arange(500) % 50).peak_bytes < host.nbytes / 4
+
+
+def test_a_loop_over_groups_counts_each_apart_from_the_mean_of_the_last(backend, monkeypatch):
+    def means(xp, x, labels):
+        return [x[labels == k].mean(axis=0) for k in range(6)]
+
+    host, labels = sample((4200, 4)), np.repeat(np.arange(6), np.arange(1, 7) * 200)
+    compare(means, host, labels)
+    x, labels = bc.asarray(host), bc.asarray(labels)
+    sums = []
+    original = Runner.run
+
+    def run(self, count, *rest):
+        sums.append(sum(entry[0].kind is Kind.REDUCE for entry in self._tape[:count]))
+        original(self, count, *rest)
+
+    monkeypatch.setattr(Runner, "run", run)
+    means(bc, x, labels)
+    assert max(sums) == 1
 
 
 def test_indices_that_are_in_range_by_construction_need_no_check(backend):

@@ -11,7 +11,7 @@ from baracuda._array import late, masks, primitives, routes, selection
 from baracuda._array.core import READ_ONLY, SCALAR, DeviceArray
 from baracuda._array.elementwise import blank
 from baracuda._array.operands import common_engine
-from baracuda._array.reach import check_indices, check_range
+from baracuda._array.reach import check_indices, check_range, pass_on_reach
 from baracuda._array.transfer import upload
 from baracuda._compiler.layout import MAX_DIMENSIONS, Shape, broadcast_shapes, intern, memory_order
 from baracuda.dtypes import INT64
@@ -114,7 +114,7 @@ def _convert(item: Any) -> Any:
         )
     if array.ndim:
         return array
-    return np.asarray(bool(array)) if array.dtype.kind == "b" else int(array)
+    return np.asarray(bool(array)) if array.dtype.kind == "b" else operator.index(array)
 
 
 def _width(item: Any) -> int:
@@ -241,7 +241,8 @@ def take(vector: DeviceArray, index: DeviceArray) -> DeviceArray:
     layout = vector._layout
     check_indices([(index, layout.size, 0)])
     source = layout.restride((index.size, layout.size), (0, *layout.strides))
-    return primitives.gather(vector._view(source, flags=READ_ONLY), (index,))
+    picked = primitives.gather(vector._view(source, flags=READ_ONLY), (index,))
+    return pass_on_reach(vector, picked) if layout.dtype.kind == "i" else picked
 
 
 def write(view: DeviceArray, key: Key, value: Any, name: Any = None) -> None:

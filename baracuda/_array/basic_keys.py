@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from baracuda._array.core import DeviceArray
 from baracuda._compiler.layout import MAX_CACHED, MAX_DIMENSIONS, Layout, intern
 from baracuda.errors import IndexingError, translate
 
@@ -29,10 +30,15 @@ def locate(layout: Layout, offset: int, key: Any) -> Place | None:
     which takes half as long as clipping them does. The types are checked first, since ``1.0`` equals ``1``.
     """
     shape = layout.shape
+    if type(key) is int and shape and -shape[0] <= key < shape[0]:
+        found, scale, element = _picked.get((layout, _DROP)) or _pick(layout, _DROP)
+        return found, offset + key % shape[0] * layout.strides[0] * scale, element
     if type(key) is tuple:
         if len(key) != 2 or (len(shape) < 2 and key[1] is not None):
             return _work_out(layout, offset, key)
         first, second = key
+        if type(first) is DeviceArray:
+            return None
         shift = 0
         if type(second) is slice and second.step is None:
             left, right = second.start, second.stop
@@ -56,7 +62,7 @@ def locate(layout: Layout, offset: int, key: Any) -> Place | None:
         top = bottom = _DROP
         shift += first % shape[0] * layout.strides[0]
     else:
-        return _work_out(layout, offset, key)
+        return None if type(first) is DeviceArray else _work_out(layout, offset, key)
     name = layout, top, bottom, left, right
     if (known := _by_bounds.get(name)) is not None:
         found, start, scale, element = known

@@ -1,6 +1,9 @@
 """Giving a selection its own elements, side by side, once its mask has been counted."""
 
+import functools
 import math
+import weakref
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from baracuda._array import primitives
@@ -9,7 +12,7 @@ from baracuda._array.elementwise import blank
 from baracuda._array.masks import frozen, pad
 from baracuda._array.operands import stamp
 from baracuda._compiler import liveness
-from baracuda._compiler.layout import dense_strides, intern
+from baracuda._compiler.layout import MAX_CACHED, Layout, dense_strides, intern
 from baracuda._engine.buffer import Buffer, Mark, new_buffer
 from baracuda.dtypes import BOOL
 
@@ -19,17 +22,20 @@ if TYPE_CHECKING:
 # Compressing visits every element, where a gather skips the rows that are not selected.
 _MAX_COMPRESSED_ROW = 32
 
+_latest: list[Callable[[], Buffer | None]] = [lambda: None]  # the buffer of the selection that was compressed last
+
 
 def compress_into(result: DeviceArray, state: "Deferred") -> None:
     """Give a buffer, a layout and an offset to an array that has none."""
     whole, axis = state.values._layout, state.axis
-    # Where strides tie, the axis of length one is the inner.
-    order = sorted(range(len(whole.shape)), key=lambda each: (-whole.strides[each], whole.shape[each] == 1))
+    order = _memory_order(whole)
+    _run_earlier_work(state)
 
     def pack(values: DeviceArray, condition: DeviceArray) -> None:
         shape = (*whole.shape[:axis], state.mask.count(), *whole.shape[axis + 1 :])
         layout = intern(state.engine, whole.dtype, shape, dense_strides(shape, order))
         result._buffer, result._layout, result._offset = _packed(result, values, condition, layout.size), layout, 0
+        _latest[0] = weakref.ref(result._buffer)
 
     def in_order(array: DeviceArray) -> DeviceArray:
         axes = [(array.shape[each], array._layout.strides[each]) for each in order]
@@ -51,6 +57,31 @@ def compress_into(result: DeviceArray, state: "Deferred") -> None:
         # that the compress reads its sources instead.
         frozen(state.values, intern(state.engine, whole.dtype, whole.shape), whole)
     pack(in_order(state.values), in_order(state.condition()))
+
+
+@functools.lru_cache(MAX_CACHED)
+def _memory_order(layout: Layout) -> list[int]:
+    """Where strides tie, the axis of length one is the inner."""
+    return sorted(range(len(layout.shape)), key=lambda each: (-layout.strides[each], layout.shape[each] == 1))
+
+
+def _run_earlier_work(state: "Deferred") -> None:
+    """Launch the start of the tape, if it reads the selection that was compressed last, and this one needs none of it.
+
+    In a loop over groups that work has a new size each time. The rest, which counts the mask, then keeps one plan.
+    """
+    engine = state.engine
+    tape = engine.tape[:]
+    if not tape or _latest[0]() not in tape[0][2] or not engine.backend.target.queued:
+        return
+    needed, first = {state.values._buffer, state.mask.flat._buffer}, 0
+    for place in range(len(tape) - 1, -1, -1):
+        if tape[place][1] in needed:
+            needed.update(tape[place][2])
+            first = place
+    del tape, needed  # which would keep the memory of the flush alive
+    if first:
+        engine.flush(count=first)
 
 
 def _packed(owner: DeviceArray, values: DeviceArray, condition: DeviceArray, size: int) -> Buffer:

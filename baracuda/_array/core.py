@@ -32,8 +32,8 @@ Shortcuts = dict[Any, dict[Any, tuple[Site, Any, Any]]]
 UNSEEN: dict[Any, tuple[Site, Any, Any]] = {}  # stays empty
 FRESH: dict[Op, Shortcuts] = {op: {} for op in OPS.values()}
 IN_PLACE: dict[Op, Shortcuts] = {op: {} for op in OPS.values()}
-# From a layout and an exponent's type and value, to the site of the product or root that computes that power.
-POWERS: dict[Any, Site] = {}
+# From a layout and an exponent's type and value, to the site that computes that power, and its scalars.
+POWERS: dict[Any, tuple[Site, tuple[Any, ...]]] = {}
 
 
 def record(site: Site, inputs: tuple[Buffer, ...], offsets: tuple[int, ...], scalars: tuple[Any, ...]) -> "DeviceArray":
@@ -304,7 +304,7 @@ class DeviceArray(ArrayMethods, LibraryMethods, MemoryMethods, NumberMethods, Ex
     def __index__(self) -> int:
         if self._layout.shape or self.dtype.kind not in "iu":
             raise ArgumentTypeError("only integer scalar arrays can be converted to a scalar index")
-        return self._number(int)
+        return late.indexing.read_index(self)
 
     def __bool__(self) -> bool:
         if self.size != 1:
@@ -343,9 +343,9 @@ class DeviceArray(ArrayMethods, LibraryMethods, MemoryMethods, NumberMethods, Ex
 
     def __pow__(self, exponent: Any) -> "DeviceArray":
         if type(exponent) is int or type(exponent) is float:
-            site = POWERS.get((self._layout, type(exponent), exponent))
-            if site is not None:
-                return record(site, (self._buffer,), (0, self._offset), ())
+            found = POWERS.get((self._layout, type(exponent), exponent))
+            if found is not None:
+                return record(found[0], (self._buffer,), (0, self._offset), found[1])
         return late.elementwise.raised(self, exponent)
 
     def __divmod__(self, other: Any) -> tuple["DeviceArray", "DeviceArray"]:

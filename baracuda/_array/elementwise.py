@@ -67,7 +67,7 @@ def raised(base: DeviceArray, exponent: Any) -> Any:
         rule = _power_rules.get((layout.dtype, type(exponent), exponent))
         if rule is not None and layout.size:
             site = rule.site(layout.engine, (layout,), None)
-            POWERS[layout, type(exponent), exponent] = _keep(id(site), site)
+            POWERS[layout, type(exponent), exponent] = _keep(id(site), site), ()
             return record(site, (base._buffer,), (0, base._offset), ())
     return operate(_POWER, (base, exponent))
 
@@ -363,14 +363,19 @@ def _power(site: Site, operands: Sequence[Any], out: DeviceArray | None, casting
         exponent = from_argument(to_argument(exponent, dtype), dtype).item()
         negative = kind(dtype) == "i" and site.work and exponent < 0
         if not negative and (special := specialize_power(dtype, exponent)):
-            # Only exponents that are exactly special are remembered, or the table could grow without bound.
+            # Only exponents that are exactly special get a rule, or that table could grow without bound.
             exact = type(operands[1]) in (int, float) and operands[1] == exponent
             if exact and usual and site.work and type(base) is DeviceArray and base.dtype != BOOL:
                 unary = _site(special, (base,), None, dtype, casting, site.engine)
-                POWERS[base._layout, type(operands[1]), operands[1]] = unary
+                POWERS[base._layout, type(operands[1]), operands[1]] = unary, ()
                 if (name := (base.dtype, type(operands[1]), operands[1])) not in _power_rules:
                     _power_rules[name] = Rule(special, [base._layout], [base.dtype], None, dtype, casting)
             return apply(special, (base,), out, dtype, casting, site.engine)
+        # Zero is left out, since both of its signs would be one key.
+        if usual and site.work and type(base) is DeviceArray and type(operands[1]) is float and exponent:
+            if len(POWERS) >= _MAX_SITES:
+                POWERS.clear()
+            POWERS[base._layout, float, operands[1]] = site, (to_argument(operands[1], dtype),)
     if negative:
         raise ArgumentError("Integers to negative integer powers are not allowed.")
     return _record(site, operands, out)

@@ -1,16 +1,19 @@
 """``array[key]`` and ``array[key] = value``. Basic keys are handled here; those with arrays are passed on."""
 
 import functools
+import operator
 from typing import Any
 
 import numpy as np
 
-from baracuda._array import advanced_indexing, late, primitives, routes, selection
+from baracuda._array import advanced_indexing, late, primitives, routes, scalar_keys, selection
 from baracuda._array.basic_keys import locate
 from baracuda._array.core import READ_ONLY, SCALAR, DeviceArray, record, record_write
 from baracuda._array.elementwise import assign, check_writable, copy, copy_site, is_disturbed
 from baracuda._array.masks import count_true, nonzero_positions, pad
 from baracuda._array.operands import PYTHON_SCALARS
+from baracuda._array.reach import extend_reach, pass_on_reach
+from baracuda._array.scalar_keys import read_index
 from baracuda._array.transfer import upload
 from baracuda._compiler.layout import MAX_CACHED, Layout, may_overlap
 from baracuda._compiler.site import Input, Kind, Site, Source
@@ -19,7 +22,7 @@ from baracuda._ops.table import OPS
 from baracuda.dtypes import BOOL, to_argument
 from baracuda.errors import ArgumentTypeError, ShapeError, translate
 
-__all__ = ["count_true", "getitem", "nonzero_positions", "setitem"]
+__all__ = ["count_true", "getitem", "nonzero_positions", "read_index", "setitem"]
 
 _ALL = slice(None)
 _new = object.__new__
@@ -34,12 +37,13 @@ class SequenceError(ShapeError, ArgumentTypeError):
 
 def getitem(array: DeviceArray, key: Any) -> DeviceArray:
     """Return ``array[key]``."""
-    place = None if type(key) is DeviceArray else locate(array._layout, array._offset, key)
+    place = locate(array._layout, array._offset, key)
     if place is None:
         return _get_advanced(array, key)
     layout, offset, element = place
     if element:
-        return record(copy_site(layout, layout), (array._buffer,), (0, offset), ())
+        scalar = record(copy_site(layout, layout), (array._buffer,), (0, offset), ())
+        return pass_on_reach(array, scalar) if layout.dtype.kind == "i" else scalar
     if array._flags & SCALAR:
         return array._view(layout, offset)
     view = _new(DeviceArray)  # ``_view``, spelled out for the common case
@@ -72,17 +76,23 @@ def _leading_mask(array: DeviceArray, key: Any) -> tuple[DeviceArray, DeviceArra
         if type(item) is not int:
             if type(item) is not DeviceArray or item._layout.dtype.kind != "b":
                 return None
-            basic = list(key)
-            basic[place : place + 1] = [_ALL] * len(item._layout.shape)
-            if (found := locate(array._layout, array._offset, tuple(basic))) is None:
+            basic = key[:place] + (_ALL,) * len(item._layout.shape) + key[place + 1 :]
+            found = locate(array._layout, array._offset, basic)
+            if found is None or not _is_mask_of(found[0], item._layout, 0):
                 return None
-            view = array._view(found[0], found[1])
-            return (view, item) if _selects(view, item) else None
+            return array._view(found[0], found[1]), item
     return None
 
 
-def _is_integer_scalar(item: Any) -> bool:
-    return type(item) is DeviceArray and bool(item._flags & SCALAR) and item._layout.dtype.kind in "iu"
+def _integers(key: Any) -> tuple[Any, ...] | None:
+    """Return the items of a key if all are ints or scalars of integers, and some are on the device."""
+    items, found = key if type(key) is tuple else (key,), False
+    for item in items:
+        if type(item) is not int:
+            if type(item) is not DeviceArray or not item._flags & SCALAR or item._layout.dtype.kind not in "iu":
+                return None
+            found = True
+    return items if found else None
 
 
 def _lone_mask(view: DeviceArray, key: advanced_indexing.Key) -> advanced_indexing.Index | None:
@@ -100,10 +110,11 @@ def _get_advanced(array: DeviceArray, key: Any) -> DeviceArray:
             return advanced_indexing.take(array, key)
     elif type(key) is selection.Selection and (chosen := late.selection_indexing.pick(array, key)) is not None:
         return chosen
-    if type(key) is tuple and all(type(item) is int or _is_integer_scalar(item) for item in key):
-        element = tuple(map(int, key))
-        if locate(array._layout, array._offset, element) is not None:
-            return getitem(array, element)
+    if items := _integers(key):
+        if (element := scalar_keys.gather_element(array, items)) is not None:
+            return element
+        if locate(array._layout, array._offset, read := tuple(map(operator.index, items))) is not None:
+            return getitem(array, read)
     name, offset, indices = _name_route(array, key, "read")
     if (route := routes.known.get(name)) is not None:
         picked = primitives.gather(*route.operands(array, offset, indices, READ_ONLY))
@@ -121,10 +132,10 @@ def _get_advanced(array: DeviceArray, key: Any) -> DeviceArray:
     return picked
 
 
-def _name_route(array: DeviceArray, key: Any, use: str) -> tuple[Any, int, list[DeviceArray]]:
+def _name_route(array: DeviceArray, key: Any, use: str) -> tuple[Any, int, list[Any]]:
     """Return a route's name, the offset that the key's basic part gives, and its arrays.
 
-    There is a name only if those are all integer arrays on the device.
+    There is a name only if those are all integer arrays on the device, or short vectors of int64 on the host.
     """
     basic, described, indices = routes.split(key)
     place = locate(array._layout, array._offset, basic) if indices else None
@@ -140,7 +151,7 @@ def setitem(array: DeviceArray, key: Any, value: Any) -> None:
             _replace_scalar(array, key, value)
             return
         check_writable(array)
-    place = None if type(key) is DeviceArray else locate(array._layout, array._offset, key)
+    place = locate(array._layout, array._offset, key)
     if place is None:
         _set_advanced(array, key, value)
         return
@@ -161,12 +172,16 @@ def setitem(array: DeviceArray, key: Any, value: Any) -> None:
                 setitem(array, key, copy(value))
             else:
                 record_write(site, buffer, (other,), (offset, value._offset), ())
+                if layout.dtype.kind == "i":
+                    extend_reach(array, value)
             return
     elif type(value) in PYTHON_SCALARS or type(value) is layout.dtype.type:
         argument = to_argument(value, layout.dtype)
         site = _writes.get((layout, None)) or _write_site(layout, None)
         if site is not None:
             record_write(site, buffer, (), (offset,), (argument,))
+            if type(argument) is int:
+                extend_reach(array, argument)
         return
     elif isinstance(value, np.number) and layout.dtype.kind == "i":
         to_argument(value.real.item(), layout.dtype)  # NumPy checks its range here, though not for advanced keys
@@ -204,10 +219,18 @@ def _set_advanced(array: DeviceArray, key: Any, value: Any) -> None:
             return
         if selection.put(view, mask, value):
             return
+    if items := _integers(key):
+        if scalar_keys.scatter_element(array, items, value):
+            return
+        plain = type(value) is DeviceArray or type(value) in PYTHON_SCALARS
+        if plain and locate(array._layout, array._offset, read := tuple(map(operator.index, items))) is not None:
+            setitem(array, read, value)
+            return
     name, offset, indices = _name_route(array, key, "write")
     if (route := routes.known.get(name)) is not None:
         value = advanced_indexing.fit(_as_value(value, array._layout), route.picked.shape)
-        primitives.scatter(*route.operands(array, offset, indices, 0), value)
+        target, views = route.operands(array, offset, indices, 0)
+        primitives.scatter(target, views, value, unique=route.are_distinct(indices))
         return
     parsed = advanced_indexing.parse(key, array.shape)
     if parsed.indices:

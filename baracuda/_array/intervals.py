@@ -1,5 +1,6 @@
 """Bounding an integer array by the pending operations that compute it, such as ``(i + 1) % n``, with no wait."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -65,13 +66,14 @@ def interval(array: DeviceArray, known: Callable[[Buffer], Interval | None]) -> 
         return _Search(tape, known).read(array._buffer, array._layout, len(tape))
 
 
-def _limits(dtype: DType) -> Interval:
+@functools.cache
+def limits(dtype: DType) -> Interval:
     return (0, 1) if dtype.kind == "b" else (int(np.iinfo(dtype).min), int(np.iinfo(dtype).max))
 
 
 def _within(found: Interval | None, dtype: DType) -> Interval:
     """What does not fit wraps round, and so may be anything."""
-    low, high = _limits(dtype)
+    low, high = limits(dtype)
     return found if found is not None and low <= found[0] and found[1] <= high else (low, high)
 
 
@@ -85,7 +87,7 @@ class _Search:
         """Return bounds on what the entry at this place reads through an integer view."""
         dtype, tape = layout.dtype, self._tape
         if dtype != buffer.layout.dtype or dtype.kind == "b" or buffer.shared or buffer.note is Mark.BORROWED:
-            return _limits(dtype)
+            return limits(dtype)
         written = last_write(tape, buffer, place)
         found = self._written(tape[written], written) if written >= 0 else None
         low, high = _within(found, dtype)

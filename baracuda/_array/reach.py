@@ -1,9 +1,9 @@
 """Checking that integer arrays are in range as indices, with as few waits as possible.
 
-An array's reach is the shortest axis that it can index: one more than the greatest of ``i`` and ``-1 - i``.
+An array's reach is the shortest axis that it can index: one more than the greatest of ``i`` and ``-1 - i``. A
+buffer keeps bounds on it for one version: that of a view by its layout and offset, and that of all of it by None.
 """
 
-import weakref
 from collections.abc import Sequence
 from typing import Any
 
@@ -23,9 +23,7 @@ from baracuda.dtypes import INT64, UINT64
 from baracuda.errors import IndexingError
 
 _MAX_VIEWS = 16
-
-# For one version of a buffer, bounds on reach: that of a view by its layout and offset, and that of all by None.
-_bounds: weakref.WeakKeyDictionary[Buffer, tuple[int, dict[Any, int]]] = weakref.WeakKeyDictionary()
+_FEW = 64  # Python finds the extremes of so few sooner than NumPy begins to
 
 
 def check_indices(checks: Sequence[tuple[Any, int, int]]) -> None:
@@ -40,8 +38,9 @@ def check_indices(checks: Sequence[tuple[Any, int, int]]) -> None:
         if not index.size:
             continue
         if isinstance(index, np.ndarray):
-            check_range(int(index.min()), int(index.max()), length, axis)
-        elif not _is_known_within(index, length) and not is_computed_within(index, -length, length):
+            few = index.ravel().tolist() if index.size <= _FEW else (int(index.min()), int(index.max()))
+            check_range(min(few), max(few), length, axis)
+        elif not fits(index, length):
             unknown.append(check)
     if unknown and is_captured(unknown[0][0]):
         for index, length, axis in unknown:
@@ -54,6 +53,11 @@ def check_indices(checks: Sequence[tuple[Any, int, int]]) -> None:
             promise_reach(index, reach)
             if reach > length:
                 check_range(*primitives.value_range(_signed(index)), length, axis)
+
+
+def fits(index: DeviceArray, length: int) -> bool:
+    """Whether it is certain, with no wait, that an array can index an axis of this length."""
+    return _is_known_within(index, length) or is_computed_within(index, -length, length)
 
 
 def checked_pivots(pivots: DeviceArray, n: int) -> DeviceArray:
@@ -78,12 +82,45 @@ def promise_reach(index: DeviceArray, length: int) -> DeviceArray:
     """Return ``index``, noting that it can index an axis of this length, so that doing so needs no wait."""
     buffer, layout = index._buffer, index._layout
     if not buffer.shared and buffer.note is not Mark.BORROWED:
-        known = _bounds.get(buffer)
+        known = getattr(buffer, "reach", None)
         if known is None or known[0] != buffer.version or len(known[1]) >= _MAX_VIEWS:
-            known = _bounds[buffer] = buffer.version, {}
+            known = buffer.reach = buffer.version, {}
         whole = layout.dense and layout.size == buffer.layout.size and layout.dtype == buffer.layout.dtype
         known[1][None if whole else (layout, index._offset)] = length
     return index
+
+
+def pass_on_reach(source: DeviceArray, picked: DeviceArray) -> DeviceArray:
+    """Return ``picked``, a new array of some of the source's signed integers, with their reach if that is known."""
+    if reach := _whole_reach(source, source._buffer.version):
+        picked._buffer.reach = 0, {None: reach}
+    return picked
+
+
+def extend_reach(target: DeviceArray, value: DeviceArray | int) -> None:
+    """Keep the reach of signed integers across the one write, of this value, that has just been recorded.
+
+    A table of positions that is filled a row at a time can then be followed with no wait.
+    """
+    buffer = target._buffer
+    version = buffer.version
+    if before := _whole_reach(target, version - 1):
+        if isinstance(value, DeviceArray):
+            added = _whole_reach(value, version - 1 if value._buffer is buffer else value._buffer.version)
+        else:
+            added = max(value + 1, -value)
+        if 0 < added <= 1 << (8 * target._layout.dtype.itemsize - 1):  # or a cast has changed it
+            buffer.reach = version, {None: max(before, added)}
+
+
+def _whole_reach(array: DeviceArray, version: int) -> int:
+    """Return a bound for all of the buffer at this version, if the array reads it as signed integers; or else zero."""
+    buffer, layout = array._buffer, array._layout
+    known = getattr(buffer, "reach", None)
+    if known is None or known[0] != version or buffer.shared or buffer.note is Mark.BORROWED:
+        return 0
+    plain = layout.dtype is buffer.layout.dtype and layout.dtype.kind == "i" and layout.engine.capture is None
+    return known[1].get(None, 0) if plain else 0
 
 
 def _is_known_within(index: DeviceArray, length: int) -> bool:
@@ -92,7 +129,7 @@ def _is_known_within(index: DeviceArray, length: int) -> bool:
         return True
     if (section := layout.engine.capture) is not None and buffer not in section.made:
         return False  # it may hold anything at a replay
-    known = _bounds.get(buffer)
+    known = getattr(buffer, "reach", None)
     if known is None or known[0] != buffer.version or buffer.shared or buffer.note is Mark.BORROWED:
         return False
     if layout.dtype == buffer.layout.dtype and known[1].get(None, length + 1) <= length:
@@ -112,7 +149,7 @@ def is_computed_within(index: DeviceArray, start: int, stop: int) -> bool:
 
 
 def _known_interval(buffer: Buffer) -> Interval | None:
-    known = _bounds.get(buffer)
+    known = getattr(buffer, "reach", None)
     if known is None or known[0] != buffer.version or buffer.shared or buffer.note is Mark.BORROWED:
         return None
     reach = known[1].get(None)

@@ -7,12 +7,13 @@ of that is the same whenever the layouts are, and it costs ten times as much as 
 import functools
 import itertools
 from collections.abc import Callable
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 from baracuda._array.core import DeviceArray, record, record_write
 from baracuda._compiler.layout import Layout
 from baracuda._compiler.site import Site
-from baracuda._engine.buffer import Mark, TapeEntry
+from baracuda._engine.buffer import Buffer, Mark, TapeEntry
 
 _MAX_TRACES = 1024
 
@@ -28,6 +29,9 @@ class Trace(NamedTuple):
     flags: int
     lone: bool  # whether it is one step, from the only operand to the result
     blanks: tuple[Layout, ...]  # of the arrays that the routine makes empty, and then fills
+    # If each step makes a new array, and the last is the result: its site, what picks its inputs from the buffers so
+    # far, its offsets when those of the operands are zero, and its scalars.
+    straight: tuple[tuple[Site, Callable[..., Any], tuple[int, ...], tuple[Any, ...]], ...]
 
 
 def traced(routine: Callable[..., DeviceArray]) -> Callable[..., DeviceArray]:
@@ -61,7 +65,7 @@ def traced(routine: Callable[..., DeviceArray]) -> Callable[..., DeviceArray]:
             result = record(site, (a._buffer,), (0, a._offset), scalars)
             result._layout, result._flags = trace.layout, trace.flags
             return result
-        return replay(trace, [a] if b is None else [a, b])
+        return replay_result(trace, [a] if b is None else [a, b])
 
     return run
 
@@ -89,7 +93,44 @@ def summarize(entries: list[TapeEntry], operands: list[DeviceArray], result: Dev
     whole = result is operands[number] if number < len(operands) else result._base is None
     lone = len(steps) == len(operands) == number == 1 and steps[0][1:3] == (None, ((0, 0),))
     layouts = tuple(each.layout for each in blanks)
-    return Trace(tuple(steps), number, result._layout, result._flags, lone, layouts) if whole else None
+    straight = []
+    if not blanks and number == len(operands) + len(steps) - 1 and all(step[1] is None for step in steps):
+        for site, _, reads, scalars in steps:
+            straight.append((site, _picker([each[0] for each in reads]), (0, *[each[1] for each in reads]), scalars))
+    return Trace(tuple(steps), number, result._layout, result._flags, lone, layouts, tuple(straight)) if whole else None
+
+
+def _picker(numbers: list[int]) -> Callable[..., Any]:
+    """Return what picks these items from a tuple, as a tuple."""
+    if len(numbers) > 1:
+        return itemgetter(*numbers)
+    return itemgetter(slice(numbers[0], numbers[0] + 1) if numbers else slice(0))
+
+
+def replay_result(trace: Trace, arrays: list[DeviceArray]) -> DeviceArray:
+    """As ``replay``. Where it can, it makes no array but the result, which halves the cost of a step."""
+    steps = trace.straight
+    engine = trace.layout.engine
+    tape = engine.tape
+    if not steps or len(tape) + len(steps) > engine.limit:
+        return replay(trace, arrays)
+    buffers: tuple[Buffer, ...] = ()
+    for each in arrays:
+        if each._offset or each._buffer.shared:
+            return replay(trace, arrays)
+        buffers += (each._buffer,)
+    owner: set[None] = set()  # keeps the values alive for another thread's flush, until their readers are recorded
+    for site, pick, offsets, scalars in steps[:-1]:
+        buffer = Buffer(owner)
+        buffer.layout = site.out
+        buffer.block = buffer.note = None
+        buffer.shared = buffer.version = 0
+        tape.append((site, buffer, pick(buffers), offsets, scalars))
+        buffers += (buffer,)
+    site, pick, offsets, scalars = steps[-1]
+    result = record(site, pick(buffers), offsets, scalars)
+    result._layout, result._flags = trace.layout, trace.flags
+    return result
 
 
 def replay(trace: Trace, arrays: list[DeviceArray]) -> DeviceArray:

@@ -26,7 +26,7 @@ class Buffer(weakref.ref[Any]):
     it tells whether any array can still read it, at no cost to the recording of an operation.
     """
 
-    __slots__ = ("__weakref__", "block", "layout", "note", "shared", "version")
+    __slots__ = ("__weakref__", "block", "layout", "note", "reach", "seen", "shared", "version")
     __hash__ = object.__hash__
     __eq__ = object.__eq__
     __ne__ = object.__ne__
@@ -36,6 +36,9 @@ class Buffer(weakref.ref[Any]):
     note: Any  # None, a Mark, a Failure, or the Recipe of a value that was left pending
     shared: int  # how many others hold its address; while any does, work on it is not deferred
     version: int  # counts the writes recorded
+    # What is known of its integers, at some version. These are unset until then, which costs recording nothing.
+    reach: tuple[int, dict[Any, int]]  # see ``_array/reach.py``
+    seen: tuple[Any, int]  # a view's stamp, and the one element that was read from it
 
 
 # The garbage collector clears weak references before it runs finalizers, which may still use the arrays. So no buffer

@@ -21,6 +21,8 @@ def repeat(engine: Engine, step: Callable[[], None], times: int) -> None:
                 step()
             if (signature := _closed_loop(engine, entries)) and (done := engine.replay(signature, times)):
                 times -= done
+                for entry in entries:
+                    entry[1].version += 1  # what recording noted of the values held only for one step
             else:
                 engine.flush()
                 times -= 1

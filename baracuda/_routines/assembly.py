@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from baracuda._array import elementwise, primitives
-from baracuda._array.core import READ_ONLY, DeviceArray, record_write
+from baracuda._array.core import READ_ONLY, DeviceArray, record, record_write
 from baracuda._array.operands import runs_kernels
 from baracuda._backends.procedures import Procedure
 from baracuda._backends.protocol import Task
@@ -56,6 +56,39 @@ def assemble(parts: Sequence[DeviceArray], axis: int, layout: Layout) -> DeviceA
             elementwise.assign(result._view(target, start * stride * layout.dtype.itemsize), source)
         start += repeats * length
     return result
+
+
+def pile(arrays: Sequence[DeviceArray], axis: int, layout: Layout) -> DeviceArray:
+    """As ``assemble``, for arrays of one layout, each of which is one step along ``axis``."""
+    part, count = with_axis(arrays[0]._layout, axis), len(arrays)
+    if count >= _LONG_RUN:
+        buffers = tuple([each._buffer for each in arrays])
+        apart = count - len(set(buffers)) < _LONG_RUN - 1
+        batched = _MANY <= count <= _BATCH and part.c_contiguous and 0 < part.size <= _SMALL
+        if apart and batched and layout.c_contiguous and layout.dtype == part.dtype:
+            site = primitives.call_site(_JOIN, layout, (part,) * count, axis)
+            return record(site, buffers, (0, *[each._offset for each in arrays]), ())
+        if not apart or count >= _MANY:
+            return assemble([each._view(part, flags=READ_ONLY) for each in arrays], axis, layout)
+    return write_parts(elementwise.blank(layout), arrays, places_of(axis, layout, *(part,) * count))
+
+
+@functools.lru_cache(CACHE_SIZE)
+def with_axis(layout: Layout, axis: int) -> Layout:
+    """Return the layout with a new axis of length one."""
+    shape, strides = layout.shape, layout.strides
+    return layout.restride((*shape[:axis], 1, *shape[axis:]), (*strides[:axis], 0, *strides[axis:]))
+
+
+def are_alike(arrays: Sequence[Any]) -> bool:
+    """Whether there are some items, and all are ordinary arrays of one layout."""
+    if not arrays or type(arrays[0]) is not DeviceArray:
+        return False
+    layout = arrays[0]._layout
+    for each in arrays:  # noqa: SIM110 (a generator would take three times as long)
+        if type(each) is not DeviceArray or each._layout is not layout:
+            return False
+    return True
 
 
 @functools.lru_cache(CACHE_SIZE)

@@ -26,7 +26,7 @@ from baracuda._routines.arguments import (
     layout_like,
     never_scalar,
 )
-from baracuda._routines.assembly import assemble
+from baracuda._routines.assembly import are_alike, assemble, pile, with_axis
 from baracuda._routines.data_types import result_type
 from baracuda.dtypes import BOOL, FLOAT64, DType, as_dtype, kind
 from baracuda.errors import ArgumentError, ArgumentTypeError, DeviceError, DTypeError, ShapeError
@@ -340,6 +340,8 @@ def _from_host(value: Any, dtype: DType | None, engine: Engine | None) -> Device
 def _first_device_array(items: Sequence[Any], depth: int = 1) -> DeviceArray | None:
     if depth > MAX_DIMENSIONS:
         raise ShapeError(f"an array has at most {MAX_DIMENSIONS} dimensions, and these lists are nested deeper")
+    if items and type(items[0]) is DeviceArray:
+        return items[0]
     # Looking at the types first keeps a long list of numbers out of a Python loop.
     if all(issubclass(each, (*PYTHON_SCALARS, np.generic, np.ndarray)) for each in set(map(type, items))):
         return None
@@ -352,6 +354,9 @@ def _first_device_array(items: Sequence[Any], depth: int = 1) -> DeviceArray | N
 
 def _from_nested(items: Sequence[Any], dtype: DType | None, engine: Engine, move: bool) -> DeviceArray:
     """Stack a list that holds device arrays, with no trip to the host."""
+    if are_alike(items) and (own := items[0]._layout).engine is engine:
+        shape = (len(items), *own.shape)
+        return pile(items, 0, check_fits(intern(engine, own.dtype if dtype is None else dtype, shape)))
     parts = []
     for item in items:
         part = _on_a_device(item)
@@ -364,7 +369,9 @@ def _from_nested(items: Sequence[Any], dtype: DType | None, engine: Engine, move
     if len(shapes) > 1:
         raise ShapeError(f"the requested array has an inhomogeneous shape: its items have shapes {sorted(shapes)}")
     if dtype is None:
-        dtype = as_dtype(result_type(*{part.dtype for part in parts}))
+        dtypes = {part.dtype for part in parts}
+        dtype = as_dtype(result_type(*dtypes)) if len(dtypes) > 1 else dtypes.pop()
     layout = check_fits(intern(engine, dtype, (len(parts), *parts[0].shape)))
-    rows = {each: each.restride((1, *each.shape), (0, *each.strides)) for each in {part._layout for part in parts}}
-    return assemble([part._view(rows[part._layout], flags=READ_ONLY) for part in parts], 0, layout)
+    if are_alike(parts):
+        return pile(parts, 0, layout)
+    return assemble([part._view(with_axis(part._layout, 0), flags=READ_ONLY) for part in parts], 0, layout)

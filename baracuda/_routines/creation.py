@@ -8,6 +8,7 @@ import numpy as np
 from baracuda._array import elementwise, primitives
 from baracuda._array.core import DeviceArray
 from baracuda._array.operands import PYTHON_SCALARS
+from baracuda._array.reach import promise_reach
 from baracuda._compiler.layout import Layout, dense_strides, intern
 from baracuda._engine.devices import get_engine
 from baracuda._routines.arguments import (
@@ -59,7 +60,8 @@ def zeros(shape: Any, dtype: Any = None, order: Any = "C", *, device: Any = None
 
 
 def _zeros(layout: Layout) -> DeviceArray:
-    return elementwise.full(layout, _ZEROS[layout.dtype])
+    array = elementwise.full(layout, _ZEROS[layout.dtype])
+    return promise_reach(array, 1) if layout.dtype.kind == "i" else array
 
 
 def ones(shape: Any, dtype: Any = None, order: Any = "C", *, device: Any = None, like: Any = None) -> DeviceArray:
@@ -145,7 +147,8 @@ def _filled(layout: Layout, value: Any) -> DeviceArray:
         # NumPy casts these as it does arrays, so that a NaN fills an integer array without an error.
         value = np.asarray(value)[()]
     if isinstance(value, (*PYTHON_SCALARS, np.generic)):
-        return elementwise.full(layout, value)
+        array = elementwise.full(layout, value)
+        return promise_reach(array, abs(value) + 1) if type(value) is int and layout.dtype.kind == "i" else array
     source = as_array(value, layout.engine).to_device(layout.engine.name)
     if source.ndim <= len(layout.shape):
         return never_scalar(elementwise.copy(source, layout))

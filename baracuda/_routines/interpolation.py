@@ -6,6 +6,7 @@ from typing import Any
 from baracuda._array import primitives
 from baracuda._array.core import DeviceArray
 from baracuda._array.elementwise import apply
+from baracuda._array.replaying import replayed
 from baracuda._ops.table import OPS
 from baracuda._routines import sorting, ufuncs
 from baracuda._routines.arguments import check_cast
@@ -42,7 +43,12 @@ def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period
     if period is not None:
         left = right = None
         x, xp, fp = _one_period(x, xp, fp, abs(period))
+    return _piecewise(x, xp, fp, left, right)
 
+
+@replayed
+def _piecewise(x: DeviceArray, xp: DeviceArray, fp: DeviceArray, left: Any, right: Any) -> DeviceArray:
+    dtype = fp.dtype
     inside = fp[0] if xp.size == 1 else _between(x, xp, fp)
     outside = _where(x > xp[-1], fp[-1] if right is None else _limit(right, dtype, "right"), inside)
     return _where((x < xp[0]) & ~(x > xp[-1]), fp[0] if left is None else _limit(left, dtype, "left"), outside)

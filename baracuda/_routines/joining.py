@@ -12,7 +12,6 @@ from baracuda._array import elementwise
 from baracuda._array.core import READ_ONLY, DeviceArray
 from baracuda._array.operands import PYTHON_SCALARS, common_engine
 from baracuda._compiler.layout import MAX_DIMENSIONS, Layout, Shape, dense_strides, intern, memory_order
-from baracuda._compiler.site import Site
 from baracuda._engine.engine import Engine
 from baracuda._routines.arguments import (
     CACHE_SIZE,
@@ -28,7 +27,7 @@ from baracuda._routines.arguments import (
     relabel,
     with_length,
 )
-from baracuda._routines.assembly import assemble, places_of, write_parts
+from baracuda._routines.assembly import are_alike, assemble, pile, with_axis
 from baracuda._routines.conversion import as_array, asarray, check_numeric, where_it_is
 from baracuda._routines.data_types import result_type
 from baracuda._routines.manipulation import check_rank, moveaxis, narrow, with_rank
@@ -58,7 +57,6 @@ __all__ = [
 # What is to be joined. Host data stays there for now, so that neighbours can be uploaded together.
 Part = DeviceArray | np.ndarray
 
-_FEW_STACKED = 7  # more may be evenly spaced views of one array, which ``assemble`` copies as one
 _FEW = 16  # the layouts of a longer list would make too large a key for a cache
 
 
@@ -176,11 +174,8 @@ def _voting(layout: Layout) -> Layout:
 def stack(arrays: Any, axis: int = 0, out: Any = None, *, dtype: Any = None, casting: str = "same_kind") -> DeviceArray:
     """Join arrays of one shape along a new axis."""
     plain = out is None and dtype is None and casting == "same_kind" and type(axis) is int
-    if plain and type(arrays) in (list, tuple) and 0 < len(arrays) <= _FEW_STACKED:
-        layouts = [each._layout for each in arrays if type(each) is DeviceArray]
-        if len(layouts) == len(arrays) and all(each is layouts[0] for each in layouts):
-            layout, places = _plain_stack(axis, layouts[0], len(layouts))
-            return write_parts(elementwise.blank(layout), arrays, places)
+    if plain and type(arrays) in (list, tuple) and are_alike(arrays):
+        return pile(arrays, *_plain_stack(axis, arrays[0]._layout, len(arrays)))
     parts = _parts(arrays)
     shapes = {part.shape for part in parts}
     if len(shapes) > 1:
@@ -192,17 +187,18 @@ def stack(arrays: Any, axis: int = 0, out: Any = None, *, dtype: Any = None, cas
 
 
 @functools.lru_cache(CACHE_SIZE)
-def _plain_stack(axis: int, layout: Layout, count: int) -> tuple[Layout, tuple[tuple[Site, int], ...]]:
+def _plain_stack(axis: int, layout: Layout, count: int) -> tuple[int, Layout]:
     axis = as_axis(axis, len(layout.shape) + 1)
-    shape, strides = layout.shape, layout.strides
-    parts = [layout.restride((*shape[:axis], 1, *shape[axis:]), (*strides[:axis], 0, *strides[axis:]))] * count
-    whole = _joined(parts, axis, layout.dtype)
-    return whole, places_of(axis, whole, *parts)
+    return axis, _joined([with_axis(layout, axis)] * count, axis, layout.dtype)
 
 
 def unstack(x: Any, /, *, axis: int = 0) -> tuple[DeviceArray, ...]:
     """Return the views at each position along an axis. Those of a vector are scalars."""
     return tuple(moveaxis(check_rank(x, 1, "unstack"), as_int(axis), 0))
+
+
+def _are_vectors(arrays: Any) -> bool:
+    return type(arrays) in (list, tuple) and are_alike(arrays) and arrays[0].ndim == 1
 
 
 def hstack(tup: Any, *, dtype: Any = None, casting: str = "same_kind") -> DeviceArray:
@@ -213,6 +209,8 @@ def hstack(tup: Any, *, dtype: Any = None, casting: str = "same_kind") -> Device
 
 def vstack(tup: Any, *, dtype: Any = None, casting: str = "same_kind") -> DeviceArray:
     """Join arrays along their first axis. Vectors are rows."""
+    if _are_vectors(tup):
+        return stack(tup, 0, dtype=dtype, casting=casting)
     return concatenate(_parts(tup, 2), 0, dtype=dtype, casting=casting)
 
 
@@ -229,6 +227,8 @@ def dstack(tup: Any) -> DeviceArray:
 
 def column_stack(tup: Any) -> DeviceArray:
     """Join arrays along their second axis. Vectors are columns."""
+    if _are_vectors(tup):
+        return stack(tup, 1)
     return concatenate([part if part.ndim > 1 else part.reshape(part.size, 1) for part in _parts(tup)], 1)
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from baracuda._array.core import SCALAR, DeviceArray
 from baracuda._array.elementwise import apply
+from baracuda._array.replaying import replayed
 from baracuda._array.sparse_operands import is_sparse
 from baracuda._compiler.layout import broadcast_shapes
 from baracuda._ops.table import OPS
@@ -32,6 +33,7 @@ __all__ = [
 ]
 
 
+@replayed
 def isclose(a: Any, b: Any, rtol: Any = 1e-05, atol: Any = 1e-08, equal_nan: bool = False) -> DeviceArray:
     """Return where ``abs(a - b) <= atol + rtol * abs(b)``. An infinity is close only to itself."""
     a, b, rtol, atol = as_operands(a, b, rtol, atol)

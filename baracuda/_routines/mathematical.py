@@ -11,6 +11,7 @@ from baracuda._array import elementwise
 from baracuda._array.core import READ_ONLY, SCALAR, DeviceArray
 from baracuda._array.elementwise import apply, assign, check_writable, full
 from baracuda._array.methods import NO_VALUE
+from baracuda._array.replaying import replayed
 from baracuda._compiler.layout import intern
 from baracuda._ops.table import OPS
 from baracuda._routines import reductions, ufuncs
@@ -144,6 +145,7 @@ def angle(z: Any, deg: bool = False) -> DeviceArray:
     return radians * (180 / np.pi) if deg else radians
 
 
+@replayed
 def nan_to_num(x: Any, copy: bool = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> DeviceArray:
     """Replace NaN by ``nan``, and infinities by the given numbers or else the largest finite ones."""
     if copy is not None and not copy and not isinstance(x, DeviceArray):

@@ -5,7 +5,8 @@ from typing import Any
 from baracuda._array import primitives
 from baracuda._array.core import READ_ONLY, DeviceArray
 from baracuda._array.elementwise import assign, blank, copy, full
-from baracuda._compiler.layout import intern
+from baracuda._array.replaying import replayed
+from baracuda._compiler.layout import Layout, intern
 from baracuda._engine.devices import get_engine
 from baracuda._engine.engine import Engine
 from baracuda._ops.reductions import PROD
@@ -40,7 +41,15 @@ def eye(
     engine = get_engine(device_like(like, device))
     shape = as_shape((N, N if M is None else M))
     layout = check_fits(ordered_layout(engine, as_dtype(dtype), shape, as_order(order, "C", "CF")))
-    return copy(_diagonal_numbers(engine, *shape) == as_int(k), layout)
+    return _eye(layout, as_int(k))
+
+
+@replayed
+def _eye(layout: Layout, k: int) -> DeviceArray:
+    engine, (rows, columns) = layout.engine, layout.shape
+    if k:
+        return copy(_diagonal_numbers(engine, rows, columns) == k, layout)
+    return copy(primitives.positions(engine, (columns,)) == primitives.positions(engine, (rows, 1)), layout)
 
 
 def identity(n: int, dtype: Any = None, *, device: Any = None, like: Any = None) -> DeviceArray:
@@ -65,12 +74,14 @@ def _triangle(m: Any) -> tuple[DeviceArray, DeviceArray]:
     return m, _diagonal_numbers(m._layout.engine, m.shape[-2:][0], m.shape[-1])
 
 
+@replayed
 def tril(m: Any, k: int = 0) -> DeviceArray:
     """Return a copy with zeros above diagonal ``k`` of the last two axes."""
     m, diagonals = _triangle(m)
     return where(diagonals <= as_int(k), m, m.dtype.type(0))
 
 
+@replayed
 def triu(m: Any, k: int = 0) -> DeviceArray:
     """Return a copy with zeros below diagonal ``k`` of the last two axes."""
     m, diagonals = _triangle(m)
@@ -114,6 +125,7 @@ def diagflat(v: Any, k: int = 0) -> DeviceArray:
     return diag(reshape(v, -1), k)
 
 
+@replayed
 def trace(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: Any = None, out: Any = None) -> DeviceArray:
     """Return the sum along a diagonal of two axes."""
     return reductions.sum(diagonal(a, offset, axis1, axis2), -1, dtype, out)

@@ -11,6 +11,7 @@ from baracuda._array.core import DeviceArray
 from baracuda._array.data_errors import raise_if
 from baracuda._array.elementwise import apply, blank, copy
 from baracuda._array.methods import NO_VALUE
+from baracuda._array.replaying import replayed
 from baracuda._compiler.layout import Shape, intern
 from baracuda._ops.table import OPS
 from baracuda._routines import reductions, statistics, ufuncs
@@ -108,6 +109,7 @@ def nanmax(
     return _extreme(as_array(a), False, axis, out, keepdims, initial, where)
 
 
+@replayed
 def _extreme(a: DeviceArray, least: bool, axis: Any, out: Any, keepdims: bool, initial: Any, where: Any) -> DeviceArray:
     reduce = reductions.min if least else reductions.max
     if not _holds_nan(a) or not a.size:

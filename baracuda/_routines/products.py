@@ -135,6 +135,9 @@ def cross(a: Any, b: Any, axisa: int = -1, axisb: int = -1, axisc: int = -1, axi
     if axis is not None:
         axisa = axisb = axisc = axis
     a, b = as_arrays(a, b)
+    last = type(axisa) is type(axisb) is type(axisc) is int and axisa == axisb == axisc == -1
+    if last and a.shape[-1:] == b.shape[-1:] == (3,):
+        return _cross(a, b)
     if not a.ndim or not b.ndim:
         raise ShapeError(f"a cross product needs vectors, and the operands have shapes {a.shape} and {b.shape}")
     a, b = moveaxis(a, as_axis(axisa, a.ndim), -1), moveaxis(b, as_axis(axisb, b.ndim), -1)
@@ -144,20 +147,26 @@ def cross(a: Any, b: Any, axisa: int = -1, axisb: int = -1, axisc: int = -1, axi
     if 2 in components:
         message = "cross products of 2-dimensional vectors are deprecated, as in NumPy; give them a third component"
         warnings.warn(message, DeprecationWarning, stacklevel=2)
-    shape = (*broadcast_shapes((a.shape[:-1], b.shape[:-1])), 3)
-    out = check_fits(intern(a._layout.engine, as_dtype(result_type(a, b)), shape))
+    out = _crossed(a, b)
     if components == {2}:
         return asarray(_minor(a, b, 0, 1), order="C")
-    axisc = as_axis(axisc, len(shape))
+    axisc = as_axis(axisc, len(out.shape))
     if components == {3}:
-        result = _cross(a, b, out)
+        result = _cross(a, b)
     else:
         result = copy(stack([_minor(a, b, 1, 2), _minor(a, b, 2, 0), _minor(a, b, 0, 1)], -1), out)
     return moveaxis(result, -1, axisc)
 
 
+def _crossed(a: DeviceArray, b: DeviceArray) -> Layout:
+    shape = (*broadcast_shapes((a.shape[:-1], b.shape[:-1])), 3)
+    return check_fits(intern(a._layout.engine, as_dtype(result_type(a, b)), shape))
+
+
 @traced
-def _cross(a: DeviceArray, b: DeviceArray, out: Layout) -> DeviceArray:
+def _cross(a: DeviceArray, b: DeviceArray) -> DeviceArray:
+    out = _crossed(a, b)
+
     def ahead(x: DeviceArray, places: int) -> DeviceArray:
         return primitives.roll(x, (0,) * (x.ndim - 1) + (-places,))
 

@@ -312,7 +312,7 @@ def _reduce(op: Reduction, a: DeviceArray, axes: Shape, dtype: DType, keepdims: 
 def _position(op: Reduction, a: DeviceArray, axis: Any, out: Any, keepdims: bool) -> DeviceArray:
     if out is None and a._layout.shape and type(axis) is not tuple and is_plain(axis, keepdims):
         found = _plain_position(a, None, op, axis, keepdims)
-        return promise_reach(found, a.size // found.size) if found.size > 1 else found
+        return promise_reach(found, a._layout.size // count) if (count := found._layout.size) else found
     if type(axis) is tuple:
         raise ArgumentTypeError(f"{op.name} takes one axis, not {axis}")
     if (target := output_dtype(out)) is not None and not np.can_cast(target, INT64):

@@ -7,6 +7,7 @@ from baracuda._array import primitives
 from baracuda._array.core import DeviceArray
 from baracuda._array.elementwise import assign, copy
 from baracuda._array.primitives import accumulator
+from baracuda._array.replaying import replayed
 from baracuda._backends.cuda.small_matmul import is_small_stack
 from baracuda._compiler.layout import Layout, Shape, intern
 from baracuda._routines.arguments import deliver, relabel
@@ -30,7 +31,6 @@ from baracuda.blas._arguments import (
 )
 from baracuda.blas._expressions import combination, mirrored
 from baracuda.blas._procedures import GEMM, SYMM
-from baracuda.blas._replay import replayed
 from baracuda.blas._storage import (
     column_operand,
     dense,

@@ -6,6 +6,7 @@ from baracuda._array import primitives
 from baracuda._array.core import DeviceArray
 from baracuda._array.elementwise import assign, check_writable
 from baracuda._array.elementwise import copy as snapshot
+from baracuda._array.replaying import replayed
 from baracuda._array.tracing import traced
 from baracuda._ops.reductions import SUM
 from baracuda._routines import reductions, ufuncs
@@ -23,7 +24,6 @@ from baracuda.blas._arguments import (
     vector_length,
     working_dtype,
 )
-from baracuda.blas._replay import replayed
 from baracuda.dtypes import FLOAT32, FLOAT64, kind
 from baracuda.errors import ShapeError
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from baracuda._array import primitives
 from baracuda._array.core import DeviceArray
+from baracuda._array.replaying import replayed
 from baracuda._array.tracing import traced
 from baracuda._compiler.layout import Layout
 from baracuda._ops.reductions import SUM
@@ -30,7 +31,6 @@ from baracuda.blas._arguments import (
 from baracuda.blas._expressions import combination, numbering, operated, real_diagonal
 from baracuda.blas._gemm import symmetric_product
 from baracuda.blas._procedures import GEMV
-from baracuda.blas._replay import replayed
 from baracuda.blas._storage import (
     column_operand,
     dense,

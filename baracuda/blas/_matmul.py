@@ -11,6 +11,7 @@ from baracuda._array import primitives
 from baracuda._array.core import DeviceArray
 from baracuda._array.elementwise import copy, full
 from baracuda._array.primitives import accumulator
+from baracuda._array.replaying import replayed
 from baracuda._compiler.layout import Layout, Shape, intern
 from baracuda._routines import ufuncs
 from baracuda._routines.arguments import CACHE_SIZE, deliver
@@ -29,7 +30,6 @@ from baracuda.blas._arguments import (
     result_layout,
 )
 from baracuda.blas._gemm import multiply
-from baracuda.blas._replay import replayed
 from baracuda.blas._storage import on_gpu, stacked, unrepeated
 from baracuda.dtypes import BFLOAT16, COMPLEX64, FLOAT8, FLOAT16, FLOAT32, FLOAT64, INT32, INT64, DType, as_dtype, kind
 from baracuda.errors import ArgumentError, DTypeError, ShapeError

@@ -5,6 +5,7 @@ from typing import Any
 from baracuda._array import primitives
 from baracuda._array.core import DeviceArray
 from baracuda._array.elementwise import copy, full
+from baracuda._array.replaying import replayed
 from baracuda._compiler.layout import Layout
 from baracuda._routines.arguments import deliver
 from baracuda._routines.conversion import cast
@@ -28,7 +29,6 @@ from baracuda.blas._arguments import (
 from baracuda.blas._expressions import combination, deliver_triangle, write_triangle
 from baracuda.blas._gemm import multiply
 from baracuda.blas._procedures import SYR, SYRK
-from baracuda.blas._replay import replayed
 from baracuda.blas._storage import (
     column_operand,
     dense,

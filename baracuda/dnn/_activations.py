@@ -7,7 +7,7 @@ as it was, and changes nothing.
 from typing import Any
 
 from baracuda._array.core import DeviceArray
-from baracuda.blas._replay import replayed
+from baracuda._array.replaying import replayed
 from baracuda.dnn._activation_table import ACTIVATIONS
 from baracuda.dnn._arguments import as_choice, as_float, as_gradient, as_number, narrow, widen
 from baracuda.dnn._results import written

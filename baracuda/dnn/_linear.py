@@ -6,8 +6,8 @@ from typing import Any
 
 from baracuda import blas
 from baracuda._array.core import DeviceArray
+from baracuda._array.replaying import replayed
 from baracuda._compiler.layout import Shape
-from baracuda.blas._replay import replayed
 from baracuda.dnn._arguments import as_floats, as_gradient, as_skipped, check_shape, narrow, widen
 from baracuda.dnn._results import over, owning, with_gaps
 from baracuda.errors import ShapeError

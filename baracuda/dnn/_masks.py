@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 from baracuda._array.core import DeviceArray, record
 from baracuda._array.elementwise import blank
+from baracuda._array.replaying import replayed
 from baracuda._compiler.layout import Shape, intern
 from baracuda._engine.engine import Engine
 from baracuda._routines.searching import where
-from baracuda.blas._replay import replayed
 from baracuda.dtypes import FLOAT32, UINT64, DType
 from baracuda.errors import ArgumentError
 from baracuda.rand import default_rng, get_bit_generator

@@ -5,9 +5,9 @@ from typing import Any
 from baracuda import special
 from baracuda._array.core import DeviceArray
 from baracuda._array.elementwise import copy
+from baracuda._array.replaying import replayed
 from baracuda._compiler.layout import Shape
 from baracuda._routines.conversion import as_array, cast
-from baracuda.blas._replay import replayed
 from baracuda.dnn._arguments import as_float, as_gradient, check_float, narrow, one_axis, widen
 from baracuda.dnn._results import over
 from baracuda.errors import ArgumentTypeError

@@ -10,7 +10,7 @@ from baracuda._array.core import DeviceArray
 from baracuda._array.tracing import traced
 from baracuda._compiler.layout import Shape
 from baracuda._routines import reductions, ufuncs
-from baracuda._routines.arguments import as_axes
+from baracuda._routines.arguments import as_axes, as_axis
 from baracuda._routines.conversion import as_array, cast
 from baracuda._routines.manipulation import moveaxis
 from baracuda._routines.searching import where
@@ -31,6 +31,11 @@ def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> D
 
     The matrix orders 2, -2 and "nuc" need singular values, and so wait. The others fuse with what computes ``x``.
     """
+    if ord is None and type(x) is DeviceArray and x._layout.dtype.kind == "f" and keepdims is False:
+        if axis is None:
+            return _length(x, None)
+        if type(axis) is int:
+            return _of_order(x, None, 2.0, (as_axis(axis, len(x._layout.shape)),))
     x, ord = _as_inexact(x), _as_order(ord)
     if axis is None:
         axes = tuple(range(x.ndim))

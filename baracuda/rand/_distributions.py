@@ -99,7 +99,8 @@ class Distributions:
         low, high = real("low", low), real("high", high)
         draws = self._draws(size, low, high)
         width, dtype = high - low, as_precision(dtype)
-        if anywhere(np.signbit(width) | ~(width <= _LARGEST[dtype])):
+        usual = type(width) is np.float64 and 0 < width <= _LARGEST[dtype]
+        if not usual and anywhere(np.signbit(width) | ~(width <= _LARGEST[dtype])):
             if anywhere(~(abs(width) <= _LARGEST[dtype])):
                 raise RangeError(f"high - low range exceeds valid bounds: it is not finite in {dtype}")
             refuse(not self._reversed_range_allowed, "high - low < 0")

@@ -36,7 +36,7 @@ class Draws:
     def __init__(self, reserve: Reserve, device: str | None, size: Any, *parameters: Any) -> None:
         self._reserve = reserve
         self._sized = size is not None
-        arrays = [each for each in parameters if isinstance(each, _ARRAYS)]
+        arrays = [each for each in parameters if isinstance(each, _ARRAYS)] if parameters else []
         self.engine = engine_for(device, *arrays) if arrays else get_engine(device)
         self.shape: Shape = broadcast_shapes([each.shape for each in arrays]) if arrays else ()
         if size is not None:

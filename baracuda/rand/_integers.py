@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 
 from baracuda._array.core import DeviceArray
+from baracuda._array.intervals import limits
 from baracuda._array.reach import promise_reach
 from baracuda._routines.conversion import asarray, cast, where_it_is
-from baracuda.dtypes import BOOL, INT64, UINT64, DType, as_dtype, kind
+from baracuda.dtypes import INT64, UINT64, DType, as_dtype, kind
 from baracuda.errors import ArgumentError, DTypeError, translated
 from baracuda.rand._draws import Draws, Reserve
 from baracuda.rand._parameters import anywhere
@@ -62,7 +63,9 @@ def _bound(value: Any) -> Any:
 
 
 def _check(low: Any, high: Any, dtype: DType, endpoint: bool) -> None:
-    least, greatest = (0, 1) if dtype == BOOL else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    least, greatest = limits(dtype)
+    if type(low) is type(high) is int and least <= low <= high - (not endpoint) <= greatest:
+        return
     if any(isinstance(each, DeviceArray) for each in (low, high)):
         low, high = (_comparable(each) for each in (low, high))
     faults = {

@@ -79,3 +79,40 @@ def test_steps_are_told_apart_when_the_operands_share_a_buffer(device):
     x = bc.arange(4)
     for _ in range(_ROUNDS):
         assert routine(x[:2], x[2:]).tolist() == [4, 9]
+
+
+@pytest.mark.parametrize(
+    "routine",
+    cases(
+        lambda xp, a, b, turn: (xp.eye(3), xp.eye(3, 2, turn % 2, "i1"), xp.eye(2, 3, order="F")),
+        lambda xp, a, b, turn: (xp.tril(a), xp.triu(a, turn % 2), xp.trace(b)),
+        lambda xp, a, b, turn: xp.isclose(a, b, atol=turn % 2 * 2.0),
+        lambda xp, a, b, turn: xp.nan_to_num(xp.where(a > b, np.nan, a), nan=(-0.0, 0.0)[turn % 2]),
+        lambda xp, a, b, turn: xp.nanmax(xp.where(a > b, np.nan, a), axis=turn % 2),
+        lambda xp, a, b, turn: xp.interp(a, xp.arange(0.0, 6.0, 2), b[turn % 3], left=turn % 2),
+        lambda xp, a, b, turn: xp.cross(a, b[turn % 3]),
+        lambda xp, a, b, turn: (a[[turn % 3, -1]], a[:, [1, 1, turn % 3]], b[[0, 1], np.array([turn % 3, 0])]),
+        lambda xp, a, b, turn: a.__setitem__([turn % 3, 0, -1], b[:3]),
+        lambda xp, a, b, turn: [xp.stack([a[0] + i for i in range(n)], turn % 2) for n in (2, 9, 33)],
+        lambda xp, a, b, turn: (xp.array([a.sum() + i for i in range(33)]), xp.array([a, b], "f4")),
+        lambda xp, a, b, turn: (xp.vstack([a[:, 0], b[:, 1]]), xp.column_stack([a[0], b[1]])),
+    ),
+)
+def test_a_repeated_call_follows_its_arguments(device, routine):
+    for turn in range(2 * _ROUNDS):
+        compare(routine, sample((4, 3), seed=turn), sample((4, 3), seed=turn + 9), turn)
+
+
+def test_a_repeated_power_follows_its_exponent(device):
+    for exponent in (1.7, 1.7, 0.3, 1.7, 2.0, 0.0, -0.0):
+        compare(lambda xp, a, p: a**p, sample(5) + 5, exponent, ulps=4)
+
+
+@pytest.mark.parametrize(
+    ("known", "bad"),
+    [(np.s_[:2], np.s_[:2.0]), (np.s_[1:, :2], np.s_[1.0:, :2]), (np.s_[1, 1:], np.s_[1, 1.0:]), ([0, 1], [0, 4])],
+)
+def test_a_key_like_a_known_one_is_still_checked(device, known, bad):
+    for _ in range(2):
+        compare(lambda xp, a: a[known], sample((4, 3)))
+    compare(lambda xp, a: a[bad], sample((4, 3)), raises=True)

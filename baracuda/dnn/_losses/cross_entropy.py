@@ -7,6 +7,7 @@ import numpy as np
 from baracuda._array import primitives
 from baracuda._array.core import READ_ONLY, DeviceArray
 from baracuda._array.data_errors import is_captured, raise_if
+from baracuda._array.replaying import replayed
 from baracuda._compiler.layout import Shape
 from baracuda._ops.reductions import MAX
 from baracuda._routines import ufuncs as u
@@ -14,7 +15,6 @@ from baracuda._routines.arguments import as_int, relabel, with_length
 from baracuda._routines.conversion import beside, cast, where_it_is
 from baracuda._routines.searching import where
 from baracuda.blas._arguments import as_flag
-from baracuda.blas._replay import replayed
 from baracuda.dnn._arguments import as_choice, as_floats, as_gradient, as_number, check_shape, narrow, widen
 from baracuda.dnn._results import REDUCTIONS, one_or_all, over, owning
 from baracuda.dnn._saved import Arrays, Saved, Settings, recall

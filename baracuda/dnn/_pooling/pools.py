@@ -8,13 +8,13 @@ import numpy as np
 
 from baracuda._array import primitives
 from baracuda._array.core import DeviceArray
+from baracuda._array.replaying import replayed
 from baracuda._compiler.layout import Shape, intern
 from baracuda._ops.reductions import MAX
 from baracuda._routines import ufuncs as u
 from baracuda._routines.arguments import check_fits
 from baracuda._routines.conversion import cast
 from baracuda._routines.searching import where
-from baracuda.blas._replay import replayed
 from baracuda.dnn._arguments import narrow, widen
 from baracuda.dnn._pooling.windows import Frame, Picked
 from baracuda.dnn._results import over, owning, zeros_beside

@@ -1,4 +1,4 @@
-"""Recording a routine's entries again without running its Python, which takes longer than a small product does.
+"""Recording a routine's entries again without running its Python, which takes longer than small work does.
 
 ``traced`` does this for functions of two arrays that write nothing. These have more, may write to them, and may return
 a tuple of arrays.
@@ -11,7 +11,9 @@ from typing import Any, ParamSpec, TypeVar
 import numpy as np
 
 from baracuda._array.core import DeviceArray
-from baracuda._array.tracing import Trace, replay, summarize
+from baracuda._array.methods import NO_VALUE
+from baracuda._array.tracing import Trace, replay, replay_result, summarize
+from baracuda._compiler.layout import Layout
 from baracuda._engine.buffer import Mark
 from baracuda.dtypes import FACTS
 
@@ -21,7 +23,7 @@ _Result = TypeVar("_Result", bound=DeviceArray | tuple[DeviceArray, ...])
 _MAX_TRACES = 1024
 _LONGEST_TUPLE = 8  # a longer one is data, and no setting
 _ALIGNMENT = 16  # cuBLASLt is told how its operands are aligned
-_SETTINGS = frozenset((type(None), bool, int, str, type, *map(type, FACTS)))
+_SETTINGS = frozenset((type(None), bool, int, str, type, type(NO_VALUE), Layout, *map(type, FACTS)))
 _REALS = frozenset((float, np.float32, np.float64))
 
 # For a tuple of results there is a trace of each, and the first has all the steps.
@@ -29,22 +31,28 @@ TRACES: dict[Any, Trace | list[Trace] | None] = {}
 
 
 def replayed(routine: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
-    """What the routine records must follow from its arrays' layouts and its other arguments. It reads no value."""
+    """What the routine records must follow from its arrays' layouts and its other arguments.
+
+    It must not read a value, and must not warn unless an array is empty. If it takes no array, it takes a layout first.
+    """
     name = object()  # a key must not keep alive what the routine refers to
 
     @functools.wraps(routine)
     def run(*args: Any, **kwargs: Any) -> Any:
         key, arrays = _describe([name, *kwargs], [*args, *kwargs.values()])
         if (trace := TRACES.get(key)) is not None:
-            return tuple([replay(each, arrays) for each in trace]) if isinstance(trace, list) else replay(trace, arrays)
-        if key is None:
+            if isinstance(trace, list):
+                return tuple([replay(each, arrays) for each in trace])
+            return replay_result(trace, arrays)
+        first = arrays[0]._layout if arrays else next(iter(args), None)
+        if key is None or type(first) is not Layout or not all(each._layout.size for each in arrays):
             return routine(*args, **kwargs)
         if key not in TRACES:  # what is seen only once is not worth a trace
             if len(TRACES) >= _MAX_TRACES:
                 TRACES.clear()
             TRACES[key] = None
             return routine(*args, **kwargs)
-        with arrays[0]._layout.engine.tracing() as entries:
+        with first.engine.tracing() as entries:
             result = routine(*args, **kwargs)
         if isinstance(result, DeviceArray):
             TRACES[key] = summarize(entries, arrays, result)
@@ -82,4 +90,4 @@ def _describe(key: list[Any], values: list[Any]) -> tuple[Any, list[DeviceArray]
             values += value  # the loop comes to these last
         else:
             return None, arrays
-    return tuple(key) if arrays else None, arrays
+    return tuple(key), arrays
