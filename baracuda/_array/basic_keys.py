@@ -64,15 +64,35 @@ def locate(layout: Layout, offset: int, key: Any) -> Place | None:
     else:
         return None if type(first) is DeviceArray else _work_out(layout, offset, key)
     name = layout, top, bottom, left, right
-    if (known := _by_bounds.get(name)) is not None:
-        found, start, scale, element = known
-        return found, offset + start + shift * scale, element
-    if (place := _work_out(layout, offset, key)) is not None:
+    if (known := _by_bounds.get(name)) is None:
+        if not 0 < len(shape) < MAX_DIMENSIONS:
+            return _work_out(layout, offset, key)
         if len(_by_bounds) >= MAX_CACHED:
             _by_bounds.clear()
-        found, scale = place[0], layout.dtype.itemsize if place[0].size else 0
-        _by_bounds[name] = found, place[1] - offset - shift * scale, scale, place[2]
-    return place
+        known = _by_bounds[name] = _clip(layout, first, _WHOLE if first is key else second)
+    found, start, scale, element = known
+    return found, offset + start + shift * scale, element
+
+
+def _clip(layout: Layout, first: Any, second: Any) -> tuple[Layout, int, int, bool]:
+    """Return an entry of ``_by_bounds``, in half the time of ``_work_out``. A loop over ``a[k:]`` needs one a step."""
+    shape, strides = layout.shape, layout.strides
+    skipped = 0
+    if second is None:
+        shape, strides = (shape[0], 1, *shape[1:]), (strides[0], 0, *strides[1:])
+    elif type(second) is slice:
+        start, stop, _ = second.indices(shape[1])
+        shape, skipped = (shape[0], stop - start if stop > start else 0, *shape[2:]), start * strides[1]
+    elif second is not _WHOLE:
+        shape, strides = shape[:1] + shape[2:], strides[:1] + strides[2:]
+    if type(first) is slice:
+        start, stop, _ = first.indices(shape[0])
+        shape, skipped = (stop - start if stop > start else 0, *shape[1:]), skipped + start * strides[0]
+    else:
+        shape, strides = shape[1:], strides[1:]
+    found = intern(layout.engine, layout.dtype, shape, strides)
+    scale = layout.dtype.itemsize if found.size else 0
+    return found, skipped * scale, scale, not shape
 
 
 def _work_out(layout: Layout, offset: int, key: Any) -> Place | None:
