@@ -16,7 +16,9 @@ VERSION = (1, 1)  # the first with codes for float8
 CPU = 1
 CUDA = 2
 CUDA_HOST = 3
+ROCM = 10
 CUDA_MANAGED = 13
+WEBGPU = 15
 
 _READ_ONLY = 1
 _IS_COPIED = 2

@@ -20,6 +20,7 @@ from baracuda.errors import (
     DeviceError,
     ExchangeError,
     UnavailableError,
+    UnsupportedError,
 )
 
 if TYPE_CHECKING:
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
 LEGACY_STREAM = 1
 _NO_ORDERING = -1
 _AS_STRIDED = np.lib.stride_tricks.as_strided.__code__
+_OTHER_GPUS = {"hip": dlpack.ROCM, "wgpu": dlpack.WEBGPU}
 _TYPE_STRINGS = {dtype: dtype.str for dtype in FACTS}
 
 # The CUDA array interface has no way to end sharing, so these entries last as long as the buffers that key them.
@@ -39,8 +41,20 @@ _stand_ins: weakref.WeakKeyDictionary[Buffer, dict[Any, tuple[int, "DeviceArray"
 
 @functools.cache
 def card_of(engine: Engine) -> "Card | None":
-    """Return the GPU that holds the engine's arrays, or None if they are in host memory."""
+    """Return the NVIDIA GPU that holds the engine's arrays, or None if they are elsewhere."""
     return cast(Any, engine.backend).gpu if engine.name.startswith("cuda") else None
+
+
+def in_host_memory(engine: Engine) -> bool:
+    return not engine.name.startswith(("cuda", *_OTHER_GPUS))
+
+
+def check_library(engine: Engine, library: str) -> None:
+    """Raise if the engine has a GPU on which this library of NVIDIA's does not run."""
+    if card_of(engine) is None and not in_host_memory(engine):
+        raise UnsupportedError(
+            f"this takes {library}, which does not run on {engine.name}; use the CPU for it, with x.to_device('cpu')"
+        )
 
 
 @functools.cache
@@ -125,8 +139,11 @@ class ExchangeMethods:
 
     def __dlpack_device__(self) -> tuple[int, int]:
         """Return DLPack's device type and number."""
-        card = card_of(cast("DeviceArray", self)._layout.engine)
-        return (dlpack.CPU, 0) if card is None else (dlpack.CUDA, card.ordinal)
+        engine = cast("DeviceArray", self)._layout.engine
+        if (card := card_of(engine)) is not None:
+            return dlpack.CUDA, card.ordinal
+        kind, _, ordinal = engine.name.partition(":")
+        return (_OTHER_GPUS[kind], int(ordinal or 0)) if kind in _OTHER_GPUS else (dlpack.CPU, 0)
 
     def __dlpack__(
         self,
@@ -144,6 +161,8 @@ class ExchangeMethods:
         array = cast("DeviceArray", self)
         here = array.__dlpack_device__()
         device = here if dl_device is None else _requested_device(dl_device)
+        if device[0] in _OTHER_GPUS.values():
+            raise ExchangeError(f"an array on {array.device} cannot be shared; copy it with x.to_device('cpu')")
         stream = _consumer_stream(stream, device)
         versioned = max_version is not None and _pair(max_version, "max_version")[0] >= dlpack.VERSION[0]
 

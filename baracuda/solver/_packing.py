@@ -11,6 +11,7 @@ import numpy as np
 from baracuda._array import primitives
 from baracuda._array.core import DeviceArray
 from baracuda._array.elementwise import assign, blank
+from baracuda._array.exchange import check_library
 from baracuda._backends.procedures import Procedure
 from baracuda._backends.protocol import Task
 from baracuda._compiler.layout import Layout, intern
@@ -46,6 +47,7 @@ class _Plan(NamedTuple):
 @functools.lru_cache(_PLANS_KEPT)
 def _plan(module: str, name: str, parts: Parts, operands: Parts, settings: tuple[Any, ...]) -> _Plan:
     engine = parts[0].engine
+    check_library(engine, "cuSOLVER")
     *offsets, total = sections(part.nbytes for part in parts)
     whole = check_fits(intern(engine, UINT8, (total,)))
     gpu = getattr(engine.backend, "gpu", None)

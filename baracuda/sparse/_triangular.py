@@ -11,6 +11,7 @@ from baracuda._array import primitives
 from baracuda._array.core import DeviceArray
 from baracuda._array.data_errors import is_captured
 from baracuda._array.elementwise import blank
+from baracuda._array.exchange import check_library
 from baracuda._array.operands import runs_kernels
 from baracuda._backends.procedures import Procedure
 from baracuda._compiler.layout import intern
@@ -129,6 +130,7 @@ class TriangularSolver:
         layout = check_fits(intern(b._layout.engine, _floating(values.dtype, b.dtype), b.shape))
         if not b.size:
             return blank(layout)
+        check_library(layout.engine, "cuSPARSE")
         if is_captured(b):  # cuSPARSE's analysis has a copy of the values, which only the host knows when to renew
             raise CaptureError("a sparse triangular solve cannot be captured in a graph; call it between launches")
         if trans == "C":

@@ -7,6 +7,7 @@ import numpy as np
 from baracuda._array import primitives
 from baracuda._array.core import READ_ONLY, DeviceArray
 from baracuda._array.elementwise import copy
+from baracuda._array.exchange import check_library
 from baracuda._array.primitives import accumulator
 from baracuda._backends.procedures import Procedure
 from baracuda._backends.protocol import Task
@@ -33,6 +34,7 @@ def contract(
         return pairwise.contract(a, b, left, right, labels, dtype, order)
 
     engine = a._layout.engine
+    check_library(engine, "cuTENSOR")
     lengths = dict.fromkeys(labels, 1) | {
         label: n for label, n in zip(left + right, a.shape + b.shape, strict=True) if n > 1
     }

@@ -11,6 +11,7 @@ import numpy as np
 
 from baracuda._array.core import SCALAR, DeviceArray
 from baracuda._array.elementwise import blank, full
+from baracuda._array.exchange import check_library
 from baracuda._compiler.layout import Layout, intern
 from baracuda._engine.devices import get_engine
 from baracuda._routines.arguments import as_shape, check_fits, relabel
@@ -61,6 +62,7 @@ class Generator(Handle[list[State]]):
         self._algorithm, self._ordering = algorithm.lower(), ordering.lower()
         self._seed, self._offset = as_seed(seed), as_word(offset, "offset")
         self._engine = engine = get_engine(device)
+        check_library(engine, "cuRAND")
         try:
             curand.library()
         except UnavailableError as error:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from baracuda._array.core import DeviceArray
-from baracuda._array.exchange import card_of
+from baracuda._array.exchange import in_host_memory
 from baracuda._array.host_copies import check_host_work, warn_of_host_work
 from baracuda._engine.devices import get_engine
 from baracuda._engine.engine import Engine
@@ -89,6 +89,6 @@ def as_count(value: Any, name: str, default: int, least: int = 1) -> int:
 
 def announce_host_work(engine: Engine, name: str, reason: str) -> None:
     """On a GPU, warn once of a step that runs on the host, or refuse it if host copies are set to be errors."""
-    if card_of(engine) is not None:
+    if not in_host_memory(engine):
         check_host_work(name, reason)
         warn_of_host_work(name, reason)

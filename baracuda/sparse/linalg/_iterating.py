@@ -12,7 +12,7 @@ import numpy as np
 
 from baracuda._array.core import DeviceArray
 from baracuda._array.elementwise import full
-from baracuda._array.exchange import card_of
+from baracuda._array.exchange import in_host_memory
 from baracuda._compiler.layout import intern
 from baracuda._engine.devices import get_engine
 from baracuda._engine.engine import Engine
@@ -31,7 +31,7 @@ _MOST_STEPS_UNSEEN = 128
 
 def looks_every_step(engine: Engine) -> bool:
     """On the CPU there is nothing to wait for."""
-    return card_of(engine) is None
+    return in_host_memory(engine)
 
 
 def steps_before_looking(engine: Engine, done: int) -> int:
