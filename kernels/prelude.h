@@ -32,7 +32,7 @@ template <class T> BC_INLINE T safe_divisor(T b) { return (b == 0) | (is_negativ
 // The floor of a quotient of 16-bit integers, or 0 for a divisor of 0. A GPU divides integers in some twenty steps.
 // Half a unit more keeps the quotient further from a whole number than its errors reach. Adding 1.5 * 2^23 converts.
 template <class T> BC_INLINE i32 narrow_quotient(T a, T b);
-#if BC_DEVICE
+#if BC_NVIDIA
 template <class T> BC_INLINE i32 narrow_quotient(T a, T b) {
     constexpr i32 bits = 0x4b400000;
     const f32 anchor = __int_as_float(bits), divisor = __int_as_float(bits + b) - anchor;
@@ -248,7 +248,7 @@ template <class T> BC_INLINE T remainder(T a, T b) {
         const T rest = lib::fmod(a, b);
         if (rest == 0) return lib::copysign(T(0), b);
         return (rest < 0) != (b < 0) ? rest + b : rest;
-    } else if constexpr (BC_DEVICE && sizeof(T) <= 2) {
+    } else if constexpr (BC_NVIDIA && sizeof(T) <= 2) {
         return T((a - detail::narrow_quotient(a, b) * b) * (b != 0));
     } else {
         const T rest = op::fmod(a, b);
@@ -268,7 +268,7 @@ template <class T> BC_INLINE T floor_divide(T a, T b) {
         if (quotient == 0) return lib::copysign(T(0), a / b);
         const T whole = lib::floor(quotient);
         return quotient - whole > T(0.5) ? whole + 1 : whole;
-    } else if constexpr (BC_DEVICE && sizeof(T) <= 2) {
+    } else if constexpr (BC_NVIDIA && sizeof(T) <= 2) {
         return T(detail::narrow_quotient(a, b));
     } else {
         const T divisor = detail::safe_divisor(b);

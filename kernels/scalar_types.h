@@ -1,9 +1,14 @@
 // The element types, what is known about each at compile time, and the casts between them.
 #pragma once
 
-// BC_DEVICE is 0 when CUDA source runs on the CPU under the emulator.
+// BC_DEVICE is 0 when CUDA source runs on the CPU under the emulator. BC_NVIDIA is 0 on an AMD GPU too.
 // A routine is not inlined, since a kernel that is unrolled over many elements would take seconds to compile.
 #if defined(__CUDA_ARCH__) || defined(__CUDACC_RTC__)
+#define BC_NVIDIA 1
+#else
+#define BC_NVIDIA 0
+#endif
+#if BC_NVIDIA || defined(BC_HIP)
 #define BC_DEVICE 1
 #define BC_INLINE __device__ __forceinline__
 #define BC_ROUTINE static __device__ __noinline__
@@ -90,12 +95,13 @@ template <class T> BC_INLINE auto widen(T x) {
     } else if constexpr (is_same<T, bf16>) {
         return from_bits<f32>(u32(x.bits) << 16);
     } else if constexpr (is_same<T, f16>) {
-#if BC_DEVICE
+#if BC_NVIDIA
         f32 wide;
         asm("cvt.f32.f16 %0, %1;" : "=f"(wide) : "h"(x.bits));
         return wide;
 #else
         // GCC does not vectorize conversions of _Float16 before AVX512-FP16, but it does vectorize this.
+        // With _Float16, AMD's compiler would also narrow a quotient or a root to its approximate 16-bit instructions.
         const i32 magnitude = x.bits & 0x7fff;
         const u32 rebiased = (magnitude << 13) + ((magnitude >= 0x7c00 ? 255 - 31 : 127 - 15) << 23);
         const u32 subnormal = to_bits(f32(magnitude) * 0x1p-24f);
@@ -109,7 +115,7 @@ template <class T> BC_INLINE auto widen(T x) {
 namespace detail {
 
 template <class F> BC_INLINE f16 round_to_f16(F x) {
-#if BC_DEVICE
+#if BC_NVIDIA
     u16 bits;
     if constexpr (is_same<F, f64>) asm("cvt.rn.f16.f64 %0, %1;" : "=h"(bits) : "d"(x));
     else asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(x));
@@ -133,7 +139,7 @@ template <class F> BC_INLINE f16 round_to_f16(F x) {
 }
 
 template <class F> BC_INLINE bf16 round_to_bf16(F x) {
-#if BC_DEVICE && __CUDA_ARCH__ >= 800
+#if BC_NVIDIA && __CUDA_ARCH__ >= 800
     u16 bits;
     asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(bits) : "f"(x));
     return bf16{bits};

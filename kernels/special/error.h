@@ -64,7 +64,7 @@ template <class T> BC_INLINE T ndtri(T p) {
 
 // As in SciPy, -0.0 gives 0.0.
 template <class T> BC_INLINE T erfinv(T y) {
-#if BC_DEVICE
+#if BC_NVIDIA
     // CUDA documents 2 ULP for this one, and 4 or more for the others of the family.
     if constexpr (is_same<T, f32>) return y == 0 ? 0 : ::erfinvf(y);
     else

@@ -90,11 +90,7 @@ def test_sampled_products_of_long_rows(kernels):
     assert_same(sparse.sddmm(ours(c), a, b).data, (a @ b)[c.coords])
 
 
-def test_nvrtc_compiles_every_kernel():
-    try:
-        oldest = nvrtc.architectures()[0]
-    except UnavailableError as error:
-        pytest.skip(str(error))
+def every_kernel():
     kernels = {
         "Cutting<i32>": ["cut_rows"],
         "Partials<bool, i64>": ["add_partials"],
@@ -115,7 +111,15 @@ def test_nvrtc_compiles_every_kernel():
         source += "".join(
             f"__global__ void run_{each.split('<')[0]}({job} job) {{ {each}(job); }}\n" for each in functions
         )
-    assert nvrtc.compile_cubin(source, f"sm_{oldest}").startswith(b"\x7fELF")
+    return source
+
+
+def test_nvrtc_compiles_every_kernel():
+    try:
+        oldest = nvrtc.architectures()[0]
+    except UnavailableError as error:
+        pytest.skip(str(error))
+    assert nvrtc.compile_cubin(every_kernel(), f"sm_{oldest}").startswith(b"\x7fELF")
 
 
 @pytest.mark.gpu
