@@ -59,6 +59,10 @@ BC_BUILTIN unsigned long long __umul64hi(unsigned long long a, unsigned long lon
     return (unsigned __int128)a * b >> 64;
 }
 
+BC_BUILTIN unsigned __funnelshift_r(unsigned low, unsigned high, unsigned shift) {
+    return ((unsigned long long)high << 32 | low) >> (shift & 31);
+}
+
 // CUDA's selectors are 4 bits apart, and AMD's are 8.
 BC_BUILTIN unsigned __byte_perm(unsigned low, unsigned high, unsigned selectors) {
     const unsigned pairs = (selectors & 0x77) | (selectors & 0x7700) << 8;
