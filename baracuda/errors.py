@@ -114,6 +114,22 @@ class LinkError(CompileError):
     """Device code did not link. ``log`` is the linker's output."""
 
 
+class KernelCompileError(CompileError):
+    """A Python kernel does something that the language or the device lacks, at ``filename`` and ``lineno``."""
+
+    def __init__(self, message: str, filename: str = "", lineno: int = 0) -> None:
+        super().__init__(message)
+        self.filename, self.lineno = filename, lineno
+
+
+class KernelAssertionError(Error, AssertionError):
+    """An ``assert`` in a Python kernel failed."""
+
+
+class DeadlockError(Error, RuntimeError):
+    """The threads of a Python kernel wait for each other in a way that can never end."""
+
+
 class LibraryError(Error, RuntimeError):
     """A vendor library returned a failure. ``status`` is its code."""
 
@@ -168,6 +184,10 @@ class CuptiError(LibraryError):
 
 class NvmlError(LibraryError):
     """NVML returned a failure."""
+
+
+class HipError(LibraryError):
+    """The HIP runtime or hiprtc returned a failure."""
 
 
 def translate(error: Exception) -> Exception:

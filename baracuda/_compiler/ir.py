@@ -85,6 +85,11 @@ class Literal(Expression):
 
 
 @dataclass(frozen=True, eq=False, slots=True)
+class Constant(Expression):
+    value: Any  # a NumPy scalar of that type
+
+
+@dataclass(frozen=True, eq=False, slots=True)
 class Local(Expression):
     name: str
 
@@ -96,7 +101,13 @@ class Parameter(Expression):
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Builtin(Expression):
-    name: str  # "thread" or "block" on a GPU; "begin" or "end" of the range of items on the CPU
+    """One of "thread" and "block" on a GPU, or "begin" and "end" of the range of items on the CPU.
+
+    A Python kernel has the int32 "thread.x", "block.x", "block_size.x" and "grid_size.x", the same for y and z, and the
+    bytes of "dynamic_shared".
+    """
+
+    name: str
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -184,6 +195,7 @@ class Declare:
     mutable: bool = False
     length: int = 0  # for an array
     shared: bool = False  # among the threads of a block
+    alignment: int = 0  # of an array in a Python kernel, in bytes
 
 
 @dataclass(slots=True)
@@ -210,7 +222,8 @@ class Loop:
     start: Expression
     stop: Expression
     step: Expression
-    # "rolled": keep the code small. "independent": no round reads what another writes. "compact": both
+    # "rolled": keep the code small. "independent": no round reads what another writes. "compact": both.
+    # "unrolled": the opposite of "rolled"
     hint: str = ""
     body: list["Statement"] = field(default_factory=list)
 
@@ -230,7 +243,41 @@ class Return:
     pass
 
 
-Statement = Declare | Assign | Atomic | Evaluate | Loop | Branch | Barrier | Return
+@dataclass(slots=True)
+class Repeat:
+    """A loop that only ``Break`` or ``Return`` ends."""
+
+    body: list["Statement"] = field(default_factory=list)
+
+
+class Break:
+    """Leaves the innermost ``Loop`` or ``Repeat``."""
+
+
+class Continue:
+    """Starts its next round."""
+
+
+@dataclass(slots=True)
+class Fail:
+    """Puts an error in a Python kernel's log, unless one is there. The thread then writes nothing more, and may end."""
+
+    site: Expression
+    first: Expression  # both have the function's ``index_dtype``
+    second: Expression
+
+
+@dataclass(slots=True)
+class Print:
+    """Appends a message to a Python kernel's log."""
+
+    site: Expression
+    values: tuple[Expression, ...]
+
+
+Statement = (
+    Declare | Assign | Atomic | Evaluate | Loop | Branch | Barrier | Return | Repeat | Break | Continue | Fail | Print
+)
 
 
 class Function(NamedTuple):

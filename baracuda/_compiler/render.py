@@ -8,8 +8,16 @@ import numpy as np
 from baracuda._compiler import ir
 from baracuda.dtypes import FACTS, DType
 
+_CUDA_NAMES = {"thread": "threadIdx", "block": "blockIdx", "block_size": "blockDim", "grid_size": "gridDim"}
 _BUILTINS = {"thread": "Index(threadIdx.x)", "block": "Index(blockIdx.x)", "begin": "begin", "end": "end"}
-_HINTS = {"rolled": "#pragma unroll 1", "independent": "BC_INDEPENDENT", "compact": "BC_COMPACT"}
+_BUILTINS |= {f"{ours}.{axis}": f"i32({theirs}.{axis})" for ours, theirs in _CUDA_NAMES.items() for axis in "xyz"}
+_BUILTINS["dynamic_shared"] = "lang::dynamic_shared()"
+_HINTS = {
+    "rolled": "#pragma unroll 1",
+    "unrolled": "BC_UNROLL",
+    "independent": "BC_INDEPENDENT",
+    "compact": "BC_COMPACT",
+}
 _CPU_HINT = """#if defined(__clang__)
 #define BC_INDEPENDENT _Pragma("clang loop vectorize(assume_safety)")
 #define BC_COMPACT BC_INDEPENDENT
@@ -37,12 +45,7 @@ def argument_layout(function: ir.Function) -> list[tuple[int, str]]:
 def render(function: ir.Function) -> str:
     """A function with ``threads`` is a CUDA kernel. Any other runs a range of items on the CPU."""
     lines = [] if function.threads else [_CPU_HINT]
-    lines += ["using namespace bc;", f"using Index = {_type(function.index_dtype)};", "", "struct Arguments {"]
-    for parameter, (padding, _) in zip(function.parameters, argument_layout(function), strict=True):
-        if padding:
-            lines.append(f"    char before_{parameter.name}[{padding}];")
-        lines.append(f"    {_type(parameter.type)} {parameter.name};")
-    lines += ["};", ""]
+    lines += _arguments(function)
     if function.threads:
         bounds = f"{function.threads}, {function.resident}" if function.resident else function.threads
         lines.append(f'extern "C" __global__ void __launch_bounds__({bounds}) run(const Arguments p) {{')
@@ -50,9 +53,48 @@ def render(function: ir.Function) -> str:
         lines.append('extern "C" __attribute__((visibility("default")))')
         lines.append("void run(const Arguments* arguments, Index begin, Index end) {")
         lines.append("    Arguments p;\n    __builtin_memcpy(&p, arguments, sizeof p);")
-    text = "\n".join([*lines, *_block(function.body, "    "), "}", ""])
-    headers = [*function.headers, "float8.h"] if "float8_" in text else function.headers
+    return _whole(lines, function.body, function.headers)
+
+
+def render_kernel(function: ir.Function, platform: str) -> str:
+    """Print a Python kernel. ``platform`` is the header that defines ``BC_KERNEL`` and ``lang::``."""
+    bounds = f"{function.threads}, {function.resident}" if function.resident else function.threads
+    opening = f"BC_KERNEL({f'__launch_bounds__({bounds})' if bounds else ''}) {{"
+    return _whole([*_arguments(function), opening], function.body, [platform, *function.headers])
+
+
+def _arguments(function: ir.Function) -> list[str]:
+    lines = ["using namespace bc;", f"using Index = {_type(function.index_dtype)};", "", "struct Arguments {"]
+    for parameter, (padding, _) in zip(function.parameters, argument_layout(function), strict=True):
+        if padding:
+            lines.append(f"    char before_{parameter.name}[{padding}];")
+        lines.append(f"    {_type(parameter.type)} {parameter.name};")
+    return [*lines, "};", ""]
+
+
+def _whole(opening: list[str], body: list[ir.Statement], headers: list[str]) -> str:
+    text = "\n".join([*opening, *_block(body, "    "), "}", ""])
+    headers = [*headers, "float8.h"] if "float8_" in text else headers
     return "".join(f'#include "{header}"\n' for header in headers) + text
+
+
+def _constant(value: Any) -> str:
+    _, kind, name, _ = FACTS[value.dtype]
+    if kind == "b":
+        return "true" if value else "false"
+    if kind == "c":
+        return f"{name}{{{_constant(value.real)}, {_constant(value.imag)}}}"
+    if kind in "iu":
+        if -(1 << 31) < int(value) < 1 << 31:
+            return str(value) if name == "i32" and value >= 0 else f"{name}({value})"
+        return f"{name}({int(value) % (1 << 64):#x}ull)"
+    bits = int.from_bytes(value.tobytes(), "little")
+    if value.itemsize < 4:
+        return f"{name}{{{bits:#x}}}"
+    if not np.isfinite(value):
+        return f"from_bits<{name}>({bits:#x}ull)"
+    digits = repr(float(value)) + "f" * (name == "f32")
+    return f"({digits})" if np.signbit(value) else digits
 
 
 def _reducer(reducer: ir.Reducer) -> str:
@@ -88,6 +130,8 @@ def _text(value: ir.Expression, bare: bool = False) -> str:
             if value.type is ir.INDEX:
                 return str(value.value)
             return f"cast<{_type(value.type)}>({value.value})"
+        case ir.Constant():
+            return _constant(value.value)
         case ir.Builtin():
             return _BUILTINS[value.name]
         case ir.Element():
@@ -109,6 +153,8 @@ def _declaration(statement: ir.Declare) -> str:
     local = statement.local
     if statement.length:
         storage = "__shared__" if statement.shared else "alignas(64)"
+        if statement.alignment:
+            storage = f"{'__shared__ ' * statement.shared}__align__({statement.alignment})"
         return f"{storage} {_type(local.type.element)} {local.name}[{statement.length}];"
     if statement.value is None:
         return f"{_type(local.type)} {local.name};"
@@ -134,7 +180,8 @@ def _block(statements: list[ir.Statement], indent: str) -> Iterator[str]:
                     yield indent + _HINTS[statement.hint]
                 name = statement.counter.name
                 start, stop, step = _text(statement.start, True), _text(statement.stop), _text(statement.step, True)
-                yield f"{indent}for (Index {name} = {start}; {name} < {stop}; {name} += {step}) {{"
+                kind = _type(statement.counter.type)
+                yield f"{indent}for ({kind} {name} = {start}; {name} < {stop}; {name} += {step}) {{"
                 yield from _block(statement.body, deeper)
                 yield indent + "}"
             case ir.Branch():
@@ -148,3 +195,17 @@ def _block(statements: list[ir.Statement], indent: str) -> Iterator[str]:
                 yield indent + "__syncthreads();"
             case ir.Return():
                 yield indent + "return;"
+            case ir.Repeat():
+                yield indent + "while (true) {"
+                yield from _block(statement.body, deeper)
+                yield indent + "}"
+            case ir.Break():
+                yield indent + "break;"
+            case ir.Continue():
+                yield indent + "continue;"
+            case ir.Fail():
+                details = ", ".join(_text(each, True) for each in (statement.site, statement.first, statement.second))
+                yield f"{indent}return lang::fail(p.log, {details}, blockIdx, threadIdx);"
+            case ir.Print():
+                details = ", ".join(_text(each, True) for each in (statement.site, *statement.values))
+                yield f"{indent}lang::print(p.log, {details});"

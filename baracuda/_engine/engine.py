@@ -44,6 +44,7 @@ class Engine:
         self.borrowed = 0  # how many ``bc.borrow`` blocks are open
         self.capture: Any = None  # the ``Section`` of a graph that is being captured, whose thread holds the lock
         self.finish_deferred: Callable[[Engine], None] | None = None  # records the selections not yet counted
+        self.after_wait: Callable[[], None] | None = None  # prints and raises what Python kernels have logged
         self.spared: set[Buffer] = set()  # if ``thorough``: results left pending, kept even if their arrays die
         self._held = 0  # bytes allocated outside a flush since the last one, which the tape may be keeping alive
         self._max_held = min(_MAX_HELD_BYTES, backend.total_memory // 16)
@@ -226,6 +227,8 @@ class Engine:
                     self.backend.synchronize()
             else:
                 self.backend.synchronize()
+            if self.after_wait is not None:
+                self.after_wait()
 
     def allocate(self, nbytes: int) -> Block:
         """Return memory for a new buffer. The caller holds the lock."""
@@ -264,14 +267,16 @@ class Engine:
             block = self._ready(buffer)
             if not _counters.listeners:
                 self.backend.download(host, block, offset)
-                return
-            # Waiting first keeps the time of the kernels out of that of the copy.
-            with _counters.timed("wait", "wait for a value"):
-                if (stream := self.backend.activate()) is not None:
-                    stream.synchronize()
-            with _counters.timed("transfer", "download", host.nbytes):
-                self.backend.download(host, block, offset)
-            _counters.report("transfer", host.nbytes)
+            else:
+                # Waiting first keeps the time of the kernels out of that of the copy.
+                with _counters.timed("wait", "wait for a value"):
+                    if (stream := self.backend.activate()) is not None:
+                        stream.synchronize()
+                with _counters.timed("transfer", "download", host.nbytes):
+                    self.backend.download(host, block, offset)
+                _counters.report("transfer", host.nbytes)
+            if self.after_wait is not None:
+                self.after_wait()
 
     def _ready(self, buffer: Buffer) -> Block:
         """Return the memory of a buffer that has no pending writes, ordered on the current stream."""

@@ -1,0 +1,32 @@
+"""Each back end's way to compile and launch a Python kernel, in a file that has the back end's name."""
+
+import importlib
+import weakref
+
+from baracuda._engine.engine import Engine
+from baracuda.errors import ArgumentError, UnsupportedError
+from baracuda.lang._targets.protocol import Target
+
+_BACK_ENDS = ("cpu", "cuda", "wgpu", "hip")
+_ARCHITECTURES = {"sm_": "cuda", "compute_": "cuda", "gfx": "hip"}
+
+_targets: weakref.WeakKeyDictionary[Engine, Target] = weakref.WeakKeyDictionary()
+
+
+def target_of(engine: Engine) -> Target:
+    with engine.lock:
+        if (target := _targets.get(engine)) is None:
+            name = next((each for each in _BACK_ENDS if engine.name.startswith(each)), None)
+            if name is None:
+                raise UnsupportedError(f"Python kernels do not run on {engine.name}")
+            target = _targets[engine] = importlib.import_module(f"{__name__}.{name}").open_target(engine)
+        return target
+
+
+def compiler_for(arch: str) -> Target:
+    """Return a target that compiles for an architecture, and needs no device."""
+    for prefix, name in _ARCHITECTURES.items():
+        if str(arch).startswith(prefix):
+            target: Target = importlib.import_module(f"{__name__}.{name}").compiler_for(arch)
+            return target
+    raise ArgumentError(f"{arch!r} is not an architecture; give one such as 'sm_90' or 'gfx90a'")
