@@ -7,13 +7,13 @@ of that is the same whenever the layouts are, and it costs ten times as much as 
 import functools
 import itertools
 from collections.abc import Callable
-from operator import itemgetter
 from typing import Any, NamedTuple
 
 from baracuda._array.core import DeviceArray, record, record_write
 from baracuda._compiler.layout import Layout
 from baracuda._compiler.site import Site
 from baracuda._engine.buffer import Buffer, Mark, TapeEntry
+from baracuda._engine.picking import picker
 
 _MAX_TRACES = 1024
 
@@ -96,15 +96,8 @@ def summarize(entries: list[TapeEntry], operands: list[DeviceArray], result: Dev
     straight = []
     if not blanks and number == len(operands) + len(steps) - 1 and all(step[1] is None for step in steps):
         for site, _, reads, scalars in steps:
-            straight.append((site, _picker([each[0] for each in reads]), (0, *[each[1] for each in reads]), scalars))
+            straight.append((site, picker([each[0] for each in reads]), (0, *[each[1] for each in reads]), scalars))
     return Trace(tuple(steps), number, result._layout, result._flags, lone, layouts, tuple(straight)) if whole else None
-
-
-def _picker(numbers: list[int]) -> Callable[..., Any]:
-    """Return what picks these items from a tuple, as a tuple."""
-    if len(numbers) > 1:
-        return itemgetter(*numbers)
-    return itemgetter(slice(numbers[0], numbers[0] + 1) if numbers else slice(0))
 
 
 def replay_result(trace: Trace, arrays: list[DeviceArray]) -> DeviceArray:

@@ -24,7 +24,7 @@ what ``Replay`` does. At first a long segment is compared a field at a time inst
 
 import functools
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from operator import iadd, itemgetter
 from sys import is_finalizing
 from typing import Any
@@ -37,6 +37,7 @@ from baracuda._compiler.site import Source
 from baracuda._engine.buffer import Buffer, Mark, TapeEntry, collector
 from baracuda._engine.interrupts import Hold
 from baracuda._engine.landing import Landing
+from baracuda._engine.picking import picker
 from baracuda._engine.replay import Replay
 from baracuda._engine.signature import ALIGNMENT
 
@@ -180,13 +181,6 @@ def _match_offsets(entry: Entry, found: str, windowed: set[int], based: set[str]
     yield from _unless([f"{found} != {_tuple(offsets)}"])
 
 
-def _picker(places: Sequence[int]) -> Callable[[tuple[Any, ...]], tuple[Any, ...]]:
-    """Return a function that gives a tuple's items at these places, as a tuple however few they are."""
-    if len(places) > 1:
-        return itemgetter(*places)
-    return itemgetter(slice(places[0], places[0] + 1) if places else slice(0))
-
-
 def _match_columns(
     segment: Segment, entries: list[Entry], windowed: set[int], named: list[int], names: Names
 ) -> Iterator[str]:
@@ -204,11 +198,11 @@ def _match_columns(
     names.update(
         known_sites=list(segment.sites),
         known_offsets=tuple(still.values()),
-        pick_still=_picker(list(still)),
-        pick_buffers=_picker([places[number] for number in range(len(places))]),
-        pick_operands=_picker(numbers),
-        pick_made=_picker(made),
-        pick_named=_picker(named),
+        pick_still=picker(list(still)),
+        pick_buffers=picker([places[number] for number in range(len(places))]),
+        pick_operands=picker(numbers),
+        pick_made=picker(made),
+        pick_named=picker(named),
     )
     # Extending a list takes half the time of ``zip`` or ``chain``, which make an iterator for each entry.
     yield f"fields = reduce(extend, tape[:{len(entries)}], [])"
@@ -255,7 +249,7 @@ def _match_demands(segment: Segment, by_columns: bool, names: Names) -> Iterator
     yield from _unless([f"wanted != {wanted} and tuple(filter({every}.__contains__, wanted)) != {wanted}"])
     dead = [number for number, live in enumerate(segment.live) if not live]
     if by_columns:
-        names["pick_dead"] = _picker(dead)
+        names["pick_dead"] = picker(dead)
         gone, alive = "pick_dead(buffers)", ["any_alive(pick_dead(buffers))"]
     else:
         gone, alive = _tuple(buffers[each] for each in dead), [f"{buffers[each]}() is not None" for each in dead]
