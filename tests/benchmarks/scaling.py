@@ -23,7 +23,7 @@ MIB = 1 << 20
 ROUNDING_MIB = 0.01
 SORTS = ("sort", "unique", "group_by")
 # Their results, or what they keep of each step, grow with the steps.
-HISTORIES = ("wave_history", "similarity_rows", "spring_chain")
+HISTORIES = ("wave_history", "similarity_rows", "spring_chain", "bootstrap")
 
 
 @functools.cache
