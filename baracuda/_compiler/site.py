@@ -85,6 +85,8 @@ class Site:
         self.work = max(loop.size, layouts[0].size) if kind is _CALL and layouts else loop.size
         self.terms: Any = None  # the engine's note of how it joins a chain
         self.direct: Any = None  # the engine's note of how to run it alone
+        if (vet := getattr(out.engine, "vet", None)) is not None:
+            vet(self)
 
     @property
     def name(self) -> str:

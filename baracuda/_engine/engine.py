@@ -35,6 +35,7 @@ class Engine:
     def __init__(self, name: str, backend: Backend, fusion: bool | None = None) -> None:
         self.name = name
         self.backend = backend
+        self.vet = getattr(backend, "vet", None)  # raises if the back end cannot run a site, as that is made
         self.fusion = config.fusion() if fusion is None else fusion
         self.lock = threading.RLock()
         self.tape: list[TapeEntry] = []

@@ -1,0 +1,1 @@
+"""The WebGPU back end, through the ``wgpu`` package."""
