@@ -57,6 +57,21 @@ def record(site: Site, inputs: tuple[Buffer, ...], offsets: tuple[int, ...], sca
     return array
 
 
+def record_pair(first: Site, inputs: tuple[Buffer, ...], offsets: tuple[int, ...], second: Site) -> "DeviceArray":
+    """Record an entry of one or two arrays, and one that reads its result, for which no array need be made."""
+    engine = first.engine
+    if len(engine.tape) >= engine.limit or inputs[0].shared or inputs[-1].shared:
+        between = record(first, inputs, offsets, ())
+        return record(second, (between._buffer,), (0, 0), ())
+    owner: set[None] = set()  # keeps the value alive for another thread's flush, until its reader is recorded
+    buffer = Buffer(owner)
+    buffer.layout = first.out
+    buffer.block = buffer.note = None
+    buffer.shared = buffer.version = 0
+    engine.tape.append((first, buffer, inputs, offsets, ()))
+    return record(second, (buffer,), (0, 0), ())
+
+
 def record_write(
     site: Site, buffer: Buffer, inputs: tuple[Buffer, ...], offsets: tuple[int, ...], scalars: tuple[Any, ...]
 ) -> None:

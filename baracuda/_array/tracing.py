@@ -9,7 +9,7 @@ import itertools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from baracuda._array.core import DeviceArray, record, record_write
+from baracuda._array.core import DeviceArray, record, record_pair, record_write
 from baracuda._compiler.layout import Layout
 from baracuda._compiler.site import Site
 from baracuda._engine.buffer import Buffer, Mark, TapeEntry
@@ -28,6 +28,7 @@ class Trace(NamedTuple):
     layout: Layout
     flags: int
     lone: bool  # whether it is one step, from the only operand to the result
+    pair: bool  # whether it is two, with no scalars: from all the operands in order, and from that alone to the result
     blanks: tuple[Layout, ...]  # of the arrays that the routine makes empty, and then fills
     # If each step makes a new array, and the last is the result: its site, what picks its inputs from the buffers so
     # far, its offsets when those of the operands are zero, and its scalars.
@@ -63,9 +64,16 @@ def traced(routine: Callable[..., DeviceArray]) -> Callable[..., DeviceArray]:
         if trace.lone:
             site, _, _, scalars = trace.steps[0]
             result = record(site, (a._buffer,), (0, a._offset), scalars)
-            result._layout, result._flags = trace.layout, trace.flags
-            return result
-        return replay_result(trace, [a] if b is None else [a, b])
+        elif not trace.pair:
+            return replay_result(trace, [a] if b is None else [a, b])
+        elif b is None:
+            result = record_pair(trace.steps[0][0], (a._buffer,), (0, a._offset), trace.steps[1][0])
+        else:
+            result = record_pair(
+                trace.steps[0][0], (a._buffer, b._buffer), (0, a._offset, b._offset), trace.steps[1][0]
+            )
+        result._layout, result._flags = trace.layout, trace.flags
+        return result
 
     return run
 
@@ -92,12 +100,19 @@ def summarize(entries: list[TapeEntry], operands: list[DeviceArray], result: Dev
     number = known[result._buffer][0]
     whole = result is operands[number] if number < len(operands) else result._base is None
     lone = len(steps) == len(operands) == number == 1 and steps[0][1:3] == (None, ((0, 0),))
+    count = len(operands)
+    chained = [(None, tuple((each, 0) for each in range(count)), ()), (None, ((count, 0),), ())]
+    pair = number == count + 1 and [step[1:] for step in steps] == chained
     layouts = tuple(each.layout for each in blanks)
     straight = []
     if not blanks and number == len(operands) + len(steps) - 1 and all(step[1] is None for step in steps):
         for site, _, reads, scalars in steps:
             straight.append((site, picker([each[0] for each in reads]), (0, *[each[1] for each in reads]), scalars))
-    return Trace(tuple(steps), number, result._layout, result._flags, lone, layouts, tuple(straight)) if whole else None
+    return (
+        Trace(tuple(steps), number, result._layout, result._flags, lone, pair, layouts, tuple(straight))
+        if whole
+        else None
+    )
 
 
 def replay_result(trace: Trace, arrays: list[DeviceArray]) -> DeviceArray:

@@ -6,7 +6,7 @@ Textbook algorithms take these of slices that grow or shrink at every step.
 import functools
 from typing import Any
 
-from baracuda._array.core import SCALAR, DeviceArray, record
+from baracuda._array.core import SCALAR, DeviceArray, record_pair
 from baracuda._compiler.generic import terms_of
 from baracuda._compiler.layout import MAX_CACHED, Layout, intern
 from baracuda._compiler.site import Input, Kind, Site, Source
@@ -24,8 +24,7 @@ def vector_product(a: DeviceArray, b: DeviceArray) -> DeviceArray | None:
     if len(left.shape) * len(right.shape) > 2 or (found := _sites(left, right)) is None:
         return None
     multiplying, summing, layout = found
-    products = record(multiplying, (a._buffer, b._buffer), (0, a._offset, b._offset), ())
-    result = record(summing, (products._buffer,), (0, 0), ())
+    result = record_pair(multiplying, (a._buffer, b._buffer), (0, a._offset, b._offset), summing)
     result._layout = layout
     result._flags = 0 if layout.shape else SCALAR
     return result

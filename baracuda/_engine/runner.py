@@ -138,7 +138,11 @@ class Runner:
         """As ``_plan``, but a segment that differs from earlier ones only in its offsets shares their plan."""
         key = signature.key
         if key[-1] is not Demand.LEAST and key not in self._untried and key not in self._older:
-            self._windows.loosen(signature, self._plans, self._untried, self._older)
+            planned = self._plans, self._untried, self._older
+            if self._windows.loosen(signature, *planned):
+                if replay := self._plan(signature, fusable):
+                    return replay
+                self._windows.loosen(signature, *planned, promoting=False)  # that plan must wait, so use the old one
             if signature.windows and (replay := self._plans.get(signature.key)):
                 return replay
         return self._plan(signature, fusable)

@@ -27,6 +27,7 @@ class _Loop:
         self.firsts: list[int] = []  # each window's first view
         self.visits: Counter[tuple[int, ...]] = Counter()
         self.refused = False
+        self.hindering = True  # whether a plan that knew the places might fuse more
         self.lessons = 0
 
     def learn(self, segment: Segment, offsets: tuple[int, ...]) -> None:
@@ -53,6 +54,9 @@ class _Loop:
         made = {out: site.out.nbytes for site, out in zip(segment.sites, segment.outputs, strict=True) if site.fresh}
         most = max([_MAX_STORED_BYTES, *stored.values()])
         self.refused = any(buffer not in stored and made.get(buffer, most + 1) > most for buffer, *_ in numbers)
+        parts = Counter(buffer for buffer, _ in set(zip([view.buffer for view in views], self.windows, strict=True)))
+        written = set(segment.outputs)
+        self.hindering = any(each not in stored or (each in written and parts[each] > 1) for each, *_ in numbers)
 
     def relative(self, offsets: tuple[int, ...]) -> tuple[tuple[int, ...], list[int]]:
         """Return the offsets as a key has them, and each window's base."""
@@ -65,8 +69,11 @@ class Windows:
     def __init__(self) -> None:
         self._loops: dict[int, _Loop] = {}  # by the hash of a key without its offsets
 
-    def loosen(self, signature: Signature, *planned: dict[Any, Any]) -> None:
-        """Give windows to a signature whose key has no plan, if segments like it have had other offsets."""
+    def loosen(self, signature: Signature, *planned: dict[Any, Any], promoting: bool = True) -> bool:
+        """Give windows to a signature whose key has no plan, if segments like it have had other offsets.
+
+        Return whether it was left without them only because its place has earned a plan.
+        """
         key = signature.key
         before, after = key[:3], key[4:]
         offsets = key[3] or (0,) * (len(key[1]) + len(key[2]))
@@ -76,20 +83,21 @@ class Windows:
             if len(self._loops) >= _MAX_LOOPS:
                 self._loops.clear()
             self._loops[outline] = _Loop(offsets)
-            return
-        if len(loop.visits) <= _FEW_PLACES:
+            return False
+        if promoting and loop.hindering and len(loop.visits) <= _FEW_PLACES:
             loop.visits[offsets] += 1
             if loop.visits[offsets] > _PROMOTE_FROM:
-                return
+                return True
         if loop.refused:
-            return
+            return False
         relative, bases = loop.relative(offsets)
         if not loop.firsts or not any((*before, relative, *after) in each for each in planned):
             # Offsets that differ by less are the few alignments of views that the signature has followed already.
             if any(abs(now - then) >= ALIGNMENT for now, then in zip(offsets, loop.offsets, strict=True)):
                 loop.learn(signature.segment(), offsets)
             if loop.refused or not loop.firsts:
-                return
+                return False
             relative, bases = loop.relative(offsets)
         signature.key, signature.windows = (*before, relative, *after), bases
-        signature.provisional = len(loop.visits) <= _FEW_PLACES
+        signature.provisional = loop.hindering and len(loop.visits) <= _FEW_PLACES
+        return False

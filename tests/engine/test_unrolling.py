@@ -266,3 +266,32 @@ def test_an_interrupt_in_any_call_never_runs_an_update_twice_or_by_half(engine, 
     for step in range(1, 200, 2):
         interrupted_updates(signal_at(step) if step % 4 == 1 else signal_at(step, signal.SIGALRM, time_out))
     assert engine.runner._likely
+
+
+def test_views_that_only_move_keep_one_plan_however_often_they_come(engine):
+    rows, scale = bc.asarray(np.arange(24.0).reshape(3, 8)), bc.asarray(np.arange(24.0).reshape(3, 8))
+
+    def plans_after(rounds):
+        for _ in range(rounds):
+            assert [float((rows * scale[i] + scale).sum()) for i in range(3)] == [1368, 3576, 5784]
+        return len(engine.runner._plans) + len(engine.runner._untried)
+
+    assert plans_after(3) == plans_after(20)
+
+
+def test_a_place_whose_own_plan_must_wait_stays_fused(engine, monkeypatch):
+    rows = bc.asarray(np.ones((4, 8)))
+
+    def launches(rounds):
+        with bc.profile() as profile:
+            for _ in range(rounds):
+                for i in range(1, 4):
+                    rows[i] = 2 * rows[0] + 1 - rows[i]
+                    bc.synchronize()
+        return profile.launches / rounds
+
+    launches(4)
+    before = launches(1)
+    monkeypatch.setattr(engine.runner._tiers, "should_fuse", lambda *question: False)
+    assert launches(20) == before
+    assert rows[:, 0].tolist() == [1, 2, 2, 2]
