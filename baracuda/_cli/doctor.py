@@ -17,6 +17,8 @@ from baracuda import _disk_cache, config
 from baracuda._backends.cpu.memory import total_memory
 from baracuda._backends.cpu.threads import usable_cores
 from baracuda._backends.cpu.toolchain import find_compiler
+from baracuda._backends.hip import compiler as hip_compiler
+from baracuda._backends.hip import devices as hip_devices
 from baracuda._cli import cache, vendor_libraries
 from baracuda._driver import device, hardware, nvrtc
 from baracuda._engine.devices import get_engine
@@ -26,6 +28,7 @@ from baracuda.errors import Error
 _NEWEST_CUDA, _OLDEST_CUDA = 13, 12
 _OLDEST_GPU_OF_NEWEST_CUDA = (7, 5)
 _DRIVER_VERSION_FILE = Path("/proc/driver/nvidia/version")
+_AMD_DRIVER = Path("/dev/kfd")
 _DRIVER_DOWNLOAD = "install it from https://www.nvidia.com/drivers, and restart"
 # By the system's name, or one that /etc/os-release says it is like: how to get a C++ compiler, and NVIDIA's driver.
 _SYSTEM_CURES = {
@@ -83,11 +86,19 @@ def run(arguments: argparse.Namespace) -> int:
     print()
     _check_libraries(findings, cuda, wanted)
     print()
+    _check_hip(findings)
+    print()
     findings.row("Kernel cache", cache.summary())
     if fault := _disk_cache.fault():
         findings.note(f"Kernels are compiled anew in every process, since {fault.what}", fault.cure)
     for name in sorted(os.environ):
-        if name.startswith("BARACUDA_") or name in ("CUDA_VISIBLE_DEVICES", "CUDA_HOME", "CUDA_PATH", "CXX"):
+        if name.startswith("BARACUDA_") or name in (
+            "CUDA_VISIBLE_DEVICES",
+            "CUDA_HOME",
+            "CUDA_PATH",
+            "ROCM_PATH",
+            "CXX",
+        ):
             findings.row("Setting", f"{name}={os.environ[name]}")
     _check_computing(findings)
     return findings.conclude()
@@ -194,6 +205,25 @@ def _check_libraries(findings: _Findings, cuda: int, wanted: bool) -> None:
         names = ", ".join(f"{each.title} (for {each.needed_for})" for each in missing)
         requirements = dict.fromkeys(each.requirement.format(cuda) for each in missing)
         findings.note(f"Not installed: {names}", _pip(f"cuda-bindings=={cuda}.*", *requirements))
+
+
+def _check_hip(findings: _Findings) -> None:
+    """HIP is never the default device, so nothing here is a problem; and it is mentioned only with AMD's driver."""
+    try:
+        version = "{}.{}".format(*hip_devices.runtime_version())
+        count = hip_devices.device_count()
+        gpus = [hip_devices.describe_device(ordinal) for ordinal in range(count or _AMD_DRIVER.exists())]
+        for gpu in gpus:
+            hip_compiler.check_architecture(gpu.arch)
+    except Error as error:
+        reason, _, cure = str(error).partition("; ")
+        findings.row("HIP", *["not installed"] if "not found" in reason else ["not working", reason])
+        if _AMD_DRIVER.exists():
+            findings.note(f"device='hip' cannot be used: {reason}", cure or "reinstall ROCm", serious=False)
+        return
+    findings.row("HIP", version, "this back end has never run on AMD hardware" if gpus else "no AMD GPU")
+    for ordinal, gpu in enumerate(gpus):
+        findings.row(f"hip:{ordinal}", gpu.arch, gpu.product, describe(gpu.total_memory))
 
 
 def _check_computing(findings: _Findings) -> None:

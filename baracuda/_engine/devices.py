@@ -29,6 +29,8 @@ def get_engine(device: Any = None) -> Engine:
     if engine is None:
         if name == "cuda":
             return get_engine(f"cuda:{_driver_devices().current_ordinal()}")
+        if name == "hip":
+            return get_engine("hip:0")
         with _opening:
             engine = _engines.get(name) or _engines.setdefault(name, _capped(_open(name)))
     return engine
@@ -64,9 +66,14 @@ def _open(name: str) -> Engine:
             from baracuda._backends.cuda.card import Card
 
             return Engine(name, CudaBackend(Card(int(match[1]), open_explicit(name) if match[2] else None)))
-    if name in ("wgpu", "hip"):
+    if match := re.fullmatch(r"hip:(0|[1-9][0-9]{0,3})", name):
+        from baracuda._backends.hip.backend import HipBackend
+        from baracuda._backends.hip.card import AmdCard
+
+        return Engine(name, HipBackend(AmdCard(int(match[1]))))
+    if name == "wgpu":
         raise UnavailableError(f"this version has no {name} back end; use 'cpu' or 'cuda'")
-    raise DeviceError(f"{name!r} is not a device; use 'cpu', 'cuda' or 'cuda:N'")
+    raise DeviceError(f"{name!r} is not a device; use 'cpu', 'cuda', 'cuda:N', 'wgpu', 'hip' or 'hip:N'")
 
 
 def _capped(engine: Engine) -> Engine:

@@ -9,7 +9,7 @@ import numpy as np
 
 from baracuda._array.core import SCALAR, DeviceArray
 from baracuda._array.elementwise import assign, check_writable
-from baracuda._array.exchange import card_of
+from baracuda._array.exchange import card_of, check_library
 from baracuda._compiler.layout import Layout, Shape, dense_strides, intern
 from baracuda._engine.devices import get_engine
 from baracuda._engine.engine import Engine
@@ -96,6 +96,8 @@ def as_engines(devices: Iterable[Any]) -> list[Engine]:
     engines = [get_engine(f"cuda:{each}" if isinstance(each, int | np.integer) else each) for each in devices]
     if not engines:
         raise ArgumentError("devices must name at least one device")
+    for engine in engines:
+        check_library(engine, "a library of NVIDIA's")
     if len({card_of(each) is None for each in engines}) > 1:
         raise DeviceError(f"devices must be GPUs, or the CPU alone, not {[each.name for each in engines]}")
     return engines

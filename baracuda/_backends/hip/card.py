@@ -1,0 +1,121 @@
+"""An AMD GPU behind the ``Gpu`` protocol."""
+
+import ctypes
+import os
+from collections import OrderedDict
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from baracuda import _counters
+from baracuda._backends.hip import compiler
+from baracuda._backends.hip.devices import describe_device
+from baracuda._backends.hip.memory import Pool
+from baracuda._backends.protocol import Block
+from baracuda.bindings import hip
+from baracuda.errors import UnavailableError, UnsupportedError
+
+KERNELS_KEPT = 2048
+# A dispatch gives the size of each axis of its grid in threads, as 32 bits.
+MOST_THREADS_ALONG_AN_AXIS = (1 << 32) - 1
+
+
+class Function:
+    """The kernel ``run`` of a code object. Once nothing refers to it, its module goes to ``retired``."""
+
+    def __init__(self, image: bytes, retired: list[Any]) -> None:
+        runtime = hip.library()
+        module, self.handle = ctypes.c_void_p(), ctypes.c_void_p()
+        hip.check(runtime.hipModuleLoadData(ctypes.byref(module), image), "loading a kernel")
+        # The runtime may go on reading the image for as long as the module is loaded.
+        self._loaded, self._retired = (module, image), retired
+        hip.check(runtime.hipModuleGetFunction(ctypes.byref(self.handle), module, b"run"), "finding a kernel")
+
+    def __del__(self) -> None:
+        if hasattr(self, "_retired"):
+            self._retired.append(self._loaded)
+
+
+class AmdCard:
+    """See ``Gpu`` for the methods that it declares. All work goes to HIP's default stream."""
+
+    def __init__(self, ordinal: int) -> None:
+        self.name, self.ordinal = f"hip:{ordinal}", ordinal
+        _, self.arch, self.multiprocessors, self.total_memory = describe_device(ordinal)
+        compiler.check_architecture(self.arch)  # now, and not in a later flush
+        self.pool = Pool(self.name, self.total_memory)
+        self.allocate = self.pool.allocate
+        self._runtime = hip.library()
+        self._process = os.getpid()
+        self._kernels: OrderedDict[str, Function] = OrderedDict()
+        self._retired: list[Any] = []
+
+    def activate(self) -> None:
+        if os.getpid() != self._process:
+            raise UnavailableError(
+                f"{self.name} was opened before this process was forked, which HIP does not survive; start processes "
+                "with multiprocessing.get_context('spawn')"
+            )
+        hip.check(self._runtime.hipSetDevice(self.ordinal), "choosing the device")
+
+    def acquire(self, block: Block) -> None:
+        """There is one stream, so there is nothing to wait for."""
+
+    def build(self, sources: Sequence[str]) -> list[Any]:
+        kernels = self._kernels
+        if missing := [source for source in dict.fromkeys(sources) if source not in kernels]:
+            if self._retired:
+                self.synchronize()
+            for source, image in zip(missing, compiler.compile_many(missing, self.arch), strict=True):
+                kernels[source] = Function(image, self._retired)
+        built = [kernels[source] for source in sources]
+        for source in sources:
+            kernels.move_to_end(source)
+        while len(kernels) > KERNELS_KEPT:
+            kernels.popitem(last=False)
+        return built
+
+    def launcher(self, kernel: Any, blocks: int, threads: int, arguments: ctypes.Array[Any]) -> Callable[..., None]:
+        def launch(blocks: int = blocks) -> None:
+            self.launch(kernel, (blocks, 1, 1), (threads, 1, 1), arguments)
+
+        return launch
+
+    def launch(self, kernel: Function, grid: Sequence[int], block: Sequence[int], arguments: Any) -> None:
+        """Queue a kernel on a grid of three axes. The struct ``arguments`` may be changed as soon as this returns."""
+        for blocks, threads in zip(grid, block, strict=True):
+            if blocks * threads > MOST_THREADS_ALONG_AN_AXIS:
+                raise UnsupportedError(
+                    f"HIP cannot launch {blocks:,} blocks of {threads} threads, since an axis of its grid holds fewer "
+                    "than 2**32 threads; work in smaller pieces"
+                )
+        pointers = (ctypes.c_void_p * 1)(ctypes.addressof(arguments))
+        if status := self._runtime.hipModuleLaunchKernel(kernel.handle, *grid, *block, 0, None, pointers, None):
+            hip.check(status, f"launching {tuple(grid)} blocks of {tuple(block)} threads")
+        if _counters.timers:  # a profile times this device by the host's clock
+            hip.check(self._runtime.hipDeviceSynchronize(), "waiting for a kernel")
+
+    def clear(self, ptr: int, nbytes: int) -> None:
+        if nbytes:
+            hip.check(self._runtime.hipMemsetD8Async(ptr, 0, nbytes, None), "clearing memory")
+
+    def upload(self, ptr: int, host: np.ndarray) -> None:
+        if host.nbytes:
+            hip.check(self._runtime.hipMemcpyHtoD(ptr, host.ctypes.data, host.nbytes), "copying to the device")
+
+    def download(self, host: np.ndarray, ptr: int) -> None:
+        if host.nbytes:
+            hip.check(self._runtime.hipMemcpyDtoH(host.ctypes.data, ptr, host.nbytes), "copying from the device")
+
+    def synchronize(self) -> None:
+        self.activate()
+        finished = len(self._retired)  # another thread may retire more meanwhile
+        hip.check(self._runtime.hipDeviceSynchronize(), "waiting for the device")
+        for _ in range(finished):
+            module, _image = self._retired.pop(0)
+            hip.check(self._runtime.hipModuleUnload(module), "unloading a kernel")
+
+    def release_memory(self) -> None:
+        self.synchronize()
+        self.pool.release()
