@@ -181,7 +181,15 @@ def test_indices_that_are_in_range_by_construction_need_no_check(backend):
         near = xp.clip(cell + 1, 0, 15)
         return xp.bincount(cell, minlength=16), field[cell - 1] + field[near] + field[(3 * cell) & 15]
 
-    assert profiled(deposit, noise(100), noise(16)).transfers == 0
+    def resample(xp, x, field):
+        labels = abs(x[:, None] - field).argmin(axis=1)
+        return xp.bincount(labels, minlength=16), field[xp.minimum(xp.searchsorted(xp.sort(field), x), 15)]
+
+    for program in deposit, resample:
+        assert profiled(program, noise(100), noise(16)).transfers == 0
+    compare(resample, noise(100), noise(16, seed=1))
+    compare(lambda xp, x: x[xp.searchsorted(x, x + 9)], np.arange(4), raises=True)
+    compare(lambda xp, x: x[1:][x.argmax(keepdims=True)], np.arange(4), raises=True)
 
 
 @pytest.mark.parametrize(

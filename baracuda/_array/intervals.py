@@ -8,6 +8,7 @@ import numpy as np
 
 from baracuda._array.core import DeviceArray
 from baracuda._array.masks import last_write
+from baracuda._backends.ordering import SEARCH
 from baracuda._compiler.layout import Layout
 from baracuda._compiler.site import Kind, Source
 from baracuda._engine.buffer import Buffer, Mark, TapeEntry
@@ -103,6 +104,10 @@ class _Search:
             return None
         if site.kind is Kind.GATHER:
             return self.read(inputs[0], site.layouts[0], place)
+        if site.kind is Kind.REDUCE and site.op.positional:
+            return 0, site.work // site.out.size - 1
+        if site.op is SEARCH:
+            return 0, site.layouts[0].shape[-1]
         if site.kind is not Kind.MAP or site.op.name not in _RULES or site.result.kind not in "iu":
             return None
         if any(each.dtype.kind not in "biu" for each in site.inputs):

@@ -183,6 +183,8 @@ class ArrayMethods:
 
     def copy(self: Any, order: Any = "C") -> "DeviceArray":
         """Return a copy, by default in C order."""
+        if order == "C" and type(self) is late.core.DeviceArray:
+            return late.conversion.converted(self, None, self._layout.dtype, "C")
         return late.conversion.cast(self, self.dtype, "C" if order is None else order)
 
     def __copy__(self) -> "DeviceArray":

@@ -1,5 +1,6 @@
 """Choosing a histogram's bins. Their number is a shape, so the few statistics that decide it come to the host."""
 
+import functools
 import math
 import operator
 import warnings
@@ -24,6 +25,9 @@ from baracuda.dtypes import FLOAT64, DType, as_dtype, kind
 from baracuda.errors import ArgumentError, ArgumentTypeError, DTypeError, translate
 
 ESTIMATORS = ("auto", "fd", "doane", "scott", "stone", "rice", "sturges", "sqrt")
+
+# Working on this many edges on the host costs mostly NumPy's calls, so the results are kept for the next histogram.
+FEW_EDGES = 1024
 
 # The two ends of a range. Each is a Python or a NumPy scalar, and which it is decides the dtype of the edges.
 Limits = tuple[Any, Any]
@@ -96,11 +100,25 @@ def edge_dtype(limits: Limits, values: DType) -> DType:
 
 def even_edges(limits: Limits, count: int, dtype: DType | None, engine: Engine) -> np.ndarray:
     check_fits(intern(engine, FLOAT64, (count + 1,)))
+    if count < FEW_EDGES and all(map(np.isscalar, limits)):
+        return _known_edges(*limits, count, dtype, repr(limits))
     try:
-        with np.errstate(all="ignore"):
-            return np.linspace(*limits, count + 1, dtype=dtype)
+        return _spaced(*limits, count, dtype)
     except MemoryError as error:
         raise translate(error) from None
+
+
+def _spaced(first: Any, last: Any, count: int, dtype: DType | None) -> np.ndarray:
+    with np.errstate(all="ignore"):
+        return np.linspace(first, last, count + 1, dtype=dtype)
+
+
+@functools.lru_cache(32, typed=True)
+def _known_edges(first: Any, last: Any, count: int, dtype: DType | None, spelled: str) -> np.ndarray:
+    """The spelling of the limits tells the two zeros apart."""
+    edges = _spaced(first, last, count, dtype)
+    edges.flags.writeable = False
+    return edges
 
 
 def estimate_bins(values: DeviceArray, estimator: str, given: Any) -> tuple[Limits, int]:

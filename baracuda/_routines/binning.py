@@ -1,5 +1,6 @@
 """Finding the bin of each value, and adding up each bin."""
 
+import functools
 from typing import Any, NamedTuple
 
 import ml_dtypes
@@ -13,7 +14,7 @@ from baracuda._ops.reductions import SUM
 from baracuda._ops.table import OPS
 from baracuda._routines import ufuncs
 from baracuda._routines.arguments import check_fits
-from baracuda._routines.bin_edges import Limits, distance
+from baracuda._routines.bin_edges import FEW_EDGES, Limits, distance
 from baracuda._routines.conversion import cast
 from baracuda._routines.ranks import common_dtype, index_dtype, search
 from baracuda._routines.searching import pick
@@ -36,7 +37,9 @@ def place(values: DeviceArray, bins: Bins, counts_nan: bool) -> Placed:
     edges, host, limits = bins
     common = common_dtype(values, edges)
     keys, count = cast(values, common, copy=False), edges.size - 1
-    scale = None if host is None else _scale(host, common)
+    scale = None
+    if host is not None:
+        scale = _known_scale(host.tobytes(), host.dtype, common) if host.size <= FEW_EDGES else _scale(host, common)
     if limits is not None and _is_finite_span(host):
         inside = (values >= limits[0]) & (values <= limits[1])
         # Among bins that are a few roundings wide, NumPy's counts stray from its own edges.
@@ -66,6 +69,11 @@ def _clip(index: DeviceArray, greatest: int) -> DeviceArray:
 
 def _in_bins(keys: Any, origin: np.floating, factor: np.floating) -> Any:
     return (keys.astype(origin.dtype, copy=False) - origin) * factor
+
+
+@functools.lru_cache(32)
+def _known_scale(edges: bytes, dtype: DType, common: DType) -> tuple[Any, Any] | None:
+    return _scale(np.frombuffer(edges, dtype), common)
 
 
 def _scale(edges: np.ndarray, common: DType) -> tuple[Any, Any] | None:

@@ -205,25 +205,26 @@ def cast(a: DeviceArray, dtype: Any, order: Any = "K", casting: Any = "unsafe", 
     if type(a) is not DeviceArray and order != "F":
         # A selection can be cast without waiting for its length.
         return elementwise.apply(OPS["copy"], (a,), None, dtype, "unsafe")
-    return _converted(a, None, dtype, order)
+    return converted(a, None, dtype, order)
 
 
 def _check_same_values(a: DeviceArray, dtype: DType) -> None:
     if dtype == a.dtype or BOOL in (dtype, a.dtype):
         return
-    converted = cast(a, dtype)
+    changed = cast(a, dtype)
     # Either comparison alone misses something: the first rounds large integers, and the second wraps round.
-    same = (converted == a) & (cast(converted, a.dtype) == a)
+    same = (changed == a) & (cast(changed, a.dtype) == a)
     if kind(a.dtype) in "iu" and kind(dtype) in "fc":
-        same &= cast(converted.real, FLOAT64) < float(np.iinfo(a.dtype).max + 1)
+        same &= cast(changed.real, FLOAT64) < float(np.iinfo(a.dtype).max + 1)
     elif kind(a.dtype) in "fc" and kind(dtype) in "iu":
         same &= cast(a.real, FLOAT64) < float(np.iinfo(dtype).max + 1)
-    if not (same | ((a != a) & (converted != converted))).all():
+    if not (same | ((a != a) & (changed != changed))).all():
         raise ArgumentError(f"could not cast 'same_value' {a.dtype} to {dtype}: some elements would change")
 
 
 @traced
-def _converted(a: DeviceArray, _: None, dtype: DType, order: str) -> DeviceArray:
+def converted(a: DeviceArray, _: None, dtype: DType, order: str) -> DeviceArray:
+    """As ``cast``, once its arguments are checked."""
     result = elementwise.copy(a, layout_like(a._layout, dtype, order))
     result._flags = a._flags & SCALAR
     return result

@@ -164,3 +164,8 @@ def test_errors(device, function):
 def test_more_bins_than_the_dtype_can_tell_apart(device):
     with pytest.raises(bc.errors.ArgumentError, match="Too many bins"):
         bc.histogram(np.float32([1, 1.000001]), 100)
+
+
+def test_ranges_that_only_compare_equal_keep_their_own_edges(device):
+    for limits in [(-2, 0), (-2, -0.0), (-2, 0.0), (np.float32(-2), np.float32(0)), (-2, 0)]:
+        compare(lambda xp, x, limits: xp.histogram(x, 3, limits), sample(9, np.int8), limits)
