@@ -61,6 +61,8 @@ from baracuda.errors import Error as Error
 if _typing.TYPE_CHECKING:
     from baracuda import bindings as bindings
     from baracuda import cuda as cuda
+    from baracuda import lang as lang
+    from baracuda.lang import kernel as kernel
 
 __version__ = "0.1.0"
 
@@ -70,7 +72,7 @@ _einops.watch()
 
 # These are imported at first use, so that ``import baracuda`` stays quick and needs no CUDA.
 _LAZY_MODULES = (
-    *("bindings", "blas", "cuda", "dnn", "emath", "fft", "lib", "linalg", "polynomial"),
+    *("bindings", "blas", "cuda", "dnn", "emath", "fft", "lang", "lib", "linalg", "polynomial"),
     *("rand", "random", "solver", "sparse", "special", "tensor", "testing"),
 )
 
@@ -90,9 +92,11 @@ if not _typing.TYPE_CHECKING:  # a type checker would take these to mean that ev
     def __getattr__(name: str) -> object:
         if name in _LAZY_MODULES:
             return _importlib.import_module(f"baracuda.{name}")
+        if name == "kernel":
+            return _importlib.import_module("baracuda.lang").kernel
         raise AttributeError(f"module 'baracuda' has no attribute {name!r}")
 
     __all__ = [name for name in dir() if not name.startswith("_") and not name.endswith(("config", "_extension"))]
 
     def __dir__() -> list[str]:
-        return [*__all__, *_LAZY_MODULES, "__version__"]
+        return [*__all__, *_LAZY_MODULES, "kernel", "__version__"]

@@ -13,20 +13,25 @@
 #include <ucontext.h>
 #endif
 
+// kernels/lang/cpu.h runs a block on each core, and so makes this thread_local.
+#ifndef BC_PER_CORE
+#define BC_PER_CORE
+#endif
+
 #define __global__
 #define __device__
 #define __host__
 #define __constant__
 #define __grid_constant__
 #define __forceinline__ inline
-#define __shared__ static
+#define __shared__ static BC_PER_CORE
 #define __launch_bounds__(...)
 #define __align__(bytes) __attribute__((aligned(bytes)))
 
 struct dim3 {
     unsigned x = 1, y = 1, z = 1;
 };
-static dim3 threadIdx, blockIdx, blockDim, gridDim;
+static BC_PER_CORE dim3 threadIdx, blockIdx, blockDim, gridDim;
 constexpr int warpSize = 32;
 
 namespace cuda_on_cpu {
@@ -100,7 +105,8 @@ struct Block {
     int alive, at_barrier, votes, last_votes, sleeps;
     bool backwards;  // alternates, so that a missing barrier shows whichever way the data flows
     Warp warps[max_threads / 32];
-} block;
+};
+BC_PER_CORE Block block;
 
 // Ends the block. It has failed unless `reason` is null.
 [[noreturn]] inline void stop(const char* reason) {

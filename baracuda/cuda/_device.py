@@ -203,6 +203,7 @@ class Device:
         with _counters.timed("wait", "synchronize"):
             context.synchronize()
         context.tidy()
+        _ordering.after_wait(self._ordinal)
 
     def use(self) -> None:
         """Make this the calling thread's current device."""

@@ -84,6 +84,7 @@ class Event(CountedHandle[driver.Event]):
         """Wait for the marked work."""
         with _counters.timed("wait", "wait for an event"):
             self._activated().synchronize()
+        _ordering.after_wait(self.device.ordinal)
 
     def __await__(self) -> Generator[Any, None, None]:
         import asyncio
@@ -91,6 +92,7 @@ class Event(CountedHandle[driver.Event]):
         event = self._activated()
         if not event.query():
             yield from asyncio.wrap_future(watch(event)).__await__()
+        _ordering.after_wait(self.device.ordinal)
 
     def elapsed_time(self, end: "Event") -> float:
         """Wait for both events, and return the milliseconds from this one to ``end``."""

@@ -25,6 +25,13 @@ def issue(ordinal: int) -> Context:
     return activate(ordinal)
 
 
+def after_wait(ordinal: int) -> None:
+    """Print and raise what Python kernels have logged on the device."""
+    for engine in open_engines():
+        if engine.after_wait is not None and engine.name == f"cuda:{ordinal}":
+            engine.after_wait()
+
+
 def issue_everywhere() -> None:
     """Launch the pending array operations of every GPU."""
     for engine in _on_gpus():

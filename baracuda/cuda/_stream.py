@@ -132,6 +132,7 @@ class Stream(Handle[driver.Stream]):
         with _counters.timed("wait", "wait for a stream"):
             stream.synchronize()
         self._raise_failures()
+        _ordering.after_wait(self.device.ordinal)
 
     def __await__(self) -> Generator[Any, None, None]:
         if self._issued().capture is not None:

@@ -27,6 +27,11 @@ def parallel_for(function_address: int, arguments_address: int, items: int, grai
         _run_range(function_address)(arguments_address, 0, items)
 
 
+def pool_address() -> int:
+    """Return the address of ``parallel_for`` in ``kernels/thread_pool.cpp``, for compiled code to call."""
+    return ctypes.cast(_pool(), ctypes.c_void_p).value or 0  # type: ignore[arg-type]
+
+
 def run_together(tasks: Sequence[Callable[[], None]]) -> None:
     """Run Python functions on threads of their own, and return only when all have ended."""
     errors: list[BaseException] = []

@@ -1,7 +1,8 @@
 """Each back end's way to compile and launch a Python kernel, in a file that has the back end's name."""
 
+import functools
 import importlib
-import weakref
+from types import ModuleType
 
 from baracuda._engine.engine import Engine
 from baracuda.errors import ArgumentError, UnsupportedError
@@ -10,7 +11,12 @@ from baracuda.lang._targets.protocol import Target
 _BACK_ENDS = ("cpu", "cuda", "wgpu", "hip")
 _ARCHITECTURES = {"sm_": "cuda", "compute_": "cuda", "gfx": "hip"}
 
-_targets: weakref.WeakKeyDictionary[Engine, Target] = weakref.WeakKeyDictionary()
+_targets: dict[Engine, Target] = {}
+
+
+@functools.cache
+def back_end(name: str) -> ModuleType:
+    return importlib.import_module(f"{__name__}.{name}")
 
 
 def target_of(engine: Engine) -> Target:
@@ -19,7 +25,7 @@ def target_of(engine: Engine) -> Target:
             name = next((each for each in _BACK_ENDS if engine.name.startswith(each)), None)
             if name is None:
                 raise UnsupportedError(f"Python kernels do not run on {engine.name}")
-            target = _targets[engine] = importlib.import_module(f"{__name__}.{name}").open_target(engine)
+            target = _targets[engine] = back_end(name).open_target(engine)
         return target
 
 
@@ -27,6 +33,6 @@ def compiler_for(arch: str) -> Target:
     """Return a target that compiles for an architecture, and needs no device."""
     for prefix, name in _ARCHITECTURES.items():
         if str(arch).startswith(prefix):
-            target: Target = importlib.import_module(f"{__name__}.{name}").compiler_for(arch)
+            target: Target = back_end(name).compiler_for(arch)
             return target
     raise ArgumentError(f"{arch!r} is not an architecture; give one such as 'sm_90' or 'gfx90a'")

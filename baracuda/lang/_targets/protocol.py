@@ -43,6 +43,7 @@ class Translation(NamedTuple):
     calls: frozenset[str]  # the ``lang::`` functions that it uses
     shared_bytes: int
     local_bytes: int
+    notes: dict[Any, Any]  # what intrinsics have left for the target
 
 
 class Shape(NamedTuple):

@@ -1,0 +1,157 @@
+"""Launching a kernel: its shape, the choice among its translations, and its place among array operations."""
+
+import operator
+from collections.abc import Generator, Sequence
+from types import ModuleType
+from typing import TYPE_CHECKING, Any
+
+from baracuda import _counters
+from baracuda._engine.devices import get_engine
+from baracuda._engine.engine import Engine
+from baracuda.errors import ArgumentError, ArgumentTypeError, DeviceError
+from baracuda.lang._front.translate import Translated
+from baracuda.lang._targets import back_end
+from baracuda.lang._targets.protocol import Program, Shape, Triple
+
+if TYPE_CHECKING:
+    from baracuda.lang._kernel import Kernel
+
+Dimensions = int | Sequence[int]
+
+
+def whole(given: Any, what: str, least: int) -> int:
+    try:
+        number = operator.index(given)
+    except TypeError:
+        raise ArgumentTypeError(f"{what} must be an integer, not {type(given).__name__}") from None
+    if number < least:
+        raise ArgumentError(f"{what} must be at least {least}, not {number}")
+    return number
+
+
+def triple(given: Any, name: str, least: int) -> Triple:
+    if type(given) is int and given >= least:
+        return given, 1, 1
+    sizes = given if isinstance(given, tuple | list) else (given,)
+    if not 1 <= len(sizes) <= 3:
+        raise ArgumentError(f"a {name} has one to three dimensions, not {given!r}")
+    x, y, z = (*sizes, 1, 1)[:3]
+    if type(x) is type(y) is type(z) is int and x >= least and y >= least and z >= least:
+        return x, y, z
+    x, y, z = (whole(size, f"a {name} size", least) for size in (x, y, z))
+    return x, y, z
+
+
+def _cuda() -> ModuleType:
+    return back_end("cuda")
+
+
+class Variant:
+    """One translation of a kernel, loaded on one device."""
+
+    def __init__(self, translated: Translated, source: str, program: Program, engine: Engine) -> None:
+        self.bind, self.placed = translated.bind, translated.placed
+        self.source = source
+        self.program = program
+        self.engine = engine
+        self.name = translated.translation.name
+        self._sites = translated.sites
+        self._written = translated.translation.written
+        self._hands_over = translated.foreign and engine.name.startswith("cuda")
+
+    def run(self, shape: Shape, arrays: Sequence[Any], scalars: Sequence[Any]) -> Any:
+        """Launch after the pending work that touches the arrays, and return the stream."""
+        engine = self.engine
+        with engine.lock:
+            engine.check_open()
+            stream = engine.backend.activate()
+            if engine.tape or engine.recipes.used or engine.capture is not None:
+                self._expose(arrays)
+            else:
+                for array, written in zip(arrays, self._written):  # noqa: B905
+                    buffer = array._buffer
+                    if buffer.note is not None or buffer.block.stream is not stream:
+                        self._expose(arrays)
+                        break
+                    buffer.version += written
+            if _counters.listeners:
+                with _counters.timed("kernel", self.name, stream=stream):
+                    self.program.launch(shape, arrays, scalars)
+                _counters.report("launches")
+            else:
+                self.program.launch(shape, arrays, scalars)
+            if self._hands_over:
+                _cuda().hand_over(engine)
+        return stream
+
+    def _expose(self, arrays: Sequence[Any]) -> None:
+        """Run what writes the arrays, and what reads those that the kernel writes. Other values can stay pending."""
+        pairs = list(zip(arrays, self._written, strict=True))
+        self.engine.expose([array._buffer for array, _ in pairs], writes=False)
+        if written := [array._buffer for array, writes in pairs if writes]:
+            self.engine.expose(written)
+
+
+class Launch:
+    """What a launch returns. ``await`` it to wait for the kernel, and for its errors, in an event loop."""
+
+    __slots__ = ("_engine", "_stream")
+
+    def __init__(self, engine: Engine, stream: Any) -> None:
+        self._engine = engine
+        self._stream = stream
+
+    def __await__(self) -> Generator[Any, None, None]:
+        import asyncio
+
+        engine = self._engine
+        if engine.name.startswith("cuda") and self._stream is not None:
+            yield from _cuda().finished(self._stream)
+            if engine.after_wait is not None:
+                engine.after_wait()
+        elif not engine.name.startswith("cpu"):
+            yield from asyncio.to_thread(engine.synchronize).__await__()
+
+    def _ipython_display_(self) -> None:
+        """A cell that ends with a launch shows nothing."""
+
+    def __repr__(self) -> str:
+        return f"<launch on {self._engine.name}>"
+
+
+class Launcher:
+    """A kernel with the shape of a launch. Call it with the kernel's arguments, any number of times."""
+
+    __slots__ = ("_engine", "_kernel", "_shape", "_stream")
+
+    def __init__(self, kernel: "Kernel", shape: Shape, stream: Any = None, device: Any = None) -> None:
+        self._kernel = kernel
+        self._shape = shape
+        self._stream = self._engine = None
+        if device is not None:
+            self._engine = get_engine(device)
+        if stream is not None and not (type(stream) is int and stream == 0):
+            self._stream, engine = stream, get_engine(_cuda().device_of(stream))
+            if self._engine not in (None, engine):
+                raise DeviceError(f"the stream is on {engine.name}, but the launch is for {device}")
+            self._engine = engine
+
+    def __call__(self, /, *arguments: Any, **keywords: Any) -> Launch:
+        if keywords or len(arguments) != self._kernel._arity:
+            arguments = self._kernel._arrange(arguments, keywords)
+        if self._stream is None:
+            return self._launch(arguments)
+        launch: Launch = _cuda().on_stream(self._stream, self._launch, arguments)
+        return launch
+
+    def _launch(self, arguments: tuple[Any, ...]) -> Launch:
+        kernel, shape, wanted = self._kernel, self._shape, self._engine
+        for variant in kernel._variants:
+            here = (wanted is None and variant.placed) or variant.engine is (wanted or get_engine())
+            if here and (bound := variant.bind(arguments, shape)) is not None:
+                if variant.source is not kernel._source:
+                    kernel._prefer(variant)
+                break
+        else:
+            variant, bound = kernel._specialize(arguments, shape, wanted)
+        return Launch(variant.engine, None if 0 in shape.grid else variant.run(shape, *bound))

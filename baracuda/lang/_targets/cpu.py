@@ -1,0 +1,166 @@
+"""Python kernels on the CPU: compiled by the system's compiler, and run by ``kernels/lang/cpu_launch.h``."""
+
+import copy
+import ctypes
+import math
+import signal
+import threading
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from baracuda._array.core import DeviceArray
+from baracuda._backends.cpu import threads, toolchain
+from baracuda._compiler import ir
+from baracuda._compiler.render import render_kernel
+from baracuda._engine.engine import Engine
+from baracuda.dtypes import BOOL, UINT64
+from baracuda.errors import ArgumentError, DeadlockError, LaunchError, UnsupportedError
+from baracuda.lang import _log
+from baracuda.lang._front import pruning
+from baracuda.lang._targets.packing import Arguments
+from baracuda.lang._targets.protocol import Dialect, Shape, Translation
+
+# A GPU's limits, so that what runs here runs there.
+_MOST_THREADS = 1024
+_LARGEST_BLOCK, _LARGEST_GRID = (1024, 1024, 64), ((1 << 31) - 1, 65535, 65535)
+_SHARED_BYTES = 227 << 10
+_STACK_BYTES = (64 << 10) + 320  # not a power of two, or all stacks would share a few cache sets
+_COLLECTIVE = ("lang::barrier", "lang::shuffle", "lang::ballot", "lang::sync_warp")
+
+_Triple = ctypes.c_uint32 * 3
+
+
+class Job(ctypes.Structure):
+    _fields_ = (
+        ("arguments", ctypes.c_void_p),
+        ("parallel_for", ctypes.c_void_p),
+        ("stack_bytes", ctypes.c_uint64),
+        ("grid", _Triple),
+        ("block", _Triple),
+        ("workers", ctypes.c_int32),
+        ("interruptible", ctypes.c_int32),
+        ("failure", ctypes.c_char_p),
+        ("failed_block", _Triple),
+        ("failed_thread", _Triple),
+        ("barriers", ctypes.c_uint32 * 2),
+        ("busy", ctypes.c_int32),
+        ("stalled", ctypes.c_int32),
+        ("next_block", ctypes.c_uint64),
+    )
+
+
+class CpuTarget:
+    dialect = Dialect("the CPU", frozenset({"warps", "pointers", "interrupts"}))
+
+    def __init__(self) -> None:
+        self._log = np.zeros(_log.WORDS, np.uint32)
+
+    def source(self, translation: Translation) -> str:
+        body, spins = _with_turns(translation.function.body)
+        settings = {
+            "BC_FIBERS": spins or any(name.startswith(_COLLECTIVE) for name in translation.calls),
+            "BC_SPINS": spins,
+            "BC_DYNAMIC_SHARED": _SHARED_BYTES,
+        }
+        kernel = render_kernel(translation.function._replace(body=body), "lang/cpu.h")
+        defines = "".join(f"#define {name} {value:d}\n" for name, value in settings.items())
+        return f'{defines}{kernel}\n#include "lang/cpu_launch.h"\n'
+
+    def compile(self, translation: Translation, source: str) -> ctypes.CDLL:
+        return toolchain.build([source])[0]
+
+    def load(self, translation: Translation, image: ctypes.CDLL) -> "CpuProgram":
+        return CpuProgram(translation, image, self._log)
+
+
+class CpuProgram:
+    def __init__(self, translation: Translation, library: ctypes.CDLL, log: np.ndarray) -> None:
+        self._name = translation.name
+        self._barriers = translation.notes.get("barriers", ())
+        self._shared_bytes = _SHARED_BYTES - translation.shared_bytes
+        self._stack_bytes = _STACK_BYTES + 2 * translation.local_bytes
+        self._library = library
+        self._log = log
+        self._arguments = Arguments(translation, log.ctypes.data)
+
+    def launch(self, shape: Shape, arrays: Sequence[DeviceArray], scalars: Sequence[Any]) -> None:
+        self._check(shape)
+        self._arguments.fill(arrays, scalars)
+        workers = min(threads.usable_cores(), math.prod(shape.grid))
+        pool = threads.pool_address() if workers > 1 else None
+        # Any other handler might not raise, and the kernel would then seem to have finished.
+        interruptible = signal.getsignal(signal.SIGINT) is signal.default_int_handler
+        interruptible &= threading.current_thread() is threading.main_thread()
+        job = Job(self._arguments.address, pool, self._stack_bytes, shape.grid, shape.block, workers, interruptible)
+        try:
+            self._library.launch(ctypes.byref(job))
+        finally:
+            if self._log[0] or self._log[1]:
+                _log.deliver(self._log)  # an error comes first, since it may be why the other threads wait
+        if job.failure:
+            reason = job.failure.decode()
+            places = tuple(self._barriers[number - 1][-1] for number in job.barriers if number)
+            text = _log.describe(reason, self._name, tuple(job.failed_thread), tuple(job.failed_block), places)
+            raise (DeadlockError if reason.startswith("deadlock") else LaunchError)(text)
+
+    def _check(self, shape: Shape) -> None:
+        if shape.cooperative or shape.cluster is not None:
+            raise UnsupportedError("the CPU lacks clusters and cooperative launches, which are CUDA's")
+        for name, sizes, limits in (("grid", shape.grid, _LARGEST_GRID), ("block", shape.block, _LARGEST_BLOCK)):
+            if any(map(int.__gt__, sizes, limits)):
+                raise ArgumentError(f"a {name} of {sizes} is beyond the limit of {limits}")
+        if (count := math.prod(shape.block)) > _MOST_THREADS:
+            raise ArgumentError(f"a block of {shape.block} has {count} threads, but can have at most {_MOST_THREADS}")
+        if shape.shared_memory > self._shared_bytes:
+            raise ArgumentError(
+                f"{self._name!r} can have {self._shared_bytes} bytes of shared_memory, not {shape.shared_memory}"
+            )
+
+
+def _with_turns(body: list[ir.Statement]) -> tuple[list[ir.Statement], bool]:
+    """Have each loop that may be waiting for another thread give way to it. Also return whether there is any."""
+    read = {id(each) for each in pruning.expressions(body)}
+    turns: list[ir.Local] = []
+
+    def rewritten(block: list[ir.Statement]) -> list[ir.Statement]:
+        result: list[ir.Statement] = []
+        for statement in block:
+            if isinstance(statement, ir.Branch | ir.Loop | ir.Repeat):
+                original, statement = statement, copy.copy(statement)
+                statement.body = rewritten(statement.body)
+                if isinstance(statement, ir.Branch):
+                    statement.otherwise = rewritten(statement.otherwise)
+                elif isinstance(original, ir.Repeat) and (state := _waiting_state(original, read)) is not None:
+                    turns.append(before := ir.Local(UINT64, False, f"round{len(turns)}"))
+                    result.append(ir.Declare(before, ir.Constant(UINT64, False, np.uint64(0)), mutable=True))
+                    statement.body.insert(0, ir.Evaluate(ir.call(None, "lang::spin", before, *state)))
+            result.append(statement)
+        return result
+
+    return rewritten(body), bool(turns)
+
+
+def _waiting_state(loop: ir.Repeat, read: set[int]) -> list[ir.Expression] | None:
+    """If a loop may be waiting, return whether it stores, and then the variables that it changes."""
+    if not any(
+        isinstance(each, ir.Call) and each.function == "lang::interrupted"
+        for each in pruning.expressions(loop.body[:1])
+    ):
+        return None  # it has one round, and stands for a jump
+    statements = list(pruning.walk(loop.body))
+    declared = [each for each in statements if isinstance(each, ir.Declare)]
+    inner = {id(each.local) for each in declared}
+    targets = {id(each.target): each.target for each in statements if isinstance(each, ir.Assign)}
+    carried = [each for key, each in targets.items() if isinstance(each, ir.Local) and key not in inner]
+    stores = any(isinstance(each, ir.Element) for each in targets.values())
+    observes = any(
+        isinstance(each.value, ir.Call) and each.value.function.startswith("lang::atomic") and id(each.local) in read
+        for each in declared
+    )
+    return [ir.Constant(BOOL, False, np.bool_(stores)), *carried] if observes or not (carried or stores) else None
+
+
+def open_target(engine: Engine) -> CpuTarget:
+    return CpuTarget()

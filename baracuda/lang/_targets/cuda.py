@@ -1,0 +1,165 @@
+"""Python kernels on CUDA: compiled by NVRTC, with a log in pinned memory that the host reads without a copy."""
+
+import weakref
+from collections.abc import Callable, Generator, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+
+from baracuda._array.core import DeviceArray
+from baracuda._array.exchange import card_of, fences_of
+from baracuda._backends.cuda.card import Card
+from baracuda._compiler.render import render_kernel
+from baracuda._driver import nvrtc
+from baracuda._driver.capturing import refusal
+from baracuda._driver.event import Event
+from baracuda._driver.module import Function, Module
+from baracuda._driver.pinned import PinnedBlock
+from baracuda._driver.status import failure
+from baracuda._driver.watcher import watch
+from baracuda._engine.engine import Engine
+from baracuda.cuda._device import Device
+from baracuda.cuda._geometry import Geometry
+from baracuda.cuda._stream import Stream, resolve
+from baracuda.lang import _log
+from baracuda.lang._targets.packing import Arguments
+from baracuda.lang._targets.protocol import Dialect, Shape, Translation
+
+Result = TypeVar("Result")
+
+_SHAPES_KEPT = 256
+
+
+class CudaCompiler:
+    def __init__(self, arch: str) -> None:
+        self.arch = arch
+        self.dialect = Dialect("CUDA", frozenset({"warps", "pointers", "cuda"}), capability=nvrtc.capability_of(arch))
+
+    def source(self, translation: Translation) -> str:
+        return render_kernel(translation.function, "lang/cuda.cuh")
+
+    def compile(self, translation: Translation, source: str) -> bytes:
+        return nvrtc.compile_cubin(source, self.arch)
+
+
+class CudaTarget(CudaCompiler):
+    def __init__(self, engine: Engine, card: Card) -> None:
+        super().__init__(card.arch)
+        self._engine = engine
+        self._card = card
+        self._modules: weakref.WeakValueDictionary[bytes, Module] = weakref.WeakValueDictionary()
+        self._log_address = 0
+
+    def load(self, translation: Translation, image: bytes) -> "CudaProgram":
+        card = self._card
+        card.activate()
+        if translation.logs and not self._log_address:
+            self._open_log()
+        if (module := self._modules.get(image)) is None:
+            module = self._modules[image] = Module(card.context, image)
+            card.context.lasting.add(module)
+        function = module.function("run")
+        function.name = translation.name
+        return CudaProgram(card, function, Arguments(translation, self._log_address))
+
+    def _open_log(self) -> None:
+        engine, card = self._engine, self._card
+        with card.aside():
+            block = PinnedBlock(card.context, 4 * _log.WORDS)
+        words = np.asarray(block).view(np.uint32)
+        words[:] = 0
+        first_two = words[:2].view(np.uint64).data
+
+        def after_wait() -> None:
+            if first_two[0]:
+                with engine.lock:
+                    if engine.capture is None:
+                        card.synchronize()  # a kernel on another stream may be in the middle of a message
+                        _log.deliver(words)
+
+        engine.after_wait = after_wait
+        self._log_address = block.ptr
+
+
+class CudaProgram:
+    def __init__(self, card: Card, function: Function, arguments: Arguments) -> None:
+        self.function = function
+        self._card = card
+        self._cuda = card.context.cuda
+        self._arguments = arguments
+        self._geometry = Geometry(function, Device(card.ordinal))
+        self._blocks: set[tuple[Any, ...]] = set()  # sizes of blocks, with bytes of shared memory, that are allowed
+        self._configurations: dict[Shape, Any] = {}
+
+    def launch(self, shape: Shape, arrays: Sequence[DeviceArray], scalars: Sequence[Any]) -> None:
+        (x, y, z), block, shared, cooperative, cluster = shape
+        arguments, handle, stream = self._arguments, self.function.handle, self._card.stream
+        arguments.fill(arrays, scalars)
+        if cooperative or cluster is not None:
+            configuration = self._configurations.get(shape) or self._configure(shape)
+            configuration.hStream = stream.handle
+            (result,) = self._cuda.cuLaunchKernelEx(configuration, handle, arguments.parameters, 0)
+        else:
+            most_x, most_y, most_z = self._geometry.max_grid
+            if (block, shared) not in self._blocks or x > most_x or y > most_y or z > most_z:
+                self._geometry.configure(self.function, *shape)
+                if len(self._blocks) >= _SHAPES_KEPT:
+                    self._blocks.clear()
+                self._blocks.add((block, shared))
+            (result,) = self._cuda.cuLaunchKernel(
+                handle, x, y, z, *block, shared, stream.handle, arguments.parameters, 0
+            )
+        if result:
+            raise failure(result, f"launching {self.function.name!r}")
+
+    def _configure(self, shape: Shape) -> Any:
+        if len(self._configurations) >= _SHAPES_KEPT:
+            self._configurations.clear()
+        native = self._configurations[shape] = self._geometry.configure(self.function, *shape).native(self._cuda)
+        return native
+
+
+def open_target(engine: Engine) -> CudaTarget:
+    card = card_of(engine)
+    assert card is not None
+    return CudaTarget(engine, card)
+
+
+def compiler_for(arch: str) -> CudaCompiler:
+    return CudaCompiler(arch)
+
+
+def device_of(stream: Any) -> Device:
+    """Check a ``stream=`` argument."""
+    return resolve(stream, getattr(stream, "device", None)).device  # type: ignore[arg-type]
+
+
+def on_stream(stream: Stream, work: Callable[..., Result], *arguments: Any) -> Result:
+    """Call a function with a stream current."""
+    target = stream._open()
+    current = target.context.current
+    if (previous := current.get()) is target:
+        return work(*arguments)
+    try:
+        current.stream = stream._issued()
+        return work(*arguments)
+    finally:
+        current.stream = previous
+
+
+def hand_over(engine: Engine) -> None:
+    """Have whatever other libraries queue next, on any stream, wait for what has been launched."""
+    if engine.capture is None and (card := card_of(engine)) is not None:
+        fences_of(card).hand_over()
+
+
+def finished(stream: Any) -> Generator[Any, None, None]:
+    """Wait for what is queued on one of the driver's streams, without holding up the event loop."""
+    import asyncio
+
+    if stream.capture is not None or stream.context.activate().capture is not None:
+        raise refusal("waiting for a kernel")
+    event = Event(stream.context)
+    event.record(stream)
+    if not event.query():
+        yield from asyncio.wrap_future(watch(event)).__await__()
