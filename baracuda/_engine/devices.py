@@ -13,7 +13,7 @@ from typing import Any
 from baracuda import config
 from baracuda._engine.engine import Engine
 from baracuda._engine.interrupts import keep_interrupts
-from baracuda.errors import DeviceError, UnavailableError
+from baracuda.errors import DeviceError
 
 _engines: dict[str, Engine] = {}
 _opening = threading.RLock()
@@ -72,7 +72,10 @@ def _open(name: str) -> Engine:
 
         return Engine(name, HipBackend(AmdCard(int(match[1]))))
     if name == "wgpu":
-        raise UnavailableError(f"this version has no {name} back end; use 'cpu' or 'cuda'")
+        from baracuda._backends.wgpu.adapter import Adapter
+        from baracuda._backends.wgpu.backend import WgpuBackend
+
+        return Engine(name, WgpuBackend(Adapter()))
     raise DeviceError(f"{name!r} is not a device; use 'cpu', 'cuda', 'cuda:N', 'wgpu', 'hip' or 'hip:N'")
 
 

@@ -17,7 +17,7 @@ const bias_f64 = 1023i;
 
 #for T in floats
 fn bits_T(x: T) -> U { return bitcast<U>(x); }
-fn from_bits_T(bits: U) -> T { return bitcast<T>(bits ^ U(zero)); }
+fn from_bits_T(bits: U) -> T { return bitcast<T>(bits | U(zero)); }
 fn keep_T(x: T) -> T { return from_bits_T(bits_T(x)); }
 fn size_bits_T(x: T) -> U { return bits_T(x) & ~sign_mask_T; }
 fn infinity_T() -> T { return from_bits_T(exponent_mask_T); }

@@ -71,3 +71,12 @@ class Adapter:
         self.largest_buffer = min(self.limits["max-buffer-size"], _MAX_BUFFER_BYTES) & -16
         self.page_bytes = 1 << min(self.limits["max-storage-buffer-binding-size"], _MAX_BUFFER_BYTES).bit_length() - 1
         self.bindings = self.limits["max-storage-buffers-per-shader-stage"] - 1  # the log takes one
+
+
+def unusable_reason() -> str | None:
+    """Say why there is no WebGPU device, if there is none."""
+    try:
+        _request()
+    except UnavailableError as error:
+        return str(error)
+    return None

@@ -24,7 +24,9 @@ class Queue:
         self.adapter = adapter
         self.pool = Pool(adapter)
         self.deliver: Callable[[np.ndarray], None] | None = None  # takes what Python kernels have logged
-        self.log = adapter.device.create_buffer(size=4 * _LOG_WORDS, usage="STORAGE|COPY_SRC|COPY_DST")
+        self.log = adapter.device.create_buffer(
+            size=min(4 * _LOG_WORDS, adapter.page_bytes), usage="STORAGE|COPY_SRC|COPY_DST"
+        )
         self._arguments = adapter.device.create_buffer(size=_ARGUMENT_BYTES, usage="UNIFORM|COPY_DST")
         self._device = adapter.device
         self._queue = adapter.device.queue
@@ -104,7 +106,7 @@ class Queue:
         self._logged = False
         if not words.any():
             return
-        words = self._read(self.log, 0, 4 * _LOG_WORDS).view(np.uint32).copy()
+        words = self._read(self.log, 0, self.log.size).view(np.uint32).copy()
         self._queue.write_buffer(self.log, 0, bytes(words.nbytes))
         overrun = words[_OVERRUN]
         try:

@@ -285,11 +285,11 @@ class _Renderer:
             case ir.Loop() | ir.Repeat():
                 yield from self._loop(statement)
             case ir.Return():
-                yield _pause("ended") if self._in_step else "if true { return; }"
+                yield _pause("ended") if self._in_step else "return;"
             case ir.Break():
-                yield _pause(f"{exits.leave}u") if exits else "if true { break; }"
+                yield _pause(f"{exits.leave}u") if exits else "break;"
             case ir.Continue():
-                yield _pause(f"{exits.skip}u") if exits else "if true { continue; }"
+                yield _pause(f"{exits.skip}u") if exits else "continue;"
             case ir.Fail():
                 details = [
                     f"detail_{self._name(each.type)}({text(each)})" for each in (statement.first, statement.second)

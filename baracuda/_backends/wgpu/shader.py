@@ -14,7 +14,7 @@ from baracuda._backends.wgpu.queue import Queue
 from baracuda._backends.wgpu.render import HEADER, Body
 from baracuda._backends.wgpu.storage import FIRST_BINDING, Placement, buffer_definitions
 from baracuda._shortage import describe
-from baracuda.errors import CompileError, UnsupportedError
+from baracuda.errors import CompileError, LaunchError, UnsupportedError
 
 Triple = tuple[int, int, int]
 
@@ -117,7 +117,10 @@ class Shader:
         for first in itertools.product(*[range(0, n, most) for n in grid]):
             counts = [min(most, n - start) for n, start in zip(grid, first, strict=True)]
             packed = HEADER.pack(*first, *grid) + arguments
-            self._queue.dispatch(pipeline.handle, pipeline.layout, entries, packed, counts, pipeline.logs)
+            try:
+                self._queue.dispatch(pipeline.handle, pipeline.layout, entries, packed, counts, pipeline.logs)
+            except self._adapter.failures as error:
+                raise LaunchError(f"WebGPU refused a launch: {error}") from None
 
     def _build(self, block: Triple, placement: Placement) -> _Pipeline:
         device = self._adapter.device
