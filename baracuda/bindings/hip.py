@@ -18,13 +18,20 @@ class Status(enum.IntEnum):
     NoDevice = 100
 
 
+class FunctionAttribute(enum.IntEnum):
+    """``HIP_FUNC_ATTRIBUTE_<name>``"""
+
+    SHARED_SIZE_BYTES = 1
+
+
 class DeviceProperties(ctypes.Structure):
     """``hipDeviceProp_tR0000``, the layout that later releases keep unchanged. Only the fields in use have names."""
 
     _fields_ = (
         ("name", c_char * 256),
         ("totalGlobalMem", c_size_t),
-        ("_first_gap", c_char * 72),
+        ("sharedMemPerBlock", c_size_t),
+        ("_first_gap", c_char * 64),
         ("multiProcessorCount", c_int),
         ("_second_gap", c_char * 56),
         ("gcnArchName", c_char * 256),
@@ -48,6 +55,7 @@ PROTOTYPES = {
     "hipModuleLoadData": Prototype(c_int, [POINTER(c_void_p), c_void_p]),
     "hipModuleUnload": Prototype(c_int, [c_void_p]),
     "hipModuleGetFunction": Prototype(c_int, [POINTER(c_void_p), c_void_p, c_char_p]),
+    "hipFuncGetAttribute": Prototype(c_int, [POINTER(c_int), c_int, c_void_p]),
     "hipModuleLaunchKernel": Prototype(
         c_int, [c_void_p, *[c_uint] * 7, c_void_p, POINTER(c_void_p), POINTER(c_void_p)]
     ),

@@ -15,7 +15,7 @@ from tests.bindings.headers import assert_enum_matches, declared_prototype
 
 HANDLES = ("hipDeviceptr_t", "hipStream_t", "hipModule_t", "hipFunction_t", "hiprtcProgram")
 C_TYPES = {
-    **dict.fromkeys(("hipError_t", "hiprtcResult", "int"), c_int),
+    **dict.fromkeys(("hipError_t", "hiprtcResult", "hipFunction_attribute", "int"), c_int),
     **dict.fromkeys((*HANDLES, "void*"), c_void_p),
     **{f"{name}*": POINTER(c_void_p) for name in (*HANDLES, "void*")},
     **dict.fromkeys(("hipDeviceProp_t*", "hipDeviceProp_tR0000*"), POINTER(hip.DeviceProperties)),
@@ -58,6 +58,8 @@ def test_prototypes_match_the_header(binding):
 
 def test_constants_match_the_header():
     assert_enum_matches(runtime_header(), hip.Status, "hipError")
+    attributes = re.findall(r"HIP_FUNC_ATTRIBUTE_(\w+)", header("driver_types.h"))
+    assert [attributes[each] for each in hip.FunctionAttribute] == [each.name for each in hip.FunctionAttribute]
     assert_enum_matches(header("hiprtc.h"), hiprtc.Status, "HIPRTC_ERROR_")
 
 

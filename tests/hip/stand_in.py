@@ -9,6 +9,7 @@ import itertools
 from baracuda.bindings import hip
 from tests.emulator import Emulator
 
+DECLARED_SHARED_BYTES = 1024
 _UNKNOWN = 999
 
 
@@ -16,6 +17,7 @@ class StandInRuntime:
     def __init__(self, total_memory=256 << 20):
         self.total_memory = total_memory
         self.emulates = False
+        self.on_launch = None  # is given the struct of arguments
         self.sources = []  # in place of machine code, an image is a place in this list
         self.calls = []  # the names of the functions
         self.launches = []  # the source, the grid, the block and the bytes of shared memory
@@ -61,6 +63,7 @@ class StandInRuntime:
         found = properties[0]
         found.name, found.gcnArchName = b"Stand-in", b"gfx90a:sramecc+:xnack-"
         found.totalGlobalMem, found.multiProcessorCount = self.total_memory, 2
+        found.sharedMemPerBlock = 64 << 10
 
     def _hipMalloc(self, ptr, nbytes):
         if nbytes + sum(block.nbytes for block in self.blocks.values()) > self.total_memory:
@@ -92,8 +95,11 @@ class StandInRuntime:
         del self.modules[module]
 
     def _hipModuleGetFunction(self, function, module, name):
-        assert f" {name.decode()}(" in self.modules[module]
+        assert name == b"run"
         function[0] = module
+
+    def _hipFuncGetAttribute(self, value, attribute, function):
+        value[0] = DECLARED_SHARED_BYTES
 
     def _hipModuleLaunchKernel(self, function, *rest):
         *sizes, shared_bytes, stream, parameters, extra = rest
@@ -101,6 +107,8 @@ class StandInRuntime:
         assert not extra
         source = self.modules[function]
         self.launches.append((source, tuple(sizes[:3]), tuple(sizes[3:]), shared_bytes))
+        arguments = (ctypes.c_char * 4096).from_address(parameters[0])  # only the kernel's struct may be read
+        if self.on_launch is not None:
+            self.on_launch(arguments)
         if self.emulates:
-            arguments = (ctypes.c_char * 4096).from_address(parameters[0])  # only the kernel's struct is read
             self._emulator.launcher(self._emulator.build([source])[0], sizes[0], sizes[3], arguments)()

@@ -32,6 +32,12 @@ class Function:
         self._loaded, self._retired = (module, image), retired
         hip.check(runtime.hipModuleGetFunction(ctypes.byref(self.handle), module, b"run"), "finding a kernel")
 
+    def shared_bytes(self) -> int:
+        """Return the shared memory that the kernel itself declares."""
+        nbytes, attribute = ctypes.c_int(), hip.FunctionAttribute.SHARED_SIZE_BYTES
+        hip.check(hip.library().hipFuncGetAttribute(ctypes.byref(nbytes), attribute, self.handle), "sizing a kernel")
+        return nbytes.value
+
     def __del__(self) -> None:
         if hasattr(self, "_retired"):
             self._retired.append(self._loaded)
@@ -42,7 +48,7 @@ class AmdCard:
 
     def __init__(self, ordinal: int) -> None:
         self.name, self.ordinal = f"hip:{ordinal}", ordinal
-        _, self.arch, self.multiprocessors, self.total_memory = describe_device(ordinal)
+        _, self.arch, self.multiprocessors, self.total_memory, self.shared_bytes = describe_device(ordinal)
         compiler.check_architecture(self.arch)  # now, and not in a later flush
         self.pool = Pool(self.name, self.total_memory)
         self.allocate = self.pool.allocate
@@ -62,13 +68,16 @@ class AmdCard:
     def acquire(self, block: Block) -> None:
         """There is one stream, so there is nothing to wait for."""
 
+    def load(self, image: bytes) -> Function:
+        if self._retired:
+            self.synchronize()
+        return Function(image, self._retired)
+
     def build(self, sources: Sequence[str]) -> list[Any]:
         kernels = self._kernels
         if missing := [source for source in dict.fromkeys(sources) if source not in kernels]:
-            if self._retired:
-                self.synchronize()
             for source, image in zip(missing, compiler.compile_many(missing, self.arch), strict=True):
-                kernels[source] = Function(image, self._retired)
+                kernels[source] = self.load(image)
         built = [kernels[source] for source in sources]
         for source in sources:
             kernels.move_to_end(source)
@@ -77,21 +86,25 @@ class AmdCard:
         return built
 
     def launcher(self, kernel: Any, blocks: int, threads: int, arguments: ctypes.Array[Any]) -> Callable[..., None]:
+        pointer = ctypes.c_void_p(ctypes.addressof(arguments))
+
         def launch(blocks: int = blocks) -> None:
-            self.launch(kernel, (blocks, 1, 1), (threads, 1, 1), arguments)
-
-        return launch
-
-    def launch(self, kernel: Function, grid: Sequence[int], block: Sequence[int], arguments: Any) -> None:
-        """Queue a kernel on a grid of three axes. The struct ``arguments`` may be changed as soon as this returns."""
-        for blocks, threads in zip(grid, block, strict=True):
             if blocks * threads > MOST_THREADS_ALONG_AN_AXIS:
                 raise UnsupportedError(
                     f"HIP cannot launch {blocks:,} blocks of {threads} threads, since an axis of its grid holds fewer "
                     "than 2**32 threads; work in smaller pieces"
                 )
-        pointers = (ctypes.c_void_p * 1)(ctypes.addressof(arguments))
-        if status := self._runtime.hipModuleLaunchKernel(kernel.handle, *grid, *block, 0, None, pointers, None):
+            self.launch(kernel, (blocks, 1, 1), (threads, 1, 1), ctypes.addressof(pointer))
+
+        launch.keeps_alive = arguments  # type: ignore[attr-defined]
+        return launch
+
+    def launch(
+        self, kernel: Function, grid: Sequence[int], block: Sequence[int], parameters: int, shared_bytes: int = 0
+    ) -> None:
+        """Queue a kernel. ``parameters`` is the address of a pointer to its struct, which the runtime copies."""
+        pointers, launch = ctypes.c_void_p.from_address(parameters), self._runtime.hipModuleLaunchKernel
+        if status := launch(kernel.handle, *grid, *block, shared_bytes, None, ctypes.byref(pointers), None):
             hip.check(status, f"launching {tuple(grid)} blocks of {tuple(block)} threads")
         if _counters.timers:  # a profile times this device by the host's clock
             hip.check(self._runtime.hipDeviceSynchronize(), "waiting for a kernel")

@@ -12,6 +12,7 @@ class Description(NamedTuple):
     arch: str
     multiprocessors: int
     total_memory: int
+    shared_bytes: int  # for each block
 
 
 def runtime_version() -> tuple[int, int]:
@@ -43,4 +44,4 @@ def describe_device(ordinal: int) -> Description:
     found = hip.DeviceProperties()
     hip.check(hip.library().hipGetDevicePropertiesR0000(ctypes.byref(found), ordinal), f"describing hip:{ordinal}")
     product, arch = (text.decode(errors="replace") for text in (found.name, found.gcnArchName))
-    return Description(product, arch, found.multiProcessorCount, found.totalGlobalMem)
+    return Description(product, arch, found.multiProcessorCount, found.totalGlobalMem, found.sharedMemPerBlock)
