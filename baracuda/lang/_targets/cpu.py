@@ -16,15 +16,14 @@ from baracuda._compiler import ir
 from baracuda._compiler.render import render_kernel
 from baracuda._engine.engine import Engine
 from baracuda.dtypes import BOOL, UINT64
-from baracuda.errors import ArgumentError, DeadlockError, LaunchError, UnsupportedError
+from baracuda.errors import DeadlockError, LaunchError
 from baracuda.lang import _log
 from baracuda.lang._front import pruning
+from baracuda.lang._targets.limits import check_shape
 from baracuda.lang._targets.packing import Arguments
 from baracuda.lang._targets.protocol import Dialect, Shape, Translation
 
-# A GPU's limits, so that what runs here runs there.
-_MOST_THREADS = 1024
-_LARGEST_BLOCK, _LARGEST_GRID = (1024, 1024, 64), ((1 << 31) - 1, 65535, 65535)
+# A GPU's limit, so that what runs here runs there.
 _SHARED_BYTES = 227 << 10
 _STACK_BYTES = (64 << 10) + 320  # not a power of two, or all stacks would share a few cache sets
 _COLLECTIVE = ("lang::barrier", "lang::shuffle", "lang::ballot", "lang::sync_warp")
@@ -86,7 +85,7 @@ class CpuProgram:
         self._arguments = Arguments(translation, log.ctypes.data)
 
     def launch(self, shape: Shape, arrays: Sequence[DeviceArray], scalars: Sequence[Any]) -> None:
-        self._check(shape)
+        check_shape(shape, "the CPU", self._name, self._shared_bytes)
         self._arguments.fill(arrays, scalars)
         workers = min(threads.usable_cores(), math.prod(shape.grid))
         pool = threads.pool_address() if workers > 1 else None
@@ -104,19 +103,6 @@ class CpuProgram:
             places = tuple(self._barriers[number - 1][-1] for number in job.barriers if number)
             text = _log.describe(reason, self._name, tuple(job.failed_thread), tuple(job.failed_block), places)
             raise (DeadlockError if reason.startswith("deadlock") else LaunchError)(text)
-
-    def _check(self, shape: Shape) -> None:
-        if shape.cooperative or shape.cluster is not None:
-            raise UnsupportedError("the CPU lacks clusters and cooperative launches, which are CUDA's")
-        for name, sizes, limits in (("grid", shape.grid, _LARGEST_GRID), ("block", shape.block, _LARGEST_BLOCK)):
-            if any(map(int.__gt__, sizes, limits)):
-                raise ArgumentError(f"a {name} of {sizes} is beyond the limit of {limits}")
-        if (count := math.prod(shape.block)) > _MOST_THREADS:
-            raise ArgumentError(f"a block of {shape.block} has {count} threads, but can have at most {_MOST_THREADS}")
-        if shape.shared_memory > self._shared_bytes:
-            raise ArgumentError(
-                f"{self._name!r} can have {self._shared_bytes} bytes of shared_memory, not {shape.shared_memory}"
-            )
 
 
 def _with_turns(body: list[ir.Statement]) -> tuple[list[ir.Statement], bool]:
