@@ -1,7 +1,7 @@
 """Runs the examples, and the Python in the README and the docs.
 
-The blocks of one page share a namespace. One that follows ``<!-- needs: gpu -->`` runs only where there is a GPU;
-any other name there is a module that must be installed.
+The blocks of one page share a namespace. One that follows ``<!-- needs: gpu -->`` runs only where there is a GPU, and
+``webgpu`` only where that has an adapter; any other name there is a module that must be installed.
 """
 
 import importlib.util
@@ -13,6 +13,7 @@ from pathlib import Path
 
 import pytest
 
+from baracuda._backends.wgpu import adapter
 from baracuda._driver.device import unusable_reason
 
 ROOT = Path(__file__).parent.parent
@@ -28,7 +29,8 @@ PAGES = [
 
 
 def is_present(need):
-    return unusable_reason() is None if need == "gpu" else importlib.util.find_spec(need) is not None
+    lacks = {"gpu": unusable_reason, "webgpu": adapter.unusable_reason}.get(need)
+    return lacks() is None if lacks else importlib.util.find_spec(need) is not None
 
 
 def script_of(text):

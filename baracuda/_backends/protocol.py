@@ -76,7 +76,10 @@ class Program(NamedTuple):
 
 
 class Backend(Protocol):
-    """The engine calls ``activate`` before a run of other calls, and holds the device's lock throughout."""
+    """The engine calls ``activate`` before a run of other calls, and holds the device's lock throughout.
+
+    One that cannot run every site also has ``vet(site)``, which raises as such a site is made.
+    """
 
     target: Target
     total_memory: int

@@ -19,10 +19,12 @@ from baracuda._backends.cpu.threads import usable_cores
 from baracuda._backends.cpu.toolchain import find_compiler
 from baracuda._backends.hip import compiler as hip_compiler
 from baracuda._backends.hip import devices as hip_devices
+from baracuda._backends.wgpu.adapter import Adapter
 from baracuda._cli import cache, vendor_libraries
 from baracuda._driver import device, hardware, nvrtc
 from baracuda._engine.devices import get_engine
 from baracuda._shortage import describe
+from baracuda.dtypes import FLOAT64, INT64
 from baracuda.errors import Error
 
 _NEWEST_CUDA, _OLDEST_CUDA = 13, 12
@@ -86,6 +88,7 @@ def run(arguments: argparse.Namespace) -> int:
     print()
     _check_libraries(findings, cuda, wanted)
     print()
+    _check_webgpu(findings)
     _check_hip(findings)
     print()
     findings.row("Kernel cache", cache.summary())
@@ -205,6 +208,22 @@ def _check_libraries(findings: _Findings, cuda: int, wanted: bool) -> None:
         names = ", ".join(f"{each.title} (for {each.needed_for})" for each in missing)
         requirements = dict.fromkeys(each.requirement.format(cuda) for each in missing)
         findings.note(f"Not installed: {names}", _pip(f"cuda-bindings=={cuda}.*", *requirements))
+
+
+def _check_webgpu(findings: _Findings) -> None:
+    """WebGPU is never the default device, so nothing here is a problem."""
+    if (package := _package("wgpu")) is None:
+        findings.row("WebGPU", "not installed")
+        return
+    try:
+        adapter = Adapter()
+    except Error as error:
+        reason, _, cure = str(error).rpartition("; ")
+        findings.row("WebGPU", package[0], "not working")
+        findings.note(f"device='wgpu' cannot be used: {reason or cure}", cure if reason else _pip("-U", "wgpu"), False)
+        return
+    absent = [f"no {each}" for each in (INT64, FLOAT64) if each not in adapter.library.dtypes]
+    findings.row("WebGPU", package[0], adapter.name, adapter.interface, *absent)
 
 
 def _check_hip(findings: _Findings) -> None:

@@ -65,22 +65,30 @@ fn shuffle_xor_T(x: T, pattern: i32) -> T { return shuffle_T(x, i32(thread_rank 
 @group(0) @binding(1) var<storage, read_write> journal: array<atomic<u32>>;
 const journal_header = 16u;
 
+// A kernel has many checks, and all calls are inlined, so a thread logs its failure only as it ends.
+var<private> failed_site: u32;
+var<private> failed_details: vec4<u32>;
+
 fn fail(site: u32, first: vec2<u32>, second: vec2<u32>) {
-    if paused != 0u { return; }
-    paused = ended;
-    // This is a strong compare-and-swap with no loop: word 14 picks the winner.
-    if atomicExchange(&journal[14], 1u) != 0u { return; }
-    atomicStore(&journal[0], site);
+    failed_site = select(failed_site, site, paused == 0u);
+    failed_details = select(failed_details, vec4(first, second), paused == 0u);
+    paused = max(paused, ended);
+}
+
+// Word 14 picks the one thread that is heard.
+fn log_failure() {
+    if failed_site == 0u || atomicExchange(&journal[14], 1u) != 0u { return; }
+    atomicStore(&journal[0], failed_site);
     atomicStore(&journal[2], block_index.x);
     atomicStore(&journal[3], block_index.y);
     atomicStore(&journal[4], block_index.z);
     atomicStore(&journal[5], thread_index.x);
     atomicStore(&journal[6], thread_index.y);
     atomicStore(&journal[7], thread_index.z);
-    atomicStore(&journal[8], first.x);
-    atomicStore(&journal[9], first.y);
-    atomicStore(&journal[10], second.x);
-    atomicStore(&journal[11], second.y);
+    atomicStore(&journal[8], failed_details.x);
+    atomicStore(&journal[9], failed_details.y);
+    atomicStore(&journal[10], failed_details.z);
+    atomicStore(&journal[11], failed_details.w);
 }
 
 fn detail_i32(x: i32) -> vec2<u32> { return vec2(u32(x), u32(x >> 31u)); }

@@ -3,14 +3,17 @@
 import pytest
 
 from baracuda._backends.cpu.toolchain import find_compiler
+from baracuda._backends.wgpu import adapter
 from baracuda._engine import devices
 
-DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
+DEVICES = ["cpu", "wgpu", pytest.param("cuda", marks=pytest.mark.gpu)]
 
 
 def _use(name, monkeypatch):
     if name == "cpu" and find_compiler() is None:
         pytest.skip("no C++ compiler")
+    if name == "wgpu" and (reason := adapter.unusable_reason()) is not None:
+        pytest.skip(reason)
     name = devices.get_engine(name).name
     monkeypatch.setattr(devices, "_default", name)
     return name

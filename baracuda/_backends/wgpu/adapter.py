@@ -38,12 +38,12 @@ def _request() -> Any:
     try:
         import wgpu
     except ImportError as error:
-        raise UnavailableError(f"the wgpu device needs the wgpu package ({error}): pip install wgpu") from None
+        raise UnavailableError(f"the wgpu device needs the wgpu package ({error}); pip install wgpu") from None
     try:
         with _runtime_folder():
             return wgpu.gpu.request_adapter_sync(power_preference="high-performance")
     except (RuntimeError, ValueError, OSError) as error:
-        raise UnavailableError(f"WebGPU found no adapter ({' '.join(str(error).split())}): {_DRIVER_ADVICE}") from None
+        raise UnavailableError(f"WebGPU found no adapter ({' '.join(str(error).split())}); {_DRIVER_ADVICE}") from None
 
 
 class Adapter:
@@ -53,13 +53,13 @@ class Adapter:
         adapter = _request()
         import wgpu
 
-        self.failures: tuple[type[Exception], ...] = (wgpu.GPUError, wgpu.GPUPipelineError)
+        self.failures: tuple[type[Exception], ...] = (wgpu.GPUError, wgpu.GPUPipelineError, RuntimeError)
         features = {_INT64, _FLOAT64, _ATOMICS64}.intersection(adapter.features).difference(without)
         try:
             self.device = adapter.request_device_sync(
                 required_features=sorted(features), required_limits=dict(adapter.limits) | dict(limits or {})
             )
-        except (RuntimeError, *self.failures) as error:
+        except self.failures as error:
             raise UnavailableError(f"WebGPU could not open {adapter.summary}: {error}") from None
         self.name: str = adapter.info["device"]
         self.interface: str = adapter.info["backend_type"]

@@ -75,9 +75,9 @@ def _filled(text: str, words: Words) -> str:
 def _choices(directive: str) -> Iterator[Words]:
     letters, options = [], []
     for clause in directive.removeprefix("for ").split(", "):
-        letter, _, *names = clause.split()
+        letter, _, *listed = clause.split()
         letters.append(letter)
-        options.append([each for name in names for each in _GROUPS.get(name, name).split()])
+        options.append([each for name in listed for each in _GROUPS.get(name, name).split()])
     for names in itertools.product(*options):
         words = words_for(names[0]) | dict(zip(letters, names, strict=True))
         parts = [_PARTS[name] for name in names if name in _PARTS]

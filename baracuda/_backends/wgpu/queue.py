@@ -96,7 +96,7 @@ class Queue:
         self._queued = 0
         try:
             return np.frombuffer(self._queue.read_buffer(buffer, offset, size), np.uint8)
-        except (RuntimeError, *self.adapter.failures) as error:
+        except self.adapter.failures as error:
             raise LaunchError(f"the wgpu device failed: {error}") from error
 
     def _read_log(self) -> None:

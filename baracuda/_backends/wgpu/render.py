@@ -43,6 +43,7 @@ class Body(NamedTuple):
     pointers: dict[str, Use]  # those that it uses
     scalars: tuple[str, ...]
     arguments: struct.Struct  # after the header: the pointers' byte offsets, then the scalars
+    fails: bool  # whether it has checks
     nesting: int  # of branches and loops, once a compiler has turned early exits into branches
 
 
@@ -59,18 +60,20 @@ def render(function: ir.Function, library: Library) -> Body:
     pointers = {each.name: renderer.uses[each.name] for each in function.parameters if each.name in renderer.uses}
     scalars = [each for each in function.parameters if not isinstance(each.type, ir.Pointer)]
 
-    fields, opening = [*_HEADER_FIELDS, *(f"{name}: u32" for name in pointers)], []
+    fields, opening = [*_HEADER_FIELDS, *(f"start_{name}: u32" for name in pointers)], []
     codes = "I" * len(pointers)
     for scalar in scalars:
         dtype = renderer.dtype(scalar.type)
-        words = [f"{scalar.name}_{word}" for word in range(-(-dtype.itemsize // 4))]
+        words = [f"word{word}_{scalar.name}" for word in range(-(-dtype.itemsize // 4))]
         fields += [f"{word}: u32" for word in words]
         codes += FACTS[dtype].code + "x" * (-dtype.itemsize % 4)
         opening.append(f"{_INDENT}let p_{scalar.name} = {_decoded(dtype, [f'p.{word}' for word in words])};")
     declared = "".join(f"{_INDENT}{field},\n" for field in fields)
     text = "\n".join([f"struct Arguments {{\n{declared}}}\n", "fn run() {", *opening, *lines, "}\n"])
     names = tuple(each.name for each in scalars)
-    return Body(text, renderer.shared(), pointers, names, struct.Struct("=" + codes), _nesting(function.body))
+    return Body(
+        text, renderer.shared(), pointers, names, struct.Struct("=" + codes), renderer.fails, _nesting(function.body)
+    )
 
 
 def _decoded(dtype: DType, words: list[str]) -> str:
@@ -125,8 +128,11 @@ class _Renderer:
         self._places = itertools.count(2)  # 1 is ``ended``
         parts = list(_parts(function.body))
         self._in_step = any(isinstance(each, ir.Call) and each.function in _COLLECTIVE for each in parts)
-        self._pauses = self._in_step or any(isinstance(each, ir.Fail) for each in parts)
-        atomic = [each.arguments[0] for each in parts if isinstance(each, ir.Call) and "::atomic_" in each.function]
+        self.fails = any(isinstance(each, ir.Fail) for each in parts)
+        self._pauses = self._in_step or self.fails
+        atomic: list[Any] = [
+            each.arguments[0] for each in parts if isinstance(each, ir.Call) and "::atomic_" in each.function
+        ]
         self._atomic = {each.array.name for each in atomic}
 
     def dtype(self, type_: ir.Type) -> DType:
@@ -141,7 +147,7 @@ class _Renderer:
         return spelled(self._name(type_))
 
     def shared(self) -> dict[str, str]:
-        definitions = {}
+        definitions: dict[str, str] = {}
         for name, statement in self._shared.items():
             if name in self.uses:
                 definitions |= shared_definitions(name, self.uses[name]._replace(written=True), statement.length)

@@ -138,7 +138,8 @@ def _schedule_reduction(kernel: Kernel, index_dtype: DType) -> Schedule:
     depth = 3 if length > FAN**2 and results * length >= _ENOUGH_THREADS * FAN**3 else 2
     while depth > 1 and FAN**depth * _rounds(structure) > _ROUNDS:
         depth -= 1
-    scratch, dispatches = Scratch(), []
+    scratch = Scratch()
+    dispatches: list[Dispatch] = []
     before = dict.fromkeys(_fields(structure), 0)
     while not dispatches or length > 1:
         parts = -(-length // FAN**depth)
@@ -176,7 +177,7 @@ def _write_reduction(structure: Structure, depth: int) -> _Emitter:
     def add_total(states: dict[int, Expression], position: Expression) -> None:
         for number, state in states.items():
             value, *rest = slots("old", number, position * results + result)
-            lifted = ir.method(reducers[number], "lift", value, *rest or [0])
+            lifted = ir.method(reducers[number], "lift", value, *rest or [position])
             code.assign(state, ir.method(reducers[number], "combine", state, lifted))
 
     def subtree(states: dict[int, Expression], start: Expression, width: int, add: Callable[..., None]) -> None:

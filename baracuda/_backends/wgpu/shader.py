@@ -42,9 +42,10 @@ def source_of(adapter: Adapter, body: Body, block: Triple, placement: Placement 
     count = len(body.pointers)
     placement = placement or Placement(tuple(range(count)), (1,) * count)
     own = body.definitions | buffer_definitions(body.pointers, placement, adapter.page_bytes)
-    text = body.text + _ENTRY.format(block=block, ending="")
-    if adapter.caps_loops and _LOOP.search(text + adapter.library.link(text, own)):
-        text = body.text + _ENTRY.format(block=block, ending="\n    check_loops();")
+    ending = "\n    log_failure();" * body.fails
+    if adapter.caps_loops and _LOOP.search(body.text + adapter.library.link(body.text, own)):
+        ending += "\n    check_loops();"
+    text = body.text + _ENTRY.format(block=block, ending=ending)
     return text + adapter.library.link(text, own)
 
 

@@ -31,7 +31,7 @@ class Placement(NamedTuple):
 
 
 def buffer_definitions(uses: dict[str, Use], placement: Placement, page_bytes: int) -> dict[str, str]:
-    """``uses`` has the pointers by name, each of which is also the argument that holds its byte offset."""
+    """``uses`` has the pointers by name."""
     definitions = {}
     binding = FIRST_BINDING
     for number, pages in enumerate(placement.pages):
@@ -49,7 +49,7 @@ def buffer_definitions(uses: dict[str, Use], placement: Placement, page_bytes: i
         if pages > 1:
             definitions |= _paged(_accessors(buffer, word), buffer, names, page_bytes)
         for name, use in own.items():
-            definitions |= _pointer(name, use, buffer, word, f"p.{name}")
+            definitions |= _pointer(name, use, buffer, word, f"p.start_{name}")
     return definitions
 
 
