@@ -68,7 +68,9 @@ def sources_of(monkeypatch, function, mark=""):
     fresh_device(monkeypatch, HipBackend(recorder))
     _alive = function()
     bc.synchronize()
-    return [source for source in recorder.sources if mark in source or SWEEP]
+    marked = [source for source in recorder.sources if mark in source]
+    assert marked
+    return list(recorder.sources) if SWEEP else marked[-1:]
 
 
 def generated(family):
@@ -99,16 +101,14 @@ def test_generic_kernels(monkeypatch, family):
 def test_other_family(monkeypatch, family):
     monkeypatch.setattr(assembly, "_BEYOND_CACHE", 0)
     monkeypatch.setattr(permuting, "_TILED_FROM", 0)
-    sources = sources_of(monkeypatch, *HAND_WRITTEN[family])
-    assert any(HAND_WRITTEN[family][1] in source for source in sources)
-    assert_compile(sources)
+    assert_compile(sources_of(monkeypatch, *HAND_WRITTEN[family]))
 
 
 def test_sparse_kernels():
     assert_compile([every_kernel()])
 
 
-@pytest.mark.parametrize("dtype", DTYPES if SWEEP else [np.dtype(np.int16), np.dtype(np.float16)], ids=str)
+@pytest.mark.parametrize("dtype", DTYPES if SWEEP else [np.dtype(np.int16), np.dtype(np.float32)], ids=str)
 def test_every_operation(dtype):
     assert_compile([cuda_source(cases_of(dtype))])
 
