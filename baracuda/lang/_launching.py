@@ -65,7 +65,7 @@ class Variant:
         with engine.lock:
             engine.check_open()
             stream = engine.backend.activate()
-            if engine.tape or engine.recipes.used or engine.capture is not None:
+            if engine.tape or engine.recipes.used or engine.capture or engine.runner.landing.tenant is not None:
                 self._expose(arrays)
             else:
                 for array, written in zip(arrays, self._written):  # noqa: B905

@@ -12,6 +12,7 @@ from baracuda._driver import features
 from baracuda._driver.capturing import refusal
 from baracuda._driver.graph import Template
 from baracuda._engine.devices import get_engine
+from baracuda.cuda import _ordering
 from baracuda.cuda._device import Device, DeviceLike
 from baracuda.cuda._event import Event
 from baracuda.cuda._graphs import conditionals, copies, drawing
@@ -283,6 +284,7 @@ class Graph(Handle[Contents]):
                 replay.raise_errors()
             for host in replay.host_functions:
                 host.failures.raise_first()
+            _ordering.after_wait(self.device.ordinal)
 
     def update(self, other: "Graph") -> bool:
         """Take over the work and the arrays of another graph, which is closed.

@@ -24,6 +24,8 @@ from baracuda.lang._front.values import (
     Mixed,
     Partial,
     Refusal,
+    Restart,
+    Scalar,
     Struct,
     Value,
     describe,
@@ -167,6 +169,9 @@ def enter(t: Interpreter, function: Any, arguments: tuple[Value, ...], keywords:
     node = frame.definition.node
     name = getattr(node, "name", "<lambda>")
     if sum(each.definition.node is node for each in t.frames) >= _DEEPEST:
+        counters = [each for each in (*arguments, *keywords.values()) if isinstance(each, Scalar) and each.kind is int]
+        if sources := frozenset().union(*(each.sources or () for each in counters)):
+            raise Restart(sources)
         raise Refusal(f"{name}() calls itself with no end that is known at compile time; use a loop")
     signature = _signature_of(node.args)
     try:

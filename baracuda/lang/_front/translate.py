@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from baracuda._compiler import ir
 from baracuda._engine.engine import Engine
-from baracuda.errors import KernelCompileError
+from baracuda.errors import Error, KernelCompileError
 from baracuda.lang._front import arithmetic, arrays, calls, pruning
 from baracuda.lang._front.builder import FIRST_SITE, LOG
 from baracuda.lang._front.inputs import Binder
@@ -73,6 +73,8 @@ def _attempt(function: FunctionType, request: Request, write: Callable[[Interpre
             request = request._replace(pinned=request.pinned | restart.sources)
         except Refusal as refusal:
             raise _at_definition(function, str(refusal)) from None
+        except Error as error:
+            raise error.with_traceback(None) from error.__cause__  # the user's lines are in the message
         except RecursionError:
             raise _at_definition(function, "its calls and branches are nested too deeply") from None
 
