@@ -18,7 +18,7 @@ from baracuda.lang._front import syntax
 from baracuda.lang._front.interpreter import Request
 from baracuda.lang._front.translate import Elsewhere, Translated, translate_kernel
 from baracuda.lang._front.values import Refusal
-from baracuda.lang._launching import Dimensions, Launcher, Variant, triple, whole
+from baracuda.lang._launching import Dimensions, Launch, Launcher, Variant, triple, whole
 from baracuda.lang._targets import compiler_for, target_of
 from baracuda.lang._targets.protocol import Shape
 
@@ -28,6 +28,7 @@ Constant = Annotated[T, _CONSTANT]
 """``size: Constant[int]`` makes a parameter known at compile time. The kernel is compiled anew for each value."""
 
 _VARIANTS_KEPT = 64
+_LAUNCHERS_KEPT = 256
 _DEFAULT_BLOCKS = {1: (256, 1, 1), 2: (16, 16, 1), 3: (8, 8, 4)}
 
 
@@ -68,7 +69,9 @@ class Kernel:
         code = function.__code__
         self._arity = -1 if code.co_kwonlyargcount else code.co_argcount
         self._variants: tuple[Variant, ...] = ()  # the latest first
-        self._source: str | None = None  # of a translation that is not loaded, if that was the latest
+        self._latest: Variant | None = None  # the first of those, if its arrays decide on its device
+        self._source: str | None = None
+        self._launchers: dict[Any, Launcher] = {}  # by the sizes that were given, if there were no options
         with contextlib.suppress(Refusal):  # a launch will say so
             syntax.definition_of(function)
 
@@ -77,7 +80,10 @@ class Kernel:
         if type(sizes) is not tuple or not 2 <= len(sizes) <= 4:
             raise ArgumentTypeError("write kernel[grid, block], or kernel[grid, block, stream, shared_memory]")
         if len(sizes) == 2:
-            return Launcher(self, self._shape(*sizes))
+            grid, block = sizes
+            if not (type(grid) is int is type(block) or (_is_plain(grid) and _is_plain(block))):
+                return Launcher(self, self._shape(grid, block))
+            return self._launchers.get(sizes) or self._keep(sizes, Launcher(self, self._shape(grid, block)))
         return Launcher(self, self._shape(sizes[0], sizes[1], *sizes[3:]), sizes[2])
 
     def configure(
@@ -102,6 +108,18 @@ class Kernel:
 
         The last block along each axis may have more threads than were asked for, so the kernel must test its index.
         """
+        if options or not ((type(threads) is int or _is_plain(threads)) and (block is None or _is_plain(block))):
+            return self._covering(threads, block, options)
+        key = threads, block, None
+        return self._launchers.get(key) or self._keep(key, self._covering(threads, block, options))
+
+    def _keep(self, key: Any, launcher: Launcher) -> Launcher:
+        if len(self._launchers) >= _LAUNCHERS_KEPT:
+            self._launchers.clear()
+        self._launchers[key] = launcher
+        return launcher
+
+    def _covering(self, threads: Dimensions, block: Dimensions | None, options: dict[str, Any]) -> Launcher:
         x, y, z = triple(threads, "launch", 0)
         if block is None:
             block = _DEFAULT_BLOCKS[len(threads) if isinstance(threads, tuple | list) else 1]
@@ -139,7 +157,8 @@ class Kernel:
         else:
             target = compiler_for(arch)
             translated = self._translate(arguments, Request(target.dialect, self._checked, shape))
-        self._source = source = target.source(translated.translation)
+        source = target.source(translated.translation)
+        self._latest, self._source = None, source
         return Compiled(source, target.compile(translated.translation, source))
 
     def _shape(
@@ -194,10 +213,21 @@ class Kernel:
             except Elsewhere as moved:
                 engine, settled = moved.engine, True
 
+    def _launch(self, arguments: tuple[Any, ...], shape: Shape, wanted: Engine | None) -> Launch:
+        for variant in self._variants:
+            here = (wanted is None and variant.placed) or variant.engine is (wanted or get_engine())
+            if here and (bound := variant.bind(arguments, shape)) is not None:
+                if variant.source is not self._source:
+                    self._prefer(variant)
+                return variant.run(shape, *bound)
+        variant, bound = self._specialize(arguments, shape, wanted)
+        return variant.run(shape, *bound)
+
     def _specialize(self, arguments: tuple[Any, ...], shape: Shape, wanted: Engine | None) -> tuple[Variant, Any]:
         translated, engine = self._translate_for_device(arguments, shape, wanted)
         target, translation = target_of(engine), translated.translation
-        self._source = source = target.source(translation)
+        source = target.source(translation)
+        self._latest, self._source = None, source  # to be seen even if it does not compile
         image = target.compile(translation, source)
         with engine.lock:
             engine.backend.activate()
@@ -209,10 +239,15 @@ class Kernel:
 
     def _prefer(self, variant: Variant) -> None:
         self._variants = (variant, *[each for each in self._variants if each is not variant])[:_VARIANTS_KEPT]
-        self._source = variant.source
+        self._latest, self._source = variant if variant.placed else None, variant.source
 
     def __repr__(self) -> str:
         return f"<kernel {self.__name__}>"
+
+
+def _is_plain(sizes: Any) -> bool:
+    """Whether sizes can be a key, which a float cannot, since it would be found as the int that it equals."""
+    return type(sizes) is int or (type(sizes) is tuple and {*map(type, sizes)} == {int})
 
 
 @overload

@@ -1,7 +1,7 @@
 """Launching a kernel: its shape, the choice among its translations, and its place among array operations."""
 
 import operator
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
@@ -46,6 +46,23 @@ def _cuda() -> ModuleType:
     return back_end("cuda")
 
 
+def _readiness(written: Sequence[bool]) -> Callable[[Sequence[Any], Any], bool]:
+    """Return a test of whether arrays can be used on a stream as they are. If so, it counts the writes.
+
+    It is written out, since a loop would take a fifth of a launch's time.
+    """
+    lines = ["def is_ready(arrays, stream):"]
+    for n in range(len(written)):
+        lines += [
+            f"b{n} = arrays[{n}]._buffer",
+            f"if b{n}.note is not None or b{n}.block.stream is not stream: return False",
+        ]
+    lines += [f"b{n}.version += 1" for n, writes in enumerate(written) if writes]
+    scope: dict[str, Any] = {}
+    exec("\n    ".join([*lines, "return True"]), scope)
+    return scope.pop("is_ready")
+
+
 class Variant:
     """One translation of a kernel, loaded on one device."""
 
@@ -57,23 +74,21 @@ class Variant:
         self.name = translated.translation.name
         self._sites = translated.sites
         self._written = translated.translation.written
+        self._is_ready = _readiness(self._written)
+        self._launched = Launch(engine, None)
         self._hands_over = translated.foreign and engine.name.startswith("cuda")
 
-    def run(self, shape: Shape, arrays: Sequence[Any], scalars: Sequence[Any]) -> Any:
-        """Launch after the pending work that touches the arrays, and return the stream."""
+    def run(self, shape: Shape, arrays: Sequence[Any], scalars: Sequence[Any]) -> "Launch":
+        """Launch after the pending work that touches the arrays."""
         engine = self.engine
+        if 0 in shape[0]:
+            return Launch(engine, None)
         with engine.lock:
             engine.check_open()
             stream = engine.backend.activate()
-            if engine.tape or engine.recipes.used or engine.capture or engine.runner.landing.tenant is not None:
+            busy = engine.tape or engine.recipes.used or engine.capture or engine.runner.landing.tenant
+            if busy or not self._is_ready(arrays, stream):
                 self._expose(arrays)
-            else:
-                for array, written in zip(arrays, self._written):  # noqa: B905
-                    buffer = array._buffer
-                    if buffer.note is not None or buffer.block.stream is not stream:
-                        self._expose(arrays)
-                        break
-                    buffer.version += written
             if _counters.listeners:
                 with _counters.timed("kernel", self.name, stream=stream):
                     self.program.launch(shape, arrays, scalars)
@@ -82,7 +97,9 @@ class Variant:
                 self.program.launch(shape, arrays, scalars)
             if self._hands_over:
                 _cuda().hand_over(engine)
-        return stream
+            if self._launched._stream is not stream:
+                self._launched = Launch(engine, stream)
+            return self._launched
 
     def _expose(self, arrays: Sequence[Any]) -> None:
         """Run what writes the arrays, and what reads those that the kernel writes. Other values can stay pending."""
@@ -137,21 +154,13 @@ class Launcher:
             self._engine = engine
 
     def __call__(self, /, *arguments: Any, **keywords: Any) -> Launch:
-        if keywords or len(arguments) != self._kernel._arity:
-            arguments = self._kernel._arrange(arguments, keywords)
-        if self._stream is None:
-            return self._launch(arguments)
-        launch: Launch = _cuda().on_stream(self._stream, self._launch, arguments)
-        return launch
-
-    def _launch(self, arguments: tuple[Any, ...]) -> Launch:
         kernel, shape, wanted = self._kernel, self._shape, self._engine
-        for variant in kernel._variants:
-            here = (wanted is None and variant.placed) or variant.engine is (wanted or get_engine())
-            if here and (bound := variant.bind(arguments, shape)) is not None:
-                if variant.source is not kernel._source:
-                    kernel._prefer(variant)
-                break
-        else:
-            variant, bound = kernel._specialize(arguments, shape, wanted)
-        return Launch(variant.engine, None if 0 in shape.grid else variant.run(shape, *bound))
+        if keywords or len(arguments) != kernel._arity:
+            arguments = kernel._arrange(arguments, keywords)
+        if self._stream is not None:
+            launch: Launch = _cuda().on_stream(self._stream, kernel._launch, arguments, shape, wanted)
+            return launch
+        variant = kernel._latest
+        if variant is not None and wanted is None and (bound := variant.bind(arguments, shape)) is not None:
+            return variant.run(shape, bound[0], bound[1])
+        return kernel._launch(arguments, shape, wanted)

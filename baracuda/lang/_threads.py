@@ -7,12 +7,11 @@ from baracuda._compiler import ir
 from baracuda.dtypes import BOOL, INT32, UINT32
 from baracuda.lang._front import arithmetic, operators
 from baracuda.lang._front.attributes import Reader
-from baracuda.lang._front.inputs import NARROW
 from baracuda.lang._front.interpreter import Interpreter
 from baracuda.lang._front.intrinsics import intrinsic
-from baracuda.lang._front.values import Refusal, Scalar, Value, constant
+from baracuda.lang._front.values import NARROW, Refusal, Scalar, Value, constant
 
-_MOST_THREADS, _MOST_BLOCKS = 1024, NARROW - 1
+_MOST_THREADS, _MOST_BLOCKS = 1024, (1 << 31) - 1
 _BUILTINS = {
     (name, axis): ir.Builtin(INT32, False, f"{name}.{letter}")
     for name in ("thread", "block", "block_size", "grid_size")
@@ -43,13 +42,15 @@ def _along_grid(t: Interpreter, axis: int, blocks: str, with_thread: bool) -> Va
     builder, shape, size = t.builder, t.request.shape, _block_size(t, axis)
     narrow = shape is None or shape.grid[axis] * shape.block[axis] < NARROW
     if not narrow and builder.dialect.integer == INT32:
-        raise Refusal(f"the grid has 2**31 threads or more, and {builder.dialect.name} lacks 64-bit indices")
+        raise Refusal(f"the grid has 2**30 threads or more, and {builder.dialect.name} lacks 64-bit indices")
     t.inputs.require_once(f"shape.grid[{axis}] * shape.block[{axis}] {'<' if narrow else '>='} {NARROW}")
     dtype = INT32 if narrow else builder.dialect.integer
     code = builder.cast(_BUILTINS[blocks, axis], dtype) * builder.convert(size, dtype)
     if with_thread:
         code += builder.cast(_BUILTINS["thread", axis], dtype)
-    return builder.integer(code, int(not with_thread), _MOST_BLOCKS * (1 if narrow else _MOST_THREADS) - with_thread)
+    return builder.integer(
+        code, int(not with_thread), (NARROW - 1 if narrow else _MOST_BLOCKS * _MOST_THREADS) - with_thread
+    )
 
 
 @intrinsic()
@@ -68,7 +69,7 @@ def block_index(t: Interpreter, axis: int = 0) -> Any:
 
 def _most_blocks(t: Interpreter, axis: int) -> int:
     """Nearly every grid is small enough that a block's index times a tile's size fits 32 bits."""
-    shape, few = t.request.shape, 1 << 16 if axis else 1 << 20
+    shape, few = t.request.shape, 1 << 16 if axis else 1 << 22
     small = shape is None or shape.grid[axis] <= few
     t.inputs.require_once(f"shape.grid[{axis}] {'<=' if small else '>'} {few}")
     return few if small else _MOST_BLOCKS

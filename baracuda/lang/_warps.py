@@ -19,7 +19,7 @@ FULL_MASK = 0xFFFFFFFF
 
 def thread_rank() -> int:
     """Return the thread's position in its block as one number, in which x changes fastest."""
-    return (thread_index(2) * block_size(1) + thread_index(1)) * block_size(0) + thread_index(0)  # type: ignore[no-any-return]
+    return (thread_index(2) * block_size(1) + thread_index(1)) * block_size(0) + thread_index(0)
 
 
 def lane_index() -> int:

@@ -133,6 +133,17 @@ def optional(x, n):
     return -1 if found is None else found * 2
 
 
+def chooses_containers(x, n):
+    def times(factor):
+        return lambda value, extra=n + 1: value * factor + extra
+
+    if x > 0:
+        steps, scale, add = range(n + 1), times(x * 2), functools.partial(operator.add, n * 2)
+    else:
+        steps, scale, add = range(2, 9, 3), times(n), functools.partial(operator.sub, 1)
+    return add(scale(sum(steps)))
+
+
 def unpacks(x, n):
     (a, b), *rest, z = (x, n), 1, 2, 3.5
     a, b = b, a
@@ -141,7 +152,7 @@ def unpacks(x, n):
 
 def test_control_flow(full_device):
     functions = [collatz, nested_exits, unrolled_exits, weak_then_strong, first_round_in_double, escapes]
-    functions += [rotates_types, steps_either_way, last_of_loop, closures, optional, unpacks]
+    functions += [rotates_types, steps_either_way, last_of_loop, closures, optional, unpacks, chooses_containers]
     functions += [lambda x, n: power(x, 3, times=n) + power(n), lambda x, n: x and n, lambda x, n: x or n or 0.5]
     functions += [lambda x, n: -1 < x <= n < 9, lambda x, n: not x, lambda x, n: (y := x + 1) * y]
     functions += [lambda x, n: (np.sin if False else abs if n > 0 else operator.neg)(x)]

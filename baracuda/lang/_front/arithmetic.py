@@ -41,13 +41,28 @@ from baracuda.lang._front.values import (
 
 # Python's operators, by their rows in the operation table.
 OPERATORS: dict[str, Callable[..., Any]] = {
-    **{"add": operator.add, "subtract": operator.sub, "multiply": operator.mul, "divide": operator.truediv},
-    **{"floor_divide": operator.floordiv, "remainder": operator.mod, "power": operator.pow},
-    **{"left_shift": operator.lshift, "right_shift": operator.rshift},
-    **{"bitwise_and": operator.and_, "bitwise_or": operator.or_, "bitwise_xor": operator.xor},
-    **{"negative": operator.neg, "positive": operator.pos, "invert": operator.invert, "absolute": operator.abs},
-    **{"less": operator.lt, "less_equal": operator.le, "greater": operator.gt, "greater_equal": operator.ge},
-    **{"equal": operator.eq, "not_equal": operator.ne},
+    "add": operator.add,
+    "subtract": operator.sub,
+    "multiply": operator.mul,
+    "divide": operator.truediv,
+    "floor_divide": operator.floordiv,
+    "remainder": operator.mod,
+    "power": operator.pow,
+    "left_shift": operator.lshift,
+    "right_shift": operator.rshift,
+    "bitwise_and": operator.and_,
+    "bitwise_or": operator.or_,
+    "bitwise_xor": operator.xor,
+    "negative": operator.neg,
+    "positive": operator.pos,
+    "invert": operator.invert,
+    "absolute": operator.abs,
+    "less": operator.lt,
+    "less_equal": operator.le,
+    "greater": operator.gt,
+    "greater_equal": operator.ge,
+    "equal": operator.eq,
+    "not_equal": operator.ne,
 }
 _FOLDS = OPERATORS | {"minimum": min, "maximum": max}
 _BITWISE = ("bitwise_and", "bitwise_or", "bitwise_xor")

@@ -13,6 +13,7 @@ from baracuda.lang._front import arithmetic
 from baracuda.lang._front.builder import Builder, compare, unsigned
 from baracuda.lang._front.flow import Flow
 from baracuda.lang._front.values import (
+    NARROW,
     Array,
     Refusal,
     Scalar,
@@ -32,7 +33,9 @@ ALIGNMENT = 16  # so that neighbours can be loaded together
 def product(builder: Builder, factors: Sequence[Value], index: DType) -> Value:
     """Multiply sizes, whose product is known to fit ``index``."""
     result = functools.reduce(lambda a, b: _step(builder, 0, a, b, index), factors, 1)
-    return dataclasses.replace(result, low=0) if isinstance(result, Scalar) else result
+    if not isinstance(result, Scalar):
+        return result
+    return dataclasses.replace(result, low=0, high=min(result.high, NARROW - 1) if index == INT32 else result.high)
 
 
 def dense_strides(builder: Builder, shape: Sequence[Value], index: DType) -> tuple[Value, ...]:

@@ -14,7 +14,7 @@ from baracuda._routines.ufunc import Ufunc
 from baracuda.dtypes import as_dtype
 from baracuda.lang._front import arithmetic, structs, syntax
 from baracuda.lang._front.flow import Exit
-from baracuda.lang._front.inputs import is_fixed, is_struct
+from baracuda.lang._front.inputs import is_fixed, is_struct, module_of
 from baracuda.lang._front.interpreter import Frame, Interpreter, Invocation, translates, usable
 from baracuda.lang._front.intrinsics import handler_of
 from baracuda.lang._front.values import (
@@ -74,7 +74,7 @@ def _is_python(function: Value) -> bool:
         return type(function.object) is types.FunctionType
     if type(function) is not types.FunctionType:
         return False
-    return not is_fixed(function.__module__) or function.__globals__["__name__"].startswith("baracuda.lang")
+    return not is_fixed(module_of(function)) or module_of(function).startswith("baracuda.lang")
 
 
 def _call_library(t: Interpreter, function: Any, arguments: tuple[Value, ...], keywords: dict[str, Value]) -> Value:
@@ -116,7 +116,7 @@ def _call_ufunc(t: Interpreter, ufunc: Any, arguments: tuple[Value, ...], keywor
 @functools.lru_cache(256)
 def _signature_of(parameters: ast.arguments) -> inspect.Signature:
     """Each default stands for one that is looked up when it is needed."""
-    positional = [(each, _PARAMETER.POSITIONAL_ONLY) for each in parameters.posonlyargs]
+    positional: list[Any] = [(each, _PARAMETER.POSITIONAL_ONLY) for each in parameters.posonlyargs]
     positional += [(each, _PARAMETER.POSITIONAL_OR_KEYWORD) for each in parameters.args]
     listed = [*positional, (parameters.vararg, _PARAMETER.VAR_POSITIONAL)]
     listed += [(each, _PARAMETER.KEYWORD_ONLY) for each in parameters.kwonlyargs]
@@ -148,7 +148,7 @@ def _default(t: Interpreter, function: Host | Closure, parameters: ast.arguments
         suffix, value = f".__defaults__[{place}]", function.object.__defaults__[place]
     else:
         suffix, value = f".__kwdefaults__[{name!r}]", function.object.__kwdefaults__[name]
-    return value if is_fixed(function.object.__module__) else t.inputs.part(function.path, suffix, value, name)
+    return value if is_fixed(module_of(function.object)) else t.inputs.part(function.path, suffix, value, name)
 
 
 def open_frame(t: Interpreter, function: Any) -> Frame:

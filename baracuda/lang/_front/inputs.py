@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from baracuda._array.core import DeviceArray
+from baracuda._array.core import SCALAR, DeviceArray
 from baracuda._array.foreign import from_dlpack
 from baracuda._compiler import ir
 from baracuda._engine.engine import Engine
@@ -24,6 +24,7 @@ from baracuda.errors import ArgumentTypeError, DeviceError, ReadOnlyError
 from baracuda.lang._front import arrays
 from baracuda.lang._front.builder import Builder, fits, identifier
 from baracuda.lang._front.values import (
+    NARROW,
     Array,
     Host,
     Member,
@@ -42,7 +43,6 @@ from baracuda.lang._front.values import (
 # Takes a launch's arguments and shape. Returns the arrays and the scalars, or None if they need another translation.
 Binder = Callable[[tuple[Any, ...], Any], tuple[tuple[DeviceArray, ...], tuple[Any, ...]] | None]
 
-NARROW = 1 << 31
 _LONGEST_TUPLE = 256
 # Nobody changes the names in these, so a launch need not look at them.
 _FIXED_PACKAGES = (
@@ -68,6 +68,11 @@ def bind(arguments, shape):
 
 def is_fixed(module_name: Any) -> bool:
     return isinstance(module_name, str) and module_name.partition(".")[0] in _FIXED_PACKAGES
+
+
+def module_of(function: Any) -> str:
+    """Return where a function was written, which ``functools.wraps`` hides."""
+    return str(function.__globals__.get("__name__"))
 
 
 def is_struct(cls: Any) -> bool:
@@ -185,11 +190,15 @@ class Inputs:
         def part(suffix: str, inner: Any, name: str = label) -> Value:
             return self._load(path + suffix, inner, name, v + suffix, captured, fixed)
 
-        cls = type(value)
+        cls: Any = type(value)
         same_type = f"type({v}) is {self.name_of(cls)}"
         if isinstance(value, DeviceArray | np.ndarray) or is_foreign(value):
             self.require(same_type)
-            return self._array(path, v, value, label)
+            array = self._array(path, v, value, label)
+            if not isinstance(value, DeviceArray) or array.shape:
+                return array
+            self.require(f"{v}._flags & {SCALAR} == {value._flags & SCALAR}")
+            return self._only_element(array) if value._flags & SCALAR else array
         if isinstance(value, enum.Enum) and not fixed and value in list(cls):
             self.require(same_type)
             positions = self.name_of({member: position for position, member in enumerate(cls)})
@@ -227,9 +236,9 @@ class Inputs:
             self.require(f"{same_type} and list({v}.keywords) == {list(value.keywords)!r}")
             keywords = {name: part(f".keywords[{name!r}]", each, name) for name, each in value.keywords.items()}
             return Partial(part(".func", value.func), part(".args", value.args), keywords)
-        if cls is types.FunctionType and not is_fixed(value.__module__):
-            code, names = self.name_of(value.__code__), self.name_of(value.__globals__)
-            self.require(f"{v}.__code__ is {code} and {v}.__globals__ is {names}")
+        if cls is types.FunctionType and not is_fixed(module_of(value)):
+            code, scope = self.name_of(value.__code__), self.name_of(value.__globals__)
+            self.require(f"{v}.__code__ is {code} and {v}.__globals__ is {scope}")
             return Host(value, path)
         if path in self._pinned or isinstance(value, type | enum.Enum) or _is_fixed_object(value):
             self.require(f"{v} is {self.name_of(value)}")
@@ -246,11 +255,11 @@ class Inputs:
     def _number(self, path: str, v: str, value: Any, label: str, captured: bool) -> Scalar:
         kind, low, high = kind_of(value), 0, 0
         if kind is int:
-            # A capture never recompiles. An argument does, once, if it outgrows 32 bits.
-            narrow = not captured and fits(value, value, INT32)
-            low, high = limits(INT32 if narrow else self._builder.dialect.integer)
+            # A capture never recompiles. An argument does, once, if it grows large.
+            narrow = not captured and -NARROW <= value < NARROW
+            low, high = (-NARROW, NARROW - 1) if narrow else limits(self._builder.dialect.integer)
             self.require(f"{low} <= {v} <= {high}")
-            if not narrow and not captured and high >= NARROW:
+            if not narrow and not captured:
                 self.require(f"not {-NARROW} <= {v} < {NARROW}")
         dtype = self._builder.storage(kind, low, high)
         if FACTS[dtype].code.endswith("s") or (kind is float and dtype.itemsize < 8):
@@ -278,10 +287,10 @@ class Inputs:
             dtype, contiguous = layout.dtype, layout.c_contiguous
             narrow = _is_narrow(layout)
             if value._flags:
-                refusal = ReadOnlyError(f"the kernel writes to {label!r}, which is a scalar or a read-only array")
+                refusal = ReadOnlyError(f"the kernel writes to {label!r}, which is read-only")
         rank, index = value.ndim, INT32 if narrow else builder.dialect.integer
         if not narrow and index == INT32:
-            raise Refusal(f"{label!r} has 2**31 elements or more, and {builder.dialect.name} lacks 64-bit indices")
+            raise Refusal(f"{label!r} has 2**30 elements or more, and {builder.dialect.name} lacks 64-bit indices")
 
         sizes, steps = [f"{v}n{axis}" for axis in range(rank)], [f"{v}s{axis}" for axis in range(rank)]
         self._lines += [f"layout = {v}._layout", f"[{', '.join(sizes)}] = layout.shape"]
@@ -297,9 +306,9 @@ class Inputs:
             steps = [f"{step} * ({size} > 1)" for step, size in zip(steps, sizes, strict=True)]
         self.require(" and ".join([*tests, f"{'' if narrow else 'not '}({test})"]))
 
-        memory = self._parameter(ir.Pointer(builder.supported(dtype)), label, v)
+        memory = self._parameter(ir.Pointer(builder.supported(as_dtype(dtype))), label, v)
         self.arrays.append(_Operand(memory, v, label, refusal))
-        least, most = limits(index)
+        least, most = (-NARROW, NARROW - 1) if narrow else limits(index)
         shape = []
         for axis, size in enumerate(sizes):
             if (source := f"{path}.shape[{axis}]") in self._pinned:
@@ -313,7 +322,14 @@ class Inputs:
             builder.everywhere.update(id(each.code) for each in strides if isinstance(each, Scalar))
         else:
             strides = tuple(Scalar(self._parameter(index, f"{label}_stride", each), int, least, most) for each in steps)
-        return Array(label, dtype, memory, (memory,), "global", index, tuple(shape), strides, 0, contiguous)
+        return Array(label, as_dtype(dtype), memory, (memory,), "global", index, tuple(shape), strides, 0, contiguous)
+
+    def _only_element(self, array: Array) -> Scalar:
+        """Read what stands for one of NumPy's scalars, such as the result of a sum."""
+        with self._builder.inside(self.prologue):
+            number = self._builder.scalar(arrays.element(self._builder, array))
+        self._builder.everywhere.add(id(number.code))
+        return number
 
     def _place(self, engine: Engine, label: str) -> None:
         if self._engine is not None and engine is not self._engine:
@@ -344,7 +360,7 @@ class Inputs:
 
 
 def _is_narrow(layout: Any) -> bool:
-    """Whether an array's sizes and offsets fit 32 bits."""
+    """Whether an array's sizes and offsets are all below NARROW."""
     span = (layout.high - layout.low) // layout.dtype.itemsize
     return max(layout.size, span, *layout.shape) < NARROW
 

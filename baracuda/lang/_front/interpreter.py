@@ -11,7 +11,7 @@ from baracuda._engine.engine import Engine
 from baracuda.errors import DeviceError, Error, KernelCompileError, ReadOnlyError
 from baracuda.lang._front.builder import Builder
 from baracuda.lang._front.flow import Exit, Flow, Key
-from baracuda.lang._front.inputs import Inputs, is_fixed
+from baracuda.lang._front.inputs import Inputs, is_fixed, module_of
 from baracuda.lang._front.syntax import Definition
 from baracuda.lang._front.values import Host, Refusal, Restart, Unusable, Value
 from baracuda.lang._log import Place
@@ -21,7 +21,7 @@ Rule = Callable[[Any, Any], Value]
 
 # How to translate each class of node. The files that know fill this in, with ``translates``.
 _RULES: dict[type, Rule] = {}
-_UNSUPPORTED = {
+_UNSUPPORTED: dict[Any, str] = {
     **dict.fromkeys((ast.Try, ast.TryStar), "try"),
     **dict.fromkeys((ast.Yield, ast.YieldFrom), "yield"),
     **dict.fromkeys((ast.Dict, ast.DictComp, ast.MatchMapping), "a dict"),
@@ -138,7 +138,7 @@ class Interpreter(Flow):
             self.run(statement)
 
     def _user_frames(self) -> list[Frame]:
-        return [each for each in self.frames if not is_fixed(each.function.object.__globals__.get("__name__"))]
+        return [each for each in self.frames if not is_fixed(module_of(each.function.object))]
 
     def places(self) -> tuple[Place, ...]:
         return tuple(dict.fromkeys(map(_place, self._user_frames())))

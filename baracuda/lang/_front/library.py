@@ -230,9 +230,8 @@ def _about_types(function: Callable[..., Any], t: Interpreter, /, *arguments: Va
 
 
 for _name in ("dtype", "finfo", "iinfo", "result_type", "promote_types", "issubdtype", "isdtype", "can_cast"):
-    for _function in (getattr(np, _name), getattr(data_types, _name, None)):
-        if _function is not None:
-            handles(_function)(functools.partial(_about_types, _function))
+    for _function in (getattr(np, _name), getattr(data_types, _name, getattr(np, _name))):
+        handles(_function)(functools.partial(_about_types, _function))
 
 
 # Objects

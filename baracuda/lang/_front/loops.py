@@ -127,14 +127,14 @@ def _count(t: Interpreter, start: Value, stop: Value, step: Value, write: Round,
     if bounds(start)[0] >= bounds(stop)[1]:
         return
 
-    def rolled(first: Value, leave_all: Exit | None) -> bool:
+    def rolled(first: Value, may_decline: bool) -> bool:
         low, high = bounds(first)[0], bounds(stop)[1] - 1
         # The counter takes one step past the end.
         dtype = builder.storage(int, min(low, bounds(stop)[0]), max(high + bounds(step)[1], bounds(first)[1]))
         ends = [builder.let(builder.convert(each, dtype)) for each in (first, stop, step)]
 
         def opening() -> Any:
-            loop = ir.Loop(builder.fresh(dtype, "k"), *ends)
+            loop = ir.Loop(builder.fresh(dtype, "k"), ends[0], ends[1], ends[2])
 
             def write_round(leave: Exit, again: Exit) -> None:
                 if high - low > _BRIEF:
@@ -143,14 +143,14 @@ def _count(t: Interpreter, start: Value, stop: Value, step: Value, write: Round,
 
             return loop, write_round
 
-        return t.loop(opening, assigned, may_decline=leave_all is None)
+        return t.loop(opening, assigned, may_decline)
 
     def peeled(leave: Exit) -> None:
         t.choose(arithmetic.operate(t, "less", start, stop), lambda: None, lambda: t.jump(leave))
         t.once(functools.partial(write, start, leave))
-        rolled(arithmetic.operate(t, "add", start, step), leave)
+        rolled(arithmetic.operate(t, "add", start, step), False)
 
-    if not rolled(start, None):
+    if not rolled(start, True):
         t.once(peeled)
 
 

@@ -13,12 +13,17 @@ from baracuda.lang._front.values import (
     Closure,
     Member,
     Mixed,
+    Partial,
+    Range,
     Scalar,
+    Series,
     Sources,
     Struct,
+    Text,
     Unusable,
     Value,
     bounds,
+    describe,
     is_number,
     kind_of,
     limits,
@@ -44,12 +49,42 @@ def family(value: Value) -> Any:
     if isinstance(value, enum.Enum):
         return type(value)
     if isinstance(value, Closure):
-        return value.node
+        return value.node, value.frame
+    if isinstance(value, Partial):
+        return Partial, len(value.arguments), tuple(value.keywords)
+    if isinstance(value, Range | slice):
+        return type(value)
     return ("constant", value) if value is None or isinstance(value, str) else ("object", id(value))
 
 
+def _parts(value: Value) -> tuple[Value, ...] | None:
+    """Return the values that a container holds, or None if it is not one."""
+    match value:
+        case tuple():
+            return value
+        case Range() | slice():
+            return value.start, value.stop, value.step
+        case Partial():
+            return value.function, *value.arguments, *value.keywords.values()
+        case Closure():
+            return tuple(value.defaults.values())
+    return None
+
+
+def _with_parts(value: Value, parts: tuple[Value, ...]) -> Value:
+    match value:
+        case Range() | slice():
+            return type(value)(*parts)
+        case Partial():
+            count = 1 + len(value.arguments)
+            return Partial(parts[0], parts[1:count], dict(zip(value.keywords, parts[count:], strict=True)))
+        case Closure():
+            return dataclasses.replace(value, defaults=dict(zip(value.defaults, parts, strict=True)))
+    return parts
+
+
 def position_of(member: Value) -> Value:
-    return member.position if isinstance(member, Member) else list(type(member)).index(member)
+    return member.position if isinstance(member, Member) else list(family(member)).index(member)
 
 
 def _options(value: Value) -> dict[Any, Value]:
@@ -86,8 +121,8 @@ class Merger:
             return self._mixed(values, name)
         if is_number(first):
             return self._number(values, name, varies)
-        if isinstance(first, tuple):
-            return self._each(values, name)
+        if _parts(first) is not None:
+            return _with_parts(first, self._each([_parts(each) for each in values], name))
         if isinstance(first, Array):
             return self._array(values, name)
         if isinstance(first, Struct):
@@ -97,8 +132,8 @@ class Merger:
         ):
             position = self._number([position_of(each) for each in values], name)
             return Member(family(first), position)
-        if isinstance(first, Closure) and any(each is not first for each in values):
-            return Unusable("it is a function that was defined anew on each path or round")
+        if isinstance(first, Series | Text):
+            return Unusable(f"an {describe(first)} cannot outlive the branch or loop that it was made in")
         return first
 
     def _cell(self, kind: ir.Type, name: str, first: ir.Expression | None = None) -> ir.Local:
@@ -194,8 +229,8 @@ class Merger:
             raise Misfit
         elif is_number(joined):
             yield from self._assign_number(joined, value)
-        elif isinstance(joined, tuple):
-            for pair in zip(joined, value, strict=True):
+        elif (parts := _parts(joined)) is not None:
+            for pair in zip(parts, _parts(value) or (), strict=True):
                 yield from self.assignments(*pair)
         elif isinstance(joined, Array):
             yield from self._assign_array(joined, value)
@@ -207,7 +242,7 @@ class Merger:
                 yield from self.assignments(joined.fields[key], field)
         elif isinstance(joined, Member):
             yield from self._assign_number(joined.position, position_of(value))
-        elif isinstance(joined, enum.Enum | Closure):
+        elif isinstance(joined, enum.Enum):
             raise Misfit
 
     def _assign_number(self, joined: Value, value: Value) -> Iterator[ir.Statement]:
@@ -268,15 +303,13 @@ def _with_codes(value: Value, change: Callable[[ir.Expression], ir.Expression]) 
     match value:
         case Scalar():
             return dataclasses.replace(value, code=change(value.code))
-        case tuple():
-            return tuple(map(inner, value))
         case Mixed():
             return Mixed(change(value.tag), {key: inner(each) for key, each in value.options.items()}, value.widest)
         case Array():
-            parts = {name: inner(getattr(value, name)) for name in ("shape", "strides", "offset")}
-            return dataclasses.replace(value, memory=change(value.memory), **parts)
+            layout = {name: inner(getattr(value, name)) for name in ("shape", "strides", "offset")}
+            return dataclasses.replace(value, memory=change(value.memory), **layout)
         case Struct():
             return dataclasses.replace(value, fields={key: inner(each) for key, each in value.fields.items()})
         case Member():
             return Member(value.cls, inner(value.position))
-    return value
+    return value if (parts := _parts(value)) is None else _with_parts(value, tuple(map(inner, parts)))

@@ -95,7 +95,7 @@ def _print(t: Interpreter, *values: Value, sep: Value = " ", end: Value = "\n", 
     t.builder.add(ir.Print(t.builder.site(_tried(text, codes), tuple(each.type for each in codes)), tuple(codes)))
 
 
-def fail(t: Interpreter, error: type[Exception], message: Value, otherwise: str) -> None:
+def fail(t: Interpreter, error: Any, message: Value, otherwise: str) -> None:
     """Log an error. ``otherwise`` is its text if the message has more numbers than the log has room for."""
     builder, codes = t.builder, list[ir.Expression]()
     rebuild = _tried(_logged(t, message, codes), codes)

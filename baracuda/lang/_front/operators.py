@@ -122,6 +122,9 @@ def as_tuple(value: Value) -> Value:
 def _compare(t: Interpreter, name: str, a: Value, b: Value) -> Value:
     if name == "not_equal":
         return arithmetic.negate(t, truth(t, operate(t, "equal", a, b)))
+    for member, text in ((a, b), (b, a)):
+        if isinstance(member, Member) and issubclass(member.cls, str) and type(text) is str and name == "equal":
+            return arithmetic.pick(t, member.position, [each == text for each in member.cls])
     a, b = as_tuple(a), as_tuple(b)
     if isinstance(a, Struct) and isinstance(b, Struct) and a.cls is b.cls:
         options = a.cls.__dataclass_params__  # type: ignore[attr-defined]

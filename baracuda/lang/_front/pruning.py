@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from baracuda._compiler import ir
+from baracuda.lang._front.builder import negation
 
 # The rest of ``lang::`` is kept even if its result is not used.
 PURE = {"lang::fma", "lang::bit_cast"}
@@ -104,5 +105,8 @@ def prune(body: list[ir.Statement], wanted: tuple[ir.Expression, ...] = ()) -> N
         for statement in block:
             for inner in _blocks(statement):
                 sweep(inner)
+            if isinstance(statement, ir.Branch) and not statement.body:
+                statement.condition = negation(statement.condition)
+                statement.body, statement.otherwise = statement.otherwise, []
 
     sweep(body)

@@ -107,7 +107,7 @@ def replace(t: Interpreter, struct: Value, /, **changes: Value) -> Struct:
     if not isinstance(struct, Struct):
         raise Refusal("replace() takes a dataclass")
     kept = struct.fields
-    if not issubclass(struct.cls, tuple):
+    if dataclasses.is_dataclass(struct.cls):
         kept = {each.name: kept[each.name] for each in dataclasses.fields(struct.cls) if each.init}
     return construct(t, struct.cls, (), kept | changes)
 

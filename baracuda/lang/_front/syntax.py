@@ -10,7 +10,7 @@ import sys
 import weakref
 from collections.abc import Iterator
 from types import CodeType, FrameType, FunctionType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from baracuda.lang._front.values import Refusal
 
@@ -110,9 +110,8 @@ def _functions(text: str) -> dict[tuple[str, int], list[Function]]:
             if isinstance(node, ast.Lambda):
                 found.setdefault(("<lambda>", node.lineno), []).append(node)
             elif isinstance(node, ast.FunctionDef):
-                found.setdefault((node.name, min(each.lineno for each in (node, *node.decorator_list))), []).append(
-                    node
-                )
+                first = min([node.lineno, *(each.lineno for each in node.decorator_list)])
+                found.setdefault((node.name, first), []).append(node)
     return found
 
 
@@ -127,7 +126,7 @@ def _find(text: str, code: CodeType) -> Function | None:
     return nodes[-1] if nodes else None
 
 
-def _holds(node: ast.AST, span: tuple[int | None, ...]) -> bool:
+def _holds(node: Any, span: tuple[int | None, ...]) -> bool:
     ours = [getattr(node, name) for name in ("lineno", "col_offset", "end_lineno", "end_col_offset")]
     return ours[:2] <= [span[0], span[2]] and [span[1], span[3]] <= ours[2:]
 

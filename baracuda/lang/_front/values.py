@@ -20,6 +20,8 @@ Value = Any
 Kind = Any  # of a number: a dtype, or one of Python's types, whose precision yields to a dtype's (NEP 50)
 Sources = frozenset[str] | None  # the inputs that alone decide a value, or None if the device's state has a part in it
 
+# Sizes and arguments below this are held in 32 bits, with room to add two of them.
+NARROW = 1 << 30
 WEAK = {bool: "b", int: "i", float: "f", complex: "c"}
 
 

@@ -1,5 +1,6 @@
 """Python kernels on CUDA: compiled by NVRTC, with a log in pinned memory that the host reads without a copy."""
 
+import operator
 import weakref
 from collections.abc import Callable, Generator, Sequence
 from typing import Any, TypeVar
@@ -11,6 +12,7 @@ from baracuda._array.exchange import card_of, fences_of
 from baracuda._backends.cuda.card import Card
 from baracuda._compiler.render import render_kernel
 from baracuda._driver import nvrtc
+from baracuda._driver.capture import capture_of
 from baracuda._driver.capturing import refusal
 from baracuda._driver.event import Event
 from baracuda._driver.module import Function, Module
@@ -90,33 +92,39 @@ class CudaProgram:
         self._geometry = Geometry(function, Device(card.ordinal))
         self._blocks: set[tuple[Any, ...]] = set()  # sizes of blocks, with bytes of shared memory, that are allowed
         self._configurations: dict[Shape, Any] = {}
+        self._shape: Shape | None = None  # the latest
+        self._sizes: Any = None  # the driver's seven numbers for it, or its CUlaunchConfig
 
     def launch(self, shape: Shape, arrays: Sequence[DeviceArray], scalars: Sequence[Any]) -> None:
-        (x, y, z), block, shared, cooperative, cluster = shape
-        arguments, handle, stream = self._arguments, self.function.handle, self._card.stream
+        if shape is not self._shape:
+            self._sizes, self._shape = self._checked(shape), shape
+        arguments, handle, stream, sizes = self._arguments, self.function.handle, self._card.stream.handle, self._sizes
         arguments.fill(arrays, scalars)
-        if cooperative or cluster is not None:
-            configuration = self._configurations.get(shape) or self._configure(shape)
-            configuration.hStream = stream.handle
-            (result,) = self._cuda.cuLaunchKernelEx(configuration, handle, arguments.parameters, 0)
-        else:
-            most_x, most_y, most_z = self._geometry.max_grid
-            if (block, shared) not in self._blocks or x > most_x or y > most_y or z > most_z:
-                self._geometry.configure(self.function, *shape)
-                if len(self._blocks) >= _SHAPES_KEPT:
-                    self._blocks.clear()
-                self._blocks.add((block, shared))
+        if type(sizes) is tuple:
+            x, y, z, width, height, depth, shared = sizes
             (result,) = self._cuda.cuLaunchKernel(
-                handle, x, y, z, *block, shared, stream.handle, arguments.parameters, 0
+                handle, x, y, z, width, height, depth, shared, stream, arguments.parameters, 0
             )
+        else:
+            sizes.hStream = stream
+            (result,) = self._cuda.cuLaunchKernelEx(sizes, handle, arguments.parameters, 0)
         if result:
             raise failure(result, f"launching {self.function.name!r}")
 
-    def _configure(self, shape: Shape) -> Any:
-        if len(self._configurations) >= _SHAPES_KEPT:
+    def _checked(self, shape: Shape) -> Any:
+        grid, block, shared, cooperative, cluster = shape
+        geometry = self._geometry
+        if len(self._configurations) + len(self._blocks) >= _SHAPES_KEPT:
             self._configurations.clear()
-        native = self._configurations[shape] = self._geometry.configure(self.function, *shape).native(self._cuda)
-        return native
+            self._blocks.clear()
+        if cooperative or cluster is not None or geometry.clustered:
+            if shape not in self._configurations:
+                self._configurations[shape] = geometry.configure(self.function, *shape).native(self._cuda)
+            return self._configurations[shape]
+        if (block, shared) not in self._blocks or any(map(operator.gt, grid, geometry.max_grid)):
+            geometry.configure(self.function, *shape)
+            self._blocks.add((block, shared))
+        return (*grid, *block, shared)
 
 
 def open_target(engine: Engine) -> CudaTarget:
@@ -149,7 +157,7 @@ def on_stream(stream: Stream, work: Callable[..., Result], *arguments: Any) -> R
 
 def hand_over(engine: Engine) -> None:
     """Have whatever other libraries queue next, on any stream, wait for what has been launched."""
-    if engine.capture is None and (card := card_of(engine)) is not None:
+    if (card := card_of(engine)) is not None and capture_of(card.stream) is None:
         fences_of(card).hand_over()
 
 

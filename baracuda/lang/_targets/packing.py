@@ -2,7 +2,7 @@
 
 import ctypes
 import struct
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from baracuda._array.core import DeviceArray
@@ -20,10 +20,13 @@ class Arguments:
         if translation.logs:
             struct.pack_into("=Q", self._data, size - 8, log)
             codes.pop()
-        self._pack = struct.Struct("=" + "".join(codes)).pack_into
         self.address = ctypes.addressof(self._data)
         self._pointer = ctypes.c_void_p(self.address)
         self.parameters = ctypes.addressof(self._pointer)
+        self.fill = _filler(len(translation.written), struct.Struct("=" + "".join(codes)).pack_into, self._data)
 
-    def fill(self, arrays: Sequence[DeviceArray], scalars: Sequence[Any]) -> None:
-        self._pack(self._data, 0, *[each._buffer.block.ptr + each._offset for each in arrays], *scalars)
+
+def _filler(count: int, pack: Any, data: Any) -> Callable[[Sequence[DeviceArray], Sequence[Any]], None]:
+    """Return ``fill(arrays, scalars)``. It is written out, since a loop over the arrays would double its time."""
+    addresses = "".join(f"arrays[{n}]._buffer.block.ptr + arrays[{n}]._offset, " for n in range(count))
+    return eval(f"lambda arrays, scalars: pack(data, 0, {addresses}*scalars)", {"pack": pack, "data": data})
