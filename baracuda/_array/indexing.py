@@ -10,7 +10,7 @@ from baracuda._array import advanced_indexing, late, primitives, routes, scalar_
 from baracuda._array.basic_keys import locate
 from baracuda._array.core import READ_ONLY, SCALAR, DeviceArray, record, record_write
 from baracuda._array.elementwise import assign, check_writable, copy, copy_site, is_disturbed
-from baracuda._array.masks import count_true, nonzero_positions, pad
+from baracuda._array.masks import pad
 from baracuda._array.operands import PYTHON_SCALARS
 from baracuda._array.reach import extend_reach, pass_on_reach
 from baracuda._array.scalar_keys import read_index
@@ -22,7 +22,7 @@ from baracuda._ops.table import OPS
 from baracuda.dtypes import BOOL, to_argument
 from baracuda.errors import ArgumentTypeError, ShapeError, translate
 
-__all__ = ["count_true", "getitem", "nonzero_positions", "read_index", "setitem"]
+__all__ = ["getitem", "read_index", "setitem"]
 
 _ALL = slice(None)
 _new = object.__new__

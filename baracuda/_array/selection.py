@@ -240,8 +240,10 @@ def materialize(selection: Any) -> None:
         else:
             view = state.viewed[0][state.viewed[1]]
             selection._buffer, selection._layout, selection._offset = view._buffer, view._layout, view._offset
+        # Ctrl-C lands only at a call, so none may come between these: the state's values may be gone by now.
+        key = id(selection)
         selection.__class__ = DeviceArray
-        del _deferred[id(selection)]
+        del _deferred[key]
         for each in state.views:
             materialize(each())
 

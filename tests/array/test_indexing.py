@@ -11,7 +11,7 @@ import baracuda as bc
 from baracuda import errors
 from baracuda._array import primitives
 from baracuda._array.core import SCALAR
-from baracuda._array.indexing import count_true, nonzero_positions
+from baracuda._array.masks import count_true, nonzero_positions
 from baracuda._engine import devices
 from baracuda._engine.devices import get_engine
 from tests.compare import cases, compare
