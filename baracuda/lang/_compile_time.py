@@ -4,11 +4,10 @@ import dataclasses
 from typing import Any
 
 from baracuda.dtypes import FLOAT32, FLOAT64
-from baracuda.lang._front import arithmetic, loops, values
-from baracuda.lang._front.attributes import dtype_of
+from baracuda.lang._front import arithmetic, attributes, loops, values
 from baracuda.lang._front.interpreter import Interpreter
 from baracuda.lang._front.intrinsics import intrinsic
-from baracuda.lang._front.values import Refusal, describe, is_weak, kind_of, letter, promoted
+from baracuda.lang._front.values import Refusal, is_weak, promoted
 
 
 @intrinsic()
@@ -44,8 +43,4 @@ def fma(t: Interpreter, a: Any, b: Any, c: Any) -> Any:
 @intrinsic()
 def bit_cast(t: Interpreter, value: Any, dtype: Any) -> Any:
     """Return the number of another dtype that has the same bits."""
-    builder, value, dtype = t.builder, arithmetic.single(t, value), t.builder.supported(dtype_of(dtype))
-    held = builder.storage(kind_of(value))
-    if held.itemsize != dtype.itemsize or letter(dtype) == "b":
-        raise Refusal(f"bit_cast cannot make {dtype} from {describe(value)}, which has {held.itemsize} bytes")
-    return builder.scalar(builder.call(dtype, "lang::bit_cast", builder.convert(value, held), generics=(dtype,)))
+    return attributes.bit_cast(t, value, dtype)

@@ -42,8 +42,14 @@ def _filled(value: Value, t: Interpreter, shape: Value, dtype: Value = float) ->
     return array
 
 
+def _filled_like(value: Value, t: Interpreter, a: Value, dtype: Value = None) -> Array:
+    shape, own = (attributes.attribute(t, a, name) for name in ("shape", "dtype"))
+    return _filled(value, t, shape, own if dtype is None else dtype)
+
+
 for _name, _value in (("empty", None), ("zeros", 0), ("ones", 1)):
-    handles(getattr(np, _name), getattr(creation, _name))(functools.partial(_filled, _value))
+    for _suffix, _handler in (("", _filled), ("_like", _filled_like)):
+        handles(getattr(np, _name + _suffix), getattr(creation, _name + _suffix))(functools.partial(_handler, _value))
 handles(np.full, creation.full)(lambda t, shape, fill_value, dtype: _filled(fill_value, t, shape, dtype))
 
 

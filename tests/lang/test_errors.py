@@ -227,6 +227,20 @@ def test_errors_that_depend_on_values(kernel_device):
         assert isinstance(caught.value, bc.Error)
 
 
+def test_a_product_that_overflows_can_be_masked_but_not_divided(full_device):
+    @bc.kernel
+    def scramble(seed, modulus, out):
+        out[0] = (seed * 0x9E3779B97F4A7C1 + 7) & 0xFFFFFFFF
+        out[1] = (seed * seed * seed + 1) % modulus
+
+    out = bc.zeros(2, int)
+    scramble[1, 1](2**20, 1009, out)
+    assert out.tolist() == [(2**20 * 0x9E3779B97F4A7C1 + 7) & 0xFFFFFFFF, (2**60 + 1) % 1009]
+    with pytest.raises(OverflowError, match="does not fit in 64 bits"):
+        scramble[1, 1](2**22, 1009, out)
+        bc.synchronize()
+
+
 def test_print_writes_what_python_would(kernel_device, capsys):
     def show(x, n):
         print("x:", x[1], n, n / 4, x[0] > 0, x.shape, x.dtype, None)

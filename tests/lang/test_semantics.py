@@ -178,6 +178,7 @@ def test_builtins(full_device):
         lambda x, n: 2 ** int(n),
         lambda x, n: (n in (1, 4)) + (int(n) not in range(3)) + (x in {0, 7}),
         lambda x, n: (x, n) < (0, 1),
+        lambda x, n: functools.reduce(operator.mul, range(1, n), x) + hasattr(x, "dtype") + x.view(np.int32),
         lambda x, n: functools.partial(power, exponent=1)(x),
         lambda x, n: math.gcd(n, 6) + math.isclose(x, 0.3, rel_tol=1e-6) + math.isnan(x),
     ]

@@ -76,6 +76,18 @@ def _part(name: str) -> Callable[[Interpreter, Value], Value]:
     return read
 
 
+def dtype_of(value: Value) -> Any:
+    return as_dtype(constant(value, "a dtype"))
+
+
+def bit_cast(t: Interpreter, value: Value, dtype: Value) -> Value:
+    builder, value, dtype = t.builder, arithmetic.single(t, value), t.builder.supported(dtype_of(dtype))
+    held = builder.storage(kind_of(value))
+    if held.itemsize != dtype.itemsize or letter(dtype) == "b":
+        raise Refusal(f"{dtype} cannot have the bits of {describe(value)}, which has {held.itemsize} bytes")
+    return builder.scalar(builder.call(dtype, "lang::bit_cast", builder.convert(value, held), generics=(dtype,)))
+
+
 _OF_ARRAYS: dict[str, Callable[[Interpreter, Any], Value]] = {
     "shape": lambda t, array: array.shape,
     "ndim": lambda t, array: len(array.shape),
@@ -98,15 +110,12 @@ _OF_NUMBERS: dict[str, Callable[[Interpreter, Any], Value]] = {
     "conjugate": _method(_part("conjugate")),
     "bit_length": _inlined(portable.bit_length),
     "bit_count": _method(lambda t, number: arithmetic.to_int(t, arithmetic.apply(t, OPS["bitwise_count"], number))),
+    "view": _method(bit_cast),
     "item": _method(arithmetic.weakened),
     "astype": _method(lambda t, number, dtype: arithmetic.cast(t, number, dtype_of(dtype))),
 }
 _OF_NUMBERS["conj"] = _OF_NUMBERS["conjugate"]
 _REPLACE = _method(structs.replace)
-
-
-def dtype_of(value: Value) -> Any:
-    return as_dtype(constant(value, "a dtype"))
 
 
 def attribute(t: Interpreter, owner: Value, name: str) -> Value:
@@ -115,7 +124,8 @@ def attribute(t: Interpreter, owner: Value, name: str) -> Value:
         return t.split(owner, lambda option: attribute(t, option, name))
     if isinstance(owner, Array):
         if name not in _OF_ARRAYS:
-            raise Refusal(f"an array in a kernel has no {name!r}; it has {', '.join(_OF_ARRAYS)}")
+            advice = f"use Python's {name}()" if name in ("sum", "min", "max", "any", "all") else ""
+            raise Refusal(f"an array in a kernel has no {name!r}; {advice or 'it has ' + ', '.join(_OF_ARRAYS)}")
         return _OF_ARRAYS[name](t, owner)
     if is_number(owner):
         if name in _OF_NUMBERS:
@@ -133,6 +143,8 @@ def attribute(t: Interpreter, owner: Value, name: str) -> Value:
         return t.inputs.part(owner.path, f".{name}", getattr(owner.object, name), name)
     elif isinstance(owner, Range | slice) and name in ("start", "stop", "step"):
         return getattr(owner, name)
+    elif isinstance(owner, tuple) and hasattr(list, name) and not hasattr(tuple, name):
+        raise Refusal("lists do not change in a kernel; use a comprehension, or bc.lang.local_array")
     elif isinstance(owner, type) and not is_fixed(owner.__module__):
         return structs.class_attribute(t, owner, name)
     elif is_constant(owner):

@@ -26,9 +26,10 @@ _FEATURES = {
 class Builder(Code):
     """``places`` says which of the user's lines is being translated."""
 
-    def __init__(self, dialect: Dialect, places: Callable[[], tuple[Place, ...]]) -> None:
+    def __init__(self, dialect: Dialect, checked: bool, places: Callable[[], tuple[Place, ...]]) -> None:
         super().__init__()
         self.dialect = dialect
+        self.checked = checked
         self.places = places
         self.arrays: dict[str, ir.Declare] = {}  # which go at the top of the function
         self.everywhere: set[int] = set()  # the ids of other locals that do
@@ -95,6 +96,10 @@ class Builder(Code):
 
     def literal(self, number: Any, dtype: DType) -> ir.Expression:
         """Convert as NumPy does, which refuses a Python int that does not fit."""
+        if type(number) is int and dtype.kind in "iu" and not fits(number, number, dtype):
+            raise Refusal(
+                f"Python integer {number} out of bounds for {dtype}; convert the other operand to a wider dtype"
+            )
         return ir.Constant(self.supported(dtype), False, from_argument(to_argument(number, dtype), dtype))
 
     def convert(self, number: Value, dtype: DType, wraps: bool = False) -> ir.Expression:

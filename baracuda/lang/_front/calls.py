@@ -3,7 +3,9 @@
 import ast
 import enum
 import functools
+import importlib
 import inspect
+import sys
 import types
 from typing import Any
 
@@ -96,17 +98,23 @@ def _call_library(t: Interpreter, function: Any, arguments: tuple[Value, ...], k
         return function(*arguments, **keywords)
     if not callable(function):
         raise Refusal(f"{describe(function)} is not callable")
+    package = str(getattr(function, "__module__", "")).partition(".")[0]
+    prefix = f"{package}." if package in ("numpy", "baracuda", "math") else ""
     raise Refusal(
-        f"{_name(function)}() is not supported in a kernel, which can call ufuncs, math's functions, bc.lang's, and "
-        "functions of your own"
+        f"{prefix}{_name(function)}() is not supported in a kernel, which can call ufuncs, math's functions, "
+        "bc.lang's, and functions of your own"
     )
 
 
 def _call_ufunc(t: Interpreter, ufunc: Any, arguments: tuple[Value, ...], keywords: dict[str, Value]) -> Value:
     name = ufunc.__name__
-    ops = getattr(getattr(ufuncs, name, None) if getattr(np, name, None) is ufunc else ufunc, "_ops", ())
-    if not ops:
-        raise Refusal(f"the ufunc {name!r} is not supported in a kernel; bc.special has many of SciPy's")
+    ours = ufunc
+    if getattr(np, name, None) is ufunc:
+        ours = getattr(ufuncs, name, None)
+    elif getattr(sys.modules.get("scipy.special"), name, None) is ufunc:
+        ours = getattr(importlib.import_module("baracuda.special"), name, None)
+    if not (ops := getattr(ours, "_ops", ())):
+        raise Refusal(f"the ufunc {name!r} is not supported in a kernel")
     if keywords or len(arguments) != ufunc.nin:
         raise Refusal(f"in a kernel, {name}() takes {ufunc.nin} numbers and nothing else")
     results = tuple(arithmetic.apply(t, op, *arguments) for op in ops)

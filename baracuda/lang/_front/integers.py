@@ -4,11 +4,13 @@ Bounds are what make a kernel as quick as C's: they let indices be held in 32 bi
 indices be ruled out. A bound that would pass the widest integer stays there, as if the value never did.
 """
 
+import dataclasses
 import operator
 from collections.abc import Callable
 
 from baracuda._compiler import ir
-from baracuda.dtypes import INT32, DType
+from baracuda.dtypes import BOOL, INT32, DType
+from baracuda.errors import RangeError
 from baracuda.lang._front.builder import Builder, compare, fits, unsigned
 from baracuda.lang._front.values import Bound, Scalar, Value, bounds, kind_of, limits, sources_of
 
@@ -90,7 +92,29 @@ def calculate(builder: Builder, name: str, *operands: Value) -> Value:
         code: ir.Expression = ir.Binary(dtype, False, _SYMBOLS[name], *codes)
     else:
         code = builder.call(dtype, f"op::{name}", *codes)
-    return builder.integer(code, low, high, sources_of(*operands))
+    result = builder.integer(code, low, high, sources_of(*operands))
+    return _watched(builder, name, operands, result, fits(low, high, dtype)) if builder.checked else result
+
+
+def _watched(builder: Builder, name: str, operands: tuple[Value, ...], result: Scalar, exact: bool) -> Scalar:
+    """A product that wraps is harmless if it is only masked, as in a hash. Dividing it is an error."""
+    wrapped = tuple(condition for each in operands if isinstance(each, Scalar) for condition in each.wrapped)
+    last = operands[-1]
+    if name == "bitwise_and" and any(bounds(each)[0] >= 0 and not getattr(each, "wrapped", ()) for each in operands):
+        return result
+    if name == "remainder" and type(last) is int and last > 0 and not last & (last - 1):
+        return result
+    bits = 8 * builder.dialect.integer.itemsize
+    if name in ("floor_divide", "remainder", "right_shift"):
+        for condition in wrapped:
+            builder.fail_if(condition, RangeError, f"a product of Python ints does not fit in {bits} bits")
+        return result
+    if name == "multiply" and not exact:
+        real = builder.dialect.real
+        product = builder.call(real, "op::multiply", *(builder.convert(each, real) for each in operands))
+        size, limit = builder.call(real, "op::absolute", product), builder.literal(2.0 ** (bits - 1), real)
+        wrapped += (builder.let(builder.call(BOOL, "op::greater", size, limit)),)
+    return dataclasses.replace(result, wrapped=tuple({id(each): each for each in wrapped}.values()))
 
 
 def relate(builder: Builder, name: str, a: Value, b: Value) -> Value:

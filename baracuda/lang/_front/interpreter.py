@@ -83,7 +83,7 @@ class Frame:
 
 class Interpreter(Flow):
     def __init__(self, request: Request) -> None:
-        super().__init__(Builder(request.dialect, self.places))
+        super().__init__(Builder(request.dialect, request.checked, self.places))
         self.request = request
         self.inputs = Inputs(self.builder, request.pinned, request.engine, request.settled)
         self.frames: list[Frame] = []
@@ -165,7 +165,9 @@ class Interpreter(Flow):
         if key is None:
             return self.inputs.outer(self.frame.function, name)
         if key not in self.variables:
-            raise Refusal(f"the local variable {name!r} is read before anything is assigned to it")
+            raise Refusal(
+                f"the local variable {name!r} is read before anything is assigned to it; give it a first value"
+            )
         return usable(self.variables[key], repr(name))
 
     def write(self, name: str, value: Value) -> None:

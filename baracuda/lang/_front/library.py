@@ -12,13 +12,14 @@ from typing import Any
 import numpy as np
 
 from baracuda._ops.table import OPS
-from baracuda._routines import data_types, mathematical, searching
+from baracuda._routines import data_types, mathematical, scalar_types, searching
 from baracuda.lang._front import arithmetic, attributes, loops, operators, patterns, portable, structs
 from baracuda.lang._front.arithmetic import OPERATORS, apply, cast, weakened
 from baracuda.lang._front.interpreter import Interpreter
 from baracuda.lang._front.intrinsics import Handler, handles
 from baracuda.lang._front.values import (
     Array,
+    Host,
     Mixed,
     Partial,
     Range,
@@ -141,6 +142,7 @@ def _inlined(source: Callable[..., Any], t: Interpreter, /, *arguments: Value, *
 
 for _function, _source in (
     *((sum, portable.total), (any, portable.any_of), (all, portable.all_of)),
+    (functools.reduce, portable.fold),
     *((math.prod, portable.product), (math.isclose, portable.is_close)),
 ):
     handles(_function)(functools.partial(_inlined, _source))
@@ -230,7 +232,10 @@ def _about_types(function: Callable[..., Any], t: Interpreter, /, *arguments: Va
 
 
 for _name in ("dtype", "finfo", "iinfo", "result_type", "promote_types", "issubdtype", "isdtype", "can_cast"):
-    for _function in (getattr(np, _name), getattr(data_types, _name, getattr(np, _name))):
+    for _function in (
+        getattr(np, _name),
+        getattr(scalar_types, _name, None) or getattr(data_types, _name, getattr(np, _name)),
+    ):
         handles(_function)(functools.partial(_about_types, _function))
 
 
@@ -243,6 +248,18 @@ handles(getattr)(lambda t, owner, name: attributes.attribute(t, owner, constant(
 handles(slice)(lambda t, *ends: slice(*ends))
 handles(dataclasses.replace)(structs.replace)
 handles(functools.partial)(lambda t, function, /, *arguments, **keywords: Partial(function, arguments, keywords))
+
+
+@handles(hasattr)
+def _hasattr(t: Interpreter, owner: Value, name: Value) -> Value:
+    if isinstance(owner, Mixed):
+        return t.split(owner, lambda option: _hasattr(t, option, name))
+    name = constant(name, "an attribute's name")
+    if isinstance(owner, Host):
+        return hasattr(constant(owner, "an object"), name)
+    if is_constant(owner):
+        return hasattr(owner, name)
+    return name in getattr(owner, "fields", ()) or hasattr(patterns.type_of(owner), name)
 
 
 @handles(object.__setattr__)

@@ -88,3 +88,10 @@ def require_equal(lengths: Any) -> None:
     for length in lengths[1:]:
         if length != lengths[0]:
             raise ArgumentError(f"zip() is strict, and the lengths are {lengths[0]} and {length}")
+
+
+def fold(function: Any, items: Any, /, *initial: Any) -> Any:
+    result = initial[0] if initial else None
+    for item in items:
+        result = item if result is None else function(result, item)
+    return result

@@ -62,6 +62,7 @@ class Scalar:
     sources: Sources = None
     if_true: tuple[Bound, ...] = ()
     if_false: tuple[Bound, ...] = ()
+    wrapped: tuple[ir.Expression, ...] = ()  # conditions under which an int has lost its high bits
 
 
 @dataclass(frozen=True, eq=False)
