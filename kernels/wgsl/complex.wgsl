@@ -31,10 +31,10 @@ fn clip_T(z: T, low: T, high: T) -> T {
 }
 
 fn add_T(a: T, b: T) -> T { return keep_T(a + b); }
-fn subtract_T(a: T, b: T) -> T { return keep_T(a - b); }
+fn subtract_T(a: T, b: T) -> T { return T(subtract_R(a.x, b.x), subtract_R(a.y, b.y)); }
 
 fn multiply_T(a: T, b: T) -> T {
-    return keep_T(T(multiply_R(a.x, b.x) - multiply_R(a.y, b.y), multiply_R(a.x, b.y) + multiply_R(a.y, b.x)));
+    return T(subtract_R(multiply_R(a.x, b.x), multiply_R(a.y, b.y)), add_R(multiply_R(a.x, b.y), multiply_R(a.y, b.x)));
 }
 
 // Smith's method.

@@ -34,9 +34,9 @@ fn clip_T(x: T, low: T, high: T) -> T {
 }
 
 fn add_T(a: T, b: T) -> T { return keep_T(a + b); }
-fn subtract_T(a: T, b: T) -> T { return keep_T(a - b); }
+fn subtract_T(a: T, b: T) -> T { return keep_T(a - twin_T(b)); }
 fn multiply_T(a: T, b: T) -> T { return keep_T(a * b); }
-fn divide_T(a: T, b: T) -> T { return keep_T(keep_T(a) / keep_T(b)); }
+fn divide_T(a: T, b: T) -> T { return keep_T(keep_T(a) / twin_T(b)); }
 fn reciprocal_T(x: T) -> T { return divide_T(1.0, x); }
 fn sqrt_T(x: T) -> T { return select(keep_T(sqrt(x)), nan_T(), less_T(x, 0.0)); }
 
@@ -108,7 +108,7 @@ fn remainder_T(a: T, b: T) -> T {
 fn floor_divide_T(a: T, b: T) -> T {
     if iszero_T(b) { return divide_T(a, b); }
     let rest = fmod_T(a, b);
-    var quotient = divide_T(a - rest, b);
+    var quotient = divide_T(subtract_T(a, rest), b);
     if !iszero_T(rest) & (signbit_T(rest) != signbit_T(b)) { quotient = subtract_T(quotient, 1.0); }
     if iszero_T(quotient) { return copysign_T(0.0, divide_T(a, b)); }
     let whole = keep_T(floor_T(quotient));

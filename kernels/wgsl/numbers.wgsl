@@ -19,6 +19,8 @@ const bias_f64 = 1023i;
 fn bits_T(x: T) -> U { return bitcast<U>(x); }
 fn from_bits_T(bits: U) -> T { return bitcast<T>(bits | U(zero)); }
 fn keep_T(x: T) -> T { return from_bits_T(bits_T(x)); }
+// A copy that the compiler does not know to be one, so that it cannot take x - x for 0, or x / x for 1.
+fn twin_T(x: T) -> T { return bitcast<T>(bits_T(x) ^ U(zero)); }
 fn size_bits_T(x: T) -> U { return bits_T(x) & ~sign_mask_T; }
 fn infinity_T() -> T { return from_bits_T(exponent_mask_T); }
 fn nan_T() -> T { return from_bits_T(exponent_mask_T | (exponent_mask_T >> 1u)); }
@@ -100,13 +102,14 @@ fn cast_bool_S(x: S) -> bool { return x != 0; }
 fn cast_bool_S(x: S) -> bool { return size_bits_S(x) != 0; }
 
 // As on x86-64, NaN and what does not fit become the lowest int32 or int64, which then wraps.
-fn cast_i32_S(x: S) -> i32 { return i32(select(S(-0x1p31), x, size_bits_S(x) < bits_S(0x1p31))); }
-fn cast_i64_S(x: S) -> i64 { return i64(select(S(-0x1p63), x, size_bits_S(x) < bits_S(0x1p63))); }
+// Without the zero, a cast there and back would become a truncation, which keeps -0.0.
+fn cast_i32_S(x: S) -> i32 { return i32(select(S(-0x1p31), x, size_bits_S(x) < bits_S(0x1p31))) | i32(zero); }
+fn cast_i64_S(x: S) -> i64 { return i64(select(S(-0x1p63), x, size_bits_S(x) < bits_S(0x1p63))) | i64(zero); }
 
 fn cast_u32_S(x: S) -> u32 {
     let size = trunc_S(absolute_S(x));
     let low = u32(size - keep_S(trunc_S(size * 0x1p-32)) * 0x1p32);
-    return select(0u, select(low, 0u - low, signbit_S(x)), size_bits_S(x) < bits_S(0x1p63));
+    return zero | select(0u, select(low, 0u - low, signbit_S(x)), size_bits_S(x) < bits_S(0x1p63));
 }
 
 fn cast_u64_S(x: S) -> u64 {

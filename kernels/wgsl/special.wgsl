@@ -1,4 +1,4 @@
-// The special functions of Python's math module.
+// The special functions of NumPy and of Python's math module, and the logistic one.
 
 #once
 fn near_erf(x: f64) -> f64 {
@@ -78,4 +78,28 @@ fn gamma_f64(x: f64) -> f64 {
     let size = scaled_exp(logarithm.x, logarithm.y, 0);
     let negative = signbit_f64(x) & (rint_f64(floor_f64(x) * 0.5) != floor_f64(x) * 0.5);
     return select(select(size, rint_f64(size), x == rint_f64(x)), negative_f64(size), negative);
+}
+
+fn i0_f64(x: f64) -> f64 {
+    let size = absolute_f64(x);
+    if less_f64(size, 24.0) {
+        let quarter_square = two_product(size, 0.25 * size);
+        var sum = vec2<f64>(1.0, 0.0);
+        for (var k = 48.0lf; k > 0.0; k -= 1.0) {
+            let inverse = reciprocal_f64(k * k);
+            let back = two_product(inverse, k * k);
+            let ratio = pair_product(quarter_square, vec2(inverse, (subtract_f64(1.0, back.x) - back.y) * inverse));
+            sum = pair_sum(vec2<f64>(1.0, 0.0), pair_product(sum, ratio));
+        }
+        return sum.x;
+    }
+    var series = 1.0lf;
+    for (var k = 20.0lf; k > 0.0; k -= 1.0) { series = 1.0 + series * (k - 0.5) * (k - 0.5) / (2.0 * k * size); }
+    let large = multiply_f64(scaled_exp(size, 0.0, -16), series / sqrt(2.0 * pi * minimum_f64(size, 800.0)));
+    return select(nan_f64(), large * 0x1p16, isfinite_f64(x));
+}
+
+fn expit_f64(x: f64) -> f64 {
+    let small = exp_f64(negative_f64(absolute_f64(x)));
+    return select(1.0, small, signbit_f64(x)) / (1.0 + small);
 }

@@ -39,7 +39,19 @@ def test_a_chain_is_one_launch_and_compiles_once(wgpu):
 
 def test_the_compiler_may_not_simplify(wgpu):
     def traps(xp, a, b):
-        return (a + b) - a, a * b + a, a * 0, a + 0, a != a, ~(a < b), xp.where(a < b, a, b), a * 3 * 0.1, a / 3
+        cancelled = a - a, a / a, xp.where(abs(a) < 1, a, 0).astype(np.int32).astype(np.float32)
+        return (
+            *cancelled,
+            (a + b) - a,
+            a * b + a,
+            a * 0,
+            a + 0,
+            a != a,
+            ~(a < b),
+            xp.where(a < b, a, b),
+            a * 3 * 0.1,
+            a / 3,
+        )
 
     values = np.array([0.0, -0.0, np.nan, np.inf, 1e-45, 1e30, 1 + 2**-23, -1 / 3], np.float32)
     compare(traps, *map(np.ravel, np.meshgrid(values, values)))
@@ -119,6 +131,15 @@ def test_sorting_and_searching(wgpu):
         return ordered, xp.argsort(a, kind="stable"), places, xp.median(a[1:], 1), xp.sort(a[:, :1])
 
     compare(order, values, layout=False)
+
+
+def test_folds_in_order(wgpu):
+    def fold(xp, a, b, i):
+        xp.multiply.at(b, i, -1)
+        rows = xp.subtract.reduce(a, initial=3, where=a > -2), xp.subtract.accumulate(a)
+        return *rows, xp.add.reduceat(a, [5, 2, 40, 30_000]), xp.subtract.reduceat(a, [0, 31_000])
+
+    compare(fold, sample(31_007, np.float32), sample((9, 2), np.int8), sample(99, np.int64))
 
 
 def test_joining_many(wgpu):

@@ -99,10 +99,10 @@ def test_float32_needs_no_64_bit_type():
         assert errors.max() <= 8, case
 
 
-def test_special_functions_of_the_math_module():
-    x = np.concatenate([np.linspace(-6.1, 6.1, 200), [0, -0.0, 1, 2, 5, -3, 25.5, 171.7, 1e-300, np.inf, np.nan]])
+def test_special_functions():
+    x = np.concatenate([np.linspace(-6.1, 6.1, 200), [0, -0.0, 1, 2, 5, -3, 23.9, 25.5, 171.7, 1e-300, np.inf, np.nan]])
     ours = bc.asarray(x, device=open_webgpu("wgpu/eager"))
-    results = {name: getattr(bc.special, name)(ours) for name in ("erf", "erfc", "gamma", "gammaln")}
+    results = {name: getattr(bc.special, name)(ours) for name in ("erf", "erfc", "gamma", "gammaln", "i0", "expit")}
     for name, got in results.items():
         # SciPy's erfc rounds the square of its argument, and gammaln has zeros.
         limits = {"erfc": {"ulps": 300}, "gammaln": {"ulps": 8, "atol": 1e-15}}.get(name, {"ulps": 8})

@@ -1,78 +1,23 @@
-"""The procedures that WebGPU has: those that sort and search, and joining and convolving."""
+"""The procedures that WebGPU has: those that sort, search and fold, and joining and convolving."""
 
-import contextlib
 import functools
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 from baracuda._backends.protocol import Task
+from baracuda._backends.wgpu import folds
 from baracuda._backends.wgpu.queue import Queue
-from baracuda._backends.wgpu.render import render
-from baracuda._backends.wgpu.schedules import THREADS, Scratch, each_thread
-from baracuda._backends.wgpu.shader import Shader
+from baracuda._backends.wgpu.routine import Routine, cast, launcher, sorted_place
+from baracuda._backends.wgpu.schedules import Scratch, each_thread
 from baracuda._compiler import ir
-from baracuda._compiler.code import Code
-from baracuda._compiler.ir import Expression
 from baracuda._compiler.layout import Layout
-from baracuda.dtypes import BOOL, INT32, INT64, DType
+from baracuda.dtypes import INT64, DType
 
 _TERMS = 1 << 12  # of a convolution, that one dispatch adds to each sum
 
 
-class _Code(Code):
-    """Parameters are made as they are named."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.parameters: dict[str, ir.Parameter] = {}
-
-    def number(self, name: str, type_: ir.Type = ir.INDEX) -> Expression:
-        return self.parameters.setdefault(name, ir.Parameter(type_, False, name))
-
-    def at(self, name: str, dtype: DType, place: Expression) -> Expression:
-        return ir.element(self.number(name, ir.Pointer(dtype)), place)
-
-    @contextlib.contextmanager
-    def places(self, width: str) -> Iterator[tuple[Expression, Expression, Expression]]:
-        """Give a thread's number, and its row and column in rows of this width."""
-        with each_thread(self, self.number("threads")) as thread:
-            row = self.let(thread // self.number(width))
-            yield thread, row, self.let(thread - row * self.number(width))
-
-    def search(
-        self, key_at: Callable[[Expression], Expression], count: Expression, key: Expression, right: Expression
-    ) -> Expression:
-        """Return how many of ``count`` sorted keys go before ``key``. If ``right``, equal ones do."""
-        low, high = self.variable(ir.index(0)), self.variable(count)
-        with self.loop(0, 32):
-            with self.when(high <= low):
-                self.add(ir.Break())
-            middle = self.let(low + (high - low) // 2)
-            other = self.let(key_at(middle))
-            not_after = ir.call(BOOL, "op::logical_not", ir.call(BOOL, "op::sorts_before", key, other))
-            with self.when(ir.select(right, not_after, ir.call(BOOL, "op::sorts_before", other, key))):
-                self.assign(low, middle + 1)
-            with self.otherwise():
-                self.assign(high, middle)
-        return low
-
-
-def _cast(value: Expression, dtype: ir.Type) -> Expression:
-    return ir.call(dtype, "cast", value, generics=(dtype,))
-
-
-@functools.lru_cache(256)
-def _launcher(queue: Queue, write: Callable[..., None], *choices: Any) -> Callable[..., None]:
-    """Return ``launch(threads=..., ...)``. A buffer is small enough for 32-bit indices."""
-    code = _Code()
-    write(code, *choices)
-    function = ir.Function(list(code.parameters.values()), code.body, INT32, [])
-    shader = Shader(queue, render(function, queue.adapter.library))
-    return lambda **values: shader.launch((-(-values["threads"] // THREADS), 1, 1), (THREADS, 1, 1), values)
-
-
-def _write_merge(code: _Code, dtype: DType, indices: bool) -> None:
+def _write_merge(code: Routine, dtype: DType, indices: bool) -> None:
     """Merge neighbouring sorted runs. Each element finds its own place, by searching the other run."""
     length, width = code.number("length"), code.number("width")
     with code.places("length") as (thread, row, column):
@@ -81,16 +26,16 @@ def _write_merge(code: _Code, dtype: DType, indices: bool) -> None:
         other = code.let(ir.select(second, run - 1, run + 1) * width)
         count = code.let(ir.select(other < length, ir.least(width, length - other), 0))
         key = code.let(code.at("keys", dtype, thread))
-        before = code.search(lambda i: code.at("keys", dtype, row * length + other + i), count, key, second)
+        before = sorted_place(code, lambda i: code.at("keys", dtype, row * length + other + i), count, key, second)
         place = code.let(ir.select(second, thread - width, thread) + before)
         code.assign(code.at("new_keys", dtype, place), key)
         if indices:
-            index = ir.select(width.equals(1), _cast(column, INT64), code.at("order", INT64, thread))
+            index = ir.select(width.equals(1), cast(column, INT64), code.at("order", INT64, thread))
             code.assign(code.at("new_order", INT64, place), index)
 
 
 def _plan_sort(queue: Queue, out: Layout, values: Layout, *ranks: Layout, indices: bool = False) -> Task:
-    merge = _launcher(queue, _write_merge, values.dtype, indices)
+    merge = launcher(queue, _write_merge, values.dtype, indices)
     size, length = values.size, values.shape[-1]
     passes = max(1, (length - 1).bit_length())
     scratch = Scratch()
@@ -110,19 +55,19 @@ def _plan_sort(queue: Queue, out: Layout, values: Layout, *ranks: Layout, indice
     return Task(run, scratch.size, passes)
 
 
-def _write_search(code: _Code, out: DType, ordered: DType, values: DType, compared: DType) -> None:
+def _write_search(code: Routine, out: DType, ordered: DType, values: DType, compared: DType) -> None:
     length = code.number("length")
     with code.places("width") as (thread, row, _):
-        key = code.let(_cast(code.at("values", values, thread), compared))
+        key = code.let(cast(code.at("values", values, thread), compared))
         right = code.number("right").equals(1)
-        place = code.search(
-            lambda i: _cast(code.at("ordered", ordered, row * length + i), compared), length, key, right
+        place = sorted_place(
+            code, lambda i: cast(code.at("ordered", ordered, row * length + i), compared), length, key, right
         )
-        code.assign(code.at("out", out, thread), _cast(place, out))
+        code.assign(code.at("out", out, thread), cast(place, out))
 
 
 def _plan_search(queue: Queue, out: Layout, ordered: Layout, values: Layout, compared: DType, side: str) -> Task:
-    search = _launcher(queue, _write_search, out.dtype, ordered.dtype, values.dtype, compared)
+    search = launcher(queue, _write_search, out.dtype, ordered.dtype, values.dtype, compared)
     length = ordered.shape[-1]
     sizes = {
         "threads": out.size,
@@ -133,14 +78,14 @@ def _plan_search(queue: Queue, out: Layout, ordered: Layout, values: Layout, com
     return Task(lambda out, ordered, values, _: search(out=out, ordered=ordered, values=values, **sizes))
 
 
-def _write_pick(code: _Code, dtype: DType) -> None:
+def _write_pick(code: Routine, dtype: DType) -> None:
     with code.places("width") as (thread, row, column):
-        rank = _cast(code.at("ranks", INT64, row * code.number("step") + column), ir.INDEX)
+        rank = cast(code.at("ranks", INT64, row * code.number("step") + column), ir.INDEX)
         code.assign(code.at("out", dtype, thread), code.at("ordered", dtype, row * code.number("length") + rank))
 
 
 def _plan_select(queue: Queue, out: Layout, values: Layout, ranks: Layout) -> Task:
-    sort, pick = _plan_sort(queue, values, values), _launcher(queue, _write_pick, out.dtype)
+    sort, pick = _plan_sort(queue, values, values), launcher(queue, _write_pick, out.dtype)
     width = out.shape[-1]
     sizes = {"threads": out.size, "width": width, "length": values.shape[-1], "step": width * (ranks.size > width)}
 
@@ -151,7 +96,7 @@ def _plan_select(queue: Queue, out: Layout, values: Layout, ranks: Layout) -> Ta
     return Task(run, sort.scratch + values.nbytes, sort.launches + 1)
 
 
-def _write_join(code: _Code, dtype: DType) -> None:
+def _write_join(code: Routine, dtype: DType) -> None:
     with code.places("width") as (thread, row, column):
         place = row * code.number("step") + code.number("start") + column
         code.assign(code.at("out", dtype, place), code.at("piece", dtype, thread))
@@ -159,7 +104,7 @@ def _write_join(code: _Code, dtype: DType) -> None:
 
 def _plan_join(queue: Queue, out: Layout, *operands: Any) -> Task:
     *pieces, axis = operands
-    join, inner = _launcher(queue, _write_join, out.dtype), math.prod(out.shape[axis + 1 :])
+    join, inner = launcher(queue, _write_join, out.dtype), math.prod(out.shape[axis + 1 :])
 
     def run(result: int, *addresses: int) -> None:
         start = 0
@@ -171,7 +116,7 @@ def _plan_join(queue: Queue, out: Layout, *operands: Any) -> Task:
     return Task(run, 0, len(pieces))
 
 
-def _write_convolve(code: _Code, dtype: DType) -> None:
+def _write_convolve(code: Routine, dtype: DType) -> None:
     first = code.number("first")
     with each_thread(code, code.number("threads")) as thread:
         out, end = code.at("out", dtype, thread), code.let(thread + code.number("skipped"))
@@ -186,7 +131,7 @@ def _write_convolve(code: _Code, dtype: DType) -> None:
 
 
 def _plan_convolve(queue: Queue, out: Layout, signal: Layout, weights: Layout, mode: str) -> Task:
-    convolve, terms = _launcher(queue, _write_convolve, out.dtype), weights.size
+    convolve, terms = launcher(queue, _write_convolve, out.dtype), weights.size
     sizes = {"threads": out.size, "length": signal.size, "skipped": (signal.size + terms - 1 - out.size) // 2}
     sizes |= {"signal_step": signal.strides[0], "weight_step": weights.strides[0]}
 
@@ -205,6 +150,10 @@ PLANS: dict[str, Callable[..., Task]] = {
     "argpartition": functools.partial(_plan_sort, indices=True),
     "search": _plan_search,
     "select": _plan_select,
+    "reduce in order": folds.plan_reduce,
+    "accumulate in order": folds.plan_accumulate,
+    "reduceat": folds.plan_segments,
+    "at in order": folds.plan_runs,
     "join": _plan_join,
     "convolve": _plan_convolve,
 }

@@ -26,7 +26,7 @@ FAN = 16
 RUN = 64
 NARROW_REACH = 1 << 30  # leaves room for the threads past the end
 # Mesa's software driver allows a thread 65,535 rounds of loops.
-_ROUNDS = 60_000
+ROUNDS = 60_000
 # These operations, and some that have a header, take up to this many each.
 _LOOPING = ("fmod", "remainder", "floor_divide", "gcd", "lcm", "power", "float_power")
 _OPERATION_ROUNDS = 200
@@ -109,14 +109,18 @@ class Scratch:
         return start
 
 
+def rounds_of(op: Any) -> int:
+    """Return a bound on the rounds of loops in an operation, or in a step of a reduction."""
+    return _OPERATION_ROUNDS if op.name in _LOOPING or getattr(op, "header", None) else 0
+
+
 def _rounds(structure: Structure) -> int:
     """Return a bound on the rounds of loops that one element takes."""
     total = 2
     for node in structure.nodes:
         own = SHORT_REDUCTION + 1 if node.role is Role.FOLD else 0
         if node.role in (Role.APPLY, Role.FOLD, Role.REDUCE):
-            loops = node.detail.name in _LOOPING or getattr(node.detail, "header", None)
-            own += _OPERATION_ROUNDS * bool(loops) * (SHORT_REDUCTION if node.role is Role.FOLD else 1)
+            own += rounds_of(node.detail) * (SHORT_REDUCTION if node.role is Role.FOLD else 1)
         total += own * SHORT_REDUCTION ** len(node.variables.difference(structure.outer, structure.inner))
     return total
 
@@ -136,7 +140,7 @@ def _schedule_reduction(kernel: Kernel, index_dtype: DType) -> Schedule:
     structure = kernel.structure
     results, length = kernel.extent(*structure.outer), kernel.extent(*structure.inner)
     depth = 3 if length > FAN**2 and results * length >= _ENOUGH_THREADS * FAN**3 else 2
-    while depth > 1 and FAN**depth * _rounds(structure) > _ROUNDS:
+    while depth > 1 and FAN**depth * _rounds(structure) > ROUNDS:
         depth -= 1
     scratch = Scratch()
     dispatches: list[Dispatch] = []

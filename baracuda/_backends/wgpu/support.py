@@ -1,5 +1,6 @@
 """What an adapter lacks. It is refused when it is recorded, so that nothing else is lost."""
 
+from baracuda._backends.folds import Step
 from baracuda._backends.wgpu.adapter import Adapter
 from baracuda._backends.wgpu.library import function_name, type_name
 from baracuda._backends.wgpu.procedures import PLANS
@@ -38,6 +39,12 @@ def check_site(adapter: Adapter, site: Site) -> None:
         check_dtype(adapter, dtype)
     if site.kind is Kind.CALL:
         missing = None if site.op.name in PLANS else repr(site.name)
+        for step in site.detail:
+            if isinstance(step, Step):
+                check_dtype(adapter, step.dtype)
+                missing = missing or missing_operation(
+                    adapter, step.op.name, (step.dtype, operands[0])[: step.op.arity]
+                )
     elif site.kind is Kind.MAP:
         missing = missing_operation(adapter, site.op.name, operands)
     elif site.kind is Kind.SCATTER and site.op is not None:
