@@ -8,11 +8,12 @@ from types import ModuleType
 from typing import TYPE_CHECKING
 
 _OWN = ("core", "elementwise", "indexing", "operands", "primitives", "printing", "selection_indexing", "transfer")
-_PACKAGES = dict.fromkeys(_OWN, "baracuda._array") | dict.fromkeys(("fft", "linalg"), "baracuda")
+_PACKAGES = dict.fromkeys(_OWN, "baracuda._array") | dict.fromkeys(("fft", "lang", "linalg"), "baracuda")
 _PACKAGES |= dict.fromkeys(("array_view", "graph_drawing"), "baracuda._inspection")
 
 if TYPE_CHECKING:
     from baracuda import fft as fft
+    from baracuda import lang as lang
     from baracuda import linalg as linalg
     from baracuda._array import core as core
     from baracuda._array import elementwise as elementwise

@@ -59,15 +59,17 @@ class Emitter:
         headers = ["prelude.h"]
         if any(node.dtype is not None and kind(node.dtype) == "c" for node in self.nodes):
             headers.append("complex.h")
-        headers += [node.detail.header for node in self.nodes if node.role is Role.APPLY and node.detail.header]
+        ops = [node.detail for node in self.nodes if node.role is Role.APPLY]
+        routines = tuple({routine.name: routine for op in ops for routine in op.routines}.values())
+        headers += [header for routine in routines for header in routine.headers]
+        headers += [op.header for op in ops if op.header]
         if any(node.role is Role.FOLD for node in self.nodes):
             headers.append("reductions.h")
         if threads and any(store.combine is not None for store in self.structure.stores):
             headers.append("atomics.cuh")
         parameters = [*self.bindings, self.scratch, *self._scalars, *(each for each, _ in self.statics.values())]
-        return ir.Function(
-            parameters, self.code.body, index_dtype, list(dict.fromkeys(headers + self.headers)), threads
-        )
+        headers = list(dict.fromkeys(headers + self.headers))
+        return ir.Function(parameters, self.code.body, index_dtype, headers, threads, routines=routines)
 
     def static(self, name: str, source: Static | None = None, type_: ir.Type = ir.INDEX) -> Expression:
         if name not in self.statics:

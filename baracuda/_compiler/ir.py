@@ -239,8 +239,9 @@ class Barrier:
     """Waits for all threads of the block."""
 
 
+@dataclass(slots=True)
 class Return:
-    pass
+    value: Expression | None = None  # in a ``Routine``
 
 
 @dataclass(slots=True)
@@ -280,6 +281,17 @@ Statement = (
 )
 
 
+class Routine(NamedTuple):
+    """A function of numbers that a user wrote. It is called as ``op::<name>``, like a row of the operation table."""
+
+    name: str
+    parameters: tuple[Parameter, ...]
+    result: DType
+    body: list[Statement]
+    headers: tuple[str, ...] = ()
+    inline: bool = True  # a kernel may hold dozens of calls, so a long one is not
+
+
 class Function(NamedTuple):
     parameters: list[Parameter]
     body: list[Statement]
@@ -287,3 +299,4 @@ class Function(NamedTuple):
     headers: list[str]
     threads: int = 0  # in a block, on a GPU
     resident: int = 0  # blocks that must fit on a multiprocessor, which limits their registers
+    routines: tuple[Routine, ...] = ()  # that the body calls, each after those that it calls

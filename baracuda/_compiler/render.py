@@ -45,7 +45,7 @@ def argument_layout(function: ir.Function) -> list[tuple[int, str]]:
 def render(function: ir.Function) -> str:
     """A function with ``threads`` is a CUDA kernel. Any other runs a range of items on the CPU."""
     lines = [] if function.threads else [_CPU_HINT]
-    lines += _arguments(function)
+    lines += [*map(render_routine, function.routines), *_arguments(function)]
     if function.threads:
         bounds = f"{function.threads}, {function.resident}" if function.resident else function.threads
         lines.append(f'extern "C" __global__ void __launch_bounds__({bounds}) run(const Arguments p) {{')
@@ -61,6 +61,16 @@ def render_kernel(function: ir.Function, platform: str) -> str:
     bounds = f"{function.threads}, {function.resident}" if function.resident else function.threads
     opening = f"BC_KERNEL({f'__launch_bounds__({bounds})' if bounds else ''}) {{"
     return _whole([*_arguments(function), opening], function.body, [platform, *function.headers])
+
+
+def render_routine(routine: ir.Routine) -> str:
+    """Print a definition. It must follow the routine's headers."""
+    declared = [f"{_type(each.type)} {each.name}" for each in routine.parameters]
+    storage = "BC_INLINE" if routine.inline else "BC_ROUTINE"
+    opening = f"{storage} {_type(routine.result)} {routine.name}({', '.join(declared)}) {{"
+    names = ", ".join(each.name for each in routine.parameters)
+    gathered = f"    const struct {{ {'; '.join(declared)}; }} p = {{{names}}};"
+    return "\n".join(["namespace bc::op {", opening, gathered, *_block(routine.body, "    "), "}", "}", ""])
 
 
 def _arguments(function: ir.Function) -> list[str]:
@@ -194,7 +204,7 @@ def _block(statements: list[ir.Statement], indent: str) -> Iterator[str]:
             case ir.Barrier():
                 yield indent + "__syncthreads();"
             case ir.Return():
-                yield indent + "return;"
+                yield indent + ("return;" if statement.value is None else f"return {_text(statement.value, True)};")
             case ir.Repeat():
                 yield indent + "while (true) {"
                 yield from _block(statement.body, deeper)

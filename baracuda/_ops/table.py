@@ -20,6 +20,7 @@ class Op:
     # For a function of a position: how many neighbours share its work. Then it has a block form, as in
     # kernels/random/blocks.h.
     share: int = 0
+    routines: tuple[Any, ...] = ()  # for a ufunc made from Python: the ``ir.Routine``s that define it
 
     def __repr__(self) -> str:
         return f"<op {self.name}>"

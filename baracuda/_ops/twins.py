@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from baracuda.dtypes import kind
+from baracuda.dtypes import DType, kind
 
 Twin = Callable[..., Any]
 
@@ -64,6 +64,41 @@ def fixed_power(exponent: float) -> Twin:
         return np.power(x, np.asarray(x).dtype.type(exponent), out=out)
 
     return twin
+
+
+class Stepwise:
+    """A ufunc's methods, for a twin that can only be called. They take what ``_backends/folds.py`` gives them.
+
+    So the axis is 1, of three.
+    """
+
+    __call__: Twin
+    resolve_dtypes: Callable[..., tuple[DType, ...]]
+
+    def reduce(
+        self, values: Any, axis: int, dtype: DType, out: Any, keepdims: bool, initial: Any = None, where: Any = True
+    ) -> None:
+        out[...] = values[:, :1] if initial is None else initial
+        chosen = np.broadcast_to(where, values.shape)
+        for k in range(initial is None, values.shape[1]):
+            np.copyto(out, self(out, values[:, k : k + 1], out=np.empty_like(out)), where=chosen[:, k : k + 1])
+
+    def accumulate(self, values: Any, axis: int, dtype: DType, out: Any) -> None:
+        out[:, :1] = values[:, :1]
+        for k in range(1, values.shape[1]):
+            self(out[:, k - 1], values[:, k], out=out[:, k])
+
+    def reduceat(self, values: Any, starts: Any, axis: int, dtype: DType, out: Any) -> None:
+        for k, (start, stop) in enumerate(zip(starts, [*starts[1:], values.shape[1]], strict=True)):
+            self.reduce(values[:, start : max(stop, start + 1)], axis, dtype, out[:, k : k + 1], True)
+
+    def at(self, target: Any, places: Any, *values: Any) -> None:
+        """Equal places are neighbours, and each is the position of the first of its run."""
+        dtype = self.resolve_dtypes([each.dtype for each in (target, *values)])[0]
+        turns = np.arange(len(places)) - places
+        for chosen in np.split(np.argsort(turns), np.cumsum(np.bincount(turns))):
+            operands = [target[places[chosen]].astype(dtype), *(each[chosen] for each in values)]
+            target[places[chosen]] = self(*operands, out=operands[0])
 
 
 def _deliver(result: Any, out: np.ndarray | None) -> Any:

@@ -1,5 +1,6 @@
 """The callable objects behind ``sin``, ``add`` and the rest, and the keywords that they share."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any, TypedDict, Unpack
 
@@ -41,9 +42,26 @@ class Ufunc:
 
     A call takes ``out``, ``where``, ``dtype``, ``signature``, ``casting`` and ``order``. An ``out`` that is an ndarray
     is written by a copy to the host.
+
+    As a decorator, ``bc.ufunc`` makes one from a Python function of numbers. It broadcasts, and fuses with array code:
+
+    >>> @bc.ufunc
+    ... def halvings(x):
+    ...     count = 0
+    ...     while x > 1:
+    ...         x, count = x / 2, count + 1
+    ...     return count
+    >>> halvings(bc.asarray([1.0, 8.0, 9.0])).tolist()
+    [0, 3, 4]
     """
 
-    def __init__(self, twin: np.ufunc, *ops: Op) -> None:
+    def __new__(cls, *arguments: Any, **options: Any) -> Any:
+        if cls is not Ufunc or len(arguments) > 1:
+            return super().__new__(cls)
+        made = late.lang.PythonUfunc
+        return super().__new__(made) if arguments else functools.partial(made, **options)
+
+    def __init__(self, twin: Any = None, *ops: Op, boundscheck: bool = True) -> None:
         """``ops`` has an operation for each output. With core dimensions there are none, and a subclass calls."""
         self.__module__ = "baracuda"  # where pickle looks for it by name
         self.__name__ = self.__qualname__ = twin.__name__

@@ -41,6 +41,7 @@ from baracuda.lang._threads import (
     thread_index,
     threadIdx,
 )
+from baracuda.lang._ufunc import PythonUfunc
 from baracuda.lang._warps import (
     ballot,
     lane_index,
@@ -68,6 +69,7 @@ __all__ = [
     "Kernel",
     "Launch",
     "Launcher",
+    "PythonUfunc",
     "atomic_add",
     "atomic_and",
     "atomic_cas",

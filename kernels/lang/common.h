@@ -1,19 +1,12 @@
 // What Python kernels call on every platform. The platform's own file includes this, having defined in bc::lang
 // atomic_add, atomic_cas and atomic_load for u32, and fence_system. The log's layout is that of baracuda/lang/_log.py.
 #pragma once
-#include "../prelude.h"
+#include "numbers.h"
 
 namespace bc::lang {
 
 constexpr u32 log_header = 16;
 constexpr u32 log_words = 1 << 18;
-
-template <class To, class From> BC_INLINE To bit_cast(From x) {
-    union { From from; To to; } both = {x};
-    return both.to;
-}
-
-template <class T> BC_INLINE T fma(T a, T b, T c) { return lib::fma(a, b, c); }
 
 template <class Block, class Thread>
 BC_ROUTINE void fail(u32* log, u32 site, i64 first, i64 second, Block block, Thread thread) {

@@ -9,6 +9,7 @@ from baracuda._backends.cuda.gpu import Gpu
 from baracuda._backends.folds import FAN, Step
 from baracuda._backends.protocol import Task
 from baracuda._compiler.layout import Layout
+from baracuda._compiler.render import render_routine
 from baracuda.dtypes import FACTS, FLOAT8, kind
 
 _THREADS = 128
@@ -66,10 +67,11 @@ def _source(function: str, step: Step, out: Layout, values: Layout) -> str:
     state, value, operand = (FACTS[each].c_name for each in dtypes)
     is_complex = any(kind(each) == "c" for each in dtypes)
     float8 = "float8.h" if any(each in FLOAT8 for each in dtypes) else None
-    headers = ("prelude.h", "complex.h" if is_complex else None, float8, op.header, "fold.cuh")
+    headers: tuple[str | None, ...] = ("prelude.h", "complex.h" if is_complex else None, float8, op.header, "fold.cuh")
+    headers += tuple(header for routine in op.routines for header in routine.headers)
     operands = ", ".join((f"cast<{operand}>(state)", "value")[: op.arity])
     return "".join(f'#include "{header}"\n' for header in headers if header) + (
-        "using namespace bc;\n"
+        f"{''.join(map(render_routine, op.routines))}using namespace bc;\n"
         "struct Step {\n"
         f"    using State = {state};\n"
         f"    using Value = {value};\n"

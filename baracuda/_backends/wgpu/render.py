@@ -69,7 +69,8 @@ def render(function: ir.Function, library: Library) -> Body:
         codes += FACTS[dtype].code + "x" * (-dtype.itemsize % 4)
         opening.append(f"{_INDENT}let p_{scalar.name} = {_decoded(dtype, [f'p.{word}' for word in words])};")
     declared = "".join(f"{_INDENT}{field},\n" for field in fields)
-    text = "\n".join([f"struct Arguments {{\n{declared}}}\n", "fn run() {", *opening, *lines, "}\n"])
+    routines = map(renderer.routine, function.routines)
+    text = "\n".join([f"struct Arguments {{\n{declared}}}\n", *routines, "fn run() {", *opening, *lines, "}\n"])
     names = tuple(each.name for each in scalars)
     return Body(
         text, renderer.shared(), pointers, names, struct.Struct("=" + codes), renderer.fails, _nesting(function.body)
@@ -91,7 +92,8 @@ def _constant(value: Any) -> str:
         return f"vec2({_constant(value.real)}, {_constant(value.imag)})"
     if letter in "iu":
         suffix = _SUFFIXES[held_as(name)]
-        return f"{value}{suffix}" if value >= 0 else f"(~{~int(value)}{suffix})"
+        text = f"{value}{suffix}" if value >= 0 else f"(~{~int(value)}{suffix})"
+        return f"copy_{name}({text})" if value.itemsize == 8 else text  # wgpu fails to fold casts of these
     # As bits, since WGSL has no infinity, and would simplify or refuse arithmetic on what it knows.
     bits = f"{int.from_bytes(value.tobytes(), 'little'):#x}{'lu' if value.itemsize == 8 else 'u'}"
     return f"{'decode' if value.itemsize < 4 else 'from_bits'}_{name}({bits} /* {value} */)"
@@ -155,6 +157,12 @@ class _Renderer:
                 element = self._type(statement.local.type.element)
                 definitions[name] = f"var<workgroup> {name}: array<{element}, {statement.length}>;\n"
         return definitions
+
+    def routine(self, routine: ir.Routine) -> str:
+        name = function_name(routine.name, tuple(each.type for each in routine.parameters))
+        parameters = ", ".join(f"{self._text(each)}: {self._type(each.type)}" for each in routine.parameters)
+        opening = f"fn {name}({parameters}) -> {self._type(routine.result)} {{"
+        return "\n".join([opening, *self.block(routine.body, _INDENT, None), "}\n"])
 
     def _access(self, element: Any, written: bool = False, atomic: str | None = None) -> str | None:
         """Note a use of an element, and return the end of a call that reaches it, unless its array is a plain one."""
@@ -290,6 +298,8 @@ class _Renderer:
                 yield "}"
             case ir.Loop() | ir.Repeat():
                 yield from self._loop(statement)
+            case ir.Return(value) if value is not None:
+                yield f"return {text(value)};"
             case ir.Return():
                 yield _pause("ended") if self._in_step else "return;"
             case ir.Break():

@@ -46,7 +46,7 @@ def check_site(adapter: Adapter, site: Site) -> None:
                     adapter, step.op.name, (step.dtype, operands[0])[: step.op.arity]
                 )
     elif site.kind is Kind.MAP:
-        missing = missing_operation(adapter, site.op.name, operands)
+        missing = None if site.op.routines else missing_operation(adapter, site.op.name, operands)
     elif site.kind is Kind.SCATTER and site.op is not None:
         missing = missing_atomics(adapter, site.out.dtype)
     elif site.op is not None and not adapter.library.has(f"{site.op.struct}_start_{type_name(operands[0])}"):

@@ -290,6 +290,7 @@ def _call(flow: Flow, op: Op, loop: Loop, operands: Sequence[Value]) -> Scalar:
         op, operands = special, operands[:1]
     codes = [builder.convert(each, dtype) for each, dtype in zip(operands, loop, strict=False)]
     result = builder.supported(loop[-1])
+    builder.ops[op.name] = op
     if op.header:
         builder.headers[op.header] = None
     return builder.scalar(builder.call(result, f"op::{op.name}", *codes), sources=sources_of(*operands))

@@ -8,6 +8,7 @@ import numpy as np
 
 from baracuda._compiler import ir
 from baracuda._compiler.code import Code
+from baracuda._ops.table import Op
 from baracuda.dtypes import BOOL, COMPLEX64, COMPLEX128, FLOAT64, INT32, UINT32, DType, from_argument, to_argument
 from baracuda.lang._front.values import Kind, Mixed, Refusal, Scalar, Sources, Value, is_weak, letter, limits
 from baracuda.lang._log import Place, Site
@@ -34,6 +35,7 @@ class Builder(Code):
         self.arrays: dict[str, ir.Declare] = {}  # which go at the top of the function
         self.everywhere: set[int] = set()  # the ids of other locals that do
         self.headers: dict[str, None] = {}
+        self.ops: dict[str, Op] = {}  # those that were applied, which need not be in the table
         self.sites: list[Site] = []
         self._tags: dict[Any, ir.Expression] = {}
 

@@ -104,9 +104,12 @@ class Inputs:
     """``pinned`` are the paths that are constants of this translation.
 
     ``engine`` is None if there is no device to run on. Unless ``settled``, the first array decides on another.
+    A ``scalar`` function has no memory to read, so all that it captures must come to it as numbers.
     """
 
-    def __init__(self, builder: Builder, pinned: frozenset[str], engine: Engine | None, settled: bool) -> None:
+    def __init__(
+        self, builder: Builder, pinned: frozenset[str], engine: Engine | None, settled: bool, scalar: bool
+    ) -> None:
         self.arrays: list[_Operand] = []
         self.scalars: list[tuple[ir.Parameter, str]] = []  # each with the Python expression for its value
         self.prologue: list[ir.Statement] = []
@@ -115,6 +118,7 @@ class Inputs:
         self._pinned = pinned
         self._engine = engine
         self._settled = settled
+        self._scalar = scalar
         self.placed = False  # whether an array says which device the launch is for
         self.foreign = False
         self._lines: list[str] = []
@@ -194,6 +198,8 @@ class Inputs:
         same_type = f"type({v}) is {self.name_of(cls)}"
         if isinstance(value, DeviceArray | np.ndarray) or is_foreign(value):
             self.require(same_type)
+            if self._scalar:
+                return self._numbers_in(v, value, label, part)
             array = self._array(path, v, value, label)
             if not isinstance(value, DeviceArray) or array.shape:
                 return array
@@ -323,6 +329,21 @@ class Inputs:
         else:
             strides = tuple(Scalar(self._parameter(index, f"{label}_stride", each), int, least, most) for each in steps)
         return Array(label, as_dtype(dtype), memory, (memory,), "global", index, tuple(shape), strides, 0, contiguous)
+
+    def _numbers_in(self, v: str, array: Any, label: str, part: Callable[..., Value]) -> Value:
+        """Take an array as one number, which may be on the device, or as tuples of numbers from the host."""
+        if isinstance(array, DeviceArray) and not array.ndim:
+            self.require(f"not {v}.ndim and {v}.dtype == {self.name_of(array.dtype)}")
+            return Scalar(self._parameter(self._builder.supported(array.dtype), label, v), array.dtype)
+        if not isinstance(array, np.ndarray) or array.size > _LONGEST_TUPLE:
+            raise Refusal(
+                f"a ufunc cannot read the array {label!r}; pass its elements as an operand, or write a kernel. It can "
+                f"read a NumPy array of up to {_LONGEST_TUPLE} elements"
+            )
+        self.require(f"{v}.shape == {array.shape}")
+        if not array.ndim:
+            return part("[()]", array[()])
+        return tuple(part(f"[{place}]", each) for place, each in enumerate(array))
 
     def _only_element(self, array: Array) -> Scalar:
         """Read what stands for one of NumPy's scalars, such as the result of a sum."""

@@ -85,7 +85,7 @@ class Interpreter(Flow):
     def __init__(self, request: Request) -> None:
         super().__init__(Builder(request.dialect, request.checked, self.places))
         self.request = request
-        self.inputs = Inputs(self.builder, request.pinned, request.engine, request.settled)
+        self.inputs = Inputs(self.builder, request.pinned, request.engine, request.settled, request.scalar)
         self.frames: list[Frame] = []
         self.notes: dict[Any, Any] = {}  # for intrinsics that must remember something
         self._numbers = itertools.count()

@@ -84,6 +84,8 @@ def _tried(text: Rebuild, codes: list[ir.Expression]) -> Rebuild:
 
 @handles(print)
 def _print(t: Interpreter, *values: Value, sep: Value = " ", end: Value = "\n", flush: Value = False) -> None:
+    if t.request.scalar:
+        raise Refusal("a ufunc cannot print, since an element may be computed late, twice or never; write a kernel")
     codes: list[ir.Expression] = []
     sep, end, rebuild = constant(sep, "sep"), constant(end, "end"), _logged(t, values, codes)
     if len(codes) > _MOST_NUMBERS:

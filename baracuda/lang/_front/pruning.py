@@ -44,6 +44,8 @@ def operands(statement: ir.Statement) -> list[ir.Expression]:
             return [statement.site, statement.first, statement.second]
         case ir.Print():
             return [statement.site, *statement.values]
+        case ir.Return(value) if value is not None:
+            return [value]
     return []
 
 

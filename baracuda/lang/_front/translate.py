@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from baracuda._compiler import ir
 from baracuda._engine.engine import Engine
+from baracuda._ops.table import Op
 from baracuda.errors import Error, KernelCompileError
 from baracuda.lang._front import arithmetic, arrays, calls, pruning
 from baracuda.lang._front.builder import FIRST_SITE, LOG
@@ -44,8 +45,8 @@ class Translated(NamedTuple):
 class ScalarFunction(NamedTuple):
     """A function of numbers in the IR. Running ``body`` gives the ``results`` their values.
 
-    It reads the ``operands``, and the ``captured`` arrays and scalars that ``bind((), None)`` collects. If it has
-    ``sites``, it reads ``first_site`` and ``log`` too, and may end with ``Fail`` or ``Return``.
+    It reads the ``operands``, and the ``captured`` numbers that ``bind((), None)`` collects. It may end with ``Fail``
+    at one of its ``sites``. ``ops`` has the operations that it calls, if they may not be the table's.
     """
 
     operands: list[ir.Parameter]
@@ -53,6 +54,7 @@ class ScalarFunction(NamedTuple):
     body: list[ir.Statement]
     results: tuple[ir.Expression, ...]
     headers: list[str]
+    ops: dict[str, Op]
     sites: list[Site]
     bind: Binder
 
@@ -167,14 +169,17 @@ def translate_scalar_function(function: FunctionType, kinds: Sequence[Kind], req
         values = [Scalar(code, kind, *bounds) for code, kind in zip(operands, kinds, strict=True)]
         with t.within(calls.open_frame(t, root)), t.locating():
             try:
-                returned = t.call(root, *values)
+                code = function.__code__
+                named = zip(code.co_varnames[code.co_argcount :], values[code.co_argcount :], strict=False)
+                returned = t.call(root, *values[: code.co_argcount], **dict(named))
             except Unreachable:
                 raise Refusal("the function never returns") from None
-            results = tuple(_result(t, each) for each in (returned if isinstance(returned, tuple) else [returned]))
+            listed = returned if isinstance(returned, tuple) and returned else [returned]
+            results = tuple(_result(t, each) for each in listed)
         body, scalars = _finish(t, results)
-        captured = [*(each.parameter for each in t.inputs.arrays), *(each for each, _ in scalars)]
+        captured = [each for each, _ in scalars]
         bind = t.inputs.binder([value for _, value in scalars])
-        return ScalarFunction(operands, captured, body, results, _headers(t), builder.sites, bind)
+        return ScalarFunction(operands, captured, body, results, _headers(t), builder.ops, builder.sites, bind)
 
     return _attempt(function, request._replace(scalar=True), write)
 
