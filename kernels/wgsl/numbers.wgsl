@@ -5,6 +5,7 @@
 // A shader compiler may reassociate, fuse, and assume that no number is NaN, infinite or -0.0. It cannot do so across
 // an integer operation with a zero that it does not know to be zero, so that is what `keep` adds to a result.
 var<private> zero: u32;
+var<private> other_zero: u32;
 
 const sign_mask_f32 = 0x80000000u;
 const sign_mask_f64 = 0x8000000000000000lu;
@@ -20,7 +21,7 @@ fn bits_T(x: T) -> U { return bitcast<U>(x); }
 fn from_bits_T(bits: U) -> T { return bitcast<T>(bits | U(zero)); }
 fn keep_T(x: T) -> T { return from_bits_T(bits_T(x)); }
 // A copy that the compiler does not know to be one, so that it cannot take x - x for 0, or x / x for 1.
-fn twin_T(x: T) -> T { return bitcast<T>(bits_T(x) ^ U(zero)); }
+fn twin_T(x: T) -> T { return bitcast<T>(bits_T(x) | U(other_zero)); }
 fn size_bits_T(x: T) -> U { return bits_T(x) & ~sign_mask_T; }
 fn infinity_T() -> T { return from_bits_T(exponent_mask_T); }
 fn nan_T() -> T { return from_bits_T(exponent_mask_T | (exponent_mask_T >> 1u)); }
@@ -92,8 +93,12 @@ fn narrow_bf16(x: f32) -> f32 {
 fn cast_bool_bool(x: bool) -> bool { return x; }
 fn cast_f16_f64(x: f64) -> f32 { return decode_f16(round_to_f16_f64(x)); }
 fn cast_f16_c128(z: vec2<f64>) -> f32 { return cast_f16_f64(z.x); }
-fn cast_u64_i32(x: i32) -> u64 { return u64(i64(x)); }
-fn cast_i64_u32(x: u32) -> i64 { return i64(u64(x)); }
+
+// Mesa 22.3 compares a widened integer with a constant wrongly, if it can see that it was widened.
+fn cast_i64_i32(x: i32) -> i64 { return i64(x) | i64(zero); }
+fn cast_u64_u32(x: u32) -> u64 { return u64(x) | u64(zero); }
+fn cast_u64_i32(x: i32) -> u64 { return u64(cast_i64_i32(x)); }
+fn cast_i64_u32(x: u32) -> i64 { return i64(cast_u64_u32(x)); }
 
 #for S in integers
 fn cast_bool_S(x: S) -> bool { return x != 0; }

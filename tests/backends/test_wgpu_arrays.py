@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import baracuda as bc
-from baracuda._backends.wgpu import adapter
+from baracuda._backends.wgpu import adapter, schedules
 from baracuda._engine import devices
 from baracuda._engine.engine import Engine
 from baracuda.errors import DTypeError, ExchangeError, OutOfMemoryError, UnavailableError, UnsupportedError
@@ -55,6 +55,10 @@ def test_the_compiler_may_not_simplify(wgpu):
 
     values = np.array([0.0, -0.0, np.nan, np.inf, 1e-45, 1e30, 1 + 2**-23, -1 / 3], np.float32)
     compare(traps, *map(np.ravel, np.meshgrid(values, values)))
+
+
+def test_a_widened_integer_keeps_its_sign(wgpu):
+    compare(lambda xp, a: (abs(a.astype(np.int64)), a.astype(np.int64) // 3), sample(9, np.int32))
 
 
 @pytest.mark.parametrize("dtype", ["bool", "int8", "float16", "complex128"])
@@ -156,6 +160,13 @@ def test_random_numbers_are_the_cpus(wgpu, monkeypatch):
     monkeypatch.setattr(devices, "_default", "cpu")
     for got, want in zip(ours, draw(), strict=True):
         assert_same(got, want)
+
+
+def test_64_bit_indices(wgpu, monkeypatch):
+    monkeypatch.setattr(schedules, "NARROW_REACH", 0)
+    compare(
+        lambda xp, a: (a[::-1].sum(), a.argmin(0), a.cumsum(1), a[a > 0]), sample((40, 70), np.float32), layout=False
+    )
 
 
 def test_work_is_split_at_the_limits(small):

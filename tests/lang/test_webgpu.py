@@ -155,6 +155,19 @@ def test_printing_every_width(wgpu, capsys):
     assert capsys.readouterr().out == "-3 0.5 (1+2j) True 1\n"
 
 
+def test_constants_are_not_simplified_away(wgpu):
+    @bc.kernel
+    def by_zero(x, out):
+        i = lang.global_index()
+        out[0, i], out[1, i], out[2, i] = x[i] / 0.0, x[i] * 0.0, x[i] + 0.0
+
+    host = np.array([-2, -0.0, np.inf, np.nan], np.float32)
+    out = bc.zeros((3, 4), np.float32)
+    by_zero[1, 4](bc.asarray(host), out)
+    with np.errstate(all="ignore"):
+        assert_same(out.get(), np.stack([host / 0, host * 0, host + 0]))
+
+
 def test_fma_rounds_once(wgpu):
     @bc.kernel
     def fused(x, y):

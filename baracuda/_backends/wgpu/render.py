@@ -30,9 +30,9 @@ _OPERATIONS = {reduction: reduction.twin.__name__ for reduction in ASSOCIATIVE.v
 _SUFFIXES = {"i32": "i", "u32": "u", "i64": "li", "u64": "lu"}
 _INDENT = "    "
 
-# The arguments begin with the first block of a dispatch, a zero, and the size of the grid.
-HEADER = struct.Struct("=3I4x3I")
-_HEADER_FIELDS = ["first_block: vec3<u32>", "zero: u32", "grid_size: vec3<u32>"]
+# The arguments begin with the first block of a dispatch, a zero, the size of the grid, and another zero.
+HEADER = struct.Struct("=3I4x3I4x")
+_HEADER_FIELDS = ["first_block: vec3<u32>", "zero: u32", "grid_size: vec3<u32>", "other_zero: u32"]
 
 
 class Body(NamedTuple):

@@ -28,6 +28,7 @@ const block_threads = block_size.x * block_size.y * block_size.z;
 @compute @workgroup_size{block}
 fn main(@builtin(local_invocation_id) inner: vec3<u32>, @builtin(workgroup_id) outer: vec3<u32>) {{
     zero = p.zero;
+    other_zero = p.other_zero;
     thread_index = inner;
     block_index = p.first_block + outer;
     thread_rank = (inner.z * block_size.y + inner.y) * block_size.x + inner.x;
