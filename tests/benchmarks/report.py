@@ -38,7 +38,7 @@ SUITES = {
     "cpu": (workloads, ["baracuda", "numpy"]),
 }
 # Sections that are modules with ``rows()``.
-MODULES = ["sweep", "latency", "scaling", "first_runs", "transfers", "graphs", "launches"]
+MODULES = ["sweep", "latency", "scaling", "first_runs", "transfers", "graphs", "launches", "kernels"]
 _WARMING_PARTS = 6
 
 
