@@ -7,14 +7,15 @@ from typing import Any
 import numpy as np
 
 from baracuda._compiler import ir
-from baracuda._routines import creation
+from baracuda._routines import conversion, creation
 from baracuda.dtypes import INT32, UINT8, DType
 from baracuda.errors import IndexingError
 from baracuda.lang._front import arithmetic, arrays, attributes, operators
 from baracuda.lang._front.attributes import dtype_of
 from baracuda.lang._front.interpreter import Interpreter
 from baracuda.lang._front.intrinsics import handles, intrinsic
-from baracuda.lang._front.values import Array, Refusal, Value, constant, describe, letter
+from baracuda.lang._front.merging import contents
+from baracuda.lang._front.values import Array, Refusal, Value, constant, describe, is_number, kinds_of, letter, promoted
 
 _MOST_SHARED = 1 << 20
 _DYNAMIC = ir.Builtin(ir.Pointer(UINT8), False, "dynamic_shared")
@@ -50,7 +51,28 @@ def _filled_like(value: Value, t: Interpreter, a: Value, dtype: Value = None) ->
 for _name, _value in (("empty", None), ("zeros", 0), ("ones", 1)):
     for _suffix, _handler in (("", _filled), ("_like", _filled_like)):
         handles(getattr(np, _name + _suffix), getattr(creation, _name + _suffix))(functools.partial(_handler, _value))
-handles(np.full, creation.full)(lambda t, shape, fill_value, dtype: _filled(fill_value, t, shape, dtype))
+
+
+def _dtype_for(t: Interpreter, value: Value) -> DType:
+    """Return the dtype that NumPy would give an array of these numbers."""
+    parts = [each for each in contents(value) if isinstance(each, Array) or is_number(each)]
+    kinds = [kind for each in parts for kind in ([each.dtype] if isinstance(each, Array) else kinds_of(each))]
+    return promoted([t.builder.storage(kind) for kind in kinds or [float]])
+
+
+@handles(np.full, creation.full)
+def _full(t: Interpreter, shape: Value, fill_value: Value, dtype: Value = None) -> Array:
+    return _filled(fill_value, t, shape, _dtype_for(t, fill_value) if dtype is None else dtype)
+
+
+@handles(np.full_like, creation.full_like)
+def _full_like(t: Interpreter, a: Value, fill_value: Value, dtype: Value = None) -> Array:
+    return _filled_like(fill_value, t, a, dtype)
+
+
+@handles(np.array, conversion.array)
+def _array(t: Interpreter, values: Value, dtype: Value = None) -> Array:
+    return _full(t, attributes.shape_of(values), values, dtype)
 
 
 @intrinsic()

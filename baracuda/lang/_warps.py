@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 
 from baracuda.dtypes import BOOL, INT32, UINT32
-from baracuda.lang._front import arithmetic, operators
+from baracuda.lang._front import arithmetic, integers, operators
+from baracuda.lang._front.builder import unsigned
 from baracuda.lang._front.interpreter import Interpreter
 from baracuda.lang._front.intrinsics import intrinsic
-from baracuda.lang._front.values import Member, Struct, Value, is_constant, is_literal, kind_of
+from baracuda.lang._front.values import Member, Struct, Value, is_constant, is_literal, kind_of, limits
 from baracuda.lang._threads import block_size, thread_index
 
 warp_size = 32
@@ -54,8 +55,11 @@ def _moved(t: Interpreter, function: str, value: Value, operand: Value, mask: Va
     # Another thread's int may lie outside the bounds that are known of this one's, so it has the full width.
     kind = kind_of(value := arithmetic.single(t, value))
     dtype = builder.storage(kind)
+    if kind is int and integers.is_long(builder, value):
+        dtype = unsigned(dtype)
     lanes = builder.convert(arithmetic.operate(t, "bitwise_and", arithmetic.integer(t, operand, "a lane"), 31), INT32)
-    return builder.scalar(builder.call(dtype, function, _mask(t, mask), builder.convert(value, dtype), lanes), kind)
+    moved = builder.call(dtype, function, _mask(t, mask), builder.convert(value, dtype), lanes)
+    return integers.of_code(builder, moved, *limits(dtype), None) if kind is int else builder.scalar(moved, kind)
 
 
 @intrinsic("warps")

@@ -75,6 +75,14 @@ def updates_a_whole_array(x):
     x += 1
 
 
+def keeps_an_array_of_an_earlier_round(x):
+    before = np.zeros(2)
+    for _ in range(x.size):
+        after = np.zeros(2)
+        after[0] = before[1]  # here
+        before = after
+
+
 def loops_over_too_much(x):
     for i in lang.unroll(range(10**6)):  # here
         x[i] = 0
@@ -88,7 +96,8 @@ REFUSED = [
     (changes_a_list, "use bc.lang.local_array"),
     (nests_for_ever, "type of 'nest' keeps changing"),
     (changes_one_of_two, "may or may not be the Pair"),
-    (updates_a_whole_array, "one element at a time"),
+    (updates_a_whole_array, "every thread would update the whole array"),
+    (keeps_an_array_of_an_earlier_round, "lasts for one round"),
     (loops_over_too_much, "too many to write out"),
     (lambda x: x[0], "cannot return float32"),
     (lambda x: {1: 2}, "a dict is not supported"),
@@ -98,7 +107,9 @@ REFUSED = [
     (lambda x: x[1.5], "an index must be an integer, not float"),
     (lambda x: x[x[0] > 0], "a bool is not an index"),
     (lambda x: x[x], "cannot index with an array"),
-    (lambda x: x.mean(), "has no 'mean'"),
+    (lambda x: x.std(), "has no 'std'"),
+    (lambda x: (1, 2).size, "call bc.asarray"),
+    (lambda x: getattr(Mode, "ON or print()"), "cannot read an attribute named"),
     (lambda x: x[0] << 1, "left_shift"),
     (lambda x: x.fill(1j), "imaginary part"),
     (lambda x: np.uint8(x[0]) + 300, "300 out of bounds for uint8"),

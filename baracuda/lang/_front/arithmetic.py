@@ -16,7 +16,7 @@ from baracuda._ops.typing_rules import Loop, resolve
 from baracuda.dtypes import BOOL, UINT64, DType
 from baracuda.errors import ArgumentError, ArgumentTypeError
 from baracuda.lang._front import integers
-from baracuda.lang._front.builder import compare, fits, negation
+from baracuda.lang._front.builder import compare, fits, negation, unsigned
 from baracuda.lang._front.flow import Flow
 from baracuda.lang._front.integers import COMPARISONS
 from baracuda.lang._front.values import (
@@ -35,6 +35,7 @@ from baracuda.lang._front.values import (
     kind_of,
     kinds_of,
     letter,
+    limits,
     promoted,
     sources_of,
 )
@@ -138,7 +139,9 @@ def to_int(flow: Flow, value: Value) -> Value:
     if any(letter(kind_of(each)) in "fc" for each in options):
         return builder.scalar(convert(flow, value, builder.dialect.integer), int, value.sources)
     low, high = min(bounds(each)[0] for each in options), max(bounds(each)[1] for each in options)
-    return builder.integer(builder.convert(value, builder.storage(int, low, high)), low, high, value.sources)
+    longest = unsigned(builder.dialect.integer)
+    dtype = longest if low >= 0 and high == limits(longest)[1] else builder.storage(int, low, high)
+    return integers.of_code(builder, builder.convert(value, dtype), low, high, value.sources)
 
 
 def convert(flow: Flow, value: Value, dtype: DType) -> ir.Expression:
@@ -146,6 +149,8 @@ def convert(flow: Flow, value: Value, dtype: DType) -> ir.Expression:
     value = number(flow, value)
     if letter(dtype) not in "bc" and any(letter(kind) == "c" for kind in kinds_of(value)):
         raise Refusal(f"converting {describe(value)} to {dtype} would discard the imaginary part; use .real or abs()")
+    if letter(dtype) not in "iu":
+        integers.require_whole(flow.builder, value)
     return flow.builder.convert(value, dtype)
 
 
@@ -288,6 +293,8 @@ def _call(flow: Flow, op: Op, loop: Loop, operands: Sequence[Value]) -> Scalar:
     builder = flow.builder
     if op.name == "power" and is_literal(operands[1]) and (special := specialize_power(loop[-1], operands[1])):
         op, operands = special, operands[:1]
+    if letter(loop[0]) in "fc":
+        integers.require_whole(builder, *operands)
     codes = [builder.convert(each, dtype) for each, dtype in zip(operands, loop, strict=False)]
     result = builder.supported(loop[-1])
     builder.ops[op.name] = op

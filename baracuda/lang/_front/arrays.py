@@ -87,8 +87,9 @@ def position(flow: Flow, index: Value, length: Value, where: str, checked: bool)
         builder.known[key] = wrapped = builder.let(wrapped)
         if checked:
             outside = compare(">=", builder.cast(wrapped, unsigned(dtype)), builder.cast(size, unsigned(dtype)))
+            shown = index.code if isinstance(index, Scalar) and index.code.type.kind == "u" else given
             builder.fail_if(
-                outside, IndexingError, f"index {{}} is out of bounds for {where} with size {{}}", given, size
+                outside, IndexingError, f"index {{}} is out of bounds for {where} with size {{}}", shown, size
             )
     return Scalar(wrapped, int, 0, max(longest - 1, 0), sources_of(index, length))
 

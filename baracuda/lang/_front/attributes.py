@@ -3,19 +3,23 @@
 import dataclasses
 import enum
 import inspect
+import keyword
 import types
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from baracuda._compiler import ir
 from baracuda._ops.table import OPS
 from baracuda.dtypes import as_dtype
-from baracuda.lang._front import arithmetic, arrays, loops, portable, structs
-from baracuda.lang._front.builder import python_type
+from baracuda.errors import IndexingError
+from baracuda.lang._front import arithmetic, arrays, integers, loops, portable, structs
+from baracuda.lang._front.builder import python_type, unsigned
 from baracuda.lang._front.inputs import is_fixed
 from baracuda.lang._front.interpreter import Interpreter, usable
 from baracuda.lang._front.intrinsics import handles
-from baracuda.lang._front.operators import as_tuple
+from baracuda.lang._front.operators import as_tuple, operate, truth
 from baracuda.lang._front.values import (
     Array,
     Host,
@@ -33,7 +37,10 @@ from baracuda.lang._front.values import (
     is_weak,
     kind_of,
     letter,
+    sources_of,
 )
+
+_MOST_KEYS = 256
 
 
 def _method(handler: Callable[..., Value]) -> Callable[[Interpreter, Value], Partial]:
@@ -42,8 +49,8 @@ def _method(handler: Callable[..., Value]) -> Callable[[Interpreter, Value], Par
     return lambda t, owner: Partial(handler, (owner,))
 
 
-def _inlined(function: Callable[..., Any]) -> Callable[[Interpreter, Value], Partial]:
-    return lambda t, owner: Partial(function, (owner,))
+def _inlined(function: Callable[..., Any], /, *first: Any, **others: Any) -> Callable[[Interpreter, Value], Partial]:
+    return lambda t, owner: Partial(function, (*first, owner), others)
 
 
 def _size(t: Interpreter, array: Array) -> Value:
@@ -76,6 +83,14 @@ def _part(name: str) -> Callable[[Interpreter, Value], Value]:
     return read
 
 
+def _bit_count(t: Interpreter, number: Value) -> Value:
+    if kind_of(number) is int:
+        integers.require_whole(t.builder, number)
+        if integers.is_long(t.builder, number):
+            number = arithmetic.cast(t, number, unsigned(t.builder.dialect.integer))
+    return arithmetic.to_int(t, arithmetic.apply(t, OPS["bitwise_count"], number))
+
+
 def dtype_of(value: Value) -> Any:
     return as_dtype(constant(value, "a dtype"))
 
@@ -102,14 +117,24 @@ _OF_ARRAYS: dict[str, Callable[[Interpreter, Any], Value]] = {
     "transpose": _method(_transpose),
     "reshape": _method(_reshape),
     "ravel": _method(lambda t, array: arrays.reshape(t, array, (-1,))),
+    "flat": lambda t, array: arrays.reshape(t, array, (-1,)),
     "fill": _inlined(portable.fill),
+    "copy": _inlined(portable.duplicate),
+    "sum": _inlined(portable.array_sum),
+    "prod": _inlined(portable.array_prod),
+    "mean": _inlined(portable.array_mean),
+    "min": _inlined(portable.array_extreme, np.minimum),
+    "max": _inlined(portable.array_extreme, np.maximum),
+    "any": _inlined(portable.reduced, function=np.logical_or, result=np.False_),
+    "all": _inlined(portable.reduced, function=np.logical_and, result=np.True_),
+    "dot": _inlined(portable.dot),
 }
 _OF_NUMBERS: dict[str, Callable[[Interpreter, Any], Value]] = {
     "real": _part("real"),
     "imag": _part("imag"),
     "conjugate": _method(_part("conjugate")),
     "bit_length": _inlined(portable.bit_length),
-    "bit_count": _method(lambda t, number: arithmetic.to_int(t, arithmetic.apply(t, OPS["bitwise_count"], number))),
+    "bit_count": _method(_bit_count),
     "view": _method(bit_cast),
     "item": _method(arithmetic.weakened),
     "astype": _method(lambda t, number, dtype: arithmetic.cast(t, number, dtype_of(dtype))),
@@ -119,13 +144,14 @@ _REPLACE = _method(structs.replace)
 
 
 def attribute(t: Interpreter, owner: Value, name: str) -> Value:
+    if not isinstance(name, str) or not name.isidentifier() or keyword.iskeyword(name):  # it becomes part of a path
+        raise Refusal(f"a kernel cannot read an attribute named {name!r}")
     owner = arithmetic.present(t, owner)
     if isinstance(owner, Mixed):
         return t.split(owner, lambda option: attribute(t, option, name))
     if isinstance(owner, Array):
         if name not in _OF_ARRAYS:
-            advice = f"use Python's {name}()" if name in ("sum", "min", "max", "any", "all") else ""
-            raise Refusal(f"an array in a kernel has no {name!r}; {advice or 'it has ' + ', '.join(_OF_ARRAYS)}")
+            raise Refusal(f"an array in a kernel has no {name!r}; it has {', '.join(_OF_ARRAYS)}")
         return _OF_ARRAYS[name](t, owner)
     if is_number(owner):
         if name in _OF_NUMBERS:
@@ -145,6 +171,8 @@ def attribute(t: Interpreter, owner: Value, name: str) -> Value:
         return getattr(owner, name)
     elif isinstance(owner, tuple) and hasattr(list, name) and not hasattr(tuple, name):
         raise Refusal("lists do not change in a kernel; use a comprehension, or bc.lang.local_array")
+    elif isinstance(owner, tuple) and name in _OF_ARRAYS:
+        raise Refusal(f"a list or tuple has no {name!r}; to pass an array, call bc.asarray")
     elif isinstance(owner, type) and not is_fixed(owner.__module__):
         return structs.class_attribute(t, owner, name)
     elif is_constant(owner):
@@ -181,11 +209,27 @@ def item(t: Interpreter, owner: Value, key: Value) -> Value:
             raise Refusal("tuple index out of range")
         return arithmetic.pick(t, arrays.position(t, key, len(owner), "a tuple", True), owner)
     if isinstance(owner, Host) and isinstance(owner.object, dict):
-        key = constant(key, "a dict's key")
-        return t.inputs.part(owner.path, f"[{t.inputs.name_of(key)}]", owner.object[key], str(key))
+        return _look_up(t, owner, key)
     if is_constant(owner) and not is_number(owner):
         return owner[constant(key, "this index")]
     raise Refusal(f"{describe(owner)} cannot be indexed")
+
+
+def _look_up(t: Interpreter, table: Host, key: Value) -> Value:
+    """A key that is known only at run time is compared with each of the dict's."""
+
+    def value_of(known: Any) -> Value:
+        return t.inputs.part(table.path, f"[{t.inputs.name_of(known)}]", table.object[known], str(known))
+
+    if isinstance(key, Host) or sources_of(key) is not None:
+        return value_of(constant(key, "a dict's key"))
+    keys = list(table.object)
+    if not 0 < len(keys) <= _MOST_KEYS:
+        raise Refusal(f"a kernel can search a dict of 1 to {_MOST_KEYS} keys, not {len(keys):,}; use an array")
+    t.inputs.require_once(f"list({table.path}) == {t.inputs.name_of(keys)}")
+    tests = (truth(t, operate(t, "equal", key, each)) for each in keys)
+    position = structs.position_among(t, tests, IndexingError, "the key is not in the dict")
+    return arithmetic.pick(t, position, [value_of(each) for each in keys])
 
 
 def assign_attribute(t: Interpreter, owner: Value, name: str, value: Value) -> None:
@@ -214,8 +258,49 @@ def store(t: Interpreter, view: Array, value: Value) -> None:
     elif isinstance(value, Array) and value.shape:
         if len(value.shape) > len(view.shape):
             raise Refusal(f"cannot assign a {describe(value)} to a {describe(view)}")
-        if any(home is other for home in view.homes for other in value.homes):
-            raise Refusal("these two views may overlap, so the order of the copy matters; write it as a loop")
-        t.call(portable.copy if len(value.shape) == len(view.shape) else portable.fill, view, value)
+        if _may_overlap(view, value) and _moves_along(view, value):
+            distance = arithmetic.operate(t, "subtract", view.offset, value.offset)
+            ahead = (arithmetic.operate(t, "greater", each, 0) for each in (distance, view.strides[0]))
+            t.call(portable.move, view, value, arithmetic.operate(t, "equal", *ahead))
+        else:
+            rank = len(value.shape)
+            t.call(portable.copy if rank == len(view.shape) else portable.fill, view, _apart(t, view, value))
     else:
         t.call(portable.copy if isinstance(as_tuple(value), tuple) else portable.fill, view, value)
+
+
+def update(t: Interpreter, view: Array, name: str, operand: Value) -> None:
+    """Apply an operator such as ``+=`` to each element. ``name`` is its row in the operation table."""
+    operand = as_tuple(operand)
+    rank = len(shape_of(operand))
+    if name not in arithmetic.OPERATORS or rank > len(view.shape):
+        raise Refusal(f"cannot {name.replace('_', ' ')} a {describe(view)} in place by {describe(operand)}")
+    if isinstance(operand, Array):
+        operand = _apart(t, view, operand) if rank else arithmetic.number(t, operand)
+    t.call(portable.update, view, arithmetic.OPERATORS[name], operand, rank)
+
+
+def shape_of(value: Value) -> tuple[Value, ...]:
+    """Return the shape of an array, or of nested tuples as their first items have it."""
+    if isinstance(value := as_tuple(value), tuple):
+        return len(value), *(shape_of(value[0]) if value else ())
+    return value.shape if isinstance(value, Array) else ()
+
+
+def _may_overlap(a: Array, b: Array) -> bool:
+    return any(home is other for home in a.homes for other in b.homes)
+
+
+def _moves_along(a: Array, b: Array) -> bool:
+    """Whether both are vectors with one stride in one array, so that a copy is right in one direction."""
+    return len(a.shape) == len(b.shape) == 1 and a.memory is b.memory and a.strides == b.strides
+
+
+def _apart(t: Interpreter, view: Array, source: Array) -> Array:
+    """Return the source, or a copy of it if writing to the view could change it."""
+    if not _may_overlap(view, source):
+        return source
+    if not is_constant(source.shape):
+        raise Refusal("these two views may overlap, so the order of the copy matters; write it as a loop")
+    copy: Array = t.call(portable.duplicate, source)
+    return copy

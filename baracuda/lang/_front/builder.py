@@ -183,11 +183,11 @@ def unsigned(dtype: DType) -> DType:
 
 
 def identifier(name: str) -> str:
-    """Return a name that every target's language takes, once a number is appended."""
+    """Return a name that every target's language takes, once a number is appended. Capitals might make a macro's."""
     return (
-        "_".join(filter(None, "".join(c if c.isascii() and c.isalnum() else "_" for c in name).split("_"))).lstrip(
-            "0123456789_"
-        )
+        "_".join(
+            filter(None, "".join(c if c.isascii() and c.isalnum() else "_" for c in name.lower()).split("_"))
+        ).lstrip("0123456789_")
         or "v"
     )
 

@@ -173,6 +173,8 @@ def enter(t: Interpreter, function: Any, arguments: tuple[Value, ...], keywords:
     """Return a frame for a call, with its parameters given their values."""
     if type(function) is types.FunctionType:
         function = Host(function, t.inputs.name_of(function))
+        if not is_fixed(module_of(function.object)):  # a method, whose code autoreload changes
+            t.inputs.require_once(f"{function.path}.__code__ is {t.inputs.name_of(function.object.__code__)}")
     frame = open_frame(t, function)
     node = frame.definition.node
     name = getattr(node, "name", "<lambda>")

@@ -2,7 +2,7 @@
 
 import ast
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from baracuda.lang._front import arithmetic, attributes, calls, loops, operators
@@ -17,6 +17,15 @@ OPERATORS: dict[type, str] = {
     **{ast.Lt: "less", ast.LtE: "less_equal", ast.Gt: "greater", ast.GtE: "greater_equal"},
     **{ast.Eq: "equal", ast.NotEq: "not_equal"},
 }
+
+
+def in_order(t: Interpreter, nodes: Sequence[ast.expr], *earlier: Value) -> tuple[Value, ...]:
+    """Evaluate operands after some earlier ones, and return them all. Each may change a struct that is in another."""
+    held = [t.hold(each) for each in earlier]
+    for node in nodes:
+        starred = isinstance(node, ast.Starred)
+        held += map(t.hold, loops.items(t, t.run(node.value)) if starred else [t.run(node)])  # type: ignore[attr-defined]
+    return tuple(usable(each(last=True), "this value") for each in held)
 
 
 def condition(t: Interpreter, node: ast.expr) -> Value:
@@ -58,9 +67,11 @@ def bind(t: Interpreter, target: ast.expr, value: Value) -> None:
         case ast.Name(name):
             t.write(name, value)
         case ast.Attribute(owner, name):
-            attributes.assign_attribute(t, t.run(owner), name, value)
+            value, struct = in_order(t, [owner], value)
+            attributes.assign_attribute(t, struct, name, value)
         case ast.Subscript(owner, key):
-            attributes.assign_item(t, t.run(owner), t.run(key), value)
+            value, container, index = in_order(t, [owner, key], value)
+            attributes.assign_item(t, container, index, value)
         case ast.Tuple(targets) | ast.List(targets):
             values = list(loops.items(t, value, "the number of values to unpack"))
             for place, each in enumerate(targets):
@@ -68,8 +79,8 @@ def bind(t: Interpreter, target: ast.expr, value: Value) -> None:
                     values[place:end] = [tuple(values[place:end])]
             if len(values) != len(targets):
                 raise Refusal(f"cannot unpack {len(values)} values into {len(targets)} targets")
-            for each, part in zip(targets, values, strict=True):
-                bind(t, each.value if isinstance(each, ast.Starred) else each, part)
+            for each, part in zip(targets, list(map(t.hold, values)), strict=True):
+                bind(t, each.value if isinstance(each, ast.Starred) else each, part(last=True))
 
 
 @translates(ast.Constant)
@@ -95,7 +106,7 @@ def _attribute(t: Interpreter, node: ast.Attribute) -> Value:
 
 @translates(ast.Subscript)
 def _subscript(t: Interpreter, node: ast.Subscript) -> Value:
-    return attributes.item(t, t.run(node.value), t.run(node.slice))
+    return attributes.item(t, *in_order(t, [node.value, node.slice]))
 
 
 @translates(ast.Slice)
@@ -103,21 +114,14 @@ def _slice(t: Interpreter, node: ast.Slice) -> slice:
     return slice(*(None if each is None else t.run(each) for each in (node.lower, node.upper, node.step)))
 
 
-def _spread(t: Interpreter, nodes: list[ast.expr]) -> tuple[Value, ...]:
-    values: list[Value] = []
-    for node in nodes:
-        values += loops.items(t, t.run(node.value)) if isinstance(node, ast.Starred) else [t.run(node)]
-    return tuple(values)
-
-
 @translates(ast.Tuple, ast.List)
 def _tuple(t: Interpreter, node: ast.Tuple | ast.List) -> Value:
-    return _spread(t, node.elts)
+    return in_order(t, node.elts)
 
 
 @translates(ast.BinOp)
 def _binary(t: Interpreter, node: ast.BinOp) -> Value:
-    return operators.operate(t, OPERATORS[type(node.op)], t.run(node.left), t.run(node.right))
+    return operators.operate(t, OPERATORS[type(node.op)], *in_order(t, [node.left, node.right]))
 
 
 @translates(ast.UnaryOp)
@@ -153,8 +157,9 @@ def _comparison(t: Interpreter, op: ast.cmpop, a: Value, b: Value) -> Value:
 def _compare(t: Interpreter, node: ast.Compare) -> Value:
     def starting(place: int, left: Value) -> Value:
         op, written = node.ops[place], node.comparators[place]
-        as_set = isinstance(written, ast.Set) and isinstance(op, ast.In | ast.NotIn)
-        right = _spread(t, written.elts) if as_set else t.run(written)  # type: ignore[attr-defined]
+        if isinstance(written, ast.Set) and isinstance(op, ast.In | ast.NotIn):
+            written = ast.copy_location(ast.Tuple(written.elts, ast.Load()), written)
+        left, right = in_order(t, [written], left)
         result = _comparison(t, op, left, right)
         return result if place + 1 == len(node.ops) else _until(t, result, False, lambda: starting(place + 1, right))
 
@@ -168,10 +173,11 @@ def _conditional(t: Interpreter, node: ast.IfExp) -> Value:
 
 @translates(ast.Call)
 def _call(t: Interpreter, node: ast.Call) -> Value:
-    function, arguments = t.run(node.func), _spread(t, node.args)
     if any(each.arg is None for each in node.keywords):
         raise Refusal("** in a call is not supported in a kernel; name the arguments")
-    return t.call(function, *arguments, **{str(each.arg): t.run(each.value) for each in node.keywords})
+    function, *values = in_order(t, [node.func, *node.args, *(each.value for each in node.keywords)])
+    count, names = len(values) - len(node.keywords), (str(each.arg) for each in node.keywords)
+    return t.call(function, *values[:count], **dict(zip(names, values[count:], strict=True)))
 
 
 def _keep(frame: Frame | None) -> None:

@@ -6,6 +6,7 @@ several loops sets a flag and leaves them one by one, and a block that can be le
 
 import contextlib
 import dataclasses
+import itertools
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -13,14 +14,17 @@ from typing import Any, NamedTuple
 from baracuda._compiler import ir
 from baracuda.dtypes import BOOL
 from baracuda.lang._front.builder import Builder
-from baracuda.lang._front.merging import Merger, Misfit
+from baracuda.lang._front.merging import Merger, Misfit, contents
 from baracuda.lang._front.values import (
+    Array,
     Bound,
     Mixed,
     Refusal,
     Scalar,
     Sources,
+    Struct,
     Unreachable,
+    Unusable,
     Value,
     is_number,
     kinds_of,
@@ -31,6 +35,7 @@ Variables = dict[Key, Value]
 
 _CHOSEN: Key = (-1, "chosen")
 _MOST_PASSES = 24
+_ONE_ROUND = "an array that is made in a loop lasts for one round; copy it into an older one, as in a[:] = b"
 
 
 class Arrival(NamedTuple):
@@ -59,6 +64,17 @@ class Flow:
         self.variables: Variables = {}
         self.splits = 0  # how often code has been written for each type that a value may have
         self._exits: list[Exit] = []
+        self._held = itertools.count()
+
+    def hold(self, value: Value) -> Callable[..., Value]:
+        """Return a function that gives the value as it is by then, and that is told if that is its ``last`` call.
+
+        Assigning to a struct's field replaces the struct in the variables, so a value that has one waits in a variable.
+        """
+        if not any(isinstance(each, Struct) and each.is_mutable for each in contents(value)):
+            return lambda last=False: value
+        self.variables[key := (-1, f"operand {next(self._held)}")] = value
+        return lambda last=False: self.variables.pop(key) if last else self.variables[key]
 
     def choose(self, condition: Value, then: Callable[[], Value], otherwise: Callable[[], Value]) -> Value:
         """Write both arms of a branch on a bool, and return the value of whichever runs."""
@@ -181,7 +197,7 @@ class Flow:
         """
         builder, entry, mark = self.builder, self.variables, self.builder.mark()
         seen = {key: [entry[key]] for key in assigned if is_number(entry.get(key))}
-        forget = self._trial()
+        forget, older = self._trial(), set(builder.arrays)
         for _ in range(_MOST_PASSES):
             merger, splits = Merger(builder, mark, widened=True), self.splits
             carried = {key: merger.join(values, key[1], len(values) == 1) for key, values in seen.items()}
@@ -196,6 +212,8 @@ class Flow:
                 break
             for key in misfits:
                 seen[key] = [entry[key], held[key], *_brought(key, arrivals)]
+                if _has_array(seen[key], builder.arrays.keys() - older):
+                    seen[key] = [Unusable(_ONE_ROUND)]
             forget()
         else:
             raise Refusal(f"the type of {misfits[0][1]!r} keeps changing from one round of this loop to the next")
@@ -222,6 +240,11 @@ class Flow:
 
 def _brought(key: Key, arrivals: list[Arrival]) -> list[Value]:
     return [arrival.variables[key] for arrival in arrivals if key in arrival.variables]
+
+
+def _has_array(values: list[Value], names: set[str]) -> bool:
+    arrays = (each for each in contents(tuple(values)) if isinstance(each, Array))
+    return any(getattr(home, "name", None) in names for array in arrays for home in array.homes)
 
 
 def _holds(merger: Merger, joined: Value, key: Key, arrivals: list[Arrival]) -> bool:

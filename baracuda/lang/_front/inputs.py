@@ -140,6 +140,11 @@ class Inputs:
             self._loaded[test] = True
             self.require(test)
 
+    def fact(self, expression: str, value: Any) -> Any:
+        """Return an expression's present value, which the translation then relies on."""
+        self.require_once(f"{expression} == {self.name_of(value)}")
+        return value
+
     def argument(self, position: int, value: Any, label: str, fixed: bool) -> Value:
         return self._load(f"arguments[{position}]", value, label, captured=False, fixed=fixed)
 
@@ -164,6 +169,8 @@ class Inputs:
                 else self.part(self.name_of(names), f"[{name!r}]", names[name], name)
             )
         if hasattr(builtins, name):
+            if not is_fixed(names.get("__name__")):
+                self.require_once(f"{name!r} not in {self.name_of(names)}")
             return getattr(builtins, name)
         raise Refusal(f"name {name!r} is not defined")
 

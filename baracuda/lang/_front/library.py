@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+import baracuda
 from baracuda._ops.table import OPS
 from baracuda._routines import data_types, mathematical, scalar_types, searching
 from baracuda.lang._front import arithmetic, attributes, loops, operators, patterns, portable, structs
@@ -143,7 +144,8 @@ def _inlined(source: Callable[..., Any], t: Interpreter, /, *arguments: Value, *
 for _function, _source in (
     *((sum, portable.total), (any, portable.any_of), (all, portable.all_of)),
     (functools.reduce, portable.fold),
-    *((math.prod, portable.product), (math.isclose, portable.is_close)),
+    *((math.prod, portable.product), (math.isclose, portable.is_close), (math.dist, portable.distance)),
+    *((np.dot, portable.dot), (baracuda.dot, portable.dot), (sorted, portable.ordered)),
 ):
     handles(_function)(functools.partial(_inlined, _source))
 
@@ -192,6 +194,7 @@ _folding(
     math.hypot,
     lambda t, *sides: functools.reduce(functools.partial(_math, float, "hypot", t), sides[1:] or [0], sides[0]),
 )
+_folding(math.isqrt, functools.partial(_inlined, portable.whole_root))
 _folding(math.gcd, functools.partial(_on_integers, "gcd"))
 _folding(math.lcm, functools.partial(_on_integers, "lcm"))
 _folding(math.modf, lambda t, value: _parts(t, np.modf, value))
@@ -205,8 +208,20 @@ _folding(
 # NumPy's functions that are not ufuncs
 
 handles(np.where, searching.where)(lambda t, condition, x, y: apply(t, OPS["where"], condition, x, y))
-handles(np.real, mathematical.real)(lambda t, value: attributes.attribute(t, value, "real"))
-handles(np.imag, mathematical.imag)(lambda t, value: attributes.attribute(t, value, "imag"))
+
+
+def _as_attribute(name: str, t: Interpreter, value: Value) -> Value:
+    return attributes.attribute(t, value, name)
+
+
+def _as_method(name: str, t: Interpreter, array: Value) -> Value:
+    return t.call(attributes.attribute(t, array, name))
+
+
+for _name in ("real", "imag", "shape", "size", "ndim"):
+    handles(getattr(np, _name), getattr(baracuda, _name))(functools.partial(_as_attribute, _name))
+for _name in ("sum", "prod", "mean", "min", "max", "any", "all", "copy"):
+    handles(getattr(np, _name), getattr(baracuda, _name))(functools.partial(_as_method, _name))
 
 
 @handles(np.clip, mathematical.clip)
@@ -244,10 +259,16 @@ for _name in ("dtype", "finfo", "iinfo", "result_type", "promote_types", "issubd
 handles(isinstance)(lambda t, value, classes: patterns.is_instance(t, value, constant(classes, "a class")))
 handles(issubclass)(lambda t, cls, classes: issubclass(constant(cls, "a class"), constant(classes, "a class")))
 handles(type)(lambda t, value: patterns.type_of(value))
-handles(getattr)(lambda t, owner, name: attributes.attribute(t, owner, constant(name, "an attribute's name")))
 handles(slice)(lambda t, *ends: slice(*ends))
 handles(dataclasses.replace)(structs.replace)
 handles(functools.partial)(lambda t, function, /, *arguments, **keywords: Partial(function, arguments, keywords))
+
+
+@handles(getattr)
+def _getattr(t: Interpreter, owner: Value, name: Value, *default: Value) -> Value:
+    name = constant(name, "an attribute's name")
+    found = not default or _hasattr(t, owner, name)
+    return t.choose(found, lambda: attributes.attribute(t, owner, name), lambda: default[0])
 
 
 @handles(hasattr)
@@ -256,7 +277,7 @@ def _hasattr(t: Interpreter, owner: Value, name: Value) -> Value:
         return t.split(owner, lambda option: _hasattr(t, option, name))
     name = constant(name, "an attribute's name")
     if isinstance(owner, Host):
-        return hasattr(constant(owner, "an object"), name)
+        return t.inputs.fact(f"hasattr({owner.path}, {name!r})", hasattr(owner.object, name))
     if is_constant(owner):
         return hasattr(owner, name)
     return name in getattr(owner, "fields", ()) or hasattr(patterns.type_of(owner), name)
@@ -330,5 +351,5 @@ def _zip(t: Interpreter, *iterables: Value, strict: Value = False) -> Value:
 
 @handles(map)
 def _map(t: Interpreter, function: Value, *iterables: Value) -> Series:
-    rows = loops.series(t, _zip(t, *iterables))
-    return dataclasses.replace(rows, visit=lambda k, use: rows.visit(k, lambda row: use(t.call(function, *row))))
+    rows, latest = loops.series(t, _zip(t, *iterables)), t.hold(function)
+    return dataclasses.replace(rows, visit=lambda k, use: rows.visit(k, lambda row: use(t.call(latest(), *row))))

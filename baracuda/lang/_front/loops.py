@@ -50,8 +50,8 @@ def series(t: Interpreter, value: Value) -> Series:
     if isinstance(value, Struct) and issubclass(value.cls, tuple):
         value = tuple(value.fields.values())
     if isinstance(value, tuple | str) or (isinstance(value, type) and issubclass(value, enum.Enum)):
-        listed = list(value)
-        return Series(len(listed), lambda k, use: use(arithmetic.pick(t, k, listed)), unrolled=True)
+        latest = t.hold(listed := tuple(value))
+        return Series(len(listed), lambda k, use: use(arithmetic.pick(t, k, latest())), unrolled=True)
     advice = "; pass a tuple" * isinstance(value, Host)
     raise Refusal(f"a kernel cannot loop over {describe(value)}{advice}")
 
@@ -67,16 +67,16 @@ def items(t: Interpreter, value: Value, what: str = "the number of items") -> tu
     if isinstance(value, tuple):
         return value
     whole, block = series(t, value), t.builder.block
-    found: list[Value] = []
+    found: list[Callable[..., Value]] = []
 
     def keep(item: Value) -> None:
         if t.builder.block is not block:
             raise Refusal(f"{what} must be known at compile time, but here it depends on a condition or a length")
-        found.append(item)
+        found.append(t.hold(item))
 
     for position in _positions(whole, what):
         whole.visit(position, keep)
-    return tuple(found)
+    return tuple(each(last=True) for each in found)
 
 
 def _positions(whole: Series, what: str) -> range:

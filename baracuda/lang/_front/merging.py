@@ -6,8 +6,9 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from baracuda._compiler import ir
-from baracuda.dtypes import INT32
-from baracuda.lang._front.builder import Builder
+from baracuda.dtypes import BOOL, INT32
+from baracuda.lang._front import integers
+from baracuda.lang._front.builder import Builder, unsigned
 from baracuda.lang._front.values import (
     Array,
     Closure,
@@ -69,6 +70,14 @@ def _parts(value: Value) -> tuple[Value, ...] | None:
         case Closure():
             return tuple(value.defaults.values())
     return None
+
+
+def contents(value: Value) -> Iterator[Value]:
+    """Yield a value, and all that it holds."""
+    yield value
+    named = value.fields if isinstance(value, Struct) else value.options if isinstance(value, Mixed) else {}
+    for part in _parts(value) or named.values():
+        yield from contents(part)
 
 
 def _with_parts(value: Value, parts: tuple[Value, ...]) -> Value:
@@ -159,15 +168,22 @@ class Merger:
                     first if (low, high) == (first.low, first.high) else dataclasses.replace(first, low=low, high=high)
                 )
         if kind is int:
-            narrow, wide = limits(INT32), limits(self._builder.dialect.integer)
-            for each in values:
-                if not isinstance(each, Scalar):
-                    self._builder.literal(each, self._builder.dialect.integer)  # which refuses one that is too large
-            if self._widened:
-                low = next(step for step in (0, narrow[0], wide[0]) if step <= low)
-                high = next(step for step in (narrow[1], wide[1]) if step >= high)
-        cell = self._cell(self._builder.storage(kind, low, high), name)
-        return Scalar(cell, kind, low, high, self._sources_of(values))
+            return self._integer(values, name, low, high)
+        return Scalar(self._cell(self._builder.storage(kind), name), kind, sources=self._sources_of(values))
+
+    def _integer(self, values: list[Value], name: str, low: int, high: int) -> Scalar:
+        builder = self._builder
+        narrow, (least, most) = limits(INT32), limits(builder.dialect.integer)
+        for each in values:
+            integers.low_bits(builder, each, builder.dialect.integer)  # which refuses a constant that is too large
+        if self._widened:
+            low = next(step for step in (0, narrow[0], least) if step <= low)
+            high = next(step for step in (narrow[1], most, 2 * most + 1) if step >= high)
+        high = high if low >= 0 else min(high, most)
+        dtype = unsigned(builder.dialect.integer) if high > most else builder.storage(int, low, high)
+        may_wrap = any(integers.losses(builder, each, dtype) for each in values)
+        wrapped = (self._cell(BOOL, f"{name}_wrapped"),) if may_wrap else ()
+        return Scalar(self._cell(dtype, name), int, low, high, self._sources_of(values), wrapped=wrapped)
 
     def _each(self, rows: list[Any], name: str) -> tuple[Value, ...]:
         return tuple(self.join(list(column), name) for column in zip(*rows, strict=True))
@@ -250,9 +266,18 @@ class Merger:
             if not _same_number(joined, value):
                 raise Misfit
             return
-        if joined.kind is int and not joined.low <= bounds(value)[0] <= bounds(value)[1] <= joined.high:
+        builder, dtype = self._builder, joined.code.type
+        if joined.kind is not int:
+            yield ir.Assign(joined.code, builder.convert(value, dtype))
+            return
+        (low, high), losses = bounds(value), integers.losses(builder, value, dtype)
+        if joined.low < 0:  # then nothing is wider
+            high = min(high, limits(builder.dialect.integer)[1])
+        if low < joined.low or high > joined.high or (losses and not joined.wrapped):
             raise Misfit
-        yield ir.Assign(joined.code, self._builder.convert(value, joined.code.type))
+        for flag in joined.wrapped:
+            yield ir.Assign(flag, integers.either(builder, losses))
+        yield ir.Assign(joined.code, integers.low_bits(builder, value, dtype))
 
     def _assign_mixed(self, joined: Mixed, value: Value) -> Iterator[ir.Statement]:
         options = _options(value)
@@ -302,7 +327,7 @@ def _with_codes(value: Value, change: Callable[[ir.Expression], ir.Expression]) 
 
     match value:
         case Scalar():
-            return dataclasses.replace(value, code=change(value.code))
+            return dataclasses.replace(value, code=change(value.code), wrapped=tuple(map(change, value.wrapped)))
         case Mixed():
             return Mixed(change(value.tag), {key: inner(each) for key, each in value.options.items()}, value.widest)
         case Array():

@@ -4,7 +4,7 @@ import enum
 import functools
 from collections.abc import Callable, Iterable
 
-from baracuda.lang._front import arithmetic, loops, structs
+from baracuda.lang._front import arithmetic, loops, portable, structs
 from baracuda.lang._front.arithmetic import OPERATORS
 from baracuda.lang._front.integers import COMPARISONS
 from baracuda.lang._front.interpreter import Interpreter
@@ -43,7 +43,7 @@ def truth(t: Interpreter, value: Value) -> Value:
         return arithmetic.pick(t, value.position, [bool(each) for each in value.cls])
     if isinstance(value, Range):
         return arithmetic.truth(t, loops.series(t, value).count)
-    return bool(value.object if isinstance(value, Host) else value)
+    return t.inputs.fact(f"bool({value.path})", bool(value.object)) if isinstance(value, Host) else bool(value)
 
 
 def both(t: Interpreter, tests: Iterable[Callable[[], Value]], wanted: bool = True) -> Value:
@@ -92,6 +92,8 @@ def operate(t: Interpreter, name: str, *operands: Value, in_place: bool = False)
         method = structs.special(t, owner, f"__{method_name}__")
         if method is not None and (result := t.call(method, *others)) is not NotImplemented:
             return result
+    if name == "matmul" and all(isinstance(each, Array) and len(each.shape) == 1 for each in operands):
+        return t.call(portable.dot, *operands)
     if name in OPERATORS:
         if all(map(_is_numeric, operands)) and not (name in COMPARISONS and _are_members(*operands)):
             return arithmetic.operate(t, name, *operands)
@@ -171,6 +173,9 @@ def identical(t: Interpreter, a: Value, b: Value) -> Value:
 def contains(t: Interpreter, item: Value, container: Value) -> Value:
     if (method := structs.special(t, container, "__contains__")) is not None:
         return truth(t, t.call(method, item))
+    if isinstance(container, Host) and isinstance(container.object, dict | set | frozenset):
+        keys = t.inputs.fact(f"tuple({container.path})", tuple(container.object))
+        return item in keys if is_constant(item) else contains(t, item, keys)
     if isinstance(container, str):
         return constant(item, "a part of a string") in container
     if isinstance(container, Range) and type(container.step) is int and container.step == 1 and kind_of(item) is int:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from baracuda._compiler import ir
 from baracuda.lang._front import arrays, attributes, calls, loops, messages, operators, syntax
-from baracuda.lang._front.expressions import OPERATORS, bind, branch, closure
+from baracuda.lang._front.expressions import OPERATORS, bind, branch, closure, in_order
 from baracuda.lang._front.flow import Exit, Key
 from baracuda.lang._front.interpreter import Interpreter, Loop, translates
 from baracuda.lang._front.values import Array, Refusal, Unreachable, Value, constant, describe
@@ -45,9 +45,13 @@ def _annotated(t: Interpreter, node: ast.AnnAssign) -> None:
 @translates(ast.AugAssign)
 def _update(t: Interpreter, node: ast.AugAssign) -> None:
     def updated(old: Value) -> Value:
-        if isinstance(old, Array):
-            raise Refusal("a kernel updates one element at a time; index the array, as in x[i] += 1 or x[()] += 1")
-        return operators.operate(t, OPERATORS[type(node.op)], old, t.run(node.value), in_place=True)
+        name, (old, operand) = OPERATORS[type(node.op)], in_order(t, [node.value], old)
+        if not isinstance(old, Array):
+            return operators.operate(t, name, old, operand, in_place=True)
+        if old.space != "local" and not isinstance(node.target, ast.Subscript):  # it is nearly always a slip
+            raise Refusal("every thread would update the whole array; index it, as in x[i] += 1, or write x[...] += 1")
+        attributes.update(t, old, name, operand)
+        return old
 
     match node.target:
         case ast.Name(name):
@@ -56,8 +60,11 @@ def _update(t: Interpreter, node: ast.AugAssign) -> None:
             owner = t.run(written)
             attributes.assign_attribute(t, owner, name, updated(attributes.attribute(t, owner, name)))
         case ast.Subscript(written, index):
-            owner, key = t.run(written), t.run(index)
-            attributes.assign_item(t, owner, key, updated(attributes.item(t, owner, key)))
+            owner, key = in_order(t, [written, index])
+            latest, old = t.hold(owner), attributes.item(t, owner, key)
+            new, owner = updated(old), latest(last=True)
+            if not (isinstance(old, Array) and isinstance(owner, Array)):  # a view has been updated in place
+                attributes.assign_item(t, owner, key, new)
 
 
 @translates(ast.Delete)

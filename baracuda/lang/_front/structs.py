@@ -5,8 +5,10 @@ import enum
 import functools
 import inspect
 import types
+from collections.abc import Iterable
 from typing import Any
 
+from baracuda._compiler import ir
 from baracuda.errors import ArgumentError
 from baracuda.lang._front import arithmetic
 from baracuda.lang._front.inputs import field_names, is_fixed
@@ -33,11 +35,19 @@ def class_of(value: Value) -> type:
     return type(value.object if isinstance(value, Host) else value)
 
 
+def _require_same(t: Interpreter, cls: type, name: str, method: Any) -> None:
+    """A notebook's cell may give a class a new method."""
+    if (owner := next((each for each in cls.__mro__ if name in vars(each)), None)) is not None:
+        t.inputs.require_once(f"{t.inputs.name_of(owner)}.__dict__[{name!r}] is {t.inputs.name_of(method)}")
+
+
 def class_attribute(t: Interpreter, cls: type, name: str, instance: Value = _MISSING) -> Value:
     """Look a name up in a class, on behalf of an ``instance`` of it or of the class itself."""
     found = inspect.getattr_static(cls, name, _MISSING)
     if found is _MISSING:
         raise Refusal(f"{cls.__name__} has no attribute {name!r}")
+    if isinstance(found, staticmethod | classmethod | types.FunctionType | property | functools.cached_property):
+        _require_same(t, cls, name, found)
     if isinstance(found, staticmethod):
         return found.__func__
     if isinstance(found, classmethod):
@@ -58,9 +68,10 @@ def special(t: Interpreter, value: Value, name: str) -> Value:
     if not isinstance(method, types.FunctionType):
         return None
     generated = method.__code__.co_qualname.startswith("__create_fn__")  # by @dataclass
-    return (
-        None if generated or is_fixed(method.__module__) or method.__module__ == "enum" else Partial(method, (value,))
-    )
+    if generated or is_fixed(method.__module__) or method.__module__ == "enum":
+        return None
+    _require_same(t, class_of(value), name, method)
+    return Partial(method, (value,))
 
 
 def construct(t: Interpreter, cls: Any, arguments: tuple[Value, ...], keywords: dict[str, Value]) -> Struct:
@@ -118,7 +129,7 @@ def assign(t: Interpreter, struct: Struct, name: str, value: Value, forced: bool
     if isinstance(found := inspect.getattr_static(cls, name, None), property) and found.fset is not None:
         t.call(found.fset, struct, value)
         return
-    if issubclass(cls, tuple) or (cls.__dataclass_params__.frozen and not forced):
+    if issubclass(cls, tuple) or not (struct.is_mutable or forced):
         raise Refusal(f"cannot assign to the field {name!r} of {cls.__name__}, which is frozen; make a new one")
     if name not in field_names(cls):
         raise Refusal(f"{cls.__name__} has no field {name!r}")
@@ -176,13 +187,18 @@ def member_with(t: Interpreter, cls: type[enum.Enum], value: Value) -> Value:
     if is_constant(value):
         return cls(value)
     builder, value = t.builder, arithmetic.single(t, value)
-    position: Value = -1
-    for place, member in enumerate(cls):
-        equal = arithmetic.truth(t, arithmetic.operate(t, "equal", value, member.value))
-        position = t.choose(equal, lambda: place, lambda: position)  # noqa: B023
-    if (missing := arithmetic.operate(t, "less", position, 0)) is not False:
-        details = [value.code] if value.code.type.itemsize <= builder.dialect.integer.itemsize else []
-        text = f"{'{}' if details else 'the value'} is not a valid {cls.__name__}"
-        builder.fail_if(builder.convert(missing, builder.storage(bool)), ArgumentError, text, *details)
-    position = arithmetic.operate(t, "maximum", position, 0)
+    tests = (arithmetic.truth(t, arithmetic.operate(t, "equal", value, member.value)) for member in cls)
+    details = [value.code] if value.code.type.itemsize <= builder.dialect.integer.itemsize else []
+    text = f"{'{}' if details else 'the value'} is not a valid {cls.__name__}"
+    position = position_among(t, tests, ArgumentError, text, *details)
     return Member(cls, position) if isinstance(position, Scalar) else list(cls)[position]
+
+
+def position_among(t: Interpreter, tests: Iterable[Value], error: Any, text: str, *details: ir.Expression) -> Value:
+    """Return the position of the test that is true. It is an error if none is."""
+    position: Value = -1
+    for place, test in enumerate(tests):
+        position = t.choose(test, lambda: place, lambda: position)  # noqa: B023
+    if (missing := arithmetic.operate(t, "less", position, 0)) is not False:
+        t.builder.fail_if(t.builder.convert(missing, t.builder.storage(bool)), error, text, *details)
+    return arithmetic.operate(t, "maximum", position, 0)

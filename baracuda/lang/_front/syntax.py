@@ -1,5 +1,7 @@
 """Finding the syntax tree of a function, wherever its text was."""
 
+import __future__
+
 import ast
 import contextlib
 import functools
@@ -7,6 +9,7 @@ import linecache
 import os
 import re
 import sys
+import time
 import weakref
 from collections.abc import Iterator
 from types import CodeType, FrameType, FunctionType
@@ -17,6 +20,7 @@ from baracuda.lang._front.values import Refusal
 Function = ast.FunctionDef | ast.Lambda
 
 _LONGEST_INPUT = 1 << 24
+_BEGUN = time.time() - 2  # some file systems round their times down
 
 
 class Definition(NamedTuple):
@@ -35,7 +39,7 @@ def definition_of(function: FunctionType) -> Definition:
     known = _found.setdefault(code, {})  # code objects of different files can be equal
     if code.co_filename not in known:
         for text in _texts(function):
-            if (node := _find(text, code)) is not None:
+            if (node := _find(text, code)) is not None and _is_current(text, code):
                 known[code.co_filename] = Definition(node, code.co_filename, text.split("\n"))
                 if code.co_filename.startswith("<"):
                     _recent.clear()
@@ -61,6 +65,17 @@ def _texts(function: FunctionType) -> Iterator[str]:
         for text in _unfiled(filename):
             if word in text and _compiles_to(text, function.__code__):
                 yield text
+
+
+def _is_current(text: str, code: CodeType) -> bool:
+    """If a file was edited while this process ran, the text may be older than the code, or newer."""
+    try:
+        changed = os.stat(code.co_filename).st_mtime
+    except (OSError, ValueError):
+        return True
+    edited = changed > _BEGUN or linecache.cache.get(code.co_filename, ())[1:2] not in ((changed,), (None,))
+    rewritten = not all(name.isidentifier() for each in _all_code(code) for name in each.co_names)  # by pytest
+    return not edited or rewritten or _compiles_to(text, code)
 
 
 def _unfiled(filename: str) -> Iterator[str]:
@@ -90,15 +105,23 @@ def _statement_at(lines: list[str]) -> str:
 
 
 def _compiles_to(text: str, code: CodeType) -> bool:
+    inherited = code.co_flags & __future__.annotations.compiler_flag
+    return code in _compiled(text, code.co_filename, inherited)
+
+
+@functools.lru_cache(16)
+def _compiled(text: str, filename: str, flags: int) -> list[CodeType]:
     try:
-        pending = [compile(text, code.co_filename, "exec", dont_inherit=True)]
+        return list(_all_code(compile(text, filename, "exec", flags, dont_inherit=True)))
     except (SyntaxError, ValueError):
-        return False
-    while pending:
-        if (each := pending.pop()).replace(co_flags=code.co_flags) == code:
-            return True
-        pending += [inner for inner in each.co_consts if isinstance(inner, CodeType)]
-    return False
+        return []
+
+
+def _all_code(code: CodeType) -> Iterator[CodeType]:
+    yield code
+    for inner in code.co_consts:
+        if isinstance(inner, CodeType):
+            yield from _all_code(inner)
 
 
 @functools.lru_cache(16)

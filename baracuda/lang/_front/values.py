@@ -105,6 +105,10 @@ class Struct:
     identity: object = field(default_factory=object)
     blended: bool = False  # whether it is one object on one path, and another on another
 
+    @property
+    def is_mutable(self) -> bool:
+        return not issubclass(self.cls, tuple) and not self.cls.__dataclass_params__.frozen  # type: ignore[attr-defined]
+
 
 @dataclass(frozen=True, eq=False)
 class Member:
