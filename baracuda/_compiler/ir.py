@@ -7,10 +7,14 @@ is a ``Call`` of a row of the operation table.
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from baracuda.dtypes import BOOL, DType
 
 # The signed type of indices, whose width is chosen for each kernel.
 INDEX = "index"
+# The type of a parameter that is a CUtensorMap.
+TENSOR_MAP = np.dtype("V128")
 
 
 class Reducer(NamedTuple):
@@ -132,6 +136,14 @@ class Call(Expression):
     generics: tuple[Any, ...]  # types, reducers and integers
     arguments: tuple[Expression, ...]
     owner: Reducer | None = None
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Assembly(Call):
+    """PTX, with a constraint of CUDA C++ for each argument. The locals that it sets come first."""
+
+    text: str = ""
+    constraints: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, eq=False, slots=True)

@@ -34,6 +34,8 @@ def argument_layout(function: ir.Function) -> list[tuple[int, str]]:
     for parameter in function.parameters:
         if isinstance(parameter.type, ir.Pointer):
             size, code = 8, "Q"
+        elif parameter.type is ir.TENSOR_MAP:
+            size, code = 128, "128s"
         else:
             dtype: DType = function.index_dtype if parameter.type is ir.INDEX else parameter.type
             size, code = dtype.itemsize, FACTS[dtype].code
@@ -113,7 +115,7 @@ def _reducer(reducer: ir.Reducer) -> str:
 
 def _type(kind: Any) -> str:
     if isinstance(kind, np.dtype):
-        return FACTS[kind].c_name
+        return "lang::TensorMap" if kind is ir.TENSOR_MAP else FACTS[kind].c_name
     if isinstance(kind, ir.Reducer):
         return f"{_reducer(kind)}::State"
     if isinstance(kind, ir.Pack):
@@ -148,6 +150,8 @@ def _text(value: ir.Expression, bare: bool = False) -> str:
             return f"{_text(value.array)}[{_text(value.offset, True)}]"
         case ir.Reinterpret():
             return f"reinterpret_cast<{_type(value.type)}>({_text(value.memory)} + {_text(value.offset)})"
+        case ir.Assembly():
+            return _assembly(value)
         case ir.Call():
             owner = "bc" if value.owner is None else _reducer(value.owner)
             generics = f"<{', '.join(map(_generic, value.generics))}>" if value.generics else ""
@@ -157,6 +161,19 @@ def _text(value: ir.Expression, bare: bool = False) -> str:
         case ir.Select():
             text = f"{_text(value.condition)} ? {_text(value.chosen)} : {_text(value.otherwise)}"
     return text if bare else f"({text})"
+
+
+def quoted(text: str) -> str:
+    """Return a string literal for ASCII text, in which no character can mean anything to the compiler."""
+    escapes = {"\n": "\\n", "\\": "\\\\", '"': '\\"', "?": "\\?"}
+    return '"' + "".join(escapes.get(c) or (c if c.isprintable() else f"\\{ord(c):03o}") for c in text) + '"'
+
+
+def _assembly(code: ir.Assembly) -> str:
+    operands = [f'"{kind}"({_text(each, True)})' for kind, each in zip(code.constraints, code.arguments, strict=True)]
+    count = sum(kind[0] in "=+" for kind in code.constraints)
+    outputs, inputs = ", ".join(operands[:count]), ", ".join(operands[count:])
+    return f'asm volatile({quoted(code.text)} : {outputs} : {inputs} : "memory")'
 
 
 def _declaration(statement: ir.Declare) -> str:

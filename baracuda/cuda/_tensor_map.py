@@ -53,6 +53,10 @@ _CORNER_BITS = {3: 16, 4: 8, 5: 5}  # by rank
 _MOST_BOX, _MOST_PIXELS, _MOST_STEP = 256, 1024, 8
 
 
+# The shape of what one copy moves, the swizzle, and whether the map is for im2col.
+Form = tuple[tuple[int, ...], int | None, bool]
+
+
 class Tensor:
     """An array as TMA sees it, with the options that both kinds of map have. Lists are in NumPy's order."""
 
@@ -131,6 +135,12 @@ class Tensor:
         if self.swizzle != "NONE" and not self.cell_bytes and bits // 8 > (span := int(self.swizzle.partition("B")[0])):
             raise ArgumentError(f"{what} spans {bits // 8} bytes, which is more than the swizzle's {span}")
 
+    def form(self, moved: tuple[int, ...], im2col: bool) -> Form | None:
+        """Describe copies, if they fill shared memory as an array of the same dtype would, but for a plain swizzle."""
+        span = {"NONE": None, "32B": 32, "64B": 64, "128B": 128}.get(self.swizzle, 0)
+        plain = not self.cell_bytes and self.element.bits >= 8 and span in (None, self.nbytes(moved[-1]))
+        return (moved, span, im2col) if plain else None
+
     def nbytes(self, count: int) -> int:
         """Return the bytes of that many elements, or cells."""
         return count * self.cell_bytes or count * self.element.bits // 8
@@ -149,6 +159,7 @@ class TensorMap(Opaque):
 
     box_bytes: int | None
     _content: bytes
+    _form: Form | None = None  # if Python kernels can use it
 
     def __init__(self) -> None:
         raise ArgumentTypeError("make a TensorMap with TensorMap.tiled or TensorMap.im2col")
@@ -182,8 +193,11 @@ class TensorMap(Opaque):
                 f"with interleave a copy takes one slice of channels, so box[1] must be 1, not {sizes[1]}"
             )
         tensor.check_row(sizes[-1], "the box's last axis (boxDim)")
-        nbytes = tensor.nbytes(math.prod(-(-size // step) for size, step in zip(sizes, tensor.steps, strict=True)))
-        return cls._encode(tensor, nbytes, "cuTensorMapEncodeTiled", lambda u32: [[u32(n) for n in sizes[::-1]]])
+        moved = tuple(-(-size // step) for size, step in zip(sizes, tensor.steps, strict=True))
+        nbytes = tensor.nbytes(math.prod(moved))
+        made = cls._encode(tensor, nbytes, "cuTensorMapEncodeTiled", lambda u32: [[u32(n) for n in sizes[::-1]]])
+        made._form = tensor.form(moved, False)
+        return made
 
     @classmethod
     def im2col(
@@ -225,7 +239,9 @@ class TensorMap(Opaque):
             raise ArgumentError(f"lower={lower} and upper={upper} leave no pixel of images of shape {image}")
         more = [low[::-1], high[::-1], channels, pixels]
         nbytes = tensor.nbytes(pixels if interleave else pixels * channels)
-        return cls._encode(tensor, nbytes, "cuTensorMapEncodeIm2col", lambda u32: more)
+        made = cls._encode(tensor, nbytes, "cuTensorMapEncodeIm2col", lambda u32: more)
+        made._form = tensor.form((pixels, channels), True)
+        return made
 
     @classmethod
     def wrap(cls, content: Any, array: DeviceArray) -> Self:
@@ -276,6 +292,12 @@ class TensorMap(Opaque):
         ctypes.memmove(address, content, cls._nbytes)
         made._resource = InUse(_ordering.activate(made.device.ordinal), address, None, room, pin=pin)
         return made
+
+    @property
+    def _array(self) -> DeviceArray:
+        pin = self._in_use().pin
+        assert pin is not None
+        return pin.array
 
     def _data(self) -> bytes:
         return self._content

@@ -4,6 +4,25 @@ To add one, write its handler under ``@intrinsic`` in the file for its subject, 
 """
 
 from baracuda.lang._compile_time import bit_cast, constant, fma, static_assert, unroll
+from baracuda.lang._cuda.clusters import (
+    cluster_arrive,
+    cluster_barrier,
+    cluster_count,
+    cluster_index,
+    cluster_rank,
+    cluster_shared,
+    cluster_size,
+    cluster_wait,
+)
+from baracuda.lang._cuda.copies import commit_copies, copy_async, wait_copies
+from baracuda.lang._cuda.inline_ptx import ptx
+from baracuda.lang._cuda.linking import Extern, Pointer
+from baracuda.lang._cuda.mbarriers import MBarrier, mbarrier
+from baracuda.lang._cuda.products import mma, warpgroup_mma
+from baracuda.lang._cuda.tile_memory import load_tile, store_tile, swizzle
+from baracuda.lang._cuda.tiles import Tile, tile
+from baracuda.lang._cuda.tma import commit_stores, copy_bulk, fence_async, tma_load, tma_store, wait_stores
+from baracuda.lang._front.tensor_maps import TensorMapType
 from baracuda.lang._kernel import Compiled, Constant, Kernel, kernel
 from baracuda.lang._launching import Launch, Launcher
 from baracuda.lang._memory import (
@@ -66,10 +85,15 @@ syncthreads = barrier
 __all__ = [
     "Compiled",
     "Constant",
+    "Extern",
     "Kernel",
     "Launch",
     "Launcher",
+    "MBarrier",
+    "Pointer",
     "PythonUfunc",
+    "TensorMapType",
+    "Tile",
     "atomic_add",
     "atomic_and",
     "atomic_cas",
@@ -91,9 +115,22 @@ __all__ = [
     "blockIdx",
     "block_index",
     "block_size",
+    "cluster_arrive",
+    "cluster_barrier",
+    "cluster_count",
+    "cluster_index",
+    "cluster_rank",
+    "cluster_shared",
+    "cluster_size",
+    "cluster_wait",
+    "commit_copies",
+    "commit_stores",
     "constant",
+    "copy_async",
+    "copy_bulk",
     "dynamic_shared_array",
     "fence",
+    "fence_async",
     "fma",
     "global_index",
     "global_size",
@@ -103,19 +140,30 @@ __all__ = [
     "gridsize",
     "kernel",
     "lane_index",
+    "load_tile",
     "local_array",
+    "mbarrier",
+    "mma",
+    "ptx",
     "shared_array",
     "shuffle",
     "shuffle_down",
     "shuffle_up",
     "shuffle_xor",
     "static_assert",
+    "store_tile",
+    "swizzle",
     "sync_warp",
     "syncthreads",
     "threadIdx",
     "thread_index",
     "thread_rank",
+    "tile",
+    "tma_load",
+    "tma_store",
     "unroll",
+    "wait_copies",
+    "wait_stores",
     "warp_all",
     "warp_any",
     "warp_index",
@@ -124,4 +172,5 @@ __all__ = [
     "warp_reduce",
     "warp_size",
     "warp_sum",
+    "warpgroup_mma",
 ]

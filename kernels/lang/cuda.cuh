@@ -2,13 +2,20 @@
 #pragma once
 #include "../prelude.h"
 
-#define BC_KERNEL(...) extern "C" __global__ void __VA_ARGS__ run(const Arguments p)
+#ifdef BC_TMA  // which reads its maps where the driver put them, and whose swizzles repeat every 1,024 bytes
+#define BC_IN_PLACE __grid_constant__
+#define BC_SHARED_ALIGNMENT 1024
+#else
+#define BC_IN_PLACE
+#define BC_SHARED_ALIGNMENT 128
+#endif
+#define BC_KERNEL(...) extern "C" __global__ void __VA_ARGS__ run(const BC_IN_PLACE Arguments p)
 #define BC_UNROLL _Pragma("unroll")
 
 namespace bc::lang {
 
 BC_INLINE u8* dynamic_shared() {
-    extern __shared__ __align__(128) u8 memory[];
+    extern __shared__ __align__(BC_SHARED_ALIGNMENT) u8 memory[];
     return memory;
 }
 

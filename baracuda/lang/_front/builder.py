@@ -20,7 +20,13 @@ LOG = ir.Parameter(ir.Pointer(UINT32), False, "log")
 _FEATURES = {
     "warps": "warp operations",
     "pointers": "variables that hold either of two arrays",
-    "cuda": "CUDA's own instructions",
+    "tiles": "CUDA's tensor cores",
+    "async copies": "CUDA's asynchronous copies",
+    "clusters": "CUDA's clusters",
+    "tma": "CUDA's TMA and mbarriers",
+    "warpgroups": "CUDA's warpgroups",
+    "ptx": "CUDA's inline PTX",
+    "lto": "CUDA's linker of LTO-IR",
 }
 
 
@@ -35,6 +41,7 @@ class Builder(Code):
         self.arrays: dict[str, ir.Declare] = {}  # which go at the top of the function
         self.everywhere: set[int] = set()  # the ids of other locals that do
         self.headers: dict[str, None] = {}
+        self.macros: dict[str, None] = {}  # which turn on parts of the headers
         self.ops: dict[str, Op] = {}  # those that were applied, which need not be in the table
         self.sites: list[Site] = []
         self._tags: dict[Any, ir.Expression] = {}

@@ -19,9 +19,9 @@ from baracuda._array.foreign import from_dlpack
 from baracuda._compiler import ir
 from baracuda._engine.engine import Engine
 from baracuda._routines.conversion import asarray
-from baracuda.dtypes import FACTS, INT32, as_dtype, to_argument
+from baracuda.dtypes import FACTS, INT32, UINT64, as_dtype, to_argument
 from baracuda.errors import ArgumentTypeError, DeviceError, ReadOnlyError
-from baracuda.lang._front import arrays
+from baracuda.lang._front import arrays, tensor_maps
 from baracuda.lang._front.builder import Builder, fits, identifier
 from baracuda.lang._front.values import (
     NARROW,
@@ -212,6 +212,10 @@ class Inputs:
                 return array
             self.require(f"{v}._flags & {SCALAR} == {value._flags & SCALAR}")
             return self._only_element(array) if value._flags & SCALAR else array
+        if tensor_maps.is_tensor_map(value):
+            self._builder.require("tma", "a tensor map")
+            self.require(same_type)
+            return self._tensor_map(path, v, value, label, part("._array", value._array))
         if isinstance(value, enum.Enum) and not fixed and value in list(cls):
             self.require(same_type)
             positions = self.name_of({member: position for position, member in enumerate(cls)})
@@ -336,6 +340,26 @@ class Inputs:
         else:
             strides = tuple(Scalar(self._parameter(index, f"{label}_stride", each), int, least, most) for each in steps)
         return Array(label, as_dtype(dtype), memory, (memory,), "global", index, tuple(shape), strides, 0, contiguous)
+
+    def _tensor_map(self, path: str, v: str, value: Any, label: str, array: Array) -> Struct:
+        """Its array is an operand like any other, which orders the launch."""
+        builder = self._builder
+        if isinstance(value, tensor_maps.TensorMapType) and self._engine is not None:
+            raise Refusal("a TensorMapType is only for compile(arch=...); a launch needs a bc.cuda.TensorMap")
+        if value._form is None:
+            raise Refusal(
+                "a Python kernel cannot take a tensor map that is wrapped, interleaved or packed, or that has a "
+                "swizzle other than the bytes in a row of its box"
+            )
+        self.require(f"{v}._form == {value._form}")
+        builder.headers["lang/addresses.h"] = builder.macros["BC_TMA"] = None
+        content = self._parameter(ir.TENSOR_MAP, label, f"{v}._content")
+        with builder.inside(self.prologue):
+            address = builder.scalar(ir.call(UINT64, "lang::address", content))
+        builder.everywhere.add(id(address.code))
+        fields = dict(zip(("box", "swizzle", "im2col"), value._form, strict=True))
+        fields |= {"array": array, "box_bytes": value.box_bytes, "_address": address}
+        return Struct(tensor_maps.TensorMap, fields, frozenset([path]))
 
     def _numbers_in(self, v: str, array: Any, label: str, part: Callable[..., Value]) -> Value:
         """Take an array as one number, which may be on the device, or as tuples of numbers from the host."""

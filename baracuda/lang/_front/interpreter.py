@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from baracuda._engine.engine import Engine
-from baracuda.errors import DeviceError, Error, KernelCompileError, ReadOnlyError
+from baracuda.errors import ClosedError, DeviceError, Error, KernelCompileError, ReadOnlyError
 from baracuda.lang._front.builder import Builder
 from baracuda.lang._front.flow import Exit, Flow, Key
 from baracuda.lang._front.inputs import Inputs, is_fixed, module_of
@@ -87,7 +87,7 @@ class Interpreter(Flow):
         self.request = request
         self.inputs = Inputs(self.builder, request.pinned, request.engine, request.settled, request.scalar)
         self.frames: list[Frame] = []
-        self.notes: dict[Any, Any] = {}  # for intrinsics that must remember something
+        self.notes: dict[Any, Any] = {"macros": self.builder.macros}  # for intrinsics that must remember something
         self._numbers = itertools.count()
 
     @property
@@ -148,7 +148,9 @@ class Interpreter(Flow):
         if hasattr(error, "lineno") or not (places := self.places()):
             return error
         lines = [str(error), *map(str, places), _underline(self._user_frames()[-1])]
-        if isinstance(error, DeviceError | ReadOnlyError) or any(error is each.refusal for each in self.inputs.arrays):
+        if isinstance(error, ClosedError | DeviceError | ReadOnlyError) or any(
+            error is each.refusal for each in self.inputs.arrays
+        ):
             error = type(error)("\n".join(lines))  # the launch is at fault, and not the kernel
             error.lineno = places[-1].lineno  # type: ignore[attr-defined]
             return error

@@ -36,7 +36,7 @@ def intrinsic(
 ) -> Callable[[Callable[Concatenate[Interpreter, P], Any]], Callable[P, Any]]:
     """Make a function of ``bc.lang`` from its handler, whose name, docstring and other parameters it takes.
 
-    It is refused on a target that lacks the ``feature``, or whose compute capability is lower.
+    It is refused on a target that lacks the ``feature``, or on a GPU whose compute capability is lower.
     """
 
     def make(handler: Callable[Concatenate[Interpreter, P], Any]) -> Callable[P, Any]:
@@ -53,7 +53,7 @@ def intrinsic(
             dialect = t.builder.dialect
             if feature is not None:
                 t.builder.require(feature, name)
-            if dialect.capability < capability:
+            if 0 < dialect.capability < capability:
                 raise Refusal(f"{name} needs sm_{capability} or later, and this is for sm_{dialect.capability}")
             return handler(t, *arguments, **keywords)
 

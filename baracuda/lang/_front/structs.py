@@ -68,7 +68,8 @@ def special(t: Interpreter, value: Value, name: str) -> Value:
     if not isinstance(method, types.FunctionType):
         return None
     generated = method.__code__.co_qualname.startswith("__create_fn__")  # by @dataclass
-    if generated or is_fixed(method.__module__) or method.__module__ == "enum":
+    foreign = is_fixed(method.__module__) and not method.__module__.startswith("baracuda.lang._cuda")
+    if generated or foreign or method.__module__ == "enum":
         return None
     _require_same(t, class_of(value), name, method)
     return Partial(method, (value,))

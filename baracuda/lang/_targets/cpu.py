@@ -26,7 +26,7 @@ from baracuda.lang._targets.protocol import Dialect, Shape, Translation
 # A GPU's limit, so that what runs here runs there.
 _SHARED_BYTES = 227 << 10
 _STACK_BYTES = (64 << 10) + 320  # not a power of two, or all stacks would share a few cache sets
-_COLLECTIVE = ("lang::barrier", "lang::shuffle", "lang::ballot", "lang::sync_warp")
+_COLLECTIVE = ("lang::barrier", "lang::shuffle", "lang::ballot", "lang::sync_warp", "lang::tile")
 
 _Triple = ctypes.c_uint32 * 3
 
@@ -51,7 +51,7 @@ class Job(ctypes.Structure):
 
 
 class CpuTarget:
-    dialect = Dialect("the CPU", frozenset({"warps", "pointers", "interrupts"}))
+    dialect = Dialect("the CPU", frozenset({"warps", "pointers", "interrupts", "tiles", "async copies"}))
 
     def __init__(self) -> None:
         self._log = np.zeros(_log.WORDS, np.uint32)

@@ -10,7 +10,6 @@ import numpy as np
 from baracuda._array.core import DeviceArray
 from baracuda._array.exchange import card_of, fences_of
 from baracuda._backends.cuda.card import Card
-from baracuda._compiler.render import render_kernel
 from baracuda._driver import nvrtc
 from baracuda._driver.capture import capture_of
 from baracuda._driver.capturing import refusal
@@ -24,24 +23,26 @@ from baracuda.cuda._device import Device
 from baracuda.cuda._geometry import Geometry
 from baracuda.cuda._stream import Stream, resolve
 from baracuda.lang import _log
+from baracuda.lang._targets import cuda_building
 from baracuda.lang._targets.packing import Arguments
 from baracuda.lang._targets.protocol import Dialect, Shape, Translation
 
 Result = TypeVar("Result")
 
 _SHAPES_KEPT = 256
+_FEATURES = frozenset({"warps", "pointers", "tiles", "async copies", "clusters", "tma", "warpgroups", "ptx", "lto"})
 
 
 class CudaCompiler:
     def __init__(self, arch: str) -> None:
         self.arch = arch
-        self.dialect = Dialect("CUDA", frozenset({"warps", "pointers", "cuda"}), capability=nvrtc.capability_of(arch))
+        self.dialect = Dialect("CUDA", _FEATURES, capability=nvrtc.capability_of(arch))
 
     def source(self, translation: Translation) -> str:
-        return render_kernel(translation.function, "lang/cuda.cuh")
+        return cuda_building.source_of(translation)
 
     def compile(self, translation: Translation, source: str) -> bytes:
-        return nvrtc.compile_cubin(source, self.arch)
+        return cuda_building.build(translation, source, self.arch)
 
 
 class CudaTarget(CudaCompiler):

@@ -16,7 +16,7 @@ class Arguments:
     def __init__(self, translation: Translation, log: int) -> None:
         codes = ["x" * padding + code for padding, code in argument_layout(translation.function)]
         size = struct.calcsize("=" + "".join(codes))
-        self._data = (ctypes.c_uint64 * (size // 8 + 4))()  # with room for the padding at its end
+        self._data = (ctypes.c_uint64 * (size // 8 + 9))()  # with room for the padding at its end
         if translation.logs:
             struct.pack_into("=Q", self._data, size - 8, log)
             codes.pop()

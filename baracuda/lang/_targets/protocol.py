@@ -15,6 +15,7 @@ class Dialect(NamedTuple):
 
     Of the ``features``, "warps" are groups of 32 threads with shuffles and votes; "pointers" let a variable hold either
     of two arrays, and shared memory be sized at the launch; "interrupts" has long loops ask ``lang::interrupted``.
+    The rest are for ``lang/_cuda/``.
     """
 
     name: str
