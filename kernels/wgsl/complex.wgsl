@@ -70,7 +70,8 @@ fn larger_part(z: T) -> R { return fmax_R(absolute_R(z.x), absolute_R(z.y)); }
 
 // `large` where the parts are near the top of the range, `small` near the bottom, and otherwise 1.
 fn by_size(z: T, large: R, small: R) -> R {
-    return keep_R(select(select(1.0, small, less_R(larger_part(z), 0x1p-1000)), large, less_R(0x1p1000, larger_part(z))));
+    let size = larger_part(z);
+    return keep_R(select(select(1.0, small, less_R(size, 0x1p-1000)), large, less_R(0x1p1000, size)));
 }
 
 // scale * exp(x) * direction, for an x whose exponential may overflow although the product does not.

@@ -139,7 +139,8 @@ fn cbrt_f64(x: f64) -> f64 {
 fn sinh_f64(x: f64) -> f64 {
     let size = absolute_f64(x);
     let excess = expm1_f64(size);
-    return copysign_f64(select(scaled_exp(size, 0.0, -1), 0.5 * (excess + excess / (excess + 1.0)), less_f64(size, 20.0)), x);
+    let near = 0.5 * (excess + excess / (excess + 1.0));
+    return copysign_f64(select(scaled_exp(size, 0.0, -1), near, less_f64(size, 20.0)), x);
 }
 
 fn cosh_f64(x: f64) -> f64 {

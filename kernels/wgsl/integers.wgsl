@@ -82,7 +82,10 @@ fn bitwise_count_T(x: T) -> u32 { return count_ones_U(magnitude_T(x)); }
 
 // WGSL takes a count modulo the width. NumPy shifts everything out, and takes a negative count as a huge one.
 fn left_shift_T(x: T, count: T) -> T { return select(T(0), x << u32(count), U(count) < U(BITS)); }
-fn right_shift_T(x: T, count: T) -> T { return select(signed_T(U(u32(x < 0)), true), x >> u32(count), U(count) < U(BITS)); }
+
+fn right_shift_T(x: T, count: T) -> T {
+    return select(signed_T(U(u32(x < 0)), true), x >> u32(count), U(count) < U(BITS));
+}
 
 // NumPy divides in floating point and casts back.
 fn reciprocal_T(x: T) -> T { return select(select(T(0), x, magnitude_T(x) == 1), cast_T_f32(infinity_f32()), x == 0); }

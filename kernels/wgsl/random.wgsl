@@ -80,10 +80,10 @@ fn scramble(seed: u64, step: i64, value: u64) -> u64 {
     return z >> 32u;
 }
 
-fn shuffled_i64_u64(at: i64, key: u64, low: u64, high: u64, index: i64, n: i64, rows: i64, bits: i64, rounds: i64) -> i64 {
+fn shuffled_i64_u64(at: i64, key: u64, low: u64, high: u64, i: i64, n: i64, rows: i64, bits: i64, rounds: i64) -> i64 {
     let x = philox(key, low + u64(at), high);
     let mask = (1lu << u32(bits)) - 1;
-    var place = u64(index);
+    var place = u64(i);
     loop {
         var row = place >> u32(bits);
         var column = place & mask;

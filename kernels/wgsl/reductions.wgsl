@@ -52,15 +52,15 @@ fn Hypotenuse_start_T() -> T { return Sum_start_T(); }
 #for T in bool i8 i16 u8 u16 integers floats complexes
 struct Ranked_T { value: T, position: i64 }
 
-fn earlier_unless_T(a: Ranked_T, b: Ranked_T, beaten: bool) -> Ranked_T {
+fn winner_T(a: Ranked_T, b: Ranked_T, beaten: bool) -> Ranked_T {
     let later = !isnan_T(a.value) & (isnan_T(b.value) | beaten);
     return Ranked_T(select(a.value, b.value, later), select(a.position, b.position, later));
 }
 
 fn ArgMaximum_start_T() -> Ranked_T { return Ranked_T(lowest_T(), 0); }
 fn ArgMinimum_start_T() -> Ranked_T { return Ranked_T(highest_T(), 0); }
-fn ArgMaximum_combine_T(a: Ranked_T, b: Ranked_T) -> Ranked_T { return earlier_unless_T(a, b, less_T(a.value, b.value)); }
-fn ArgMinimum_combine_T(a: Ranked_T, b: Ranked_T) -> Ranked_T { return earlier_unless_T(a, b, less_T(b.value, a.value)); }
+fn ArgMaximum_combine_T(a: Ranked_T, b: Ranked_T) -> Ranked_T { return winner_T(a, b, less_T(a.value, b.value)); }
+fn ArgMinimum_combine_T(a: Ranked_T, b: Ranked_T) -> Ranked_T { return winner_T(a, b, less_T(b.value, a.value)); }
 
 // The order of a sort, in which NaNs go last.
 #for T in complexes

@@ -17,6 +17,12 @@ fn barrier() {
 var<workgroup> votes: array<atomic<u32>, 3>;
 var<private> turn: u32;
 
+// WGSL says that workgroup memory starts as zeros, but the wgpu package does not make it so.
+fn begin_votes() {
+    if thread_rank == 0u { atomicStore(&votes[0], 0u); }
+    workgroupBarrier();
+}
+
 fn barrier_count(vote: bool) -> i32 {
     let own = turn;
     turn = select(own + 1u, 0u, own == 2u);

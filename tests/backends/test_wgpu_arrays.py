@@ -8,6 +8,7 @@ import pytest
 
 import baracuda as bc
 from baracuda._backends.wgpu import adapter, schedules
+from baracuda._cli.main import main
 from baracuda._engine import devices
 from baracuda._engine.engine import Engine
 from baracuda.errors import DTypeError, ExchangeError, OutOfMemoryError, UnavailableError, UnsupportedError
@@ -251,3 +252,9 @@ def test_a_forked_process_is_refused(monkeypatch):
     monkeypatch.setattr(engine.backend.queue, "_process", -1)
     with pytest.raises(UnavailableError, match="forked"):
         bc.asarray([1], device=engine.name)
+
+
+def test_the_doctor_names_the_adapter(wgpu, capsys):
+    main(["doctor"])
+    (row,) = [line for line in capsys.readouterr().out.splitlines() if line.startswith("WebGPU")]
+    assert devices.get_engine().backend.adapter.name in row

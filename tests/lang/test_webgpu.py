@@ -63,7 +63,15 @@ def test_a_failed_thread_stores_nothing_and_blocks_no_barrier(wgpu):
             value += lang.barrier_count(True)
         out[i] = value
 
+    @bc.kernel
+    def litter(out):
+        shared = lang.shared_array(64, np.int32)
+        shared[lang.thread_index()] = 12345
+        lang.barrier()
+        out[0] = shared[1]
+
     x, out = bc.zeros(64, np.int32), bc.zeros(64, np.int32)
+    litter[64, 64](out)  # the count must not rest on shared memory starting as zeros
     with pytest.raises(IndexError, match=r"64.*thread \(63, 0, 0\)"):
         stray[1, 64](x, out)
         bc.synchronize()
@@ -132,6 +140,22 @@ def test_loops_that_the_driver_cuts_short_are_an_error(wgpu):
     out[0] = 0
     count[1, 1](out, 65_000)
     assert out.get().tolist() == [32_500]
+
+
+def test_a_ufuncs_loops_in_a_sum_stay_below_the_cap(wgpu):
+    @bc.ufunc
+    def odd_ones(n):
+        count = np.int32(0)
+        for i in range(n):
+            count += i & 1
+        return count
+
+    assert odd_ones(bc.full(300, 3000, np.int32)).sum() == 300 * 1500
+
+
+def test_a_ufunc_folds_in_order(wgpu):
+    digits = bc.ufunc(lambda number, digit: 10 * number + digit)
+    assert digits.accumulate(bc.arange(1, 5)).tolist() == [1, 12, 123, 1234]
 
 
 def test_many_checks_in_a_row_do_not_nest(wgpu):

@@ -41,9 +41,12 @@ def _request() -> Any:
         raise UnavailableError(f"the wgpu device needs the wgpu package ({error}); pip install wgpu") from None
     try:
         with _runtime_folder():
-            return wgpu.gpu.request_adapter_sync(power_preference="high-performance")
+            adapter = wgpu.gpu.request_adapter_sync(power_preference="high-performance")
     except (RuntimeError, ValueError, OSError) as error:
         raise UnavailableError(f"WebGPU found no adapter ({' '.join(str(error).split())}); {_DRIVER_ADVICE}") from None
+    if adapter.info["backend_type"].startswith("OpenGL"):
+        raise UnavailableError(f"WebGPU found only OpenGL, which has no 64-bit types there; {_DRIVER_ADVICE}")
+    return adapter
 
 
 class Adapter:

@@ -6,7 +6,7 @@ from typing import Any
 from baracuda._backends.folds import FAN, Step
 from baracuda._backends.protocol import Task
 from baracuda._backends.wgpu.queue import Queue
-from baracuda._backends.wgpu.routine import Routine, cast, launcher, sorted_place
+from baracuda._backends.wgpu.shader_code import ShaderCode, cast, launcher, sorted_place
 from baracuda._backends.wgpu.schedules import ROUNDS, Scratch, rounds_of
 from baracuda._compiler import ir
 from baracuda._compiler.ir import Expression
@@ -15,13 +15,14 @@ from baracuda._ops.typing_rules import resolve
 from baracuda.dtypes import BOOL, INT64, DType
 
 
-def _apply(code: Routine, step: Step, state: Expression, value: Expression) -> None:
+def _apply(code: ShaderCode, step: Step, state: Expression, value: Expression) -> None:
     operands = (cast(state, step.dtype), value)[: step.op.arity]
-    result = resolve(step.op, tuple(each.type for each in operands))[-1]
+    code.routines = routines = step.op.routines
+    result = routines[-1].result if routines else resolve(step.op, tuple(each.type for each in operands))[-1]
     code.assign(state, cast(ir.call(result, f"op::{step.op.name}", *operands), state.type))
 
 
-def _window(code: Routine, begin: Expression, end: Expression) -> tuple[Expression, Expression]:
+def _window(code: ShaderCode, begin: Expression, end: Expression) -> tuple[Expression, Expression]:
     start = code.let(begin + code.number("done"))
     return start, code.let(start + ir.least(end - start, code.number("window")))
 
@@ -43,7 +44,7 @@ def _by_windows(
 
 
 def _write_rows(
-    code: Routine, step: Step, dtype: DType, values: DType, seeded: bool, masked: bool, running: bool
+    code: ShaderCode, step: Step, dtype: DType, values: DType, seeded: bool, masked: bool, running: bool
 ) -> None:
     length, inner = code.number("length"), code.number("inner")
     with code.places("inner") as (thread, outer, column):
@@ -78,7 +79,7 @@ def plan_accumulate(queue: Queue, out: Layout, values: Layout, step: Step) -> Ta
     return _by_windows(launch, step, values, out, out.size // out.shape[1])
 
 
-def _write_runs(code: Routine, step: Step, dtype: DType, values: DType) -> None:
+def _write_runs(code: ShaderCode, step: Step, dtype: DType, values: DType) -> None:
     with code.places("inner") as (thread, row, column):
         key, out = code.let(code.at("keys", INT64, row)), code.at("out", dtype, thread)
         begin, end = (
@@ -98,7 +99,7 @@ def plan_runs(queue: Queue, out: Layout, values: Layout, keys: Layout, before: L
     return _by_windows(launch, step, values, out, out.size, "keys", "before")
 
 
-def _write_level(code: Routine, step: Step, dtype: DType) -> None:
+def _write_level(code: ShaderCode, step: Step, dtype: DType) -> None:
     inner, count = code.number("inner"), code.number("count")
     with code.places("inner") as (thread, row, column):
         first = code.let((row // count * code.number("length") + row % count * FAN) * inner + column)
@@ -108,7 +109,7 @@ def _write_level(code: Routine, step: Step, dtype: DType) -> None:
         code.assign(code.at("level", dtype, thread), state)
 
 
-def _write_segments(code: Routine, step: Step, dtype: DType, levels: int) -> None:
+def _write_segments(code: ShaderCode, step: Step, dtype: DType, levels: int) -> None:
     """A long segment takes its ends from one level of the tree, and its middle from the level above."""
     length, inner, count = code.number("length"), code.number("inner"), code.number("count")
 

@@ -8,7 +8,7 @@ from typing import Any
 from baracuda._backends.protocol import Task
 from baracuda._backends.wgpu import folds
 from baracuda._backends.wgpu.queue import Queue
-from baracuda._backends.wgpu.routine import Routine, cast, launcher, sorted_place
+from baracuda._backends.wgpu.shader_code import ShaderCode, cast, launcher, sorted_place
 from baracuda._backends.wgpu.schedules import Scratch, each_thread
 from baracuda._compiler import ir
 from baracuda._compiler.layout import Layout
@@ -17,7 +17,7 @@ from baracuda.dtypes import INT64, DType
 _TERMS = 1 << 12  # of a convolution, that one dispatch adds to each sum
 
 
-def _write_merge(code: Routine, dtype: DType, indices: bool) -> None:
+def _write_merge(code: ShaderCode, dtype: DType, indices: bool) -> None:
     """Merge neighbouring sorted runs. Each element finds its own place, by searching the other run."""
     length, width = code.number("length"), code.number("width")
     with code.places("length") as (thread, row, column):
@@ -55,7 +55,7 @@ def _plan_sort(queue: Queue, out: Layout, values: Layout, *ranks: Layout, indice
     return Task(run, scratch.size, passes)
 
 
-def _write_search(code: Routine, out: DType, ordered: DType, values: DType, compared: DType) -> None:
+def _write_search(code: ShaderCode, out: DType, ordered: DType, values: DType, compared: DType) -> None:
     length = code.number("length")
     with code.places("width") as (thread, row, _):
         key = code.let(cast(code.at("values", values, thread), compared))
@@ -78,7 +78,7 @@ def _plan_search(queue: Queue, out: Layout, ordered: Layout, values: Layout, com
     return Task(lambda out, ordered, values, _: search(out=out, ordered=ordered, values=values, **sizes))
 
 
-def _write_pick(code: Routine, dtype: DType) -> None:
+def _write_pick(code: ShaderCode, dtype: DType) -> None:
     with code.places("width") as (thread, row, column):
         rank = cast(code.at("ranks", INT64, row * code.number("step") + column), ir.INDEX)
         code.assign(code.at("out", dtype, thread), code.at("ordered", dtype, row * code.number("length") + rank))
@@ -96,7 +96,7 @@ def _plan_select(queue: Queue, out: Layout, values: Layout, ranks: Layout) -> Ta
     return Task(run, sort.scratch + values.nbytes, sort.launches + 1)
 
 
-def _write_join(code: Routine, dtype: DType) -> None:
+def _write_join(code: ShaderCode, dtype: DType) -> None:
     with code.places("width") as (thread, row, column):
         place = row * code.number("step") + code.number("start") + column
         code.assign(code.at("out", dtype, place), code.at("piece", dtype, thread))
@@ -116,7 +116,7 @@ def _plan_join(queue: Queue, out: Layout, *operands: Any) -> Task:
     return Task(run, 0, len(pieces))
 
 
-def _write_convolve(code: Routine, dtype: DType) -> None:
+def _write_convolve(code: ShaderCode, dtype: DType) -> None:
     first = code.number("first")
     with each_thread(code, code.number("threads")) as thread:
         out, end = code.at("out", dtype, thread), code.let(thread + code.number("skipped"))

@@ -13,6 +13,10 @@ from baracuda.errors import LaunchError, UnavailableError
 _LOG_WORDS = 1 << 18
 _LOG_HEADER = 16
 _OVERRUN = 15  # the word of the log that ``check_loops`` sets
+_OVERRUN_MESSAGE = (
+    "a kernel's results are wrong: Mesa's software driver (llvmpipe) cuts a thread's loops short after 65,535 rounds "
+    "in all. Spread the work over more threads or more launches"
+)
 _ARGUMENT_BYTES = 1 << 14
 # A copy goes through a temporary buffer, and work that is queued keeps its buffers alive.
 _PIECE_BYTES = 1 << 25
@@ -108,13 +112,13 @@ class Queue:
             return
         words = self._read(self.log, 0, self.log.size).view(np.uint32).copy()
         self._queue.write_buffer(self.log, 0, bytes(words.nbytes))
-        overrun = words[_OVERRUN]
+        overrun = bool(words[_OVERRUN])
         try:
             if self.deliver is not None and words[:2].any():
                 self.deliver(words)
-        finally:
-            if overrun:  # any other error may be a mere consequence
-                raise LaunchError(
-                    "a kernel's results are wrong: Mesa's software driver (llvmpipe) cuts a thread's loops short after "
-                    "65,535 rounds in all. Spread the work over more threads or more launches"
-                )
+        except Exception as error:
+            if overrun:  # either may have caused the other
+                error.add_note(f"Also, {_OVERRUN_MESSAGE}")
+            raise
+        if overrun:
+            raise LaunchError(_OVERRUN_MESSAGE)

@@ -44,7 +44,6 @@ class Body(NamedTuple):
     scalars: tuple[str, ...]
     arguments: struct.Struct  # after the header: the pointers' byte offsets, then the scalars
     fails: bool  # whether it has checks
-    nesting: int  # of branches and loops, once a compiler has turned early exits into branches
 
 
 class _Exits(NamedTuple):
@@ -73,7 +72,7 @@ def render(function: ir.Function, library: Library) -> Body:
     text = "\n".join([f"struct Arguments {{\n{declared}}}\n", *routines, "fn run() {", *opening, *lines, "}\n"])
     names = tuple(each.name for each in scalars)
     return Body(
-        text, renderer.shared(), pointers, names, struct.Struct("=" + codes), renderer.fails, _nesting(function.body)
+        text, renderer.shared(), pointers, names, struct.Struct("=" + codes), renderer.fails
     )
 
 
@@ -99,7 +98,7 @@ def _constant(value: Any) -> str:
     return f"{'decode' if value.itemsize < 4 else 'from_bits'}_{name}({bits} /* {value} */)"
 
 
-def _parts(node: Any) -> Iterator[Any]:
+def parts_of(node: Any) -> Iterator[Any]:
     """Yield a statement or expression, and all that is in it."""
     waiting = [node]
     while waiting:
@@ -111,13 +110,14 @@ def _parts(node: Any) -> Iterator[Any]:
             waiting += [getattr(node, name) for name in getattr(node, "__match_args__", ()) if name != "type"]
 
 
-def _nesting(statements: list[ir.Statement]) -> int:
+def nesting_of(statements: list[ir.Statement]) -> int:
+    """Return the depth of branches and loops, once a compiler has turned early exits into branches."""
     deepest = exits = 0
     for statement in statements:
         if isinstance(statement, ir.Branch | ir.Loop | ir.Repeat):
-            inner = max(_nesting(statement.body), _nesting(getattr(statement, "otherwise", [])))
+            inner = max(nesting_of(statement.body), nesting_of(getattr(statement, "otherwise", [])))
             deepest = max(deepest, exits + 1 + inner)
-            exits += any(isinstance(each, ir.Return | ir.Continue) for each in _parts(statement))
+            exits += any(isinstance(each, ir.Return | ir.Continue) for each in parts_of(statement))
     return deepest
 
 
@@ -128,7 +128,7 @@ class _Renderer:
         self._index = function.index_dtype
         self._shared: dict[str, ir.Declare] = {}
         self._places = itertools.count(2)  # 1 is ``ended``
-        parts = list(_parts(function.body))
+        parts = list(parts_of(function.body))
         self._in_step = any(isinstance(each, ir.Call) and each.function in _COLLECTIVE for each in parts)
         self.fails = any(isinstance(each, ir.Fail) for each in parts)
         self._pauses = self._in_step or self.fails
@@ -267,7 +267,7 @@ class _Renderer:
     def _together(self, statement: ir.Statement) -> bool:
         """Whether all of a block's threads must go through it."""
         return self._in_step and any(
-            isinstance(each, ir.Call) and each.function in _COLLECTIVE for each in _parts(statement)
+            isinstance(each, ir.Call) and each.function in _COLLECTIVE for each in parts_of(statement)
         )
 
     def block(self, statements: list[ir.Statement], indent: str, exits: _Exits | None) -> Iterator[str]:

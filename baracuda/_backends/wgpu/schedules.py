@@ -11,6 +11,7 @@ import math
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
+from baracuda._backends.wgpu.render import parts_of
 from baracuda._compiler import ir
 from baracuda._compiler.code import Code
 from baracuda._compiler.emitter import Emitter, Place
@@ -111,6 +112,9 @@ class Scratch:
 
 def rounds_of(op: Any) -> int:
     """Return a bound on the rounds of loops in an operation, or in a step of a reduction."""
+    bodies = [routine.body for routine in getattr(op, "routines", ())]
+    if any(isinstance(each, ir.Loop | ir.Repeat) for each in parts_of(bodies)):
+        return ROUNDS // FAN - 2  # a user's loop has no bound, so it gets all that can be spared
     return _OPERATION_ROUNDS if op.name in _LOOPING or getattr(op, "header", None) else 0
 
 

@@ -32,7 +32,7 @@ fn main(@builtin(local_invocation_id) inner: vec3<u32>, @builtin(workgroup_id) o
     thread_index = inner;
     block_index = p.first_block + outer;
     thread_rank = (inner.z * block_size.y + inner.y) * block_size.x + inner.x;
-    run();{ending}
+    {steps}
 }}
 
 """
@@ -43,10 +43,10 @@ def source_of(adapter: Adapter, body: Body, block: Triple, placement: Placement 
     count = len(body.pointers)
     placement = placement or Placement(tuple(range(count)), (1,) * count)
     own = body.definitions | buffer_definitions(body.pointers, placement, adapter.page_bytes)
-    ending = "\n    log_failure();" * body.fails
+    steps = ["begin_votes();"] * ("barrier_count(" in body.text) + ["run();"] + ["log_failure();"] * body.fails
     if adapter.caps_loops and _LOOP.search(body.text + adapter.library.link(body.text, own)):
-        ending += "\n    check_loops();"
-    text = body.text + _ENTRY.format(block=block, ending=ending)
+        steps.append("check_loops();")
+    text = body.text + _ENTRY.format(block=block, steps="\n    ".join(steps))
     return text + adapter.library.link(text, own)
 
 

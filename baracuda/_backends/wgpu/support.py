@@ -4,8 +4,11 @@ from baracuda._backends.folds import Step
 from baracuda._backends.wgpu.adapter import Adapter
 from baracuda._backends.wgpu.library import function_name, type_name
 from baracuda._backends.wgpu.procedures import PLANS
+from baracuda._backends.wgpu.render import nesting_of
 from baracuda._backends.wgpu.schedules import NARROW_REACH
+from baracuda._compiler import ir
 from baracuda._compiler.site import Kind, Site
+from baracuda._ops.table import Op
 from baracuda.dtypes import FLOAT8, INT64, DType, kind
 from baracuda.errors import DTypeError, UnsupportedError
 
@@ -32,6 +35,20 @@ def missing_atomics(adapter: Adapter, dtype: DType) -> str | None:
     return f"atomic operations on {dtype}, which need shader-int64-atomic-all-ops"
 
 
+def check_nesting(adapter: Adapter, name: str, body: list[ir.Statement]) -> None:
+    if adapter.nesting is not None and (depth := nesting_of(body)) > adapter.nesting:
+        raise UnsupportedError(
+            f"{name!r} nests {depth} branches and loops, counting each early return or continue as one, and wgpu on "
+            f"{adapter.name} allows {adapter.nesting}"
+        )
+
+
+def _missing_op(adapter: Adapter, op: Op, dtypes: tuple[DType, ...]) -> str | None:
+    for routine in op.routines:
+        check_nesting(adapter, routine.name, routine.body)
+    return None if op.routines else missing_operation(adapter, op.name, dtypes)
+
+
 def check_site(adapter: Adapter, site: Site) -> None:
     operands = tuple(each.dtype for each in site.inputs)
     missing = None
@@ -42,11 +59,9 @@ def check_site(adapter: Adapter, site: Site) -> None:
         for step in site.detail:
             if isinstance(step, Step):
                 check_dtype(adapter, step.dtype)
-                missing = missing or missing_operation(
-                    adapter, step.op.name, (step.dtype, operands[0])[: step.op.arity]
-                )
+                missing = missing or _missing_op(adapter, step.op, (step.dtype, operands[0])[: step.op.arity])
     elif site.kind is Kind.MAP:
-        missing = None if site.op.routines else missing_operation(adapter, site.op.name, operands)
+        missing = _missing_op(adapter, site.op, operands)
     elif site.kind is Kind.SCATTER and site.op is not None:
         missing = missing_atomics(adapter, site.out.dtype)
     elif site.op is not None and not adapter.library.has(f"{site.op.struct}_start_{type_name(operands[0])}"):

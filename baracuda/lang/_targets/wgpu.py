@@ -56,13 +56,8 @@ class WgpuTarget:
         return source_of(self._adapter, self.compile(translation, ""), _SHOWN_BLOCK)
 
     def compile(self, translation: Translation, source: str) -> Body:
-        body = render(translation.function, self._adapter.library)
-        if (most := self._adapter.nesting) is not None and body.nesting > most:
-            raise UnsupportedError(
-                f"kernel {translation.name!r} nests {body.nesting} branches and loops, counting each early return or "
-                f"continue as one, and {self._adapter.name} allows {most}"
-            )
-        return body
+        support.check_nesting(self._adapter, translation.name, translation.function.body)
+        return render(translation.function, self._adapter.library)
 
     def load(self, translation: Translation, image: Body) -> "_Program":
         return _Program(translation, Shader(self._queue, image), self._adapter.limits)
@@ -98,7 +93,9 @@ class _Program:
         if max(shape.grid) > _MAX_BLOCKS:
             raise ArgumentError(f"a grid on wgpu has at most {_MAX_BLOCKS:,} blocks each way; this one is {shape.grid}")
         own = 4 * -(-threads // _WARP) * _WARP * self._uses_warps
-        if (needed := self._shared_bytes + own) > (room := limits["max-compute-workgroup-storage-size"]):
+        if (needed := max(self._shared_bytes + own, shape.shared_memory)) > (
+            room := limits["max-compute-workgroup-storage-size"]
+        ):
             raise ArgumentError(
                 f"a block on wgpu has {room:,} bytes of shared memory, and this one needs {needed:,}, counting what "
                 "its barriers and warp operations take"

@@ -15,12 +15,13 @@ from baracuda._compiler.ir import Expression
 from baracuda.dtypes import BOOL, INT32, DType
 
 
-class Routine(Code):
+class ShaderCode(Code):
     """Parameters are made as they are named."""
 
     def __init__(self) -> None:
         super().__init__()
         self.parameters: dict[str, ir.Parameter] = {}
+        self.routines: tuple[ir.Routine, ...] = ()
 
     def number(self, name: str, type_: ir.Type = ir.INDEX) -> Expression:
         return self.parameters.setdefault(name, ir.Parameter(type_, False, name))
@@ -37,7 +38,7 @@ class Routine(Code):
 
 
 def sorted_place(
-    code: Routine, key_at: Callable[[Expression], Expression], count: Expression, key: Expression, right: Expression
+    code: ShaderCode, key_at: Callable[[Expression], Expression], count: Expression, key: Expression, right: Expression
 ) -> Expression:
     """Return how many of ``count`` sorted keys go before ``key``. If ``right``, equal ones do."""
     low, high = code.variable(ir.index(0)), code.variable(count)
@@ -61,8 +62,8 @@ def cast(value: Expression, dtype: ir.Type) -> Expression:
 @functools.lru_cache(256)
 def launcher(queue: Queue, write: Callable[..., None], *choices: Any) -> Callable[..., None]:
     """Return ``launch(threads=..., ...)``. A buffer is small enough for 32-bit indices."""
-    code = Routine()
+    code = ShaderCode()
     write(code, *choices)
-    function = ir.Function(list(code.parameters.values()), code.body, INT32, [])
+    function = ir.Function(list(code.parameters.values()), code.body, INT32, [], routines=code.routines)
     shader = Shader(queue, render(function, queue.adapter.library))
     return lambda **values: shader.launch((-(-values["threads"] // THREADS), 1, 1), (THREADS, 1, 1), values)
