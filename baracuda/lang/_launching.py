@@ -85,6 +85,8 @@ class Variant:
             return Launch(engine, None)
         with engine.lock:
             engine.check_open()
+            if self._hands_over and engine.after_wait is not None:
+                engine.after_wait()  # a program that has only other libraries' arrays may never wait for us
             stream = engine.backend.activate()
             busy = engine.tape or engine.recipes.used or engine.capture or engine.runner.landing.tenant
             if busy or not self._is_ready(arrays, stream):
@@ -148,7 +150,8 @@ class Launcher:
         if device is not None:
             self._engine = get_engine(device)
         if stream is not None and not (type(stream) is int and stream == 0):
-            self._stream, engine = stream, get_engine(_cuda().device_of(stream))
+            self._stream = _cuda().stream_of(stream)
+            engine = get_engine(self._stream.device)
             if self._engine not in (None, engine):
                 raise DeviceError(f"the stream is on {engine.name}, but the launch is for {device}")
             self._engine = engine

@@ -14,6 +14,7 @@ from baracuda.lang._front.interpreter import Request
 from baracuda.lang._front.translate import translate_scalar_function
 from tests.lang.support import EVERYTHING
 from tests.lang.test_hardware import contend, matmul
+from tests.lang.test_launching import add_under_a_lock
 
 MATRIX = np.zeros((2, 2), np.float32)
 
@@ -51,6 +52,11 @@ def test_an_unchecked_matmul_is_what_one_would_write_in_c():
     source = bc.kernel(boundscheck=False)(matmul.__wrapped__).compile(MATRIX, MATRIX, MATRIX, arch="sm_90").source
     body = source.partition("BC_KERNEL")[2]
     assert not re.findall(r"[iuf]64|\?|fail|stride|total_type", body)
+
+
+def test_a_loop_that_waits_looks_at_the_log():
+    arrays = [np.zeros(1, np.int32)] * 3
+    assert "atomic_load(p.log[0])" in add_under_a_lock.compile(*arrays, arch="sm_90").source
 
 
 def test_an_unknown_architecture():

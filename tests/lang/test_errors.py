@@ -83,6 +83,24 @@ def keeps_an_array_of_an_earlier_round(x):
         before = after
 
 
+def keeps_an_array_of_some_round(x):
+    for value in x:
+        candidate = np.full(2, value)
+        if value > 0:
+            best = candidate
+    x[0] = best[0]
+
+
+def changes_what_a_loop_may_have_kept(x):
+    best = Pair(0, 0)
+    for value in x:
+        candidate = Pair(1, 2)
+        if value > 0:
+            best = candidate
+    candidate.a = 5
+    x[0] = best.a
+
+
 def loops_over_too_much(x):
     for i in lang.unroll(range(10**6)):  # here
         x[i] = 0
@@ -98,6 +116,8 @@ REFUSED = [
     (changes_one_of_two, "may or may not be the Pair"),
     (updates_a_whole_array, "every thread would update the whole array"),
     (keeps_an_array_of_an_earlier_round, "lasts for one round"),
+    (keeps_an_array_of_some_round, "made in a loop"),
+    (changes_what_a_loop_may_have_kept, "may or may not be"),
     (loops_over_too_much, "too many to write out"),
     (lambda x: x[0], "cannot return float32"),
     (lambda x: {1: 2}, "a dict is not supported"),

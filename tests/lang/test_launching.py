@@ -3,6 +3,7 @@
 import asyncio
 import dataclasses
 import enum
+import os
 import subprocess
 import sys
 
@@ -12,6 +13,7 @@ import pytest
 import baracuda as bc
 from baracuda import lang
 from baracuda.errors import DeviceError, KernelCompileError
+from baracuda.lang._targets import last_wait
 from tests.lang.support import translate
 
 OFFSET = 1
@@ -199,6 +201,37 @@ def test_kernels_in_a_notebook(on_cpu):
         sys.modules["__main__"] = main
 
 
+def test_the_end_of_a_program_is_a_wait(kernel_device, monkeypatch):
+    x = bc.ones(3, np.float32)
+    monkeypatch.delattr(sys, "last_value", raising=False)  # which an earlier failure leaves
+    with pytest.raises(IndexError):
+        apply.launch(3)(np.negative, x, x[:2])
+        last_wait(x._layout.engine, os.getpid())
+
+
+@bc.kernel
+def add_under_a_lock(lock, x, impatient):
+    rounds = 0
+    while lang.atomic_cas(lock, 0, 0, 1):
+        if (rounds := rounds + 1) > 1 << 20:  # so that a fault fails the test, and does not hang it
+            impatient[0] = 1
+            return
+    x[lang.block_index()] += 1
+    lang.fence()
+    lang.atomic_store(lock, 0, 0)
+
+
+@pytest.mark.gpu
+def test_no_thread_waits_for_one_that_has_failed():
+    lock, x, impatient = (bc.zeros(n, np.int32, device="cuda") for n in (1, 4, 1))
+    add_under_a_lock[4, 1](lock, x, impatient)
+    assert x.tolist() == [1] * 4
+    add_under_a_lock[4, 1](lock, x[:0], impatient)
+    with pytest.raises(IndexError):
+        bc.synchronize()
+    assert (lock.item(), impatient.item()) == (1, 0)
+
+
 @pytest.mark.gpu
 def test_streams_and_their_waits():
     x, out = bc.ones(1000, np.float32, device="cuda"), bc.zeros(1000, np.float32, device="cuda")
@@ -245,3 +278,28 @@ def test_pytorch_and_cupy_arrays(library):
         x += 1
         apply.launch(3)(np.negative, x[::2], out)
     assert out.tolist() == [-2, -4, -6]
+
+
+@pytest.mark.gpu
+def test_pytorchs_streams_and_errors():
+    torch = pytest.importorskip("torch")
+    x, out, stream = torch.ones(3, device="cuda"), torch.zeros(3, device="cuda"), torch.cuda.Stream()
+    apply.launch(3, stream=stream)(np.negative, x, out)
+    assert out.tolist() == [-1] * 3
+    apply.launch(3)(np.negative, x, out[:2])
+    torch.cuda.synchronize()
+    with pytest.raises(IndexError, match="index 2"):
+        apply.launch(3)(np.negative, x, out)
+
+
+@pytest.mark.gpu
+def test_pytorchs_arrays_in_a_graph():
+    torch = pytest.importorskip("torch")
+    x, out, graph = torch.ones(3, device="cuda"), torch.zeros(3, device="cuda"), bc.cuda.Graph()
+    with graph.capture():
+        apply.launch(3)(np.negative, x, out)
+    x += 1
+    assert out.tolist() == [0] * 3
+    graph.launch()
+    graph.synchronize()
+    assert out.tolist() == [-2] * 3

@@ -9,6 +9,7 @@ import pytest
 
 import baracuda as bc
 from baracuda import lang
+from baracuda.errors import KernelCompileError
 
 MASK = (1 << 64) - 1
 ROWS = 4
@@ -61,6 +62,22 @@ def changes_a_struct_between_operands(i, row, out):
     out[9] = [(b, b.next()) for _ in range(3)][1][0].state
 
 
+def keeps_the_best_of_structs_that_change(i, row, out):
+    best = Generator(np.uint32(0))
+    for value in row:
+        candidate = Generator(np.uint32(i)) if value > 0 else Generator(np.uint32(-value))
+        candidate.next()
+        if candidate.state % 5 > best.state % 5:
+            best = candidate
+    out[0] = best.state
+    draw = lambda generator=best: generator.next()  # noqa: E731
+    match best:
+        case Generator() if best.next() == 0:
+            pass
+        case Generator(state):
+            out[1:3] = state, draw()
+
+
 def hashes_with_python_ints(i, row, out):
     state = i
     for k in range(2):
@@ -76,7 +93,8 @@ def hashes_with_python_ints(i, row, out):
 
 
 def test_changing_structs_and_hashing(kernel_device):
-    assert_same_effects((changes_a_struct_between_operands, hashes_with_python_ints), np.uint64)
+    structs = changes_a_struct_between_operands, keeps_the_best_of_structs_that_change
+    assert_same_effects((*structs, hashes_with_python_ints), np.uint64)
 
 
 def copies_between_views_that_overlap(i, row, out):
@@ -121,6 +139,27 @@ def follows_a_table(i, row, out):
 
 def test_views_methods_and_tables(kernel_device):
     assert_same_effects((copies_between_views_that_overlap, reduces_and_sorts, follows_a_table), np.float64)
+
+
+def test_an_option_rules_out_code_that_does_not_suit_the_arguments(on_cpu):
+    @bc.kernel
+    def affine(x, bias, has_bias):
+        total = 2 * x[0]
+
+        def add():
+            if has_bias:
+                nonlocal total
+                total += bias[0]
+
+        add()
+        x[0] = total
+
+    x = bc.ones(1)
+    affine[1, 1](x, None, False)
+    affine[1, 1](x, x + 1, True)
+    assert x[0] == 7
+    with pytest.raises(KernelCompileError, match="NoneType"):
+        affine[1, 1](x, None, True)
 
 
 def test_an_overflow_is_remembered_through_branches_and_loops(kernel_device):

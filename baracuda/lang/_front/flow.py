@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 from baracuda._compiler import ir
 from baracuda.dtypes import BOOL
+from baracuda.errors import KernelCompileError
 from baracuda.lang._front.builder import Builder
 from baracuda.lang._front.merging import Merger, Misfit, contents
 from baracuda.lang._front.values import (
@@ -20,6 +21,7 @@ from baracuda.lang._front.values import (
     Bound,
     Mixed,
     Refusal,
+    Restart,
     Scalar,
     Sources,
     Struct,
@@ -28,6 +30,7 @@ from baracuda.lang._front.values import (
     Value,
     is_number,
     kinds_of,
+    now,
 )
 
 Key = tuple[int, str]  # a frame's number, and a name in it
@@ -65,6 +68,7 @@ class Flow:
         self.splits = 0  # how often code has been written for each type that a value may have
         self._exits: list[Exit] = []
         self._held = itertools.count()
+        self._partial: set[Key] = set()  # variables that some path has left unassigned
 
     def hold(self, value: Value) -> Callable[..., Value]:
         """Return a function that gives the value as it is by then, and that is told if that is its ``last`` call.
@@ -87,9 +91,15 @@ class Flow:
         for block, arm, known in arms:
             self.variables = dict(entry)
             self.assume(known)
-            with self.builder.inside(block), contextlib.suppress(Unreachable):
-                value = arm()
-                arrivals.append(Arrival(block, self.variables | {_CHOSEN: value}, []))
+            try:
+                with self.builder.inside(block), contextlib.suppress(Unreachable):
+                    value = arm()
+                    arrivals.append(Arrival(block, self.variables | {_CHOSEN: value}, []))
+            except KernelCompileError:
+                # An option may rule the arm out. Sizes are not tried, since each would then be compiled for.
+                if condition.sources and not any("shape" in path for path in condition.sources):
+                    raise Restart(condition.sources) from None
+                raise
         self._meet(entry, mark, arrivals, [branch], condition.sources)
         return self.variables.pop(_CHOSEN)
 
@@ -124,6 +134,8 @@ class Flow:
         for key in dict.fromkeys(key for arrival in arrivals for key in arrival.variables):
             bringing = [arrival for arrival in arrivals if key in arrival.variables]
             values = [arrival.variables[key] for arrival in bringing]
+            if len(bringing) < len(arrivals):
+                self._partial.add(key)
             if key in entry and all(value is entry[key] for value in values):
                 self.variables[key] = entry[key]
                 continue
@@ -225,6 +237,12 @@ class Flow:
         inner = Merger(builder, mark)
         new = dict.fromkeys(key for arrival in arrivals for key in arrival.variables if key not in entry)
         left = {key: inner.join(_brought(key, arrivals), key[1]) for key in new}
+        for key, value in left.items():
+            skipped = key in self._partial or len(_brought(key, again.arrivals)) < len(again.arrivals)
+            if skipped and _has_array([value], builder.arrays.keys() - older):
+                left[key] = Unusable(_ONE_ROUND)
+        for birth in merger.births:  # they may now be what the last round made
+            birth.last = now()
         for block, variables, jump in arrivals:
             for owner, joined in ((inner, left), (merger, carried)):
                 for key in filter(variables.__contains__, joined):

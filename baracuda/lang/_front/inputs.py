@@ -122,7 +122,7 @@ class Inputs:
         self.placed = False  # whether an array says which device the launch is for
         self.foreign = False
         self._lines: list[str] = []
-        self._scope: dict[str, Any] = {"engine": engine, "from_dlpack": from_dlpack}
+        self._scope: dict[str, Any] = {"engine": engine, "imported": _imported}
         self._scope |= {"asarray": asarray, "to_argument": to_argument}
         self._loaded: dict[str, Value] = {}
         self._variables: dict[str, str] = {}  # of the binder, by path
@@ -297,8 +297,8 @@ class Inputs:
             contiguous, narrow = True, value.size < NARROW
         else:
             if not isinstance(value, DeviceArray):
-                value, self.foreign = from_dlpack(value), True
-                self._lines.append(f"{v} = from_dlpack({v})")
+                value, self.foreign = _imported(value, self._engine), True
+                self._lines.append(f"{v} = imported({v}, engine)")
             layout = value._layout
             self._place(layout.engine, label)
             dtype, contiguous = layout.dtype, layout.c_contiguous
@@ -409,6 +409,16 @@ class Inputs:
         exec(compile(source, "<kernel inputs>", "exec"), self._scope)
         binder: Binder = self._scope.pop("bind")
         return binder
+
+
+def _imported(array: Any, engine: Engine | None) -> DeviceArray:
+    """Its library has our stream wait for its own, which a stream that is being captured cannot."""
+    if engine is not None and engine.capture is not None:
+        with engine.lock:
+            if engine.capture is not None:  # and so is this thread's
+                with engine.capture.aside():
+                    return from_dlpack(array)
+    return from_dlpack(array)
 
 
 def _is_narrow(layout: Any) -> bool:

@@ -11,6 +11,7 @@ from baracuda.lang._front import integers
 from baracuda.lang._front.builder import Builder, unsigned
 from baracuda.lang._front.values import (
     Array,
+    Birth,
     Closure,
     Member,
     Mixed,
@@ -119,6 +120,7 @@ class Merger:
         self._sources = sources
         self._widened = widened
         self._cells: set[int] = set()
+        self.births: list[Birth] = []  # of the structs that stand for several
 
     def join(self, values: list[Value], name: str, varies: bool = False) -> Value:
         """Return a value that can stand for each of these. A number that ``varies`` gets a variable in any case."""
@@ -233,7 +235,9 @@ class Merger:
         fields = {key: self.join([each.fields[key] for each in structs if key in each.fields], key) for key in names}
         if all(each.identity is first.identity for each in structs):
             return dataclasses.replace(first, fields=fields)
-        return Struct(first.cls, fields, frozenset().union(*(each.origins for each in structs)), blended=True)
+        self.births.append(birth := Birth(-1 if self._widened else min(each.birth.first for each in structs)))
+        origins = frozenset().union(*(each.origins for each in structs))
+        return Struct(first.cls, fields, origins, blended=True, birth=birth)
 
     def assignments(self, joined: Value, value: Value) -> Iterator[ir.Statement]:
         """Yield what makes ``joined`` stand for ``value``, or raise Misfit."""

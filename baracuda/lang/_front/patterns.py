@@ -20,13 +20,14 @@ _MATCH_THEMSELVES = (bool, int, float, str, tuple)
 @translates(ast.Match)
 def _match(t: Interpreter, node: ast.Match) -> None:
     def cases(subject: Value, end: Exit) -> None:
+        latest = t.hold(subject)
         for case in node.cases:
 
             def chosen(case: ast.match_case = case) -> None:
                 t.run_all(case.body)
                 t.jump(end)
 
-            tests = [functools.partial(_matches, t, case.pattern, subject)]
+            tests = [functools.partial(_matches, t, case.pattern, latest())]
             tests += [functools.partial(condition, t, case.guard)] if case.guard else []
             t.choose(operators.both(t, tests), chosen, lambda: None)
 

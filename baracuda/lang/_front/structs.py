@@ -14,6 +14,7 @@ from baracuda.lang._front import arithmetic
 from baracuda.lang._front.inputs import field_names, is_fixed
 from baracuda.lang._front.interpreter import Interpreter, usable
 from baracuda.lang._front.values import (
+    Closure,
     Host,
     Member,
     Mixed,
@@ -139,7 +140,7 @@ def assign(t: Interpreter, struct: Struct, name: str, value: Value, forced: bool
         if isinstance(held, Struct):
             if held.identity is struct.identity:
                 return dataclasses.replace(held, fields=held.fields | {name: value})
-            if held.origins & struct.origins and (held.blended or struct.blended):
+            if held.may_be(struct):
                 return Unusable(f"it may or may not be the {cls.__name__} whose {name!r} was assigned to")
             parts = {key: updated(each) for key, each in held.fields.items()}
             return held if _unchanged(parts.values(), held.fields.values()) else dataclasses.replace(held, fields=parts)
@@ -149,6 +150,10 @@ def assign(t: Interpreter, struct: Struct, name: str, value: Value, forced: bool
         if isinstance(held, Partial):
             arguments = updated(held.arguments)
             return held if arguments is held.arguments else dataclasses.replace(held, arguments=arguments)
+        if isinstance(held, Closure):
+            defaults = {key: updated(each) for key, each in held.defaults.items()}
+            same = _unchanged(defaults.values(), held.defaults.values())
+            return held if same else dataclasses.replace(held, defaults=defaults)
         if isinstance(held, Mixed):
             options = {key: updated(each) for key, each in held.options.items()}
             same = _unchanged(options.values(), held.options.values())

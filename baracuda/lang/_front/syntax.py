@@ -11,7 +11,7 @@ import re
 import sys
 import time
 import weakref
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from types import CodeType, FrameType, FunctionType
 from typing import Any, NamedTuple
 
@@ -188,9 +188,17 @@ def assigned_names(nodes: list[ast.AST]) -> list[str]:
     return list(names)
 
 
+def _declared_outer(nodes: Iterable[ast.AST]) -> Iterator[str]:
+    for node in nodes:
+        if isinstance(node, ast.Global | ast.Nonlocal):
+            yield from node.names
+        elif not isinstance(node, ast.FunctionDef | ast.expr):
+            yield from _declared_outer(ast.iter_child_nodes(node))
+
+
 @functools.lru_cache(256)
 def local_names(node: Function) -> frozenset[str]:
     body: list[ast.AST] = [node.body] if isinstance(node, ast.Lambda) else list(node.body)
-    outer = {name for each in body if isinstance(each, ast.Global | ast.Nonlocal) for name in each.names}
+    outer = set(_declared_outer(body))
     parameters = [each.arg for each in ast.iter_child_nodes(node.args) if isinstance(each, ast.arg)]
     return frozenset([*parameters, *assigned_names(body)]) - outer

@@ -6,6 +6,7 @@ classes here are the rest.
 
 import ast
 import enum
+import itertools
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -95,6 +96,17 @@ class Array:
     contiguous: bool = True
 
 
+now = itertools.count().__next__
+
+
+@dataclass(eq=False)
+class Birth:
+    """The times of the translation between which an object was made."""
+
+    first: int = field(default_factory=now)
+    last: int = field(default_factory=now)
+
+
 @dataclass(frozen=True, eq=False)
 class Struct:
     """A dataclass or named tuple. Assigning to a field replaces every struct that has the same ``identity``."""
@@ -104,6 +116,13 @@ class Struct:
     origins: frozenset[Any]  # the expressions and inputs that may have made it
     identity: object = field(default_factory=object)
     blended: bool = False  # whether it is one object on one path, and another on another
+    birth: Birth = field(default_factory=Birth)
+
+    def may_be(self, other: "Struct") -> bool:
+        """Whether two that have different identities are one object on some path."""
+        ours, theirs = self.birth, other.birth
+        coeval = ours.first <= theirs.last and theirs.first <= ours.last
+        return coeval and (self.blended or other.blended) and not self.origins.isdisjoint(other.origins)
 
     @property
     def is_mutable(self) -> bool:

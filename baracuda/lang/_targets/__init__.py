@@ -1,11 +1,15 @@
 """Each back end's way to compile and launch a Python kernel, in a file that has the back end's name."""
 
+import atexit
+import contextlib
 import functools
 import importlib
+import os
+import sys
 from types import ModuleType
 
 from baracuda._engine.engine import Engine
-from baracuda.errors import ArgumentError, UnsupportedError
+from baracuda.errors import ArgumentError, ClosedError, UnsupportedError
 from baracuda.lang._targets.protocol import Target
 
 _BACK_ENDS = ("cpu", "cuda", "wgpu", "hip")
@@ -26,7 +30,24 @@ def target_of(engine: Engine) -> Target:
             if name is None:
                 raise UnsupportedError(f"Python kernels do not run on {engine.name}")
             target = _targets[engine] = back_end(name).open_target(engine)
+            if name != "cpu":
+                atexit.register(last_wait, engine, os.getpid())
         return target
+
+
+def last_wait(engine: Engine, process: int) -> None:
+    """Show what kernels have printed, and their error, if a program that went well ends without waiting for them."""
+    if process != os.getpid() or hasattr(sys, "last_value") or not engine.lock.acquire(timeout=1):
+        return
+    try:
+        with contextlib.suppress(ClosedError):
+            engine.check_open()
+            engine.backend.activate()
+            engine.backend.synchronize()
+            if engine.after_wait is not None:
+                engine.after_wait()
+    finally:
+        engine.lock.release()
 
 
 def compiler_for(arch: str) -> Target:

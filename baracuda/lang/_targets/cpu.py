@@ -1,6 +1,5 @@
 """Python kernels on the CPU: compiled by the system's compiler, and run by ``kernels/lang/cpu_launch.h``."""
 
-import copy
 import ctypes
 import math
 import signal
@@ -12,16 +11,14 @@ import numpy as np
 
 from baracuda._array.core import DeviceArray
 from baracuda._backends.cpu import threads, toolchain
-from baracuda._compiler import ir
 from baracuda._compiler.render import render_kernel
 from baracuda._engine.engine import Engine
-from baracuda.dtypes import BOOL, UINT64
 from baracuda.errors import DeadlockError, LaunchError
 from baracuda.lang import _log
-from baracuda.lang._front import pruning
 from baracuda.lang._targets.limits import check_shape
 from baracuda.lang._targets.packing import Arguments
 from baracuda.lang._targets.protocol import Dialect, Shape, Translation
+from baracuda.lang._targets.waiting import with_turns
 
 # A GPU's limit, so that what runs here runs there.
 _SHARED_BYTES = 227 << 10
@@ -57,7 +54,7 @@ class CpuTarget:
         self._log = np.zeros(_log.WORDS, np.uint32)
 
     def source(self, translation: Translation) -> str:
-        body, spins = _with_turns(translation.function.body)
+        body, spins = with_turns(translation.function.body)
         settings = {
             "BC_FIBERS": spins or any(name.startswith(_COLLECTIVE) for name in translation.calls),
             "BC_SPINS": spins,
@@ -103,49 +100,6 @@ class CpuProgram:
             places = tuple(self._barriers[number - 1][-1] for number in job.barriers if number)
             text = _log.describe(reason, self._name, tuple(job.failed_thread), tuple(job.failed_block), places)
             raise (DeadlockError if reason.startswith("deadlock") else LaunchError)(text)
-
-
-def _with_turns(body: list[ir.Statement]) -> tuple[list[ir.Statement], bool]:
-    """Have each loop that may be waiting for another thread give way to it. Also return whether there is any."""
-    read = {id(each) for each in pruning.expressions(body)}
-    turns: list[ir.Local] = []
-
-    def rewritten(block: list[ir.Statement]) -> list[ir.Statement]:
-        result: list[ir.Statement] = []
-        for statement in block:
-            if isinstance(statement, ir.Branch | ir.Loop | ir.Repeat):
-                original, statement = statement, copy.copy(statement)
-                statement.body = rewritten(statement.body)
-                if isinstance(statement, ir.Branch):
-                    statement.otherwise = rewritten(statement.otherwise)
-                elif isinstance(original, ir.Repeat) and (state := _waiting_state(original, read)) is not None:
-                    turns.append(before := ir.Local(UINT64, False, f"round{len(turns)}"))
-                    result.append(ir.Declare(before, ir.Constant(UINT64, False, np.uint64(0)), mutable=True))
-                    statement.body.insert(0, ir.Evaluate(ir.call(None, "lang::spin", before, *state)))
-            result.append(statement)
-        return result
-
-    return rewritten(body), bool(turns)
-
-
-def _waiting_state(loop: ir.Repeat, read: set[int]) -> list[ir.Expression] | None:
-    """If a loop may be waiting, return whether it stores, and then the variables that it changes."""
-    if not any(
-        isinstance(each, ir.Call) and each.function == "lang::interrupted"
-        for each in pruning.expressions(loop.body[:1])
-    ):
-        return None  # it has one round, and stands for a jump
-    statements = list(pruning.walk(loop.body))
-    declared = [each for each in statements if isinstance(each, ir.Declare)]
-    inner = {id(each.local) for each in declared}
-    targets = {id(each.target): each.target for each in statements if isinstance(each, ir.Assign)}
-    carried = [each for key, each in targets.items() if isinstance(each, ir.Local) and key not in inner]
-    stores = any(isinstance(each, ir.Element) for each in targets.values())
-    observes = any(
-        isinstance(each.value, ir.Call) and each.value.function.startswith("lang::atomic") and id(each.local) in read
-        for each in declared
-    )
-    return [ir.Constant(BOOL, False, np.bool_(stores)), *carried] if observes or not (carried or stores) else None
 
 
 def open_target(engine: Engine) -> CpuTarget:

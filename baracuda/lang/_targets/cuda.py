@@ -30,6 +30,7 @@ from baracuda.lang._targets.protocol import Dialect, Shape, Translation
 Result = TypeVar("Result")
 
 _SHAPES_KEPT = 256
+_OF_STREAMS = ("__cuda_stream__", "cuda_stream")
 _FEATURES = frozenset({"warps", "pointers", "tiles", "async copies", "clusters", "tma", "warpgroups", "ptx", "lto"})
 
 
@@ -138,9 +139,11 @@ def compiler_for(arch: str) -> CudaCompiler:
     return CudaCompiler(arch)
 
 
-def device_of(stream: Any) -> Device:
-    """Check a ``stream=`` argument."""
-    return resolve(stream, getattr(stream, "device", None)).device  # type: ignore[arg-type]
+def stream_of(given: Any) -> Stream:
+    """Check a ``stream=`` argument, which may be PyTorch's or CuPy's."""
+    if not isinstance(given, Stream) and any(hasattr(given, name) for name in _OF_STREAMS):
+        return Stream.wrap(given, getattr(given, "device_index", None))
+    return resolve(given, getattr(given, "device", None))  # type: ignore[arg-type]
 
 
 def on_stream(stream: Stream, work: Callable[..., Result], *arguments: Any) -> Result:

@@ -8,9 +8,10 @@ from baracuda._compiler.render import quoted, render_kernel
 from baracuda._driver import nvrtc
 from baracuda.cuda._compile import Program
 from baracuda.cuda._link import link
-from baracuda.errors import CompileError, KernelCompileError, LinkError
+from baracuda.errors import CompileError, KernelCompileError
 from baracuda.lang._log import Place
 from baracuda.lang._targets.protocol import Translation
+from baracuda.lang._targets.waiting import giving_up
 
 # With LTO-IR it is the linker that makes the instructions.
 _EXACT_LINKING = ("-fma=0", "-ftz=0", "-prec-div=1", "-prec-sqrt=1")
@@ -27,7 +28,7 @@ def source_of(translation: Translation) -> str:
         lines += ['#include "scalar_types.h"', "namespace bc::lang::linked {"]
         lines += [f'extern "C" __device__ {each._prototype(each.__name__, "void*")};' for each in externs]
         lines.append("}")
-    return "\n".join([*lines, render_kernel(translation.function, "lang/cuda.cuh")])
+    return "\n".join([*lines, render_kernel(giving_up(translation.function), "lang/cuda.cuh")])
 
 
 def build(translation: Translation, source: str, arch: str) -> bytes:
@@ -36,10 +37,10 @@ def build(translation: Translation, source: str, arch: str) -> bytes:
         arch += "a"  # which has the instructions that later GPUs may lack
     try:
         return _linked(notes["externs"], source, arch) if "externs" in notes else nvrtc.compile_cubin(source, arch)
-    except (CompileError, LinkError) as error:
-        if isinstance(error, KernelCompileError) or not (suspects := notes.get("ptx") or notes.get("externs")):
+    except CompileError as error:
+        if isinstance(error, KernelCompileError) or not (places := _culprit(translation, source, arch, str(error))):
             raise
-        raise _at(_culprit(translation, source, arch, str(error)) or next(iter(suspects.values())), error) from None
+        raise _at(places, error) from None
 
 
 def _culprit(translation: Translation, source: str, arch: str, log: str) -> tuple[Place, ...] | None:
@@ -55,7 +56,7 @@ def _culprit(translation: Translation, source: str, arch: str, log: str) -> tupl
         except CompileError:
             continue
         return tuple(places)
-    return None
+    return next(iter(externs.values()), None)
 
 
 def _at(places: tuple[Place, ...], error: Exception) -> KernelCompileError:

@@ -16,6 +16,7 @@ from baracuda.lang import _log
 from baracuda.lang._targets.limits import check_shape
 from baracuda.lang._targets.packing import Arguments
 from baracuda.lang._targets.protocol import Dialect, Shape, Translation
+from baracuda.lang._targets.waiting import giving_up
 
 
 class HipCompiler:
@@ -26,7 +27,7 @@ class HipCompiler:
         self.arch = arch
 
     def source(self, translation: Translation) -> str:
-        return render_kernel(translation.function, "lang/cuda.cuh")
+        return render_kernel(giving_up(translation.function), "lang/cuda.cuh")
 
     def compile(self, translation: Translation, source: str) -> bytes:
         return compiler.compile_many([source], self.arch)[0]
