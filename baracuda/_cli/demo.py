@@ -58,6 +58,8 @@ def run(arguments: argparse.Namespace) -> int:
 def _describe(device: str) -> str:
     if device.startswith("cuda:"):
         return f"{device} ({product_name(int(device.removeprefix('cuda:')))})"
+    if device == "wgpu" or device.startswith("hip"):
+        return device
     if config.cpu_jit() == "never":
         return f"{device} (not compiling, since BARACUDA_CPU_JIT=never)"
     if find_compiler() is None:
@@ -75,7 +77,7 @@ def _show(program: Program, device: str, work: float) -> bool:
 
     def ours() -> bc.DeviceArray:
         result = program.run(bc, *on_device)
-        result.__dlpack__()  # an exported value must be in memory, so no work can stay deferred
+        get_engine(device).flush((result._buffer,))  # so that no work can stay deferred
         bc.synchronize()
         return result
 
