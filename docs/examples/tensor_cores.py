@@ -87,8 +87,11 @@ def by_warpgroups(a, b, c, down: lang.Constant[int], across: lang.Constant[int],
                 lang.tma_load(panels[stage, down + n], b, (step * SIDE, left + n * SIDE), filled[stage])
 
 
-def multiplier(a, b, c, *, warpgroups, down=2, across=4, stages=4, boundscheck=False):
-    """Return a function that sets c to a @ b. Without warpgroups, the sizes must be multiples of a block's."""
+def multiplier(a, b, c, *, warpgroups, down=2, across=4, stages=4, boundscheck=True):
+    """Return a function that sets c to a @ b. Without warpgroups, the sizes must be multiples of a block's.
+
+    The defaults suit an H100, and ``boundscheck=False`` is quicker.
+    """
     threads = 128 * (down + 1) if warpgroups else 32 * down * across
     kernel = bc.kernel(boundscheck=boundscheck, max_threads=threads)(by_warpgroups if warpgroups else by_warps)
     if warpgroups:

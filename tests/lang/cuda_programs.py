@@ -81,7 +81,7 @@ def layouts(x, out, edge):
     for n, tile in enumerate(loaded):
         lang.store_tile(out[n], tile)
     square, counted = loaded[0], lang.tile((16, 16), np.float32, lambda i, j: 16 * i + j)
-    lang.store_tile(out[8], lang.mma(square.T, square) * 2 - counted)
+    lang.store_tile(out[8], square.T @ square * 2 - counted)
     lang.store_tile(out[9], lang.mma(counted.map(min, 3).astype(x.dtype), square, 1 - counted))
     for (i, j), value in zip(loaded[2].positions, loaded[2].values, strict=True):
         out[10, i, j] = value
@@ -133,7 +133,7 @@ def matmul(shape, **options):
     m, k, n = shape
     a, b = whole_numbers((m, k), bc.bfloat16), whole_numbers((k, n), bc.bfloat16, 1)
     c = bc.zeros((m, n), np.float32)
-    example("tensor_cores")["multiplier"](bc.asarray(a), bc.asarray(b), c, boundscheck=True, **options)()
+    example("tensor_cores")["multiplier"](bc.asarray(a), bc.asarray(b), c, **options)()
     assert_array_equal(c.get(), a.astype(np.float32) @ b.astype(np.float32))
 
 

@@ -184,6 +184,12 @@ def test_a_wrong_declaration_points_at_the_call(name, dtype, message, compiler):
         programs.call.compile(function, DOUBLES, arch="sm_90")
 
 
+def test_code_that_lacks_the_function_points_at_the_call(compiler):
+    function = lang.Extern("square", np.float32, [np.float32], programs.cube_for("sm_90")._parts)
+    with pytest.raises(errors.KernelCompileError, match=r"(?s)square.*function\(first_byte"):
+        programs.call.compile(function, DOUBLES, arch="sm_90")
+
+
 def test_declarations_are_checked():
     with pytest.raises(errors.ArgumentError, match="identifier"):
         lang.Extern("f(); int g", None, [], "")

@@ -94,6 +94,11 @@ class Tile:
         columns = [_beside(self, other) for other in others]
         return self.with_values([function(*each) for each in zip(self.values, *columns)])  # noqa: B905
 
+    def __matmul__(self, other: "Tile") -> Any:
+        from baracuda.lang._cuda.products import mma  # which imports this file
+
+        return mma(self, other)
+
     def __neg__(self) -> Any:
         return self.map(operator.neg)
 
