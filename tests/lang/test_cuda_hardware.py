@@ -11,6 +11,7 @@ from baracuda import errors, lang
 from baracuda._driver import nvrtc
 from baracuda.lang._targets.cpu import CpuTarget
 from baracuda.lang._targets.cuda import _FEATURES
+from baracuda.lang._targets.cuda_building import source_of
 from baracuda.lang._targets.protocol import Dialect
 from tests.lang import cuda_programs as programs
 from tests.lang.cuda_programs import example
@@ -157,6 +158,15 @@ MISTAKES = {
 def test_mistakes_are_refused():
     for message, mistake in MISTAKES.items():
         assert_refused(mistake, FLOATS, BOX, match=message, dialect=cuda())
+
+
+def test_polling_an_mbarrier_ends_after_an_error():
+    def poll(x):
+        done = lang.mbarrier()
+        while not done.test():
+            x[1] = 0
+
+    assert "atomic_load(p.log[0])" in source_of(translate(poll, FLOATS, dialect=cuda()))
 
 
 def test_a_tile_needs_whole_warps(on_cpu):

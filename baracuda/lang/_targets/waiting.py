@@ -13,6 +13,7 @@ from baracuda.lang._front.builder import LOG, compare
 # Given a loop and a counter of its own, returns what must begin each round.
 Opening = Callable[[ir.Repeat, ir.Local], list[ir.Statement]]
 
+_OBSERVERS = ("lang::atomic", "lang::mbarrier_test")
 _PATIENCE = 1 << 12  # rounds between two looks at the log, which may be in the host's memory
 
 
@@ -68,9 +69,9 @@ def _with_openings(body: list[ir.Statement], dtype: DType, opening: Opening) -> 
 
 
 def _observes(loop: ir.Repeat, read: set[int]) -> bool:
-    """Whether a loop uses what an atomic operation finds."""
+    """Whether a loop uses what an atomic operation, or the test of an mbarrier, finds."""
     return any(
-        isinstance(each.value, ir.Call) and each.value.function.startswith("lang::atomic") and id(each.local) in read
+        isinstance(each.value, ir.Call) and each.value.function.startswith(_OBSERVERS) and id(each.local) in read
         for each in pruning.walk(loop.body)
         if isinstance(each, ir.Declare)
     )
