@@ -73,7 +73,8 @@ def _is_current(text: str, code: CodeType) -> bool:
         changed = os.stat(code.co_filename).st_mtime
     except (OSError, ValueError):
         return True
-    edited = changed > _BEGUN or linecache.cache.get(code.co_filename, ())[1:2] not in ((changed,), (None,))
+    read = linecache.cache.get(code.co_filename, ())[1:2]  # the file's time then, or None if a notebook gave the text
+    edited = read != (None,) and (changed > _BEGUN or read != (changed,))
     rewritten = not all(name.isidentifier() for each in _all_code(code) for name in each.co_names)  # by pytest
     return not edited or rewritten or _compiles_to(text, code)
 
