@@ -74,6 +74,6 @@ def test_a_function_of_numbers_translates_by_itself():
         return x, count
 
     function = translate_scalar_function(halvings, [np.dtype(np.float32), int], Request(EVERYTHING))
-    assert [str(each.type) for each in (*function.results, *function.captured)] == ["float32", "int64", "float64"]
+    assert [str(each.type) for each in (*function.results, *function.captured)] == ["float32", "int64", "float32"]
     assert function.bind((), None) == ((), (2.0,))
     assert {*map(id, function.operands)} <= {*map(id, pruning.expressions(function.body))}

@@ -186,7 +186,10 @@ def operate(flow: Flow, name: str, *operands: Value) -> Value:
     operands = tuple(number(flow, each) for each in operands)
     if all(map(is_literal, operands)):
         with np.errstate(all="ignore"):
-            return _FOLDS[name](*operands)
+            try:
+                return _FOLDS[name](*operands)
+            except ZeroDivisionError:  # the line may never be reached, so it gives what it would at run time
+                return OPS[name].twin(operands[0] * (1.0 if name == "power" else 1), operands[1]).item()
     if not all(any(map(is_weak, kinds_of(each))) for each in operands):
         return apply(flow, OPS[name], *operands)
     if any(isinstance(each, Mixed) for each in operands):

@@ -9,7 +9,18 @@ import numpy as np
 from baracuda._compiler import ir
 from baracuda._compiler.code import Code
 from baracuda._ops.table import Op
-from baracuda.dtypes import BOOL, COMPLEX64, COMPLEX128, FLOAT64, INT32, UINT32, DType, from_argument, to_argument
+from baracuda.dtypes import (
+    BOOL,
+    COMPLEX64,
+    COMPLEX128,
+    FLOAT32,
+    FLOAT64,
+    INT32,
+    UINT32,
+    DType,
+    from_argument,
+    to_argument,
+)
 from baracuda.lang._front.values import Kind, Mixed, Refusal, Scalar, Sources, Value, is_weak, letter, limits
 from baracuda.lang._log import Place, Site
 from baracuda.lang._targets.protocol import Dialect
@@ -40,6 +51,8 @@ class Builder(Code):
         self.places = places
         self.arrays: dict[str, ir.Declare] = {}  # which go at the top of the function
         self.everywhere: set[int] = set()  # the ids of other locals that do
+        # For a Python float's parameter, another that the host has rounded. Many GPUs are very slow at that.
+        self.as_float32: dict[ir.Expression, ir.Parameter] = {}
         self.headers: dict[str, None] = {}
         self.macros: dict[str, None] = {}  # which turn on parts of the headers
         self.ops: dict[str, Op] = {}  # those that were applied, which need not be in the table
@@ -133,6 +146,8 @@ class Builder(Code):
             return code
         if isinstance(code, ir.Constant):
             return self.convert(code.value, dtype)
+        if dtype == FLOAT32 and code in self.as_float32:
+            return self.as_float32[code]
         return ir.call(self.supported(dtype), "cast", code, generics=(dtype,))
 
     def tag(self, key: Any) -> ir.Expression:

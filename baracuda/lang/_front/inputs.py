@@ -19,7 +19,7 @@ from baracuda._array.foreign import from_dlpack
 from baracuda._compiler import ir
 from baracuda._engine.engine import Engine
 from baracuda._routines.conversion import asarray
-from baracuda.dtypes import FACTS, INT32, UINT64, as_dtype, to_argument
+from baracuda.dtypes import FACTS, FLOAT32, INT32, UINT64, as_dtype, to_argument
 from baracuda.errors import ArgumentTypeError, DeviceError, ReadOnlyError
 from baracuda.lang._front import arrays, tensor_maps
 from baracuda.lang._front.builder import Builder, fits, identifier
@@ -283,7 +283,12 @@ class Inputs:
             v = f"to_argument({v}, {self.name_of(dtype)})"
         elif isinstance(value, np.generic) and dtype.kind != "f":
             v = f"{v}.item()"
-        return Scalar(self._parameter(dtype, label, v), kind, low, high, frozenset([path]))
+        parameter = self._parameter(dtype, label, v)
+        if kind is float and dtype != FLOAT32:
+            # Within these bounds the struct module rounds as NumPy does, and does not raise.
+            rounded = f"({v} if -3e38 < {v} < 3e38 else to_argument({v}, {self.name_of(FLOAT32)}))"
+            self._builder.as_float32[parameter] = self._parameter(FLOAT32, label, rounded)
+        return Scalar(parameter, kind, low, high, frozenset([path]))
 
     def _array(self, path: str, v: str, value: Any, label: str) -> Array:
         builder = self._builder
