@@ -55,6 +55,8 @@ class _Variant:
         """Return the captured numbers as they are now, or None if what is captured needs another variant."""
         if (bound := self.function.bind((), None)) is None:
             return None
+        if not bound[1]:
+            return []
         pairs = zip(bound[1], self.function.captured, strict=True)
         return [value if isinstance(value, DeviceArray) else from_argument(value, each.type) for value, each in pairs]
 
@@ -116,6 +118,7 @@ class PythonUfunc(Ufunc):
         self._device_function = function
         self._names = frozenset(code.co_varnames[: self.nin + code.co_kwonlyargcount])
         self._checked = bool(boundscheck)
+        self._latest: dict[Any, _Variant] = {}  # by ``_plain_types``
         self._variants: dict[Any, tuple[_Variant, ...]] = {}
         with contextlib.suppress(Refusal):  # a call will say so
             syntax.definition_of(function)
@@ -155,6 +158,8 @@ class PythonUfunc(Ufunc):
         return (*(each.type for each in variant.function.operands), *variant.dtypes)
 
     def __call__(self, *args: Any, **options: Any) -> Any:
+        if not options and len(args) == self.nin and (result := self._call_again(args)) is not None:
+            return result
         given, outs = args[: self.nin], args[self.nin :]
         if len(given) < len(self._names) or (options and not self._names.isdisjoint(options)):
             given = self._arrange(given, {name: options.pop(name) for name in self._names.intersection(options)})
@@ -184,7 +189,17 @@ class PythonUfunc(Ufunc):
             operands.append(as_mask(where, engine))
             options["where"] = operands[-1]
         variant.check(operands, engine)
+        plain = len(variant.ops) == 1 and not variant.routines.fails and dtype is None and not masked
+        if plain and (key := _plain_types(given)) is not None:
+            self._latest[key] = variant
         return variant.ufunc(*operands, *outs, **options)
+
+    def _call_again(self, operands: tuple[Any, ...]) -> DeviceArray | None:
+        """Record a call like an earlier one that had one result and could not fail, or else return None."""
+        variant = self._latest.get(_plain_types(operands))
+        if variant is None or (captured := variant.captured()) is None:
+            return None
+        return apply(variant.ops[0], (*operands, *captured))
 
     def _arrange(self, given: tuple[Any, ...], keywords: dict[str, Any]) -> tuple[Any, ...]:
         try:
@@ -271,6 +286,21 @@ class PythonUfunc(Ufunc):
 
     def __reduce__(self) -> str:
         return self.__qualname__
+
+
+def _plain_types(operands: Sequence[Any]) -> tuple[Any, ...] | None:
+    """Return a key for operands that are arrays of ours, one at least, and Python's or NumPy's numbers."""
+    key: list[Any] = []
+    placed = False
+    for each in operands:
+        if (cls := type(each)) is DeviceArray:
+            key.append((each._layout.engine, each._layout.dtype))
+            placed = True
+        elif cls in PYTHON_SCALARS or isinstance(each, np.number):
+            key.append(cls)
+        else:
+            return None
+    return tuple(key) if placed else None
 
 
 @functools.cache

@@ -9,6 +9,7 @@ import os
 import statistics
 import sys
 import time
+from types import SimpleNamespace
 
 import numpy as np
 
@@ -19,7 +20,8 @@ TILE = 16
 def open_baracuda():
     import baracuda as bc
 
-    return bc.lang, bc.kernel, bc.lang.shared_array, bc.asarray, bc.asnumpy, bc.synchronize
+    like_numba = SimpleNamespace(shared=SimpleNamespace(array=bc.lang.shared_array))
+    return bc.lang, bc.kernel, like_numba, bc.asarray, bc.asnumpy, bc.synchronize
 
 
 def open_numba():
@@ -27,18 +29,18 @@ def open_numba():
     vars(np).setdefault("row_stack", np.vstack)  # numba-cuda 0.30 needs what NumPy 2.5 removed
     from numba import cuda
 
-    return cuda, cuda.jit, cuda.shared.array, cuda.to_device, lambda x: x.copy_to_host(), cuda.synchronize
+    return cuda, cuda.jit, cuda, cuda.to_device, lambda x: x.copy_to_host(), cuda.synchronize
 
 
-def functions(gpu, shared_array):
+def functions(gpu, memory):
     def saxpy(a, x, y):
         i = gpu.grid(1)
         if i < x.size:
             y[i] += a * x[i]
 
     def matmul(a, b, out):
-        of_a = shared_array((TILE, TILE), np.float32)
-        of_b = shared_array((TILE, TILE), np.float32)
+        of_a = memory.shared.array((TILE, TILE), np.float32)
+        of_b = memory.shared.array((TILE, TILE), np.float32)
         x, y = gpu.threadIdx.x, gpu.threadIdx.y
         column, row = gpu.grid(2)
         total = np.float32(0)
@@ -55,8 +57,8 @@ def functions(gpu, shared_array):
 
 
 def measure(library):
-    gpu, jit, shared_array, upload, download, wait = {"baracuda": open_baracuda, "numba": open_numba}[library]()
-    saxpy, matmul = functions(gpu, shared_array)
+    gpu, jit, memory, upload, download, wait = {"baracuda": open_baracuda, "numba": open_numba}[library]()
+    saxpy, matmul = functions(gpu, memory)
     x, y, a, out = (upload(np.ones(shape, np.float32)) for shape in (1024, 1024, (32, 32), (32, 32)))
     wait()
 

@@ -151,15 +151,20 @@ def _beside_cublas(n=4096):
         products[0] = a @ b
         marker.record()  # which launches it
 
-    ways = {"warps": tensor_cores.multiplier(a, b, c, warpgroups=False)}
+    ways = {"warps": tensor_cores.multiplier(a, b, c, warpgroups=False, boundscheck=False)}
     if bc.cuda.Device().compute_capability == (9, 0):
-        ways["warpgroups"] = tensor_cores.multiplier(a, b, c, warpgroups=True)
+        ways["warpgroups"] = tensor_cores.multiplier(a, b, c, warpgroups=True, boundscheck=False)
     for way, multiply in ways.items():
         c[...] = 0
         ours, theirs = milliseconds([multiply, cublas])
         # Both round float32 sums to bfloat16, whose last place is up to 2**-7 of a number.
         assert bc.allclose(c.astype(np.float32), products[0].astype(np.float32), rtol=2**-7, atol=1e-2)
-        yield Row(f"bfloat16 matmul of {n} cubed, by {way}", "ms", {"baracuda": ours, "cuBLAS": theirs}, theirs / 0.4)
+        yield Row(
+            f"unchecked bfloat16 matmul of {n} cubed, by {way}",
+            "ms",
+            {"baracuda": ours, "cuBLAS": theirs},
+            theirs / 0.4,
+        )
 
 
 def _on_the_host(library):

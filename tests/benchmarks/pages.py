@@ -16,6 +16,7 @@ ROOT = Path(__file__).parents[2]
 FIGURES = ROOT / "docs/performance.json"
 PAGES = (ROOT / "README.md", ROOT / "docs/performance.md")
 TITLES = {"baracuda": "Baracuda", "cupy": "CuPy", "torch": "PyTorch", "jax-jit": "`jax.jit`", "numpy": "NumPy"}
+TITLES |= {name: name for name in ("CUDA C++", "cuBLAS")}
 GROUPS = {
     "program": "whole programs on large arrays",
     "application": "longer programs, from simulation to analysis",

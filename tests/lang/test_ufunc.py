@@ -253,20 +253,19 @@ def test_what_it_cannot_do_is_refused_at_its_line(planned_device):
             bc.ufunc(function)
 
 
-@pytest.mark.parametrize("name", ["cpu", "emulated", pytest.param("cuda", marks=pytest.mark.gpu)])
-def test_methods(name):
+def test_methods(kernel_device):
     decay = 0.5
     smooth = bc.ufunc(lambda mean, x: decay * mean + x)
-    x = bc.asarray([[4, 2, 1], [8, 0, 0]], device=open_device(name))
+    x = bc.asarray([[4, 2, 1], [8, 0, 0]])
     assert smooth.accumulate(x, axis=1).tolist() == [[4, 4, 3], [8, 4, 2]]
-    if name != "emulated":
-        decay = 2
-        assert smooth.reduce(x, axis=1).tolist() == [21, 32]
-        assert smooth.reduceat(x[0], [0, 2]).tolist() == [10, 1]
-        smooth.at(x, ([0, 0], [1, 1]), [1, 3])
-        assert x[0].tolist() == [4, 13, 1]
-        with pytest.raises(KernelCompileError, match="can raise"):
-            checked_root.at(x, [0])
+    assert smooth.accumulate(bc.asarray([4, 2, 1], device=open_device("emulated"))).tolist() == [4, 4, 3]
+    decay = 2
+    assert smooth.reduce(x, axis=1).tolist() == [21, 32]
+    assert smooth.reduceat(x[0], [0, 2]).tolist() == [10, 1]
+    smooth.at(x, ([0, 0], [1, 1]), [1, 3])
+    assert x[0].tolist() == [4, 13, 1]
+    with pytest.raises(KernelCompileError, match="can raise"):
+        checked_root.at(x, [0])
 
 
 def test_it_is_a_ufunc_and_a_device_function(kernel_device):

@@ -48,10 +48,20 @@ def _summaries(a):
     return [f(each) for each in typed for f in (bc.argmax, bc.argmin, bc.max, bc.min, bc.sum, bc.prod, bc.var)]
 
 
+@bc.ufunc(boundscheck=False)
+def _rounds(x):
+    seen = np.zeros(4, np.complex64)
+    while x > 1:
+        seen[int(x) % 4] += 1j
+        x = bc.lang.fma(x, 0.25, bc.special.erfc(x))
+    return abs(seen[int(x) % 4])
+
+
 # A function, its input's dtype, and something that only this family's source contains.
 FAMILIES = {
     "packed": (lambda a: (a * 2, a > 0), np.float16, "store_pack"),
     "addressed": (lambda a: bc.roll(a, 1, 0)[:, ::2] + bc.arange(256), np.complex64, "bc::divide"),
+    "ufunc": (lambda a: _rounds(a).sum(axis=1), np.float32, "namespace bc::op"),
     "tiles": (lambda a: a.T.copy(), np.complex128, "__shared__"),
     "fold": (lambda a: a[:, :3] / a[:, :3].sum(axis=1, keepdims=True), bc.bfloat16, "::finish"),
     "patch": (_stencil, np.uint8, "op::where"),
