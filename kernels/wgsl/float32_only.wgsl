@@ -36,7 +36,7 @@ fn log2_f32(x: f32) -> f32 {
     let mantissa = frexp_mantissa_f32(x);
     let low = mantissa < 0.70710678;
     let near = select(mantissa, mantissa * 2.0, low);
-    let s = subtract_f32(near, 1.0) / (near + 1.0);
+    let s = divide_f32(subtract_f32(near, 1.0), near + 1.0);
     let z = s * s;
     let series = s * (2.0 * log2e) * (1.0 + z * (1.0 / 3.0 + z * (1.0 / 5.0 + z * (1.0 / 7.0 + z / 9.0))));
     let special = select(select(x, nan_f32(), signbit_f32(x)), negative_f32(infinity_f32()), iszero_f32(x));
@@ -48,7 +48,8 @@ fn log10_f32(x: f32) -> f32 { return log2_f32(x) * (ln2 * log10e); }
 
 fn log1p_f32(x: f32) -> f32 {
     let sum = add_f32(1.0, x);
-    return select(log_f32(sum) * (x / subtract_f32(sum, 1.0)), x, equal_f32(sum, 1.0) | equal_f32(x, infinity_f32()));
+    let result = log_f32(sum) * divide_f32(x, subtract_f32(sum, 1.0));
+    return select(result, x, equal_f32(sum, 1.0) | equal_f32(x, infinity_f32()));
 }
 
 // Its error grows with the result's exponent.
@@ -62,7 +63,7 @@ fn power_f32(x: f32, y: f32) -> f32 {
 
 fn cbrt_f32(x: f32) -> f32 {
     let root = exp2(log2_f32(absolute_f32(x)) / 3.0);
-    let better = root + (absolute_f32(x) / (root * root) - root) / 3.0;
+    let better = root + (divide_f32(absolute_f32(x), root * root) - root) / 3.0;
     return select(copysign_f32(better, x), x, iszero_f32(x) | !isfinite_f32(x));
 }
 
@@ -90,14 +91,14 @@ fn direction_f32(x: f32) -> vec2<f32> {
 
 fn cos_f32(x: f32) -> f32 { return direction_f32(x).x; }
 fn sin_f32(x: f32) -> f32 { return select(direction_f32(x).y, x, iszero_f32(x)); }
-fn tan_f32(x: f32) -> f32 { return sin_f32(x) / cos_f32(x); }
+fn tan_f32(x: f32) -> f32 { return divide_f32(sin_f32(x), cos_f32(x)); }
 
 fn arctan2_f32(y: f32, x: f32) -> f32 {
     let large = from_bits_f32(max(size_bits_f32(x), size_bits_f32(y)));
     let small = from_bits_f32(min(size_bits_f32(x), size_bits_f32(y)));
-    let ratio = select(select(small / large, 1.0, isinf_f32(small)), 0.0, iszero_f32(small));
+    let ratio = select(select(divide_f32(small, large), 1.0, isinf_f32(small)), 0.0, iszero_f32(small));
     let far = ratio > 0.5;
-    let u = select(ratio, subtract_f32(ratio, 1.0) / (ratio + 1.0), far);
+    let u = select(ratio, divide_f32(subtract_f32(ratio, 1.0), ratio + 1.0), far);
     let z = u * u;
     let high = 1.0 / 13.0 + z * (-1.0 / 15.0 + z * (1.0 / 17.0 + z * (-1.0 / 19.0 + z / 21.0)));
     let sum = -1.0 / 3.0 + z * (1.0 / 5.0 + z * (-1.0 / 7.0 + z * (1.0 / 9.0 + z * (-1.0 / 11.0 + z * high))));
@@ -112,28 +113,29 @@ fn arccos_f32(x: f32) -> f32 { return arctan2_f32(other_leg_f32(x), x); }
 
 fn cosh_f32(x: f32) -> f32 {
     let half = scaled_exp_f32(absolute_f32(x), -1);
-    return half + 0.25 / half;
+    return half + divide_f32(0.25, half);
 }
 
 fn sinh_f32(x: f32) -> f32 {
     let excess = expm1_f32(absolute_f32(x));
-    return copysign_f32(select(cosh_f32(x), 0.5 * (excess + excess / (excess + 1.0)), less_f32(excess, 1e5)), x);
+    let near = 0.5 * (excess + divide_f32(excess, excess + 1.0));
+    return copysign_f32(select(cosh_f32(x), near, less_f32(excess, 1e5)), x);
 }
 
 fn tanh_f32(x: f32) -> f32 {
     let excess = expm1_f32(2.0 * minimum_f32(absolute_f32(x), 10.0));
-    return copysign_f32(excess / (excess + 2.0), x);
+    return copysign_f32(divide_f32(excess, excess + 2.0), x);
 }
 
 fn arcsinh_f32(x: f32) -> f32 {
     let size = absolute_f32(x);
-    let near = log1p_f32(size + size * size / (1.0 + sqrt(1.0 + size * size)));
+    let near = log1p_f32(size + divide_f32(size * size, 1.0 + sqrt_f32(1.0 + size * size)));
     return copysign_f32(select(log_f32(size) + ln2, near, less_f32(size, 0x1p14)), x);
 }
 
 fn arccosh_f32(x: f32) -> f32 {
     let over = subtract_f32(x, 1.0);
-    let near = select(log1p_f32(over + sqrt(over * (x + 1.0))), nan_f32(), signbit_f32(over));
+    let near = select(log1p_f32(over + sqrt_f32(over * (x + 1.0))), nan_f32(), signbit_f32(over));
     return select(log_f32(x) + ln2, near, less_f32(x, 0x1p14));
 }
 

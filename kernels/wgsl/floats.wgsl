@@ -36,9 +36,7 @@ fn clip_T(x: T, low: T, high: T) -> T {
 fn add_T(a: T, b: T) -> T { return keep_T(a + b); }
 fn subtract_T(a: T, b: T) -> T { return keep_T(a - twin_T(b)); }
 fn multiply_T(a: T, b: T) -> T { return keep_T(a * b); }
-fn divide_T(a: T, b: T) -> T { return keep_T(keep_T(a) / twin_T(b)); }
 fn reciprocal_T(x: T) -> T { return divide_T(1.0, x); }
-fn sqrt_T(x: T) -> T { return select(keep_T(sqrt(x)), nan_T(), less_T(x, 0.0)); }
 
 fn deg2rad_T(x: T) -> T { return multiply_T(x, T(pi) / 180.0); }
 fn rad2deg_T(x: T) -> T { return multiply_T(x, 180.0 / T(pi)); }
@@ -63,14 +61,25 @@ fn modf_whole_T(x: T) -> T { return trunc_T(x); }
 fn modf_fraction_T(x: T) -> T { return copysign_T(select(x - trunc_T(x), T(0), isinf_T(x)), x); }
 
 fn is_subnormal_T(x: T) -> bool { return (bits_T(x) & exponent_mask_T) == 0; }
-fn normal_bits_T(x: T) -> U { return bits_T(select(x, x * 0x1p64, is_subnormal_T(x))); }
+
+// The bits of |x|, times 2^64 if it is subnormal. They come from an integer, since a driver may take such an x for zero.
+fn normal_bits_T(x: T) -> U {
+    let scaled = bits_T(T(size_bits_T(x))) - (U(bias_T + i32(fraction_bits_T) - 65) << fraction_bits_T);
+    return select(size_bits_T(x), scaled, is_subnormal_T(x));
+}
+
+fn significand_T(x: T) -> U {
+    let unit = U(1) << fraction_bits_T;
+    return (normal_bits_T(x) & (unit - 1)) | unit;
+}
 
 fn frexp_mantissa_T(x: T) -> T {
-    return select(from_bits_T((normal_bits_T(x) & ~exponent_mask_T) | bits_T(0.5)), x, iszero_T(x) | !isfinite_T(x));
+    let size = from_bits_T((normal_bits_T(x) & ~exponent_mask_T) | bits_T(0.5));
+    return select(copysign_T(size, x), x, iszero_T(x) | !isfinite_T(x));
 }
 
 fn frexp_exponent_T(x: T) -> i32 {
-    let stored = i32((normal_bits_T(x) & exponent_mask_T) >> fraction_bits_T);
+    let stored = i32(normal_bits_T(x) >> fraction_bits_T);
     return select(stored - bias_T + 1 - select(0, 64, is_subnormal_T(x)), 0, iszero_T(x) | !isfinite_T(x));
 }
 
@@ -86,9 +95,8 @@ fn ldexp_T_i64(x: T, n: i64) -> T { return ldexp_T_i32(x, i32(clip_i64(n, -4096,
 fn fmod_T(a: T, b: T) -> T {
     if !isfinite_T(a) | isnan_T(b) | iszero_T(b) { return nan_T(); }
     if size_bits_T(a) < size_bits_T(b) { return a; }
-    let unit = U(1) << fraction_bits_T;
-    let divisor = (normal_bits_T(b) & (unit - 1)) | unit;
-    var rest = (normal_bits_T(a) & (unit - 1)) | unit;
+    let divisor = significand_T(b);
+    var rest = significand_T(a);
     var left = u32(frexp_exponent_T(a) - frexp_exponent_T(b));
     loop {
         let bits = min(left, BITS - 1u - fraction_bits_T);

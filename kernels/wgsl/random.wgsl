@@ -108,21 +108,23 @@ fn minus_log_T(x: T) -> T {
     let shifted = bits_T(x) + (bits_T(1.0) - least);
     let m = from_bits_T((shifted & ((U(1) << fraction_bits_T) - 1)) + least);
     let s = divide_T(m - 1.0, m + 1.0);
+    var terms = array<T, 10>(
+        2.0, 2.0 / 3.0, 2.0 / 5.0, 2.0 / 7.0, 2.0 / 9.0, 2.0 / 11.0, 2.0 / 13.0, 2.0 / 15.0, 2.0 / 17.0, 2.0 / 19.0,
+    );
     var sum = T(0);
-    for (var k = log_terms_T - 1; k >= 0; k--) { sum = add_T(multiply_T(sum, square_T(s)), 2.0 / T(2 * k + 1)); }
+    for (var k = log_terms_T - 1; k >= 0; k--) { sum = add_T(multiply_T(sum, square_T(s)), terms[k]); }
     return subtract_T(multiply_T(T(bias_T - i32(shifted >> fraction_bits_T)), ln2), multiply_T(s, sum));
 }
 
 // 1 / power! - square / (power + 2)! + ...
 fn alternating_T(power: i32, square: T) -> T {
-    var factorial = 1li;
-    var n = power + 2 * (circle_terms_T - 1);
-    for (var k = 2; k <= n; k++) { factorial *= i64(k); }
+    var terms = array<T, 18>(
+        1.0, 1.0, 1.0 / 2.0, 1.0 / 6.0, 1.0 / 24.0, 1.0 / 120.0, 1.0 / 720.0, 1.0 / 5040.0, 1.0 / 40320.0,
+        1.0 / 362880.0, 1.0 / 3628800.0, 1.0 / 39916800.0, 1.0 / 479001600.0, 1.0 / 6227020800.0, 1.0 / 87178291200.0,
+        1.0 / 1307674368000.0, 1.0 / 20922789888000.0, 1.0 / 355687428096000.0,
+    );
     var sum = T(0);
-    for (; n >= 0; n -= 2) {
-        sum = subtract_T(reciprocal_T(T(factorial)), multiply_T(square, sum));
-        factorial /= i64(max(n * (n - 1), 1));
-    }
+    for (var k = circle_terms_T - 1; k >= 0; k--) { sum = subtract_T(terms[power + 2 * k], multiply_T(square, sum)); }
     return sum;
 }
 

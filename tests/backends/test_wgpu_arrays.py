@@ -12,7 +12,7 @@ from baracuda._cli.main import main
 from baracuda._engine import devices
 from baracuda._engine.engine import Engine
 from baracuda.errors import DTypeError, ExchangeError, OutOfMemoryError, UnavailableError, UnsupportedError
-from tests.backends.webgpu import default_to, open_webgpu
+from tests.backends.webgpu import default_to, flushes_subnormals, open_webgpu
 from tests.compare import DTYPES, FLOAT8_DTYPES, assert_same, compare, noise, sample
 
 wgpu, small, plain = (default_to(f"wgpu/{name}") for name in ("eager", "small", "plain"))
@@ -54,7 +54,8 @@ def test_the_compiler_may_not_simplify(wgpu):
             a / 3,
         )
 
-    values = np.array([0.0, -0.0, np.nan, np.inf, 1e-45, 1e30, 1 + 2**-23, -1 / 3], np.float32)
+    values = np.array([0.0, -0.0, np.nan, np.inf, 1e30, 1 + 2**-23, -1 / 3, 1e-45], np.float32)
+    values = values[:-1] if flushes_subnormals() else values
     compare(traps, *map(np.ravel, np.meshgrid(values, values)))
 
 
@@ -77,7 +78,7 @@ def test_one_buffer_as_several_dtypes(wgpu):
         a.view(np.uint8)[1:9] += a.view(np.int16)[20:28].astype(np.uint8)
         a[2:10].view(np.complex64)[...] *= 2
 
-    compare(mix, sample(16, np.float32))
+    compare(mix, sample(16, np.float32) + 0.5)  # a zero with its low byte changed would be subnormal
 
 
 @pytest.mark.parametrize(("shape", "axis"), [((70_001,), 0), ((300, 5), 0), ((3, 40, 7), (1, 2)), ((50, 9), 1)])

@@ -14,8 +14,8 @@ from baracuda._backends.wgpu.shader import Shader
 from baracuda._compiler import ir
 from baracuda._compiler.code import Code
 from baracuda._engine.devices import get_engine
-from baracuda.dtypes import INT32
-from tests.backends.webgpu import open_webgpu
+from baracuda.dtypes import INT32, kind
+from tests.backends.webgpu import flushes_subnormals, open_webgpu
 from tests.compare import DTYPES, assert_same
 from tests.ops import reference, samples
 from tests.ops.harness import all_cases, cases_of
@@ -36,10 +36,37 @@ def run_cases(device, cases):
         for start in range(0, len(alike), _PER_SHADER):
             group = alike[start : start + _PER_SHADER]
             for case, result in zip(group, _run_together(backend, group, inputs), strict=True):
-                yield case, inputs, result
+                yield case, *_guaranteed(case, inputs, result)
 
 
-def _run_together(backend, cases, inputs):
+# Steps inside an operation whose flushing can show in a result that is not itself subnormal.
+_STEPS = {
+    "remainder": np.fmod,
+    "logaddexp": lambda a, b: np.exp(-abs(a - b)),
+    "logaddexp2": lambda a, b: np.exp2(-abs(a - b)),
+}
+
+
+def _guaranteed(case, inputs, result):
+    """Where the driver flushes subnormals, drop the rows in which an operand, a step or the answer is one."""
+    if not flushes_subnormals():
+        return inputs, result
+    kept, tiny = np.ones(len(result), bool), np.finfo(np.float32).tiny
+    with np.errstate(all="ignore"):
+        outcomes = [reference.right_answer(case, inputs)]
+        if case.name in _STEPS:
+            outcomes.append(_STEPS[case.name](*inputs))
+        # An outcome may be flushed before it is rounded up to the least normal number.
+        checks = [(each.dtype, each, np.less) for each in inputs]
+        checks += [(case.loop[-1], each, np.less_equal) for each in outcomes]
+        for dtype, values, below in checks:
+            if dtype.name in ("float32", "bfloat16", "complex64"):
+                for part in (values.real, values.imag) if kind(dtype) == "c" else (values,):
+                    kept &= ~((part != 0) & below(np.abs(part), tiny))
+    return [each[kept] for each in inputs], result[kept]
+
+
+def _run_together(backend, cases, inputs, definitions=()):
     arrays = [*inputs, *(np.empty(len(inputs[0]), case.loop[-1]) for case in cases)]
     pointers = [ir.Parameter(ir.Pointer(each.dtype), False, f"m{i}") for i, each in enumerate(arrays)]
     code = Code()
@@ -51,7 +78,8 @@ def _run_together(backend, cases, inputs):
     blocks = [backend.allocate(each.nbytes) for each in arrays]
     for block, array in zip(blocks, inputs, strict=False):
         backend.upload(block, array)
-    shader = Shader(backend.queue, render(ir.Function(pointers, code.body, INT32, []), backend.adapter.library))
+    body = render(ir.Function(pointers, code.body, INT32, []), backend.adapter.library)
+    shader = Shader(backend.queue, body._replace(definitions=dict(definitions)))
     addresses = {pointer.name: block.ptr for pointer, block in zip(pointers, blocks, strict=True)}
     shader.launch((-(-len(inputs[0]) // THREADS), 1, 1), (THREADS, 1, 1), addresses)
     for block, array in list(zip(blocks, arrays, strict=True))[len(inputs) :]:
@@ -97,6 +125,27 @@ def test_float32_needs_no_64_bit_type():
             elif case.name in ("sin", "cos", "tan"):
                 errors = errors[~(np.abs(inputs[0]) > 12_000)]
         assert errors.max() <= 8, case
+
+
+# A driver that is wrong by up to 4 parts in 2^23, either way.
+_ROUGH = {
+    "blurred": "fn blurred(x: f32) -> f32 { return x * (1.0 + (f32(bits_f32(x) % 9u) - 4.0) * 0x1p-23); }\n",
+    "rough_quotient": "fn rough_quotient(a: f32, b: f32) -> f32 { return blurred(a / b); }\n",
+    "rough_root": "fn rough_root(x: f32) -> f32 { return blurred(sqrt(x)); }\n",
+}
+
+
+@pytest.mark.parametrize("name", ["divide", "sqrt"])
+def test_quotients_and_roots_are_exact_on_a_rough_driver(name):
+    (case,) = [case for case in cases_of(np.dtype("float32")) if case.name == name]
+    inputs = samples.operands(case.loop[:-1], 100_000)
+    # Halves of subnormals are ties, and a square's neighbours have roots that are nearly exact.
+    steps = np.arange(1 << 12, dtype=np.uint32)
+    hard = steps if name == "divide" else (steps[1:] ** 2).astype(np.float32).view(np.uint32) + steps[1:] % 3 - 1
+    extras = hard.view(np.float32), np.full(len(hard), 2, np.float32)
+    inputs = [np.concatenate(pair) for pair in zip(inputs, extras, strict=False)]
+    (got,) = _run_together(get_engine(open_webgpu("wgpu/plain")).backend, [case], inputs, _ROUGH)
+    assert reference.complaint(case, *_guaranteed(case, inputs, got)) is None
 
 
 def test_special_functions():

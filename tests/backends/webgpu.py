@@ -2,8 +2,10 @@
 
 import functools
 
+import numpy as np
 import pytest
 
+import baracuda as bc
 from baracuda._backends.wgpu.adapter import Adapter, unusable_reason
 from baracuda._backends.wgpu.backend import WgpuBackend
 from baracuda._engine import devices
@@ -29,6 +31,13 @@ def open_webgpu(name):
         pytest.skip(reason)
     devices._engines[name] = Engine(name, WgpuBackend(Adapter(**_ADAPTERS[name]), fuse_from=0))
     return name
+
+
+@functools.cache
+def flushes_subnormals():
+    """Whether the driver takes float32's subnormals for zero, as WGSL allows."""
+    x = bc.asarray(np.array([1e-40, 1.5e-38], np.float32), device=open_webgpu("wgpu/eager"))
+    return not (x * 0.5).get().all()
 
 
 def default_to(name):

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import baracuda as bc
+from tests.backends.webgpu import flushes_subnormals
 from tests.lang import written_functions
 
 
@@ -37,7 +38,8 @@ def test_a_python_float_is_rounded_to_float32_by_the_host(kernel_device):
         x[0], wide[0] = a * np.float32(1), a
 
     x, wide = bc.zeros(1, np.float32), bc.zeros(1)
-    for a in 0.1, 1e39, -1e-42, np.nan:
+    subnormal = [] if kernel_device == "wgpu" and flushes_subnormals() else [-1e-42]
+    for a in 0.1, 1e39, np.nan, *subnormal:
         scale[1, 1](a, x, wide)
         with np.errstate(all="ignore"):
             np.testing.assert_array_equal([x.item(), wide.item()], [np.float32(a), a])

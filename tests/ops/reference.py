@@ -22,14 +22,11 @@ _ARITHMETIC = {"multiply", "square", "divide", "reciprocal", "power", "float_pow
 
 def complaint(case, inputs, got):
     """Return a description of the first few wrong results, or None if there are none."""
-    with np.errstate(all="ignore"), warnings.catch_warnings():
-        warnings.simplefilter("ignore", np.exceptions.ComplexWarning)
-        letter = kind(case.loop[0])
-        if case.name in {"f": ROUNDED_REAL, "c": _ROUNDED_COMPLEX}.get(letter, ()):
-            expected = true_value(case.name, inputs)
+    expected = right_answer(case, inputs)
+    with np.errstate(all="ignore"):
+        if _is_rounded(case):
             wrong = _too_far(case, inputs, got, expected)
         else:
-            expected = _numpys(case, inputs)
             assert expected.dtype == got.dtype, case
             wrong = differs(got, expected, signed_zeros=_fixes_sign_of_zero(case)) & _is_defined(case, inputs)
         shown = [
@@ -37,6 +34,17 @@ def complaint(case, inputs, got):
             for i in np.flatnonzero(wrong)[:4]
         ]
     return "\n".join([f"{case}: {wrong.sum()} wrong", *shown]) if shown else None
+
+
+def right_answer(case, inputs):
+    """Return NumPy's result where it must be matched, and otherwise the true value, in long doubles."""
+    with np.errstate(all="ignore"), warnings.catch_warnings():
+        warnings.simplefilter("ignore", np.exceptions.ComplexWarning)
+        return true_value(case.name, inputs) if _is_rounded(case) else _numpys(case, inputs)
+
+
+def _is_rounded(case):
+    return case.name in {"f": ROUNDED_REAL, "c": _ROUNDED_COMPLEX}.get(kind(case.loop[0]), ())
 
 
 def differs(a, b, signed_zeros=True):
