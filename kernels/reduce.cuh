@@ -94,28 +94,31 @@ template <class State> BC_INLINE void take_words(u32*& column, State& state) {
     state = joined.state();
 }
 
+// A class, since older NVRTCs take a lambda with a pack of parameters for a host function.
+template <int words, class... R> struct Meeting {
+    // Combines each state with that of the thread whose number differs in `bit`. `others` start as copies of them.
+    static BC_INLINE void run(int bit, typename R::State&... states, typename R::State... others) {
+        if (bit >= 32) {
+            u32* own = exchanged_words<words>() + threadIdx.x;
+            u32* theirs = exchanged_words<words>() + (threadIdx.x ^ bit);
+            __syncthreads();
+            (put_words(own, states), ...);
+            __syncthreads();
+            (take_words(theirs, others), ...);
+        } else {
+            ((others = shuffle(others, (threadIdx.x ^ bit) % 32)), ...);
+        }
+        const bool later = threadIdx.x & bit;
+        ((states = R::combine(later ? others : states, later ? states : others)), ...);
+    }
+};
+
 // As `combine_lanes` on each state, of at most `words` in all. It has one copy of each `combine` in place of twelve,
 // and the states share their barriers and hide each other's latency.
 template <int words, class... R> BC_INLINE void combine_lanes_of_all(int first, int end, typename R::State&... states) {
     static_assert((AsWords<typename R::State>::count + ...) <= words);
 #pragma unroll 1
-    for (int bit = first; bit < end; bit *= 2) {
-        const bool later = threadIdx.x & bit;
-        const auto meet = [&](auto... others) {
-            if (bit >= 32) {
-                u32* own = exchanged_words<words>() + threadIdx.x;
-                u32* theirs = exchanged_words<words>() + (threadIdx.x ^ bit);
-                __syncthreads();
-                (put_words(own, states), ...);
-                __syncthreads();
-                (take_words(theirs, others), ...);
-            } else {
-                ((others = shuffle(others, (threadIdx.x ^ bit) % 32)), ...);
-            }
-            ((states = R::combine(later ? others : states, later ? states : others)), ...);
-        };
-        meet(states...);
-    }
+    for (int bit = first; bit < end; bit *= 2) Meeting<words, R...>::run(bit, states..., states...);
 }
 
 // Combines, in order, every `lanes`-th of `count` states from the one numbered `lane`. There are at most `rounds`.

@@ -116,4 +116,4 @@ def test_every_sampler_compiles_for_cuda():
     source = "".join(f'#include "random/{name}.h"\n' for name in ("uniform", "shuffle", "rejection"))
     source += f'extern "C" __global__ void run(double* x) {{ {" ".join(calls)} }}'
     assert len(calls) == 17
-    assert nvrtc.compile_cubin(source, "sm_90", nvrtc.EXACT_OPTIONS).startswith(b"\x7fELF")
+    assert nvrtc.compile_cubin(source, "sm_90").startswith(b"\x7fELF")
