@@ -20,6 +20,7 @@ _PTX = re.compile(rb"(?:\s|//[^\n]*|/\*.*?\*/)*+\.version\s+\d", re.DOTALL)
 _PTX_TARGET = re.compile(rb"^\s*\.target\s+sm_(\d+[af]?)", re.MULTILINE)
 _CUDA_MACHINE = 190
 _RELOCATABLE = 1
+_EXECUTABLE = 4  # among a section's flags
 _SYMBOLS, _NO_BITS = 2, 8
 # Shared, global and local memory have a size but no bytes. Relocatable cubins give them section types of CUDA's own.
 _NO_BYTES = (_NO_BITS, 0x70000007, 0x70000009, 0x7000000A, 0x70000015)
@@ -100,6 +101,15 @@ def _need(image: bytes, end: int) -> None:
 def _read(code: str, image: bytes, offset: int) -> tuple[Any, ...]:
     _need(image, offset + struct.calcsize(code))
     return struct.unpack_from(code, image, offset)
+
+
+def machine_code(image: bytes) -> Iterator[bytes]:
+    """Yield the instructions of each function in a cubin."""
+    (sections_at,), (count,) = _read("<Q", image, 40), _read("<H", image, 60)
+    for index in range(count):
+        flags, _, start, size = _read("<QQQQ", image, sections_at + 64 * index + 8)
+        if flags & _EXECUTABLE:
+            yield image[start : start + size]
 
 
 def _check_elf(image: bytes) -> None:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from baracuda import _counters, _disk_cache, config
 from baracuda._driver import status
+from baracuda._driver.miscompiles import is_miscompiled
 from baracuda.errors import ArgumentError, CompileError, NvrtcError, UnavailableError
 
 # Fusion must not change a bit, so arithmetic is IEEE's, one rounding to each operation.
@@ -133,7 +134,10 @@ def _compile_in_parallel(sources: list[str], arch: str, options: Sequence[str]) 
 
 
 def _compile(source: str, arch: str, options: Sequence[str]) -> bytes:
-    return compile_program(source, arch, options).image
+    image = compile_program(source, arch, options).image
+    if is_miscompiled(image, capability_of(arch)):
+        return compile_program(source, arch, (*options, "--ptxas-options=-O0")).image
+    return image
 
 
 class Output(NamedTuple):

@@ -128,6 +128,11 @@ def require_whole(builder: Builder, *values: Value) -> None:
         _overflow_if(builder, either(builder, wrapped))
 
 
+def _is_natural(value: Value) -> bool:
+    """Whether an int is known to lie between zero and the most that 32 bits hold."""
+    return isinstance(value, Scalar) and kind_of(value) is int and 0 <= value.low <= value.high <= limits(INT32)[1]
+
+
 def calculate(builder: Builder, name: str, *operands: Value) -> Value:
     """Apply a row of the operation table to ints or bools, of which one at least is not a constant."""
     first, last = operands[0], operands[-1]
@@ -135,6 +140,8 @@ def calculate(builder: Builder, name: str, *operands: Value) -> Value:
         return first
     if type(first) is int and name in ("add", "multiply") and _NEUTRAL[name] == first and kind_of(last) is int:
         return last
+    if name == "maximum" and type(last) is int and last == 0 and _is_natural(first):
+        return first
     widest = unsigned(builder.dialect.integer)
     if name == "remainder" and type(last) is int and is_long(builder, last) and last.bit_count() == 1:
         return calculate(builder, "bitwise_and", first, last - 1)

@@ -6,6 +6,7 @@ from typing import Any
 
 from baracuda._compiler.render import quoted, render_kernel
 from baracuda._driver import nvrtc
+from baracuda._driver.miscompiles import is_miscompiled
 from baracuda.cuda._compile import Program
 from baracuda.cuda._link import link
 from baracuda.errors import CompileError, KernelCompileError
@@ -64,9 +65,11 @@ def _at(places: tuple[Place, ...], error: Exception) -> KernelCompileError:
 
 
 def _linked(externs: dict[Any, tuple[Place, ...]], source: str, arch: str) -> bytes:
-    return link(
-        [nvrtc.compile_cubin(source, arch, ["-dlto"]), *_images(externs, arch)], arch=arch, options=_EXACT_LINKING
-    )
+    parts = [nvrtc.compile_cubin(source, arch, ["-dlto"]), *_images(externs, arch)]
+    image = link(parts, arch=arch, options=_EXACT_LINKING)
+    if is_miscompiled(image, nvrtc.capability_of(arch)):
+        return link(parts, arch=arch, options=(*_EXACT_LINKING, "-Xptxas=-O0"))
+    return image
 
 
 def _images(externs: dict[Any, tuple[Place, ...]], arch: str) -> Iterator[bytes]:
