@@ -81,7 +81,8 @@ class Bindings:
             if before[name] in section.inputs and (buffer in section.made or buffer in unnamed):
                 raise CaptureError(f"the captured code reads `{name}` and binds that name to another array, {_ADVICE}")
         for buffer in section.inputs:
-            if buffer() is None:
+            # Another library's array is imported just for a launch, and lives on.
+            if buffer() is None and not (buffer.shared and buffer not in before.values()):
                 raise CaptureError(
                     f"the captured code reads an array of shape {buffer.layout.shape} and then drops or replaces it, "
                     f"as `x = x + 1` does, {_ADVICE}"
