@@ -70,5 +70,6 @@ def _free(context: "Context", ptr: int) -> None:
 
 def is_pageable(cuda: Any, ptr: int) -> bool:
     """Tell whether a host address is unknown to the driver: neither pinned, by anyone, nor managed."""
-    result = cuda.cuPointerGetAttribute(cuda.CUpointer_attribute.CU_POINTER_ATTRIBUTE_MEMORY_TYPE, ptr)
-    return bool(result[0]) or not result[1]
+    # Asking for one attribute fails on such an address, which compute-sanitizer would report.
+    failed, values = cuda.cuPointerGetAttributes(1, [cuda.CUpointer_attribute.CU_POINTER_ATTRIBUTE_MEMORY_TYPE], ptr)
+    return bool(failed) or not values[0]
