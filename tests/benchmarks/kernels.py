@@ -148,7 +148,7 @@ def _beside_cublas(n=4096):
     products, marker = [None], bc.cuda.Event(timing=False)
 
     def cublas():
-        products[0] = a @ b
+        products[0] = bc.blas.matmul(a, b)  # `@` would widen to float32, as NumPy does
         marker.record()  # which launches it
 
     ways = {"warps": tensor_cores.multiplier(a, b, c, warpgroups=False, boundscheck=False)}

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import gc
 
 import numpy as np
 
@@ -29,6 +30,7 @@ def held(stream):
     flag = cuda.PinnedMemory(4)
     view = flag.view(np.int32)
     view[0] = 0
+    gc.collect()  # what earlier tests left may have memory to free
     cuda.Device().synchronize()
     kernel("gate").launch(1, 1, flag, stream=stream)
     try:

@@ -4,9 +4,11 @@ import itertools
 import numpy as np
 import pytest
 
+from baracuda import cuda
 from baracuda._driver import device, memory
 from baracuda._driver.stream import Stream
 from baracuda.errors import OutOfMemoryError
+from tests.cuda.slow import held
 from tests.driver.support import reports
 
 MIB = 1 << 20
@@ -74,12 +76,13 @@ def test_the_cache_is_bounded_while_sizes_keep_changing(context, monkeypatch):
 
 
 @pytest.mark.gpu
-def test_a_stream_keeps_its_blocks_until_it_closes(context):
+def test_a_busy_stream_keeps_its_blocks_until_it_closes(context):
     pool = context.pool
     stream = Stream.create(context)
     live = pool.allocate(7 * MIB, stream)
     addresses = {live.ptr, pool.allocate(7 * MIB, stream).ptr}
-    other = pool.allocate(7 * MIB, context.legacy)
+    with held(cuda.Stream.wrap(stream.raw)):
+        other = pool.allocate(7 * MIB, context.legacy)
     assert other.ptr not in addresses
 
     stream.close()
