@@ -25,7 +25,6 @@ _RUN = 8  # neighbours, whose flags make a byte
 _TILE = 32 * THREADS  # kernels/scan.cuh gives each thread a word of flags
 _BYTES_IN_FLIGHT = 64
 _BATCH = 8
-_PAD = 0
 _INSTRUCTIONS = 1000
 
 
@@ -37,14 +36,13 @@ class _Choice(NamedTuple):
     wide: bool
     packs: Packs
     together: bool  # whether a run's elements differ only in the last inner variable
-    pad: int
 
 
 def schedule_compress(kernel: Kernel) -> Schedule:
     inner, order = kernel.structure.inner, kernel.order
     assert order is not None
     together = len(inner) == 1 or (len(inner) > 1 and kernel.extent(inner[-1]) % _RUN == 0)
-    choice = _Choice(is_wide(kernel), tuple(find_packs(kernel).items()), together, _PAD)
+    choice = _Choice(is_wide(kernel), tuple(find_packs(kernel).items()), together)
     scratch = board_bytes(order.splits, board_words(order.splits, 8 if choice.wide else 4))
     geometry = {"length": order.length, "splits": order.splits}
     return Schedule(generate(_write, kernel.structure, choice), order.splits, geometry, scratch, scratch)
@@ -57,7 +55,7 @@ def _write(structure: Structure, choice: _Choice) -> tuple[Emitter, ir.Function]
     condition = store.condition
     assert condition is not None
     flags = code.array(UINT8, _TILE // _RUN, shared=True)
-    chosen = code.array(np.dtype(np.uint16), _TILE + _TILE // 32 + choice.pad, shared=True)
+    chosen = code.array(np.dtype(np.uint16), _TILE + _TILE // 32, shared=True)
     turn, board = take_turn(emitter)
     start = code.let(turn * _TILE)
 

@@ -23,7 +23,7 @@ _ROWS = 2
 _SINGLE_BYTES = 32  # of a column, where rows are not aligned alike
 _LONG_ROW = 512  # bytes
 _SKEWED_BELOW = 8  # bytes in an element
-_STACK = (64, 4)
+_STACKS = (64, 4), (32, 8)  # where loads are shared along one other axis, and along several
 _BUSY = 0.9  # the share of their threads that rows must give work to, or else stacks are narrowed
 _SIDE_GRAIN = 4  # threads, so that stacks still meet at whole sectors
 _TRANSPOSING_STACK = (8, 32)
@@ -80,7 +80,7 @@ def schedule_rows(kernel: Kernel, cost: int) -> Schedule | None:
     )
     while rows > kernel.extent(down) or (rows > 1 and not runs.may_reread(structure)):
         rows //= 2
-    stack = (1, 1) if len(shared) < (2 if lanes == 1 else 1) else _STACK
+    stack = (1, 1) if len(shared) < (2 if lanes == 1 else 1) else _STACKS[len(shared) > 1]
     choice = _Rows(is_wide(kernel), (), lanes, down, rows, lead, lanes > 1 or bool(straight), rows > 1, stack)
     return _schedule(kernel, choice, packs, inside)
 
@@ -107,7 +107,7 @@ def _schedule(kernel: Kernel, choice: _Rows, packs: dict[Access, Packing], insid
     groups = ceil_div(kernel.extent(choice.down), choice.rows)
     lines = kernel.extent(*others) // kernel.extent(choice.down) * groups
     stacks_along = ceil_div(slots, side)
-    if choice.stack == _STACK and slots < _BUSY * stacks_along * side:
+    if choice.stack in _STACKS and slots < _BUSY * stacks_along * side:
         choice, side = choice._replace(even=True), ceil_div(slots, stacks_along * _SIDE_GRAIN) * _SIDE_GRAIN
     geometry = {"start": inside.start, "head": head, "runs": count, "slots": slots, "stacks_along": stacks_along}
     geometry |= {"groups": groups, "lines": lines, "side": side}
