@@ -11,9 +11,18 @@ from typing import Any
 
 import numpy as np
 
-import baracuda
 from baracuda._ops.table import OPS
-from baracuda._routines import data_types, mathematical, scalar_types, searching
+from baracuda._routines import (
+    conversion,
+    data_types,
+    manipulation,
+    mathematical,
+    products,
+    reductions,
+    scalar_types,
+    searching,
+    statistics,
+)
 from baracuda.lang._front import arithmetic, attributes, loops, operators, patterns, portable, structs
 from baracuda.lang._front.arithmetic import OPERATORS, apply, cast, weakened
 from baracuda.lang._front.interpreter import Interpreter
@@ -145,7 +154,7 @@ for _function, _source in (
     *((sum, portable.total), (any, portable.any_of), (all, portable.all_of)),
     (functools.reduce, portable.fold),
     *((math.prod, portable.product), (math.isclose, portable.is_close), (math.dist, portable.distance)),
-    *((np.dot, portable.dot), (baracuda.dot, portable.dot), (sorted, portable.ordered)),
+    *((np.dot, portable.dot), (products.dot, portable.dot), (sorted, portable.ordered)),
 ):
     handles(_function)(functools.partial(_inlined, _source))
 
@@ -218,10 +227,15 @@ def _as_method(name: str, t: Interpreter, array: Value) -> Value:
     return t.call(attributes.attribute(t, array, name))
 
 
-for _name in ("real", "imag", "shape", "size", "ndim"):
-    handles(getattr(np, _name), getattr(baracuda, _name))(functools.partial(_as_attribute, _name))
-for _name in ("sum", "prod", "mean", "min", "max", "any", "all", "copy"):
-    handles(getattr(np, _name), getattr(baracuda, _name))(functools.partial(_as_method, _name))
+for _handler, _chapter, _names in (
+    (_as_attribute, mathematical, ("real", "imag")),
+    (_as_attribute, manipulation, ("shape", "size", "ndim")),
+    (_as_method, reductions, ("sum", "prod", "min", "max", "any", "all")),
+    (_as_method, statistics, ("mean",)),
+    (_as_method, conversion, ("copy",)),
+):
+    for _name in _names:
+        handles(getattr(np, _name), getattr(_chapter, _name))(functools.partial(_handler, _name))
 
 
 @handles(np.clip, mathematical.clip)
