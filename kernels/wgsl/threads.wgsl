@@ -81,6 +81,10 @@ fn fail(site: u32, first: vec2<u32>, second: vec2<u32>) {
     paused = max(paused, ended);
 }
 
+// Threads that wait for a failed one must hear of it at once, since it may not end until they have left their loop.
+fn raise_alarm() { if failed_site != 0u { atomicStore(&journal[13], 1u); } }
+fn alarm() -> u32 { return atomicLoad(&journal[13]); }
+
 // Word 14 picks the one thread that is heard.
 fn log_failure() {
     if failed_site == 0u || atomicExchange(&journal[14], 1u) != 0u { return; }

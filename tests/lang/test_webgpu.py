@@ -78,6 +78,28 @@ def test_a_failed_thread_stores_nothing_and_blocks_no_barrier(wgpu):
     assert out.get().tolist() == [189] * 63 + [0]
 
 
+def test_no_thread_waits_for_one_that_has_failed(wgpu):
+    @bc.kernel
+    def add_under_a_lock(lock, x, impatient):
+        rounds, done = 0, False
+        while not done:
+            if (rounds := rounds + 1) > 20_000:  # so that a fault fails the test, and does not hang it
+                impatient[0], done = 1, True
+            elif lang.atomic_cas(lock, 0, 0, 1) == 0:
+                x[lang.thread_index() + 4] += 1
+                lang.atomic_store(lock, 0, 0)
+                done = True
+
+    lock, x, impatient = (bc.zeros(n, np.int32) for n in (1, 4, 1))
+    # Only the software driver is known to give each of a block's threads its turn.
+    threads = 4 if get_engine().backend.adapter.caps_loops else 1
+    with pytest.raises(IndexError):
+        for _ in range(2):
+            add_under_a_lock[1, threads](lock, x, impatient)
+        bc.synchronize()
+    assert (lock.item(), impatient.item()) == (1, 0)
+
+
 @pytest.mark.parametrize("dtype", ["int16", "int32", "uint64", "float16", "float64"])
 def test_atomics_in_buffers_and_shared_memory(wgpu, dtype):
     @bc.kernel

@@ -18,7 +18,7 @@ from baracuda._backends.wgpu.library import Library, function_name, held_as, spe
 from baracuda._backends.wgpu.storage import Use, shared_definitions
 from baracuda._compiler import ir
 from baracuda._ops.reductions import ASSOCIATIVE
-from baracuda.dtypes import FACTS, INT64, DType, kind
+from baracuda.dtypes import FACTS, INT64, UINT32, DType, kind
 
 _BUILTINS = {"thread": "thread_index", "block": "block_index", "block_size": "block_size", "grid_size": "p.grid_size"}
 _ATOMICS = {"min": "minimum", "max": "maximum", "exchange": "second", "store": "second"}
@@ -33,6 +33,8 @@ _INDENT = "    "
 # The arguments begin with the first block of a dispatch, a zero, the size of the grid, and another zero.
 HEADER = struct.Struct("=3I4x3I4x")
 _HEADER_FIELDS = ["first_block: vec3<u32>", "zero: u32", "grid_size: vec3<u32>", "other_zero: u32"]
+
+ALARM = ir.call(UINT32, "lang::alarm")  # zero until a thread fails, in a function that reads it
 
 
 class Body(NamedTuple):
@@ -71,9 +73,7 @@ def render(function: ir.Function, library: Library) -> Body:
     routines = map(renderer.routine, function.routines)
     text = "\n".join([f"struct Arguments {{\n{declared}}}\n", *routines, "fn run() {", *opening, *lines, "}\n"])
     names = tuple(each.name for each in scalars)
-    return Body(
-        text, renderer.shared(), pointers, names, struct.Struct("=" + codes), renderer.fails
-    )
+    return Body(text, renderer.shared(), pointers, names, struct.Struct("=" + codes), renderer.fails)
 
 
 def _decoded(dtype: DType, words: list[str]) -> str:
@@ -132,6 +132,7 @@ class _Renderer:
         self._in_step = any(isinstance(each, ir.Call) and each.function in _COLLECTIVE for each in parts)
         self.fails = any(isinstance(each, ir.Fail) for each in parts)
         self._pauses = self._in_step or self.fails
+        self._alarms = any(each is ALARM for each in parts)
         atomic: list[Any] = [
             each.arguments[0] for each in parts if isinstance(each, ir.Call) and "::atomic_" in each.function
         ]
@@ -311,6 +312,8 @@ class _Renderer:
                     f"detail_{self._name(each.type)}({text(each)})" for each in (statement.first, statement.second)
                 ]
                 yield f"fail({text(statement.site)}, {', '.join(details)});"
+                if self._alarms:
+                    yield "raise_alarm();"
             case ir.Print():
                 values = (statement.site, *statement.values)
                 yield f"if begin_message({sum(-(-each.type.itemsize // 4) for each in values)}u) {{"

@@ -28,13 +28,17 @@ def with_turns(body: list[ir.Statement]) -> tuple[list[ir.Statement], bool]:
     return _with_openings(body, UINT64, opening)
 
 
-def giving_up(function: ir.Function) -> ir.Function:
-    """Have each such loop end once there is an error. The thread that met it has returned, and may hold a lock."""
+def giving_up(function: ir.Function, error: ir.Expression | None = None) -> ir.Function:
+    """Have each such loop end once there is an error. The thread that met it has returned, and may hold a lock.
+
+    ``error`` is a uint32 that is zero until then. By default it is the first word of the log.
+    """
     if not any(isinstance(each, ir.Fail) for each in pruning.walk(function.body)):
         return function
     read = {id(each) for each in pruning.expressions(function.body)}
     zero, one, patience = (ir.Constant(UINT32, False, np.uint32(each)) for each in (0, 1, _PATIENCE))
-    error = ir.call(UINT32, "lang::atomic_load", ir.element(LOG, ir.Constant(INT32, False, np.int32(0))))
+    if error is None:
+        error = ir.call(UINT32, "lang::atomic_load", ir.element(LOG, ir.Constant(INT32, False, np.int32(0))))
 
     def opening(loop: ir.Repeat, rounds: ir.Local) -> list[ir.Statement]:
         if not _observes(loop, read):

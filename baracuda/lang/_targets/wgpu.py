@@ -7,7 +7,7 @@ from typing import Any, cast
 from baracuda._array.core import DeviceArray
 from baracuda._backends.wgpu import support
 from baracuda._backends.wgpu.backend import WgpuBackend
-from baracuda._backends.wgpu.render import Body, render
+from baracuda._backends.wgpu.render import ALARM, Body, render
 from baracuda._backends.wgpu.shader import Shader, source_of
 from baracuda._compiler import ir
 from baracuda._engine.engine import Engine
@@ -15,6 +15,7 @@ from baracuda.dtypes import FLOAT32, FLOAT64, INT32, INT64, DType
 from baracuda.errors import ArgumentError, UnsupportedError
 from baracuda.lang import _log
 from baracuda.lang._targets.protocol import Dialect, Shape, Translation
+from baracuda.lang._targets.waiting import giving_up
 
 _WARP = 32
 _VOTE_BYTES = 16
@@ -56,8 +57,9 @@ class WgpuTarget:
         return source_of(self._adapter, self.compile(translation, ""), _SHOWN_BLOCK)
 
     def compile(self, translation: Translation, source: str) -> Body:
-        support.check_nesting(self._adapter, translation.name, translation.function.body)
-        return render(translation.function, self._adapter.library)
+        function = giving_up(translation.function, ALARM)
+        support.check_nesting(self._adapter, translation.name, function.body)
+        return render(function, self._adapter.library)
 
     def load(self, translation: Translation, image: Body) -> "_Program":
         return _Program(translation, Shader(self._queue, image), self._adapter.limits)
