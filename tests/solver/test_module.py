@@ -14,6 +14,8 @@ from tests.solver.support import agree, on_host, scipy_linalg
 
 @pytest.mark.parametrize("name", [each for each in bc.solver.__all__ if each.islower()])
 def test_functions_take_scipy_s_arguments(name):
+    if name in ("eigvals", "qr") and np.lib.NumpyVersion(sys.modules["scipy"].__version__) >= "1.18.0":
+        pytest.skip("SciPy 1.18 changed this signature, and ours keeps to 1.17's")
     ours, theirs = (inspect.signature(getattr(each, name)).parameters for each in (bc.solver, scipy_linalg))
     shared = [each for each in ours.values() if each.name not in ("method", "devices")]
     assert [(each.name, each.kind, each.default) for each in shared] == [
