@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import inspect
+import sys
 from collections.abc import Callable, Sequence
 from types import FunctionType, SimpleNamespace
 from typing import Any
@@ -284,8 +285,14 @@ class PythonUfunc(Ufunc):
         variant, captured = self._find(common_engine(operands), tuple(each.dtype for each in operands))
         ufunc_at.apply_at(a, variant.fold(captured, "at"), indices, b)
 
-    def __reduce__(self) -> str:
-        return self.__qualname__
+    def __reduce__(self) -> Any:
+        """A decorated function goes by its name. After ``g = bc.ufunc(f)``, that name is still the function's."""
+        found = sys.modules.get(self.__module__)
+        for name in self.__qualname__.split("."):
+            found = getattr(found, name, None)
+        if found is self:
+            return self.__qualname__
+        return functools.partial(PythonUfunc, boundscheck=self._checked), (self._device_function,)
 
 
 def _plain_types(operands: Sequence[Any]) -> tuple[Any, ...] | None:

@@ -180,6 +180,27 @@ def test_captured_numbers_are_read_at_each_call(planned_device):
     assert affine.types == ["d->D", "d->d"]
 
 
+def test_a_captured_array_is_never_taken_for_a_tuple(planned_device):
+    table, k = np.array([[1, 2, 3], [4, 5, 6]]), bc.arange(2)
+    for function in (
+        lambda k: table[k, -1 - k] + table[1, 1:][k],
+        lambda k: table.size + table[k].shape[0] * table.ndim + isinstance(table, np.ndarray),
+        lambda k: (list(table[k]) * 2)[k + 3] + sum(table[k]),
+    ):
+        assert bc.ufunc(function)(k).tolist() == [function(0), function(1)]
+    for function in (
+        lambda k: (table[0] * 2)[k],
+        lambda k: (table[k] + table[0, ::-1])[k],
+        lambda k: ((table[0, :2] if k else (1, 2)) * 2)[k],
+        lambda k: table[0] < table[1],
+        lambda k: table[:, 0][k],
+        lambda k: np.zeros(4)[table[0, :1]],
+        lambda k: 1 if table else 0,
+    ):
+        with pytest.raises(KernelCompileError, match="array"):
+            bc.ufunc(function)(k)
+
+
 def test_a_changed_capture_compiles_nothing_and_a_new_definition_has_new_code(monkeypatch):
     monkeypatch.setattr(devices, "_default", open_device("cpu-jit"))
     x, scope = bc.asarray(np.arange(3.0)), {"bc": bc, "k": 1.0}
@@ -266,6 +287,14 @@ def test_methods(kernel_device):
     assert x[0].tolist() == [4, 13, 1]
     with pytest.raises(KernelCompileError, match="can raise"):
         checked_root.at(x, [0])
+
+
+def halve(x):
+    return x / 2
+
+
+def test_one_that_is_not_a_decorator_can_be_pickled(planned_device):
+    assert pickle.loads(pickle.dumps(bc.ufunc(halve)))(bc.arange(2)).tolist() == [0, 0.5]
 
 
 def test_it_is_a_ufunc_and_a_device_function(kernel_device):

@@ -2,8 +2,10 @@
 
 import dataclasses
 import enum
+import functools
 import inspect
 import keyword
+import math
 import types
 from collections.abc import Callable
 from typing import Any
@@ -29,6 +31,7 @@ from baracuda.lang._front.values import (
     Range,
     Refusal,
     Struct,
+    Table,
     Value,
     constant,
     describe,
@@ -169,6 +172,11 @@ def attribute(t: Interpreter, owner: Value, name: str) -> Value:
         return t.inputs.part(owner.path, f".{name}", getattr(owner.object, name), name)
     elif isinstance(owner, Range | slice) and name in ("start", "stop", "step"):
         return getattr(owner, name)
+    elif isinstance(owner, Table):
+        shape = shape_of(owner)
+        if name not in (facts := {"shape": shape, "ndim": len(shape), "size": math.prod(shape)}):
+            raise Refusal(f"a NumPy array in a ufunc has no {name!r}; it has {', '.join(facts)}")
+        return facts[name]
     elif isinstance(owner, tuple) and hasattr(list, name) and not hasattr(tuple, name):
         raise Refusal("lists do not change in a kernel; use a comprehension, or bc.lang.local_array")
     elif isinstance(owner, tuple) and name in _OF_ARRAYS:
@@ -191,18 +199,29 @@ class Reader:
         self.function, self.arguments = function, arguments
 
 
+def _index(key: Value) -> Value:
+    if isinstance(key, Table):
+        raise Refusal("an array cannot be indexed by another here; loop over the indices")
+    return as_tuple(key)
+
+
 def item(t: Interpreter, owner: Value, key: Value) -> Value:
     owner = arithmetic.present(t, owner)
     if isinstance(owner, Array):
-        return loops.subscript(t, owner, as_tuple(key), t.request.checked)
+        return loops.subscript(t, owner, _index(key), t.request.checked)
     if isinstance(owner, Mixed):
         return t.split(owner, lambda option: item(t, option, key))
     if (method := structs.special(t, owner, "__getitem__")) is not None:
         return t.call(method, key)
+    if isinstance(owner, Table) and isinstance(key := _index(key), tuple):
+        if any(isinstance(each, slice) for each in key[:-1]):
+            raise Refusal("a ufunc can slice a NumPy array only along the last axis that it indexes")
+        return functools.reduce(functools.partial(item, t), key, owner)
     if isinstance(owner := as_tuple(owner), tuple):
         if isinstance(key, slice):
             ends = (constant(each, "a slice of a tuple") for each in (key.start, key.stop, key.step))
-            return owner[slice(*ends)]
+            part = owner[slice(*ends)]
+            return Table(part) if isinstance(owner, Table) else part
         if is_constant(key):
             return usable(owner[key], "this item")
         if not owner:
@@ -248,7 +267,7 @@ def assign_item(t: Interpreter, owner: Value, key: Value, value: Value) -> None:
         advice = "; tuples and lists do not change in a kernel, so use bc.lang.local_array" * isinstance(owner, tuple)
         raise Refusal(f"cannot assign to an item of {describe(owner)}{advice}")
     else:
-        store(t, arrays.view(t, owner, as_tuple(key), t.request.checked), value)
+        store(t, arrays.view(t, owner, _index(key), t.request.checked), value)
 
 
 def store(t: Interpreter, view: Array, value: Value) -> None:

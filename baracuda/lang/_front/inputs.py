@@ -34,6 +34,7 @@ from baracuda.lang._front.values import (
     Restart,
     Scalar,
     Struct,
+    Table,
     Value,
     is_literal,
     kind_of,
@@ -367,7 +368,7 @@ class Inputs:
         return Struct(tensor_maps.TensorMap, fields, frozenset([path]))
 
     def _numbers_in(self, v: str, array: Any, label: str, part: Callable[..., Value]) -> Value:
-        """Take an array as one number, which may be on the device, or as tuples of numbers from the host."""
+        """Take an array as one number, which may be on the device, or as a table of numbers from the host."""
         if isinstance(array, DeviceArray) and not array.ndim:
             self.require(f"not {v}.ndim and {v}.dtype == {self.name_of(array.dtype)}")
             return Scalar(self._parameter(self._builder.supported(array.dtype), label, v), array.dtype)
@@ -379,7 +380,7 @@ class Inputs:
         self.require(f"{v}.shape == {array.shape}")
         if not array.ndim:
             return part("[()]", array[()])
-        return tuple(part(f"[{place}]", each) for place, each in enumerate(array))
+        return Table(part(f"[{place}]", each) for place, each in enumerate(array))
 
     def _only_element(self, array: Array) -> Scalar:
         """Read what stands for one of NumPy's scalars, such as the result of a sum."""

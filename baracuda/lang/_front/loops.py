@@ -65,7 +65,7 @@ def subscript(t: Interpreter, array: Array, key: Value, checked: bool) -> Value:
 def items(t: Interpreter, value: Value, what: str = "the number of items") -> tuple[Value, ...]:
     """Return all the items of something whose length is known at compile time."""
     if isinstance(value, tuple):
-        return value
+        return tuple(value)
     whole, block = series(t, value), t.builder.block
     found: list[Callable[..., Value]] = []
 

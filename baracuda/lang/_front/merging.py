@@ -21,6 +21,7 @@ from baracuda.lang._front.values import (
     Series,
     Sources,
     Struct,
+    Table,
     Text,
     Unusable,
     Value,
@@ -43,7 +44,7 @@ def family(value: Value) -> Any:
     if is_number(value):
         return kind_of(value)
     if isinstance(value, tuple):
-        return "tuple", len(value)
+        return "table" if isinstance(value, Table) else "tuple", len(value)
     if isinstance(value, Array):
         return "array", value.dtype, len(value.shape), value.space
     if isinstance(value, Struct | Member):
@@ -90,6 +91,8 @@ def _with_parts(value: Value, parts: tuple[Value, ...]) -> Value:
             return Partial(parts[0], parts[1:count], dict(zip(value.keywords, parts[count:], strict=True)))
         case Closure():
             return dataclasses.replace(value, defaults=dict(zip(value.defaults, parts, strict=True)))
+        case Table():
+            return Table(parts)
     return parts
 
 

@@ -19,6 +19,7 @@ from baracuda.lang._front.values import (
     Scalar,
     Series,
     Struct,
+    Table,
     Value,
     constant,
     describe,
@@ -37,7 +38,7 @@ def truth(t: Interpreter, value: Value) -> Value:
         return t.split(value, functools.partial(truth, t))
     if (method := structs.special(t, value, "__bool__") or structs.special(t, value, "__len__")) is not None:
         return truth(t, t.call(method))
-    if isinstance(value, Array):
+    if isinstance(value, Array | Table):
         raise Refusal("the truth value of an array is ambiguous; test its size, or one element")
     if isinstance(value, Member):
         return arithmetic.pick(t, value.position, [bool(each) for each in value.cls])
@@ -94,6 +95,8 @@ def operate(t: Interpreter, name: str, *operands: Value, in_place: bool = False)
             return result
     if name == "matmul" and all(isinstance(each, Array) and len(each.shape) == 1 for each in operands):
         return t.call(portable.dot, *operands)
+    if any(isinstance(each, Table) for each in operands):
+        raise Refusal("a ufunc computes on one element of a NumPy array at a time, so index it")
     if name in OPERATORS:
         if all(map(_is_numeric, operands)) and not (name in COMPARISONS and _are_members(*operands)):
             return arithmetic.operate(t, name, *operands)

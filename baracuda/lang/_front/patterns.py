@@ -6,13 +6,15 @@ import types
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+
 from baracuda._array.core import DeviceArray
 from baracuda.lang._front import attributes, operators, structs
 from baracuda.lang._front.builder import python_type
 from baracuda.lang._front.expressions import condition
 from baracuda.lang._front.flow import Exit
 from baracuda.lang._front.interpreter import Interpreter, translates
-from baracuda.lang._front.values import Array, Closure, Mixed, Refusal, Value, constant, is_number, kind_of
+from baracuda.lang._front.values import Array, Closure, Mixed, Refusal, Table, Value, constant, is_number, kind_of
 
 _MATCH_THEMSELVES = (bool, int, float, str, tuple)
 
@@ -49,7 +51,8 @@ def type_of(value: Value) -> type:
         raise Refusal("the type of this value depends on the path taken; use isinstance()")
     if is_number(value):
         return python_type(kind_of(value))
-    return {Array: DeviceArray, Closure: types.FunctionType}.get(type(value)) or structs.class_of(value)
+    classes = {Array: DeviceArray, Table: np.ndarray, Closure: types.FunctionType}
+    return classes.get(type(value)) or structs.class_of(value)
 
 
 def _all(t: Interpreter, tests: Sequence[Callable[[], Value]]) -> Value:

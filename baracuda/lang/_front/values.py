@@ -96,6 +96,10 @@ class Array:
     contiguous: bool = True
 
 
+class Table(tuple[Value, ...]):
+    """A NumPy array that a ufunc captures, as its numbers or its rows. A tuple's operators would be wrong for it."""
+
+
 now = itertools.count().__next__
 
 
@@ -294,5 +298,7 @@ def describe(value: Value) -> str:
         return f"{len(value.shape)}-D array of {value.dtype}"
     if isinstance(value, Struct | Member):
         return value.cls.__name__
+    if isinstance(value, Table):
+        return "NumPy array"
     names = {Closure: "function", Partial: "function", Range: "range", Series: "iterator", Text: "f-string"}
     return names.get(type(value)) or type(value.object if isinstance(value, Host) else value).__name__
