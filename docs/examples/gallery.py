@@ -1,4 +1,4 @@
-"""Nine classic kernels in Python. The same source runs on CUDA, the CPU, WebGPU and HIP.
+"""Nine classic kernels in Python. The same source runs on CUDA, the CPU and WebGPU, and compiles for HIP.
 
     python gallery.py                         # run each on the default device, and compare it with NumPy
     BARACUDA_DEVICE=wgpu python gallery.py

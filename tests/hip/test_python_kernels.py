@@ -14,7 +14,8 @@ from baracuda.errors import ArgumentError, IndexingError, KernelCompileError, Un
 from baracuda.lang import _log
 from baracuda.lang._targets import _targets, hip
 from tests.hip.stand_in import DECLARED_SHARED_BYTES
-from tests.hip.support import ARCHITECTURES, assert_is_for, descriptor, instructions
+from tests.hip.support import ARCHITECTURES, SWEEP, assert_is_for, descriptor, instructions
+from tests.lang.test_gallery import ARGUMENTS as GALLERY
 
 
 @bc.kernel
@@ -61,6 +62,12 @@ def test_shared_memory_warps_and_atomics_compile(rocm, tmp_path, arch):
     for instruction in ("s_barrier", "ds_bpermute_b32", "ds_max_i32", "atomic_cmpswap_x2", "atomic_swap_x2"):
         assert instruction in names
     assert 1024 <= int.from_bytes(descriptor(image, tmp_path)[:4], "little") <= 1024 + 128  # the shared memory
+
+
+@pytest.mark.parametrize("arch", ARCHITECTURES if SWEEP else ARCHITECTURES[:1])
+def test_the_gallery_compiles(rocm, arch):
+    for kernel, arguments in GALLERY.items():
+        assert_is_for(kernel.compile(*arguments, arch=arch).image, arch)
 
 
 def test_what_hip_lacks_is_named(rocm):
