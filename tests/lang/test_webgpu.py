@@ -235,6 +235,21 @@ def test_python_numbers_are_32_bit_where_there_are_no_others(plain):
     assert_same(x.get(), 3 + np.arange(100, dtype=np.float32) / 2)
 
 
+def test_a_block_may_fill_its_shared_memory(wgpu):
+    length = get_engine().backend.adapter.limits["max-compute-workgroup-storage-size"] // 4
+
+    @bc.kernel
+    def fill(x):
+        shared = lang.shared_array(length, np.float32)
+        shared[-1] = 2
+        lang.barrier()
+        x[0] = shared[-1]
+
+    x = bc.zeros(1, np.float32)
+    fill[1, 1](x)
+    assert x.item() == 2
+
+
 def test_what_is_lacking_is_named(wgpu):
     @bc.kernel
     def fenced(x):
@@ -252,6 +267,12 @@ def test_what_is_lacking_is_named(wgpu):
             x[1] += 1
 
     @bc.kernel
+    def table(x):
+        own = lang.local_array(1025, np.int8)
+        own[int(x[0])] = 1
+        x[1] = own[0]
+
+    @bc.kernel
     def fine(x):
         x[0] = 1
 
@@ -264,6 +285,8 @@ def test_what_is_lacking_is_named(wgpu):
     if get_engine().backend.adapter.nesting:
         with pytest.raises(UnsupportedError, match="nests 71"):
             exits[1, 1](x)
+        with pytest.raises(UnsupportedError, match="local array of 1,025"):
+            table[1, 1](x)
     fine[1, 1](x)
     assert "@compute" in fine.source
     assert x.get().tolist() == [1, 0]

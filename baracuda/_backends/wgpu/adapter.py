@@ -14,6 +14,8 @@ _INT64, _FLOAT64, _ATOMICS64 = "shader-int64", "shader-f64", "shader-int64-atomi
 _MAX_BUFFER_BYTES = 1 << 31  # shaders count bytes in 32 bits
 # Mesa's software driver silently ignores the branches and loops nested deeper than 80. The library's take a few.
 _LLVMPIPE_NESTING = 64
+# It compiles an index into a thread's own array to a branch for each element, which past this takes minutes or hours.
+_LLVMPIPE_LOCAL_LENGTH = 1024
 _DRIVER_ADVICE = (
     "install your GPU's driver for Vulkan, Metal or Direct3D 12. On Debian and Ubuntu, `sudo apt-get install "
     "mesa-vulkan-drivers libvulkan1` gives one that also runs with no GPU"
@@ -71,6 +73,7 @@ class Adapter:
         self.has_atomics64 = {_INT64, _ATOMICS64} <= features
         self.caps_loops = "llvmpipe" in self.name
         self.nesting = _LLVMPIPE_NESTING if self.caps_loops else None
+        self.local_length = _LLVMPIPE_LOCAL_LENGTH if self.caps_loops else None
         self.largest_buffer = min(self.limits["max-buffer-size"], _MAX_BUFFER_BYTES) & -16
         self.page_bytes = 1 << min(self.limits["max-storage-buffer-binding-size"], _MAX_BUFFER_BYTES).bit_length() - 1
         self.bindings = self.limits["max-storage-buffers-per-shader-stage"] - 1  # the log takes one

@@ -47,6 +47,10 @@ class Body(NamedTuple):
     arguments: struct.Struct  # after the header: the pointers' byte offsets, then the scalars
     fails: bool  # whether it has checks
 
+    @property
+    def counts_votes(self) -> bool:
+        return "barrier_count(" in self.text
+
 
 class _Exits(NamedTuple):
     """The values of ``paused`` that stand for leaving a loop that all threads go through, and for its next round."""
@@ -119,6 +123,14 @@ def nesting_of(statements: list[ir.Statement]) -> int:
             deepest = max(deepest, exits + 1 + inner)
             exits += any(isinstance(each, ir.Return | ir.Continue) for each in parts_of(statement))
     return deepest
+
+
+def longest_indexed(statements: list[ir.Statement]) -> int:
+    """Return the length of the longest local array that has an index which is not a constant."""
+    parts = list(parts_of(statements))
+    indexed = {each.array for each in parts if isinstance(each, ir.Element) and type(each.offset) is not ir.Constant}
+    declared = (each for each in parts if isinstance(each, ir.Declare) and not each.shared)
+    return max((each.length for each in declared if each.local in indexed), default=0)
 
 
 class _Renderer:
@@ -373,10 +385,9 @@ class _Renderer:
         yield from (_INDENT + _resume(exits.skip), "}", _resume(exits.leave))
 
 
-def _pause(place: str, condition: str = "true") -> str:
-    return f"if {condition} & (paused == 0u) {{ paused = {place}; }}".replace(
-        "if true & (paused == 0u)", "if paused == 0u"
-    )
+def _pause(place: str, condition: str | None = None) -> str:
+    test = "paused == 0u" if condition is None else f"{condition} & (paused == 0u)"
+    return f"if {test} {{ paused = {place}; }}"
 
 
 def _resume(place: int) -> str:

@@ -43,7 +43,7 @@ def source_of(adapter: Adapter, body: Body, block: Triple, placement: Placement 
     count = len(body.pointers)
     placement = placement or Placement(tuple(range(count)), (1,) * count)
     own = body.definitions | buffer_definitions(body.pointers, placement, adapter.page_bytes)
-    steps = ["begin_votes();"] * ("barrier_count(" in body.text) + ["run();"] + ["log_failure();"] * body.fails
+    steps = ["begin_votes();"] * body.counts_votes + ["run();"] + ["log_failure();"] * body.fails
     if adapter.caps_loops and _LOOP.search(body.text + adapter.library.link(body.text, own)):
         steps.append("check_loops();")
     text = body.text + _ENTRY.format(block=block, steps="\n    ".join(steps))

@@ -4,7 +4,7 @@ from baracuda._backends.folds import Step
 from baracuda._backends.wgpu.adapter import Adapter
 from baracuda._backends.wgpu.library import function_name, type_name
 from baracuda._backends.wgpu.procedures import PLANS
-from baracuda._backends.wgpu.render import nesting_of
+from baracuda._backends.wgpu.render import longest_indexed, nesting_of
 from baracuda._backends.wgpu.schedules import NARROW_REACH
 from baracuda._compiler import ir
 from baracuda._compiler.site import Kind, Site
@@ -35,7 +35,13 @@ def missing_atomics(adapter: Adapter, dtype: DType) -> str | None:
     return f"atomic operations on {dtype}, which need shader-int64-atomic-all-ops"
 
 
-def check_nesting(adapter: Adapter, name: str, body: list[ir.Statement]) -> None:
+def check_body(adapter: Adapter, name: str, body: list[ir.Statement]) -> None:
+    """Refuse a user's code that the driver would compile wrongly, or as good as never."""
+    if adapter.local_length is not None and (length := longest_indexed(body)) > adapter.local_length:
+        raise UnsupportedError(
+            f"{name!r} indexes a local array of {length:,} elements, and wgpu on {adapter.name} allows "
+            f"{adapter.local_length:,}; pass an array with a row for each thread"
+        )
     if adapter.nesting is not None and (depth := nesting_of(body)) > adapter.nesting:
         raise UnsupportedError(
             f"{name!r} nests {depth} branches and loops, counting each early return or continue as one, and wgpu on "
@@ -45,7 +51,7 @@ def check_nesting(adapter: Adapter, name: str, body: list[ir.Statement]) -> None
 
 def _missing_op(adapter: Adapter, op: Op, dtypes: tuple[DType, ...]) -> str | None:
     for routine in op.routines:
-        check_nesting(adapter, routine.name, routine.body)
+        check_body(adapter, routine.name, routine.body)
     return None if op.routines else missing_operation(adapter, op.name, dtypes)
 
 

@@ -58,7 +58,7 @@ class WgpuTarget:
 
     def compile(self, translation: Translation, source: str) -> Body:
         function = giving_up(translation.function, ALARM)
-        support.check_nesting(self._adapter, translation.name, function.body)
+        support.check_body(self._adapter, translation.name, function.body)
         return render(function, self._adapter.library)
 
     def load(self, translation: Translation, image: Body) -> "_Program":
@@ -72,7 +72,7 @@ class _Program:
         parameters = translation.function.parameters
         self._arrays = [each.name for each in parameters[: len(translation.written)]]
         self._scalars = [each.name for each in parameters if not isinstance(each.type, ir.Pointer)]
-        self._shared_bytes = translation.shared_bytes + _VOTE_BYTES * bool(translation.calls)
+        self._shared_bytes = translation.shared_bytes + _VOTE_BYTES * shader.body.counts_votes
         self._uses_warps = any(name.startswith(("lang::shuffle", "lang::ballot")) for name in translation.calls)
 
     def launch(self, shape: Shape, arrays: Sequence[DeviceArray], scalars: Sequence[Any]) -> None:
