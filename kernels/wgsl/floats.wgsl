@@ -62,7 +62,7 @@ fn modf_fraction_T(x: T) -> T { return copysign_T(select(x - trunc_T(x), T(0), i
 
 fn is_subnormal_T(x: T) -> bool { return (bits_T(x) & exponent_mask_T) == 0; }
 
-// The bits of |x|, times 2^64 if it is subnormal. They come from an integer, since a driver may take such an x for zero.
+// The bits of |x|, times 2^64 if it is subnormal. That goes by way of an integer, since a driver may flush x.
 fn normal_bits_T(x: T) -> U {
     let scaled = bits_T(T(size_bits_T(x))) - (U(bias_T + i32(fraction_bits_T) - 65) << fraction_bits_T);
     return select(size_bits_T(x), scaled, is_subnormal_T(x));
