@@ -6,8 +6,8 @@ from typing import Any
 from baracuda._backends.folds import FAN, Step
 from baracuda._backends.protocol import Task
 from baracuda._backends.wgpu.queue import Queue
-from baracuda._backends.wgpu.shader_code import ShaderCode, cast, launcher, sorted_place
 from baracuda._backends.wgpu.schedules import ROUNDS, Scratch, rounds_of
+from baracuda._backends.wgpu.shader_code import ShaderCode, cast, launcher, sorted_place
 from baracuda._compiler import ir
 from baracuda._compiler.ir import Expression
 from baracuda._compiler.layout import Layout

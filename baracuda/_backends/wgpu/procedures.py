@@ -8,8 +8,8 @@ from typing import Any
 from baracuda._backends.protocol import Task
 from baracuda._backends.wgpu import folds
 from baracuda._backends.wgpu.queue import Queue
-from baracuda._backends.wgpu.shader_code import ShaderCode, cast, launcher, sorted_place
 from baracuda._backends.wgpu.schedules import Scratch, each_thread
+from baracuda._backends.wgpu.shader_code import ShaderCode, cast, launcher, sorted_place
 from baracuda._compiler import ir
 from baracuda._compiler.layout import Layout
 from baracuda.dtypes import INT64, DType
