@@ -272,6 +272,23 @@ def test_a_product_that_overflows_can_be_masked_but_not_divided(full_device):
         bc.synchronize()
 
 
+def test_an_int_must_fit_the_dtype_that_it_meets(kernel_device):
+    @bc.kernel
+    def meet(x, added, stored, converted):
+        x[0] += added
+        x[1] = stored
+        x[2] = np.uint8(converted)
+
+    x = bc.ones(3, np.uint8)
+    meet[1, 1](x, 255, 255, 258)
+    assert x.tolist() == [0, 255, 2]
+    for numbers, culprit in ((256, 0, 0), 256), ((0, -1, 0), -1):
+        with pytest.raises(OverflowError, match=f"Python integer {culprit} out of bounds for uint8"):
+            meet[1, 1](x, *numbers)
+            bc.synchronize()
+    assert x.tolist() == [0, 255, 2]
+
+
 def test_print_writes_what_python_would(kernel_device, capsys):
     def show(x, n):
         print("x:", x[1], n, n / 4, x[0] > 0, x.shape, x.dtype, None)

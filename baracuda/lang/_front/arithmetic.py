@@ -144,9 +144,11 @@ def to_int(flow: Flow, value: Value) -> Value:
     return integers.of_code(builder, builder.convert(value, dtype), low, high, value.sources)
 
 
-def convert(flow: Flow, value: Value, dtype: DType) -> ir.Expression:
-    """Convert as assigning to an array does."""
+def convert(flow: Flow, value: Value, dtype: DType, wraps: bool = False) -> ir.Expression:
+    """Convert as assigning to an array does. Unless it ``wraps``, an int must fit."""
     value = number(flow, value)
+    if not wraps:
+        integers.require_fit(flow.builder, value, dtype)
     if letter(dtype) not in "bc" and any(letter(kind) == "c" for kind in kinds_of(value)):
         raise Refusal(f"converting {describe(value)} to {dtype} would discard the imaginary part; use .real or abs()")
     if letter(dtype) not in "iu":
@@ -162,7 +164,7 @@ def cast(flow: Flow, value: Value, kind: Kind) -> Value:
             return kind(value) if is_weak(kind) else kind.type(value)
     if kind is int:
         return to_int(flow, value)
-    return flow.builder.scalar(convert(flow, value, flow.builder.storage(kind)), kind, value.sources)
+    return flow.builder.scalar(convert(flow, value, flow.builder.storage(kind), wraps=True), kind, value.sources)
 
 
 def truth(flow: Flow, value: Value) -> Value:
@@ -298,6 +300,9 @@ def _call(flow: Flow, op: Op, loop: Loop, operands: Sequence[Value]) -> Scalar:
         op, operands = special, operands[:1]
     if letter(loop[0]) in "fc":
         integers.require_whole(builder, *operands)
+    if not all(is_weak(kind) for each in operands for kind in kinds_of(each)):
+        for each, dtype in zip(operands, loop, strict=False):
+            integers.require_fit(builder, each, dtype)
     codes = [builder.convert(each, dtype) for each, dtype in zip(operands, loop, strict=False)]
     result = builder.supported(loop[-1])
     builder.ops[op.name] = op

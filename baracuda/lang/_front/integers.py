@@ -128,6 +128,18 @@ def require_whole(builder: Builder, *values: Value) -> None:
         _overflow_if(builder, either(builder, wrapped))
 
 
+def require_fit(builder: Builder, value: Value, dtype: DType) -> None:
+    """In a checked kernel, make it an error if an int is beyond an integer dtype, as it is in NumPy."""
+    if not (builder.checked and isinstance(value, Scalar) and value.kind is int and dtype.kind in "iu"):
+        return
+    (low, high), (least, most) = bounds(value), limits(dtype)
+    tests = [("less", least)] * (low < least) + [("greater", most)] * (high > most)
+    faults = [builder.convert(relate(builder, name, value, limit), BOOL) for name, limit in tests]
+    if faults:
+        message = f"Python integer {{}} out of bounds for {dtype}; mask it, or convert it with np.{dtype}() to wrap it"
+        builder.fail_if(either(builder, faults), RangeError, message, value.code)
+
+
 def _is_natural(value: Value) -> bool:
     """Whether an int is known to lie between zero and the most that 32 bits hold."""
     return isinstance(value, Scalar) and kind_of(value) is int and 0 <= value.low <= value.high <= limits(INT32)[1]
