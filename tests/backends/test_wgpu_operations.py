@@ -49,6 +49,10 @@ _STEPS = {
 
 def _guaranteed(case, inputs, result):
     """Where the driver flushes subnormals, drop the rows in which an operand, a step or the answer is one."""
+    if case.name == "sqrt" and kind(case.loop[0]) == "c":
+        # C99 leaves this root's sign open. NumPy takes the NaN's, which a driver need not keep.
+        kept = ~(np.isneginf(inputs[0].real) & np.isnan(inputs[0].imag))
+        inputs, result = [inputs[0][kept]], result[kept]
     if not flushes_subnormals():
         return inputs, result
     kept, tiny = np.ones(len(result), bool), np.finfo(np.float32).tiny
