@@ -40,8 +40,8 @@ _BLOCK = re.compile(r"(<!-- figures: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
 
 
 def save(figures):
-    """Write a row to a line, with four significant digits."""
-    rounded = json.loads(json.dumps(figures), parse_float=lambda text: float(f"{float(text):.4g}"))
+    """Write a row to a line, with six significant digits, which keep a narrow miss a miss."""
+    rounded = json.loads(json.dumps(figures), parse_float=lambda text: float(f"{float(text):.6g}"))
     sections = [
         f'"{name}": {{"machine": {json.dumps(each["machine"])}, "rows": [\n'
         + ",\n".join(json.dumps(row, ensure_ascii=False) for row in each["rows"])
