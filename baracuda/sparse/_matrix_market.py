@@ -5,7 +5,7 @@ numbers go through NumPy's, which refuses what it does not understand.
 """
 
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
 import numpy as np
@@ -33,7 +33,8 @@ _MIRRORS: dict[str, Callable[..., Any] | None] = {
 
 def _banner(line: str) -> list[str]:
     words = line.lower().split()
-    expected = (("%%matrixmarket", "%matrixmarket"), ("matrix",), ("coordinate", "array"), _FIELDS, _MIRRORS)
+    expected: list[Collection[str]]
+    expected = [("%%matrixmarket", "%matrixmarket"), ("matrix",), ("coordinate", "array"), _FIELDS, _MIRRORS]
     if len(words) != len(expected) or words[0] not in expected[0]:
         raise ArgumentError(f"it should begin like '%%MatrixMarket matrix coordinate real general', not {line[:60]!r}")
     for word, known in zip(words, expected, strict=True):
