@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import baracuda as bc
-from baracuda import errors
+from baracuda import config, errors
 from baracuda._array import primitives
 from baracuda._array.core import SCALAR
 from baracuda._array.masks import count_true, nonzero_positions
@@ -137,7 +137,7 @@ def random_key(rng, shape):
 def test_random_keys_on_a_strided_view():
     rng = random.Random(1)
     base = np.arange(2 * 6 * 4 * 3).reshape(2, 6, 4, 3)
-    for _ in range(1500):
+    for _ in range(100 if config.cpu_jit() == "always" else 1500):  # a new kind of key is then a compile
         host = base.copy()[:, ::-2].transpose(2, 0, 3, 1)
         array = bc.asarray(base, device="cpu")[:, ::-2].transpose(2, 0, 3, 1)
         key = random_key(rng, host.shape)
