@@ -62,6 +62,17 @@ class UnsupportedError(Error, NotImplementedError):
     """An object does not define the operation, or SciPy does not implement it either."""
 
 
+class FormatError(Error, ValueError, OSError):
+    """A file or buffer is cut short, corrupt, or not of the format that it is read as.
+
+    NumPy and pyarrow raise ``ValueError`` for that, and Pillow and gzip ``OSError``.
+    """
+
+
+class LimitError(Error, ValueError):
+    """A file or buffer claims a size past a limit. The message names the argument that raises the limit."""
+
+
 class OutOfMemoryError(Error, MemoryError):
     """An allocation failed even after every cache was released."""
 
@@ -184,6 +195,26 @@ class CuptiError(LibraryError):
 
 class NvmlError(LibraryError):
     """NVML returned a failure."""
+
+
+class NvjpegError(LibraryError):
+    """nvJPEG returned a failure."""
+
+
+class NppError(LibraryError):
+    """NPP returned a failure."""
+
+
+class NvcompError(LibraryError):
+    """nvCOMP returned a failure."""
+
+
+class CufileError(LibraryError):
+    """cuFile returned a failure."""
+
+
+class TensorRTError(LibraryError):
+    """TensorRT could not load or run an engine."""
 
 
 class HipError(LibraryError):

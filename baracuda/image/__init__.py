@@ -1,0 +1,1 @@
+"""Decoding, encoding and transforming images, one at a time or in batches."""

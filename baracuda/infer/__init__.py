@@ -1,0 +1,1 @@
+"""Running TensorRT engines on DeviceArrays."""

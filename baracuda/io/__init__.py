@@ -1,0 +1,1 @@
+"""Files to and from device memory: raw bytes, safetensors, CSV and Parquet."""

@@ -1,0 +1,1 @@
+"""SciPy's ``ndimage``: filters, interpolation and labelling in any number of dimensions."""
