@@ -1,7 +1,7 @@
 """An array that grows without a copy."""
 
 import threading
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -14,12 +14,13 @@ from baracuda.cuda import _ordering
 from baracuda.cuda._backing import dense_layout, sole_array
 from baracuda.cuda._device import Device, DeviceLike
 from baracuda.cuda._handle import CountedHandle, whole_number
+from baracuda.cuda._memory import Memory
 from baracuda.errors import OutOfMemoryError, ShapeError
 
 _SPARE_SHARE = 8  # mapping is slow, so each growth adds at least this fraction
 
 
-class GrowableArray(CountedHandle[AddressRange]):
+class GrowableArray(CountedHandle[Any]):
     """Zeros of that ``shape``, whose first axis can grow to ``max_rows``, or by default until the device is full.
 
     Its elements never move, so earlier views, and kernels and graphs that hold its address, stay valid.
@@ -28,20 +29,46 @@ class GrowableArray(CountedHandle[AddressRange]):
     def __init__(
         self, shape: Any, dtype: DTypeLike = np.float64, *, max_rows: int | None = None, device: DeviceLike = None
     ) -> None:
+        rows = self._describe(shape, dtype, max_rows, device)
+        capacity = self.device.total_memory
+        if self._max_rows is not None:
+            capacity = min(capacity, self._max_rows * self._row.nbytes)
+        self._resource = addresses = AddressRange(_ordering.activate(self.device.ordinal), capacity)
+        self._whole: Any = sole_array(self._flat(0), addresses)
+        self.resize(rows)
+
+    def _describe(self, shape: Any, dtype: DTypeLike, max_rows: int | None, device: DeviceLike) -> int:
+        """Check the arguments, and return the rows that they ask for."""
         self.device = Device(device)
         layout = dense_layout(self.device.ordinal, shape, dtype)
         if not layout.shape:
             raise ShapeError("a GrowableArray needs an axis to grow along; give a shape such as (0,)")
         self._row = intern(layout.engine, layout.dtype, layout.shape[1:])
         self._max_rows = None if max_rows is None else whole_number(max_rows, "max_rows")
-        capacity = self.device.total_memory
-        if self._max_rows is not None:
-            capacity = min(capacity, self._max_rows * self._row.nbytes)
-        self._resource = addresses = AddressRange(_ordering.activate(self.device.ordinal), capacity)
-        self._whole: Any = sole_array(self._flat(0), addresses)
         self._rows = 0
         self._lock = threading.Lock()
-        self.resize(layout.shape[0])
+        return layout.shape[0]
+
+    @classmethod
+    def wrap(
+        cls,
+        raw: Any,
+        shape: Any,
+        dtype: DTypeLike = np.float64,
+        *,
+        max_rows: int,
+        device: DeviceLike = None,
+        owner: object = None,
+    ) -> Self:
+        """Use the values at a ``CUdeviceptr``, where there is memory for ``max_rows``. See ``Memory.wrap``."""
+        grown = cls.__new__(cls)
+        max_rows = whole_number(max_rows, "max_rows")
+        grown._rows = grown._describe(shape, dtype, max_rows, device)
+        if grown._rows > max_rows:
+            raise ShapeError(f"the shape has {grown._rows:,} rows, but max_rows is {max_rows:,}")
+        memory = Memory.wrap(raw, max_rows * grown._row.nbytes, grown.device, owner)
+        grown._resource, grown._whole = memory._open(), memory.array(dtype=grown._row.dtype)
+        return grown
 
     @property
     def raw(self) -> int:
@@ -97,7 +124,7 @@ class GrowableArray(CountedHandle[AddressRange]):
         addresses, needed = self._open(), rows * self._row.nbytes
         if self._max_rows is not None and rows > self._max_rows:
             raise OutOfMemoryError(f"this array was made for at most {self._max_rows:,} rows, not {rows:,}")
-        if needed <= addresses.nbytes:
+        if needed <= self._whole.nbytes:
             return
         whole = self._whole
         with _ordering.access(self.device.ordinal, [whole._buffer]):

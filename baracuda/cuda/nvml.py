@@ -15,7 +15,7 @@ from baracuda._driver.device import device_handle
 from baracuda._driver.nvml import call, optional
 from baracuda._driver.status import check, driver
 from baracuda.cuda._device import Device, DeviceLike
-from baracuda.cuda._handle import Handle, chosen, whole_number
+from baracuda.cuda._handle import Handle, chosen, lasting, whole_number
 from baracuda.errors import ArgumentError, ArgumentTypeError, Error, NvmlError, UnavailableError
 
 __all__ = [
@@ -289,18 +289,27 @@ def _process_name(pid: int) -> str | None:
 
 
 class _EventSet:
-    def __init__(self) -> None:
-        self.handle = call("nvmlEventSetCreate")
-        weakref.finalize(self, nvml.free_event_set, self.handle).atexit = False
+    def __init__(self, handle: Any, owner: object = None) -> None:
+        self.handle, self.owner = handle, owner
 
 
 class Events(Handle[_EventSet]):
     """The events that a card has reported since ``Monitor.events``. ``with events:`` closes it."""
 
     def __init__(self, device: Any, bits: int) -> None:
-        events = _EventSet()
+        events = _EventSet(call("nvmlEventSetCreate"))
+        weakref.finalize(events, nvml.free_event_set, events.handle).atexit = False
         call("nvmlDeviceRegisterEvents", device, bits, events.handle)
         self._resource = events
+
+    @classmethod
+    def wrap(cls, raw: Any, owner: object = None) -> Self:
+        """Use an event set of ``pynvml``'s, which is never freed. ``owner`` is kept alive."""
+        if not isinstance(raw, nvml.binding().c_nvmlEventSet_t) or not raw:
+            raise ArgumentTypeError(f"Events wraps what pynvml.nvmlEventSetCreate returns, not {raw!r}")
+        events = cls.__new__(cls)
+        events._resource = _EventSet(raw, lasting(owner))
+        return events
 
     @property
     def raw(self) -> Any:

@@ -152,6 +152,33 @@ def test_a_graph_made_elsewhere():
 
 
 @gpu
+def test_a_node_made_elsewhere():
+    from cuda.bindings import driver
+
+    x, graph = bc.zeros(8, "i4"), cuda.Graph()
+    first = graph.add_memset(x, 1)
+    fill = driver.CUDA_MEMSET_NODE_PARAMS()
+    fill.dst, fill.value, fill.elementSize, fill.width, fill.height = x._address(), 7, 4, 4, 1
+    context = driver.cuCtxGetCurrent()[1]
+    status, raw = driver.cuGraphAddMemsetNode(driver.CUgraph(graph.raw), None, 0, fill, context)
+    assert not status
+    node = cuda.Node.wrap(raw, graph, arrays=[x])
+    assert (node.raw, node.kind, cuda.Node.wrap(first.raw, graph).raw) == (int(raw), "memset", first.raw)
+    with graph.capture(after=node):
+        x *= 2
+    graph.launch()
+    assert x.tolist() == [14] * 4 + [2] * 4
+    assert graph.to_dot().count("->") == 2
+    for call, error in [
+        (lambda: cuda.Node.wrap(raw, cuda.Graph()), errors.ArgumentError),
+        (lambda: cuda.Node.wrap(raw, graph, arrays=[x]), errors.ArgumentError),
+        (lambda: cuda.Node.wrap(raw, graph.raw), errors.ArgumentTypeError),
+    ]:
+        with pytest.raises(error):
+            call()
+
+
+@gpu
 def test_bad_additions_leave_the_graph_as_it_was():
     x, graph, stranger = bc.ones(8, "f4"), cuda.Graph(), cuda.Graph()
     graph.add_kernel(kernel("scale"), 1, 8, x, 2, 8)

@@ -261,6 +261,21 @@ def test_work_on_a_pools_array_fuses_and_leaves_it_in_place():
     assert (profile.launches, x._address(), set(x.get())) == (1, address, {6})
 
 
+def test_a_growable_array_in_memory_made_elsewhere():
+    memory = cuda.Memory(48)
+    table = memory.array((4, 3), np.float32)
+    table[...] = 5
+    grown = cuda.GrowableArray.wrap(memory.raw, (1, 3), np.float32, max_rows=4, owner=memory)
+    memory.close()
+    grown.append(grown.array[0] + 1)
+    grown.resize(3)
+    assert (grown.raw, len(grown), table[:, 0].tolist()) == (table._address(), 3, [5, 6, 0, 5])
+    with pytest.raises(errors.OutOfMemoryError, match="at most 4"):
+        grown.resize(5)
+    with pytest.raises(errors.ShapeError):
+        cuda.GrowableArray.wrap(grown.raw, (5, 3), np.float32, max_rows=4)
+
+
 def test_a_growable_array_never_moves():
     rng = np.random.default_rng(0)
     grown, expected = cuda.GrowableArray((2, 3), np.float32), np.zeros((2, 3), np.float32)

@@ -119,6 +119,17 @@ def test_a_wait_for_events_times_out(monitor):
 
 
 @pytest.mark.gpu
+def test_an_event_set_made_elsewhere(monitor):
+    original = reading(lambda: monitor.events("double_bit_ecc"))
+    wrapped = nvml.Events.wrap(original.raw, owner=original)
+    nvml.Events.wrap(original.raw).close()
+    original.close()
+    assert wrapped.wait(0.01) is None
+    with pytest.raises(ArgumentTypeError):
+        nvml.Events.wrap(monitor.raw)
+
+
+@pytest.mark.gpu
 def test_top_shows_the_card(monitor, capsys):
     assert main(["top", "--count=2", "--interval=0.01"]) == 0
     shown = capsys.readouterr().out

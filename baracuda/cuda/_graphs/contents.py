@@ -14,7 +14,7 @@ from baracuda._engine.buffer import Buffer
 from baracuda._engine.engine import Engine
 from baracuda._engine.section import Footprint, Section
 from baracuda.cuda._graphs.rebinding import Bindings, Names
-from baracuda.errors import CaptureError, LibraryError
+from baracuda.errors import ArgumentError, CaptureError, LibraryError
 
 
 class Part:
@@ -192,6 +192,24 @@ class Contents:
                 self._users.setdefault(id(buffer.block), ([], []))[0].append(part)
             self.parts.append(part)
         self._leaves = list(self.parts)
+
+    def adopt_node(self, node: int, buffers: Sequence[Buffer]) -> Part:
+        """Return a part for one node that other code added, and which may write these buffers."""
+        if node not in self.template.nodes():
+            raise ArgumentError(f"{node:#x} is not a node of this graph, outside its children and bodies")
+        edges = self.template.edges()
+        if buffers and node in ancestors([each.node for each in self.parts], edges):
+            raise ArgumentError(
+                "the graph has already ordered this node. Name its arrays when it is first wrapped, or in Graph.wrap"
+            )
+        if known := next((each for each in self.parts if each.node == node), None):
+            return known
+        part, earlier = Part(), ancestors([node], edges)
+        part.node = node
+        for buffer in buffers:
+            part.footprint.hold(buffer, True)
+        self.append(part, [each for each in self.parts if each.node in earlier])
+        return part
 
     def _order(self, part: Part) -> None:
         hazards: list[Part] = []

@@ -18,7 +18,7 @@ from baracuda.cuda._event import Event
 from baracuda.cuda._graphs import conditionals, copies, drawing
 from baracuda.cuda._graphs.conditionals import Body
 from baracuda.cuda._graphs.contents import Contents, Part, Recording, recording_on
-from baracuda.cuda._graphs.nodes import After, KernelNode, Node
+from baracuda.cuda._graphs.nodes import After, KernelNode, Node, buffers_of
 from baracuda.cuda._graphs.rebinding import Names, names_of_frame
 from baracuda.cuda._graphs.replay import Replay, embed
 from baracuda.cuda._handle import Handle, lasting, raw_address, whole_number
@@ -53,13 +53,11 @@ class Graph(Handle[Contents]):
 
         Its launches are ordered with other work on the ``arrays``, whose memory stays where it is.
         """
-        raw, wrapped = raw_address(raw, "CUgraph"), cls(device)
-        if not isinstance(arrays, Sequence) or not all(isinstance(each, DeviceArray) for each in arrays):
-            raise ArgumentTypeError("arrays must be a list of arrays on the device")
+        raw, wrapped, buffers = raw_address(raw, "CUgraph"), cls(device), buffers_of(arrays)
         context, engine = wrapped._open().context, wrapped._open().engine
         contents = Contents(engine, Template(context, context.cuda.CUgraph(raw)), lasting(owner))
-        with engine.access([each._buffer for each in arrays]):
-            contents.adopt_nodes([each._buffer for each in arrays])
+        with engine.access(buffers):
+            contents.adopt_nodes(buffers)
         wrapped._take(contents)
         return wrapped
 

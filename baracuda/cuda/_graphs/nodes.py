@@ -2,13 +2,25 @@
 
 import weakref
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
+from baracuda._array.core import DeviceArray
+from baracuda._engine.buffer import Buffer
 from baracuda.cuda._graphs.contents import Contents, Part
+from baracuda.cuda._handle import lasting, raw_address
 from baracuda.cuda._kernel import Kernel
-from baracuda.errors import ArgumentError, ClosedError
+from baracuda.errors import ArgumentError, ArgumentTypeError, ClosedError
+
+if TYPE_CHECKING:
+    from baracuda.cuda._graphs.graph import Graph
 
 After: TypeAlias = "Node | Sequence[Node] | None"
+
+
+def buffers_of(arrays: Any) -> list[Buffer]:
+    if not isinstance(arrays, Sequence) or not all(isinstance(each, DeviceArray) for each in arrays):
+        raise ArgumentTypeError("arrays must be a list of arrays on the device")
+    return [each._buffer for each in arrays]
 
 
 class Node:
@@ -17,6 +29,22 @@ class Node:
     def __init__(self, contents: Contents, part: Part) -> None:
         self._contents = weakref.ref(contents)
         self._part = weakref.ref(part)
+
+    @staticmethod
+    def wrap(raw: Any, graph: "Graph", owner: object = None, *, arrays: Sequence[DeviceArray] = ()) -> "Node":
+        """Use a ``CUgraphNode`` that other code added to ``graph``, which keeps ``owner`` alive.
+
+        The node and the graph's launches are ordered with other work on the ``arrays``, which the node may write.
+        """
+        from baracuda.cuda._graphs.graph import Graph
+
+        raw, buffers = raw_address(raw, "CUgraphNode"), buffers_of(arrays)
+        if not isinstance(graph, Graph):
+            raise ArgumentTypeError(f"a node is wrapped with the Graph that it is in, not {type(graph).__name__}")
+        with graph._at_rest() as contents, contents.engine.access(buffers):
+            part = contents.adopt_node(raw, buffers)
+            part.kept.append(lasting(owner))
+            return Node(contents, part)
 
     def _open(self) -> tuple[Contents, Part]:
         contents, part = self._contents(), self._part()
