@@ -1,6 +1,5 @@
 """Binary files, in NumPy's formats. Whatever we write, NumPy reads."""
 
-import contextlib
 import os
 import pickle
 import types
@@ -11,6 +10,7 @@ import numpy as np
 
 from baracuda._array.core import DeviceArray
 from baracuda._routines.conversion import asarray, asnumpy
+from baracuda._routines.replacing import replacing
 from baracuda._routines.text_files import fromstring, genfromtxt, loadtxt, read_separated, savetxt
 from baracuda.errors import ArgumentError, DTypeError, translated
 
@@ -22,7 +22,7 @@ _USER_DEFINED = 2  # the ``isbuiltin`` of the dtypes of ml_dtypes
 def save(file: Any, arr: Any, allow_pickle: bool = False) -> None:
     """Write an array to a ``.npy`` file. Python objects are pickled only with ``allow_pickle``."""
     host = _storable(arr, allow_pickle)
-    with _opened(_with_suffix(file, ".npy")) as stream:
+    with replacing(_with_suffix(file, ".npy")) as stream:
         _write(stream, host)
 
 
@@ -47,7 +47,7 @@ def _save_archive(
     # All that can be refused is refused before the file is overwritten.
     hosts = {name: _storable(each, allow_pickle) for name, each in (named | numbered).items()}
     method = zipfile.ZIP_DEFLATED if compressed else zipfile.ZIP_STORED
-    with zipfile.ZipFile(_with_suffix(file, ".npz"), "w", method) as archive:
+    with replacing(_with_suffix(file, ".npz")) as target, zipfile.ZipFile(target, "w", method) as archive:
         for name, host in hosts.items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as stream:
                 _write(stream, host)
@@ -76,10 +76,6 @@ def _with_suffix(file: Any, suffix: str) -> Any:
     with translated():
         path = os.fsdecode(file)
     return path if path.endswith(suffix) else path + suffix
-
-
-def _opened(file: Any) -> contextlib.AbstractContextManager[IO[bytes]]:
-    return contextlib.nullcontext(file) if hasattr(file, "write") else open(file, "wb")
 
 
 def load(
@@ -179,8 +175,8 @@ def fromfile(
 
 
 def tofile(array: DeviceArray, fid: Any, sep: str = "", format: str = "%s") -> None:
-    with translated():
-        array.get().tofile(fid, sep, format)
+    with translated(), replacing(fid) as stream:
+        array.get().tofile(stream, sep, format)
 
 
 def dumps(array: DeviceArray) -> bytes:
@@ -189,5 +185,5 @@ def dumps(array: DeviceArray) -> bytes:
 
 def dump(array: DeviceArray, file: Any) -> None:
     pickled = dumps(array)
-    with _opened(file) as stream:
+    with replacing(file) as stream:
         stream.write(pickled)

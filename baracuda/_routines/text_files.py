@@ -2,18 +2,20 @@
 
 import codecs
 import contextlib
+import io
 import itertools
 import locale
 import os
 import re
 import warnings
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 
 from baracuda._array.core import DeviceArray
 from baracuda._routines.conversion import asarray, asnumpy
+from baracuda._routines.replacing import replacing
 from baracuda.dtypes import DType, as_dtype
 from baracuda.errors import ArgumentError, DTypeError, translated
 
@@ -154,12 +156,43 @@ def savetxt(
     comments: str = "# ",
     encoding: str | None = None,
 ) -> None:
-    """Write a vector or a matrix as text."""
+    """Write a vector or a matrix as text. If that fails, a file that had the name is left as it was."""
     with translated():
         host = asnumpy(X)
-        if host.ndim not in (1, 2):  # NumPy would find out after it has emptied the file
-            raise ArgumentError(f"Expected 1D or 2D array, got {host.ndim}D array instead")
-        np.savetxt(fname, host, fmt, delimiter, newline, header, footer, comments, encoding)
+        with _replacing_text(fname, encoding) as target:
+            np.savetxt(target, host, fmt, delimiter, newline, header, footer, comments, encoding)
+
+
+@contextlib.contextmanager
+def _replacing_text(file: Any, encoding: str | None) -> Iterator[Any]:
+    """Open a path as NumPy's ``savetxt`` does, with compression, but so that a failure leaves an old file whole."""
+    if not _is_path(file):
+        yield file
+        return
+    path = os.fsdecode(file)
+    with replacing(path) as stream, _compressing(stream, path) as encoded:
+        text = io.TextIOWrapper(encoded, encoding)
+        try:
+            yield text
+        finally:
+            text.detach()
+
+
+def _compressing(stream: IO[bytes], path: str) -> contextlib.AbstractContextManager[Any]:
+    match os.path.splitext(path)[1]:
+        case ".gz":
+            import gzip
+
+            return gzip.GzipFile(path, "wb", fileobj=stream)
+        case ".bz2":
+            import bz2
+
+            return bz2.BZ2File(stream, "wb")
+        case ".xz" | ".lzma":
+            import lzma
+
+            return lzma.LZMAFile(stream, "wb")
+    return contextlib.nullcontext(stream)
 
 
 def _is_path(source: Any) -> bool:

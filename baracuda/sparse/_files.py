@@ -5,12 +5,11 @@ import codecs
 import contextlib
 import gzip
 import os
-import shutil
 import zipfile
 import zlib
 from collections.abc import Iterator
 from types import SimpleNamespace
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 
@@ -18,6 +17,7 @@ from baracuda._array.primitives import accumulator
 from baracuda._engine.devices import get_engine
 from baracuda._routines.conversion import asarray, asnumpy
 from baracuda._routines.files import _with_suffix, savez, savez_compressed
+from baracuda._routines.replacing import replacing
 from baracuda.dtypes import INT64, as_dtype
 from baracuda.errors import ArgumentError, ArgumentTypeError, ShapeError, translated
 from baracuda.sparse._arguments import as_format, as_sparse_shape, is_scipy_sparse
@@ -30,36 +30,6 @@ from baracuda.sparse._scipy import scipy_module
 _COMPRESSORS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open}
 # What the readers raise for a file that is cut short or is something else.
 _DAMAGE = (ValueError, TypeError, OverflowError, KeyError, EOFError, zipfile.BadZipFile, gzip.BadGzipFile, zlib.error)
-
-
-@contextlib.contextmanager
-def _replacing(file: Any) -> Iterator[IO[bytes]]:
-    """Give a stream whose contents take the place of a named file only if the block succeeds."""
-    if hasattr(file, "write"):
-        yield file
-        return
-    path = os.path.realpath(file)
-    exists = os.path.exists(path)
-    if exists and not (os.path.isfile(path) and os.access(path, os.W_OK)):
-        with open(path, "wb") as stream:  # a pipe is written to, and a file that is protected is refused
-            yield stream
-        return
-    partial = os.path.join(os.path.dirname(path), f".{os.urandom(8).hex()}.partial")
-    try:
-        with open(partial, "xb") as stream:
-            if exists:
-                shutil.copymode(path, partial)
-            yield stream
-            stream.flush()
-            os.fsync(stream.fileno())
-        os.replace(partial, path)
-    except OSError as error:
-        if error.filename == partial:
-            error.filename = file
-        raise
-    finally:
-        with contextlib.suppress(OSError):
-            os.unlink(partial)
 
 
 @contextlib.contextmanager
@@ -84,8 +54,7 @@ def save_npz(file: Any, matrix: Any, compressed: bool = True) -> None:
     else:
         fields = dict(zip(("row", "col") if array.format == "coo" else ("indices", "indptr"), indices, strict=True))
     fields.update(format=np.array(array.format.encode()), shape=np.array(array.shape), data=array._stored().get())
-    with _replacing(_with_suffix(file, ".npz")) as stream:
-        (savez_compressed if compressed else savez)(stream, **fields, _is_array=True)
+    (savez_compressed if compressed else savez)(file, **fields, _is_array=True)
 
 
 def load_npz(file: Any, *, device: Any = None) -> Any:
@@ -148,7 +117,7 @@ def mmwrite(
     with translated():
         compress = None if hasattr(target, "write") else _compressor(target)
         with (
-            _replacing(target if compress else _with_suffix(target, ".mtx")) as stream,
+            replacing(target if compress else _with_suffix(target, ".mtx")) as stream,
             compress(stream, "wb") if compress else contextlib.nullcontext(stream) as encoded,
         ):
             # Given a whole stream, SciPy seeks in it, which a compressor or a pipe cannot do.
