@@ -26,7 +26,16 @@ extern "C" __global__ void run(Arguments a) {
 }
 """
 SLOW = 200_000_000
-SIZES = [0, 2, transfer.SMALL_BYTES, transfer.SMALL_BYTES + 2, transfer.STAGED_BYTES, 13_000_002, 100_000_006]
+SIZES = [
+    0,
+    2,
+    transfer.SMALL_BYTES,
+    transfer.SMALL_BYTES + 2,
+    transfer.STAGED_BYTES,
+    13_000_002,
+    33_600_002,
+    100_000_006,
+]
 
 
 @pytest.fixture(scope="module")
@@ -214,13 +223,13 @@ def test_large_copies_work_at_exit_and_live_blocks_are_silent():
         import numpy as np
         from baracuda._backends.cuda.card import Card
         card = Card(0)
-        block = card.allocate(16 << 20)
+        block = card.allocate(32 << 20)
         foreign = card.wrap(block.ptr, 8, block)
-        card.upload(block.ptr, np.ones(16 << 20, np.uint8))
+        card.upload(block.ptr, np.ones(32 << 20, np.uint8))
 
         @atexit.register
         def save():
-            host = np.empty(16 << 20, np.uint8)
+            host = np.empty(32 << 20, np.uint8)
             card.download(host, block.ptr)
             print(host.all())
     """)

@@ -22,6 +22,8 @@ from baracuda.errors import OutOfMemoryError
 
 SMALL_BYTES = 64 << 10
 STAGED_BYTES = 12 << 20  # below this, waking the lanes' threads takes longer than they save
+# Lanes speed a download up by faulting in its new pages. Below this, glibc hands out pages that it has used before.
+STAGED_DOWNLOAD_BYTES = 32 << 20
 CHUNK_BYTES = 4 << 20
 
 _LEAST_PER_LANE = 2 << 20
@@ -142,7 +144,8 @@ class Transfers:
             host[...] = landed
             return
         address = host.ctypes.data
-        if nbytes >= STAGED_BYTES and is_pageable(cuda, address) and self._stage(_Lane.download, ptr, host, stream):
+        staged = nbytes >= STAGED_DOWNLOAD_BYTES and is_pageable(cuda, address)
+        if staged and self._stage(_Lane.download, ptr, host, stream):
             return
         queued = cuda.cuMemcpyDtoHAsync(address, ptr, nbytes, stream.handle)
         if queued[0] == INVALID_VALUE and not is_pageable(cuda, address):  # only its start is pinned
