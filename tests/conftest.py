@@ -6,6 +6,7 @@ do, and check and evaluate each kernel with NumPy instead of compiling it.
 """
 
 import functools
+import gc
 import signal
 import threading
 
@@ -31,6 +32,12 @@ def pytest_collection_modifyitems(items):
         for item in items:
             if item.get_closest_marker("gpu"):
                 item.add_marker(pytest.mark.skip(reason=f"no GPU: {reason}"))
+
+
+def pytest_collection_finish():
+    # Otherwise each full collection, which many tests ask for, would walk every test item and imported module.
+    gc.collect()
+    gc.freeze()
 
 
 @functools.cache
