@@ -41,12 +41,14 @@ def check_host_work(name: str, reason: str) -> None:
     check_host_copy(f"{name} runs on the host, since {reason}, and that")
 
 
-def warn_of_host_work(name: str, reason: str) -> None:
+def warn_of_host_work(
+    name: str, reason: str, advice: str = "Call .get() on its arguments to make the copy explicit"
+) -> None:
     """Say, once for each name, that a function computes on the host."""
     if name not in _warned:
         if len(_warned) >= _MAX_REMEMBERED:
             _warned.clear()
-        _warn(f"{name} runs on the host, since {reason}. Call .get() on its arguments to make the copy explicit")
+        _warn(f"{name} runs on the host, since {reason}. {advice}")
         _warned.add(name)
 
 

@@ -1,0 +1,159 @@
+"""nvJPEG's decoders, which here give only the components as they are stored.
+
+Which one decodes a file depends on the file alone, and never on its batch, since they round differently.
+"""
+
+import ctypes
+import functools
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from baracuda._driver.device import Context
+from baracuda._driver.libraries import per_device, runtime_stream
+from baracuda._driver.stream import Stream
+from baracuda.bindings import nvjpeg
+from baracuda.bindings.nvjpeg import Backend, Image, OutputFormat, Status, check
+from baracuda.image._codecs.library import Library
+from baracuda.image._codecs.markers import PROGRESSIVE, Frame
+from baracuda.image._codecs.workers import share, threads_for
+
+_DECODING = "decoding JPEG"
+_MOST_LANES = 8
+_KERNELS_FROM = 1_000_000  # pixels, from which kernels read Huffman codes faster than a host thread does
+
+
+class Job(NamedTuple):
+    data: bytes
+    frame: Frame
+    planes: Image
+
+
+def decode_planes(context: Context, jobs: Sequence[Job], stream: Stream) -> list[Job]:
+    """Decode after the stream's work so far, and wait for that. Return the jobs that nvJPEG refused."""
+    hardware: list[Job] = []
+    software: list[Job] = []
+    engines = _engines_of(context)() if _has_engines(context) else None
+    for job in jobs:
+        (hardware if engines and engines.takes(job) else software).append(job)
+    try:
+        if engines and hardware and not engines.decode(hardware, stream):
+            # One status stands for the whole batch.
+            software += [job for job in hardware if len(hardware) == 1 or not engines.decode([job], stream)]
+        return _lanes_of(context)().decode(software, stream) if software else []
+    finally:
+        stream.synchronize()
+
+
+def _succeeded(status: int) -> bool:
+    """Any failure but a lack of memory may be the file's fault, so Pillow gets the last word on it."""
+    if status == Status.ALLOCATOR_FAILURE:
+        check(status, _DECODING)
+    return status == Status.SUCCESS
+
+
+@functools.cache
+def _has_engines(context: Context) -> bool:
+    calls, handle = nvjpeg.library(), ctypes.c_void_p()
+    if not _succeeded(calls.nvjpegCreateEx(Backend.HARDWARE, None, None, 0, ctypes.byref(handle))):
+        return False
+    calls.nvjpegDestroy(handle)
+    return True
+
+
+class _Engines(Library):
+    """The fixed-function decoders of the A100, H100 and their successors. They take files of one scan."""
+
+    def __init__(self, context: Context) -> None:
+        super().__init__(context, Backend.HARDWARE)
+        self._state = self.make("JpegState")
+        self._parsed = self.make("JpegStream")
+        self._refuses = ctypes.c_int()
+
+    def takes(self, job: Job) -> bool:
+        calls = self.calls
+        return not (
+            job.frame.process == PROGRESSIVE
+            or len(job.frame.names) == 4
+            or calls.nvjpegJpegStreamParseHeader(self.handle, job.data, len(job.data), self._parsed)
+            or calls.nvjpegDecodeBatchedSupported(self.handle, self._parsed, self._refuses)
+            or self._refuses.value
+        )
+
+    def decode(self, jobs: Sequence[Job], stream: Stream) -> bool:
+        calls, count = self.calls, len(jobs)
+        files = (ctypes.c_char_p * count)(*[job.data for job in jobs])
+        lengths = (ctypes.c_size_t * count)(*[len(job.data) for job in jobs])
+        planes = (Image * count)(*[job.planes for job in jobs])
+        addresses = ctypes.cast(files, ctypes.POINTER(ctypes.c_void_p))
+        status = calls.nvjpegDecodeBatchedInitialize(
+            self.handle, self._state, count, 1, OutputFormat.UNCHANGED
+        ) or calls.nvjpegDecodeBatched(self.handle, self._state, addresses, lengths, planes, runtime_stream(stream))
+        stream.synchronize()
+        return _succeeded(status)
+
+
+class _Lane(NamedTuple):
+    """What one host thread decodes with."""
+
+    stream: Stream
+    parsed: int
+    parameters: int
+    decoders: dict[Backend, tuple[int, int]]  # each with its state
+    pinned: int
+    memory: int
+
+
+class _Lanes(Library):
+    """The decoders that every GPU has, which use host threads and kernels."""
+
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self._lanes: list[_Lane] = []
+
+    def _new_lane(self) -> _Lane:
+        pinned, memory = self.make("BufferPinned", None), self.make("BufferDevice", None)
+        parameters = self.make("DecodeParams")
+        check(self.calls.nvjpegDecodeParamsSetOutputFormat(parameters, OutputFormat.UNCHANGED), _DECODING)
+        decoders = {}
+        for backend in (Backend.HYBRID, Backend.GPU_HYBRID):
+            decoder = self.make("Decoder", backend)
+            decoders[backend] = decoder, self.make("DecoderState", decoder, destroyed_as="JpegState")
+        return _Lane(self.make_stream(), self.make("JpegStream"), parameters, decoders, pinned, memory)
+
+    def decode(self, jobs: Sequence[Job], stream: Stream) -> list[Job]:
+        count = threads_for(-(-len(jobs) // 2), _MOST_LANES)
+        while len(self._lanes) < count:
+            self._lanes.append(self._new_lane())
+        lanes = self._lanes[:count]
+        for lane in lanes:
+            lane.stream.wait_stream(stream)
+        done = share(lambda job, thread: self._decode(lanes[thread], job), jobs, count)
+        return [job for job, succeeded in zip(jobs, done, strict=True) if not succeeded]
+
+    def _decode(self, lane: _Lane, job: Job) -> bool:
+        self.context.bind()
+        calls, handle, stream = self.calls, self.handle, runtime_stream(lane.stream)
+        if not _succeeded(calls.nvjpegJpegStreamParse(handle, job.data, len(job.data), 0, 0, lane.parsed)):
+            return False
+        decoder, state = lane.decoders[self._backend(lane, job.frame)]
+        try:
+            return _succeeded(
+                calls.nvjpegStateAttachPinnedBuffer(state, lane.pinned)
+                or calls.nvjpegStateAttachDeviceBuffer(state, lane.memory)
+                or calls.nvjpegDecodeJpegHost(handle, decoder, state, lane.parameters, lane.parsed)
+                or calls.nvjpegDecodeJpegTransferToDevice(handle, decoder, state, lane.parsed, stream)
+                or calls.nvjpegDecodeJpegDevice(handle, decoder, state, job.planes, stream)
+            )
+        finally:
+            lane.stream.synchronize()  # the next file reuses the pinned memory
+
+    def _backend(self, lane: _Lane, frame: Frame) -> Backend:
+        if frame.process == PROGRESSIVE or frame.height * frame.width < _KERNELS_FROM:
+            return Backend.HYBRID
+        refuses, decoder = ctypes.c_int(), lane.decoders[Backend.GPU_HYBRID][0]
+        failed = self.calls.nvjpegDecoderJpegSupported(decoder, lane.parsed, lane.parameters, refuses)
+        return Backend.HYBRID if failed or refuses.value else Backend.GPU_HYBRID
+
+
+_engines_of = per_device(_Engines, 1)
+_lanes_of = per_device(_Lanes, 1)

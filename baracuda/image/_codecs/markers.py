@@ -1,0 +1,335 @@
+"""The structure of a JPEG file (ITU-T T.81, annex B), checked on the host before any decoder sees it.
+
+libjpeg and nvJPEG each let different damage pass, so this is what makes a file bad on every device. It reads markers,
+tables and headers, and not the Huffman codes between them.
+"""
+
+import enum
+import functools
+import struct
+from typing import NamedTuple
+
+import numpy as np
+
+from baracuda.errors import FormatError
+
+SIGNATURE = b"\xff\xd8\xff"
+MAX_SIDE = 65500  # libjpeg's, a little under the format's
+BASELINE, EXTENDED, PROGRESSIVE = 0xC0, 0xC1, 0xC2
+
+_DHT, _DAC, _RST0, _EOI, _SOS, _DQT, _DNL, _DRI = 0xC4, 0xCC, 0xD0, 0xD9, 0xDA, 0xDB, 0xDC, 0xDD
+_APP0, _APP1, _APP14, _APP15, _COM = 0xE0, 0xE1, 0xEE, 0xEF, 0xFE
+_OTHER_FRAMES = {0xC3: "is lossless", 0xC9: "is arithmetic-coded", 0xCA: "is arithmetic-coded"}
+_AC = 0x10  # in the number of a Huffman table
+_MOST_BLOCKS = 10  # in a minimum coded unit (MCU)
+_MOST_SCANS = 1000  # each takes a pass over the image, and may be a few bytes long. Encoders write about ten
+_CUT_SHORT = "the JPEG is cut short"
+
+
+class Colours(enum.IntEnum):
+    """What the components hold. ``kernels/image/jpeg_planes.cuh`` has the same numbers."""
+
+    GREY = 0
+    YCC = 1
+    RGB = 2
+    CMYK = 3
+    YCCK = 4
+
+
+class Frame(NamedTuple):
+    process: int  # the marker that began it
+    height: int
+    width: int
+    names: bytes  # of the components
+    sampling: tuple[tuple[int, int], ...]  # each component's blocks down and across an MCU
+    most: tuple[int, int]  # the greatest of each
+    quantizers: bytes
+
+    def plane(self, component: int) -> tuple[int, int]:
+        """Return the height and width at which a component is stored."""
+        down, across = self.sampling[component]
+        return -(-self.height * down // self.most[0]), -(-self.width * across // self.most[1])
+
+    def units(self, components: tuple[int, ...]) -> tuple[int, int]:
+        """Return the number of MCUs in a scan of these components, and of blocks in each."""
+        if len(components) == 1:
+            height, width = self.plane(components[0])
+            return -(-height // 8) * -(-width // 8), 1
+        blocks = sum([self.sampling[each][0] * self.sampling[each][1] for each in components])
+        return -(-self.height // (8 * self.most[0])) * -(-self.width // (8 * self.most[1])), blocks
+
+
+class Jpeg:
+    """A file whose header has been checked. ``check_scans`` does the rest."""
+
+    frame: Frame
+
+    def __init__(self, data: bytes) -> None:
+        self.data = data
+        self.metadata: list[bytes] = []  # EXIF and XMP
+        self.unusual: str | None = None  # why only libjpeg should decode it, as what follows "it"
+        self.partial = False  # whether it is progressive, and stops before all bits of all coefficients are sent
+        self.scans = 0
+        self.tableless = False  # whether it counts on the standard's Huffman tables, as Motion JPEG does
+        self._jfif = False
+        self._adobe: int | None = None
+        self._codes: set[int] = set()
+        self._quantizers: set[int] = set()
+        self._interval = 0
+        self._dropped: list[tuple[int, int]] = []
+        self._first_scan = self._read_to_scan(2)
+        if data[self._first_scan + 1] == _EOI or not hasattr(self, "frame"):
+            raise FormatError("the JPEG has no image in it")
+        self.colours = self._colours()
+
+    def _colours(self) -> Colours:
+        """No one field says, so follow libjpeg."""
+        names = self.frame.names
+        if len(names) == 1:
+            return Colours.GREY
+        if len(names) == 4:
+            return Colours.YCCK if self._adobe else Colours.CMYK
+        if not self._jfif and (self._adobe == 0 or (self._adobe is None and names == b"RGB")):
+            return Colours.RGB
+        return Colours.YCC
+
+    def _read_to_scan(self, at: int) -> int:
+        """Read segments from here on, and return the place of the next marker that begins a scan or ends the file."""
+        data = self.data
+        try:
+            while True:
+                marker = data[at + 1]
+                if data[at] != 0xFF or marker in (0, 0xFF) or _RST0 <= marker < _RST0 + 8:
+                    # Padding and stray bytes between segments are common, and libjpeg skips them.
+                    end = data.index(0xFF, at + 1)
+                    self._drop(at, end)
+                elif marker in (_SOS, _EOI):
+                    return at
+                else:
+                    body, end = self._segment(at)
+                    if not self._read_segment(marker, body):
+                        self._drop(at, end)
+                at = end
+        except FormatError:
+            raise
+        except (IndexError, ValueError):
+            raise FormatError(_CUT_SHORT) from None
+
+    def _drop(self, start: int, end: int) -> None:
+        if self._dropped and self._dropped[-1][1] == start:
+            start = self._dropped.pop()[0]
+        self._dropped.append((start, end))
+
+    def _segment(self, at: int) -> tuple[bytes, int]:
+        data = self.data
+        if at + 4 > len(data) or (end := at + 2 + (data[at + 2] << 8 | data[at + 3])) > len(data):
+            raise FormatError(_CUT_SHORT)
+        if end < at + 4:
+            raise _corrupt(f"the segment at byte {at} has no length")
+        return data[at + 4 : end], end
+
+    def _read_segment(self, marker: int, body: bytes) -> bool:
+        """Return whether a decoder needs it."""
+        if marker == _DHT:
+            self._codes.update(_huffman_tables(body))
+        elif marker == _DQT:
+            tables = _quantization_tables(body)
+            if self.scans and not self._quantizers.isdisjoint(tables):
+                self.unusual = "changes its quantization between scans"
+            self._quantizers.update(tables)
+        elif marker == _DRI:
+            if len(body) != 2:
+                raise _corrupt("its restart interval has the wrong length")
+            self._interval = body[0] << 8 | body[1]
+        elif BASELINE <= marker <= PROGRESSIVE or marker in _OTHER_FRAMES:
+            if hasattr(self, "frame"):
+                raise _corrupt("it has two frame headers")
+            self.frame = _frame(marker, body)
+            self.unusual = _OTHER_FRAMES.get(marker)
+        elif _APP0 <= marker <= _APP15 or marker in (_COM, _DNL):
+            return not self.scans and self._read_note(marker, body)
+        elif marker != _DAC:
+            raise _corrupt(f"it has the unknown or misplaced marker FF{marker:02X}")
+        return True
+
+    def _read_note(self, marker: int, body: bytes) -> bool:
+        if marker == _APP0 and len(body) >= 14 and body.startswith(b"JFIF\0"):
+            self._jfif = True
+            return True
+        if marker == _APP14 and len(body) >= 12 and body.startswith(b"Adobe"):
+            self._adobe = body[11]
+            return True
+        if marker == _APP1:
+            self.metadata.append(body)
+        return False
+
+    def check_scans(self) -> bytes:
+        """Check all after the header, and return the file with only what a decoder needs. Call it once.
+
+        Metadata is left out since broken EXIF has crashed nvJPEG, and makes Pillow warn.
+        """
+        data, frame, at = self.data, self.frame, self._first_scan
+        codes = np.frombuffer(data, np.uint8, offset=at)
+        # In coded data, a zero follows each FF that is not a marker's.
+        marks = np.logical_and(codes[:-1] == 0xFF, codes[1:].view(bool)).nonzero()[0]
+        sent = [[-1] * 64 for _ in frame.names]  # the lowest bit so far of each coefficient
+        while data[at + 1] != _EOI:
+            self.scans += 1
+            if self.scans > _MOST_SCANS:
+                raise _corrupt(f"it has more than {_MOST_SCANS} scans")
+            body, start = self._segment(at)
+            units, least_bits = self._read_scan_header(body, sent)
+            if len(marks) == 2 and not self._interval:  # the scan's own marker, and the one that ends it
+                at = self._first_scan + int(marks[1])
+                if at < start or data[at + 1] != _EOI:
+                    raise FormatError(_CUT_SHORT)
+            else:
+                at = self._first_scan + self._end_of_scan(codes, marks, start - self._first_scan, units)
+            if 8 * (at - start) < least_bits:
+                raise FormatError(
+                    f"{_CUT_SHORT}: {at - start:,} bytes cannot hold {frame.height} x {frame.width} pixels"
+                )
+            at = self._read_to_scan(at)
+        if any(each[0] < 0 for each in sent):
+            raise FormatError(f"{_CUT_SHORT}: a component has no scan")
+        self.partial = any(map(any, sent))
+        if self.partial:
+            self.unusual = self.unusual or "is progressive, and lacks its last scans"
+        if not self._dropped and at + 2 == len(data):
+            return data
+        view, edges = memoryview(data), [0, *(edge for span in self._dropped for edge in span), at + 2]
+        return b"".join([view[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True)])
+
+    def _read_scan_header(self, body: bytes, sent: list[list[int]]) -> tuple[int, int]:
+        """Return the scan's MCUs, or zero if that is not known, and the fewest bits that can code them."""
+        frame = self.frame
+        if len(body) < 6 or len(body) != 4 + 2 * body[0] or body[0] > len(frame.names):
+            raise _corrupt("a scan's header has the wrong length")
+        components = _components(frame.names, body[1:-3:2])
+        if len(set(frame.names)) < len(frame.names) or sorted(components) != list(components):
+            self.unusual = self.unusual or "names its components irregularly"
+        first, last, high, low = body[-3], body[-2], body[-1] >> 4, body[-1] & 15
+        units, blocks = frame.units(components)
+        if blocks > _MOST_BLOCKS:
+            raise _corrupt("its sampling factors are too great")
+        if frame.process > PROGRESSIVE:
+            for component in components:
+                sent[component] = [0] * 64
+            return 0, 0
+        if frame.process != PROGRESSIVE:
+            if (first, last, high, low) != (0, 63, 0, 0):  # some cameras leave these zero
+                self.unusual = self.unusual or "has an irregular scan header"
+            first, last, high, low = 0, 63, 0, 0
+        elif (
+            (last if first == 0 else not first <= last < 64 or len(components) > 1)
+            or high not in (0, low + 1)
+            or low > 13
+        ):
+            raise _corrupt("a scan's range of coefficients is impossible")
+        count = last + 1 - first
+        for component, tables in zip(components, body[2:-3:2], strict=True):
+            bits = sent[component]
+            if bits[first : last + 1].count(high or -1) != count or (first and bits[0] < 0):
+                raise _corrupt("its scans are repeated or out of order")
+            bits[first : last + 1] = [low] * count
+            if frame.quantizers[component] not in self._quantizers:
+                raise _corrupt("a quantization table is missing")
+            if not first and not high and tables >> 4 not in self._codes:
+                self._lack_codes(tables >> 4)
+            if last and (_AC | tables & 15) not in self._codes:
+                self._lack_codes(tables & 15)
+        return units, 0 if first else units * blocks * (2 if last else 1)
+
+    def _lack_codes(self, number: int) -> None:
+        if self._codes or number > 1 or self.frame.process == PROGRESSIVE:
+            raise _corrupt("a Huffman table is missing")
+        self.tableless = True
+
+    def _end_of_scan(self, codes: np.ndarray, marks: np.ndarray, start: int, units: int) -> int:
+        """Return where the coded data from ``start`` on ends, having checked the restart markers in it."""
+        marks = marks[marks.searchsorted(start) :]
+        expected = -(-units // self._interval) - 1 if self._interval and units else 0
+        window = expected + 2
+        while True:  # so that many scans do not each look at all the later ones' markers
+            kinds = codes[marks[:window] + 1]
+            if (ends := ((kinds & 0xF8 != _RST0) & (kinds != 0xFF)).nonzero()[0]).size:
+                break
+            if window >= len(marks):
+                raise FormatError(_CUT_SHORT)
+            window *= 4
+        count = int(ends[0])
+        padding = kinds[:count] == 0xFF
+        if not codes[marks[:count][padding] + 2].all():
+            raise _corrupt("there is padding inside its coded data")
+        restarts = kinds[:count][~padding]
+        # Some encoders also write one after the last interval.
+        counted = not units or expected <= len(restarts) <= expected + bool(self._interval)
+        if not counted or (restarts & 7 != np.arange(len(restarts)) & 7).any():
+            raise _corrupt("its restart markers are missing or out of order")
+        return int(marks[count])
+
+
+def _corrupt(what: str) -> FormatError:
+    return FormatError(f"the JPEG is corrupt: {what}")
+
+
+def _frame(process: int, body: bytes) -> Frame:
+    if len(body) < 9 or len(body) != 6 + 3 * body[5]:
+        raise _corrupt("its frame header has the wrong length")
+    bits, height, width, count = struct.unpack_from(">BHHB", body)
+    if bits != 8 or count not in (1, 3, 4):
+        raise FormatError(f"the JPEG has {count} components of {bits} bits; only 1, 3 or 4 of 8 bits can be read")
+    if not height or not width:
+        raise _corrupt(f"it claims {height} x {width} pixels")
+    return Frame(process, height, width, body[6::3], *_sampling(body[7::3]), body[8::3])
+
+
+@functools.lru_cache(64)
+def _sampling(factors: bytes) -> tuple[tuple[tuple[int, int], ...], tuple[int, int]]:
+    sampling = tuple((each & 15, each >> 4) for each in factors)
+    most = max(down for down, _ in sampling), max(across for _, across in sampling)
+    if any(not 1 <= factor <= 4 or top % factor for pair in sampling for factor, top in zip(pair, most, strict=True)):
+        raise _corrupt(f"its sampling factors are {sampling}")
+    return sampling, most
+
+
+@functools.lru_cache(64)
+def _components(names: bytes, scanned: bytes) -> tuple[int, ...]:
+    """Return the places in the frame of a scan's components. Some encoders give several the same name."""
+    found: list[int] = []
+    for name in scanned:
+        places = [place for place, each in enumerate(names) if each == name and place not in found]
+        if not places:
+            raise _corrupt("a scan names a component that the frame lacks")
+        found.append(places[0])
+    return tuple(found)
+
+
+def _quantization_tables(body: bytes) -> list[int]:
+    """Return the numbers of those that a segment defines."""
+    numbers, at = [], 0
+    while at < len(body):
+        kind = body[at]
+        at += 129 if kind >> 4 else 65
+        if kind & ~0x13 or at > len(body):
+            raise _corrupt("a quantization table is impossible")
+        numbers.append(kind & 3)
+    return numbers
+
+
+@functools.lru_cache(64)  # most files have the standard's tables
+def _huffman_tables(body: bytes) -> tuple[int, ...]:
+    """Return the numbers of those that a segment defines."""
+    numbers, at = [], 0
+    while at < len(body):
+        number, counts, start = body[at], body[at + 1 : at + 17], at + 17
+        at = start + sum(counts)
+        used = 0  # of the 16-bit patterns. That of all ones may begin with no code
+        for count in counts:
+            used = 2 * used + count
+        symbols = body[start:at]
+        fits = at <= len(body) and len(symbols) <= 256 and used < 1 << 16
+        if number & ~0x13 or not fits or (not number & _AC and max(symbols, default=0) > 16):
+            raise _corrupt("a Huffman table is impossible")
+        numbers.append(number)
+    return tuple(numbers)
