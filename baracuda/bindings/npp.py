@@ -328,7 +328,7 @@ def _parts() -> dict[str, dict[str, Prototype]]:
         twins = " ".join(name.replace("32f", "") + "Border" + "32f" * ("32f" in name) for name in names.split())
         parts[part].update(_images(names, f"image image size {words}", types, channels))
         parts[part].update(_images(twins, f"bordered image size {words} int", types, channels))
-    parts["npps"] = signals = {}
+    signals = parts.setdefault("npps", {})
     for names, words, types, *ending in (*_SIGNALS, *_STATISTICS):
         signals.update(_family("npps", names, words, types, ending or [""]))
     for names, _, types, *ending in _STATISTICS:

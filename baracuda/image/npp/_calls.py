@@ -1,0 +1,71 @@
+"""What all calls of NPP share: its names for dtypes, its view of a stream, and its rounding."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from baracuda._array.core import DeviceArray
+from baracuda._array.exchange import card_of, check_library
+from baracuda._engine.engine import Engine
+from baracuda.bindings import npp
+from baracuda.dtypes import DType
+
+CODES = {
+    np.dtype(name): code
+    for name, code in zip(
+        ("uint8", "uint16", "int16", "uint32", "int32", "float32", "float64"),
+        ("8u", "16u", "16s", "32u", "32s", "32f", "64f"),
+        strict=True,
+    )
+}
+
+
+def dtypes(codes: str) -> tuple[DType, ...]:
+    return tuple(dtype for dtype, code in CODES.items() if code in codes.split())
+
+
+def require(engine: Engine, symbol: str) -> None:
+    """Raise now, and not when the result is read, if this function cannot run on the engine's device."""
+    check_library(engine, "NPP")
+    if card_of(engine) is not None:
+        npp.function(symbol)
+
+
+def is_aligned(array: DeviceArray, nbytes: int) -> bool:
+    block = array._buffer.block  # memory that it does not have yet will come from the pool, which aligns it
+    return not ((0 if block is None else block.ptr) + array._offset) % nbytes
+
+
+@functools.cache
+def _device_facts(ordinal: int) -> tuple[int, ...]:
+    from baracuda._driver.device import attribute
+
+    names = "MULTIPROCESSOR_COUNT MAX_THREADS_PER_MULTIPROCESSOR MAX_THREADS_PER_BLOCK MAX_SHARED_MEMORY_PER_BLOCK"
+    names += " COMPUTE_CAPABILITY_MAJOR COMPUTE_CAPABILITY_MINOR"
+    return ordinal, *[attribute(ordinal, name) for name in names.split()]
+
+
+def caller(gpu: Any, symbol: str, harmless: tuple[int, ...] = ()) -> Callable[..., None]:
+    """Return a function of NPP that takes all but its context, runs on the current stream, and raises if it fails."""
+    from baracuda._driver.libraries import runtime_stream
+
+    function = npp.function(symbol)
+    context = npp.StreamContext(None, *_device_facts(gpu.ordinal))
+
+    def call(*arguments: Any) -> None:
+        context.hStream = stream = runtime_stream(gpu.stream)
+        context.nStreamFlags = bool(stream)  # only the default stream may be taken to wait for others
+        if (status := function(*arguments, context)) and status not in harmless:
+            npp.check(status, symbol)
+
+    return call
+
+
+def store(out: np.ndarray, values: np.ndarray, rounding: Callable[..., np.ndarray] = np.rint) -> None:
+    """Round and saturate as ``out`` needs. NaN becomes zero in an integer."""
+    if out.dtype.kind != "f" and values.dtype.kind == "f":
+        limits = np.iinfo(out.dtype)
+        values = np.clip(rounding(np.nan_to_num(values)), limits.min, limits.max)
+    out[...] = values

@@ -1,0 +1,140 @@
+"""One number from all the elements of a signal, or of any array taken in C order."""
+
+import ctypes
+import functools
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from baracuda._array import primitives
+from baracuda._array.core import DeviceArray
+from baracuda._array.elementwise import copy
+from baracuda._backends.procedures import Procedure
+from baracuda._backends.protocol import Task
+from baracuda._compiler.layout import Layout, intern
+from baracuda._routines.arguments import relabel
+from baracuda._routines.conversion import as_arrays
+from baracuda.dtypes import INT32
+from baracuda.errors import ArgumentError, DTypeError, ShapeError
+from baracuda.image._layout import check_dtype
+from baracuda.image.npp._calls import CODES, caller, dtypes, is_aligned, require
+
+_MAX_BYTES = (1 << 31) - 1
+# So that the order of a sum cannot depend on where the signal lies.
+_ALIGNMENT = 256
+
+
+class _Statistic(NamedTuple):
+    twin: Callable[..., Any]
+    types: str = "32f 64f"
+
+
+def _wide(function: Callable[..., Any], *options: Any) -> Callable[..., Any]:
+    return lambda *signals: function(*[each.astype(np.float64) for each in signals], *options)
+
+
+_ORDERED = "16s 32s 32f 64f"
+# By NPP's names.
+_STATISTICS = {
+    "Sum": _Statistic(_wide(np.sum)),
+    "Mean": _Statistic(_wide(np.mean)),
+    "StdDev": _Statistic(_wide(functools.partial(np.std, ddof=0))),
+    "Min": _Statistic(np.min, _ORDERED),
+    "Max": _Statistic(np.max, _ORDERED),
+    "MinIndx": _Statistic(np.argmin, _ORDERED),
+    "MaxIndx": _Statistic(np.argmax, _ORDERED),
+    "Norm_L1": _Statistic(_wide(np.linalg.norm, 1)),
+    "Norm_L2": _Statistic(_wide(np.linalg.norm, 2)),
+    "Norm_Inf": _Statistic(_wide(np.linalg.norm, math.inf)),
+    "DotProd": _Statistic(_wide(np.dot)),
+}
+
+
+def sum(a: Any) -> DeviceArray:
+    """Return the sum of floats, in their dtype."""
+    return _record("Sum", a)
+
+
+def mean(a: Any) -> DeviceArray:
+    """Return the mean of floats."""
+    return _record("Mean", a)
+
+
+def std(a: Any) -> DeviceArray:
+    """Return the standard deviation of floats."""
+    return _record("StdDev", a)
+
+
+def min(a: Any) -> DeviceArray:
+    """Return the least element. With a NaN among them, the result is unspecified."""
+    return _record("Min", a)
+
+
+def max(a: Any) -> DeviceArray:
+    """Return the greatest element. With a NaN among them, the result is unspecified."""
+    return _record("Max", a)
+
+
+def argmin(a: Any) -> DeviceArray:
+    """Return the flat index, as an int32, of the first element that is ``min``."""
+    return _record("MinIndx", a)
+
+
+def argmax(a: Any) -> DeviceArray:
+    """Return the flat index, as an int32, of the first element that is ``max``."""
+    return _record("MaxIndx", a)
+
+
+def norm(a: Any, ord: float = 2) -> DeviceArray:
+    """Return the 1-norm, the 2-norm, or for ``ord=inf`` the greatest magnitude."""
+    for each, stem in ((1, "Norm_L1"), (2, "Norm_L2"), (math.inf, "Norm_Inf")):
+        if np.isscalar(ord) and ord == each:
+            return _record(stem, a)
+    raise ArgumentError(f"ord must be 1, 2 or inf, not {ord!r}")
+
+
+def dot(a: Any, b: Any) -> DeviceArray:
+    """Return the sum of the products of two arrays of floats that have one shape and dtype."""
+    return _record("DotProd", a, b)
+
+
+def _record(stem: str, *values: Any) -> DeviceArray:
+    signals = as_arrays(*values)
+    first, last = signals[0], signals[-1]
+    engine, dtype = first._layout.engine, first.dtype
+    check_dtype(dtype, dtypes(_STATISTICS[stem].types), f"the dtype for NPP's {stem}")
+    if last.dtype != dtype:
+        raise DTypeError(f"the arrays must have one dtype, not {dtype} and {last.dtype}")
+    if last.shape != first.shape:
+        raise ShapeError(f"the arrays must have one shape, not {first.shape} and {last.shape}")
+    if not 0 < first.nbytes <= _MAX_BYTES:
+        raise ShapeError(f"NPP's {stem} takes at least one element and under 2 GiB, not shape {first.shape} of {dtype}")
+    require(engine, f"npps{stem}_{CODES[dtype]}_Ctx")
+    dense = intern(engine, dtype, first.shape)
+    signals = [x if x._layout.c_contiguous and is_aligned(x, _ALIGNMENT) else copy(x, dense) for x in signals]
+    out = intern(engine, INT32 if stem.endswith("Indx") else dtype, ())
+    return relabel(primitives.call(_STATISTIC, out, signals, stem), out)
+
+
+def _on_host(out: np.ndarray, *arguments: Any) -> None:
+    *signals, stem = arguments
+    with np.errstate(all="ignore"):
+        out[...] = _STATISTICS[stem].twin(*[each.ravel() for each in signals])
+
+
+def _on_cuda(gpu: Any, out: Layout, signal: Layout, *arguments: Any) -> Task:
+    stem, code, length = arguments[-1], CODES[signal.dtype], signal.size
+    needed = ctypes.c_size_t()
+    caller(gpu, f"npps{stem.replace('_', '')}GetBufferSize_{code}_Ctx")(length, ctypes.byref(needed))
+    call, indexed = caller(gpu, f"npps{stem}_{code}_Ctx"), stem.endswith("Indx")
+
+    def run(result: int, *addresses: int) -> None:
+        *signals, scratch = addresses  # whose start takes the extreme value, when its index is what is wanted
+        call(*signals, length, *[scratch] * indexed, result, scratch + _ALIGNMENT)
+
+    return Task(run, _ALIGNMENT + needed.value)
+
+
+_STATISTIC = Procedure("npp_statistic", _on_host, _on_cuda)
