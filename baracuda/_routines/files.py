@@ -1,33 +1,62 @@
 """Binary files, in NumPy's formats. Whatever we write, NumPy reads."""
 
+import contextlib
+import errno
 import os
 import pickle
-import types
-from collections.abc import Iterator, Mapping
-from typing import IO, Any, Self
+from typing import Any
 
 import numpy as np
 
 from baracuda._array.core import DeviceArray
-from baracuda._routines.conversion import asarray, asnumpy
+from baracuda._array.file_transfer import (
+    SMALL_BYTES,
+    Stored,
+    as_written,
+    check_method,
+    is_reachable,
+    read_arrays,
+    settle,
+    write_arrays,
+)
+from baracuda._array.foreign import import_foreign
+from baracuda._backends.ports import Port, port_of
+from baracuda._engine.devices import get_engine
+from baracuda._routines import npy
+from baracuda._routines.arguments import as_int
+from baracuda._routines.claims import DamagedFileError, check_limit, cut_short
+from baracuda._routines.conversion import asarray, asnumpy, device_like
+from baracuda._routines.progress import Progress, ProgressLike, check_progress, name_of
 from baracuda._routines.replacing import replacing
 from baracuda._routines.text_files import fromstring, genfromtxt, loadtxt, read_separated, savetxt
-from baracuda.errors import ArgumentError, DTypeError, translated
+from baracuda.dtypes import FACTS
+from baracuda.errors import ArgumentError, FormatError, translated
 
 __all__ = ["fromfile", "fromstring", "genfromtxt", "load", "loadtxt", "save", "savetxt", "savez", "savez_compressed"]
 
-_USER_DEFINED = 2  # the ``isbuiltin`` of the dtypes of ml_dtypes
+_ZIP_MAGIC = (b"PK\x03\x04", b"PK\x05\x06")  # the second begins an empty one
 
 
-def save(file: Any, arr: Any, allow_pickle: bool = False) -> None:
-    """Write an array to a ``.npy`` file. Python objects are pickled only with ``allow_pickle``."""
-    host = _storable(arr, allow_pickle)
-    with replacing(_with_suffix(file, ".npy")) as stream:
-        _write(stream, host)
+class EndOfFileError(FormatError, EOFError):
+    """A file has no array left in it."""
+
+
+def save(file: Any, arr: Any, allow_pickle: bool = False, *, method: str = "auto") -> None:
+    """Write an array to a ``.npy`` file. If that fails, a file that had the name is left as it was.
+
+    Python objects are pickled only with ``allow_pickle``. ``method`` is as for ``load``.
+    """
+    check_method(method)
+    array = _storable(arr, allow_pickle)
+    with replacing(_with_suffix(file, ".npy")) as stream, port_of(stream) as port:
+        npy.write(port, array, method)
 
 
 def savez(file: Any, *args: Any, allow_pickle: bool = False, **kwds: Any) -> None:
-    """Write arrays to a ``.npz`` file, under their keywords or as ``arr_0``, ``arr_1`` and so on."""
+    """Write arrays to a ``.npz`` file, under their keywords or as ``arr_0``, ``arr_1`` and so on.
+
+    If that fails, a file that had the name is left as it was.
+    """
     _save_archive(file, args, kwds, allow_pickle, compressed=False)
 
 
@@ -39,35 +68,28 @@ def savez_compressed(file: Any, *args: Any, allow_pickle: bool = False, **kwds: 
 def _save_archive(
     file: Any, args: tuple[Any, ...], named: dict[str, Any], allow_pickle: bool, compressed: bool
 ) -> None:
-    import zipfile  # with its codecs, it is a twentieth of the time that importing Baracuda takes
+    from baracuda._routines import npz
 
     numbered = {f"arr_{number}": each for number, each in enumerate(args)}
     if clashes := numbered.keys() & named.keys():
         raise ArgumentError(f"Cannot use un-named variables and keyword {min(clashes)}")
-    # All that can be refused is refused before the file is overwritten.
-    hosts = {name: _storable(each, allow_pickle) for name, each in (named | numbered).items()}
-    method = zipfile.ZIP_DEFLATED if compressed else zipfile.ZIP_STORED
-    with replacing(_with_suffix(file, ".npz")) as target, zipfile.ZipFile(target, "w", method) as archive:
-        for name, host in hosts.items():
-            with archive.open(f"{name}.npy", "w", force_zip64=True) as stream:
-                _write(stream, host)
+    arrays = {name: _storable(each, allow_pickle) for name, each in (named | numbered).items()}
+    with replacing(_with_suffix(file, ".npz")) as stream:
+        npz.write(stream, arrays, compressed)
 
 
-def _storable(value: Any, allow_pickle: bool) -> np.ndarray:
+def _storable(value: Any, allow_pickle: bool) -> DeviceArray | np.ndarray:
+    """Refuse all that can be refused before anything is written, which an open file could not take back."""
+    array = value if isinstance(value, DeviceArray) else import_foreign(value)
+    if array is not None:
+        if not is_reachable(engine := array._layout.engine):
+            return array.get()
+        settle(engine, [array], writes=False)
+        return array
     host = asnumpy(value)
     if host.dtype.hasobject and not allow_pickle:
         raise ArgumentError(f"a {type(value).__name__} of objects can only be pickled; pass allow_pickle=True to do so")
     return host
-
-
-def _write(stream: IO[bytes], host: np.ndarray) -> None:
-    if host.dtype.isbuiltin != _USER_DEFINED:
-        np.lib.format.write_array(stream, host)
-        return
-    # NumPy would write bfloat16 as "V2" and lose the type. It reads the name wherever ml_dtypes has been imported.
-    header = {"descr": host.dtype.name, "fortran_order": bool(host.flags.fnc), "shape": host.shape}
-    np.lib.format.write_array_header_1_0(stream, header)
-    stream.write(host.ravel("A").view(np.uint8).data)
 
 
 def _with_suffix(file: Any, suffix: str) -> Any:
@@ -78,6 +100,14 @@ def _with_suffix(file: Any, suffix: str) -> Any:
     return path if path.endswith(suffix) else path + suffix
 
 
+def opened(file: Any) -> contextlib.AbstractContextManager[Any]:
+    """Return a context that gives a named file to read, or an open one, which it leaves open."""
+    if hasattr(file, "read"):
+        return contextlib.nullcontext(file)
+    with translated():
+        return open(os.fspath(file), "rb")
+
+
 def load(
     file: Any,
     mmap_mode: Any = None,
@@ -86,97 +116,137 @@ def load(
     encoding: Any = "ASCII",
     *,
     max_header_size: int = 10000,
+    max_bytes: int | None = None,
+    device: Any = None,
+    method: str = "auto",
+    progress: ProgressLike = None,
 ) -> Any:
     """Return the array in a ``.npy`` file, or an ``Archive`` of those in a ``.npz`` file.
 
-    With ``mmap_mode`` "r" or "c" the file is copied to the device with no copy on the host. With ``allow_pickle``,
-    pickled objects come back as they are.
+    With ``allow_pickle``, pickled objects come back as they are. With ``mmap_mode="r"`` the array is read-only.
+
+    An array of more than ``max_bytes`` is refused. By default, one is refused if it claims more than the file holds,
+    or more than 16 GiB where that cannot be known, as in a compressed file. ``method`` is "cufile" or "staging" to
+    force that way to a GPU. ``progress`` is True for a bar, False for none, or a function of the bytes done and the
+    total; by default a bar appears once a read has taken two seconds.
     """
     if mmap_mode not in (None, "r", "c", "readonly", "copyonwrite"):
         raise ArgumentError(
             f"mmap_mode={mmap_mode!r} is not supported, since writes to a device array cannot reach the file; "
             "use 'r' or 'c', and save the result"
         )
-    with translated():
-        loaded = np.load(file, mmap_mode, allow_pickle, fix_imports, encoding, max_header_size=max_header_size)
-    return Archive(loaded) if isinstance(loaded, np.lib.npyio.NpzFile) else _uploaded(loaded)
+    if encoding not in ("ASCII", "latin1", "bytes"):  # any other could change the bytes of a pickled array
+        raise ArgumentError("encoding must be 'ASCII', 'latin1', or 'bytes'")
+    options = npy.Options(
+        allow_pickle,
+        {"encoding": encoding, "fix_imports": fix_imports},
+        check_limit(max_header_size, "max_header_size"),
+        None if max_bytes is None else check_limit(max_bytes, "max_bytes"),
+        None if device is None else get_engine(device).name,
+        check_method(method),
+        check_progress(progress),
+    )
+    with contextlib.ExitStack() as stack:
+        stream = stack.enter_context(opened(file))
+        with translated(), port_of(stream) as port:
+            try:
+                if (magic := port.read_bytes(len(npy.MAGIC), port.start)) == npy.MAGIC:
+                    return _load_array(port, options, writable=mmap_mode not in ("r", "readonly"))
+            except EOFError as error:  # a decompressor's, or a pickle's
+                raise EndOfFileError(f"{name_of(stream)} is cut short: {error}") from None
+            if not magic:
+                raise EndOfFileError("No data left in file")
+            if not magic.startswith(_ZIP_MAGIC):
+                return _load_pickle(port, magic, options)
+            port.seek(port.start)
+        from baracuda._routines.npz import Archive
+
+        archive = Archive(stream, stream is not file, options)
+        stack.pop_all()
+        return archive
 
 
-def _uploaded(loaded: Any) -> Any:
-    if not isinstance(loaded, np.ndarray) or loaded.dtype.hasobject:
-        return loaded
-    if loaded.dtype.kind == "V" and loaded.dtype.names is None and loaded.dtype.isbuiltin != _USER_DEFINED:
-        raise DTypeError(
-            f"the file holds untyped {loaded.itemsize}-byte elements, as numpy.save leaves bfloat16 and float8; "
-            "read it with asarray(numpy.load(file).view(dtype))"
-        )
-    array = asarray(loaded)
-    if isinstance(loaded, np.memmap) and not loaded.flags.writeable:
+def _load_array(port: Port, options: npy.Options, writable: bool) -> Any:
+    stored = npy.read_header(port, options)
+    if stored.dtype.hasobject:
+        return npy.read_objects(port, stored, options)
+    size = port.size()
+    array = npy.read_elements(port, stored, options, None if size is None else size - stored.offset)
+    port.seek(stored.offset + stored.nbytes)
+    if not writable:
         array.setflags(write=False)
     return array
 
 
-class Archive(Mapping[str, Any]):
-    """The arrays of a ``.npz`` file, each read to the default device when it is looked up."""
-
-    def __init__(self, source: np.lib.npyio.NpzFile) -> None:
-        self._source = source
-        self.files: list[str] = source.files
-
-    @property
-    def f(self) -> types.SimpleNamespace:
-        """The same arrays as attributes."""
-        return _Attributes(_archive=self)
-
-    def __getitem__(self, name: str) -> Any:
-        with translated():
-            return _uploaded(self._source[name])
-
-    def __contains__(self, name: object) -> bool:
-        return name in self._source
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self.files)
-
-    def __len__(self) -> int:
-        return len(self.files)
-
-    def close(self) -> None:
-        self._source.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
-
-    def __repr__(self) -> str:
-        return repr(self._source)
-
-
-class _Attributes(types.SimpleNamespace):
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("__") or name not in self._archive:
-            raise AttributeError(name)
-        return self._archive[name]
-
-    def __dir__(self) -> list[str]:
-        return list(self._archive)
+def _load_pickle(port: Port, magic: bytes, options: npy.Options) -> Any:
+    name = name_of(port.stream)
+    if npy.MAGIC.startswith(magic):
+        raise DamagedFileError(f"{name} is cut short: it ends within the header of an array")
+    if not options.allow_pickle:
+        raise DamagedFileError(
+            f"{name} is neither a .npy nor a .npz file. If it is a pickle that you trust, pass allow_pickle=True"
+        )
+    port.seek(port.start)
+    try:
+        loaded = pickle.load(port.stream, **options.unpickling)
+    except Exception as error:
+        raise npy.DamagedPickleError(f"Failed to interpret {name} as a pickle") from error
+    if isinstance(loaded, np.ndarray) and not loaded.dtype.hasobject:
+        return asarray(loaded, device=options.device)
+    return loaded
 
 
 def fromfile(
-    file: Any, dtype: Any = float, count: int = -1, sep: str = "", offset: int = 0, *, like: Any = None
+    file: Any,
+    dtype: Any = float,
+    count: int = -1,
+    sep: str = "",
+    offset: int = 0,
+    *,
+    like: Any = None,
+    device: Any = None,
+    method: str = "auto",
+    progress: ProgressLike = None,
 ) -> DeviceArray:
-    """Return the elements of a raw binary file or, given ``sep``, of a text file."""
+    """Return the elements of a raw binary file or, given ``sep``, of a text file. See ``load`` for the last two."""
+    engine = get_engine(device if like is None else device_like(like, device))
+    check_method(method)
+    check_progress(progress)
     with translated():
         if sep and not offset:  # NumPy refuses the two together
-            return asarray(read_separated(file, dtype, count, sep), like=like)
-        return asarray(np.fromfile(file, dtype, count, sep, offset), like=like)
+            return asarray(read_separated(file, dtype, count, sep), device=engine.name)
+        if not sep and (element := np.dtype(dtype)).newbyteorder("=") in FACTS and _is_binary(file):
+            with opened(file) as stream, port_of(stream) as port:
+                start, size = port.start + as_int(offset), port.size() or 0
+                # NumPy knows what to do with odd offsets, and with files that misstate their size, as /proc's do.
+                if start >= 0 and size - start > SMALL_BYTES and port.parallel:
+                    held = (size - start) // element.itemsize
+                    stored = Stored(start, element, (held if as_int(count) < 0 else min(as_int(count), held),))
+                    with Progress(progress, stored.nbytes, stream) as shown:
+                        arrays = read_arrays(port, [stored], engine, method, shown.advance)
+                    if arrays is None:
+                        raise cut_short(stream, stored.nbytes)
+                    port.seek(size if as_int(count) > held else start + stored.nbytes)
+                    return arrays[0]
+                return asarray(np.fromfile(stream, dtype, count, sep, offset), device=engine.name)
+        return asarray(np.fromfile(file, dtype, count, sep, offset), device=engine.name)
+
+
+def _is_binary(file: Any) -> bool:
+    return isinstance(file, str | bytes | os.PathLike) or hasattr(file, "readinto")
 
 
 def tofile(array: DeviceArray, fid: Any, sep: str = "", format: str = "%s") -> None:
+    source = _storable(array, allow_pickle=False)
     with translated(), replacing(fid) as stream:
+        if not sep and (stream is not fid or _is_binary(fid)):
+            with port_of(stream) as port:
+                port.seek(write_arrays(port, port.start, [as_written(source)], "auto"))
+            return
         array.get().tofile(stream, sep, format)
+        # NumPy writes through C's buffer, and does not notice if flushing that fails.
+        if stream is not fid and (size := Port(stream).size()) is not None and size < stream.tell():
+            raise OSError(errno.EIO, f"only {size} of {stream.tell()} bytes were written; the disk may be full")
 
 
 def dumps(array: DeviceArray) -> bytes:

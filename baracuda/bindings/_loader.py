@@ -15,11 +15,13 @@ class Prototype(NamedTuple):
     parameters: Sequence[Any]
 
 
-def load(name: str, title: str, prototypes: Mapping[str, Prototype], install: str = INSTALL) -> ctypes.CDLL:
+def load(
+    name: str, title: str, prototypes: Mapping[str, Prototype], install: str = INSTALL, use_errno: bool = False
+) -> ctypes.CDLL:
     """Load the library that cuda-pathfinder calls ``name``. A copy that is already in the process is reused."""
     try:
         found = importlib.import_module("cuda.pathfinder").load_nvidia_dynamic_lib(name)
-        library = ctypes.CDLL(found.abs_path)
+        library = ctypes.CDLL(found.abs_path, use_errno=use_errno)
     except (ImportError, RuntimeError, OSError) as error:
         raise UnavailableError(f"{title} was not found; {install}") from error
     return declare(library, prototypes, install)

@@ -96,6 +96,8 @@ def bound(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Callable[
 class HostFunction:
     """A call on the driver's own thread, for which the stream waits. In a graph, it is made at each replay."""
 
+    guarded = True  # false for a call of our own, which is known to leave the device alone
+
     def __init__(self, context: Context, call: Callable[[], Any], failures: Failures) -> None:
         self.context = context
         self.first = Callback()
@@ -121,7 +123,7 @@ class HostFunction:
             return
         callback = Callback() if self.first.done() else self.first
         # The thread that holds the device's lock may be waiting for this very call, so using the device would hang.
-        sys.setprofile(_refuse_device)
+        sys.setprofile(_refuse_device if self.guarded else None)
         try:
             callback.run(self._call, self.failures)
         finally:
