@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 _OWN = ("core", "elementwise", "indexing", "operands", "primitives", "printing", "selection_indexing", "transfer")
 _PACKAGES = dict.fromkeys(_OWN, "baracuda._array") | dict.fromkeys(("fft", "lang", "linalg"), "baracuda")
 _PACKAGES |= dict.fromkeys(("array_view", "graph_drawing"), "baracuda._inspection")
+_PATHS = {"codec_calls": "baracuda.compress._calls"}
 
 if TYPE_CHECKING:
     from baracuda import fft as fft
@@ -47,12 +48,13 @@ if TYPE_CHECKING:
     from baracuda._routines import ufunc_at as ufunc_at
     from baracuda._routines import ufunc_methods as ufunc_methods
     from baracuda._routines import ufuncs as ufuncs
+    from baracuda.compress import _calls as codec_calls  # noqa: F401
 
 
 def __getattr__(name: str) -> ModuleType:
     if name.startswith("_"):
         raise AttributeError(name)
-    path = f"{_PACKAGES.get(name, 'baracuda._routines')}.{name}"
+    path = _PATHS.get(name) or f"{_PACKAGES.get(name, 'baracuda._routines')}.{name}"
     try:
         module = globals()[name] = importlib.import_module(path)
     except ModuleNotFoundError as error:

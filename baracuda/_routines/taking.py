@@ -28,6 +28,7 @@ from baracuda._routines.arguments import (
     relabel,
     with_length,
 )
+from baracuda._routines.compression import with_codecs
 from baracuda._routines.conversion import as_array, as_operands, asarray, cast
 from baracuda._routines.data_types import result_type
 from baracuda._routines.flat_access import as_values, cycle, fill_cyclically, read_flat, write_flat
@@ -202,6 +203,7 @@ def check_cubical(shape: Shape, any_matrix: bool = False) -> None:
         raise ShapeError(f"all dimensions of the array must be of equal length, not {shape}")
 
 
+@with_codecs
 def compress(condition: Any, a: Any, axis: Any = None, out: Any = None) -> DeviceArray:
     """Return the slices along ``axis``, or the elements of the flattened array, for which a vector is true.
 
