@@ -4,11 +4,10 @@ import functools
 import gzip
 import zlib
 
-import cramjam
-import lz4.block
-import lz4.frame
 import numpy as np
-import zstandard
+import pytest
+
+cramjam, lz4, zstandard, *_ = map(pytest.importorskip, ("cramjam", "lz4", "zstandard", "lz4.block", "lz4.frame"))
 
 STANDARD = ("lz4", "lz4_block", "snappy", "snappy_framed", "zstd", "deflate", "zlib", "gzip")
 NVIDIAS = ("gdeflate", "bitcomp", "ans", "cascaded")

@@ -50,7 +50,7 @@ def test_stored_samples(place, cpu_gdeflate):
 
 
 def test_the_layout_is_as_documented(place, cpu_gdeflate):
-    data, library = noise(65536 + 21), {"cpu": 0, "kernels": 6000}.get(place, nvcomp.version())
+    data, library = noise(65536 + 21), {"cpu": 0, "kernels": 6000, "cuda": nvcomp.version()}[place]
     expected = container("gdeflate", [data[:65536], data[65536:]], len(data), library=library)
     assert compress(data, "gdeflate").get().tobytes() == expected
     assert compress(b"", "gdeflate").get().tobytes() == container("gdeflate", [], 0, library=library)

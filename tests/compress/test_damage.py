@@ -3,15 +3,13 @@
 import struct
 import zlib
 
-import lz4.frame
 import numpy as np
 import pytest
-import zstandard
 
 import baracuda as bc
 from baracuda.compress import compress, decompress, decompress_batch
 from baracuda.errors import FormatError, LimitError
-from tests.compress.peers import NVIDIAS, STANDARD, WRITERS, flushed, noise, streamed_zstd, text
+from tests.compress.peers import NVIDIAS, STANDARD, WRITERS, flushed, lz4, noise, streamed_zstd, text, zstandard
 
 DATA = text(1500) + noise(40) + bytes(300)
 UNCHECKED = ("lz4_block", "snappy", "deflate")  # these have no room for a checksum

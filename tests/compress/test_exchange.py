@@ -6,10 +6,8 @@ import struct
 import warnings
 import zlib
 
-import lz4.frame
 import numpy as np
 import pytest
-import zstandard
 
 import baracuda as bc
 from baracuda import config
@@ -20,11 +18,13 @@ from tests.compress.peers import (
     STANDARD,
     WRITERS,
     flushed,
+    lz4,
     mixed,
     noise,
     skippable,
     streamed_zstd,
     text,
+    zstandard,
 )
 
 pytestmark = pytest.mark.filterwarnings("error")
