@@ -1,10 +1,11 @@
 """Checking the sizes that a file claims, before any memory is taken for them."""
 
+import math
+import numbers
 from typing import Any
 
-from baracuda._routines.arguments import as_int
 from baracuda._routines.progress import name_of
-from baracuda.errors import ArgumentError, FormatError, LimitError
+from baracuda.errors import ArgumentError, ArgumentTypeError, FormatError, LimitError
 
 MAX_UNVERIFIED_BYTES = 16 << 30
 
@@ -22,9 +23,11 @@ class _AbsurdClaimError(DamagedFileError, PastLimitError):
 
 
 def check_limit(limit: Any, name: str) -> int:
-    if (number := 1 << 64 if limit == float("inf") else as_int(limit)) < 0:
-        raise ArgumentError(f"{name} cannot be negative, and is {limit}")
-    return number
+    if not isinstance(limit, numbers.Real):
+        raise ArgumentTypeError(f"{name} must be a number of bytes, not {limit!r}")
+    if not float(limit) >= 0:
+        raise ArgumentError(f"{name} cannot be {limit}")
+    return math.floor(min(limit, 1 << 64))
 
 
 def check_claim(file: Any, nbytes: int, available: int | None, max_bytes: int | None) -> None:

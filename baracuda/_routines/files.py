@@ -2,6 +2,7 @@
 
 import contextlib
 import errno
+import io
 import os
 import pickle
 from typing import Any
@@ -215,21 +216,22 @@ def fromfile(
     with translated():
         if sep and not offset:  # NumPy refuses the two together
             return asarray(read_separated(file, dtype, count, sep), device=engine.name)
-        if not sep and (element := np.dtype(dtype)).newbyteorder("=") in FACTS and _is_binary(file):
-            with opened(file) as stream, port_of(stream) as port:
-                start, size = port.start + as_int(offset), port.size() or 0
-                # NumPy knows what to do with odd offsets, and with files that misstate their size, as /proc's do.
-                if start >= 0 and size - start > SMALL_BYTES and port.parallel:
-                    held = (size - start) // element.itemsize
-                    stored = Stored(start, element, (held if as_int(count) < 0 else min(as_int(count), held),))
-                    with Progress(progress, stored.nbytes, stream) as shown:
-                        arrays = read_arrays(port, [stored], engine, method, shown.advance)
-                    if arrays is None:
-                        raise cut_short(stream, stored.nbytes)
-                    port.seek(size if as_int(count) > held else start + stored.nbytes)
-                    return arrays[0]
+        if sep or (element := np.dtype(dtype)).newbyteorder("=") not in FACTS or not _is_binary(file):
+            return asarray(np.fromfile(file, dtype, count, sep, offset), device=engine.name)
+        with opened(file) as stream, port_of(stream) as port:
+            start, size, count = port.start + as_int(offset), port.size() or 0, as_int(count)
+            # NumPy knows what to do with odd offsets, and with files that misstate their size, as /proc's do.
+            if start < 0 or size - start <= SMALL_BYTES or isinstance(stream, io.BytesIO):
+                count = min(count, size + 1) if size else count  # it would allocate all that is asked for
                 return asarray(np.fromfile(stream, dtype, count, sep, offset), device=engine.name)
-        return asarray(np.fromfile(file, dtype, count, sep, offset), device=engine.name)
+            held = (size - start) // element.itemsize
+            stored = Stored(start, element, (held if count < 0 else min(count, held),))
+            with Progress(progress, stored.nbytes, stream) as shown:
+                arrays = read_arrays(port, [stored], engine, method, shown.advance)
+            if arrays is None:
+                raise cut_short(stream, stored.nbytes)
+            port.seek(size if count > held else start + stored.nbytes)
+            return arrays[0]
 
 
 def _is_binary(file: Any) -> bool:

@@ -75,6 +75,9 @@ class Archive(Mapping[str, Any]):
         info = archive.NameToInfo.get(name) or archive.NameToInfo.get(f"{name}.npy")
         if info is None or not isinstance(name, str):
             raise KeyError(f"{name} is not a file in the archive")
+        if info.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+            # With the other codecs, zipfile unpacks far more than it is asked for, so even the header is not cheap.
+            check_claim(self._port.stream, info.file_size, None, options.max_bytes)
         with contextlib.ExitStack() as stack:
             with _unzipping(self._port.stream):
                 entry = stack.enter_context(archive.open(info))

@@ -23,6 +23,7 @@ from baracuda._driver.libraries import per_device, runtime_stream
 from baracuda._driver.pinned import PinnedBlock
 from baracuda._driver.status import check
 from baracuda._driver.stream import Stream as DriverStream
+from baracuda._engine.buffer import Mark
 from baracuda._engine.interrupts import Hold
 from baracuda.cuda._callbacks import Failures, HostFunction
 from baracuda.cuda._device import Device
@@ -66,7 +67,10 @@ def queue(transfer: Transfer, reading: bool, method: str, stream: Any, aside: bo
     engine = array._layout.engine
     card = cast(Any, card_of(engine))
     device = Device(card.ordinal)
-    if aside and not transfer.array._buffer.shared:  # another library would not know to wait for that stream
+    buffer = transfer.array._buffer
+    if (
+        aside and not buffer.shared and buffer.note is not Mark.BORROWED
+    ):  # another library would not know to wait for that stream
         stream = _side_stream(card.context)
     elif stream is not None:
         stream = Stream.wrap(stream, device)

@@ -132,6 +132,11 @@ def test_the_host_never_holds_the_whole_array(device, tmp_path, save):
     assert same_bytes(back, host)
 
 
+def test_fromfile_takes_no_memory_for_what_is_not_there(tmp_path):
+    (tmp_path / "raw").write_bytes(b"abc")
+    assert bc.fromfile(tmp_path / "raw", "u1", 1 << 50).tolist() == [97, 98, 99]
+
+
 def test_a_file_that_shrinks_while_it_is_read(method, tmp_path, monkeypatch):
     monkeypatch.setattr("baracuda._array.file_transfer._READERS", 1)
     np.save(path := tmp_path / "x.npy", random_bytes(3 * MIB))
@@ -213,10 +218,12 @@ def test_limits_can_be_raised_and_lowered(monkeypatch):
         bc.load(io.BytesIO(plain), max_bytes=799)
     with pytest.raises(LimitError):
         bc.load(io.BytesIO(zipped(bytes(900), zipfile.ZIP_DEFLATED, "notes")))["notes"]
+    with pytest.raises(LimitError):
+        bc.load(io.BytesIO(zipped(plain, zipfile.ZIP_BZIP2)))["x"]
     assert bc.load(io.BytesIO(zipped(b"some words", name="notes")))["notes"] == b"some words"
     with pytest.raises(LimitError):
         bc.load(io.BytesIO(plain), max_header_size=117)
-    assert bc.load(io.BytesIO(plain), max_header_size=118).size == 100
+    assert bc.load(io.BytesIO(plain), max_header_size=118, max_bytes=1e9).size == 100
 
 
 def test_a_large_entry_is_summed_in_parallel(device, tmp_path):

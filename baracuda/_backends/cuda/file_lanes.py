@@ -105,6 +105,8 @@ def in_a_batch(reading: bool, parts: Sequence[Extent]) -> list[int]:
 def uses_cufile(method: str, extents: Sequence[Extent], reading: bool) -> bool:
     """Decide, and if so register the files. The context is current."""
     ports = dict.fromkeys(each.port for each in extents)
+    if method == "cufile":
+        cufile.session()
     if method == "staging" or any(port.descriptor is None for port in ports):
         return False
     if method == "auto":
