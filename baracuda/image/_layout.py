@@ -144,8 +144,19 @@ def saturate(values: DeviceArray, dtype: DType) -> DeviceArray:
     low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
     if kind(values.dtype) == "f":
         wide = cast(values, FLOAT64 if values.dtype == FLOAT64 else compute_dtype(dtype), copy=False)
-        values = where(u.isnan(wide), 0, u.rint(wide))
+        values = u.rint(where(u.isnan(wide), 0, wide) if low else wide)  # fmax makes a NaN the lowest value
         high = min(high, int(np.nextafter(float(high + 1), 0)))  # float64 cannot hold the greatest 64-bit integers
     else:
         low, high = max(low, np.iinfo(values.dtype).min), min(high, np.iinfo(values.dtype).max)
-    return cast(u.minimum(u.maximum(values, low), high), dtype)
+    return cast(u.fmin(u.fmax(values, low), high), dtype)
+
+
+def saturate_on_host(values: np.ndarray, dtype: DType) -> np.ndarray:
+    """As ``saturate``, where the integers that floats become have at most 32 bits."""
+    if values.dtype != dtype and kind(dtype) in "iu" and not np.can_cast(values.dtype, dtype):
+        low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
+        if kind(values.dtype) == "f":
+            values = np.rint(np.nan_to_num(values.astype(np.promote_types(values.dtype, compute_dtype(dtype)))))
+        values = np.clip(values, low, high)
+    with np.errstate(over="ignore"):
+        return values.astype(dtype, copy=False)
