@@ -19,6 +19,16 @@ from baracuda.ndimage._grey import (
     morphological_laplace,
     white_tophat,
 )
+from baracuda.ndimage._interpolation import (
+    affine_transform,
+    geometric_transform,
+    map_coordinates,
+    rotate,
+    shift,
+    spline_filter,
+    spline_filter1d,
+    zoom,
+)
 from baracuda.ndimage._linear import (
     convolve,
     convolve1d,
@@ -40,6 +50,7 @@ from baracuda.ndimage._order import (
 )
 
 __all__ = [
+    "affine_transform",
     "black_tophat",
     "convolve",
     "convolve1d",
@@ -51,11 +62,13 @@ __all__ = [
     "gaussian_laplace",
     "generic_gradient_magnitude",
     "generic_laplace",
+    "geometric_transform",
     "grey_closing",
     "grey_dilation",
     "grey_erosion",
     "grey_opening",
     "laplace",
+    "map_coordinates",
     "maximum_filter",
     "maximum_filter1d",
     "median_filter",
@@ -66,8 +79,13 @@ __all__ = [
     "percentile_filter",
     "prewitt",
     "rank_filter",
+    "rotate",
+    "shift",
     "sobel",
+    "spline_filter",
+    "spline_filter1d",
     "uniform_filter",
     "uniform_filter1d",
     "white_tophat",
+    "zoom",
 ]
