@@ -13,6 +13,7 @@ from collections.abc import Iterator
 from ctypes import POINTER, Structure, c_bool, c_char, c_int, c_int32, c_size_t, c_uint32, c_uint64, c_void_p
 from enum import IntEnum
 from pathlib import Path
+from typing import Any
 
 from baracuda.bindings._failure import failure
 from baracuda.bindings._loader import Prototype, declare
@@ -180,7 +181,7 @@ def prototypes(major: int) -> dict[str, Prototype]:
     """Return the functions of a major version. nvCOMP 6 renamed ``GetTempSizeAsync``, and gave it a stream."""
     table, size, place = c_void_p, c_size_t, POINTER(c_size_t)
     temp_size, stream = ("GetTempSizeAsync", []) if major == 5 else ("GetTempSize", [c_void_p])
-    each_codec = {
+    each_codec: dict[str, list[Any]] = {
         "CompressGetRequiredAlignments": [Options, POINTER(Alignments)],
         "DecompressGetRequiredAlignments": [Options, POINTER(Alignments)],
         # the number of chunks, the largest, options, where to put the answer, and the total
@@ -193,7 +194,7 @@ def prototypes(major: int) -> dict[str, Prototype]:
         # inputs, their sizes, the outputs' room and sizes, a count, workspace, its size, outputs, options, statuses
         "DecompressAsync": [table, table, table, table, size, c_void_p, size, table, Options, table, c_void_p],
     }
-    parameters = {
+    parameters: dict[str, list[Any]] = {
         "nvcompGetProperties": [POINTER(Properties)],
         "nvcompBatchedCRC32GetHeuristicConf": [table, size, POINTER(Crc32KernelConf), size, c_void_p],
         "nvcompBatchedCRC32Async": [table, table, size, table, Crc32Options, c_int, table, c_void_p],

@@ -184,7 +184,7 @@ def _decompress_alike(
         if not each.nbytes and codec.name != "snappy_framed":  # whose writers leave nothing for no input
             raise Damage("it is empty", index)
     gpu = _gpu_side(engine)
-    results = gpu.decompress(engine, sources, codec, allowance) if gpu else [None] * len(sources)
+    results: list[Any] = gpu.decompress(engine, sources, codec, allowance) if gpu else [None] * len(sources)
     for index, source in enumerate(sources):
         if results[index] is None:
             leaves_gpu = gpu and isinstance(source, DeviceArray)

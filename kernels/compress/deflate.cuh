@@ -49,23 +49,24 @@ template <int symbols, int quick_bits> struct PrefixCode {
 
     // The only incomplete codes that zlib takes have at most one symbol, of one bit.
     BC_INLINE bool build(const u8* lengths, int count, bool may_be_incomplete) {
-        for (int length = 0; length < 16; ++length) counts[length] = 0;
-        for (int symbol = 0; symbol < count; ++symbol) ++counts[lengths[symbol]];
+        BC_ROLLED for (int length = 0; length < 16; ++length) counts[length] = 0;
+        BC_ROLLED for (int symbol = 0; symbol < count; ++symbol) ++counts[lengths[symbol]];
         int unused = 1, used = 0;
-        for (int length = 1; length < 16; ++length) {
+        BC_ROLLED for (int length = 1; length < 16; ++length) {
             places[length] = used;
             used += counts[length];
             if ((unused = 2 * unused - counts[length]) < 0) return false;
         }
         if (unused && !(may_be_incomplete && used == counts[1])) return false;
-        for (int symbol = 0; symbol < count; ++symbol) {
+        BC_ROLLED for (int symbol = 0; symbol < count; ++symbol) {
             if (lengths[symbol]) ordered[places[lengths[symbol]]++] = symbol;
         }
-        for (int i = 0; i < 1 << quick_bits; ++i) quick[i] = 0;
-        for (u32 length = 1, code = 0, place = 0; length <= quick_bits; ++length, code *= 2) {
-            for (int left = counts[length]; left; --left, ++code) {
+        BC_ROLLED for (int i = 0; i < 1 << quick_bits; ++i) quick[i] = 0;
+        BC_ROLLED for (u32 length = 1, code = 0, place = 0; length <= quick_bits; ++length, code *= 2) {
+            BC_ROLLED for (int left = counts[length]; left; --left, ++code) {
                 const u16 entry = ordered[place++] << 4 | length;
-                for (int i = __brev(code) >> (32 - length); i < 1 << quick_bits; i += 1 << length) quick[i] = entry;
+                const int first = __brev(code) >> (32 - length);
+                BC_ROLLED for (int i = first; i < 1 << quick_bits; i += 1 << length) quick[i] = entry;
             }
         }
         return true;
@@ -74,8 +75,7 @@ template <int symbols, int quick_bits> struct PrefixCode {
     BC_INLINE int read(ForwardBits& in) const {
         if (const int entry = quick[u32(in.bits) & ((1 << quick_bits) - 1)]) return in.drop(entry & 15), entry >> 4;
         const u32 reversed = __brev(u32(in.bits));
-#pragma unroll 1
-        for (u32 length = 1, first = 0, place = 0; length < 16; ++length) {
+        BC_ROLLED for (u32 length = 1, first = 0, place = 0; length < 16; ++length) {
             const u32 rank = (reversed >> (32 - length)) - first;
             if (rank < counts[length]) return in.drop(length), ordered[place + rank];
             place += counts[length];
@@ -89,16 +89,18 @@ struct DeflateCodes {
     PrefixCode<288, 10> literals;
     PrefixCode<32, 8> distances;  // and, while a block's header is read, the code of the lengths
     u8 lengths[320];
+    int literal_count, total;
 
-    BC_INLINE bool set_fixed() {
-        for (int i = 0; i < 320; ++i) lengths[i] = i < 144 ? 8 : i < 256 ? 9 : i < 280 ? 7 : i < 288 ? 8 : 5;
-        return literals.build(lengths, 288, false) && distances.build(lengths + 288, 32, false);
+    BC_INLINE bool fix_lengths() {
+        BC_ROLLED for (int i = 0; i < 320; ++i) lengths[i] = i < 144 ? 8 : i < 256 ? 9 : i < 280 ? 7 : i < 288 ? 8 : 5;
+        return literal_count = 288, total = 320, true;
     }
 
-    BC_INLINE bool read(ForwardBits& in) {
-        const int literal_count = 257 + in.take(5), total = literal_count + 1 + in.take(5), listed = 4 + in.take(4);
+    BC_INLINE bool read_lengths(ForwardBits& in) {
+        literal_count = 257 + in.take(5), total = literal_count + 1 + in.take(5);
+        const int listed = 4 + in.take(4);
         if (literal_count > 286 || total - literal_count > 30) return false;
-        for (int i = 0; i < 19; ++i) {
+        BC_ROLLED for (int i = 0; i < 19; ++i) {
             in.refill();
             const int symbol = i < 3 ? 16 + i : i == 3 ? 0 : i % 2 ? 9 - i / 2 : 6 + i / 2;  // 16 17 18 0 8 7 9 6 ...
             lengths[symbol] = i < listed ? in.take(3) : 0;
@@ -113,7 +115,11 @@ struct DeflateCodes {
             if (repeats > total - i) return false;
             while (repeats--) lengths[i++] = length;
         }
-        return lengths[256] && literals.build(lengths, literal_count, true) &&
+        return lengths[256];
+    }
+
+    BC_INLINE bool set(bool fixed, ForwardBits& in) {
+        return (fixed ? fix_lengths() : read_lengths(in)) && literals.build(lengths, literal_count, true) &&
                distances.build(lengths + literal_count, total - literal_count, true);
     }
 
@@ -167,9 +173,9 @@ struct DeflateWalk {
         if (at + (flags & 2) > length) return truncated;
         if (!(flags & 2)) return sound;
         u32 crc = ~0u;
-        for (int i = 0; i < at; ++i) {
+        BC_ROLLED for (int i = 0; i < at; ++i) {
             crc ^= bytes[i];
-            for (int bit = 0; bit < 8; ++bit) crc = crc >> 1 ^ (crc & 1 ? 0xedb88320 : 0);
+            BC_ROLLED for (int bit = 0; bit < 8; ++bit) crc = crc >> 1 ^ (crc & 1 ? 0xedb88320 : 0);
         }
         at += 2;
         return little(bytes + at - 2, 2) == (~crc & 0xffff) ? sound : bad_checksum;
@@ -198,7 +204,7 @@ struct DeflateWalk {
             const int kind = in.take(2);
             Verdict verdict = corrupt;
             if (kind == 0) verdict = stored_block(in);
-            else if (kind == 1 ? codes.set_fixed() : kind == 2 && codes.read(in)) verdict = codes.walk(in, size);
+            else if (kind < 3 && codes.set(kind == 1, in)) verdict = codes.walk(in, size);
             if (in.position() > 8 * i64(length)) return truncated;
             if (verdict != sound) return verdict;
             if (size > most_piece_bytes) return for_host;

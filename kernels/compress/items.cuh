@@ -2,6 +2,9 @@
 #pragma once
 #include "scalar_types.h"
 
+// For the loops that build tables. Unrolled, they would be most of the time that a first call takes to compile.
+#define BC_ROLLED _Pragma("unroll 1")
+
 namespace compress {
 
 using namespace bc;

@@ -68,29 +68,30 @@ template <Field field> struct States {
     BC_INLINE void build(i16* shares, int count) {
         const int size = 1 << log;
         int common = size, place = 0;
-        for (int symbol = 0; symbol < count; ++symbol) {
+        BC_ROLLED for (int symbol = 0; symbol < count; ++symbol) {
             if (shares[symbol] < 0) states[--common] = symbol;
         }
-        for (int symbol = 0; symbol < count; ++symbol) {
-            for (int i = 0; i < shares[symbol]; ++i) {
+        BC_ROLLED for (int symbol = 0; symbol < count; ++symbol) {
+            BC_ROLLED for (int i = 0; i < shares[symbol]; ++i) {
                 states[place] = symbol;
                 do place = (place + size / 2 + size / 8 + 3) & (size - 1);
                 while (place >= common);
             }
             if (shares[symbol] < 0) shares[symbol] = 1;
         }
-        for (int i = 0; i < size; ++i) {
+        BC_ROLLED for (int i = 0; i < size; ++i) {
             const int rank = shares[states[i]]++, bits = log - top_bit(rank);
             states[i] |= bits << 8 | ((rank << bits) - size) << 16;
         }
     }
 
-    BC_INLINE bool read(Section& section, i16* shares) {
+    // Returns the number of shares, or 0 if they are corrupt.
+    BC_INLINE int read(Section& section, i16* shares) {
         log = 5 + section.bits_at(0, 4);
-        if (log > most_log) return false;
+        if (log > most_log) return 0;
         int position = 4, count = 0;
         for (int unshared = 1 << log; unshared;) {
-            if (count == symbols) return false;
+            if (count == symbols) return 0;
             const int bits = top_bit(unshared + 1), shorter = (2 << bits) - 2 - unshared;
             int value = section.bits_at(position, bits);
             position += bits;
@@ -99,31 +100,32 @@ template <Field field> struct States {
             unshared -= value ? value - 1 : 1;
             for (int zeros = value == 1 ? 3 : 0; zeros == 3; position += 2) {
                 zeros = section.bits_at(position, 2);
-                if (count + zeros > symbols) return false;
-                for (int i = 0; i < zeros; ++i) shares[count++] = 0;
+                if (count + zeros > symbols) return 0;
+                BC_ROLLED for (int i = 0; i < zeros; ++i) shares[count++] = 0;
             }
         }
-        if (position > 8 * section.length) return false;
+        if (position > 8 * section.length) return 0;
         section.skip((position + 7) / 8);
-        build(shares, count);
-        return true;
+        return count;
     }
 
     // The RFC's default distributions, with "-" for -1.
-    BC_INLINE void predefine(i16* shares) {
+    BC_INLINE int predefine(i16* shares) {
         const char* digits = field == literal_lengths ? "43222222222221112222222223211111----"
                              : field == offsets       ? "111111222111111111111111-----"
                                                       : "1432222221111111111111111111111111111111111111-------";
         int count = 0;
         for (; digits[count]; ++count) shares[count] = digits[count] == '-' ? -1 : digits[count] - '0';
         log = field == offsets ? 5 : 6;
-        build(shares, count);
+        return count;
     }
 
     BC_INLINE Verdict choose(int mode, Section& section, i16* shares) {
         if (mode == 3) return log < 0 ? dependent : sound;
-        if (mode == 2) return read(section, shares) ? sound : corrupt;
-        if (mode == 0) return predefine(shares), sound;
+        if (mode != 1) {
+            const int count = mode ? read(section, shares) : predefine(shares);
+            return count ? build(shares, count), sound : corrupt;
+        }
         if (section.length < 1 || section.bytes[0] >= symbols) return corrupt;
         log = 0, states[0] = section.bytes[0];
         section.skip(1);
@@ -141,11 +143,11 @@ struct LiteralCode {
 
     BC_INLINE bool count_packed(Section section, i16* shares) {
         BackwardBits in;
-        if (!table.read(section, shares) || !in.open(section.bytes, section.length)) return false;
+        if (table.choose(2, section, shares) != sound || !in.open(section.bytes, section.length)) return false;
         in.refill();
         u32 state = table.first(in), other = table.first(in);
         if (in.left < 0) return false;
-        for (int count = 0; count < 254; ++count) {
+        BC_ROLLED for (int count = 0; count < 254; ++count) {
             ++counts[state & 255];
             in.refill();
             const u32 next = table.after(state, in);
@@ -159,22 +161,22 @@ struct LiteralCode {
         if (section.length < 1) return false;
         const int header = section.bytes[0], length = header < 128 ? header : (header - 126) / 2;
         if (length >= section.length) return false;
-        for (int weight = 0; weight <= most_log; ++weight) counts[weight] = 0;
+        BC_ROLLED for (int weight = 0; weight <= most_log; ++weight) counts[weight] = 0;
         if (header < 128 && !count_packed({section.bytes + 1, length}, shares)) return false;
-        for (int i = 0; i < header - 127; ++i) {
+        BC_ROLLED for (int i = 0; i < header - 127; ++i) {
             const int weight = section.bytes[1 + i / 2] >> (i % 2 ? 0 : 4) & 15;
             if (weight > most_log) return false;
             ++counts[weight];
         }
         section.skip(1 + length);
         int total = 0;
-        for (int weight = 1; weight <= most_log; ++weight) total += counts[weight] << (weight - 1);
+        BC_ROLLED for (int weight = 1; weight <= most_log; ++weight) total += counts[weight] << (weight - 1);
         if (!total || (log = top_bit(total) + 1) > most_log) return false;
         const int rest = (1 << log) - total;
         if (rest & (rest - 1)) return false;
         ++counts[top_bit(rest) + 1];
-        for (int weight = 1, place = 0; weight <= log; ++weight) {
-            for (int left = counts[weight] << (weight - 1); left; --left) lengths[place++] = log + 1 - weight;
+        BC_ROLLED for (int weight = 1, place = 0; weight <= log; ++weight) {
+            BC_ROLLED for (int left = counts[weight] << (weight - 1); left; --left) lengths[place++] = log + 1 - weight;
         }
         return counts[1] >= 2;
     }
@@ -196,7 +198,7 @@ struct LiteralCode {
         const u64 lengths = little(section.bytes, 6);
         const int each = (count + 3) / 4;
         section.skip(6);
-        for (int i = 0; i < 4; ++i) {
+        BC_ROLLED for (int i = 0; i < 4; ++i) {
             const int length = i < 3 ? int(lengths >> 16 * i & 0xffff) : section.length;
             if (length > section.length || !holds(section.bytes, length, i < 3 ? each : count - 3 * each)) return false;
             section.skip(length);
@@ -215,11 +217,11 @@ struct ZstdTables {
 
     BC_INLINE void start() {
         literals.log = runs.log = distances.log = matches.log = -1;
-        for (u32 code = 0, least = 0; code < 36; ++code) {
+        BC_ROLLED for (u32 code = 0, least = 0; code < 36; ++code) {
             const int bits = code < 16 ? 0 : code < 20 ? 1 : code < 25 ? code / 2 - 8 : code - 19;
             run_codes[code] = least << 5 | bits, least += 1 << bits;
         }
-        for (u32 code = 0, least = 3; code < 53; ++code) {
+        BC_ROLLED for (u32 code = 0, least = 3; code < 53; ++code) {
             const int bits = code < 32 ? 0 : code < 36 ? 1 : code < 43 ? code / 2 - 16 : code - 36;
             match_codes[code] = least << 5 | bits, least += 1 << bits;
         }
@@ -318,8 +320,8 @@ struct ZstdWalk {
 };
 
 // Given: address, length, whether the run opens a frame.
-// Found: a verdict, the size, the offset of the last block, and the size of the largest; and of a dependent run, how far
-// before its start it first refers, or 0 if what it needs is a table or a repeated distance.
+// Found: a verdict, the size, the offset of the last block, and the size of the largest; and of a dependent run, how
+// far before its start it first refers, or 0 if what it needs is a table or a repeated distance.
 BC_INLINE void walk_zstd(Items items) {
     __shared__ ZstdTables tables;
     tables.start();

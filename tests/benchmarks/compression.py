@@ -74,7 +74,7 @@ def rows():
     yield Row(
         f"crc32, {MEBIBYTES} MiB", UNIT, {"baracuda": _on_gpu(lambda: bc.compress.crc32(whole)), "one core": theirs}
     )
-    cases = [(codec, "text", data["text"]) for codec in ("lz4", "snappy_framed", "zstd", "gzip", "gdeflate", "ans")]
+    cases = [(codec, "text", data["text"]) for codec in ("lz4", "snappy", "zstd", "gzip", "gdeflate", "ans")]
     cases += [(codec, "int32", data["int32"]) for codec in ("bitcomp", "cascaded")]
     yield from despite_failures(_one_buffer, cases)
     yield from despite_failures(_pages, ("lz4_block", "snappy", "zstd", "zlib"))

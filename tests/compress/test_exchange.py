@@ -12,7 +12,7 @@ import pytest
 import baracuda as bc
 from baracuda import config
 from baracuda.compress import _gpu, compress, compress_batch, decompress, decompress_batch
-from baracuda.errors import ExchangeError
+from baracuda.errors import ExchangeError, FormatError
 from tests.compress.peers import (
     READERS,
     STANDARD,
@@ -70,7 +70,7 @@ def test_one_buffer_at_any_alignment(place, codec):
     assert decompress(compress(b"", codec), codec).shape == (0,)
 
 
-@pytest.mark.parametrize("codec", ["lz4", "snappy_framed", "zstd", "deflate", "zlib", "gzip"])
+@pytest.mark.parametrize("codec", [each for each in STANDARD if each != "lz4_block"])
 def test_a_long_stream_of_ours_is_read_in_parallel_wherever_it_was_written(gpu_place, codec, first_warning):
     data = (text(70_000) + noise(200_000)) * 2 + noise(1_100_000, 1) + text(70_000, 1)
     packed = [compress(data, codec), compress(data, codec, device="cpu").to_device(bc.empty(0).device)]
@@ -156,6 +156,21 @@ def test_kinds_of_snappy(place):
     ]
 
 
+def test_long_raw_snappy_is_cut_into_pieces_unless_they_refer_to_each_other(gpu_place, first_warning, monkeypatch):
+    monkeypatch.setattr(_gpu, "longest_piece", lambda total: 5000)
+    plain = [mixed(), text(900), text(70_000) * 3, bytes(1 << 20)]
+    packed = [on_device(WRITERS["snappy"](each)) for each in plain]
+    literal = b"\xf8" + (199_999).to_bytes(3, "little") + noise(200_000)
+    packed.append(on_device(b"\xc0\x9a\x0c" + literal))
+    assert as_bytes(decompress_batch(packed, "snappy")) == [*plain, noise(200_000)]
+    with pytest.warns(UserWarning, match="on the host"):
+        linked = decompress(on_device(b"\xc4\x9a\x0c" + literal + b"\x01\x04"), "snappy")
+    assert linked.get().tobytes() == noise(200_000) + noise(200_000)[-4:]
+    for wrong in (packed[0][:-1], packed[2][:50_000], bc.concatenate([packed[0], packed[1]])):
+        with pytest.raises(FormatError):
+            decompress(wrong, "snappy")
+
+
 def test_formats_are_told_apart_by_their_signatures(place):
     names = ("gzip", "zstd", "zlib", "lz4", "snappy_framed", "zstd")
     packed = [WRITERS[name](name.encode() * 9) for name in names]
@@ -170,7 +185,7 @@ def test_pyarrow_reads_and_writes_the_same_formats(place):
         assert decompress(pyarrow.compress(data[:99_000], name), name).get().tobytes() == data[:99_000]
 
 
-@pytest.mark.parametrize("codec", ["lz4", "lz4_block", "snappy", "zstd", "gzip"])
+@pytest.mark.parametrize("codec", ["lz4", "lz4_block", "zstd", "gzip"])
 def test_a_long_serial_stream_goes_to_the_host_and_says_so(gpu_place, codec, first_warning, monkeypatch):
     monkeypatch.setattr(_gpu, "longest_piece", lambda total: 50_000)
     plain = [text(900), text(70_000) * 2 + text(70_000, 1) + text(70_000, 2), text(800)]

@@ -10,7 +10,7 @@ FUNCTIONS = {
     "checksums": ("adler_sums", "xxhash<Xxh32>", "xxhash<Xxh64>"),
     "frames": ("list_parts<Lz4Frames>", "list_parts<ZstdFrames>", "list_parts<SnappyFrames>"),
     "lz4": ("walk_lz4",),
-    "snappy": ("walk_snappy",),
+    "snappy": ("walk_snappy", "guess_snappy_tile", "follow_snappy_tiles", "seek_snappy"),
     "deflate": ("walk_deflate", "find_starts"),
     "zstd": ("walk_zstd",),
 }
