@@ -11,7 +11,7 @@ from baracuda.dtypes import FLOAT32, FLOAT64, DType, as_dtype, kind
 from baracuda.errors import ArgumentError, DTypeError
 from baracuda.image._layout import as_batch, compute_dtype, is_planar, saturate
 from baracuda.image._parameters import as_numbers, as_operand, by_channel, on_device, per_channel
-from baracuda.image._pixels import finished, handed_over, white
+from baracuda.image._pixels import channelwise, finished, handed_over, white
 
 
 def normalize(
@@ -48,8 +48,14 @@ def normalize(
         offset, factor = on_device(np.stack(np.broadcast_arrays(means, factors)), batch, working)  # in one upload
     else:
         offset, factor = as_operand(means, batch, working), as_operand(factors, batch, working)
-    values = cast(batch, working, copy=False) * per_channel(scale, batch, form, "scale", working)
-    return finished((values - offset) * factor, dtype, out_form)
+    operands = batch, per_channel(scale, batch, form, "scale", working), offset, factor
+
+    def formula(pixels: DeviceArray, scale: Any, offset: Any, factor: Any) -> DeviceArray:
+        return (cast(pixels, working, copy=False) * scale - offset) * factor
+
+    if any(isinstance(each, DeviceArray) and each.shape[3] > 1 for each in operands[1:]):
+        return channelwise(formula, operands, dtype, out_form)
+    return finished(formula(*operands), dtype, out_form)
 
 
 def convert_dtype(image: Any, dtype: Any, scale: Any = None, offset: Any = 0.0, *, layout: str = "hwc") -> DeviceArray:

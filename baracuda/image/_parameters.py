@@ -8,17 +8,20 @@ import numpy as np
 from baracuda._array.core import DeviceArray
 from baracuda._array.operands import common_engine
 from baracuda._array.transfer import upload
+from baracuda._routines import ufuncs as u
 from baracuda._routines.conversion import cast, where_it_is
-from baracuda.dtypes import DType, kind
+from baracuda.dtypes import INT32, DType, kind
 from baracuda.errors import ArgumentError, ArgumentTypeError, ShapeError
-from baracuda.image._layout import Form, compute_dtype
+from baracuda.image._layout import Form, compute_dtype, saturate
 
 Numbers = np.ndarray | DeviceArray  # float64, if on the host
 # A Python number, which a kernel takes as an argument, or an array that broadcasts to an (N, H, W, C) batch.
 Operand = Any
 
+_FAR = 1 << 30  # beyond any pixel, and any gradient of bytes
 
-def as_numbers(value: Any, name: str, least: float = -math.inf, most: float = math.inf) -> Numbers:
+
+def as_numbers(value: Any, name: str, least: float = -math.inf, most: float = math.inf, nan: bool = False) -> Numbers:
     """Return real numbers where they are. Only those on the host are checked, since the others would need a wait."""
     numbers = where_it_is(value)
     if numbers.dtype.kind in "OSUMm" or kind(numbers.dtype) == "c":
@@ -26,7 +29,7 @@ def as_numbers(value: Any, name: str, least: float = -math.inf, most: float = ma
     if isinstance(numbers, DeviceArray):
         return numbers
     numbers = numbers.astype(np.float64)
-    wrong = ~((numbers >= least) & (numbers <= most))
+    wrong = (numbers < least) | (numbers > most) | (np.isnan(numbers) & (not nan))
     if wrong.any():
         bounds = [f"{word} {bound}" for word, bound in (("at least", least), ("at most", most)) if math.isfinite(bound)]
         raise ArgumentError(f"{name} must be {' and '.join(bounds) or 'a number'}, not {numbers[wrong][0]}")
@@ -102,3 +105,24 @@ def per_image(
 
 def per_channel(value: Any, batch: DeviceArray, form: Form, name: str, dtype: DType | None = None) -> Operand:
     return as_operand(by_channel(as_numbers(value, name), batch, form, name), batch, dtype)
+
+
+def as_pixels(numbers: Numbers, batch: DeviceArray) -> Operand:
+    """Return numbers rounded and saturated to the batch's dtype. One on the host becomes a NumPy scalar."""
+    dtype = batch.dtype
+    if isinstance(numbers, DeviceArray):
+        return saturate(on_device(numbers, batch, numbers.dtype), dtype)
+    if kind(dtype) != "f":
+        numbers = np.clip(np.rint(np.nan_to_num(numbers)), np.iinfo(dtype).min, np.iinfo(dtype).max)
+    with np.errstate(over="ignore"):
+        return dtype.type(numbers.item()) if numbers.size == 1 else on_device(numbers, batch, dtype)
+
+
+def as_limit(numbers: Numbers, batch: DeviceArray, whole: bool) -> Operand:
+    """Return a threshold for floats, or with ``whole`` the int32 that the same integers are greater than."""
+    if not whole:
+        return as_operand(numbers, batch)
+    if isinstance(numbers, DeviceArray):
+        floored = u.floor(cast(numbers, compute_dtype(numbers.dtype), copy=False))
+        return as_operand(u.minimum(u.maximum(floored, -_FAR), _FAR), batch, INT32)
+    return as_operand(np.clip(np.floor(numbers), -_FAR, _FAR), batch, INT32)

@@ -59,6 +59,10 @@ HAND_WRITTEN = {
     "special": (lambda: bc.special.erfinv(ones(99)), "special/"),
     "pooling": (_pooling, "pooling.cuh"),
     "sampling": (_sampling, "sampling.cuh"),
+    "image histogram": (lambda: bc.image.histogram(ones(9, 9, dtype=np.uint8)), "counting.cuh"),
+    "bilateral": (lambda: bc.image.bilateral_filter(ones(9, 9), 3, 1, 1), "bilateral.cuh"),
+    "ridges": (lambda: bc.image.canny(ones(9, 9), 1, 2), "ridges.cuh"),
+    "hysteresis": (lambda: bc.image.canny(ones(9, 9), 1, 2), "hysteresis.cuh"),
     "ctc": (lambda: bc.dnn.ctc_loss(ones(5, 1, 3), np.ones((1, 2), int), [5], [2]), "ctc.cuh"),
 }
 

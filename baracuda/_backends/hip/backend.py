@@ -11,6 +11,7 @@ PROCEDURES = frozenset(
         *("reduce in order", "accumulate in order", "reduceat", "at in order"),
         *("join", "join rows", "permute", "convolve"),
         *("sparse tiling", "sparse product", "sparse search", "sampled product"),
+        *("image histogram", "bilateral_filter", "canny ridges", "hysteresis"),
         *("max_pool", "max_pool_backward", "avg_pool", "ctc_walk"),
         *("grid_sample", "grid_sample_grid_gradient", "grid_sample_input_gradient"),
     }
