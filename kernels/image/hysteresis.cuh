@@ -19,6 +19,10 @@ struct Job {
     i64 height, width, total;
 };
 
+struct alignas(16) Bytes {
+    u64 halves[2];
+};
+
 // Other threads change the parents meanwhile. Whatever is read is still an ancestor.
 BC_INLINE u32 root(volatile u32* parents, u32 node) {
     while (node) {
@@ -47,10 +51,10 @@ template <int step> BC_INLINE void follow(const Job& job) {
     const i64 first = (i64(blockIdx.x) * threads + threadIdx.x) * per_thread;
     if (first >= job.total) return;
     const int count = min(i64(per_thread), job.total - first);
-    u64 halves[2] = {};
+    Bytes own = {};
+    u64(&halves)[2] = own.halves;
     if (count == per_thread) {
-        const ulonglong2 pack = *reinterpret_cast<const ulonglong2*>(job.classes + first);
-        halves[0] = pack.x, halves[1] = pack.y;
+        own = *reinterpret_cast<const Bytes*>(job.classes + first);
     } else {
 #pragma unroll
         for (int i = 0; i < per_thread; ++i) halves[i / 8] |= u64(i < count ? job.classes[first + i] : 0) << i % 8 * 8;
@@ -92,7 +96,7 @@ template <int step> BC_INLINE void follow(const Job& job) {
 
     if constexpr (step == 2) {
         if (count == per_thread) {
-            *reinterpret_cast<ulonglong2*>(job.edges + first) = make_ulonglong2(kept[0] * 255, kept[1] * 255);
+            *reinterpret_cast<Bytes*>(job.edges + first) = {{kept[0] * 255, kept[1] * 255}};
         } else {
             for (int i = 0; i < count; ++i) job.edges[first + i] = u8((i < 8 ? kept[0] : kept[1]) >> i % 8 * 8) * 255;
         }
