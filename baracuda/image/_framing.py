@@ -7,8 +7,10 @@ import numpy as np
 
 from baracuda._array.core import DeviceArray
 from baracuda._array.elementwise import copy
+from baracuda._array.operands import runs_kernels
 from baracuda._routines.arguments import as_int
 from baracuda._routines.conversion import as_array, cast, on_host, where_it_is
+from baracuda._routines.padding import pad as pad_array
 from baracuda._routines.searching import where as select
 from baracuda.dtypes import BOOL, FLOAT64, kind
 from baracuda.errors import ArgumentError, ArgumentTypeError, ShapeError
@@ -84,7 +86,15 @@ def copy_make_border(
             f"a border cannot have a negative width, and these are {widths}. To remove pixels, use crop"
         )
     height, width = images.one_size("use pad_and_stack")
-    return _window(images, -top, -left, as_size((top + height + bottom, left + width + right)), sampling)
+    size, mode = as_size((top + height + bottom, left + width + right)), sampling.border.numpy
+    if images.table is None and len(sampling.fill) == 1 and not runs_kernels(images.arrays[0]):
+        # A CPU copies whole rows much faster than it finds each pixel.
+        options = {"constant_values": sampling.fill[0]} if mode == "constant" else {}
+        pairs = [(0, 0), (top, bottom), (left, right), (0, 0)]
+        order = (0, 3, 1, 2) if images.form.planar else (0, 1, 2, 3)
+        padded = pad_array(images.arrays[0].transpose(order), [pairs[axis] for axis in order], mode, **options)
+        return handed_over(padded.transpose(0, 2, 3, 1) if images.form.planar else padded, images.form)
+    return _window(images, -top, -left, size, sampling)
 
 
 def pad_and_stack(

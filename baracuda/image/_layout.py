@@ -1,5 +1,6 @@
 """What every image function shares: the forms that an image takes, its dtypes, rounding, and the names of borders."""
 
+import enum
 from collections.abc import Collection
 from typing import Any, NamedTuple
 
@@ -45,7 +46,9 @@ BORDERS = {
 
 
 def as_choice(value: Any, name: str, choices: Collection[str]) -> str:
-    """Return one of ``choices``, given it in any case."""
+    """Return one of ``choices``, given it in any case, or as a member of another library's enum."""
+    if isinstance(value, enum.Enum):
+        value = value.name
     if not isinstance(value, str) or value.lower() not in choices:
         raise ArgumentError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
     return value.lower()

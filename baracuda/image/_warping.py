@@ -137,7 +137,7 @@ def sampled(image: Any, interpolation: Any, border: Any, fill: Any, layout: Any)
 
 def as_fill(fill: Any, dtype: DType, channels: int) -> np.ndarray:
     """Return one value of ``dtype``, or one for each channel, rounded and saturated."""
-    if type(fill) is int and not fill:
+    if fill is None or (type(fill) is int and not fill):
         return np.zeros(1, dtype)
     values = on_host(fill)
     if values.dtype.kind in "OSUMmc" or values.ndim > 1 or values.size not in (1, channels):

@@ -18,7 +18,7 @@ from baracuda._routines.joining import stack
 from baracuda._routines.manipulation import broadcast_to
 from baracuda.dtypes import FLOAT64, DType, kind
 from baracuda.errors import ArgumentError, ArgumentTypeError, DTypeError
-from baracuda.ndimage._arguments import Output, UsageError, as_number, as_output, per_axis
+from baracuda.ndimage._arguments import Output, UsageError, as_number, as_output, is_sequence, per_axis
 from baracuda.ndimage._splines import Mapping, Spline, at_coordinates, by_parts, coefficients, evaluated
 from baracuda.ndimage._splines_cpu import HUGE
 
@@ -181,7 +181,10 @@ def zoom(
     """
     x = as_array(input)
     spline = _as_spline(x, order, mode, cval, prefilter)
-    factors = _numbers(zoom, x.ndim, "zoom")
+    # A float32 stays one, since SciPy rounds the new lengths in its precision.
+    factors: Any = tuple(
+        [each if type(each) is np.float32 else as_number(each, "zoom") for each in per_axis(zoom, x.ndim, "zoom")]
+    )
     if not all(0 <= n * factor < math.inf for n, factor in zip(x.shape, factors, strict=True)):
         raise ArgumentError(f"zoom must be finite and not negative, and is {zoom!r}")
     shape = tuple([round(n * factor) for n, factor in zip(x.shape, factors, strict=True)])
@@ -214,7 +217,7 @@ def rotate(
     x = as_array(input)
     if x.ndim < 2:
         raise ArgumentError(f"input array should be at least 2D, and has shape {x.shape}")
-    given = [as_number(axis, "an axis") for axis in axes]
+    given = [as_number(axis, "an axis") for axis in (axes if is_sequence(axes) else [axes])]
     if len(given) != 2 or not all(axis.is_integer() for axis in given):
         raise ArgumentError(f"axes should contain exactly two values, which are integers, and is {axes!r}")
     plane = sorted({int(axis) % x.ndim for axis in given if -x.ndim <= axis < x.ndim})

@@ -103,10 +103,6 @@ def evaluated(x: DeviceArray, mapping: Mapping, shape: Shape, dtype: DType, spli
 def _by_scipy(x: DeviceArray, mapping: Mapping, shape: Shape, dtype: DType, spline: Spline, cval: float) -> DeviceArray:
     scipy_ndimage()
     keywords = (("order", spline.order), ("mode", spline.mode), ("prefilter", spline.prefilter), *mapping.keywords)
-    if spline.mode == "grid-constant" and spline.prefilter and spline.order > 1:
-        np.pad(
-            np.zeros(1, x.dtype), 1, constant_values=cval
-        )  # SciPy's refusal of a cval must come now, not when it runs
     arrays = (x,) if mapping.coordinates is None else (x, mapping.coordinates)
     out = intern(x._layout.engine, dtype, shape)
     settings = mapping.function, mapping.arguments, keywords

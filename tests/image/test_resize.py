@@ -88,6 +88,7 @@ def test_every_form_gives_the_same_pixels(device, channels):
 def test_a_size_may_be_the_shorter_side_or_a_scale(device):
     picture = noise(30, 50, 3)
     assert image.resize(picture, 20).shape == (20, 33, 3)
+    check(image.resize(picture, [20], Image.Resampling.BICUBIC), by_pillow(picture, (20, 33), "cubic"))
     assert image.resize(picture, scale=0.5).shape == (15, 25, 3)
     assert image.resize(picture, scale=(2, 0.001)).shape == (60, 1, 3)
 
@@ -241,3 +242,15 @@ def test_bad_arguments_are_refused():
     ]:
         with pytest.raises(error, match=text):
             call()
+
+
+@pytest.mark.gpu
+def test_a_graph_replays_a_pipeline():
+    @bc.cuda.graphed
+    def prepared(first, second):
+        return image.rotate(image.resize([first, second], (8, 8)), [90, 180])
+
+    for seed in range(4):
+        hosts = [noise(30, 40, 3, seed=seed), noise(25, 20, 3, seed=seed)]
+        expected = np.stack([np.rot90(by_pillow(each, (8, 8)), n + 1) for n, each in enumerate(hosts)])
+        np.testing.assert_array_equal(prepared(*map(bc.asarray, hosts)).get(), expected)

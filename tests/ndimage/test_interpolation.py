@@ -134,6 +134,7 @@ def test_outputs_views_and_empty_arrays(device):
     assert ndimage.shift(x.T[::-1], bc.asarray([1.5, 1.5]), x.T, order=1).base is x
     np.testing.assert_array_equal(x.get().T, expected)
     assert ndimage.zoom(x, (0, 2)).shape == (0, 28)
+    agree("zoom", host[:5], np.float32(0.7), order=1)
     assert ndimage.map_coordinates(x[:0], [[0.0], [1.0]], cval=3).tolist() == [3]
     assert ndimage.affine_transform(x, [0, 1], (2, 0), order=1).tolist() == [x[2].tolist()] * 12
     agree("geometric_transform", host, lambda at, by: (at[0] / by, 3.5), (9,), order=1, extra_arguments=(2,))
