@@ -1,5 +1,14 @@
 """SciPy's ``ndimage``: filters, morphology, interpolation and labelling in any number of dimensions."""
 
+from baracuda.ndimage._binary import (
+    binary_closing,
+    binary_dilation,
+    binary_erosion,
+    binary_fill_holes,
+    binary_hit_or_miss,
+    binary_opening,
+    binary_propagation,
+)
 from baracuda.ndimage._derivatives import (
     gaussian_gradient_magnitude,
     gaussian_laplace,
@@ -29,6 +38,7 @@ from baracuda.ndimage._interpolation import (
     spline_filter1d,
     zoom,
 )
+from baracuda.ndimage._label import label
 from baracuda.ndimage._linear import (
     convolve,
     convolve1d,
@@ -39,6 +49,24 @@ from baracuda.ndimage._linear import (
     uniform_filter,
     uniform_filter1d,
 )
+from baracuda.ndimage._measurements import (
+    center_of_mass,
+    extrema,
+    find_objects,
+    histogram,
+    labeled_comprehension,
+    maximum,
+    maximum_position,
+    mean,
+    median,
+    minimum,
+    minimum_position,
+    standard_deviation,
+    sum,
+    sum_labels,
+    value_indices,
+    variance,
+)
 from baracuda.ndimage._order import (
     maximum_filter,
     maximum_filter1d,
@@ -48,18 +76,30 @@ from baracuda.ndimage._order import (
     percentile_filter,
     rank_filter,
 )
+from baracuda.ndimage._structures import generate_binary_structure, iterate_structure
 
 __all__ = [
     "affine_transform",
+    "binary_closing",
+    "binary_dilation",
+    "binary_erosion",
+    "binary_fill_holes",
+    "binary_hit_or_miss",
+    "binary_opening",
+    "binary_propagation",
     "black_tophat",
+    "center_of_mass",
     "convolve",
     "convolve1d",
     "correlate",
     "correlate1d",
+    "extrema",
+    "find_objects",
     "gaussian_filter",
     "gaussian_filter1d",
     "gaussian_gradient_magnitude",
     "gaussian_laplace",
+    "generate_binary_structure",
     "generic_gradient_magnitude",
     "generic_laplace",
     "geometric_transform",
@@ -67,13 +107,23 @@ __all__ = [
     "grey_dilation",
     "grey_erosion",
     "grey_opening",
+    "histogram",
+    "iterate_structure",
+    "label",
+    "labeled_comprehension",
     "laplace",
     "map_coordinates",
+    "maximum",
     "maximum_filter",
     "maximum_filter1d",
+    "maximum_position",
+    "mean",
+    "median",
     "median_filter",
+    "minimum",
     "minimum_filter",
     "minimum_filter1d",
+    "minimum_position",
     "morphological_gradient",
     "morphological_laplace",
     "percentile_filter",
@@ -84,8 +134,13 @@ __all__ = [
     "sobel",
     "spline_filter",
     "spline_filter1d",
+    "standard_deviation",
+    "sum",
+    "sum_labels",
     "uniform_filter",
     "uniform_filter1d",
+    "value_indices",
+    "variance",
     "white_tophat",
     "zoom",
 ]

@@ -48,10 +48,11 @@ def _terms(x: Array, output: Output, axes: Any, mode: Any, term: Callable[[int, 
 
 
 def _sum(terms: Iterator[Array]) -> Array | None:
-    total = next(terms, None)
+    """Return a new array, since a caller's function may return one of its own."""
+    total, count = next(terms, None), 1
     for term in terms:
-        total = term + total
-    return total
+        total, count = term + total, count + 1
+    return total if total is None or count > 1 else total.copy()
 
 
 def generic_laplace(

@@ -55,11 +55,18 @@ def as_footprint(value: Any) -> np.ndarray:
     if not isinstance(value, DeviceArray):
         return np.asarray(on_host(value) != 0)
     state, known = stamp(value), _fetched.get(value._buffer)
-    if known is None or known[0] != state:
-        known = state, np.asarray(on_host(value) != 0)
-        if state and value.size <= _KEPT_BYTES:
-            _fetched[value._buffer] = known
-    return known[1]
+    if known is not None and known[0] == state:
+        return known[1]
+    footprint = np.asarray(on_host(value) != 0)
+    remember(value, footprint)
+    return footprint
+
+
+def remember(array: DeviceArray, footprint: np.ndarray) -> DeviceArray:
+    """Note what ``as_footprint`` gives for an array, for as long as that is unchanged."""
+    if (state := stamp(array)) and array.size <= _KEPT_BYTES:
+        _fetched[array._buffer] = state, footprint
+    return array
 
 
 def dense(array: DeviceArray, dtype: DType | None = None) -> DeviceArray:
