@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from baracuda._array.core import DeviceArray
-from baracuda._compiler.layout import MAX_CACHED, MAX_DIMENSIONS, Layout, intern
+from baracuda._compiler.by_size import remember
+from baracuda._compiler.layout import MAX_DIMENSIONS, Layout, Shape, intern
 from baracuda.errors import IndexingError, translate
 
 # A layout, a byte offset, and whether that is one element rather than a view.
@@ -67,9 +68,7 @@ def locate(layout: Layout, offset: int, key: Any) -> Place | None:
     if (known := _by_bounds.get(name)) is None:
         if not 0 < len(shape) < MAX_DIMENSIONS:
             return _work_out(layout, offset, key)
-        if len(_by_bounds) >= MAX_CACHED:
-            _by_bounds.clear()
-        known = _by_bounds[name] = _clip(layout, first, _WHOLE if first is key else second)
+        known = remember(_by_bounds, name, _clip(layout, first, _WHOLE if first is key else second))
     found, start, scale, element = known
     return found, offset + start + shift * scale, element
 
@@ -126,33 +125,34 @@ def _work_out(layout: Layout, offset: int, key: Any) -> Place | None:
     return found, offset + shift * scale, element
 
 
-def _pick(layout: Layout, *picks: Any) -> tuple[Layout, int, bool]:
+def _pick(*name: Any) -> tuple[Layout, int, bool]:
     """Return the layout of a view, the bytes by which an element's shift moves it, and whether it is one element.
 
-    A pick is a mark, or says what is kept of the next axis: a length, or a length and a step (0 for all of it).
+    After the layout, each pick is a mark, or what is kept of the next axis: a length, or one and a step (0 for all).
     """
-    shape: list[int] = []
-    strides: list[int] = []
+    layout, picks = name[0], name[1:]
+    shape: Shape = ()
+    strides: Shape = ()
     axis = 0
     for pick in picks:
         if type(pick) is int:
-            shape.append(pick)
-            strides.append(layout.strides[axis])
-        elif type(pick) is tuple:
-            count, step = pick
-            shape.append(count)
-            strides.append(layout.strides[axis] * (step if count and 0 < abs(step) < _MAX_STEP else 1))
+            shape += (pick,)
+            strides += (layout.strides[axis],)
         elif pick is not _DROP:
-            if pick is _INSERT:
-                shape.append(1)
-                strides.append(0)
-            continue
+            if type(pick) is not tuple:
+                if pick is _INSERT:
+                    shape += (1,)
+                    strides += (0,)
+                continue
+            count, step = pick
+            shape += (count,)
+            strides += (layout.strides[axis] * (step if count and 0 < abs(step) < _MAX_STEP else 1),)
         axis += 1
-    if len(shape) + len(layout.shape) - axis > MAX_DIMENSIONS:
+    if axis < len(layout.shape):
+        shape += layout.shape[axis:]
+        strides += layout.strides[axis:]
+    if len(shape) > MAX_DIMENSIONS:
         raise IndexingError(f"the result of indexing would have more than {MAX_DIMENSIONS} dimensions")
-    found = intern(layout.engine, layout.dtype, (*shape, *layout.shape[axis:]), (*strides, *layout.strides[axis:]))
-    if len(_picked) >= MAX_CACHED:
-        _picked.clear()
-    facts = found, layout.dtype.itemsize if found.size else 0, not (found.shape or _WHOLE in picks)
-    _picked[layout, *picks] = facts
-    return facts
+    dtype = layout.dtype
+    found = intern(layout.engine, dtype, shape, strides)
+    return remember(_picked, name, (found, dtype.itemsize if found.size else 0, not (shape or _WHOLE in picks)))

@@ -1,6 +1,5 @@
 """Giving a selection its own elements, side by side, once its mask has been counted."""
 
-import functools
 import math
 import weakref
 from collections.abc import Callable
@@ -9,10 +8,11 @@ from typing import TYPE_CHECKING
 from baracuda._array import primitives
 from baracuda._array.core import READ_ONLY, DeviceArray
 from baracuda._array.elementwise import blank
-from baracuda._array.masks import frozen, pad
+from baracuda._array.masks import count_true, frozen, pad
 from baracuda._array.operands import stamp
 from baracuda._compiler import liveness
-from baracuda._compiler.layout import MAX_CACHED, Layout, dense_strides, intern
+from baracuda._compiler.by_size import Memo
+from baracuda._compiler.layout import Layout, dense_strides, intern
 from baracuda._engine.buffer import Buffer, Mark, new_buffer
 from baracuda.dtypes import BOOL
 
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 # Compressing visits every element, where a gather skips the rows that are not selected.
 _MAX_COMPRESSED_ROW = 32
+_new = object.__new__
 
 _latest: list[Callable[[], Buffer | None]] = [lambda: None]  # the buffer of the selection that was compressed last
 
@@ -28,7 +29,7 @@ _latest: list[Callable[[], Buffer | None]] = [lambda: None]  # the buffer of the
 def compress_into(result: DeviceArray, state: "Deferred") -> None:
     """Give a buffer, a layout and an offset to an array that has none."""
     whole, axis = state.values._layout, state.axis
-    order = _memory_order(whole)
+    order = _memory_order[whole,]
     _run_earlier_work(state)
 
     def pack(values: DeviceArray, condition: DeviceArray) -> None:
@@ -59,7 +60,18 @@ def compress_into(result: DeviceArray, state: "Deferred") -> None:
     pack(in_order(state.values), in_order(state.condition()))
 
 
-@functools.lru_cache(MAX_CACHED)
+def select_now(array: DeviceArray, mask: DeviceArray) -> DeviceArray:
+    """Return the rows of a C-contiguous array that a vector picks, as an ordinary array."""
+    whole = array._layout
+    layout = intern(whole.engine, whole.dtype, (count_true(mask), *whole.shape[1:]))
+    result = _new(DeviceArray)
+    result._buffer = _packed(result, array, pad(mask, len(whole.shape) - 1), layout.size)
+    result._layout, result._base = layout, None
+    result._offset = result._flags = 0
+    return result
+
+
+@Memo
 def _memory_order(layout: Layout) -> list[int]:
     """Where strides tie, the axis of length one is the inner."""
     return sorted(range(len(layout.shape)), key=lambda each: (-layout.strides[each], layout.shape[each] == 1))
@@ -89,6 +101,8 @@ def _packed(owner: DeviceArray, values: DeviceArray, condition: DeviceArray, siz
     layout = values._layout
     if not size:
         return new_buffer(owner, intern(layout.engine, layout.dtype, (0,)), note=Mark.BLANK)
+    if condition._layout.shape == layout.shape:
+        return primitives.compress_for(owner, values, condition, size)
     if condition.size != len(condition) or layout.size <= _MAX_COMPRESSED_ROW * condition.size:
         spread = condition._view(condition._layout.broadcast(layout.shape), flags=READ_ONLY)
         return primitives.compress_for(owner, values, spread, size)

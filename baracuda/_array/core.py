@@ -27,7 +27,7 @@ _MULTIPLY = OPS["multiply"]
 
 # For each operation: from the first operand's layout or Python type, and then the second's (or None), to the site and
 # the range of scalars that it takes unconverted. Two look-ups take less time than making and hashing a pair does.
-# ``elementwise.learn`` fills these, and bounds them.
+# ``elementwise.learn`` fills these.
 Shortcuts = dict[Any, dict[Any, tuple[Site, Any, Any]]]
 UNSEEN: dict[Any, tuple[Site, Any, Any]] = {}  # stays empty
 FRESH: dict[Op, Shortcuts] = {op: {} for op in OPS.values()}
@@ -100,7 +100,7 @@ def unary(op: Op) -> Callable[["DeviceArray"], "DeviceArray"]:
     shortcuts = FRESH[op]
 
     def operator(a: "DeviceArray") -> "DeviceArray":
-        found = shortcuts.get(a._layout, UNSEEN).get(None) or late.elementwise.learn(op, (a._layout,))
+        found = shortcuts.get(a._layout, UNSEEN).get(None) or late.elementwise.learn(op, a._layout, None)
         if found is not None:
             return record(found[0], (a._buffer,), (0, a._offset), ())
         return late.elementwise.apply(op, (a,))
@@ -115,9 +115,7 @@ def binary(op: Op, reflected: bool = False) -> Callable[["DeviceArray", Any], "D
     def operator(a: "DeviceArray", b: Any) -> "DeviceArray":
         first = a._buffer
         if type(b) is DeviceArray and not reflected:
-            found = shortcuts.get(a._layout, UNSEEN).get(b._layout) or late.elementwise.learn(
-                op, (a._layout, b._layout)
-            )
+            found = shortcuts.get(a._layout, UNSEEN).get(b._layout) or late.elementwise.learn(op, a._layout, b._layout)
             if found is None:
                 return late.elementwise.operate(op, (a, b))
             second = b._buffer
@@ -127,7 +125,7 @@ def binary(op: Op, reflected: bool = False) -> Callable[["DeviceArray", Any], "D
         else:
             left: Any = type(b) if reflected else a._layout
             right: Any = a._layout if reflected else type(b)
-            found = shortcuts.get(left, UNSEEN).get(right) or late.elementwise.learn(op, (left, right))
+            found = shortcuts.get(left, UNSEEN).get(right) or late.elementwise.learn(op, left, right)
             if found is None or not found[1] <= b <= found[2]:
                 operands = (b, a) if reflected else (a, b)
                 return NotImplemented if _repeats(op, a, b) else late.elementwise.operate(op, operands)
@@ -159,7 +157,7 @@ def _in_place(op: Op) -> Callable[["DeviceArray", Any], "DeviceArray"]:
                 return rebinding(a, b) if type(b) in _PLAIN else late.elementwise.operate(op, (a, b))
         elif type(b) is DeviceArray:
             found = shortcuts.get(a._layout, UNSEEN).get(b._layout)
-            found = found or late.elementwise.learn(op, (a._layout, b._layout), True)
+            found = found or late.elementwise.learn(op, a._layout, b._layout, True)
             buffer, other = a._buffer, b._buffer
             if found is not None and (b is a or (other is not buffer and not other.shared and other.note is None)):
                 site, inputs, offsets = found[0], (buffer, other), (a._offset, a._offset, b._offset)
@@ -172,7 +170,7 @@ def _in_place(op: Op) -> Callable[["DeviceArray", Any], "DeviceArray"]:
                 return a
         else:
             found = shortcuts.get(a._layout, UNSEEN).get(type(b))
-            found = found or late.elementwise.learn(op, (a._layout, type(b)), True)
+            found = found or late.elementwise.learn(op, a._layout, type(b), True)
             if found is not None and found[1] <= b <= found[2]:
                 record_write(found[0], a._buffer, (a._buffer,), (a._offset, a._offset), (b,))
                 return a

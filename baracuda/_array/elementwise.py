@@ -1,5 +1,7 @@
 """Recording an elementwise operation: broadcasting, type rules, ``out=``, and the caches that skip them."""
 
+import functools
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,8 +13,11 @@ from baracuda._array.core import FRESH, IN_PLACE, POWERS, READ_ONLY, SCALAR, UNS
 from baracuda._array.map_rules import Rule
 from baracuda._array.methods import defers
 from baracuda._array.operands import PYTHON_SCALARS, as_operand, common_engine, overlaps
-from baracuda._compiler.layout import MAX_CACHED, Layout, intern
-from baracuda._compiler.site import Input, Kind, Site, Source
+from baracuda._compiler import by_size
+from baracuda._compiler.by_size import remember
+from baracuda._compiler.layout import Layout, intern
+from baracuda._compiler.site import Input, Site, Source
+from baracuda._compiler.template import Template
 from baracuda._engine.buffer import Mark
 from baracuda._engine.engine import Engine
 from baracuda._ops.power import specialize_power
@@ -20,12 +25,12 @@ from baracuda._ops.table import OPS, Op
 from baracuda.dtypes import BOOL, DType, as_dtype, from_argument, kind, to_argument
 from baracuda.errors import ArgumentError, ArgumentTypeError, ReadOnlyError
 
-_MAX_SITES = MAX_CACHED
 _MAX_RULES = 4096
 _COPY, _POWER = OPS["copy"], OPS["power"]
 _EQUALITIES = {OPS["equal"], OPS["not_equal"]}
 _COMPARISONS = {OPS[name] for name in ("less", "less_equal", "greater", "greater_equal")} | _EQUALITIES
 
+_lessons = itertools.count(1)
 _sites: dict[Any, Site] = {}
 _rules: dict[Any, Rule] = {}
 _operator_rules: dict[Any, Rule] = {}
@@ -67,7 +72,7 @@ def raised(base: DeviceArray, exponent: Any) -> Any:
         rule = _power_rules.get((layout.dtype, type(exponent), exponent))
         if rule is not None and layout.size:
             site = rule.site(layout.engine, (layout,), None)
-            POWERS[layout, type(exponent), exponent] = _keep(id(site), site), ()
+            remember(POWERS, (layout, type(exponent), exponent), (site, ()))
             return record(site, (base._buffer,), (0, base._offset), ())
     return operate(_POWER, (base, exponent))
 
@@ -177,16 +182,26 @@ def copy(array: DeviceArray, layout: Layout | None = None) -> DeviceArray:
 
 
 def copy_site(source: Layout, layout: Layout) -> Site:
-    site = _sites.get((source, layout))
-    if site is None:
-        inputs = (Input(Source.ARRAY, layout.dtype),)
-        site = _keep((source, layout), Site(Kind.MAP, _COPY, layout, inputs, (source.broadcast(layout.shape),)))
-    return site
+    return _sites.get((source, layout)) or remember(_sites, (source, layout), new_copy_site(source, layout, True))
+
+
+def new_copy_site(source: Layout | None, target: Layout, fresh: bool) -> Site:
+    """Return a site that casts and broadcasts an array, or without a ``source`` a scalar, to the target."""
+    if source is None:
+        return _copying(fresh, target.dtype).site(target, ())
+    if source.shape != target.shape and source.shape:
+        source = source.broadcast(target.shape)
+    return _copying(fresh, target.dtype, source.dtype).site(target, (source,))
+
+
+@functools.cache
+def _copying(fresh: bool, *dtypes: DType) -> Template:
+    return Template(_COPY, (Input(Source.ARRAY if dtypes[1:] else Source.SCALAR, dtypes[0]),), dtypes, fresh=fresh)
 
 
 def full(layout: Layout, value: Any) -> DeviceArray:
     """Return a new array with the dense ``layout``, filled with a Python or NumPy scalar."""
-    site = _sites.get(layout) or _keep(layout, Site(Kind.MAP, _COPY, layout, (Input(Source.SCALAR, layout.dtype),), ()))
+    site = _sites.get(layout) or remember(_sites, layout, new_copy_site(None, layout, True))
     argument = to_argument(value, layout.dtype)
     array = record(site, (), (0,), (argument,)) if site.work else blank(layout)
     array._flags = 0
@@ -294,38 +309,54 @@ def _follow(rule: Rule, key: tuple[Any, ...], described: list[Any]) -> Site:
     op, engine, out = key[:3]
     if rule.bounds and (out is None or out is described[0]):
         # The operators then skip ``apply`` the next time that they meet these types.
-        operands, in_place = tuple(described), out is not None
-        _operator_rules[op, in_place, _bare(operands[0]), len(operands) > 1 and _bare(operands[1])] = rule
-        known = (IN_PLACE if in_place else FRESH)[op].get(operands[0], UNSEEN)
-        if found := known.get(operands[1] if len(operands) > 1 else None) or learn(op, operands, in_place):
-            return _keep(key, found[0])
-    return _keep(key, rule.site(engine, described, out))
+        left, right, in_place = described[0], described[1] if len(described) > 1 else None, out is not None
+        _operator_rules[op, in_place, _bare(left), _bare(right)] = rule
+        known = (IN_PLACE if in_place else FRESH)[op].get(left, UNSEEN)
+        if found := known.get(right) or learn(op, left, right, in_place):
+            return remember(_sites, key, found[0])
+    return remember(_sites, key, rule.site_for(engine, described, out))
 
 
 def _bare(description: Any) -> Any:
     return description.dtype if type(description) is Layout else description
 
 
-def learn(op: Op, operands: tuple[Any, ...], in_place: bool = False) -> tuple[Site, Any, Any] | None:
-    """Add and return an operator's shortcut for these layouts and scalars' classes, if their types have a rule."""
-    left, right = operands[0], len(operands) > 1 and operands[1]
-    engine = None
-    if type(left) is Layout:
-        engine, left = left.engine, left.dtype
-    if type(right) is Layout:
-        if engine is not None and engine is not right.engine:
+def learn(op: Op, left: Any, right: Any, in_place: bool = False) -> tuple[Site, Any, Any] | None:
+    """Add and return an operator's shortcut, if its types have a rule. An operand is a layout, a class or None."""
+    reads: tuple[Layout, ...]
+    if type(right) is not Layout:
+        if type(left) is not Layout:
             return None
-        engine, right = right.engine, right.dtype
-    rule = _operator_rules.get((op, in_place, left, right))
-    if rule is None or engine is None:
+        reads, rule = (left,), _operator_rules.get((op, in_place, left.dtype, right))
+    elif type(left) is not Layout:
+        reads, rule = (right,), _operator_rules.get((op, in_place, left, right.dtype))
+    elif left.engine is right.engine:
+        reads, rule = (left, right), _operator_rules.get((op, in_place, left.dtype, right.dtype))
+    else:
         return None
-    site = rule.site(engine, operands, operands[0] if in_place else None)
+    if rule is None:
+        return None
+    site = rule.site(reads[0].engine, reads, left if in_place else None)
     if not site.work:
         return None
-    _keep(id(site), site)
-    known = (IN_PLACE if in_place else FRESH)[op].setdefault(operands[0], {})
-    found = known[operands[1] if len(operands) > 1 else None] = site, rule.bounds[0], rule.bounds[1]
+    if not next(_lessons) % (by_size.MAX_CACHED // 4):
+        _bound_shortcuts()
+    shortcuts = (IN_PLACE if in_place else FRESH)[op]
+    low, high = rule.bounds
+    found = site, low, high
+    if (known := shortcuts.get(left)) is not None:
+        return remember(known, right, found)
+    remember(shortcuts, left, {right: found})
     return found
+
+
+def _bound_shortcuts() -> None:
+    """Hold them all together to the bound of one cache."""
+    tables = [*FRESH.values(), *IN_PLACE.values()]
+    if sum(sum(map(len, list(each.values()))) for each in tables) > by_size.MAX_CACHED // 2:
+        _sites.clear()
+        for each in tables:
+            each.clear()
 
 
 def _type_of(operand: Any) -> Any:
@@ -334,16 +365,6 @@ def _type_of(operand: Any) -> Any:
     if type(operand) is bool:
         return BOOL
     return type(operand) if type(operand) in PYTHON_SCALARS else as_dtype(operand.dtype)
-
-
-def _keep(key: Any, site: Site) -> Site:
-    if len(_sites) >= _MAX_SITES:
-        _sites.clear()
-        POWERS.clear()
-        for shortcuts in (*FRESH.values(), *IN_PLACE.values()):
-            shortcuts.clear()
-    _sites[key] = site
-    return site
 
 
 def _beyond_range(site: Site, operands: Sequence[Any]) -> bool | None:
@@ -367,15 +388,18 @@ def _power(site: Site, operands: Sequence[Any], out: DeviceArray | None, casting
             exact = type(operands[1]) in (int, float) and operands[1] == exponent
             if exact and usual and site.work and type(base) is DeviceArray and base.dtype != BOOL:
                 unary = _site(special, (base,), None, dtype, casting, site.engine)
-                POWERS[base._layout, type(operands[1]), operands[1]] = unary, ()
+                _note_power(base, operands[1], unary, ())
                 if (name := (base.dtype, type(operands[1]), operands[1])) not in _power_rules:
                     _power_rules[name] = Rule(special, [base._layout], [base.dtype], None, dtype, casting)
             return apply(special, (base,), out, dtype, casting, site.engine)
         # Zero is left out, since both of its signs would be one key.
         if usual and site.work and type(base) is DeviceArray and type(operands[1]) is float and exponent:
-            if len(POWERS) >= _MAX_SITES:
-                POWERS.clear()
-            POWERS[base._layout, float, operands[1]] = site, (to_argument(operands[1], dtype),)
+            _note_power(base, operands[1], site, (to_argument(operands[1], dtype),))
     if negative:
         raise ArgumentError("Integers to negative integer powers are not allowed.")
     return _record(site, operands, out)
+
+
+def _note_power(base: DeviceArray, exponent: float, site: Site, scalars: tuple[Any, ...]) -> None:
+    if (key := (base._layout, type(exponent), exponent)) not in POWERS:
+        remember(POWERS, key, (site, scalars))

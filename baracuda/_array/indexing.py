@@ -9,22 +9,23 @@ import numpy as np
 from baracuda._array import advanced_indexing, late, primitives, routes, scalar_keys, selection
 from baracuda._array.basic_keys import locate
 from baracuda._array.core import READ_ONLY, SCALAR, DeviceArray, record, record_write
-from baracuda._array.elementwise import assign, check_writable, copy, copy_site, is_disturbed
+from baracuda._array.elementwise import assign, check_writable, copy, copy_site, is_disturbed, new_copy_site
 from baracuda._array.masks import pad
 from baracuda._array.operands import PYTHON_SCALARS
 from baracuda._array.reach import extend_reach, pass_on_reach
 from baracuda._array.scalar_keys import read_index
 from baracuda._array.transfer import upload
-from baracuda._compiler.layout import MAX_CACHED, Layout, may_overlap
-from baracuda._compiler.site import Input, Kind, Site, Source
+from baracuda._compiler.by_size import Memo, remember
+from baracuda._compiler.layout import Layout, may_overlap
+from baracuda._compiler.site import Site
 from baracuda._engine.buffer import Mark
-from baracuda._ops.table import OPS
 from baracuda.dtypes import BOOL, to_argument
 from baracuda.errors import ArgumentTypeError, ShapeError, translate
 
 __all__ = ["getitem", "read_index", "setitem"]
 
 _ALL = slice(None)
+_MAX_DISTANCES = 1 << 14
 _new = object.__new__
 _NUMBERS = (*PYTHON_SCALARS, np.generic, np.ndarray)
 
@@ -59,10 +60,10 @@ def _selects(array: DeviceArray, key: Any, first: int = 0) -> bool:
     """Whether ``key`` is a mask on a device, of the axes from ``first`` on, that ``selection`` can take."""
     if type(key) is not DeviceArray and not (type(key) is selection.Selection and key.dtype.kind == "b"):
         return False
-    return _is_mask_of(array._layout, key._layout, first)
+    return _is_mask_of[array._layout, key._layout, first]
 
 
-@functools.lru_cache(MAX_CACHED)
+@Memo
 def _is_mask_of(layout: Layout, mask: Layout, first: int) -> bool:
     fits = mask.shape == layout.shape[first : first + len(mask.shape)]
     return fits and mask.dtype.kind == "b" and mask.size > 1 and layout.size > 0
@@ -78,7 +79,7 @@ def _leading_mask(array: DeviceArray, key: Any) -> tuple[DeviceArray, DeviceArra
                 return None
             basic = key[:place] + (_ALL,) * len(item._layout.shape) + key[place + 1 :]
             found = locate(array._layout, array._offset, basic)
-            if found is None or not _is_mask_of(found[0], item._layout, 0):
+            if found is None or not _is_mask_of[found[0], item._layout, 0]:
                 return None
             return array._view(found[0], found[1]), item
     return None
@@ -159,7 +160,7 @@ def setitem(array: DeviceArray, key: Any, value: Any) -> None:
     buffer = array._buffer
     if type(value) is DeviceArray:
         other = value._buffer
-        if other is buffer and value._layout is layout and value._offset == offset:
+        if other is buffer and value._offset == offset and (value._layout is layout or _equal(value._layout, layout)):
             return  # the second half of ``x[i:j] += y``
         site = _writes.get((layout, value._layout)) or _write_site(layout, value._layout)
         if site is not None:
@@ -197,7 +198,12 @@ def setitem(array: DeviceArray, key: Any, value: Any) -> None:
     assign(array._view(layout, offset), value)
 
 
-@functools.lru_cache(MAX_CACHED)
+def _equal(a: Layout, b: Layout) -> bool:
+    """A flush between the two halves of ``x[i:j] += y`` may forget the layout of the first."""
+    return a.strides == b.strides and a.shape == b.shape and a.dtype is b.dtype
+
+
+@functools.lru_cache(_MAX_DISTANCES)
 def _disturbs(target: Layout, value: Layout, distance: int) -> bool:
     """As ``is_disturbed``, for two views of one buffer."""
     return bool(distance or not value.same_elements(target)) and may_overlap(target, 0, value, distance)
@@ -263,9 +269,4 @@ def _write_site(target: Layout, value: Layout | None) -> Site | None:
         return None
     if value is not None and (value.engine is not target.engine or len(value.shape) > len(target.shape)):
         return None
-    inputs = (Input(Source.SCALAR if value is None else Source.ARRAY, target.dtype),)
-    layouts = () if value is None else (value.broadcast(target.shape),)
-    if len(_writes) >= MAX_CACHED:
-        _writes.clear()
-    site = _writes[target, value] = Site(Kind.MAP, OPS["copy"], target, inputs, layouts, fresh=False)
-    return site
+    return remember(_writes, (target, value), new_copy_site(value, target, False))

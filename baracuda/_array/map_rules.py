@@ -7,22 +7,20 @@ from typing import Any
 import numpy as np
 
 from baracuda._array.core import FRESH
-from baracuda._compiler.generic import terms_of
-from baracuda._compiler.layout import Layout, Shape, broadcast_shapes, dense_like
-from baracuda._compiler.site import Input, Kind, Site, Source
+from baracuda._compiler.layout import Layout, broadcast_pair, broadcast_shapes, dense_like, intern
+from baracuda._compiler.site import Input, Site, Source
+from baracuda._compiler.template import Template
 from baracuda._engine.engine import Engine
 from baracuda._ops.table import Op
 from baracuda._ops.typing_rules import Operand, resolve
 from baracuda.dtypes import FLOAT32, FLOAT64, DType, kind, to_argument
 from baracuda.errors import DTypeError, ShapeError
 
-_MAP = Kind.MAP
-
 
 class Rule:
     """An operand is described by its layout, by a scalar's class, or by a tuple that holds a fixed scalar."""
 
-    __slots__ = ("_inputs", "_op", "_result", "_terms", "bounds", "fixes")
+    __slots__ = ("_result", "_template", "bounds", "fixes")
 
     def __init__(
         self,
@@ -39,47 +37,50 @@ class Rule:
                 f"Cannot cast ufunc {op.name!r} output from {result!r} to {out.dtype!r} with rule {casting!r}"
             )
         sources = [_SOURCES.get(type(each), Source.SCALAR) for each in described]
-        self._op = op
-        self._inputs = tuple(Input(*pair) for pair in zip(sources, loop, strict=True))
+        inputs = tuple(Input(*pair) for pair in zip(sources, loop, strict=True))
+        dtypes = (result if out is None else out.dtype, *[each.dtype for each in described if type(each) is Layout])
+        self._template = Template(op, inputs, dtypes, fresh=out is None, result=result)
         self._result = result
-        self._terms: Any = None
         self.fixes = Source.FIXED in sources
         # The scalars that an operator may record unconverted, or None if operators do not use this rule.
         plain = dtype is None and casting == "same_kind" and op in FRESH and op.name != "power" and len(loop) <= 2
         self.bounds: Any = _bounds(described, loop) if plain else None
 
-    def site(self, engine: Engine, described: Sequence[Any], out: Layout | None) -> Site:
-        layouts: tuple[Layout, ...] = ()
-        shape = () if out is None else out.shape
-        for each in described:
-            if type(each) is Layout:
-                layouts += (each,)
-                if each.shape and each.shape != shape:
-                    shape = _joint_shape(described, out) if shape or out else each.shape
-        for each in layouts:
-            if each.shape != shape:
-                layouts = tuple([layout.broadcast(shape) for layout in layouts])
-                break
-        inputs = self._inputs
+    def site(self, engine: Engine, reads: tuple[Layout, ...], out: Layout | None) -> Site:
+        """Return the site for array operands with these layouts. If it ``fixes``, its values are yet to be set."""
+        if out is not None:
+            shape = out.shape
+            for each in reads:
+                if each.shape != shape and each.shape and broadcast_pair(shape, each.shape) != shape:
+                    _check_output(reads, out)
+            return self._template.site(out, reads)
+        shape = ()
+        for each in reads:
+            if not shape:
+                shape = each.shape
+            elif each.shape != shape and each.shape:
+                shape = broadcast_pair(shape, each.shape) or broadcast_shapes([read.shape for read in reads])
+        if len(shape) == 1:
+            return self._template.site(intern(engine, self._result, shape, (1,)), reads)
+        return self._template.site(dense_like(engine, self._result, shape, reads), reads)
+
+    def site_for(self, engine: Engine, described: Sequence[Any], out: Layout | None) -> Site:
+        site = self.site(engine, tuple([each for each in described if type(each) is Layout]), out)
         if self.fixes:
-            inputs = tuple(
+            site.inputs = tuple(
                 Input(source, dtype, to_argument(each[0], dtype) if source is Source.FIXED else None)
-                for each, (source, dtype, _) in zip(described, inputs, strict=True)
+                for each, (source, dtype, _) in zip(described, site.inputs, strict=True)
             )
-        target = out or dense_like(engine, self._result, shape, layouts)
-        site = Site(_MAP, self._op, target, inputs, layouts, fresh=out is None, result=self._result)
-        site.terms = self._terms = self._terms or terms_of(site)
         return site
 
 
 _SOURCES: dict[type, Source] = {Layout: Source.ARRAY, tuple: Source.FIXED}
 
 
-def _joint_shape(described: Sequence[Any], out: Layout | None) -> Shape:
-    shape = broadcast_shapes([each.shape for each in (*described, out) if type(each) is Layout])
-    if out is not None and shape != out.shape:
+def _check_output(reads: tuple[Layout, ...], out: Layout) -> None:
+    shape = broadcast_shapes([each.shape for each in (*reads, out)])
+    if shape != out.shape:
         raise ShapeError(f"non-broadcastable output operand with shape {out.shape} doesn't match the shape {shape}")
-    return shape
 
 
 def _bounds(described: list[Any], loop: list[DType]) -> tuple[float, float] | None:

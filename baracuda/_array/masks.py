@@ -8,15 +8,19 @@ from typing import Any
 
 from baracuda._array import primitives
 from baracuda._array.core import READ_ONLY, DeviceArray, record
-from baracuda._compiler.layout import MAX_CACHED, Layout, intern
+from baracuda._array.transfer import read_item
+from baracuda._compiler.by_size import Memo
+from baracuda._compiler.layout import Layout, intern
 from baracuda._compiler.liveness import PRECAUTION
 from baracuda._compiler.site import Input, Kind, Site, Source
+from baracuda._compiler.template import Template
 from baracuda._engine.buffer import Buffer, Mark, TapeEntry
 from baracuda._ops.reductions import SUM
-from baracuda.dtypes import BOOL, INT32, INT64
+from baracuda.dtypes import BOOL, INT32, INT64, DType
 
 # How many pairs of entries are compared before it is left to the device to say whether two masks are equal.
 _MAX_COMPARED = 32
+_THINNING_FROM = 4  # masks in a row
 
 
 # Two masks with equal identities have equal elements: the buffer, its version, the layout, the offset, and any capture,
@@ -32,6 +36,35 @@ def identify(mask: DeviceArray) -> Identity | None:
     return buffer, buffer.version, mask._layout, mask._offset, mask._layout.engine.capture
 
 
+class Thinning:
+    """Recognizes a loop that keeps dropping elements: each mask is counted, and as long as the last one's count.
+
+    Leaving its selections uncounted would save no wait, and it costs more than the selecting does.
+    """
+
+    def __init__(self) -> None:
+        self._score = 0
+        self._size = self._count = 0  # of the last mask that was counted
+        self._uncounted = False  # whether a snapshot has been taken since
+
+    def note_snapshot(self) -> None:
+        if self._uncounted:
+            self._score = 0
+        self._uncounted = True
+
+    def note_count(self, size: int, count: int) -> None:
+        self._score = min(self._score + (1 if count < size else -1), 2 * _THINNING_FROM) if size == self._count else 0
+        self._score, self._size, self._count, self._uncounted = max(self._score, 0), size, count, False
+
+    def expects(self, mask: DeviceArray) -> bool:
+        """Whether this is the loop's next mask, or its last one again."""
+        if self._score < _THINNING_FROM or self._uncounted:
+            return False
+        size = mask._layout.size
+        return size == self._count or (size == self._size and _known_count(identify(mask)) is not None)
+
+
+thinning = Thinning()
 _counts: weakref.WeakKeyDictionary[Buffer, tuple[Any, int]] = weakref.WeakKeyDictionary()
 
 
@@ -41,14 +74,20 @@ def count_true(mask: DeviceArray) -> int:
 
 
 def _count(mask: DeviceArray, identity: Identity | None) -> int:
-    if not mask.size:
+    if not (size := mask._layout.size):
         return 0
-    if identity is not None and (known := _counts.get(identity[0])) and known[0] == identity[1:]:
-        return known[1]
-    count = int(primitives.reduce(SUM, mask, tuple(range(mask.ndim)), INT32 if mask.size < 1 << 31 else INT64))
+    if (count := _known_count(identity)) is not None:
+        return count
+    count = read_item(primitives.reduce(SUM, mask, tuple(range(mask.ndim)), INT32 if size < 1 << 31 else INT64))
     if identity is not None:
         _counts[identity[0]] = identity[1:], count
+    thinning.note_count(size, count)
     return count
+
+
+def _known_count(identity: Identity | None) -> int | None:
+    known = identity and _counts.get(identity[0])
+    return known[1] if identity and known and known[0] == identity[1:] else None
 
 
 def nonzero_positions(mask: DeviceArray) -> DeviceArray:
@@ -66,19 +105,24 @@ def pad(mask: DeviceArray, axes: int) -> DeviceArray:
 
 def frozen(array: DeviceArray, dense: Layout, seen_as: Layout) -> DeviceArray:
     """Return a copy, with the layout ``dense`` and then relabelled, that is made in case the array changes."""
-    result = record(frozen_site(array._layout, dense), (array._buffer,), (0, array._offset), ())
+    result = record(frozen_site[array._layout, dense], (array._buffer,), (0, array._offset), ())
     result._layout = seen_as
     return result
 
 
-@functools.lru_cache(MAX_CACHED)
+@Memo
 def frozen_site(layout: Layout, dense: Layout) -> Site:
-    return Site(Kind.MAP, PRECAUTION, dense, (Input(Source.ARRAY, dense.dtype),), (layout,))
+    return _freezing(dense.dtype, layout.dtype).site(dense, (layout,))
 
 
-@functools.lru_cache(MAX_CACHED)
+@functools.cache
+def _freezing(*dtypes: DType) -> Template:
+    return Template(PRECAUTION, (Input(Source.ARRAY, dtypes[0]),), dtypes)
+
+
+@Memo
 def _flattening(mask: Layout) -> tuple[Site, Layout]:
-    return frozen_site(mask, intern(mask.engine, BOOL, mask.shape)), intern(mask.engine, BOOL, (mask.size,))
+    return frozen_site[mask, intern(mask.engine, BOOL, mask.shape)], intern(mask.engine, BOOL, (mask.size,))
 
 
 class Snapshot:
@@ -87,7 +131,7 @@ class Snapshot:
     __slots__ = ("__weakref__", "_count", "_identity", "flat")
 
     def __init__(self, mask: DeviceArray, identity: Identity | None) -> None:
-        site, flat = _flattening(mask._layout)
+        site, flat = _flattening[mask._layout,]
         self.flat = record(site, (mask._buffer,), (0, mask._offset), ())
         self.flat._layout = flat
         self._identity = identity
@@ -142,6 +186,7 @@ def snapshot(mask: DeviceArray) -> Snapshot:
     if found is None or identity is None or found._identity != identity:
         found = Snapshot(mask, identity)
         _latest[0] = weakref.ref(found)
+        thinning.note_snapshot()
     return found
 
 

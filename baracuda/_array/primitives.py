@@ -1,5 +1,6 @@
 """The operations, beyond maps, that the engine records. Callers have checked and normalized the arguments."""
 
+import functools
 import math
 import weakref
 from collections.abc import Callable, Sequence
@@ -12,9 +13,11 @@ from baracuda._array.data_errors import confined, has_unchecked_indices
 from baracuda._array.elementwise import apply, assign, blank, check_writable, copy, full
 from baracuda._array.operands import common_engine, overlaps, stamp
 from baracuda._backends.procedures import ARGSORT, MATMUL, SORT, Procedure
-from baracuda._compiler.layout import MAX_CACHED, Layout, Shape, dense_strides, intern, memory_order
+from baracuda._compiler.by_size import remember
+from baracuda._compiler.layout import Layout, Shape, dense_strides, intern, memory_order
 from baracuda._compiler.site import Input, Kind, Site, Source
 from baracuda._compiler.target import SHORT_REDUCTION, Order
+from baracuda._compiler.template import Template
 from baracuda._engine.buffer import Buffer, new_buffer
 from baracuda._engine.engine import Engine
 from baracuda._ops.reductions import AND, MAX, MIN, OR, PROD, SUM, XOR, Reduction
@@ -22,7 +25,7 @@ from baracuda._ops.table import OPS
 from baracuda.dtypes import BOOL, FLOAT8, FLOAT32, INT32, INT64, DType, kind, to_argument
 from baracuda.errors import ShapeError
 
-_MAX_SITES = MAX_CACHED
+_MAX_TEMPLATES = 4096
 # A scatter is sparse if its target has this many elements for each write. Past a size, no table shadows such a target.
 _SPARSE = 8
 _MAX_IDLE_TABLE = 1 << 27
@@ -41,12 +44,7 @@ _last_writes: weakref.WeakKeyDictionary[Buffer, tuple[Any, DeviceArray | None]] 
 
 
 def _site(make: Callable[..., Site], *key: Any) -> Site:
-    site = _sites.get((make, key))
-    if site is None:
-        if len(_sites) >= _MAX_SITES:
-            _sites.clear()
-        site = _sites[make, key] = make(*key)
-    return site
+    return _sites.get((make, key)) or remember(_sites, (make, key), make(*key))
 
 
 def _record(site: Site, *arrays: DeviceArray) -> DeviceArray:
@@ -115,7 +113,7 @@ def reduce(op: Reduction, array: DeviceArray, axes: Shape, dtype: DType, keepdim
         array = _fold_short_lines(op, array, axes, dtype)
     site = _site(_reduce_site, op, array._layout, axes, dtype)
     if site.work:
-        result = _record(site, array)
+        result = record(site, (array._buffer,), (0, array._offset), ())
     elif op.identity is None and any(array.shape[axis] == 0 for axis in axes):
         if op.positional:
             raise ShapeError(f"attempt to get {op.name} of an empty sequence")
@@ -123,7 +121,9 @@ def reduce(op: Reduction, array: DeviceArray, axes: Shape, dtype: DType, keepdim
     else:
         result = full(site.out, 0 if op.identity is None else op.identity_as(dtype))
     out = site.out
-    if not keepdims:
+    if not keepdims and len(axes) == len(out.shape):
+        out = intern(out.engine, out.dtype, (), ())
+    elif not keepdims:
         kept = [axis for axis in range(len(out.shape)) if axis not in axes]
         out = out.restride(tuple([out.shape[axis] for axis in kept]), tuple([out.strides[axis] for axis in kept]))
     return _reshaped(result, out)
@@ -147,9 +147,15 @@ def reduction_order(array: DeviceArray, axes: Shape) -> Order:
 
 
 def _reduce_site(op: Reduction, layout: Layout, axes: Shape, dtype: DType) -> Site:
-    shape = tuple([1 if axis in axes else n for axis, n in enumerate(layout.shape)])
+    whole = len(axes) == len(layout.shape)
+    shape = (1,) * len(axes) if whole else tuple([1 if axis in axes else n for axis, n in enumerate(layout.shape)])
     out = intern(layout.engine, INT64, shape) if op.positional else _like(layout, dtype, shape)
-    return Site(Kind.REDUCE, op, out, (_array(dtype),), (layout,), detail=axes)
+    return _reducing(op, axes, dtype, out.dtype, layout.dtype).site(out, (layout,))
+
+
+@functools.lru_cache(_MAX_TEMPLATES)
+def _reducing(op: Reduction, axes: Shape, working: DType, *dtypes: DType) -> Template:
+    return Template(op, (_array(working),), dtypes, axes=axes)
 
 
 def scan(op: Reduction, array: DeviceArray, axis: int, dtype: DType) -> DeviceArray:

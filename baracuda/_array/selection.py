@@ -15,12 +15,13 @@ from typing import Any
 import numpy as np
 
 from baracuda._array import late
-from baracuda._array.compressing import compress_into
+from baracuda._array.compressing import compress_into, select_now
 from baracuda._array.core import READ_ONLY, DeviceArray, record, record_write
 from baracuda._array.elementwise import Fixed, apply, operate, raised
-from baracuda._array.masks import Snapshot, frozen_site, snapshot
+from baracuda._array.masks import Snapshot, frozen_site, snapshot, thinning
 from baracuda._array.operands import PYTHON_SCALARS, common_engine
-from baracuda._compiler.layout import MAX_CACHED, Layout, dense_strides
+from baracuda._compiler.by_size import Memo
+from baracuda._compiler.layout import Layout, dense_strides
 from baracuda._compiler.site import Input, Kind, Site, Source
 from baracuda._engine.buffer import Buffer, Mark
 from baracuda._engine.engine import Engine
@@ -32,6 +33,7 @@ from baracuda.errors import Error, ShapeError
 # hold much of its memory, only as many as one expression needs.
 _MAX_DEFERRED = 32
 _MAX_DEFERRED_LARGE = 6
+_MAX_SELECTED_NOW = 1 << 20  # elements. Past this, what a deferred selection fuses matters more than the host's time
 _WHERE = OPS["where"]
 _NUMBERS = frozenset((float, int, np.float64, np.float32))
 _NOTHING = object()
@@ -49,7 +51,7 @@ def blend(target: DeviceArray, mask: DeviceArray, value: Any) -> None:
         argument = to_argument(value, layout.dtype)
         if layout.size and _is_plain(target, mask) and mask._layout.engine is layout.engine:
             buffer, offset = target._buffer, target._offset
-            site = _blend_site(layout, mask._layout, None)
+            site = _blend_site[layout, mask._layout, None]
             record_write(site, buffer, (mask._buffer, buffer), (offset, mask._offset, offset), (argument,))
             return
         value = from_argument(argument, layout.dtype)
@@ -62,7 +64,7 @@ def _is_plain(target: DeviceArray, mask: DeviceArray) -> bool:
     return buffer is not mask._buffer and not (target._flags or buffer.shared or buffer.note is Mark.BORROWED)
 
 
-@functools.lru_cache(MAX_CACHED)
+@Memo
 def _blend_site(target: Layout, mask: Layout, values: Layout | None) -> Site:
     """Without ``values``, it writes a scalar."""
     own = Input(Source.ARRAY, target.dtype)
@@ -114,7 +116,9 @@ def select(array: DeviceArray, mask: DeviceArray, axis: int = 0, position: int =
     layout, buffer = array._layout, array._buffer
     if mask._layout.engine is not layout.engine:
         common_engine((array, mask))
-    site, merged = _arranged(layout, axis, len(mask._layout.shape), position)
+    if thinning.expects(mask) and _can_select_now(layout, mask._layout) and not axis and not position:
+        return select_now(array, mask)
+    site, merged = _arranged[layout, axis, len(mask._layout.shape), position]
     origin = None
     if not axis and site.out.c_contiguous and not buffer.shared and buffer.note is not Mark.BORROWED:
         origin = weakref.ref(buffer), buffer.version, layout, array._offset
@@ -123,7 +127,14 @@ def select(array: DeviceArray, mask: DeviceArray, axis: int = 0, position: int =
     return defer(values, snapshot(mask), position, None, origin)
 
 
-@functools.lru_cache(MAX_CACHED)
+def _can_select_now(layout: Layout, mask: Layout) -> bool:
+    """On a CPU, work on the selected elements can differ in last bits from that on all, so history must not decide."""
+    engine = layout.engine
+    plain = layout.c_contiguous and len(mask.shape) == 1 and layout.size <= _MAX_SELECTED_NOW
+    return plain and engine.backend.target.queued and engine.capture is None
+
+
+@Memo
 def _arranged(layout: Layout, axis: int, width: int, position: int) -> tuple[Site, Layout]:
     """Return the site of a copy in which the masked axes come first, as in NumPy; and its layout with them merged."""
     shape, masked = layout.shape, range(axis, axis + width)
@@ -131,7 +142,7 @@ def _arranged(layout: Layout, axis: int, width: int, position: int) -> tuple[Sit
     strides = dense_strides(shape, [*masked, *sorted(others, key=lambda each: -abs(layout.strides[each]))])
     axes = [(shape[each], strides[each]) for each in others]
     axes.insert(position, (math.prod(shape[each] for each in masked), strides[masked[-1]]))
-    return frozen_site(layout, layout.restride(shape, strides)), layout.restride(*zip(*axes, strict=True))
+    return frozen_site[layout, layout.restride(shape, strides)], layout.restride(*zip(*axes, strict=True))
 
 
 def put(array: DeviceArray, mask: DeviceArray, value: Any, axis: int = 0, position: int = 0) -> bool:
@@ -142,7 +153,7 @@ def put(array: DeviceArray, mask: DeviceArray, value: Any, axis: int = 0, positi
         if state is None or state.engine is not layout.engine:
             return False
         values = state.values
-        views = _spread(values._layout, state.after, layout, masked, axis, position)
+        views = _spread[values._layout, state.after, layout, masked, axis, position]
         if views is None or not (state.mask.is_of(mask) or state.mask.equals(snapshot(mask))):
             return False
         padded, spread, site = views
@@ -155,7 +166,7 @@ def put(array: DeviceArray, mask: DeviceArray, value: Any, axis: int = 0, positi
         return True
 
 
-@functools.lru_cache(MAX_CACHED)
+@Memo
 def _spread(
     values: Layout, after: int, target: Layout, mask: Layout, axis: int, position: int
 ) -> tuple[Layout, Layout, Site | None] | None:
@@ -167,7 +178,7 @@ def _spread(
     if after != len(target.shape) - width - position:
         return None
     try:
-        strides = list(values.broadcast(_arranged(target, axis, width, position)[1].shape).strides)
+        strides = list(values.broadcast(_arranged[target, axis, width, position][1].shape).strides)
     except ShapeError:
         return None
     if values.shape[-1 - after] != mask.size:
@@ -178,7 +189,7 @@ def _spread(
     padded = mask.restride(mask.shape + (1,) * rest, mask.strides + (0,) * rest)
     spread = values.restride(target.shape, tuple(strides))
     plain = values.dtype == target.dtype and mask.engine is target.engine
-    return padded, spread, _blend_site(target, padded, spread) if plain else None
+    return padded, spread, _blend_site[target, padded, spread] if plain else None
 
 
 def defer(

@@ -4,24 +4,23 @@ Textbook algorithms take these of slices that grow or shrink at every step.
 """
 
 import functools
-from typing import Any
 
 from baracuda._array.core import SCALAR, DeviceArray, record_pair
-from baracuda._compiler.generic import terms_of
-from baracuda._compiler.layout import MAX_CACHED, Layout, intern
-from baracuda._compiler.site import Input, Kind, Site, Source
+from baracuda._compiler.by_size import Memo
+from baracuda._compiler.layout import Layout, intern
+from baracuda._compiler.site import Input, Site, Source
+from baracuda._compiler.template import Template
 from baracuda._ops.reductions import SUM
 from baracuda._ops.table import OPS
 from baracuda.dtypes import COMPLEX64, COMPLEX128, FLOAT32, FLOAT64, DType
 
-_MAP, _REDUCE, _MULTIPLY = Kind.MAP, Kind.REDUCE, OPS["multiply"]
 _DTYPES = frozenset((FLOAT32, FLOAT64, COMPLEX64, COMPLEX128))
 
 
 def vector_product(a: DeviceArray, b: DeviceArray) -> DeviceArray | None:
     """Return ``a @ b``, or None if this is not a plain case."""
     left, right = a._layout, b._layout
-    if len(left.shape) * len(right.shape) > 2 or (found := _sites(left, right)) is None:
+    if len(left.shape) * len(right.shape) > 2 or (found := _sites[left, right]) is None:
         return None
     multiplying, summing, layout = found
     result = record_pair(multiplying, (a._buffer, b._buffer), (0, a._offset, b._offset), summing)
@@ -30,7 +29,7 @@ def vector_product(a: DeviceArray, b: DeviceArray) -> DeviceArray | None:
     return result
 
 
-@functools.lru_cache(MAX_CACHED)
+@Memo
 def _sites(a: Layout, b: Layout) -> tuple[Site, Site, Layout] | None:
     engine, dtype = a.engine, a.dtype
     if not (a.shape and b.shape and a.size and b.size) or (k := a.shape[-1]) != b.shape[0]:
@@ -46,23 +45,17 @@ def _sites(a: Layout, b: Layout) -> tuple[Site, Site, Layout] | None:
         shape = (m * n, k)
         if len(a.shape) == 2:
             down, along = a.strides
-            b = intern(engine, dtype, shape, (0, b.strides[0]))
         else:
             along, down = b.strides
-            a, b = intern(engine, dtype, shape, (0, a.strides[0])), intern(engine, dtype, shape, (down, along))
+            b = intern(engine, dtype, shape, (down, along))
         products = intern(engine, dtype, shape, (1, m * n) if 0 < abs(down) < abs(along) else (k, 1))
         sums, result = intern(engine, dtype, (m * n, 1)), intern(engine, dtype, (m * n,))
-    pair, one, terms = _types(dtype)
-    multiplying = Site(_MAP, _MULTIPLY, products, pair, (a, b))
-    summing = Site(_REDUCE, SUM, sums, one, (products,), detail=(len(products.shape) - 1,))
-    if not terms:
-        terms[:] = terms_of(multiplying), terms_of(summing)
-    multiplying.terms, summing.terms = terms
-    return multiplying, summing, result
+    multiplying, summing = _templates(dtype, len(products.shape))
+    return multiplying.site(products, (a, b)), summing.site(sums, (products,)), result
 
 
 @functools.cache
-def _types(dtype: DType) -> tuple[tuple[Input, ...], tuple[Input, ...], list[Any]]:
-    """Return the inputs of both sites, and a list in which to keep their terms."""
+def _templates(dtype: DType, rank: int) -> tuple[Template, Template]:
     operand = Input(Source.ARRAY, dtype)
-    return (operand, operand), (operand,), []
+    multiplying = Template(OPS["multiply"], (operand, operand), (dtype,) * 3)
+    return multiplying, Template(SUM, (operand,), (dtype, dtype), axes=(rank - 1,))

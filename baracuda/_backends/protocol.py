@@ -55,6 +55,12 @@ class Direct(NamedTuple):
     launches: int = 1
 
 
+# Launches a map, or a reduction along one axis, of at most two dimensions and any sizes. It takes the last site of a
+# chain; the values that a ``Program`` takes, with 0 for the scratch; ``Layout.down`` of the output and each input;
+# ``Layout.along`` of those; and the fixed scalars. If it has no kernel yet, it does nothing and returns False.
+Sizeless = Callable[[Site, tuple[Any, ...], tuple[int, ...], tuple[int, ...], tuple[Any, ...]], bool]
+
+
 class Program(NamedTuple):
     """A generated kernel, ready to launch.
 
@@ -78,7 +84,8 @@ class Program(NamedTuple):
 class Backend(Protocol):
     """The engine calls ``activate`` before a run of other calls, and holds the device's lock throughout.
 
-    One that cannot run every site also has ``vet(site)``, which raises as such a site is made.
+    One that cannot run every site also has ``vet(site)``, which raises as such a site is made. One that calls no
+    map or reduction opaque may have ``sizeless(terms)``, which returns a ``Sizeless`` or None.
     """
 
     target: Target

@@ -6,6 +6,7 @@ planning nor compiling.
 
 import functools
 from collections.abc import Sequence
+from operator import attrgetter
 from typing import Any
 
 from baracuda._compiler.kernel import Form, Kernel, Node, Role, Size, Store, Structure
@@ -16,6 +17,7 @@ from baracuda._ops.reductions import SUM
 from baracuda.dtypes import DType
 
 _MAP, _REDUCE = Kind.MAP, Kind.REDUCE
+_DOWN, _ALONG = attrgetter("down"), attrgetter("along")
 # Other kinds than these take a generic kernel up to this much work. Past it, a plan's wide loads repay the planning.
 _ALWAYS = (_MAP, _REDUCE)
 _MAX_WORK = 1 << 22
@@ -43,22 +45,23 @@ class Term:
 
 # In postfix order. None loads the next array, and a term takes as many values as it has array inputs.
 Terms = tuple[Any, ...]
-# The terms, the layouts of the arrays that they load, and their fixed scalars. A layout has the loop's shape, or none.
+# The terms, the layouts of the arrays that they load, and their fixed scalars. A map's layouts broadcast to its loop.
 Formula = tuple[Terms, tuple[Layout, ...], tuple[Any, ...]]
 
 
 def terms_of(site: Site) -> Terms:
     key = [site.kind, site.op, site.inputs, site.result, site.out.dtype]
-    for each in site.layouts:
+    for each in site.reads:
         key.append(each.dtype)
-    return _terms(*key)
+    return make_terms(*key)
 
 
 @functools.lru_cache(maxsize=4096)
-def _terms(kind: Kind, op: Any, inputs: tuple[Input, ...], *dtypes: DType) -> Terms:
+def make_terms(kind: Kind, op: Any, inputs: tuple[Input, ...], *dtypes: DType) -> Terms:
+    """``dtypes`` are those of the result, the output and the array inputs."""
     unvalued = tuple([Input(each.source, each.dtype) for each in inputs])
     if unvalued != inputs:
-        return _terms(kind, op, unvalued, *dtypes)
+        return make_terms(kind, op, unvalued, *dtypes)
     return (None,) * (len(dtypes) - 2) + (Term(kind, op, inputs, *dtypes),)
 
 
@@ -68,7 +71,7 @@ def fixed_scalars(site: Site) -> tuple[Any, ...]:
 
 def formula_of(site: Site) -> Formula:
     terms = site.terms or terms_of(site)
-    return terms, site.layouts, fixed_scalars(site) if terms[-1].fixes else ()
+    return terms, site.reads, fixed_scalars(site) if terms[-1].fixes else ()
 
 
 def generic_kernel(
@@ -110,27 +113,26 @@ def loop_nest(
     """Return how many outer loops there are (``least`` or more), how many inner ones, and their extents and strides."""
     kind, shape = site.kind, site.shape
     rank = len(shape)
-    still = (0,) * rank
-    columns = [site.out.strides]
-    for each in layouts:
-        columns.append(each.strides or still)
-    if term.counts:
-        columns.append(dense_strides(shape, range(rank)))
-    once = (1,) + (0,) * len(columns)
+    out = site.out
 
     # The commonest cases have nothing to sort or merge.
-    if kind is _MAP and rank <= least == 2:
-        if not rank:
-            return 2, 0, once + once
-        if rank == 1:
-            return 2, 0, once + next(zip(shape, *columns))  # noqa: B905
-        first, second = zip(shape, *columns)  # noqa: B905
-        return 2, 0, first + second if abs(first[1]) >= abs(second[1]) else second + first
-    if kind is _REDUCE and rank <= 2 and len(site.detail) == 1:
-        (axis,) = site.detail
-        loops = [*zip(shape, *columns), once]  # noqa: B905
-        return 1, 1, (*loops[1 - axis], shape[axis], 0, *loops[axis][2:])
+    if rank <= 2 and not term.counts:
+        if kind is _MAP and least == 2:
+            down = shape[0] if rank == 2 else 1, out.down, *map(_DOWN, layouts)
+            along = shape[-1] if rank else 1, out.along, *map(_ALONG, layouts)
+            return 2, 0, down + along if abs(out.down) >= abs(out.along) else along + down
+        if kind is _REDUCE and len(site.detail) == 1:
+            down = shape[0] if rank == 2 else 1, out.down, *map(_DOWN, layouts)
+            along = shape[-1], out.along, *map(_ALONG, layouts)
+            return 1, 1, down + along if site.detail[0] == rank - 1 else along + down
 
+    still = (0,) * rank
+    columns = [out.strides]
+    for each in layouts:
+        stretched = kind in _ALWAYS and each.shape and each.shape != shape
+        columns.append(each.broadcast(shape).strides if stretched else each.strides or still)
+    if term.counts:
+        columns.append(dense_strides(shape, range(rank)))
     within = order.axes if order else ()
     if kind is _REDUCE:
         columns[0] = tuple([0 if axis in within else stride for axis, stride in enumerate(columns[0])])

@@ -4,16 +4,15 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+from baracuda._compiler.by_size import new_layouts, remember
 from baracuda.dtypes import DType
 from baracuda.errors import ShapeError
 
 Shape = tuple[int, ...]
 
 MAX_DIMENSIONS = 64
-# The bound on each cache that is keyed by layouts. A loop whose slices change size fills a few entries at each step,
-# and runs faster the next time if they are all still there.
-MAX_CACHED = 1 << 14
-_MAX_INTERNED = 2 * MAX_CACHED
+_MAX_BYTES = 1 << 63
+_new = object.__new__
 
 
 class Layout:
@@ -23,14 +22,26 @@ class Layout:
     two equal layouts may be distinct objects: that costs a cache miss, and must never change a result.
     """
 
-    __slots__ = ("c_contiguous", "dense", "dtype", "engine", "high", "low", "nbytes", "shape", "size", "strides")
+    __slots__ = (
+        *("engine", "dtype", "shape", "strides", "size", "nbytes"),
+        *("low", "high", "c_contiguous", "dense", "down", "along"),
+    )
+
+    engine: Any
+    dtype: DType
+    shape: Shape
+    strides: Shape
+    size: int
+    nbytes: int
+    low: int  # the bytes that the view spans are [offset + low, offset + high)
+    high: int
+    c_contiguous: bool
+    dense: bool  # in some order of the axes
+    down: int  # the strides of the last two axes as broadcasting sees them: 0 if the axis is missing or has length one
+    along: int
 
     def __init__(self, engine: Any, dtype: DType, shape: Shape, strides: Shape) -> None:
-        self.engine = engine
-        self.dtype = dtype
-        self.shape = shape
-        self.strides = strides
-        # The bytes that the view spans are [offset + low, offset + high).
+        self.engine, self.dtype, self.shape, self.strides = engine, dtype, shape, strides
         size = high = 1
         low = 0
         packed = True
@@ -52,7 +63,7 @@ class Layout:
         itemsize = dtype.itemsize
         self.size = size
         self.nbytes = nbytes = size * itemsize
-        if not 0 < nbytes < 1 << 63:
+        if not 0 < nbytes < _MAX_BYTES:
             if _too_big(shape, strides, itemsize):
                 raise ShapeError(f"array is too big: shape {shape} of {dtype} is past the largest possible size")
             if not size:
@@ -60,7 +71,9 @@ class Layout:
         self.low = low * itemsize
         self.high = high * itemsize
         self.c_contiguous = packed
-        self.dense = packed or (high == size and _packed(sorted(self._steps())))  # in some order of the axes
+        self.dense = packed or (high == size and _packed(sorted(self._steps())))
+        self.down = strides[-2] if len(shape) > 1 and shape[-2] != 1 else 0
+        self.along = strides[-1] if shape and shape[-1] != 1 else 0
 
     def _steps(self) -> list[tuple[int, int]]:
         return [(stride, n) for stride, n in zip(self.strides, self.shape, strict=True) if n > 1]
@@ -108,7 +121,7 @@ class Layout:
 def _too_big(shape: Shape, strides: Shape, itemsize: int) -> bool:
     """Broadcast axes count apart from the others, since a gather's source has one for each axis of its loop."""
     stepped = math.prod(n or 1 for n, stride in zip(shape, strides, strict=True) if stride)
-    return max(stepped, math.prod(n or 1 for n in shape) // stepped) * itemsize >= 1 << 63
+    return max(stepped, math.prod(n or 1 for n in shape) // stepped) * itemsize >= _MAX_BYTES
 
 
 def _packed(axes: Sequence[tuple[int, int]]) -> bool:
@@ -130,24 +143,61 @@ def intern(engine: Any, dtype: DType, shape: Shape, strides: Shape | None = None
         strides = (1,) if rank == 1 else (shape[1] or 1, 1) if rank == 2 else dense_strides(shape, range(rank))
     key = (id(engine), dtype, shape, strides)  # with no container in it, the garbage collector need not visit it
     layout = _interned.get(key)
-    if layout is None:
-        if len(_interned) >= _MAX_INTERNED:
-            _interned.clear()
-        layout = _interned[key] = Layout(engine, dtype, shape, strides)
-    return layout
+    if layout is not None:
+        return layout
+    # Vectors and matrices that run forwards are made here, in half the time.
+    layout = _new(Layout)
+    itemsize = dtype.itemsize
+    if len(shape) == 1:
+        (size,), (along,) = shape, strides
+        if size == 1:
+            along = 0
+        down = 0
+        last = (size - 1) * along
+        layout.c_contiguous = layout.dense = along == 1 or size == 1
+    elif len(shape) == 2:
+        (rows, columns), (down, along) = shape, strides
+        if rows == 1:
+            down = 0
+        if columns == 1:
+            along = 0
+        size = rows * columns
+        last = (rows - 1) * down + (columns - 1) * along
+        layout.c_contiguous = packed = (down == columns or rows == 1) and (along == 1 or columns == 1)
+        layout.dense = packed or (down == 1 and along == rows)
+    else:
+        size = 0
+    layout.nbytes = nbytes = size * itemsize
+    if 0 < nbytes < _MAX_BYTES and down >= 0 and along >= 0:
+        layout.engine = engine
+        layout.dtype = dtype
+        layout.shape = shape
+        layout.strides = strides
+        layout.size = size
+        layout.low = 0
+        layout.high = (last + 1) * itemsize
+        layout.down = down
+        layout.along = along
+    else:
+        layout = Layout(engine, dtype, shape, strides)
+    new_layouts.append(key)
+    return remember(_interned, key, layout)
 
 
 def dense_like(engine: Any, dtype: DType, shape: Shape, layouts: Sequence[Layout]) -> Layout:
-    """Return the dense layout whose axes lie in the ``memory_order`` of these."""
+    """Return the dense layout whose axes lie in the ``memory_order`` of these, which broadcast to the shape."""
     if len(shape) < 2:
         return intern(engine, dtype, shape)
-    if len(shape) == 2:
-        for each in layouts:
-            if 0 < abs(each.strides[0]) < abs(each.strides[1]):
+    if len(shape) > 2:
+        order = memory_order(shape, [each.broadcast(shape) for each in layouts])
+        return intern(engine, dtype, shape, dense_strides(shape, order))
+    by_columns = False
+    for each in layouts:
+        if each.down and each.along:
+            by_columns = abs(each.down) < abs(each.along)
+            if not by_columns:
                 break
-        else:
-            return intern(engine, dtype, shape)
-    return intern(engine, dtype, shape, dense_strides(shape, memory_order(shape, layouts)))
+    return intern(engine, dtype, shape, (1, shape[0] or 1) if by_columns else (shape[1] or 1, 1))
 
 
 def dense_strides(shape: Shape, order: Sequence[int]) -> Shape:
@@ -179,6 +229,19 @@ def memory_order(shape: Shape, layouts: Sequence[Layout]) -> list[int]:
                 place = position + 1
         order.insert(place, axis)
     return order
+
+
+def broadcast_pair(a: Shape, b: Shape) -> Shape | None:
+    """Return the shape that a matrix and a matrix or vector broadcast to. For any other two, return None."""
+    if len(a) < len(b):
+        a, b = b, a
+    if len(a) != 2 or not b:
+        return None
+    m, n = a
+    p, q = b if len(b) == 2 else (1, b[0])
+    if (m == p or m == 1 or p == 1) and (n == q or n == 1 or q == 1):
+        return p if m == 1 else m, q if n == 1 else n
+    return None
 
 
 def broadcast_shapes(shapes: Sequence[Shape]) -> Shape:

@@ -30,7 +30,7 @@ class Source(enum.Enum):
     __hash__ = object.__hash__
 
 
-_CALL = Kind.CALL
+_MAP, _CALL = Kind.MAP, Kind.CALL
 _LOOPS_OVER_INPUT = (Kind.REDUCE, Kind.SCATTER, Kind.COMPRESS)
 
 
@@ -44,15 +44,16 @@ class Site:
     """An entry on the tape is a site, with the buffers, offsets and scalars of one use. Hashes by identity."""
 
     __slots__ = (
+        "_layouts",
         "detail",
         "direct",
         "engine",
         "fresh",
         "inputs",
         "kind",
-        "layouts",
         "op",
         "out",
+        "reads",
         "result",
         "shape",
         "terms",
@@ -65,7 +66,7 @@ class Site:
         op: Any,
         out: Layout,
         inputs: tuple[Input, ...],
-        layouts: tuple[Layout, ...],
+        reads: tuple[Layout, ...],
         *,
         fresh: bool = True,
         result: DType | None = None,
@@ -75,18 +76,26 @@ class Site:
         self.op = op
         self.out = out
         self.inputs = inputs
-        self.layouts = layouts  # of the array inputs, broadcast to the loop
+        self.reads = reads  # the layouts of the array inputs. A map's need only broadcast to the loop
+        self._layouts = None if kind is _MAP else reads
         self.fresh = fresh  # whether the output is the whole of a new buffer
         self.result = out.dtype if result is None else result  # the operation's own type, before the cast to out
         self.detail = detail
         self.engine = out.engine
-        loop = layouts[-1] if kind in _LOOPS_OVER_INPUT else out
+        loop = reads[-1] if kind in _LOOPS_OVER_INPUT else out
         self.shape: Shape = loop.shape
-        self.work = max(loop.size, layouts[0].size) if kind is _CALL and layouts else loop.size
+        self.work = max(loop.size, reads[0].size) if kind is _CALL and reads else loop.size
         self.terms: Any = None  # the engine's note of how it joins a chain
         self.direct: Any = None  # the engine's note of how to run it alone
         if (vet := getattr(out.engine, "vet", None)) is not None:
             vet(self)
+
+    @property
+    def layouts(self) -> tuple[Layout, ...]:
+        """The layouts of the array inputs, broadcast to the loop. Work that is never planned seldom needs them."""
+        if self._layouts is None:
+            self._layouts = tuple([each.broadcast(self.shape) for each in self.reads])
+        return self._layouts
 
     @property
     def name(self) -> str:

@@ -53,7 +53,7 @@ def reduction_geometry(site: Site, axes: tuple[int, ...]) -> tuple[tuple[int, ..
 
     The width is the number of results whose elements lie between two neighbours of one result.
     """
-    layout = site.layouts[0]
+    layout = site.reads[0]
     if len(axes) == 1 and len(layout.shape) <= 2:  # as below, in a quarter of the time
         length, along = layout.shape[axes[0]], abs(layout.strides[axes[0]])
         if length <= 1:

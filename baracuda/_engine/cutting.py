@@ -1,6 +1,7 @@
 """Where to cut a full tape, so that a loop gives the same segment every time, and little is stored just for the cut."""
 
 from itertools import accumulate
+from operator import attrgetter, itemgetter
 from typing import Any
 
 from baracuda._compiler import liveness
@@ -9,6 +10,8 @@ from baracuda._compiler.site import Site
 from baracuda._engine.buffer import Buffer, TapeEntry
 
 _MAX_REMEMBERED = 256
+_DRIFTING_SIZES = 16  # more than the levels of a grid have
+_SITE, _OP, _WORK = itemgetter(0), attrgetter("op"), attrgetter("work")
 
 
 class Cutter:
@@ -18,14 +21,14 @@ class Cutter:
     def cut(self, tape: list[TapeEntry], opening: int) -> int:
         """Return how many entries to run. A loop's next round starts where that many opening entries come again."""
         entries = tape[:]
-        sites = [entry[0] for entry in entries]
+        sites = list(map(_SITE, entries))
         key = tuple(sites)
         if known := self._known.get(key):
             return known
-        ops = [site.op for site in sites]
+        ops = list(map(_OP, sites))
         count = _recurrence(sites, opening)
         # A loop whose sizes change has new sites in each round, but the same operations, and so the same kernels.
-        if not count and (count := _recurrence(ops, opening)) and len(set(sites)) > len(sites) // 2:
+        if not count and (count := _recurrence(ops, opening)) and _drifts(sites):
             return count
         count = count or _landmark(ops, opening)
         if any(site.work >= liveness.PARK_FROM for site in sites):
@@ -37,6 +40,10 @@ class Cutter:
             self._known.clear()
         self._known[key] = count
         return count
+
+
+def _drifts(sites: list[Site]) -> bool:
+    return len(set(sites)) > len(sites) // 2 or len(set(map(_WORK, sites))) >= _DRIFTING_SIZES
 
 
 def _crossing_bytes(entries: list[TapeEntry]) -> list[int]:

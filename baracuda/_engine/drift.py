@@ -2,6 +2,7 @@
 
 from collections import Counter
 from itertools import pairwise
+from operator import attrgetter
 from typing import Any
 
 from baracuda._compiler.site import Site
@@ -22,6 +23,8 @@ _LEAST_PATIENCE = 2
 # for two more, that matters beside the cost of planning. Such work has the least patience, and may come again later.
 _LARGE = 1 << 20
 _SOON_IF_LARGE = 12
+
+_OP, _WORK = attrgetter("op"), attrgetter("work")
 
 _Outline = frozenset[tuple[Any, Any]]  # the pairs of operations that follow one another
 
@@ -50,13 +53,13 @@ class Drift:
 
     def see(self, sites: list[Site]) -> Sighting:
         self._flushes += 1
-        key = hash(tuple(sites))
+        works = list(map(_WORK, sites))
+        key = hash((*sites, *works))  # a site that has been forgotten may pass its identity on to another
         sighting = self._sightings.get(key)
         if sighting is None:
             if len(self._sightings) >= _MAX_SEGMENTS:
                 self._sightings.clear()
-            works = [site.work for site in sites]
-            sighting = self._sightings[key] = Sighting(works, self._patience([site.op for site in sites], works))
+            sighting = self._sightings[key] = Sighting(works, self._patience(list(map(_OP, sites)), works))
         elif sighting.patience and self._turns - sighting.turn < sighting.soon:
             sighting.patience -= 1
         sighting.count += 1

@@ -24,6 +24,10 @@ MAX_ENTRIES = 192
 # How many opening entries must recur for a place to count as the start of a loop's next round.
 _OPENING = 12
 _MAX_HELD_BYTES = 1 << 30
+# Reviving a recipe takes the host about a tenth as long as recording this many entries. That is worth paying at every
+# flush of a long loop, to save this many bytes.
+_ENTRIES_PER_REVIVAL = 64
+_WORTH_SAVING = 1 << 24
 
 
 class Engine:
@@ -194,11 +198,15 @@ class Engine:
         """Put those values back at the front of the tape."""
         if demand is not Demand.LEAST and (burdens := self.recipes.burdens()):
             wanted = [*wanted, *burdens]
-        for buffer in self._needed_recipes(self.tape[:count], wanted):
+        needed = self._needed_recipes(self.tape[:count], wanted)
+        unnoticed = count >= _ENTRIES_PER_REVIVAL * len(needed)
+        for buffer in needed:
             entries = self.recipes.entries(buffer)
+            free = unnoticed and buffer.layout.nbytes >= _WORTH_SAVING
+            free = free and buffer.note.beats_loading(self.backend.target.bytes_per_operation)
             with Hold():
                 self.tape[:0] = entries
-                if self.recipes.forget(buffer) and demand is not Demand.LEAST:
+                if self.recipes.forget(buffer, free) and demand is not Demand.LEAST:
                     wanted = [*wanted, buffer]
             count += len(entries)
         return count, wanted

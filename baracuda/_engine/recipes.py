@@ -10,6 +10,7 @@ from collections import deque
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
+from baracuda._compiler.kernel import operation_cost
 from baracuda._compiler.site import Kind, Site
 from baracuda._engine.buffer import Buffer, TapeEntry, collector, temporary
 
@@ -32,6 +33,14 @@ class Recipe(NamedTuple):
         costs = [max(site.op.cost, 1) if site.kind is Kind.MAP else site.work for site, *_ in self.steps]
         return not self.leaves and sum(costs) <= _TRIVIAL_COST
 
+    def beats_loading(self, bytes_per_operation: float) -> bool:
+        """Whether a kernel computes the value sooner than it would load it."""
+        if any(step[0].kind is not Kind.MAP for step in self.steps):
+            return False
+        traffic = sum(leaf.layout.nbytes for leaf in self.leaves)
+        work = sum(max(operation_cost(site.op, site.result), 1) * site.work for site, *_ in self.steps)
+        return traffic + work * bytes_per_operation < self.steps[-1][0].out.nbytes
+
 
 class _Facts(NamedTuple):
     expanding: bool
@@ -51,6 +60,7 @@ class Recipes:
         self._pending: _Weak = {}
         self._readers: weakref.WeakKeyDictionary[Buffer, _Weak] = weakref.WeakKeyDictionary()
         self._revivals: weakref.WeakKeyDictionary[Buffer, int] = weakref.WeakKeyDictionary()
+        self._revived: weakref.WeakSet[Buffer] = weakref.WeakSet()
         self._heavy: deque[weakref.ref[Buffer]] = deque()
         self.used = False  # false only if there are none; cheaper than asking
 
@@ -96,14 +106,21 @@ class Recipes:
             for out, (site, inputs, offsets, scalars) in zip(outputs, steps, strict=True)
         ]
 
-    def forget(self, buffer: Buffer) -> bool:
-        """Drop the recipe of a buffer that is back on the tape. Return whether it is time to store it."""
+    def forget(self, buffer: Buffer, free: bool = False) -> bool:
+        """Drop the recipe of a buffer that is back on the tape. Return whether it is time to store it.
+
+        If this revival is as good as ``free``, it counts only if it is the buffer's first, as each is in ``x = f(x)``.
+        """
         recipe = buffer.note
         reference = weakref.ref(buffer)
         for leaf in recipe.leaves:
             self._readers.get(leaf, {}).pop(reference, None)
         self._pending.pop(reference, None)
         buffer.note = None
+        if free:
+            if buffer in self._revived:
+                return False
+            self._revived.add(buffer)
         count = self._revivals[buffer] = self._revivals.get(buffer, 0) + 1
         return count >= _MAX_REVIVALS and not recipe.trivial
 

@@ -3,17 +3,20 @@
 import contextlib
 import time
 from collections.abc import Sequence
-from operator import itemgetter
+from functools import reduce
+from operator import iadd, itemgetter
 from typing import Any
 
 from baracuda import _counters
 from baracuda._backends.protocol import Backend, Direct
+from baracuda._compiler import by_size
 from baracuda._compiler.planner import plan_segment
 from baracuda._compiler.segment import Demand
 from baracuda._compiler.site import Site
 from baracuda._engine import profile
 from baracuda._engine.buffer import Buffer, Failure, Mark, TapeEntry
-from baracuda._engine.chains import Chain, ChainKernels, find_chains
+from baracuda._engine.chain_kernels import ChainKernels
+from baracuda._engine.chains import Chain, find_chains, note_terms
 from baracuda._engine.interrupts import Hold, is_interruption
 from baracuda._engine.landing import Landing
 from baracuda._engine.recipes import Recipe, Recipes
@@ -31,9 +34,11 @@ _UNROLL_FROM = 3
 # Each stored operand adds 0.1 ms to that. A plan with more than this many, such as a long ``stack``, waits longer.
 _MANY_OPERANDS = 64
 _UNROLL_MANY_FROM = 128
-_MAX_LIKELY = 4
+# A loop whose body outruns the tape is cut into several segments with the same ends. Ruling one out takes a thirtieth
+# of the time of making a key.
+_MAX_LIKELY = 16
 _HABIT_FROM = 16
-_SITE = itemgetter(0)
+_SITE = _MEMBERS = itemgetter(0)
 _UNGUARDED = contextlib.nullcontext()
 _BY_PLAN = Direct(lambda *operands: None)  # stands for a site that has no direct way to run
 
@@ -57,11 +62,12 @@ class Runner:
         # Unrolled plans of the newer generation, latest first, by their first and last sites, length and demand.
         self._likely: dict[Any, tuple[Replay, ...]] = {}
         self._chains = ChainKernels(backend, self._tiers.spend)
+        self._sizeless = hasattr(backend, "sizeless")
         self._windows = Windows()
         self._habits: dict[Any, int] = {}
 
     def forget_plans(self) -> None:
-        self._chains.clear()
+        self._chains.forget()
         self._plans.clear()
         self._older.clear()
         self._untried.clear()
@@ -85,7 +91,9 @@ class Runner:
         verdict = self._tiers.judge(sites) if fusable and demand is not Demand.LEAST else Verdict.OPEN
         if verdict is Verdict.DRIFTING:
             self._run_chains(count, wanted)
+            by_size.forget_if_new()
             return
+        by_size.keep()
         signature = Signature(self._tape[:count], self._tape, wanted, demand)
         replay = None if signature.irregular else self._plans.get(signature.key) or self._find(signature, fusable)
         if replay is None:
@@ -236,8 +244,8 @@ class Runner:
         return self.lines.pop(id(entry), None) or profile.parked_lines.pop(entry[1], None)
 
     def _run_chains(self, count: int, wanted: Sequence[Buffer]) -> None:
-        chains = find_chains(self._tape, count, wanted, self._backend.target.opaque)
-        entries = [entry for chain in chains for entry in chain[0]]
+        chains = find_chains(self._tape, count, wanted, None if self._sizeless else self._backend.target.opaque)
+        entries: list[TapeEntry] = reduce(iadd, map(_MEMBERS, chains), [])
         if self.lines and len(entries) < count:
             for dropped in set(map(id, self._tape[:count])).difference(map(id, entries)):
                 self.lines.pop(dropped, None)
@@ -252,16 +260,25 @@ class Runner:
         """
         tape = self._tape
         stream = self._backend.activate()
+        forms, sizeless = self._chains, self._sizeless
         while count:
             with Hold() as hold:
                 while count and not hold.interrupted:
-                    size = len(chains[-1][0]) if chains else 1
-                    entry = tape[size - 1]
+                    if chains:
+                        members, terms = chains[-1]
+                        size = len(members)
+                        entry = members[-1]
+                    else:
+                        entry = tape[0]
+                        members, terms, size = (entry,), entry[0].terms, 1
+                        if terms is None and sizeless:
+                            terms = note_terms(entry[0])
                     lines = None
                     if _counters.listeners or self.lines:
                         lines = profile.running.lines = list(map(self._take_line, tape[:size]))
                     try:
-                        self._run_one(entry, chains[-1] if chains and size > 1 else None, stream, lines)
+                        if not (sizeless and terms and lines is None and forms[terms].launch(members, stream)):
+                            self._run_one(entry, (members, terms) if size > 1 else None, stream, lines)
                     except Exception as error:
                         if isinstance(error, OutOfMemoryError) and not desperate:
                             raise
@@ -285,7 +302,7 @@ class Runner:
     ) -> None:
         site, out, inputs, offsets, scalars = entry
         if chain:
-            _, _, inputs, offsets, _, scalars = chain
+            inputs, offsets, layouts, scalars = self._chains[chain[1]].operands(chain[0])
         backend = self._backend
         blocks = []
         for buffer in (out, *inputs):
@@ -300,7 +317,7 @@ class Runner:
                 backend.acquire(block)
             blocks.append(block)
         if chain:
-            direct = self._chains.direct(chain)
+            direct = self._chains.direct(*chain, layouts)
         else:
             direct = site.direct or self._direct(site)
             if direct is _BY_PLAN:
@@ -313,7 +330,7 @@ class Runner:
         if lines:
             name = ", ".join(dict.fromkeys(each[0].name for each in chain[0])) if chain else site.name
             places = list(zip(inputs, offsets[1:], strict=True))
-            traffic = site_traffic(site, places, chain[4] if chain else None)
+            traffic = site_traffic(site, places, layouts if chain else None)
             run = profile.measured(run, name, traffic, direct.launches, stream, lines)
         run(blocks, offsets, scalars, scratch.ptr if scratch else 0)
         out.block = blocks[0]

@@ -107,10 +107,8 @@ def outer(a: Any, b: Any, out: Any = None) -> DeviceArray:
     """Return the product of each element of ``a`` with each of ``b``, as a matrix."""
     if type(a) is not DeviceArray or type(b) is not DeviceArray:
         a, b = as_arrays(a, b)
-    left, right = a._layout, b._layout
-    if len(left.shape) == len(right.shape) == 1 and out is None:
-        shape = left.shape + right.shape
-        return a._view(left.restride(shape, (*left.strides, 0))) * b._view(right.restride(shape, (0, *right.strides)))
+    if len(a._layout.shape) == len(b._layout.shape) == 1 and out is None:
+        return a[:, None] * b
     return ufuncs.multiply(reshape(a, (a.size, 1)), reshape(b, (1, b.size)), out)
 
 

@@ -8,8 +8,7 @@ import numpy as np
 import pytest
 
 import baracuda as bc
-from baracuda._array import elementwise, primitives
-from baracuda._compiler import layout, liveness
+from baracuda._compiler import by_size, layout, liveness
 from baracuda._compiler.site import Site
 from baracuda._engine import engine as engine_module
 from baracuda._engine import runner, tiers
@@ -97,8 +96,7 @@ def test_a_value_made_from_no_memory_is_stored_if_it_is_costly_and_used_often(en
 
 @pytest.mark.parametrize("profiled", [False, True])
 def test_a_loop_with_changing_shapes_keeps_every_cache_bounded(engine, monkeypatch, profiled):
-    limits = (layout, "_MAX_INTERNED"), (elementwise, "_MAX_SITES"), (primitives, "_MAX_SITES"), (runner, "_MAX_PLANS")
-    for module, name in limits:
+    for module, name in (by_size, "MAX_CACHED"), (runner, "_MAX_PLANS"):
         monkeypatch.setattr(module, name, 16)
     monkeypatch.setattr(liveness, "PARK_FROM", 0)
     x = bc.asarray(np.ones(400))
@@ -297,3 +295,21 @@ def test_with_no_allowance_left_huge_and_often_repeated_work_is_still_fused(cloc
     assert not choice.should_fuse(1, 1, [1 << 15], True)
     assert choice.should_fuse(2, 2, [1 << 20], True)
     assert [choice.should_fuse(3, 3, [100] * 100, False) for _ in range(110)].index(True) in range(90, 110)
+
+
+@pytest.mark.parametrize(
+    ("grid", "stored"),
+    [(lambda row: row + row[:, None], False), (lambda row: bc.exp(bc.sin(bc.tan(bc.tanh(row * row[:, None])))), True)],
+)
+def test_a_long_loop_stores_a_pending_value_only_if_that_is_quicker(engine, monkeypatch, grid, stored):
+    monkeypatch.setattr(liveness, "PARK_FROM", 0)
+    monkeypatch.setattr(engine_module, "_WORTH_SAVING", 0)
+    monkeypatch.setattr(engine_module, "MAX_ENTRIES", 24)
+    monkeypatch.setattr(engine_module, "_ENTRIES_PER_REVIVAL", 8)
+    engine.update_limit()
+    row = bc.asarray(np.zeros(40))
+    value, total = grid(row) + row[:, None], bc.asarray(np.zeros((40, 40)))
+    for _ in range(150):
+        total += value
+    assert (value._buffer.block is not None) == stored
+    assert (total.get() == 150 * stored).all()

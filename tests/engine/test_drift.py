@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 import baracuda as bc
-from baracuda._engine import chains, devices, drift, runner, tiers
+from baracuda._compiler import by_size
+from baracuda._engine import devices, drift, runner, tiers
 from baracuda.errors import LaunchError
 from tests.benchmarks import programs, unrepeated
 from tests.benchmarks.run import as_tuple
@@ -204,7 +205,7 @@ def test_chains_stop_when_compiling_has_used_its_allowance(new_engine):
 
 
 def test_what_is_remembered_of_drift_is_bounded(new_engine, monkeypatch):
-    for module, name in (drift, "_MAX_SEGMENTS"), (chains, "MAX_CACHED"):
+    for module, name in (drift, "_MAX_SEGMENTS"), (by_size, "MAX_CACHED"):
         monkeypatch.setattr(module, name, 8)
     engine = new_engine(tiers=True)
     x = bc.asarray(np.ones(99))

@@ -99,6 +99,19 @@ def test_a_plan_with_very_many_operands_is_unrolled_late(engine, monkeypatch):
     assert unrolled == [False] * 4 + [True] * 2
 
 
+def test_a_loop_of_many_segments_with_the_same_ends_needs_no_keys(engine, monkeypatch):
+    x = bc.asarray(np.zeros(5))
+
+    def sweep():
+        for middle in bc.add, bc.subtract, bc.multiply, bc.minimum, bc.maximum, bc.fmin, bc.fmax:
+            assert (-middle(x + 1, x)).get().shape == (5,)
+
+    for _ in range(4):
+        sweep()
+    monkeypatch.setattr(runner, "Signature", None)
+    sweep()
+
+
 def test_views_that_move_apart(engine, hits):
     def walk(xp):
         grid, line = xp.asarray(np.arange(200.0).reshape(40, 5)), xp.asarray(np.arange(300.0))

@@ -30,6 +30,7 @@ _FUSE_FROM = 1 << 14
 _BYTES_PER_OPERATION = 0.15
 _SPLIT_FROM = 1 << 21
 _MIN_TICKETS = 1024
+_MAX_WIDE_COMPRESS = 1 << 20  # past this, 32-bit indices save more time than binding such a kernel takes
 # The host takes as long to keep and revive a recipe as a GPU does to store a million elements.
 _PARK_SCALE = 64
 
@@ -65,6 +66,7 @@ class CudaBackend:
         self._fuse_from = fuse_from
         self._tickets: Block | None = None
         self._unplanned = Unplanned(gpu, self._reserve_tickets)
+        self.sizeless = self._unplanned.sizeless
         # What a plan keeps on the device must be there whether or not a graph that is being captured is ever launched.
         self._aside = getattr(gpu, "aside", contextlib.nullcontext)
         # Host memory that kernels can write to, and a way to copy from it. See ``_engine/landing.py``.
@@ -150,6 +152,8 @@ class CudaBackend:
     def direct(self, site: Site, formula: Formula | None = None) -> Direct | None:
         if formula or site.kind is Kind.REDUCE or (site.kind is Kind.MAP and not site.detail):
             return self._unplanned.direct(site, formula or formula_of(site))
+        if site.kind is Kind.COMPRESS and site.work <= _MAX_WIDE_COMPRESS:
+            return self._unplanned.compress(site)
         if site.kind is Kind.CALL:
             with self._aside():
                 task = site.op.on_cuda(self.gpu, site.out, *site.layouts, *site.detail)

@@ -41,11 +41,21 @@ class _Choice(NamedTuple):
 def schedule_compress(kernel: Kernel) -> Schedule:
     inner, order = kernel.structure.inner, kernel.order
     assert order is not None
-    together = len(inner) == 1 or (len(inner) > 1 and kernel.extent(inner[-1]) % _RUN == 0)
+    together = bool(inner) and runs_together(len(inner), kernel.extent(inner[-1]))
     choice = _Choice(is_wide(kernel), tuple(find_packs(kernel).items()), together)
-    scratch = board_bytes(order.splits, board_words(order.splits, 8 if choice.wide else 4))
-    geometry = {"length": order.length, "splits": order.splits}
-    return Schedule(generate(_write, kernel.structure, choice), order.splits, geometry, scratch, scratch)
+    splits, scratch = compress_launch(order.length, choice.wide)
+    geometry = {"length": order.length, "splits": splits}
+    return Schedule(generate(_write, kernel.structure, choice), splits, geometry, scratch, scratch)
+
+
+def runs_together(loops: int, last_extent: int) -> bool:
+    return loops == 1 or last_extent % _RUN == 0
+
+
+def compress_launch(length: int, wide: bool) -> tuple[int, int]:
+    """Return the blocks to launch, and the bytes of scratch, which must be zero."""
+    splits = -(-length // _TILE)
+    return splits, board_bytes(splits, board_words(splits, 8 if wide else 4))
 
 
 def _write(structure: Structure, choice: _Choice) -> tuple[Emitter, ir.Function]:

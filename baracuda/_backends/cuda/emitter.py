@@ -53,7 +53,7 @@ def is_wide(kernel: Kernel) -> bool:
 
 
 def _multiplier(bits: int, divisor: int) -> int:
-    multiplier = (((1 << _shift(divisor)) - divisor) << bits) // divisor + 1
+    multiplier = (((1 << (divisor - 1).bit_length()) - divisor) << bits) // divisor + 1
     return multiplier - (multiplier >> (bits - 1) << bits)  # as a signed number
 
 

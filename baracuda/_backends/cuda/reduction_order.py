@@ -46,7 +46,7 @@ def reduction_order(site: Site) -> Order:
     axes, length, width = reduction_geometry(site, site.detail)
     if length <= SHORT_REDUCTION:
         return Order(axes, length)
-    itemsize, outputs = site.layouts[0].dtype.itemsize, site.out.size
+    itemsize, outputs = site.reads[0].dtype.itemsize, site.out.size
     teams = _across(length, width, outputs, itemsize) if width > 1 else _along(length, outputs, itemsize)
     lanes, pack, rounds, columns, results, enough = teams
     step = lanes * pack * rounds

@@ -29,6 +29,7 @@ from baracuda._compiler.kernel import Kernel, Role, Store, Structure
 from baracuda._compiler.target import Order
 from baracuda.dtypes import BOOL, UINT32
 
+GEOMETRY = "items", "blocks", "lane_bits", "column_bits", "rounds", "length", "chunk", "splits", "levels", "region"
 _MAX_KEPT_STEPS = 2  # a row this short stays in registers between passes
 _MAX_VALUES = 64  # that a lane takes in a step, for all of its results
 _INSTRUCTIONS = 4000
@@ -108,10 +109,11 @@ def schedule_reduction(kernel: Kernel, specialize: bool = True) -> Schedule:
     )
     runs = ceil_div(kernel.extent(*structure.outer[-1:]), results)
     items, states = kernel.extent(*structure.outer[:-1]) * runs, len(structure.stages()[0]) * results
-    blocks, geometry, *memory = reduction_launch(order, items, structure.state_bytes(), states)
+    blocks, numbers, region, tickets = reduction_launch(order, items, structure.state_bytes())
+    geometry = dict(zip(GEOMETRY, numbers, strict=True))
     if sharing is _Sharing.OVERLAPPING:
         geometry["runs"] = runs
-    return Schedule(generate(_write, structure, choice), blocks, geometry | staging, *memory)
+    return Schedule(generate(_write, structure, choice), blocks, geometry | staging, region * states, 0, tickets)
 
 
 def _resident(structure: Structure, order: Order, instructions: int, results: int) -> int:
@@ -158,26 +160,16 @@ def _choose_results(kernel: Kernel, order: Order) -> tuple[int, _Sharing]:
     return min(results, extent & -extent), _Sharing.RUN
 
 
-def reduction_launch(
-    order: Order, items: int, state_bytes: int, states: int
-) -> tuple[int, dict[str, int], int, int, int]:
-    """Return the fields of a ``Schedule`` that follow its source. A thread has ``states`` running states."""
-    blocks = ceil_div(items, THREADS // order.lanes)
+def reduction_launch(order: Order, items: int, state_bytes: int) -> tuple[int, tuple[int, ...], int, int]:
+    """Return the blocks to launch, the values of ``GEOMETRY``, the scratch for each running state, and the tickets."""
+    _, length, lanes, pack, chunk, _, _, (columns, _), rounds = order
+    blocks = -(-items // (THREADS // lanes))
+    team = items, blocks, lanes.bit_length() - 1, columns.bit_length() - 1, rounds, length
+    if length <= chunk:
+        return blocks, (*team, length // pack, 1, 1, 0), 0, 0
     counts = tree_levels(order)
     region = sum(counts[:-1]) * items * state_bytes
-    geometry = {
-        "items": items,
-        "blocks": blocks,
-        "lane_bits": order.lanes.bit_length() - 1,
-        "column_bits": order.tile[0].bit_length() - 1,
-        "rounds": order.rounds,
-        "length": order.length,
-        "chunk": min(order.chunk, order.length) // order.pack,
-        "splits": order.splits,
-        "levels": len(counts),
-        "region": region,
-    }
-    return blocks * order.splits, geometry, region * states, 0, blocks * sum(counts[1:])
+    return blocks * counts[0], (*team, chunk // pack, counts[0], len(counts), region), region, blocks * sum(counts[1:])
 
 
 def _words(reducer: ir.Reducer, wide: bool) -> int:
