@@ -1,0 +1,118 @@
+"""Finds from a CSV file's first rows its delimiter, its header, and any title above that."""
+
+import csv
+import itertools
+import re
+from collections import Counter
+from typing import NamedTuple
+
+from baracuda._routines.claims import DamagedFileError
+from baracuda.errors import ArgumentError
+
+_DELIMITERS = "\t;|,"  # on a tie the comma loses, since numbers and prose have them too
+_SAMPLE_BYTES = 1 << 17
+_SAMPLE_ROWS = 200
+_MAX_TITLE_ROWS = 30
+_LINE = re.compile(rb"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
+_HINT = re.compile(rb'"?sep=(.)"?[,;]*\s*\Z')  # which Excel reads
+_NUMBER = re.compile(r"[-+]?(\d[\d.,]*|\.\d+)([eE][-+]?\d+)?")
+
+
+class Row(NamedTuple):
+    cells: list[str]
+    start: int  # its first line, from zero
+    stop: int
+
+    @property
+    def filled(self) -> list[int]:
+        return [place for place, cell in enumerate(self.cells) if cell.strip()]
+
+    @property
+    def numbers(self) -> list[str]:
+        return [cell for cell in map(str.strip, self.cells) if _NUMBER.fullmatch(cell)]
+
+
+class Dialect(NamedTuple):
+    delimiter: str
+    header: list[str]  # one for each field of a row; "" where the file has none
+    lines: int  # before the data
+    offset: int  # of the data, in bytes
+
+
+def find_dialect(data: bytes, name: str, delimiter: str | None, header: bool | None, skip: int | None) -> Dialect:
+    """``header`` and ``skip`` are None if the file is to say."""
+    found = _LINE.finditer(data)
+    offset = sum(len(line[0]) for line in itertools.islice(found, skip or 0))
+    lines, size = [], 0
+    for line in found:
+        lines.append(line[0])
+        if (size := size + len(line[0])) > _SAMPLE_BYTES and len(lines) > _MAX_TITLE_ROWS:
+            break
+    skipped = skip or 0
+    if lines and (hint := _HINT.match(lines[0])):
+        delimiter, offset, skipped = delimiter or hint[1].decode("latin-1"), offset + len(lines.pop(0)), skipped + 1
+    text = [line.decode(errors="replace") for line in lines]
+    tried = {each: _rows(text, each) for each in delimiter or _DELIMITERS}
+    delimiter = delimiter or _best_delimiter(tried)
+    rows = [row for row in tried[delimiter] if row.filled]
+    if not rows:
+        raise DamagedFileError(f"{name} has no rows" + (f" after the {skip} that are skipped" if skip else ""))
+    top = 0 if header is False or skip is not None else _header_place(rows)
+    first = rows[top]
+    if header is None and (len(first.numbers) == len(first.cells) or any("." in each for each in first.numbers)):
+        raise ArgumentError(
+            f"line {skipped + first.start + 1} of {name} has numbers, such as {first.numbers[0]!r}, where the names "
+            "of columns should be. Pass header=False or names= if it is data, and header=True if not"
+        )
+    # Rows may end with a delimiter, where the header does not, or the other way round.
+    below, cells = rows[top + 1 :], first.cells
+    if below and len(widths := {len(row.cells) for row in below}) == 1:
+        width = min(widths)
+        if max(row.filled[-1] for row in (first, *below)) < min(width, len(cells)) and header is not False:
+            cells = (cells + [""] * width)[:width]
+    before = first.start if header is False else first.stop
+    names = [""] * len(cells) if header is False else [cell.strip() for cell in cells]
+    return Dialect(delimiter, names, skipped + before, offset + sum(map(len, lines[:before])))
+
+
+def _rows(lines: list[str], delimiter: str) -> list[Row]:
+    reader, rows = csv.reader(lines, delimiter=delimiter), list[Row]()
+    try:
+        for cells in itertools.islice(reader, _SAMPLE_ROWS):
+            rows.append(Row(cells, rows[-1].stop if rows else 0, reader.line_num))
+    except csv.Error:  # a very long field, which pyarrow can read
+        pass
+    return rows
+
+
+def _best_delimiter(tried: dict[str, list[Row]]) -> str:
+    fits = {delimiter: _fit(rows) for delimiter, rows in tried.items()}
+    if any(fits.values()):
+        return max(fits, key=fits.__getitem__)
+    return next((each for each in ",\t;" if all(len(row.cells) < 2 for row in tried[each])), ",")  # one column
+
+
+def _fit(rows: list[Row]) -> float:
+    """Return the share of the rows that a delimiter splits alike."""
+    widths = [len(row.cells) for row in rows if row.cells]
+    counts = Counter(each for each in widths if each > 1)
+    width = max(counts, key=lambda each: (counts[each], each), default=1)
+    return 0 if width == 1 or (widths[0] == 1 and not _has_names(rows, width)) else counts[width] / len(widths)
+
+
+def _has_names(rows: list[Row], width: int) -> bool:
+    """Whether the first row that splits could be a header. If not, the delimiter may be a mark within one column."""
+    first = next(row for row in rows if len(row.cells) == width)
+    later = [row for row in rows[rows.index(first) :] if row.filled]
+    return not first.numbers and 2 * sum(len(row.cells) == width for row in later) > len(later)
+
+
+def _header_place(rows: list[Row]) -> int:
+    """Pass over rows at the top that are mostly empty, if a full row of names follows them."""
+    used = set().union(*(row.filled for row in rows))
+    for place, row in enumerate(rows[:_MAX_TITLE_ROWS]):
+        gap = place > 0 and row.start > rows[place - 1].stop
+        if len(row.filled) > max(1, len(used) // 2) or (len(row.filled) == 1 and row.filled != [min(used)]):
+            named = not row.numbers or (gap and len(row.numbers) < len(row.filled))
+            return place if named and len(row.filled) >= len(used) - 1 else 0
+    return 0
