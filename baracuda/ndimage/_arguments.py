@@ -1,6 +1,7 @@
 """Checking the arguments that SciPy's functions share: axes, values for each axis, edge modes and ``output``."""
 
 import functools
+import importlib
 import operator
 import warnings
 from collections.abc import Iterable, Sequence
@@ -12,10 +13,10 @@ from baracuda._array.core import DeviceArray
 from baracuda._array.elementwise import assign, check_writable
 from baracuda._array.operands import common_engine
 from baracuda._compiler.layout import Shape
-from baracuda._routines.arguments import as_axes, as_int, never_scalar
+from baracuda._routines.arguments import as_int, as_ints, never_scalar
 from baracuda._routines.conversion import as_array, cast
 from baracuda.dtypes import COMPLEX64, DType, as_dtype, kind
-from baracuda.errors import ArgumentError, ArgumentTypeError, DTypeError, UnavailableError
+from baracuda.errors import ArgumentError, ArgumentTypeError, AxisError, DTypeError, UnavailableError
 
 # In the order of ``Mode`` in kernels/ndimage/edges.cuh.
 MODES = ("reflect", "mirror", "wrap", "nearest", "constant")
@@ -31,10 +32,9 @@ class UsageError(ArgumentError, RuntimeError):
 @functools.cache
 def scipy_ndimage() -> Any:
     try:
-        import scipy.ndimage
+        return importlib.import_module("scipy.ndimage")
     except ImportError as error:
         raise UnavailableError("on the CPU, baracuda.ndimage needs SciPy; run `pip install scipy`") from error
-    return scipy.ndimage
 
 
 def as_real(input: Any) -> DeviceArray:
@@ -49,14 +49,19 @@ def chosen_axes(axes: Any, ndim: int) -> Shape:
         return tuple(range(ndim))
     if not isinstance(axes, Iterable) and not np.isscalar(axes):
         raise ArgumentError(f"axes must be an integer, iterable of integers, or None, not {axes!r}")
-    return as_axes(axes if np.isscalar(axes) or hasattr(axes, "ndim") else tuple(axes), ndim)
+    chosen = as_ints(tuple(axes) if isinstance(axes, Iterable) and not hasattr(axes, "ndim") else axes)
+    if not all(-ndim <= axis < ndim for axis in chosen):
+        raise AxisError(f"an axis is out of range for an array of {ndim} dimensions: axes are {chosen}")
+    if len({axis % ndim for axis in chosen}) < len(chosen):
+        raise ArgumentError(f"axes must be unique, and are {chosen}")
+    return tuple([axis % ndim for axis in chosen])
 
 
 def is_sequence(value: Any) -> bool:
     return not isinstance(value, str | int | float) and value is not None and np.iterable(value)
 
 
-def per_axis(value: Any, count: int, name: str = "a sequence argument") -> list[Any]:
+def per_axis(value: Any, count: int, name: str = "one") -> list[Any]:
     """Return a value for each of ``count`` axes, from one for all or a sequence."""
     if isinstance(value, DeviceArray):
         value = value.tolist()
@@ -65,7 +70,8 @@ def per_axis(value: Any, count: int, name: str = "a sequence argument") -> list[
     values = list(value)
     if len(values) != count:
         raise UsageError(
-            f"{name} must have length equal to input rank, or to that of axes ({count}), not {len(values)}"
+            f"a sequence argument must have length equal to input rank, or to the number of axes, which is {count}; "
+            f"{name} has {len(values)} values"
         )
     return values
 

@@ -7,7 +7,7 @@ height, which an erosion subtracts and a dilation adds.
 from typing import Any, NamedTuple
 
 from baracuda._array.core import DeviceArray
-from baracuda.dtypes import BOOL
+from baracuda.dtypes import BOOL, UINT8, DType
 from baracuda.errors import ArgumentError
 from baracuda.ndimage._arguments import as_output, as_real
 from baracuda.ndimage._order import extreme, warn_if_both
@@ -35,6 +35,18 @@ class _Element(NamedTuple):
 
     def dilate(self, x: Any, output: Any = None) -> Array:
         return extreme("maximum", x, *self[:3], output, *self[3:], reflects=True)
+
+    def open(self, x: Any, output: Any) -> Array:
+        x = as_real(x)
+        return self.dilate(self.erode(x, self._between(x)), x.dtype if output is None else output)
+
+    def close(self, x: Any, output: Any) -> Array:
+        x = as_real(x)
+        return self.erode(self.dilate(x, self._between(x)), x.dtype if output is None else output)
+
+    def _between(self, x: Array) -> DType:
+        """SciPy's bools are bytes, which heights may take past 1."""
+        return UINT8 if x.dtype == BOOL and self.structure is not None else x.dtype
 
 
 def _difference(a: Array, b: Array) -> Array:
@@ -89,7 +101,7 @@ def grey_opening(
 ) -> Array:
     """Erode and then dilate, which removes peaks that are narrower than the window."""
     element = _Element(size, footprint, structure, mode, cval, origin, axes).checked()
-    return element.dilate(element.erode(input), output)
+    return element.open(input, output)
 
 
 def grey_closing(
@@ -106,7 +118,7 @@ def grey_closing(
 ) -> Array:
     """Dilate and then erode, which fills pits that are narrower than the window."""
     element = _Element(size, footprint, structure, mode, cval, origin, axes).checked()
-    return element.erode(element.dilate(input), output)
+    return element.close(input, output)
 
 
 def morphological_gradient(
@@ -163,7 +175,7 @@ def white_tophat(
     element = _Element(size, footprint, structure, mode, cval, origin, axes).checked()
     x = as_real(input)
     target = as_output(output, x)
-    return target.deliver(_difference(x, element.dilate(element.erode(x), target.dtype)))
+    return target.deliver(_difference(x, element.open(x, target.dtype)))
 
 
 def black_tophat(
@@ -182,4 +194,4 @@ def black_tophat(
     element = _Element(size, footprint, structure, mode, cval, origin, axes).checked()
     x = as_real(input)
     target = as_output(output, x)
-    return target.deliver(_difference(element.erode(element.dilate(x), target.dtype), x))
+    return target.deliver(_difference(element.close(x, target.dtype), x))

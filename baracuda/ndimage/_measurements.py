@@ -224,7 +224,8 @@ def labeled_comprehension(
         return func(*[selection.only(each).reshape(-1) for each in (values, selection.places())[: 1 + pass_positions]])
     order, starts, ends = regions.gathered()
     operands = (take(values.reshape(-1), order), order)[: 1 + pass_positions]
-    shape, results = regions.wanted.shape, None
+    shape = regions.wanted.shape
+    results: Any
     if np.dtype(out_dtype) == object:
         results = np.empty(shape, object)
         results.fill(default)

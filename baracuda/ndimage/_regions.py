@@ -95,7 +95,8 @@ class Regions:
     def extremes(self, op: Reduction, values: Array) -> Array:
         """As in a sort, NaN is the greatest. An empty region gives zero."""
         floats = kind(values.dtype) == "f"
-        wide = values.dtype if values.itemsize >= 4 else FLOAT32 if floats else INT32  # atomics take nothing narrower
+        # Atomics take nothing narrower than four bytes.
+        wide: DType = values.dtype if values.itemsize >= 4 else FLOAT32 if floats else INT32
         limits = (-np.inf, np.inf) if floats else (np.iinfo(wide).min, np.iinfo(wide).max)
         ordered = self.chosen & (values == values) if floats else self.chosen
         found = tally(op, self.slots, self.count, cast(values, wide, copy=False), ordered, wide, limits[op is MIN])

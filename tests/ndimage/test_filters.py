@@ -140,6 +140,7 @@ def test_bools_and_half_precision(device):
     agree("maximum_filter", x, 2)
     agree("median_filter", x, 3)
     agree("white_tophat", x, 2)
+    agree("black_tophat", x, structure=np.ones((3, 3)))
     agree("uniform_filter", x, 2, output=float)
     assert np.array_equal(ndimage.convolve(x, np.ones((2, 2))).get(), reference.convolve(x, np.ones((2, 2)), int) > 0)
     half = sample((6, 7), "f2")
