@@ -1,6 +1,5 @@
 """Checking the sizes that a file claims, before any memory is taken for them."""
 
-import math
 import numbers
 from typing import Any
 
@@ -27,7 +26,7 @@ def check_limit(limit: Any, name: str) -> int:
         raise ArgumentTypeError(f"{name} must be a number of bytes, not {limit!r}")
     if not float(limit) >= 0:
         raise ArgumentError(f"{name} cannot be {limit}")
-    return math.floor(min(limit, 1 << 64))
+    return int(min(float(limit), 2.0**64))
 
 
 def check_claim(file: Any, nbytes: int, available: int | None, max_bytes: int | None) -> None:
