@@ -21,9 +21,10 @@ from baracuda.ndimage._launching import (
     bits_of,
     ceil_div,
     cut_columns,
-    divisor,
+    even_columns,
     index_type,
     launcher,
+    passes_fields,
     register_type,
     whole_warps,
 )
@@ -39,7 +40,6 @@ _MOST_TAPS_IN_TILE = 256
 _MOST_TAPS_DOWN = 2048
 _PIECES = (2688, 6144)  # the elements of a row that shared memory may hold
 _NARROWEST = 9  # of rows that are worth a warp each
-_CACHED_BYTES = 8 << 20
 _SELECTIONS = {"minimum": "Least", "maximum": "Greatest"}
 
 
@@ -126,18 +126,14 @@ class _Planner(NamedTuple):
         self, function: str, down: _Step, across: _Step, columns: Columns, most_threads: int, rows: int = TILE_ROWS
     ) -> Callable[..., None]:
         width, row_tiles = down.inner, ceil_div(down.length, rows)
-        rows_first = rows > 1 and width * self.itemsize * (down.of.taps + rows) > _CACHED_BYTES and down.of.taps > 1
-        first, second = (row_tiles, columns.tiles) if rows_first else (columns.tiles, row_tiles)
-        lines = *down.fields, *across.fields
-        fields = *(0,) * 5, *lines, width, columns.each, self.per_set, *divisor(first), *divisor(second), rows_first, 0
+        fields = passes_fields(down.fields, across.fields, width, columns, rows, self.itemsize, self.per_set)
         blocks = self.size // (down.length * width) * row_tiles * columns.tiles
         return launcher(self.gpu, "passes.cuh", "Passes", function, fields, blocks, columns.threads, most_threads)
 
     def down_rows(self, down: _Step, across: _Step) -> Callable[..., None]:
         operations = _operation(down.of, self.working), _operation(across.of, self.working)
         function = instance("down_rows", self.types, *operations, across.inner, _MOST_TAPS_DOWN)
-        each = whole_warps(ceil_div(down.inner, ceil_div(down.inner, THREADS)))
-        return self.launcher(function, down, across, Columns(each, ceil_div(down.inner, each), each), THREADS)
+        return self.launcher(function, down, across, even_columns(down.inner), THREADS)
 
     def down_and_across(self, down: _Step, across: _Step) -> Callable[..., None]:
         columns = cut_columns(down.inner, across.halo, across.inner, MOST_THREADS)

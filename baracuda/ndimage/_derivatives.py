@@ -10,7 +10,8 @@ from baracuda._array.elementwise import apply
 from baracuda._ops.table import OPS
 from baracuda._routines.arguments import as_axis
 from baracuda._routines.conversion import as_array, cast
-from baracuda.ndimage._arguments import Output, as_output, chosen_axes, per_axis, spread
+from baracuda.ndimage import _cuda_laplace
+from baracuda.ndimage._arguments import Output, as_mode, as_number, as_output, chosen_axes, per_axis, spread
 from baracuda.ndimage._linear import centred_passes, gaussian_filter
 from baracuda.ndimage._operands import Table
 
@@ -82,11 +83,16 @@ def generic_laplace(
 
 def laplace(input: Any, output: Any = None, mode: Any = "reflect", cval: Any = 0.0, *, axes: Any = None) -> Array:
     """Sum the second differences, [1, -2, 1], along ``axes``."""
+    x = as_array(input)
+    target, axes = as_output(output, x), chosen_axes(axes, x.ndim)
+    if _cuda_laplace.suits(x, target, axes):
+        modes = tuple(map(as_mode, per_axis(mode, len(axes), "mode")))
+        return _cuda_laplace.laplace(x, target, axes, modes, as_number(cval, "cval"))
 
     def second_difference(x: Array, axis: int, output: Any, mode: Any, cval: Any) -> Array:
         return centred_passes(x, [(axis, _SECOND_DIFFERENCE, mode)], output, cval)
 
-    return generic_laplace(input, second_difference, output, mode, cval, axes=axes)
+    return generic_laplace(x, second_difference, output, mode, cval, axes=axes)
 
 
 def _gaussian_derivative(x: Array, order: int, sigma: Any, axes: Any, options: Any) -> Callable[..., Array]:

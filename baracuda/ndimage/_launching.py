@@ -19,6 +19,7 @@ SHARED_BYTES = 48 << 10
 LONGEST_AXIS = 1 << 29  # of a tiled kernel, whose indices along an axis have 32 bits
 # Less work than this is done sooner than it is launched. It goes to kernels whose source holds no sizes.
 TILED_FROM = 1 << 15
+_CACHED_BYTES = 8 << 20
 
 _as_double, _as_word = struct.Struct("d").pack, struct.Struct("q").unpack
 
@@ -72,6 +73,22 @@ def cut_columns(width: int, halo: int, channels: int, most_threads: int = MOST_T
     each = min(width, room)
     runs = TILE_ROWS * channels * ceil_div(each, RUN_LENGTH * channels)
     return Columns(each, ceil_div(width, each), whole_warps(max(each + halo, runs)))
+
+
+def even_columns(width: int) -> Columns:
+    """Return tiles with a thread for each column, and no others."""
+    each = whole_warps(ceil_div(width, ceil_div(width, THREADS)))
+    return Columns(each, ceil_div(width, each), each)
+
+
+def passes_fields(
+    down: Sequence[int], across: Sequence[int], width: int, columns: Columns, rows: int, itemsize: int, per_set: int
+) -> tuple[int, ...]:
+    """Return the fields of the job ``Passes`` for tiles, given those of its two lines."""
+    height, taps = down[:2]
+    rows_first = taps > 1 and width * itemsize * (taps + rows) > _CACHED_BYTES
+    first, second = (ceil_div(height, rows), columns.tiles)[:: 1 if rows_first else -1]
+    return *(0,) * 5, *down, *across, width, columns.each, per_set, *divisor(first), *divisor(second), rows_first, 0
 
 
 def launcher(

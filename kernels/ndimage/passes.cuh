@@ -35,16 +35,17 @@ template <class In_, class Out_, class V_, bool rounded_, bool has_constant_> st
 
 struct Corner {
     int column, row, columns, rows;
-    i64 plane, set;  // the first is an offset
+    int index;  // of the plane
+    i64 plane;  // its offset
+    i64 set;
 
-    BC_INLINE Corner(const Passes& job) {
-        int rest = blockIdx.x;
-        const int first = job.first_tiles.split(rest), second = job.second_tiles.split(rest);
+    BC_INLINE Corner(const Passes& job) : index(blockIdx.x) {
+        const int first = job.first_tiles.split(index), second = job.second_tiles.split(index);
         column = (job.rows_first ? second : first) * int(job.columns);
         row = (job.rows_first ? first : second) * tile_rows;
         columns = min(int(job.columns), int(job.width) - column);
         rows = int(job.down.length) - row;
-        plane = rest * job.down.length * job.width;
+        plane = index * job.down.length * job.width;
         set = job.per_set ? plane / job.per_set : 0;
     }
 };

@@ -70,7 +70,7 @@ template <class K, class Window> BC_INLINE K bisect(int rank, const Window& wind
 }
 
 template <int rank_, int listed> struct Ranks : Windows<rank_> {
-    i64 wanted, planes, pitch, count;
+    i64 wanted, planes, pitch, count, leaving, entering;
     i64 places[listed];  // in the tile, from a window's corner
 };
 
@@ -103,32 +103,73 @@ template <int wanted, int common, int own> struct Network {
     }
 };
 
-// `places` lists the footprint's runs of neighbours, each with its length in the upper half.
-template <int channels> struct Bisection {
-    template <class Job, class K> struct Window {
-        const Job& job;
-        const K* corner;
+// Some of the runs of neighbours that `places` lists, each with its length in the upper half.
+template <int channels, class K> struct Runs {
+    const K* corner;
+    const i64* places;
+    int count;
 
-        template <class Visit> BC_INLINE void each(Visit visit) const {
-            for (int run = 0; run < int(job.count); ++run) {
-                const K* keys = corner + int(job.places[run]);
-                const int length = int(job.places[run] >> 32);
+    template <class Visit> BC_INLINE void each(Visit visit) const {
+        for (int run = 0; run < count; ++run) {
+            const K* keys = corner + int(places[run]);
+            const int length = int(places[run] >> 32);
 #pragma unroll 4
-                for (int i = 0; i < length; ++i) visit(keys[i * channels]);
-            }
-        }
-    };
-
-    template <class Job, class K, class Store> static BC_INLINE void column(const Job& job, const K* corner, int rows, Store store) {
-        for (int row = 0; row < rows; ++row) {
-            store(row, bisect<K>(int(job.wanted), Window<Job, K>{job, corner + row * int(job.pitch)}));
+            for (int i = 0; i < length; ++i) visit(keys[i * channels]);
         }
     }
 };
 
-// All the planes of the tile's windows are in shared memory at once.
-template <class T, class Way, int channels, int capacity, int most_lines, class Job> BC_INLINE void tiled_rank(const Job& job) {
-    __shared__ Key<T> keys[capacity];
+template <int channels> struct Bisection {
+    template <class Job, class K, class Store>
+    static BC_INLINE void column(const Job& job, const K* corner, int rows, Store store) {
+        for (int row = 0; row < rows; ++row) {
+            const Runs<channels, K> window{corner + row * int(job.pitch), job.places, int(job.count)};
+            store(row, bisect<K>(int(job.wanted), window));
+        }
+    }
+};
+
+// For bytes, a thread keeps a histogram as it goes down (Huang). After the window's runs, `places` lists those that
+// leave it at a step, and those that enter. A word holds several counts of `bits` each, and so does their sum.
+template <int channels, int bits, int threads> struct Histogram {
+    template <class Job, class K, class Store>
+    static BC_INLINE void column(const Job& job, const K* corner, int rows, Store store) {
+        constexpr int per_word = 32 / bits, lowest = is_signed_integer<K> ? -128 : 0;
+        constexpr u32 one_count = (1u << bits) - 1, ones = ~0u / one_count;
+        __shared__ u32 all[256 / per_word * threads];
+        u32* words = all + threadIdx.x;
+#pragma unroll 16
+        for (int word = 0; word < 256 / per_word; ++word) words[word * threads] = 0;
+        const auto in_word = [&](int word) { return int(words[word * threads] * ones >> (32 - bits)); };
+
+        int at = 128 / per_word, before = 0;  // a word, and the number of keys in those before it
+        const auto tally = [&](const K* window, i64 first, i64 count, int change) {
+            Runs<channels, K>{window, job.places + first, int(count)}.each([&](K key) {
+                const u32 bin = key - lowest;
+                words[bin / per_word * threads] += u32(change) << bin % per_word * bits;
+                before += int(bin) < at * per_word ? change : 0;
+            });
+        };
+        tally(corner, 0, job.count, 1);
+        for (int row = 0;;) {
+            while (before > int(job.wanted)) before -= in_word(--at);
+            for (int count; before + (count = in_word(at)) <= int(job.wanted); ++at) before += count;
+            const u32 running = words[at * threads] * ones;
+            int bin = at * per_word;
+#pragma unroll
+            for (int i = 0; i < per_word - 1; ++i) bin += before + int(running >> i * bits & one_count) <= int(job.wanted);
+            store(row, bin + lowest);
+            if (++row == rows) return;
+            tally(corner, job.count, job.leaving, -1);
+            tally(corner, job.count + job.leaving, job.entering, 1);
+            corner += int(job.pitch);
+        }
+    }
+};
+
+// All the planes of the tile's windows are in shared memory at once, where their keys have the type `K`.
+template <class T, class K, class Way, int channels, int capacity, int most_lines, class Job> BC_INLINE void tiled_rank(const Job& job) {
+    __shared__ K keys[capacity];
     __shared__ i64 sources[most_lines];
     const Tile tile(job);
     const Axis& across = job.axes[Job::rank - 1];
@@ -147,7 +188,7 @@ template <class T, class Way, int channels, int capacity, int most_lines, class 
         for (int line = 0; line < lines; ++line) {
             const i64 source = sources[line];
             const Key<T> key = key_of(promoted(in[source < 0 ? 0 : source]));
-            keys[line * pitch + place] = source < 0 || column < 0 ? outside : key;
+            keys[line * pitch + place] = K(source < 0 || column < 0 ? outside : key);
         }
     }
     __syncthreads();

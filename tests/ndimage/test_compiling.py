@@ -7,7 +7,7 @@ import baracuda as bc
 from baracuda import ndimage
 from baracuda._array import primitives
 from baracuda._array.elementwise import blank
-from baracuda.ndimage import _components
+from baracuda.ndimage import _components, _cuda_laplace
 from tests.backends.test_cuda_sort import CompilingOnly
 from tests.driver.support import needs_nvrtc
 from tests.ndimage.test_filters import KERNELS, tiles  # noqa: F401
@@ -23,6 +23,7 @@ def test_nvrtc_compiles_the_kernels(monkeypatch):
         return blank(out)
 
     monkeypatch.setattr(primitives, "call", plan)
+    monkeypatch.setattr(_cuda_laplace, "runs_kernels", lambda _: True)
     for name, shape, dtype, arguments, options in KERNELS.values():
         getattr(ndimage, name)(bc.empty(shape, dtype, device="cpu"), *arguments, **options)
     _components.numbered(_components.roots(bc.empty((4, 5), device="cpu"), np.ones((3, 3), bool)))
