@@ -163,6 +163,13 @@ def test_views(compiled_device, case):
         check(compiled_device, VIEWS[case], np.random.default_rng(0).integers(-999, 999, shape).astype(np.int32))
 
 
+def test_elements_a_sector_apart(compiled_device):
+    for shape in ((37, 300), (3, 5000), (1, 80_001)):
+        values = np.random.default_rng(0).integers(-999, 999, shape).astype(f32)
+        check(compiled_device, lambda xp, a: (a[:, ::-8].sum(axis=1), a[:, ::-8].argmax(axis=1)), values)
+    check_tiers(compiled_device, lambda xp, a: (a * 2)[:, ::9].sum(axis=1), signed_noise((37, 3000), f32))
+
+
 def _centre_in_place(xp, a):
     a -= a.max(axis=1, keepdims=True)
     return a.sum(axis=1)

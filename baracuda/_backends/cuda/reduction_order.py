@@ -21,6 +21,7 @@ _ROUNDS = 4
 _MAX_ROUNDS = 16
 _VECTOR_ROUNDS = 8
 _BYTES_IN_FLIGHT = 64
+_SECTOR_BYTES = 32
 _LINE_BYTES = 128
 # Enough blocks to fill a large GPU. It is not read from the device, so that results are the same on all.
 _BLOCKS = 1024
@@ -46,8 +47,13 @@ def reduction_order(site: Site) -> Order:
     axes, length, width = reduction_geometry(site, site.detail)
     if length <= SHORT_REDUCTION:
         return Order(axes, length)
-    itemsize, outputs = site.reads[0].dtype.itemsize, site.out.size
-    teams = _across(length, width, outputs, itemsize) if width > 1 else _along(length, outputs, itemsize)
+    read, outputs = site.reads[0], site.out.size
+    if width > 1:
+        teams = _across(length, width, outputs, read.dtype.itemsize)
+    elif len(axes) == 1 and abs(read.strides[axes[0]]) >= _SECTOR_BYTES:
+        teams = _apart(length)
+    else:
+        teams = _along(length, outputs, read.dtype.itemsize)
     lanes, pack, rounds, columns, results, enough = teams
     step = lanes * pack * rounds
     blocks = ceil_div(outputs, results * THREADS // lanes)
@@ -67,6 +73,12 @@ def _along(length: int, rows: int, itemsize: int) -> _Teams:
     wanted = max(together, nbytes // _LINE_BYTES, _BLOCKS * THREADS // rows)
     lanes = min(THREADS, power_of_two(min(wanted, ceil_div(length // pack, _ROUNDS))))
     return _Teams(lanes, pack, _ROUNDS, 1, 1, _ROW_BLOCKS)
+
+
+def _apart(length: int) -> _Teams:
+    """No two elements share a sector, so packs gain nothing, and many lanes keep a warp's loads close together."""
+    rounds = _ROUNDS if length > 2 * THREADS else 2
+    return _Teams(min(THREADS, power_of_two(ceil_div(length, rounds))), 1, rounds, 1, 1, _ROW_BLOCKS)
 
 
 def _across(length: int, width: int, outputs: int, itemsize: int) -> _Teams:
