@@ -33,6 +33,7 @@ from baracuda.image._pixels import (
     white,
     widen,
 )
+from baracuda.image._repeating import repeatable
 
 
 def keeping_alpha(values: DeviceArray, batch: DeviceArray, form: Form) -> DeviceArray:
@@ -46,12 +47,14 @@ def in_range(values: DeviceArray, batch: DeviceArray) -> DeviceArray:
     return clamp(values, 0, 1) if kind(batch.dtype) == "f" else values
 
 
+@repeatable()
 def adjust_brightness(image: Any, factor: Any, *, layout: str = "hwc") -> DeviceArray:
     """Multiply by ``factor``: 0 gives black, and 1 the image."""
     batch, form = as_batch(image, layout)
     return keeping_alpha(in_range(widen(batch) * per_image(factor, batch, form, "factor", 0), batch), batch, form)
 
 
+@repeatable()
 def adjust_contrast(image: Any, factor: Any, *, layout: str = "hwc") -> DeviceArray:
     """Multiply the distance from each image's mean grey by ``factor``."""
     batch, form = as_batch(image, layout)
@@ -75,6 +78,7 @@ def _recoloured(
     return joined([in_range(each, batch) for each in changed] + given[3:], batch.dtype, form)
 
 
+@repeatable()
 def adjust_saturation(image: Any, factor: Any, *, layout: str = "hwc") -> DeviceArray:
     """Multiply the distance from each pixel's grey by ``factor``."""
 
@@ -85,6 +89,7 @@ def adjust_saturation(image: Any, factor: Any, *, layout: str = "hwc") -> Device
     return _recoloured(image, factor, layout, change, "factor", 0, math.inf)
 
 
+@repeatable()
 def adjust_hue(image: Any, shift: Any, *, layout: str = "hwc") -> DeviceArray:
     """Turn the hue by ``shift``, from -0.5 to 0.5 of the circle. A third takes red to green."""
 
@@ -95,6 +100,7 @@ def adjust_hue(image: Any, shift: Any, *, layout: str = "hwc") -> DeviceArray:
     return _recoloured(image, shift, layout, change, "shift", -0.5, 0.5)
 
 
+@repeatable()
 def adjust_gamma(image: Any, gamma: Any, gain: Any = 1.0, *, layout: str = "hwc") -> DeviceArray:
     """Return ``gain * image ** gamma``, on the scale in which white is 1. What is below black counts as black."""
     batch, form = as_batch(image, layout)
@@ -111,6 +117,7 @@ def adjust_gamma(image: Any, gamma: Any, gain: Any = 1.0, *, layout: str = "hwc"
     return keeping_alpha(looked_up(batch, table[:, :, 0, 0].transpose(1, 2, 0)), batch, form)
 
 
+@repeatable()
 def brightness_contrast(
     image: Any,
     brightness: Any = 1.0,
@@ -134,6 +141,7 @@ def brightness_contrast(
     return finished(widen(batch) * (gain * slope) + (shift + gain * centre * (1 - slope)), batch.dtype, form)
 
 
+@repeatable()
 def autocontrast(image: Any, *, layout: str = "hwc") -> DeviceArray:
     """Stretch each channel of each image from black to white. A channel of one value stays as it is."""
     batch, form = as_batch(image, layout)
@@ -147,12 +155,14 @@ def _inverted(batch: DeviceArray) -> DeviceArray:
     return white(batch.dtype) - (cast(batch, INT32) if kind(batch.dtype) == "i" else batch)
 
 
+@repeatable()
 def invert(image: Any, *, layout: str = "hwc") -> DeviceArray:
     """Return white less the image."""
     batch, form = as_batch(image, layout)
     return keeping_alpha(_inverted(batch), batch, form)
 
 
+@repeatable()
 def solarize(image: Any, threshold: Any, *, layout: str = "hwc") -> DeviceArray:
     """Invert the values that are at least ``threshold``."""
     batch, form = as_batch(image, layout)
@@ -160,6 +170,7 @@ def solarize(image: Any, threshold: Any, *, layout: str = "hwc") -> DeviceArray:
     return keeping_alpha(where(bright, _inverted(batch), batch), batch, form)
 
 
+@repeatable()
 def posterize(image: Any, bits: Any, *, layout: str = "hwc") -> DeviceArray:
     """Keep only the highest ``bits`` of each value. Floats are rounded down to one of ``2 ** bits`` levels."""
     batch, form = as_batch(image, layout)

@@ -24,6 +24,7 @@ from baracuda.errors import ArgumentError, ShapeError
 from baracuda.image._layout import CONSTANT, Form, as_batch, compute_dtype
 from baracuda.image._parameters import as_numbers, by_image, on_device
 from baracuda.image._pixels import finished, handed_over, joined, planes
+from baracuda.image._repeating import repeatable
 from baracuda.image._windows import WIDEST_WINDOW, Frame, as_frame
 
 if TYPE_CHECKING:
@@ -36,6 +37,7 @@ _MOST_CHANNELS = 4
 _LEAST_SIGMA = 1e-18  # whose square is still a float32
 
 
+@repeatable()
 def bilateral_filter(
     image: Any,
     diameter: Any,
@@ -55,6 +57,7 @@ def bilateral_filter(
     return _filtered(batch, None, form, diameter, sigma_color, sigma_space, as_frame(batch, form, border, fill))
 
 
+@repeatable(2)
 def joint_bilateral_filter(
     image: Any,
     guide: Any,

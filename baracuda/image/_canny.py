@@ -23,6 +23,7 @@ from baracuda.image._filters import derivative_weights, in_passes
 from baracuda.image._layout import REPLICATE, as_batch, compute_dtype
 from baracuda.image._parameters import Operand, as_limit, as_numbers, by_image, on_device
 from baracuda.image._pixels import handed_over, planes
+from baracuda.image._repeating import repeatable
 from baracuda.image._windows import Frame
 from baracuda.ndimage._arguments import scipy_ndimage
 
@@ -38,6 +39,7 @@ _ONE = 1 << 15
 _TAN_22 = round(math.tan(math.pi / 8) * _ONE)
 
 
+@repeatable()
 def canny(
     image: Any, low: Any, high: Any, aperture_size: int = 3, l2_gradient: bool = False, *, layout: str = "hwc"
 ) -> DeviceArray:
@@ -115,7 +117,7 @@ def _ridges(
 
 def _plan_ridges(gpu: "Gpu", out: Layout, source: Layout, low: Layout, high: Layout, taps: int, squared: bool) -> Task:
     count, height, width, channels = source.shape
-    function = instance("classify", source.dtype, low.dtype, channels, taps, squared)
+    function = instance("classify", source.dtype, low.dtype, channels, taps, squared, source.strides[3] == 1)
     fields = *(0,) * 4, *out.shape, *source.strides, *(each.strides[0] * (each.size > 1) for each in (low, high))
     strips = count * -(-height // _STRIP[0]) * -(-width // _STRIP[1])
     blocks = -(-strips // _STRIPS_PER_BLOCK)

@@ -18,6 +18,7 @@ from baracuda.image._color_spaces import Planes, mix
 from baracuda.image._layout import as_batch, as_choice, compute_dtype, saturate
 from baracuda.image._parameters import as_numbers, on_device
 from baracuda.image._pixels import check_channels, clamp, handed_over, joined, planes, ratio, white, widen
+from baracuda.image._repeating import repeatable
 
 _ORDERS = ("rgb", "bgr", "rgba", "bgra")
 _HUES = ("hsv", "hls", "hsv_full", "hls_full")
@@ -27,6 +28,7 @@ _CIE_RANGES = {"lab": ((0, 100), (-128, 255), (-128, 255)), "luv": ((0, 100), (-
 _MOST_TWISTED = 16  # channels. Each product is an argument of the kernel
 
 
+@repeatable()
 def convert_color(
     image: Any, code: str, *, standard: str = "bt601", full_range: bool = False, layout: str = "hwc"
 ) -> DeviceArray:
@@ -146,6 +148,7 @@ def _to_rgb(values: Planes, space: str, dtype: DType, standard: str) -> list[Dev
     return mix(backward, [each - offset for each, offset in zip(values, black, strict=True)])
 
 
+@repeatable()
 def color_twist(image: Any, matrix: Any, *, layout: str = "hwc") -> DeviceArray:
     """Multiply each pixel by a matrix, or by one of (N, ...) matrices for each image.
 

@@ -27,6 +27,7 @@ from baracuda.image._pixels import (
     white,
     widen,
 )
+from baracuda.image._repeating import repeatable
 
 _BITS = 31
 
@@ -56,6 +57,7 @@ def as_mask(mask: Any, batch: DeviceArray, form: Form) -> DeviceArray:
     return viewed
 
 
+@repeatable(3)
 def composite(foreground: Any, background: Any, mask: Any, *, layout: str = "hwc") -> DeviceArray:
     """Return the foreground where the mask is white or True, the background where it is 0, and between them a mix.
 
@@ -78,6 +80,7 @@ def composite(foreground: Any, background: Any, mask: Any, *, layout: str = "hwc
     return channelwise(mixed, (front, back, mask), front.dtype, form)
 
 
+@repeatable(2)
 def alpha_composite(background: Any, foreground: Any, *, layout: str = "hwc") -> DeviceArray:
     """Lay an RGBA image over an RGBA or an RGB one, in the order of Pillow's arguments. Alpha is not premultiplied."""
     given = as_arrays(background, foreground)
@@ -94,6 +97,7 @@ def alpha_composite(background: Any, foreground: Any, *, layout: str = "hwc") ->
     return joined(colours + alpha, back.dtype, max(below_form, above_form))
 
 
+@repeatable(2)
 def blend(first: Any, second: Any, alpha: Any, *, layout: str = "hwc") -> DeviceArray:
     """Return ``first * (1 - alpha) + second * alpha``."""
     a, b, form = as_pair(first, second, layout, "first", "second")
@@ -110,6 +114,7 @@ def add_weighted(
     return finished(values + per_image(gamma, a, form, "gamma"), a.dtype, form)
 
 
+@repeatable()
 def erase(image: Any, boxes: Any, fill: Any = 0, *, layout: str = "hwc") -> DeviceArray:
     """Return a copy in which rectangles are filled.
 

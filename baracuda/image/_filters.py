@@ -17,6 +17,7 @@ from baracuda.image._adjustments import in_range, keeping_alpha
 from baracuda.image._layout import CONSTANT, DTYPES, REPLICATE, Form, as_batch, check_dtype, compute_dtype
 from baracuda.image._parameters import Numbers, as_number, as_numbers, by_image, on_device, per_image
 from baracuda.image._pixels import check_channels, finished, handed_over, places, widen
+from baracuda.image._repeating import repeatable
 from baracuda.image._windows import (
     MOST_TAPS,
     WIDEST_WINDOW,
@@ -97,6 +98,7 @@ def averaged(batch: DeviceArray, sizes: Sequence[Size], frame: Frame, anchor: An
     return grouped(batch, frame, sizes, run)
 
 
+@repeatable()
 def gaussian_blur(
     image: Any,
     ksize: Any = None,
@@ -122,6 +124,7 @@ def gaussian_blur(
     return handed_over(blurred(batch, as_sizes(ksize, batch, "ksize", odd=True), sigmas, frame), form)
 
 
+@repeatable()
 def box_blur(
     image: Any, ksize: Any, *, anchor: Any = None, border: str = "reflect101", fill: float = 0, layout: str = "hwc"
 ) -> DeviceArray:
@@ -131,6 +134,7 @@ def box_blur(
     return handed_over(averaged(batch, as_sizes(ksize, batch, "ksize"), frame, anchor), form)
 
 
+@repeatable()
 def median_blur(
     image: Any, ksize: Any, *, border: str = "replicate", fill: float = 0, layout: str = "hwc"
 ) -> DeviceArray:
@@ -144,6 +148,7 @@ def median_blur(
     return handed_over(grouped(batch, frame, as_sizes(ksize, batch, "ksize", True, WIDEST_WINDOW), run), form)
 
 
+@repeatable()
 def motion_blur(
     image: Any, ksize: int, angle: Any = 0.0, *, border: str = "reflect101", fill: float = 0, layout: str = "hwc"
 ) -> DeviceArray:
@@ -196,6 +201,7 @@ def _filtered(
     return finished(sums + delta if delta else sums, dtype, form)
 
 
+@repeatable()
 def filter2d(
     image: Any,
     kernel: Any,
@@ -227,6 +233,7 @@ def _separated(
     return finished(sums + delta if delta else sums, dtype, form)
 
 
+@repeatable()
 def sep_filter2d(
     image: Any,
     kernel_x: Any,
@@ -272,6 +279,7 @@ def _as_aperture(ksize: Any) -> int:
     return as_int(ksize)
 
 
+@repeatable()
 def sobel(
     image: Any,
     dx: int,
@@ -321,6 +329,7 @@ def _laplacian_weights(ksize: int) -> np.ndarray:
     return curve.T * smooth + smooth.T * curve
 
 
+@repeatable()
 def laplacian(
     image: Any,
     ksize: Any = 1,
@@ -345,6 +354,7 @@ def laplacian(
     return _filtered(batch, form, own, None, as_number(delta, "delta"), frame, dtype)
 
 
+@repeatable()
 def adjust_sharpness(image: Any, factor: Any, *, layout: str = "hwc") -> DeviceArray:
     """Multiply the distance from a smoothed image by ``factor``, as Pillow does. The outermost pixels are kept."""
     batch, form = as_batch(image, layout)

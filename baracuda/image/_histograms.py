@@ -6,12 +6,13 @@ import numpy as np
 
 from baracuda._array import primitives
 from baracuda._array.core import READ_ONLY, DeviceArray
+from baracuda._compiler.layout import intern
 from baracuda._ops.reductions import ARGMAX, SUM
 from baracuda._routines import ufuncs as u
-from baracuda._routines.arguments import as_int
+from baracuda._routines.arguments import as_int, relabel
 from baracuda._routines.bin_edges import edge_dtype, even_edges, given_limits
 from baracuda._routines.binning import Bins, place
-from baracuda._routines.conversion import as_array, cast
+from baracuda._routines.conversion import cast
 from baracuda._routines.padding import pad
 from baracuda._routines.searching import where
 from baracuda._routines.taking import pick_along
@@ -21,11 +22,13 @@ from baracuda.image._compositing import as_mask
 from baracuda.image._counting import count_levels
 from baracuda.image._layout import Form, as_batch, as_size, saturate
 from baracuda.image._lookup import from_zero, looked_up, lowest
-from baracuda.image._parameters import as_number
-from baracuda.image._pixels import clamp, finite_range, handed_over, places, ratio, white, widen
+from baracuda.image._parameters import as_number, on_device
+from baracuda.image._pixels import clamp, finite_range, handed_over, joined, places, planes, ratio, widen
+from baracuda.image._repeating import repeatable
 
 _UINT16 = np.dtype(np.uint16)
 _NO_BIN = 65535
+_Neighbours = list[tuple[DeviceArray, DeviceArray]]  # the two nearest tiles along an axis, each with its share
 
 
 class Levels(NamedTuple):
@@ -70,10 +73,13 @@ def first_greatest(values: DeviceArray) -> DeviceArray:
 
 
 def by_form(values: DeviceArray, form: Form) -> DeviceArray:
-    """Drop from (N, C, ...) the axes that the image did not have."""
-    return values if form.ndim == 4 else values[0] if form.ndim == 3 else values[0, 0]
+    """Return a new (N, C, ...) result without the axes that the image did not have."""
+    whole = cast(values, values.dtype, "C", copy=False)
+    owner = whole if whole._base is None else whole._base
+    return relabel(owner, intern(whole._layout.engine, whole.dtype, whole.shape[4 - form.ndim :]))
 
 
+@repeatable()
 def histogram(image: Any, bins: int = 256, range: Any = None, *, mask: Any = None, layout: str = "hwc") -> DeviceArray:
     """Count each channel of each image, as int64 of shape (bins,), (C, bins) or (N, C, bins).
 
@@ -93,7 +99,7 @@ def histogram(image: Any, bins: int = 256, range: Any = None, *, mask: Any = Non
         edges = even_edges(limits, bins, edge_dtype(limits, values.dtype), batch._layout.engine)
         if not (edges[:-1] < edges[1:]).all():
             raise ArgumentError(f"the range {limits} is too narrow for {bins} bins of {edges.dtype}")
-        number, inside = place(values, Bins(as_array(edges, batch._layout.engine), edges, limits), False)
+        number, inside = place(values, Bins(on_device(edges, batch, edges.dtype), edges, limits), False)
         counts = counted(cast(number, _UINT16), bins, inside if chosen is None else inside & (chosen != 0))
     elif batch.dtype == UINT8:
         counts = counted(batch, levels, chosen)
@@ -114,6 +120,7 @@ def _index(levels: Levels, batch: DeviceArray) -> DeviceArray:
     return u.minimum(levels.numbers, levels.bins - 1) if kind(batch.dtype) == "f" else levels.numbers
 
 
+@repeatable()
 def equalize_hist(image: Any, *, layout: str = "hwc") -> DeviceArray:
     """Spread each channel of each image evenly over the dtype's range, or for floats from 0 to 1.
 
@@ -133,6 +140,7 @@ def equalize_hist(image: Any, *, layout: str = "hwc") -> DeviceArray:
     return handed_over(where(u.isnan(batch) | flat[:, None, None, :, 0], batch, result), form)
 
 
+@repeatable()
 def clahe(image: Any, clip_limit: float = 40.0, tiles: Any = (8, 8), *, layout: str = "hwc") -> DeviceArray:
     """Equalize each of (rows, columns) ``tiles``, and interpolate between them: OpenCV's CLAHE, for each channel.
 
@@ -153,13 +161,17 @@ def clahe(image: Any, clip_limit: float = 40.0, tiles: Any = (8, 8), *, layout: 
     if limit:
         counts = _clipped(counts, max(int(min(limit, bins) * tall * wide / bins), 1))
     tables = cast(running_totals(counts), FLOAT32) * float(np.float32(bins - 1) / np.float32(tall * wide))
-    if kind(batch.dtype) != "f":
-        tables = u.minimum(u.rint(tables), bins - 1)
-    result = _as_pixels(_between_tiles(tables, _index(levels, batch), tall, wide, form), batch.dtype, levels.origin)
-    return handed_over(
-        where(u.isnan(batch), batch, u.minimum(result, white(batch.dtype))) if kind(batch.dtype) == "f" else result,
-        form,
+    floats = kind(batch.dtype) == "f"
+    tables = u.minimum(tables, bins - 1) if floats else saturate(tables, numbers.dtype)
+    rows, columns = (
+        _neighbours(places(batch, height, 2), down, tall),
+        _neighbours(places(batch, width, 1), across, wide),
     )
+    results = []
+    for channel, (pixels, index) in enumerate(zip(planes(batch), planes(_index(levels, batch)), strict=True)):
+        values = _as_pixels(_between_tiles(tables[:, :, :, channel], index, rows, columns), batch.dtype, levels.origin)
+        results.append(where(u.isnan(pixels), pixels, u.minimum(values, 1)) if floats else values)
+    return joined(results, batch.dtype, form)
 
 
 def _extended(numbers: DeviceArray, below: int, right: int, form: Form) -> DeviceArray:
@@ -177,28 +189,21 @@ def _clipped(counts: DeviceArray, most: int) -> DeviceArray:
     return kept + excess // bins + ((level % step == 0) & (level < step * remainder))
 
 
-def _between_tiles(tables: DeviceArray, numbers: DeviceArray, tall: int, wide: int, form: Form) -> DeviceArray:
-    """Look each pixel up in the (N, Y, X, C, bins) tables of the four nearest tiles, and weigh the answers."""
-    _, down, across, _, bins = tables.shape
-    order, back = ((0, 3, 1, 2), (0, 2, 3, 1)) if form.planar else ((0, 1, 2, 3),) * 2
-    numbers = numbers.transpose(order)
-    source = tables.transpose(0, 3, 1, 2, 4)[:, None, None].transpose(*order, 4, 5, 6)
-    source = source._view(source._layout.broadcast((*numbers.shape, down, across, bins)), flags=READ_ONLY)
+def _neighbours(pixels: DeviceArray, tiles: int, size: int) -> _Neighbours:
+    position = cast(pixels, FLOAT32) * float(np.float32(1) / size) - 0.5
+    first = u.floor(position)
+    share, tile = position - first, cast(first, INT32)
+    return [(clamp(tile, 0, tiles - 1), 1 - share), (clamp(tile + 1, 0, tiles - 1), share)]
 
-    def neighbours(axis: int, tiles: int, size: int) -> list[tuple[DeviceArray, DeviceArray]]:
-        at = back[axis]
-        position = cast(places(numbers, numbers.shape[at], 3 - at), FLOAT32) * float(np.float32(1) / size) - 0.5
-        first = u.floor(position)
-        share, tile = position - first, cast(first, INT32)
-        return [(clamp(tile, 0, tiles - 1), 1 - share), (clamp(tile + 1, 0, tiles - 1), share)]
 
-    (left, left_share), (right, right_share) = neighbours(2, across, wide)
-    upper, lower = (
-        (
-            primitives.gather(source, (row, left, numbers)) * left_share
-            + primitives.gather(source, (row, right, numbers)) * right_share
-        )
-        * share
-        for row, share in neighbours(1, down, tall)
-    )
-    return (upper + lower).transpose(back)
+def _between_tiles(tables: DeviceArray, plane: DeviceArray, rows: _Neighbours, columns: _Neighbours) -> DeviceArray:
+    """Look each pixel up in the (N, Y, X, bins) tables of the four nearest tiles, and weigh the answers."""
+    spread = tables[:, None, None, None]._layout.broadcast((*plane.shape, *tables.shape[1:]))
+    source = tables._view(spread, flags=READ_ONLY)
+
+    def along(row: DeviceArray) -> DeviceArray:
+        left, right = (primitives.gather(source, (row, column, plane)) * share for column, share in columns)
+        return left + right
+
+    upper, lower = (along(row) * share for row, share in rows)
+    return upper + lower

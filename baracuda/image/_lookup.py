@@ -4,13 +4,16 @@ from typing import Any
 
 from baracuda._array import primitives
 from baracuda._array.core import READ_ONLY, DeviceArray
-from baracuda._routines.conversion import as_array, cast
-from baracuda.dtypes import kind
+from baracuda._routines.conversion import cast, where_it_is
+from baracuda.dtypes import as_dtype, kind
 from baracuda.errors import DTypeError, ShapeError
 from baracuda.image._layout import as_batch
-from baracuda.image._pixels import handed_over, white
+from baracuda.image._parameters import on_device
+from baracuda.image._pixels import handed_over
+from baracuda.image._repeating import repeatable
 
 
+@repeatable()
 def lut(image: Any, table: Any, *, layout: str = "hwc") -> DeviceArray:
     """Replace each value by its entry in a table, whose dtype the result has.
 
@@ -21,11 +24,11 @@ def lut(image: Any, table: Any, *, layout: str = "hwc") -> DeviceArray:
     batch, form = as_batch(image, layout)
     if kind(batch.dtype) == "f":
         raise DTypeError(f"lut takes images of integers, not {batch.dtype}. Use convert_dtype")
-    entries, levels = as_array(table, batch._layout.engine), 1 << 8 * batch.itemsize
-    if isinstance(table, list | tuple | range) and kind(entries.dtype) == "i" and entries.size:
-        low, high = primitives.value_range(entries)
-        if lowest(batch) <= low and high <= white(batch.dtype):
-            entries = cast(entries, batch.dtype)
+    entries, levels = where_it_is(table), 1 << 8 * batch.itemsize
+    if not isinstance(entries, DeviceArray):
+        listed = isinstance(table, list | tuple | range) and entries.dtype.kind == "i"
+        fits = listed and (entries.astype(batch.dtype) == entries).all()
+        entries = on_device(entries, batch, batch.dtype if fits else as_dtype(entries.dtype))
     given = entries.shape
     if entries.ndim == 2 and given[1] != levels:
         entries = entries.T

@@ -13,6 +13,7 @@ from baracuda.dtypes import BOOL, INT32, UINT8, DType, kind
 from baracuda.errors import ArgumentError
 from baracuda.image._layout import CONSTANT, DTYPES, REPLICATE, as_batch, as_choice, as_size, saturate
 from baracuda.image._pixels import handed_over
+from baracuda.image._repeating import repeatable
 from baracuda.image._windows import WIDEST_WINDOW, Frame, Size, as_anchor, as_frame, as_kernels, as_sizes, grouped
 from baracuda.ndimage import maximum_filter, minimum_filter
 
@@ -85,6 +86,7 @@ def _difference(a: DeviceArray, b: DeviceArray) -> DeviceArray:
     return a - b if kind(a.dtype) == "f" else saturate(cast(a, INT32) - b, a.dtype)
 
 
+@repeatable()
 def morphology(
     image: Any,
     op: str,

@@ -12,8 +12,10 @@ from baracuda.errors import ArgumentError, DTypeError
 from baracuda.image._layout import as_batch, compute_dtype, is_planar, saturate
 from baracuda.image._parameters import as_numbers, as_operand, by_channel, on_device, per_channel
 from baracuda.image._pixels import channelwise, finished, handed_over, white
+from baracuda.image._repeating import repeatable
 
 
+@repeatable()
 def normalize(
     image: Any,
     mean: Any,
@@ -58,6 +60,7 @@ def normalize(
     return finished(formula(*operands), dtype, out_form)
 
 
+@repeatable()
 def convert_dtype(image: Any, dtype: Any, scale: Any = None, offset: Any = 0.0, *, layout: str = "hwc") -> DeviceArray:
     """Return ``image * scale + offset`` as ``dtype``, rounded and saturated.
 

@@ -7,12 +7,12 @@ import numpy as np
 
 from baracuda._array.core import DeviceArray
 from baracuda._array.operands import common_engine
-from baracuda._array.transfer import upload
 from baracuda._routines import ufuncs as u
 from baracuda._routines.conversion import cast, where_it_is
 from baracuda.dtypes import INT32, DType, kind
 from baracuda.errors import ArgumentError, ArgumentTypeError, ShapeError
 from baracuda.image._layout import Form, compute_dtype, saturate
+from baracuda.ndimage import _operands
 
 Numbers = np.ndarray | DeviceArray  # float64, if on the host
 # A Python number, which a kernel takes as an argument, or an array that broadcasts to an (N, H, W, C) batch.
@@ -74,11 +74,12 @@ def by_channel(numbers: Numbers, batch: DeviceArray, form: Form, name: str) -> N
 
 
 def on_device(numbers: Numbers, batch: DeviceArray, dtype: DType) -> DeviceArray:
+    """Return an array that is only to be read. A small one that comes again is uploaded once."""
     if isinstance(numbers, DeviceArray):
         common_engine((numbers, batch))
         return cast(numbers, dtype, copy=False)
     with np.errstate(over="ignore"):
-        return upload(np.ascontiguousarray(numbers, dtype), batch._layout.engine)
+        return _operands.on_device(_operands.Table.of(numbers.astype(dtype)), dtype, batch._layout.engine)
 
 
 def as_operand(numbers: Numbers, batch: DeviceArray, dtype: DType | None = None) -> Operand:

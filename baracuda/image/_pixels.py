@@ -1,5 +1,6 @@
 """Taking a batch's pixels apart for arithmetic, and putting results together."""
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -21,6 +22,7 @@ from baracuda.image._layout import Form, compute_dtype, saturate
 _MOST_APART = 4  # channels
 
 
+@functools.cache
 def white(dtype: DType) -> float:
     """Return the value of full intensity."""
     return np.iinfo(dtype).max if kind(dtype) in "iu" else 1
@@ -32,7 +34,11 @@ def widen(pixels: DeviceArray) -> DeviceArray:
 
 def planes(batch: DeviceArray) -> list[DeviceArray]:
     """View each channel as (N, H, W, 1)."""
-    return [batch[..., channel : channel + 1] for channel in range(batch.shape[3])]
+    layout = batch._layout
+    plane, step = layout.restride((*layout.shape[:3], 1), layout.strides), layout.strides[3] * layout.dtype.itemsize
+    return [
+        batch._view(plane, batch._offset + channel * step * bool(layout.size)) for channel in range(layout.shape[3])
+    ]
 
 
 def places(beside: DeviceArray, length: int, after: int = 0) -> DeviceArray:

@@ -17,6 +17,7 @@ from baracuda.image._histograms import as_levels, by_form, counted, first_greate
 from baracuda.image._layout import REPLICATE, Form, as_batch, as_choice, saturate
 from baracuda.image._parameters import Operand, as_limit, as_numbers, as_pixels, by_image
 from baracuda.image._pixels import handed_over, places, white, widen
+from baracuda.image._repeating import repeatable
 from baracuda.image._windows import Frame, as_sizes
 
 _TYPES = ("binary", "binary_inv", "trunc", "tozero", "tozero_inv")
@@ -58,12 +59,14 @@ def _found(batch: DeviceArray, method: Callable[[DeviceArray], DeviceArray]) -> 
     return levels.origin + (cast(level, levels.step.dtype) + 0.5) * levels.step
 
 
+@repeatable()
 def threshold_otsu(image: Any, *, layout: str = "hwc") -> DeviceArray:
     """Return Otsu's threshold of each channel of each image, as floats of shape (), (C,) or (N, C)."""
     batch, form = as_batch(image, layout)
     return by_form(_found(batch, _otsu)[:, 0, 0], form)
 
 
+@repeatable()
 def threshold_triangle(image: Any, *, layout: str = "hwc") -> DeviceArray:
     """As ``threshold_otsu``, by Zack's triangle method, which suits a histogram with one peak."""
     batch, form = as_batch(image, layout)
@@ -79,6 +82,7 @@ def _marked(chosen: DeviceArray, maxval: Operand, batch: DeviceArray, form: Form
     return handed_over(where(chosen, maxval, batch.dtype.type(0)), form)
 
 
+@repeatable()
 def threshold(image: Any, thresh: Any, maxval: Any = None, type: str = "binary", *, layout: str = "hwc") -> DeviceArray:
     """Treat the values above ``thresh`` and the others differently, as OpenCV's function does.
 
@@ -108,6 +112,7 @@ def threshold(image: Any, thresh: Any, maxval: Any = None, type: str = "binary",
     return _marked(chosen, maxval if type.startswith("binary") else batch, batch, form)
 
 
+@repeatable()
 def adaptive_threshold(
     image: Any,
     block_size: Any,

@@ -8,15 +8,14 @@ import numpy as np
 from baracuda._array import primitives
 from baracuda._array.core import DeviceArray
 from baracuda._array.elementwise import blank
-from baracuda._array.transfer import upload
 from baracuda._compiler.layout import intern
 from baracuda._routines.arguments import as_ints
 from baracuda._routines.conversion import on_host
 from baracuda._routines.searching import pick
-from baracuda.dtypes import DType
+from baracuda.dtypes import INT64, DType
 from baracuda.errors import ArgumentError, ArgumentTypeError, ShapeError
 from baracuda.image._layout import Border, Form, as_border
-from baracuda.image._parameters import Numbers, as_numbers, as_pixels
+from baracuda.image._parameters import Numbers, as_numbers, as_pixels, on_device
 
 Size = tuple[int, int]
 Key = TypeVar("Key", bound=Hashable)
@@ -133,7 +132,7 @@ def grouped(
     layout = intern(batch._layout.engine, batch.dtype if dtype is None else dtype, stored.shape)
     result = blank(layout)
     for key, members in groups.items():
-        index = upload(np.array(members), batch._layout.engine)
+        index = on_device(np.array(members), batch, INT64)
         part = run(stored[members[0] : members[0] + 1] if len(members) == 1 else pick(stored, index), key, members)
         target = layout.restride((*part.shape, len(batch)), (0, *layout.strides[1:], layout.strides[0]))
         primitives.scatter(result._view(target), (index.reshape(-1, 1, 1, 1),), part, unique=True)

@@ -46,7 +46,7 @@ BC_INLINE void unite(u32* parents, u32 a, u32 b) {
     }
 }
 
-// Step 0 plants the forest, 1 joins neighbours, and 2 writes the edges.
+// Step 0 plants the forest, 1 joins its trees, and 2 writes the edges.
 template <int step> BC_INLINE void follow(const Job& job) {
     const i64 first = (i64(blockIdx.x) * threads + threadIdx.x) * per_thread;
     if (first >= job.total) return;
@@ -74,20 +74,21 @@ template <int step> BC_INLINE void follow(const Job& job) {
         const auto beside = [&](int down, int across) {
             return row + down < height && column + across < width ? here[i64(down) * width + across] : u8(0);
         };
-        if constexpr (step == 0) {
-            u8 near = 0;
+        if constexpr (step < 2) {
+            // One earlier neighbour is the parent. Only that above and to the right may not touch it.
+            const bool up = beside(-1, 0) == weak, left = beside(0, -1) == weak;
+            const bool up_left = beside(-1, -1) == weak, up_right = beside(-1, 1) == weak;
+            const u32 node = pixel + 1, above = node - width;
+            const u32 parent = up ? above : left ? node - 1 : up_left ? above - 1 : up_right ? above + 1 : node;
+            if constexpr (step == 0) {
+                parents[pixel] = parent;
+            } else {
+                u8 near = 0;
 #pragma unroll
-            for (int k = 0; k < 9; ++k) near |= beside(k / 3 - 1, k % 3 - 1);
-            parents[pixel] = near & strong ? 0 : pixel + 1;
-        } else if constexpr (step == 1) {
-            // The pixel above touches the three others, and they or it join them.
-            if (beside(-1, 0) == weak) {
-                unite(parents, pixel + 1, pixel + 1 - width);
-                continue;
+                for (int k = 0; k < 9; ++k) near |= beside(k / 3 - 1, k % 3 - 1);
+                if (near & strong) unite(parents, node, 0);
+                if (up_right && !up && (left || up_left)) unite(parents, node, above + 1);
             }
-            if (beside(0, -1) == weak) unite(parents, pixel + 1, pixel);
-            else if (beside(-1, -1) == weak) unite(parents, pixel + 1, pixel - width);
-            if (beside(-1, 1) == weak) unite(parents, pixel + 1, pixel + 2 - width);
         } else if (!root(parents, pixel + 1)) {
             kept[0] |= u64(i < 8) << i % 8 * 8;
             kept[1] |= u64(i >= 8) << i % 8 * 8;

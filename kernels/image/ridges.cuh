@@ -1,5 +1,5 @@
 // Canny's first steps in one pass: Sobel's gradients, and which pixels are greatest along theirs.
-// _ridges in baracuda/image/_canny.py is the same in array code.
+// _ridges in baracuda/image/_canny.py is the same in array code, but leaves all weak edges to the hysteresis.
 //
 // A warp walks down a strip, with a lane for each column and what it needs of the rows above in registers. The two
 // outer lanes only lend their magnitudes.
@@ -48,8 +48,19 @@ template <class F> struct Sizes {
     F left, own, right;
 };
 
+// Each lane holds a row of bits. Returns those of `open` that a path leads to from one of `reached`.
+BC_INLINE u32 flood(u32 reached, u32 open) {
+    for (;;) {
+        const u32 near = reached | __shfl_up_sync(~0u, reached, 1) | __shfl_down_sync(~0u, reached, 1);
+        const u32 grown = (near | near << 1 | near >> 1) & open;
+        if (!__any_sync(~0u, grown != reached)) return reached;
+        reached = grown;
+    }
+}
+
 // F is i32 for bytes, and otherwise a float.
-template <class T, class F, int channels, int taps, bool squared> BC_INLINE void classify(const Job& job) {
+template <class T, class F, int channels, int taps, bool squared, bool interleaved>
+BC_INLINE void classify(const Job& job) {
     constexpr int reach = taps / 2;
     const int height = job.height, width = job.width, lane = threadIdx.x % 32;
     const u32 across = (width + strip_width - 1) / strip_width, down = (height + strip_height - 1) / strip_height;
@@ -62,6 +73,7 @@ template <class T, class F, int channels, int taps, bool squared> BC_INLINE void
     const F low = static_cast<const F*>(job.low)[image * job.low_stride];
     const F high = static_cast<const F*>(job.high)[image * job.high_stride];
 
+    const i64 channel_stride = interleaved ? 1 : job.channel_stride;
     const T* columns[taps];
 #pragma unroll
     for (int i = 0; i < taps; ++i) {
@@ -75,7 +87,7 @@ template <class T, class F, int channels, int taps, bool squared> BC_INLINE void
         for (int c = 0; c < channels; ++c) {
             F pixels[taps];
 #pragma unroll
-            for (int i = 0; i < taps; ++i) pixels[i] = cast<F>(columns[i][start + c * job.channel_stride]);
+            for (int i = 0; i < taps; ++i) pixels[i] = cast<F>(columns[i][start + c * channel_stride]);
 #pragma unroll
             for (int i = 1; i < taps; ++i) slopes[c][i - 1] = slopes[c][i], sums[c][i - 1] = sums[c][i];
             slopes[c][taps - 1] = slope(pixels), sums[c][taps - 1] = smoothed(pixels);
@@ -86,7 +98,7 @@ template <class T, class F, int channels, int taps, bool squared> BC_INLINE void
 
     Sizes<F> above = {}, level = {};
     F level_x = 0, level_y = 0;
-    u8* out = job.classes + (image * height + top) * width + column;
+    u32 edges = 0, strong = 0;  // of the strip's row that has this lane's number
 #pragma unroll 3
     for (int row = top - 1; row <= bottom; ++row) {
         take(row + reach);
@@ -108,10 +120,21 @@ template <class T, class F, int channels, int taps, bool squared> BC_INLINE void
             const F before = flat ? level.left : steep ? above.own : rising ? above.right : above.left;
             const F after = flat ? level.right : steep ? below.own : rising ? below.left : below.right;
             const bool ridge = (level.own > before) & ((level.own > after) | ((flat | steep) & (level.own == after)));
-            if (writes) *out = ridge ? (level.own > low) + (level.own > high) : 0;
-            out += width;
+            const u32 over_low = __ballot_sync(~0u, writes & ridge & (level.own > low));
+            const u32 over_high = __ballot_sync(~0u, writes & ridge & (level.own > high));
+            if (lane == row - 1 - top) edges = over_low | over_high, strong = over_low & over_high;
         }
         above = level, level = below, level_x = dx, level_y = dy;
+    }
+
+    // Most weak edges are settled within the strip, far more cheaply than through memory.
+    strong = flood(strong, edges);
+    const u32 open = edges & ~strong, rim = lane == 0 || lane == strip_height - 1 ? ~0u : 1u << 1 | 1u << strip_width;
+    const u32 weak = flood(open & rim, open);
+    u8* out = job.classes + (image * height + top) * width + column;
+    for (int row = 0; row < bottom - top; ++row, out += width) {
+        const u32 own = (__shfl_sync(~0u, strong, row) >> lane & 1) * 2 + (__shfl_sync(~0u, weak, row) >> lane & 1);
+        if (writes) *out = own;
     }
 }
 

@@ -7,12 +7,14 @@ import baracuda as bc
 from baracuda import image
 from baracuda._compiler.layout import intern
 from baracuda._engine.devices import get_engine
-from baracuda.image import _bilateral, _canny, _counting
+from baracuda.errors import ArgumentTypeError
+from baracuda.image import _bilateral, _canny, _counting, _normalizing
 from tests.backends.test_cuda_sort import CompilingOnly
 from tests.driver.support import needs_nvrtc
 from tests.image.pictures import CUDA, assert_near, devices_fixture, launches, scene
 
 pytest.importorskip("scipy")
+anywhere = devices_fixture("cpu", "planned", CUDA)
 planning = devices_fixture("planned", CUDA)
 
 # With the kernels that each launches for a batch of uint8, if all of them are generated
@@ -38,7 +40,7 @@ OPERATORS = {
     "lut": (lambda x, **k: image.lut(x, np.arange(768.0).reshape(3, 256), **k), 1),
     "blend": (lambda x, **k: image.blend(x, x, 0.5, **k), 1),
     "composite": (lambda x, **k: image.composite(x, x // 2, x, **k), 1),
-    "erase": (lambda x, **k: image.erase(x, (1, 2, 3, 4), (5, 6, 7), **k), 1),
+    "erase": (lambda x, **k: image.erase(x, (1, 2, 3, 4), (5, 6, 7), **k), None),
     "threshold": (lambda x, **k: image.threshold(x, 120, **k), 1),
     "otsu": (lambda x, **k: image.threshold(x, "otsu", **k), None),
     "adaptive_threshold": (lambda x, **k: image.adaptive_threshold(x, 3, **k), 2),
@@ -74,6 +76,50 @@ def test_every_form_gives_the_same_pixels_in_a_new_array(device, name):
     assert_near(function(batch[:0]), wanted[:0])
     assert function(batch[:1, :1, :1]).get().shape == (1, 1, 1, wanted.shape[3])
     assert_near(batch, host)
+
+
+@pytest.mark.parametrize("name", OPERATORS)
+def test_a_call_that_comes_again_reads_its_own_pixels(anywhere, name):
+    function, host = OPERATORS[name][0], scene((4, 5, 6, 3))
+    frames, wanted = bc.asarray(host), function(host).get()
+    results = [function(each) for each in frames]
+    frames[...] = 0
+    assert_near(bc.stack(results).reshape(wanted.shape), wanted)
+
+
+def test_a_repeated_call_is_replayed_but_only_with_equal_arguments(anywhere, monkeypatch):
+    picture, kernel = bc.ones((3, 3, 3)), np.ones((1, 1))
+    for weight in 1, 1, 1, 2, 2, 2, 1:
+        kernel[0, 0] = weight
+        assert float(image.filter2d(picture, kernel).mean()) == weight
+        assert image.normalize(picture, [0, 1, weight], std=1)[0, 0].tolist() == [1, 0, 1 - weight]
+        assert float(image.blend(picture, picture * 3 if weight > 1 else picture, 0.5).mean()) == weight
+        image.box_blur(picture, 3)
+    with pytest.raises(ArgumentTypeError):
+        image.box_blur(picture, 3.0)
+    monkeypatch.setattr(_normalizing, "as_batch", None)
+    with bc.profile() as profile:
+        result = image.normalize(picture, [0, 1, 2], std=1)
+    assert profile.transfers == 0 and result[2, 2].tolist() == [1, 0, -1]
+
+
+@pytest.mark.gpu
+def test_operators_run_in_a_graph_and_on_a_stream():
+    def pipeline(x):
+        edges = image.canny(image.equalize_hist(image.bilateral_filter(x, 3, 30, 2)), 50, 150)
+        return image.normalize(image.composite(x, image.gaussian_blur(x, 3), edges), (1, 2, 3), 2)
+
+    batch, second = bc.asarray(scene((2, 40, 50, 3)), device="cuda"), scene((2, 40, 50, 3), seed=1)
+    wanted = pipeline(bc.asarray(second, device="cuda")).get()
+    assert_near(pipeline(bc.asarray(second, device="cuda")), wanted)
+    with bc.cuda.Stream():
+        assert_near(pipeline(bc.asarray(second, device="cuda")), wanted)
+    graph = bc.cuda.Graph()
+    with graph.capture():
+        result = pipeline(batch)
+    batch[...] = second
+    graph.launch()
+    assert_near(result, wanted)
 
 
 def large_batch(device):

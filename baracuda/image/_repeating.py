@@ -1,0 +1,94 @@
+"""Recording an operator again from an earlier call, since its Python takes longer than one image's kernels do.
+
+This is ``_array/tracing.py`` for functions of any signature, which may also read small tables that they uploaded.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple, ParamSpec
+
+import numpy as np
+
+from baracuda._array.core import DeviceArray
+from baracuda._array.tracing import Trace, replay_result, summarize
+from baracuda._engine.buffer import TapeEntry
+
+_Parameters = ParamSpec("_Parameters")
+_Operator = Callable[_Parameters, DeviceArray]
+
+_MOST_CALLS = 128  # that each operator remembers
+_MOST_NUMBERS = 1024  # in one argument
+_MOST_TABLE_BYTES = 1 << 16
+_EXACT = (int, bool, str, type(None), type)
+
+
+class _Recording(NamedTuple):
+    trace: Trace
+    tables: list[DeviceArray]
+
+
+class _NoKey(Exception):
+    """An argument is too large, or its value is not known on the host."""
+
+
+def _key(value: Any) -> object:
+    """Return what is equal only for arguments that nothing tells apart, as 1 and 1.0, or the two zeros."""
+    cls = type(value)
+    if cls is float:
+        return value.hex()
+    if cls in _EXACT or isinstance(value, np.dtype):
+        return cls, value
+    if cls in (tuple, list) and len(value) <= _MOST_NUMBERS:
+        return cls, *map(_key, value)
+    if (
+        (cls is np.ndarray or isinstance(value, np.generic))
+        and value.size <= _MOST_NUMBERS
+        and value.dtype.kind in "biuf"
+    ):
+        return cls, value.dtype, value.shape, value.tobytes()
+    raise _NoKey
+
+
+def _recording(entries: list[TapeEntry], images: list[DeviceArray], result: DeviceArray) -> _Recording | None:
+    known = {entry[1] for entry in entries} | {each._buffer for each in images}
+    # A table that no array holds may have been overwritten since.
+    tables = [buffer() for buffer in dict.fromkeys(each for entry in entries for each in entry[2] if each not in known)]
+    kept = [each for each in tables if isinstance(each, DeviceArray) and each.nbytes <= _MOST_TABLE_BYTES]
+    trace = summarize(entries, images + kept, result)
+    return None if trace is None else _Recording(trace, kept)
+
+
+def repeatable(images: int = 1) -> Callable[[_Operator[_Parameters]], _Operator[_Parameters]]:
+    """Speed up an operator whose first arguments are this many images, whose pixels it does not read on the host."""
+
+    def decorate(operator: _Operator[_Parameters]) -> _Operator[_Parameters]:
+        calls: dict[object, _Recording | None] = {}
+
+        @functools.wraps(operator)
+        def run(*arguments: _Parameters.args, **keywords: _Parameters.kwargs) -> DeviceArray:
+            given: list[Any] = [each for each in arguments[:images] if type(each) is DeviceArray and each._layout.size]
+            # What is uploaded during a capture belongs to the graph.
+            if len({each._buffer for each in given}) < images or given[0]._layout.engine.capture is not None:
+                return operator(*arguments, **keywords)
+            try:
+                settings = map(_key, (*arguments[images:], *keywords.values()))
+                key = *[(each._layout, each._flags) for each in given], *keywords, None, *settings
+            except _NoKey:
+                key = None
+            if key is None:
+                return operator(*arguments, **keywords)
+            if (recording := calls.get(key)) is not None:
+                return replay_result(recording.trace, given + recording.tables)
+            if key not in calls:  # arguments that come only once are not worth a trace
+                if len(calls) >= _MOST_CALLS:
+                    calls.clear()
+                calls[key] = None
+                return operator(*arguments, **keywords)
+            with given[0]._layout.engine.tracing() as entries:
+                result = operator(*arguments, **keywords)
+            calls[key] = _recording(entries, given, result)
+            return result
+
+        return run
+
+    return decorate
