@@ -52,6 +52,8 @@ def as_weights(weights: np.ndarray | DeviceArray) -> Weights:
 
 def as_footprint(value: Any) -> np.ndarray:
     """Return which elements are not zero. An array on a device is waited for, unless it has come before unchanged."""
+    if type(value) is np.ndarray and value.dtype == BOOL:
+        return value
     if not isinstance(value, DeviceArray):
         return np.asarray(on_host(value) != 0)
     state, known = stamp(value), _fetched.get(value._buffer)

@@ -13,9 +13,15 @@ from baracuda.ndimage._arguments import as_number, per_axis
 from baracuda.ndimage._operands import as_footprint, remember
 
 _MOST_DIMENSIONS = 18  # at which a structure has 387 million elements
+_MOST_KEPT = 8
 
 
 def connectivity_structure(rank: int, connectivity: float) -> np.ndarray:
+    return (_structure if rank <= _MOST_KEPT else _structure.__wrapped__)(rank, connectivity)
+
+
+@functools.lru_cache(64)
+def _structure(rank: int, connectivity: float) -> np.ndarray:
     if rank > _MOST_DIMENSIONS:
         raise ArgumentError(
             f"a structure has 3 ** rank elements, so rank must be at most {_MOST_DIMENSIONS}, not {rank}"

@@ -70,7 +70,7 @@ class Problem(NamedTuple):
         tiled = self._replace(axes=(_ABSENT,) * (2 - len(axes)) + axes, channels=channels)
         plane = tiled.width * tiled.axes[-2].length
         large = self.x.size * self.taps >= _launching.TILED_FROM and tiled.width >= _NARROWEST
-        fits = max(tiled.width, tiled.axes[-2].length, self.x.size // plane, self.taps) < LONGEST_AXIS
+        fits = max(tiled.width, self.x.size // tiled.width, self.taps) < LONGEST_AXIS
         return tiled if large and fits and not self.per_set % plane else None
 
     def launcher(

@@ -43,6 +43,34 @@ struct Divisor {
     }
 };
 
+// A column of an array whose rows have under 4 GiB. An element's address then takes one instruction.
+template <class T> struct Column {
+    char* top;
+    u32 pitch;
+
+    BC_INLINE Column(const T* first, i64 width) : top((char*)first), pitch(u32(width) * u32(sizeof(T))) {
+#if BC_NVIDIA
+        asm("" : "+l"(top));  // or the sum that gave it is done again for each row
+        __builtin_assume(__isGlobal(top));
+#endif
+    }
+    BC_INLINE T& operator[](int row) const { return *reinterpret_cast<T*>(top + u64(u32(row)) * pitch); }
+};
+
+// Stores `rows` results, or `most` if that is less. Nearly every tile is whole, and needs no tests.
+template <int most, class T, class Result> BC_INLINE void store_column(T* first, i64 width, int rows, Result result) {
+    const Column<T> column(first, width);
+    if (rows >= most) {
+#pragma unroll
+        for (int row = 0; row < most; ++row) column[row] = result(row);
+    } else {
+#pragma unroll
+        for (int row = 0; row < most - 1; ++row) {
+            if (row < rows) column[row] = result(row);
+        }
+    }
+}
+
 // The type in which elements are compared: one that fills a register, and holds them exactly.
 template <class T> BC_INLINE auto promoted(T x) {
     if constexpr (is_float<T>) return widen(x);

@@ -118,7 +118,8 @@ template <class I> BC_INLINE void number(const Numbering& job) {
     if (place >= job.size) return;
     const I root = static_cast<const I*>(job.roots)[place];
     I label = 0;
-    if (root >= 0) label = static_cast<const I*>(job.totals)[root / 32] - __popc(job.marks[root / 32] >> root % 32 >> 1);
+    const I* totals = static_cast<const I*>(job.totals);
+    if (root >= 0) label = totals[root / 32] - __popc(job.marks[root / 32] >> root % 32 >> 1);
     static_cast<I*>(job.out)[place] = label;
 }
 

@@ -20,26 +20,30 @@ template <int count> struct Laplace {
 
 // As in SciPy, each difference is cast to the output's type, and they are summed in that.
 template <class T, int place, bool first>
-BC_INLINE void add_term(typename T::Out (&sums)[tile_rows], const typename T::V (&own)[tile_rows + 2], const Passes& job,
-                        const Term& term, const typename T::In* in, const int* rows, int position) {
+BC_INLINE void add_term(typename T::Out (&sums)[tile_rows], const typename T::V (&own)[tile_rows + 2],
+                        const Passes& job, const Term& term, const typename T::In* in, const int* rows,
+                        int position) {
     using V = typename T::V;
     using Out = typename T::Out;
-    const typename T::In* sides[2] = {};
+    int steps[2] = {};  // to the neighbours, along the axis
+    bool outside[2] = {};
     if constexpr (place != of_rows) {
         term.step.split(position);
         const int index = term.length.split(position);
 #pragma unroll
         for (int side = 0; side < 2; ++side) {
             const int source = inside(index + 2 * side - 1, int(term.length.value), int(term.mode));
-            if (!T::has_constant || source >= 0) sides[side] = in + (source - index) * term.stride;
+            steps[side] = source - index, outside[side] = T::has_constant && source < 0;
         }
     }
+    const Column<typename T::In> before(in + steps[0] * term.stride, job.width);
+    const Column<typename T::In> after(in + steps[1] * term.stride, job.width);
 #pragma unroll
     for (int row = 0; row < tile_rows; ++row) {
         V both = own[row] + own[row + 2];
         if constexpr (place != of_rows) {
-            both = load_in_row<T>(sides[0], T::has_constant && !sides[0] ? -1 : rows[row + 1], job) +
-                   load_in_row<T>(sides[1], T::has_constant && !sides[1] ? -1 : rows[row + 1], job);
+            both = load_in_row<T>(before, outside[0] ? -1 : rows[row + 1], job) +
+                   load_in_row<T>(after, outside[1] ? -1 : rows[row + 1], job);
         }
         const Out difference = cast<Out>(own[row + 1] * -2 + both);
         if constexpr (first) sums[row] = difference;
@@ -55,19 +59,18 @@ template <class T, int first, int... others> BC_INLINE void laplace(const Laplac
     if (int(threadIdx.x) >= corner.columns) return;
     const int column = corner.column + threadIdx.x;
     const auto* in = static_cast<const typename T::In*>(job.in) + corner.plane + column;
+    const Column<typename T::In> middle(in, job.width);
     typename T::V own[tile_rows + 2];
 #pragma unroll
-    for (int k = 0; k < tile_rows + 2; ++k) own[k] = load_in_row<T>(in, rows[k], job);
+    for (int k = 0; k < tile_rows + 2; ++k) own[k] = load_in_row<T>(middle, rows[k], job);
 
     typename T::Out sums[tile_rows];
     int next = 0;
-    add_term<T, first, true>(sums, own, job, whole.terms[0], in, rows, first == in_row ? column : corner.index);
-    (add_term<T, others, false>(sums, own, job, whole.terms[++next], in, rows, others == in_row ? column : corner.index), ...);
+    const int positions[] = {column, corner.index, 0};
+    add_term<T, first, true>(sums, own, job, whole.terms[0], in, rows, positions[first]);
+    (add_term<T, others, false>(sums, own, job, whole.terms[++next], in, rows, positions[others]), ...);
     auto* out = static_cast<typename T::Out*>(job.out) + corner.plane + corner.row * job.width + column;
-#pragma unroll
-    for (int row = 0; row < tile_rows; ++row) {
-        if (row < corner.rows) out[i64(row) * int(job.width)] = sums[row];
-    }
+    store_column<tile_rows>(out, job.width, corner.rows, [&](int row) { return sums[row]; });
 }
 
 }  // namespace filtering

@@ -54,7 +54,9 @@ template <class V, int fixed, int pairing> struct Weighted {
 
     // Every thread of the block must come here.
     BC_INLINE Weighted(const Line& line, const void* table, i64 set)
-        : weights(static_cast<const V*>(table) + set * line.taps), taps(fixed ? fixed : int(line.taps)), sign(int(line.symmetry)) {
+        : weights(static_cast<const V*>(table) + set * line.taps),
+          taps(fixed ? fixed : int(line.taps)),
+          sign(int(line.symmetry)) {
         if constexpr (pairing == undecided) {
             bool differs = false, adds_up = false;
             for (int tap = threadIdx.x; tap < taps / 2; tap += blockDim.x) {

@@ -52,7 +52,7 @@ struct Corner {
 
 // Lists the rows of the input that a tile's windows reach.
 template <class Down, int most_taps> BC_INLINE const int* list_rows(const Line& line, int first) {
-    __shared__ int rows[(Down::fixed_taps ? Down::fixed_taps : most_taps) + tile_rows - 1];
+    __shared__ __align__(16) int rows[(Down::fixed_taps ? Down::fixed_taps : most_taps) + tile_rows - 1];
     for (int k = threadIdx.x; k < int(line.taps) + tile_rows - 1; k += blockDim.x) {
         rows[k] = inside(first - int(line.lead) + k, int(line.length), int(line.mode));
     }
@@ -60,10 +60,11 @@ template <class Down, int most_taps> BC_INLINE const int* list_rows(const Line& 
     return rows;
 }
 
-template <class T> BC_INLINE typename T::V load_in_row(const typename T::In* column, int row, const Passes& job) {
+template <class T>
+BC_INLINE typename T::V load_in_row(const Column<typename T::In>& column, int row, const Passes& job) {
     using V = typename T::V;
     if (T::has_constant && row < 0) return constant_of<V>(job.cval);
-    return cast<V>(column[u64(u32(row)) * u32(job.width)]);
+    return cast<V>(column[row]);
 }
 
 // A pass down the rows, straight from memory. `Across` may be a short pass that comes before it.
@@ -79,7 +80,8 @@ template <class T, class Down, class Across, int channels, int most_taps> BC_INL
 
     V results[tile_rows];
     if constexpr (is_same<Across, Untouched>) {
-        down.apply(results, [&](int k) { return load_in_row<T>(in + column, rows[k], job); });
+        const Column<typename T::In> own(in + column, job.width);
+        down.apply(results, [&](int k) { return load_in_row<T>(own, rows[k], job); });
     } else {
         int places[Across::fixed_taps];
 #pragma unroll
@@ -92,16 +94,17 @@ template <class T, class Down, class Across, int channels, int most_taps> BC_INL
         for (int k = 0; k < Down::fixed_taps + tile_rows - 1; ++k) {
             const int row = rows[k];
             V one[1];
-            across.apply(one, [&](int tap) { return load_in_row<T>(in + places[tap], T::has_constant && places[tap] < 0 ? -1 : row, job); });
+            across.apply(one, [&](int tap) {
+                const Column<typename T::In> beside(in + places[tap], job.width);
+                return load_in_row<T>(beside, T::has_constant && places[tap] < 0 ? -1 : row, job);
+            });
             first[k] = T::has_constant && row < 0 ? constant_of<V>(job.cval) : T::between(one[0]);
         }
         down.apply(results, [&](int k) { return first[k]; });
     }
     auto* out = static_cast<typename T::Out*>(job.out) + corner.plane + corner.row * job.width + column;
-#pragma unroll
-    for (int row = 0; row < tile_rows; ++row) {
-        if (row < corner.rows) out[i64(row) * int(job.width)] = converted<typename T::Out, T::rounded>(results[row]);
-    }
+    store_column<tile_rows>(out, job.width, corner.rows,
+                            [&](int row) { return converted<typename T::Out, T::rounded>(results[row]); });
 }
 
 // A pass down the rows into a tile, if there is one, and then a pass across the tile.
@@ -120,8 +123,9 @@ BC_INLINE void down_and_across(const Passes& job) {
     if (int(threadIdx.x) < corner.columns + (int(job.across.taps) - 1) * channels) {
         V results[tile_rows];
         const bool outside = T::has_constant && column < 0;
-        const auto* in = static_cast<const typename T::In*>(job.in) + corner.plane + (outside ? 0 : column);
-        down.apply(results, [&](int k) { return load_in_row<T>(in, rows[k], job); });
+        const auto* in = static_cast<const typename T::In*>(job.in) + corner.plane;
+        const Column<typename T::In> own(in + (outside ? 0 : column), job.width);
+        down.apply(results, [&](int k) { return load_in_row<T>(own, rows[k], job); });
 #pragma unroll
         for (int row = 0; row < tile_rows; ++row) {
             const V value = is_same<Down, Untouched> ? results[row] : T::between(results[row]);

@@ -4,10 +4,17 @@
 
 namespace filtering {
 
+BC_INLINE i32 signed_bits(f32 x) { return i32(to_bits(x)); }
+BC_INLINE i64 signed_bits(f64 x) { return i64(to_bits(x)); }
+
 template <class V> BC_INLINE auto key_of(V x) {
-    if constexpr (is_same<V, f32>) return x != x ? 0x7fffffff : i32(to_bits(x)) ^ (i32(to_bits(x)) >> 31 & 0x7fffffff);
-    else if constexpr (is_same<V, f64>) return x != x ? i64(~0ull >> 1) : i64(to_bits(x)) ^ (i64(to_bits(x)) >> 63 & i64(~0ull >> 1));
-    else return x;
+    if constexpr (is_float<V>) {
+        using K = decltype(signed_bits(x));
+        constexpr K magnitude = K(~sign_mask<V>);
+        return x != x ? magnitude : signed_bits(x) ^ (signed_bits(x) >> (8 * sizeof(K) - 1) & magnitude);
+    } else {
+        return x;
+    }
 }
 template <class T> using Key = decltype(key_of(Promoted<T>{}));
 
@@ -17,14 +24,37 @@ template <class T> BC_INLINE T element_of(Key<T> key) {
     else return T(key);
 }
 
+template <class K> BC_INLINE K lesser(K a, K b) { return b < a ? b : a; }
+template <class K> BC_INLINE K greater(K a, K b) { return b < a ? a : b; }
+
+// Two keys under 256, one in each half. As subnormal float16s they keep their order, and a GPU compares both at once.
+struct TwoBytes {
+    u32 bits;
+};
+
+#if BC_NVIDIA && __CUDA_ARCH__ >= 800
+BC_INLINE TwoBytes lesser(TwoBytes a, TwoBytes b) {
+    asm("min.f16x2 %0, %0, %1;" : "+r"(a.bits) : "r"(b.bits));
+    return a;
+}
+BC_INLINE TwoBytes greater(TwoBytes a, TwoBytes b) {
+    asm("max.f16x2 %0, %0, %1;" : "+r"(a.bits) : "r"(b.bits));
+    return a;
+}
+#else
+// The low byte of each half in which `a` is at least `b`.
+BC_INLINE u32 at_least(TwoBytes a, TwoBytes b) { return ((a.bits + 0x01000100 - b.bits) >> 8 & 0x00010001) * 255; }
+BC_INLINE TwoBytes lesser(TwoBytes a, TwoBytes b) { return {a.bits ^ ((a.bits ^ b.bits) & at_least(a, b))}; }
+BC_INLINE TwoBytes greater(TwoBytes a, TwoBytes b) { return {b.bits ^ ((a.bits ^ b.bits) & at_least(a, b))}; }
+#endif
+
 // Batcher's merge exchange, as in Knuth's algorithm 5.2.2M. The compiler drops what a wanted rank does not depend on.
 template <int count, int top, int p, int q, int r, int d, class K> BC_INLINE void exchange(K* keys) {
 #pragma unroll
     for (int i = 0; i < count - d; ++i) {
         if ((i & p) == r) {
             const K a = keys[i], b = keys[i + d];
-            keys[i] = b < a ? b : a;
-            keys[i + d] = b < a ? a : b;
+            keys[i] = lesser(a, b), keys[i + d] = greater(a, b);
         }
     }
     if constexpr (q != p) exchange<count, top, p, q / 2, p, q - p>(keys);
@@ -42,8 +72,9 @@ template <int rank, int many, int few, class K> BC_INLINE K of_both(const K* a, 
     K best{};
 #pragma unroll
     for (int taken = least; taken <= most; ++taken) {
-        const K last = taken == 0 ? a[rank - taken] : taken == rank + 1 ? b[taken - 1] : max(a[rank - taken], b[taken - 1]);
-        best = taken == least ? last : min(best, last);
+        K last = taken ? b[taken - 1] : a[rank];
+        if (taken && taken <= rank) last = greater(last, a[rank - taken]);
+        best = taken == least ? last : lesser(best, last);
     }
     return best;
 }
@@ -78,7 +109,8 @@ template <int rank_, int listed> struct Ranks : Windows<rank_> {
 
 // Two windows, one above the other, sort what they have in common once. `places` lists that, and then each one's own.
 template <int wanted, int common, int own> struct Network {
-    template <class Job, class K, class Store> static BC_INLINE void column(const Job& job, const K* corner, int rows, Store store) {
+    template <class Job, class K, class Store>
+    static BC_INLINE void column(const Job& job, const K* corner, int rows, Store store) {
 #pragma unroll 1
         for (int row = 0; row < rows; row += own ? 2 : 1) {
             const K* window = corner + row * int(job.pitch);
@@ -146,7 +178,8 @@ template <int channels, int bits, int threads> struct Histogram {
         const auto tally = [&](const K* window, i64 first, i64 count, int change) {
             Runs<channels, K>{window, job.places + first, int(count)}.each([&](K key) {
                 const u32 bin = key - lowest;
-                words[bin / per_word * threads] += u32(change) << bin % per_word * bits;
+                // No other thread comes here, but an atomic does not wait for the old value.
+                atomicAdd(words + bin / per_word * threads, u32(change) << bin % per_word * bits);
                 before += int(bin) < at * per_word ? change : 0;
             });
         };
@@ -157,8 +190,10 @@ template <int channels, int bits, int threads> struct Histogram {
             const u32 running = words[at * threads] * ones;
             int bin = at * per_word;
 #pragma unroll
-            for (int i = 0; i < per_word - 1; ++i) bin += before + int(running >> i * bits & one_count) <= int(job.wanted);
-            store(row, bin + lowest);
+            for (int i = 0; i < per_word - 1; ++i) {
+                bin += before + int(running >> i * bits & one_count) <= int(job.wanted);
+            }
+            store(row, K(bin + lowest));
             if (++row == rows) return;
             tally(corner, job.count, job.leaving, -1);
             tally(corner, job.count + job.leaving, job.entering, 1);
@@ -168,34 +203,54 @@ template <int channels, int bits, int threads> struct Histogram {
 };
 
 // All the planes of the tile's windows are in shared memory at once, where their keys have the type `K`.
-template <class T, class K, class Way, int channels, int capacity, int most_lines, class Job> BC_INLINE void tiled_rank(const Job& job) {
+// If that is `TwoBytes`, the right half of the tile lies over the left.
+template <class T, class K, class Way, bool has_constant, int channels, int capacity, int most_lines, class Job>
+BC_INLINE void tiled_rank(const Job& job) {
+    constexpr int halves = is_same<K, TwoBytes> ? 2 : 1, lowest = is_signed_integer<T> ? -128 : 0;
     __shared__ K keys[capacity];
-    __shared__ i64 sources[most_lines];
+    __shared__ int sources[most_lines];
     const Tile tile(job);
     const Axis& across = job.axes[Job::rank - 1];
-    const int thread = threadIdx.x, threads = blockDim.x, pitch = int(job.pitch);
+    const int thread = threadIdx.x, threads = blockDim.x, pitch = int(job.pitch), half = int(job.columns) / halves;
     const int per_plane = int(job.rows + job.axes[Job::rank - 2].taps) - 1, lines = int(job.planes) * per_plane;
     for (int line = thread; line < lines; line += threads) {
-        sources[line] = Job::rank > 2 ? tile.source(job, line / per_plane, line % per_plane) : tile.source(job, 0, line);
+        const int plane = Job::rank > 2 ? line / per_plane : 0;
+        sources[line] = tile.source(job, plane, line - plane * per_plane);
     }
     __syncthreads();
 
     const Key<T> outside = key_of(constant_of<Promoted<T>>(job.cval));
-    for (int place = thread; place < tile.columns + (int(across.taps) - 1) * channels; place += threads) {
-        const int column = inside_row(tile.column - int(across.lead) * channels + place, int(across.length), channels, int(job.mode));
-        const T* in = static_cast<const T*>(job.in) + max(column, 0);
-#pragma unroll 5
+    const int span = min(half, tile.columns) + (int(across.taps) - 1) * channels;
+    for (int place = thread; place < span; place += threads) {
+        const int wanted = tile.column - int(across.lead) * channels + place;
+        const int left = inside_row(wanted, int(across.length), channels, int(job.mode));
+        const int right = halves > 1 ? inside_row(wanted + half, int(across.length), channels, int(job.mode)) : 0;
+        const T* in = static_cast<const T*>(job.in);
+        const Column<T> lefts(in + max(left, 0), job.width), rights(in + max(right, 0), job.width);
+        const auto key_at = [&](const Column<T>& column, int index, int source) {
+            const Key<T> key = key_of(promoted(column[has_constant ? max(source, 0) : source]));
+            return has_constant && (source | index) < 0 ? outside : key;
+        };
+#pragma unroll 10
         for (int line = 0; line < lines; ++line) {
-            const i64 source = sources[line];
-            const Key<T> key = key_of(promoted(in[source < 0 ? 0 : source]));
-            keys[line * pitch + place] = K(source < 0 || column < 0 ? outside : key);
+            const Key<T> key = key_at(lefts, left, sources[line]);
+            K& kept = keys[line * pitch + place];
+            if constexpr (halves > 1) kept.bits = key - lowest | (key_at(rights, right, sources[line]) - lowest) << 16;
+            else kept = K(key);
         }
     }
     __syncthreads();
 
-    if (thread >= tile.columns) return;
-    T* out = static_cast<T*>(job.out) + tile.offset + thread;
-    Way::column(job, keys + thread, tile.rows, [&](int row, Key<T> key) { out[i64(row) * int(job.width)] = element_of<T>(key); });
+    if (thread >= min(half, tile.columns)) return;
+    const Column<T> out(static_cast<T*>(job.out) + tile.offset + thread, job.width);
+    Way::column(job, keys + thread, tile.rows, [&](int row, K key) {
+        if constexpr (halves > 1) {
+            out[row] = T(int(key.bits & 0xffff) + lowest);
+            if (thread + half < tile.columns) (&out[row])[half] = T(int(key.bits >> 16) + lowest);
+        } else {
+            out[row] = element_of<T>(key);
+        }
+    });
 }
 
 template <class T, class I, class Job> struct NeighbouringKeys {

@@ -32,11 +32,8 @@ BC_INLINE void store_runs(const V (&results)[run_length], V* tile, Out* out, int
     }
     __syncthreads();
     if (int(threadIdx.x) >= columns) return;
-    out += threadIdx.x;
-#pragma unroll
-    for (int row = 0; row < tile_rows; ++row) {
-        if (row < rows) out[i64(row) * width] = converted<Out, rounded>(tile[row * pitch + threadIdx.x]);
-    }
+    store_column<tile_rows>(out + threadIdx.x, width, rows,
+                            [&](int row) { return converted<Out, rounded>(tile[row * pitch + threadIdx.x]); });
 }
 
 }  // namespace filtering

@@ -38,11 +38,11 @@ struct Tile {
         offset = (plane * height + row) * job.width + column;
     }
 
-    // The offset of the k-th row that the tile's windows reach in one of their planes, or -1 for the constant.
-    template <class Job> BC_INLINE i64 source(const Job& job, int window_plane, int k) const {
+    // Which of all the array's rows is the k-th that the windows reach in one of their planes; -1 for the constant.
+    template <class Job> BC_INLINE int source(const Job& job, int window_plane, int k) const {
         const Axis& down = job.axes[Job::rank - 2];
         int index = inside(row - int(down.lead) + k, int(down.length), int(job.mode)), rest = plane;
-        i64 total = index, step = down.length;
+        int total = index, step = int(down.length);
         bool outside = index < 0;
 #pragma unroll
         for (int axis = Job::rank - 3; axis >= 0; --axis) {
@@ -53,7 +53,7 @@ struct Tile {
             total += index * step;
             step *= length, rest /= length, window_plane /= taps;
         }
-        return outside ? -1 : total * job.width;
+        return outside ? -1 : total;
     }
 };
 
@@ -64,12 +64,14 @@ BC_INLINE void tiled_window(const Job& job) {
     using V = decltype(Step::start());
     constexpr int pitch = pitch_of<V, most_threads, channels>, held_rows = tile_rows + chunk - 1;
     __shared__ V held[held_rows * pitch];
-    __shared__ i64 sources[2][held_rows];
+    __shared__ __align__(16) int sources[2][16];
+    static_assert(held_rows <= 16);
     const Tile tile(job);
     const Axis &down = job.axes[Job::rank - 2], &across = job.axes[Job::rank - 1];
     const int thread = threadIdx.x, taps = fixed ? fixed : int(across.taps);
-    const int column = inside_row(tile.column - int(across.lead) * channels + thread, int(across.length), channels, int(job.mode));
-    const In* in = static_cast<const In*>(job.in) + column;
+    const int place = tile.column - int(across.lead) * channels + thread;
+    const int column = inside_row(place, int(across.length), channels, int(job.mode));
+    const Column<In> in(static_cast<const In*>(job.in) + column, job.width);
     const auto* entries = static_cast<const typename Step::Entry*>(job.entries);
     if (job.per_set) entries += tile.offset / job.per_set * job.taps;
     const Run<channels> run;
@@ -83,7 +85,7 @@ BC_INLINE void tiled_window(const Job& job) {
         if (thread < tile.columns + (taps - 1) * channels) {
 #pragma unroll
             for (int k = 0; k < held_rows; ++k) {
-                const i64 source = sources[turn][k];
+                const int source = sources[turn][k];
                 const bool outside = has_constant && (source < 0 || column < 0);
                 held[k * pitch + thread] = outside ? constant_of<V>(job.cval) : cast<V>(in[source]);
             }
@@ -128,7 +130,8 @@ template <class In, class I, class Job> struct Neighbours {
 #pragma unroll 1
             for (int k = 0; k < int(along.taps); ++k) {
                 const I index = inside(indices[axis] - I(along.lead) + k, I(along.length), int(job.mode));
-                each<axis + 1>(visit, tap * int(along.taps) + k, offset < 0 || index < 0 ? -1 : offset * I(along.length) + index);
+                const I deeper = offset < 0 || index < 0 ? -1 : offset * I(along.length) + index;
+                each<axis + 1>(visit, tap * int(along.taps) + k, deeper);
             }
         }
     }

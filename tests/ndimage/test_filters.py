@@ -58,8 +58,9 @@ KERNELS = {
     "any window": ("minimum_filter", (5, 4), "i2", (), {"footprint": DISK, "mode": "mirror"}),
     "heights": ("grey_dilation", (9, 8), "u1", (), {"structure": np.arange(6).reshape(2, 3) * 1.5}),
     "a network": ("median_filter", (3, 11, 70), "f4", ((2, 3, 3),), {"mode": "constant", "cval": -1}),
+    "two at once": ("median_filter", (9, 35, 3), "i1", ((3, 4, 1),), {"mode": "constant", "cval": -5}),
     "bisection": ("percentile_filter", (20, 40), "f8", (30, (9, 11)), {"mode": "nearest"}),
-    "a histogram": ("median_filter", (70, 30, 3), "i1", ((9, 7, 1),), {"mode": "constant", "cval": -128}),
+    "a histogram": ("median_filter", (70, 30, 3), "i1", ((9, 11, 1),), {"mode": "constant", "cval": -128}),
     "laplace": ("laplace", (3, 11, 20), "f4", (), {"mode": ("constant", "wrap", "constant"), "cval": 0.1}),
     "any rank": ("rank_filter", (6, 5), "u2", (-3,), {"footprint": DISK}),
 }
