@@ -7,6 +7,7 @@ import contextlib
 import functools
 import itertools
 import math
+import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
@@ -31,8 +32,9 @@ METHODS = ("auto", "cufile", "staging")
 SMALL_BYTES = 64 << 10  # an ordinary copy of so little takes less time than setting the lanes up
 
 _CHUNK_BYTES, _LEAST_CHUNK_BYTES = 4 << 20, 1 << 20
-_BYTES_PER_THREAD = 4 << 20
-_READERS, _WRITERS = 16, 4  # most file systems take one write to a file at a time
+_BYTES_PER_THREAD = 2 << 20
+_SHARED_BYTES = 128 << 10  # threads that move smaller extents spend their time passing the interpreter's lock around
+_READERS, _WRITERS = 8, 2  # more were no faster on an H200's host. Most file systems take one write to a file at a time
 
 Advance = Callable[[int], object]
 _Mover = Callable[[], contextlib.AbstractContextManager[Callable[[Chunk], int]]]
@@ -187,10 +189,10 @@ class _Job:
         """Have threads take chunks in turn, so that a disk sees nearly one sweep. This thread is one of them."""
         from baracuda._backends.cpu.threads import usable_cores
 
-        threads, total = 1, sum(each.nbytes for each in extents)
+        threads, total = 1, sum(each.nbytes for each in extents if each.nbytes >= _SHARED_BYTES)
         if all(each.port.parallel for each in extents):
             threads = max(1, min(_READERS if self.reading else _WRITERS, usable_cores(), total // _BYTES_PER_THREAD))
-        size = _CHUNK_BYTES if total >= 4 * threads * _CHUNK_BYTES else _LEAST_CHUNK_BYTES
+        size = max(_LEAST_CHUNK_BYTES, min(_CHUNK_BYTES, 1 << (total // (4 * threads)).bit_length()))
         waiting = deque(chunks_of(extents, size))
         with _helped(threads - 1, lambda: self._take(waiting, mover, helper=True), waiting.clear):
             self._take(waiting, mover, helper=False)
@@ -228,6 +230,14 @@ class _Job:
             self._advance(count)
 
 
+@functools.lru_cache(1)
+def _helpers(process: int) -> Any:
+    """A forked child has none of its parent's threads."""
+    from concurrent.futures import ThreadPoolExecutor
+
+    return ThreadPoolExecutor(2 * _READERS, "baracuda-file")
+
+
 @contextlib.contextmanager
 def _helped(count: int, work: Callable[[], None], stop: Callable[[], None]) -> Iterator[None]:
     """Run a function on more threads during the block. None outlasts it, since the memory and the file may then go."""
@@ -235,7 +245,7 @@ def _helped(count: int, work: Callable[[], None], stop: Callable[[], None]) -> I
         yield
         return
     errors: list[BaseException] = []
-    threads: list[threading.Thread] = []
+    started = []
 
     def run() -> None:
         try:
@@ -247,14 +257,13 @@ def _helped(count: int, work: Callable[[], None], stop: Callable[[], None]) -> I
     try:
         with Hold(), contextlib.suppress(RuntimeError):  # there may be no threads to be had, as at exit
             for _ in range(count):
-                (thread := threading.Thread(target=run, name="baracuda-file")).start()
-                threads.append(thread)
+                started.append(_helpers(os.getpid()).submit(run))
         yield
     finally:
         with Hold():
             stop()
-            for thread in threads:
-                thread.join()
+            for each in [each for each in started if not each.cancel()]:
+                each.result()
     if errors:
         try:
             raise errors[0]

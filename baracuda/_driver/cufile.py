@@ -15,10 +15,12 @@ from typing import Any
 from baracuda._driver.status import process
 from baracuda.bindings import cufile
 from baracuda.bindings.cufile import check, failure
+from baracuda.errors import UnavailableError
 
 BATCH_ENTRIES = 64  # cuFile's own limit is 128, unless its configuration lowers that
 
 _LOG_PATH = "CUFILE_LOGFILE_PATH"
+_MODULES = "/proc/modules"
 _PATIENCE_SECONDS = 1
 
 _opening = threading.Lock()
@@ -44,6 +46,8 @@ def session() -> ctypes.CDLL:
 def _open() -> tuple[ctypes.CDLL, int]:
     """A failure is kept too, since each attempt takes long."""
     library = cufile.library()
+    if not os.access(_MODULES, os.R_OK):  # as in some sandboxes, where cuFile 1.17 to 1.20 would loop for ever
+        raise UnavailableError(f"cuFile cannot start on a system that has no {_MODULES}; pass method='staging'")
     with contextlib.ExitStack() as stack:
         if _LOG_PATH not in os.environ:  # it would make cufile.log in the working folder
             folder = stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True))

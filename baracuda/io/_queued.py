@@ -33,9 +33,8 @@ from baracuda.io._buffers import Transfer
 from baracuda.io._futures import Work
 
 _PIECE_BYTES = 32 << 20
-_SHARE_BYTES = 2 << 20  # of a piece, for one thread
+_SHARE_BYTES = 4 << 20  # of a piece, for one thread
 _MAX_STAGES = 4
-_READERS = 16
 
 
 class _Stage:
@@ -57,7 +56,8 @@ def _side_stream(context: Context) -> Stream:
 
 @functools.cache
 def _readers() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(min(_READERS, usable_cores()), "baracuda-file")
+    """Not those of the reads that are done at once, which may be waiting for this very stream."""
+    return ThreadPoolExecutor(min(_PIECE_BYTES // _SHARE_BYTES, usable_cores()), "baracuda-stream-file")
 
 
 def queue(transfer: Transfer, reading: bool, method: str, stream: Any, aside: bool) -> Work:

@@ -4,7 +4,7 @@ import io
 import os
 import signal
 import sys
-import threading
+import traceback
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -226,8 +226,21 @@ def test_ctrl_c_leaves_no_thread_at_work(method, tmp_path):
         target = bc.empty(host.size, "u1")
         with pytest.raises(KeyboardInterrupt):
             file.read(target, progress=lambda done, total: signal.raise_signal(signal.SIGINT))
-        assert "baracuda-file" not in [each.name for each in threading.enumerate()]
+        stacks = [traceback.extract_stack(frame) for frame in sys._current_frames().values()]
+        assert not any(entry.name == "_take" for stack in stacks for entry in stack)
         assert file.read(target) == host.size and same_bytes(target, host)
+
+
+@linux
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_forked_child_reads_with_threads_of_its_own(tmp_path):
+    (host := random_bytes(9 * MIB)).tofile(tmp_path / "raw")
+    with CuFile(tmp_path / "raw") as file:
+        file.read(np.empty_like(host))
+        if not (child := os.fork()):
+            signal.alarm(10)
+            os._exit(file.read(target := np.empty_like(host)) != host.size or not np.array_equal(target, host))
+    assert os.waitpid(child, 0)[1] == 0
 
 
 def test_closing_lets_a_read_that_has_begun_finish(method, tmp_path):

@@ -13,7 +13,7 @@ from tests.conftest import open_device
 
 MIB = 1 << 20
 
-_ON_GPU = [pytest.param(each, marks=pytest.mark.gpu) for each in os.environ.get("WAYS", "").split()]
+_ON_GPU = [pytest.param(each, marks=pytest.mark.gpu) for each in os.environ.get("WAYS", "staging").split()]
 
 
 def _chosen(request, monkeypatch):
