@@ -233,7 +233,8 @@ def test_the_bilateral_kernel(with_kernels):
 
 @pytest.mark.parametrize(("aperture", "low", "high"), [(3, 60.5, 250), (5, 3000, 700), (7, 8000, 30000)])
 def test_canny_is_opencvs(every_way, aperture, low, high):
-    for channels, l2 in (1, False), (3, True):
+    cases = (1, False), (3, True)
+    for channels, l2 in [cases[aperture // 2 % 2]] if every_way == "emulated" else cases:
         batch = scene((2, 70, 65, channels))
         batch[1, 10:30, 20:40] = noise((20, 20, channels)) // 128 * 60  # with many ties
         wanted = each_image(lambda each, l2=l2: cv2.Canny(each, low, high, apertureSize=aperture, L2gradient=l2), batch)

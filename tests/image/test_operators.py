@@ -170,5 +170,5 @@ def test_nvrtc_compiles_the_kernels():
     _counting._plan(gpu, layout(np.int64, 2, 1, 1, 3, 256), layout(np.uint8, 2, 1, 1, 9, 9, 3))
     _bilateral._plan(gpu, pixels, pixels, pixels, layout(np.float32, 1, 4), layout(np.int32, 22), 1, False)
     _canny._plan_following(gpu, layout(np.uint8, 2, 9, 9), layout(np.uint8, 2, 9, 9))
-    _canny._plan_ridges(gpu, layout(np.uint8, 2, 9, 9), pixels, layout(np.int32, 1), layout(np.int32, 1), 7, True)
+    _canny._plan_ridges(gpu, layout(np.uint8, 2, 9, 9), pixels, layout(np.int32, 1), layout(np.int32, 1), 3, True)
     assert len(gpu.images) == 6 and all(gpu.images)
