@@ -276,21 +276,21 @@ def test_offsets_past_32_bits(method, tmp_path):
             assert same_bytes(target, host)
 
 
-def test_a_batch_spans_files_devices_and_layouts(any_method, tmp_path):
+def test_a_batch_spans_files_devices_and_layouts(method, tmp_path):
     hosts = [random_bytes(count, count) for count in [*range(70), 2 * MIB + 1]]
     paths = [tmp_path / str(each.size) for each in hosts]
     sizes = [each.size for each in hosts]
-    assert write_batch(zip(paths, map(bc.asarray, hosts), strict=True), method=any_method) == sizes
+    assert write_batch(zip(paths, map(bc.asarray, hosts), strict=True), method=method) == sizes
     assert [each.read_bytes() for each in paths] == [each.tobytes() for each in hosts]
 
     targets = [(np if count % 3 == 1 else bc).zeros(count * 2, "u1")[:: 1 + (count < 4)] for count in sizes]
-    assert read_batch(zip(paths, targets, strict=True), method=any_method) == sizes
+    assert read_batch(zip(paths, targets, strict=True), method=method) == sizes
     for target, host in zip(targets, hosts, strict=True):
         assert bc.asnumpy(target).tobytes() == host.tobytes().ljust(target.size, b"\0")
 
-    with CuFile(paths[-1], method=any_method) as file:
+    with CuFile(paths[-1], method=method) as file:
         rows, offsets = bc.zeros((150, 5), "u1"), [5 * row if row % 7 else 9001 * row for row in range(150)]
-        assert read_batch([(file, *pair) for pair in zip(rows, offsets, strict=True)], method=any_method) == [5] * 150
+        assert read_batch([(file, *pair) for pair in zip(rows, offsets, strict=True)], method=method) == [5] * 150
     assert same_bytes(rows, np.array([hosts[-1][offset : offset + 5] for offset in offsets]))
     assert read_batch([]) == []
 

@@ -163,7 +163,7 @@ def test_every_cut_and_every_flipped_byte_is_a_format_error_or_harmless(tmp_path
 
 
 def test_damage_is_still_the_class_that_numpy_raises(tmp_path):
-    whole = saved(np.arange(50_000), np.savez_compressed)
+    whole = saved(random_bytes(100_000), np.savez_compressed)
     for content, kind in (
         (whole[:-30], zipfile.BadZipFile),
         (b"junk", ValueError),
@@ -174,7 +174,10 @@ def test_damage_is_still_the_class_that_numpy_raises(tmp_path):
         assert isinstance(pickle.loads(pickle.dumps(caught.value)), FormatError)
     with pytest.raises(pickle.UnpicklingError):
         bc.load(io.BytesIO(b"junk"), allow_pickle=True)
-    with pytest.raises(FormatError), gzip.open(io.BytesIO(gzip.compress(saved(np.arange(50_000)))[:-999])) as stream:
+    with (
+        pytest.raises(FormatError),
+        gzip.open(io.BytesIO(gzip.compress(saved(random_bytes(100_000)))[:-999])) as stream,
+    ):
         bc.load(stream)
     with bc.load(io.BytesIO(whole)) as archive, pytest.raises(KeyError):
         archive["other"]
