@@ -62,7 +62,8 @@ def milliseconds(function, x):
         bc.synchronize()
         return result
 
-    run()
+    for _ in range(3):  # what is repeated gets a plan, and may be compiled then
+        run()
     return 1e3 * median_seconds(run, 0.005)
 
 

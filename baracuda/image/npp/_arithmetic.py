@@ -8,17 +8,17 @@ import numpy as np
 
 from baracuda._array import primitives
 from baracuda._array.core import DeviceArray
-from baracuda._array.elementwise import copy
 from baracuda._backends.procedures import Procedure
 from baracuda._backends.protocol import Task
 from baracuda._compiler.layout import Layout, intern
 from baracuda._routines.arguments import as_int, check_fits, relabel
 from baracuda._routines.conversion import as_array, as_arrays
+from baracuda._routines.searching import where
 from baracuda.bindings import npp
-from baracuda.dtypes import DType
+from baracuda.dtypes import UINT8, DType
 from baracuda.errors import ArgumentError, DTypeError, RangeError, ShapeError, translated
 from baracuda.image._layout import check_dtype
-from baracuda.image.npp._calls import CODES, caller, dtypes, require, store
+from baracuda.image.npp._calls import CODES, caller, dense_and_aligned, dtypes, require, store
 
 _MAX_SCALE = 16
 # NPP's kernels count bytes in 32 bits, so long arrays go in pieces. Its image functions see a piece as rows.
@@ -38,17 +38,17 @@ def _absdiff(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return np.abs(a - b)
 
 
+# NPP has most operations twice, and in NPP 13.0 the two differ. Each dtype goes to one that is right: for example, the
+# signal functions give 0 for 255 * 255 in uint8, and round quotients in three ways. Neither is right for products,
+# quotients or magnitudes of int32.
 _OPERATIONS = {
     "add": _Operation("Add", np.add, "8u 16u 16s 32s 32f 64f"),
     "subtract": _Operation("Sub", np.subtract, "8u 16u 16s 32s 32f 64f"),
-    "multiply": _Operation("Mul", np.multiply, "8u 16u 16s 32s 32f 64f"),
-    "divide": _Operation("Div", np.divide, "8u 16u 16s 32s 32f 64f"),
+    "multiply": _Operation("Mul", np.multiply, "32f 64f", "8u 16u 16s"),
+    "divide": _Operation("Div", np.divide, "32f 64f", "8u 16u 16s"),
     "absdiff": _Operation("AbsDiff", _absdiff, "", "8u 16u 32f"),
-    "absolute": _Operation("Abs", np.abs, "16s 32s 32f 64f"),
-    "square": _Operation("Sqr", np.square, "8u 16u 16s 32f 64f"),
+    "absolute": _Operation("Abs", np.abs, "16s 32f 64f"),
     "sqrt": _Operation("Sqrt", np.sqrt, "8u 16u 16s 32f 64f"),
-    "exp": _Operation("Exp", np.exp, "32f 64f"),
-    "log": _Operation("Ln", np.log, "32f 64f"),
     "bitwise_and": _Operation("And", np.bitwise_and, "8u 16u 32u", "32s", True),
     "bitwise_or": _Operation("Or", np.bitwise_or, "8u 16u 32u", "32s", True),
     "bitwise_xor": _Operation("Xor", np.bitwise_xor, "8u 16u 32u", "32s", True),
@@ -94,22 +94,12 @@ def absolute(a: Any) -> DeviceArray:
 
 def square(a: Any, scale_factor: int = 0) -> DeviceArray:
     """As ``add``, for ``a * a``."""
-    return _record("square", [as_array(a)], scale_factor)
+    return _record("multiply", [as_array(a)] * 2, scale_factor)
 
 
 def sqrt(a: Any, scale_factor: int = 0) -> DeviceArray:
     """As ``add``, for the square root. That of a negative integer is 0."""
     return _record("sqrt", [as_array(a)], scale_factor)
-
-
-def exp(a: Any) -> DeviceArray:
-    """Return ``e**a`` of floats."""
-    return _record("exp", [as_array(a)])
-
-
-def log(a: Any) -> DeviceArray:
-    """Return the natural logarithm of floats."""
-    return _record("log", [as_array(a)])
 
 
 def bitwise_and(a: Any, b: Any) -> DeviceArray:
@@ -207,7 +197,9 @@ def _record(name: str, arrays: list[DeviceArray], scale: Any = 0, *constant: Any
             raise ShapeError(f"shapes {shape} and {arrays[-1].shape} do not broadcast together") from None
     require(engine, _symbol(name, dtype, bool(constant)))
     out = check_fits(intern(engine, dtype, shape))
-    dense = [each if each.shape == shape and each._layout.c_contiguous else copy(each, out) for each in arrays]
+    if name == "divide" and dtype == UINT8 and not constant:  # in that dtype alone, NPP's 0 / 0 is not 0
+        arrays = [first, where(first == 0, 1, arrays[1])]
+    dense = [dense_and_aligned(each, out) for each in arrays]
     return relabel(primitives.call(_ARITHMETIC, out, dense, name, scale, bool(constant), scalars=constant), out)
 
 
@@ -238,21 +230,20 @@ def _on_cuda(gpu: Any, out: Layout, *arguments: Any) -> Task:
     symbol, size = _symbol(name, out.dtype, constant), out.dtype.itemsize
     call, as_image = caller(gpu, symbol), symbol.startswith("nppi")
     factor = [scale] * ("Sfs" in symbol)
-    pieces: list[tuple[int, list[int], Any]] = []  # where each starts, its step if it has one, and its extent
+    steps = [_ROW * size] * as_image
+    pieces: list[tuple[int, Any]] = []  # where each starts, and its extent
     done = 0
     while left := min(out.size - done, _PIECE):
         width = min(left, _ROW) if as_image else left
-        pieces.append(
-            (done * size, [width * size], npp.Size(width, left // width)) if as_image else (done * size, [], left)
-        )
+        pieces.append((done * size, npp.Size(width, left // width) if as_image else left))
         done += left - left % width
 
     def run(result: int, *operands: Any) -> None:
         # NPP subtracts its first array from its second, and divides likewise.
         inputs, values = (operands[:1], [operands[1].item()]) if constant else (operands[-2::-1], [])
-        for start, step, extent in pieces:
-            sources = [each for address in inputs for each in (address + start, *step)]
-            call(*sources, *values, result + start, *step, extent, *factor)
+        for start, extent in pieces:
+            sources = [each for address in inputs for each in (address + start, *steps)]
+            call(*sources, *values, result + start, *steps, extent, *factor)
 
     return Task(run, 0, len(pieces))
 

@@ -14,11 +14,11 @@ from baracuda._backends.procedures import Procedure
 from baracuda._backends.protocol import Task
 from baracuda._compiler.layout import Layout
 from baracuda._routines.arguments import as_int
-from baracuda._routines.conversion import ascontiguousarray
+from baracuda._routines.conversion import ascontiguousarray, cast
 from baracuda.bindings.npp import BorderType, MaskSize, Point, Size
 from baracuda.dtypes import FLOAT32, UINT8, DType
 from baracuda.errors import ArgumentError, ShapeError
-from baracuda.image._layout import REPLICATE, as_border, as_size
+from baracuda.image._layout import REPLICATE, as_border, as_size, saturate
 from baracuda.image._parameters import as_number, as_numbers, on_device
 from baracuda.image.npp._calls import caller, store
 from baracuda.image.npp._frames import Source, as_fill, as_source, each_frame, measures, padded, ready, symbol_for
@@ -44,7 +44,7 @@ def box_blur(image: Any, ksize: Any, *, border: str = "replicate", fill: float =
 
     ``border`` and ``fill`` say what lies outside the image. NPP knows only "replicate"; the others cost a copy.
     """
-    return _record("Box", as_source(image, layout, _TYPES), _as_window(ksize), border, fill)
+    return _weighted("Box", as_source(image, layout, _TYPES), _as_window(ksize), border, fill)
 
 
 def min_filter(
@@ -74,7 +74,7 @@ def gaussian_blur(
     """As ``filter2d``, with a square of Gaussian weights that sum to one."""
     window, sigma = _as_window(as_int(ksize)), as_number(sigma, "sigma", 1e-30)
     taps = np.exp(-0.5 * ((np.arange(ksize) - ksize // 2) / sigma) ** 2)
-    return _record("GaussAdvanced", as_source(image, layout, _TYPES), window, border, fill, taps / taps.sum())
+    return _weighted("GaussAdvanced", as_source(image, layout, _TYPES), window, border, fill, taps / taps.sum())
 
 
 def filter2d(
@@ -85,7 +85,7 @@ def filter2d(
     if weights.ndim != 2:
         raise ShapeError(f"kernel must be a matrix, not of shape {weights.shape}")
     window = _as_window(weights.shape, name="the kernel's shape")
-    return _record("", as_source(image, layout, _TYPES), window, border, fill, weights[::-1, ::-1])
+    return _weighted("", as_source(image, layout, _TYPES), window, border, fill, weights[::-1, ::-1])
 
 
 def sobel(
@@ -127,8 +127,11 @@ def _signed(stem: str, image: Any, size: int, border: Any, fill: Any, layout: An
     return _record(stem, planes, (size, size), border, fill, dtype=np.dtype(np.int16))
 
 
-def _stem(name: str, dtype: DType) -> str:
-    return f"Filter{name}Border" + ("32f" if not name and dtype != FLOAT32 else "")
+def _weighted(name: str, source: Source, window: Window, border: Any, fill: Any, *weights: Any) -> DeviceArray:
+    """NPP's filters of integers truncate, which darkens a flat image. So they are given floats."""
+    dtype = source.frames.dtype
+    floats = source._replace(frames=cast(source.frames, FLOAT32, "C", copy=False)) if dtype != FLOAT32 else source
+    return saturate(_record(name, floats, window, border, as_fill(fill, dtype).item(), *weights), dtype)
 
 
 def _record(
@@ -138,7 +141,7 @@ def _record(
     out, fill = source.out(frames.shape[1:3], dtype), as_fill(fill, frames.dtype)
     if border is not REPLICATE:
         frames = padded(frames, window[0] // 2, window[1] // 2, border, fill)
-    frames = ready(frames, symbol_for(_stem(name, frames.dtype), frames._layout, dtype))
+    frames = ready(frames, symbol_for(f"Filter{name}Border", frames._layout, dtype))
     arrays = [frames, *[ascontiguousarray(on_device(each, frames, FLOAT32)) for each in weights]]
     return source.restore(primitives.call(_FILTER, out, arrays, name, window))
 
@@ -190,7 +193,7 @@ def _on_cuda(gpu: Any, out: Layout, frames: Layout, *arguments: Any) -> Task:
     def call(target: int, source: int, address: int, *_: int) -> tuple[Any, ...]:
         return source + start, step, size, origin, target, out_step, region, *options(address), BorderType.REPLICATE
 
-    return each_frame(gpu, _stem(name, frames.dtype), out, frames, call, needed.value)
+    return each_frame(gpu, f"Filter{name}Border", out, frames, call, needed.value)
 
 
 _FILTER = Procedure("npp_filter", _on_host, _on_cuda)

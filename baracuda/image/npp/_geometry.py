@@ -14,6 +14,7 @@ from baracuda._backends.protocol import Task
 from baracuda._compiler.layout import Layout
 from baracuda._routines import ufuncs as u
 from baracuda._routines.conversion import ascontiguousarray, beside, on_host
+from baracuda._routines.manipulation import broadcast_to
 from baracuda.bindings.npp import Axis, Interpolation, Status
 from baracuda.dtypes import FLOAT32, kind
 from baracuda.errors import ArgumentError, DTypeError, ShapeError
@@ -56,7 +57,11 @@ def resize(image: Any, size: Any, interpolation: str = "linear", *, layout: str 
     mode = _as_interpolation(interpolation)
     if np.ndim(size) != 1 or len(size) != 2:  # since one number is the shorter side for bc.image.resize
         raise ArgumentError(f"size must be (height, width), not {size!r}")
-    return _record(_RESIZE, "Resize", as_source(image, layout, _SAMPLED), as_size(size), mode)
+    source = as_source(image, layout, _SAMPLED)
+    count, height, width, channels = source.frames.shape
+    if 1 in (height, width):  # which NPP refuses
+        source = source._replace(frames=broadcast_to(source.frames, (count, max(height, 2), max(width, 2), channels)))
+    return _record(_RESIZE, "ResizeSqrPixel", source, as_size(size), mode)
 
 
 def rotate(
@@ -205,8 +210,14 @@ def _move_on_cuda(gpu: Any, out: Layout, frames: Layout, *axis: Axis) -> Task:
 
 
 def _resize_on_cuda(gpu: Any, out: Layout, frames: Layout, mode: Interpolation) -> Task:
-    old, new = measures(frames), measures(out)
-    return each_frame(gpu, "Resize", out, frames, lambda target, source, _: (source, *old, target, *new, mode))
+    # Not nppiResize, which shifts the image by up to half a pixel.
+    (step, old, whole), (out_step, new, region) = measures(frames), measures(out)
+    scaling = new.width / old.width, new.height / old.height, 0.0, 0.0
+
+    def arguments(target: int, source: int, _: int) -> tuple[Any, ...]:
+        return source, old, step, whole, target, out_step, region, *scaling, mode
+
+    return each_frame(gpu, "ResizeSqrPixel", out, frames, arguments)
 
 
 def _warp_on_cuda(gpu: Any, out: Layout, frames: Layout, stem: str, mode: Interpolation) -> Task:
