@@ -77,8 +77,10 @@ class Runner:
         for name in map(plan.get_tensor_name, range(plan.num_io_tensors)):
             is_shape = plan.is_shape_inference_io(name)
             tensor = library.describe(name, plan.get_tensor_dtype(name), plan.get_tensor_shape(name), is_shape)
-            if any(plan.get_tensor_format(name, number) != trt.TensorFormat.LINEAR for number in numbers):
-                raise UnsupportedError(f"{name!r} is not in the LINEAR format, but {plan.get_tensor_format_desc(name)}")
+            # In words, since the lean and dispatch bindings lack the enumeration.
+            for words in filter(None, [plan.get_tensor_format_desc(name, number) for number in numbers]):
+                if "row major linear" not in words.lower():
+                    raise UnsupportedError(f"{name!r} must be in the LINEAR format, as an array is, not: {words}")
             if plan.get_tensor_location(name) == trt.TensorLocation.HOST:
                 self._on_host.add(name)
             if plan.get_tensor_mode(name) != trt.TensorIOMode.INPUT:

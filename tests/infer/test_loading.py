@@ -2,7 +2,10 @@
 
 import importlib.metadata
 import io
+import operator
+import re
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -88,6 +91,48 @@ def test_the_table_of_dtypes_is_the_bindings(trt):
         dtype = _tensorrt_library.describe("x", member, trt.Dims([2, -1]), False).dtype
         assert member.itemsize in (None, dtype.itemsize)
         assert dtype.type.__module__ != "numpy" or dtype == np.dtype(trt.nptype(member))
+
+
+def test_the_binding_has_every_name_that_is_used(trt):
+    owners = {"trt": trt, "runtime": trt.Runtime, "plan": trt.ICudaEngine, "context": trt.IExecutionContext}
+    files = ["_tensorrt.py"]
+    if hasattr(trt, "Builder"):
+        owners |= {"builder": trt.Builder, "network": trt.INetworkDefinition, "parser": trt.OnnxParser}
+        owners |= {"config": trt.IBuilderConfig, "profile": trt.IOptimizationProfile}
+        files.append("_tensorrt_building.py")
+    source = "".join((Path(infer.__file__).parent / name).read_text("utf-8") for name in files)
+    used = set(re.findall(rf"(?<![a-z.])({'|'.join(owners)})\.([\w.]*\w)", source))
+    assert len(used) > 25
+    for owner, name in used - {("plan", "get_aliased_input_tensor")}:  # which is asked for only where it exists
+        found = operator.attrgetter(name)(owners[owner])
+        # A signature names a C++ type if this binding has no class for it, and then the call fails.
+        assert not re.search(r"\(self: .*nvinfer1::", found.__doc__ or ""), name
+
+
+@pytest.mark.parametrize(
+    ("method", "parameters"),
+    [
+        ("ICudaEngine.get_tensor_profile_values", "int str"),
+        ("ICudaEngine.get_tensor_profile_shape", "str int"),
+        ("ICudaEngine.get_tensor_format_desc", "str int"),
+        ("IExecutionContext.set_input_shape", "str tuple"),
+        ("IExecutionContext.set_tensor_address", "str int"),
+        ("IExecutionContext.set_optimization_profile_async", "int int"),
+        ("IExecutionContext.set_output_allocator", "str ioutputallocator"),
+        ("IExecutionContext.infer_shapes", ""),
+        ("IExecutionContext.execute_async_v3", "int"),
+    ],
+)
+def test_the_binding_takes_arguments_in_the_order_given(trt, method, parameters):
+    pattern = "".join(rf", \w+: [^,]*{each}[^,]*" for each in parameters.split())
+    assert re.search(rf"\(self: [\w.]+{pattern}\) ->", operator.attrgetter(method)(trt).__doc__.lower())
+
+
+def test_the_binding_logs_to_the_errors(trt):
+    _tensorrt_library.forget_complaints()
+    for severity in ("WARNING", "ERROR"):
+        trt.ILogger.log(_tensorrt_library.logger(trt), getattr(trt.ILogger.Severity, severity), severity)
+    assert str(_tensorrt_library.failure("it failed")) == "it failed\n  ERROR"
 
 
 def test_a_binding_for_a_newer_cuda_is_refused(trt):

@@ -22,13 +22,23 @@ X = np.random.default_rng(1).normal(size=(16, 4)).astype("float32")
 PAIRS = dict.fromkeys(("a", "input:1"), ((1,), (3,), (9,)))
 
 
-def need_builder():
+def binding():
     try:
-        trt = library_for_driver()
+        return library_for_driver()
     except errors.UnavailableError as error:
         pytest.skip(str(error))
-    if not hasattr(trt, "Builder"):
+
+
+@functools.cache
+def need_builder():
+    if not hasattr(binding(), "Builder"):
         pytest.skip("this TensorRT cannot build engines")
+    try:
+        infer.load(models.layer(1), "cuda")
+    except errors.TensorRTError as error:
+        if "RTX does not support this compute capability" not in str(error):
+            raise
+        pytest.skip("TensorRT for RTX does not support this GPU")
 
 
 @pytest.fixture
@@ -234,21 +244,25 @@ def test_a_capture_is_refused():
 
 
 BROKEN_ENGINES = """
-import sys, numpy as np, pytest, baracuda as bc
+import sys, pytest, baracuda as bc
 data = open(sys.argv[1], "rb").read()
 absurd = data[:16] + (1 << 60).to_bytes(8, "little") + data[24:]
 for broken in (data[:4], data[:40], data[: len(data) // 2], data[:-1], data[:4] + bytes(999), absurd):
     with pytest.raises(bc.errors.FormatError) as caught:
         bc.infer.load(broken, "cuda")
     assert isinstance(caught.value, bc.errors.TensorRTError)
-model = bc.infer.load(data, "cuda")  # which is still alive at exit
-assert model(np.zeros((2, 4), "float32"))["y"].tolist() == [[0] * 3] * 2
+assert int(bc.ones(3, device="cuda").sum()) == 3
 """
 
 
 @pytest.mark.gpu
 def test_broken_engines(tmp_path):
-    (tmp_path / "a.engine").write_bytes(engine())
+    """In a process of its own, since TensorRT does not promise to survive them."""
+    if hasattr(binding(), "Builder"):
+        data = infer.build(models.layer(1), "cuda")
+    else:
+        data = b"ftrt" + np.random.default_rng(3).bytes(4000)
+    (tmp_path / "a.engine").write_bytes(data)
     command = [sys.executable, "-c", BROKEN_ENGINES, tmp_path / "a.engine"]
     done = subprocess.run(command, capture_output=True, text=True, timeout=60)
     assert done.returncode == 0, done.stderr
