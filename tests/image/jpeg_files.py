@@ -94,12 +94,17 @@ def from_planes(height, width, sampling, notes=b"", names=b"\1\2\3\4", seed=0):
     return data + EOI, [shown(each, "L") for each in greys]
 
 
-def resampled(down, across, height, width):
-    """Return a file of one scan whose luma has these factors, by relabelling one that has as many blocks."""
-    blocks = down * across
-    units = -(-height // (8 * down)) * -(-width // (8 * across))
-    data = saved(scene(4 * blocks, 16 * units), subsampling=blocks // 2, quality=90)
-    return patched(claiming(data, height, width), SOF0, 7, [across << 4 | down])
+def one_scan(height, width, sampling):
+    """Return a file of one scan with any factors, by relabelling a grey one that has as many blocks."""
+    down, across = np.max(sampling, axis=0)
+    blocks = -(-height // (8 * down)) * -(-width // (8 * across)) * sum(v * h for v, h in sampling)
+    pixels = scene(8, 8 * blocks, 1).reshape(8, blocks, 8) / 2
+    # Components add up the differences between the blocks' means, which must not drift out of range.
+    grey = saved((pixels - pixels.mean((0, 2), keepdims=True) + 128.5).astype(np.uint8).reshape(8, -1), quality=90)
+    components = b"".join(bytes([name, h << 4 | v, 0]) for name, (v, h) in enumerate(sampling, 1))
+    frame, scan = span(grey, SOF0), span(grey, SOS)
+    data = grey[: frame[0]] + segment(SOF0, struct.pack(">BHHB", 8, height, width, 3) + components)
+    return data + grey[frame[1] : scan[0]] + segment(SOS, bytes([3, 1, 0, 2, 0, 3, 0, 0, 63, 0])) + grey[scan[1] :]
 
 
 @functools.cache
@@ -114,14 +119,17 @@ def kinds():
         files[f"{prefix}CMYK"] = cmyk = save(inks, mode="CMYK")
         files[f"{prefix}YCCK"] = patched(cmyk, APP14, 11, [2])
         files[f"{prefix}RGB"] = save(colour, keep_rgb=True)
-        files[f"{prefix}restarts by blocks"] = save(colour, restart_marker_blocks=1)
         files[f"{prefix}restarts by rows"] = save(colour, restart_marker_rows=1)
+    files["restarts by blocks"] = saved(colour, restart_marker_blocks=1)
     plain, restarts = files["4:2:0"], files["restarts by blocks"]
     tableless = plain[: span(plain, DHT)[0]] + plain[span(plain, SOS)[0] :]
     end_of_tables = span(plain, DQT)[1]
     return files | {
-        "4:4:0": resampled(2, 1, 45, 67),
-        "4:1:1": resampled(1, 4, 45, 67),
+        "4:4:0": one_scan(45, 67, [(2, 1), (1, 1), (1, 1)]),
+        "4:1:1": one_scan(45, 67, [(1, 4), (1, 1), (1, 1)]),
+        "FFmpeg's 4:2:2": one_scan(45, 67, [(2, 2), (2, 1), (2, 1)]),
+        "FFmpeg's 4:4:4": one_scan(45, 67, [(2, 1)] * 3),
+        "4:1:0 in one scan": one_scan(45, 67, [(2, 4), (1, 1), (1, 1)]),
         "4:1:0": from_planes(45, 67, [(2, 4), (1, 1), (1, 1)])[0],
         "a scan for each component": from_planes(45, 67, [(2, 2), (1, 1), (1, 1)])[0],
         "subsampled CMYK": saved(inks, mode="CMYK", subsampling=2),
@@ -136,7 +144,7 @@ def kinds():
         "no Huffman tables": tableless,
         "stray bytes between segments": plain[:end_of_tables] + b"\0\1\xff\xff" + plain[end_of_tables:],
         "stray bytes after the scan": plain[:-2] + bytes(9) + EOI,
-        "padding before markers": restarts.replace(b"\xff\xd3", b"\xff\xff\xd3")[:-2] + b"\xff" + EOI,
+        "padding before the end": restarts[:-2] + b"\xff\xff" + EOI,
         "a last restart marker": restarts[:-2] + b"\xff\xd6" + EOI,
         "another file after it": plain + files["grey"],
         "a thumbnail and a profile": saved(colour, comment=files["grey"], icc_profile=bytes(70_000)),

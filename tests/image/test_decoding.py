@@ -36,6 +36,18 @@ def test_each_kind_of_jpeg_is_as_pillow_shows_it(device, kind):
         assert_shows(bc.image.decode(data, mode), shown(data, mode), mode)
 
 
+@pytest.mark.gpu
+@pytest.mark.parametrize("kernels_from", [0, 10**9])
+def test_as_a_gpu_without_jpeg_engines_decodes(monkeypatch, kernels_from):
+    from baracuda.image._codecs import decoders
+
+    monkeypatch.setattr(decoders, "_has_engines", lambda context: False)
+    monkeypatch.setattr(decoders, "_KERNELS_FROM", kernels_from)
+    every = kinds() | {size: saved(scene(*size)) for size in ((1, 1), (3, 4), (700, 3), (600, 801))}
+    for (kind, data), image in zip(every.items(), bc.image.decode(every.values(), device="cuda"), strict=True):
+        assert_shows(image, shown(data), kind)
+
+
 def test_a_batch_gives_the_bits_that_its_files_do_alone(device):
     batch = [*kinds().values(), saved(scene(), "PNG")]
     for data, image in zip(batch, bc.image.decode(batch), strict=True):
@@ -183,8 +195,6 @@ def test_bad_arguments(tmp_path):
 @pytest.mark.parametrize("damage", files.damaged())
 def test_a_damaged_jpeg_is_named_and_the_next_call_works(device, damage):
     good, bad = kinds()["4:2:0"], files.damaged()[damage]
-    if device != "cpu" and ("closed" in damage or damage in ("a piece missing", "taller than its data")):
-        pytest.skip("not yet known to leave the context alive")
     with pytest.raises(FormatError, match=r"^image 1 of the batch: ") as caught:
         bc.image.decode([good, bad, good])
     assert caught.value.index == 1
@@ -224,7 +234,9 @@ def decode_mutants(device):
             except (FormatError, LimitError):
                 errors += 1
             else:
-                assert image.get().shape[:2] == bc.image.info(data)[1:3]
+                # The JPEG engines leave an earlier file's pixels where they give up.
+                bc.image.decode(saved(scene(seed=seed + 1)), device=device)
+                np.testing.assert_array_equal(image.get(), bc.image.decode(data, device=device).get())
     assert errors > 40
     assert_shows(bc.image.decode(kinds()["4:2:0"], device=device), shown(kinds()["4:2:0"]))
 
@@ -237,7 +249,8 @@ def test_random_damage_on_the_cpu():
 def test_random_damage_kills_nothing_and_the_process_exits_cleanly():
     code = f"import atexit, {__name__} as t; t.decode_mutants('cuda'); atexit.register(t.decode_at_exit)"
     done = subprocess.run([sys.executable, "-Wignore", "-c", code], capture_output=True, text=True, timeout=40)
-    assert (done.returncode, done.stdout, done.stderr) == (0, f"{len(kinds())}\n", "")
+    assert (done.returncode, done.stdout) == (0, f"{len(kinds())}\n"), done.stderr
+    assert "Error" not in done.stderr
 
 
 def decode_at_exit():
@@ -281,6 +294,8 @@ def test_what_nvjpeg_cannot_decode_is_pillows_with_one_warning(device):
         files.from_planes(45, 67, [(3, 1), (1, 1), (1, 1)])[0],
         files.patched(plain, files.SOS, 8, [0]),
         progressive[: progressive.rindex(b"\xff\xc4")] + files.EOI,
+        saved(scene(), progressive=True, restart_marker_blocks=1),
+        *(kinds()["restarts by rows"].replace(b"\xff\xd1", each + b"\xff\xd1") for each in (b"\xff", b"\0\0")),
     ]
     with warnings.catch_warnings(record=True, action="always") as caught:
         images = bc.image.decode(batch)

@@ -65,9 +65,11 @@ def test_pixels_are_pillows(name):
         np.testing.assert_array_equal(got[offset : offset + expected.size], expected.ravel(), str(picture.jpeg.frame))
 
 
-def test_nvrtc_compiles_the_kernel():
+def test_nvrtc_compiles_the_kernels():
     pytest.importorskip("cuda.bindings")
     from baracuda._driver import nvrtc
 
-    source = '#include "image/jpeg_planes.cuh"\nextern "C" __global__ void run(jpeg::Job job) { assemble(job); }'
+    source = """#include "image/jpeg_planes.cuh"
+        #include "image/jpeg_codes.cuh"
+        extern "C" __global__ void run(jpeg::Job job, jpeg::Check codes) { check(codes), assemble(job); }"""
     assert nvrtc.compile_many([source], "sm_90")[0]

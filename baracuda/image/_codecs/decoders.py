@@ -12,13 +12,15 @@ from baracuda._driver.device import Context
 from baracuda._driver.libraries import per_device, runtime_stream
 from baracuda._driver.stream import Stream
 from baracuda.bindings import nvjpeg
-from baracuda.bindings.nvjpeg import Backend, Image, OutputFormat, Status, check
+from baracuda.bindings.nvjpeg import Backend, Image, OutputFormat, Status, Subsampling, check
 from baracuda.image._codecs.library import Library
 from baracuda.image._codecs.markers import PROGRESSIVE, Frame
 from baracuda.image._codecs.workers import share, threads_for
 
 _DECODING = "decoding JPEG"
-_MOST_LANES = 8
+_MOST_LANES = 16
+_MOST_FEEDERS, _LEAST_PER_FEEDER = 4, 8  # one thread cannot keep an H200's seven engines busy
+_KEPT_PIXELS = 1 << 26  # nvJPEG's memory for a larger image is given back at once
 _KERNELS_FROM = 1_000_000  # pixels, from which kernels read Huffman codes faster than a host thread does
 
 
@@ -30,18 +32,33 @@ class Job(NamedTuple):
 
 def decode_planes(context: Context, jobs: Sequence[Job], stream: Stream) -> list[Job]:
     """Decode after the stream's work so far, and wait for that. Return the jobs that nvJPEG refused."""
-    hardware: list[Job] = []
-    software: list[Job] = []
-    engines = _engines_of(context)() if _has_engines(context) else None
-    for job in jobs:
-        (hardware if engines and engines.takes(job) else software).append(job)
+    jobs = sorted(jobs, key=_pixels, reverse=True)  # so that nvJPEG's memory grows once, and threads end together
     try:
-        if engines and hardware and not engines.decode(hardware, stream):
-            # One status stands for the whole batch.
-            software += [job for job in hardware if len(hardware) == 1 or not engines.decode([job], stream)]
-        return _lanes_of(context)().decode(software, stream) if software else []
+        rest = _by_engines(context, jobs, stream) if _has_engines(context) else jobs
+        return _lanes_of(context)().decode(rest, stream) if rest else []
     finally:
-        stream.synchronize()
+        if _pixels(jobs[0]) > _KEPT_PIXELS:
+            _engines_of(context).cache_clear()
+            _lanes_of(context).cache_clear()
+
+
+def _pixels(job: Job) -> int:
+    return job.frame.height * job.frame.width
+
+
+def _by_engines(context: Context, jobs: list[Job], stream: Stream) -> list[Job]:
+    """Return the jobs that are left."""
+    first = _engines_of(context)(0)
+    taken: list[Job] = []
+    rest: list[Job] = []
+    for job in jobs:
+        (taken if first.takes(job) else rest).append(job)
+    count = threads_for(len(taken) // _LEAST_PER_FEEDER, _MOST_FEEDERS)
+    feeders = [first, *map(_engines_of(context), range(1, count))]
+    for feeder in feeders:
+        feeder.stream.wait_stream(stream)
+    failed = share(lambda index, _: feeders[index].decode(taken[index::count]), range(count), count)
+    return rest + [job for each in failed for job in each]
 
 
 def _succeeded(status: int) -> bool:
@@ -63,9 +80,13 @@ def _has_engines(context: Context) -> bool:
 class _Engines(Library):
     """The fixed-function decoders of the A100, H100 and their successors. They take files of one scan."""
 
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: Context, number: int) -> None:
         super().__init__(context, Backend.HARDWARE)
+        self.stream = self.make_stream()
         self._state = self.make("JpegState")
+        # Whatever the size, this has it pool its memory.
+        least = 1, 1, 1, Subsampling.CSS_444, OutputFormat.RGBI
+        check(self.calls.nvjpegDecodeBatchedPreAllocate(self.handle, self._state, *least), _DECODING)
         self._parsed = self.make("JpegStream")
         self._refuses = ctypes.c_int()
 
@@ -79,17 +100,28 @@ class _Engines(Library):
             or self._refuses.value
         )
 
-    def decode(self, jobs: Sequence[Job], stream: Stream) -> bool:
-        calls, count = self.calls, len(jobs)
+    def decode(self, jobs: list[Job]) -> list[Job]:
+        """Return those that failed. One status stands for a whole batch, so then each is tried alone."""
+        self.context.bind()
+        if not jobs or self._decode(jobs):
+            return []
+        return [job for job in jobs if len(jobs) == 1 or not self._decode([job])]
+
+    def _decode(self, jobs: list[Job]) -> bool:
+        calls, count, stream = self.calls, len(jobs), self.stream
         files = (ctypes.c_char_p * count)(*[job.data for job in jobs])
         lengths = (ctypes.c_size_t * count)(*[len(job.data) for job in jobs])
         planes = (Image * count)(*[job.planes for job in jobs])
         addresses = ctypes.cast(files, ctypes.POINTER(ctypes.c_void_p))
-        status = calls.nvjpegDecodeBatchedInitialize(
-            self.handle, self._state, count, 1, OutputFormat.UNCHANGED
-        ) or calls.nvjpegDecodeBatched(self.handle, self._state, addresses, lengths, planes, runtime_stream(stream))
-        stream.synchronize()
-        return _succeeded(status)
+        try:
+            return _succeeded(
+                calls.nvjpegDecodeBatchedInitialize(self.handle, self._state, count, 1, OutputFormat.UNCHANGED)
+                or calls.nvjpegDecodeBatched(
+                    self.handle, self._state, addresses, lengths, planes, runtime_stream(stream)
+                )
+            )
+        finally:
+            stream.synchronize()
 
 
 class _Lane(NamedTuple):
@@ -155,5 +187,5 @@ class _Lanes(Library):
         return Backend.HYBRID if failed or refuses.value else Backend.GPU_HYBRID
 
 
-_engines_of = per_device(_Engines, 1)
+_engines_of = per_device(_Engines, _MOST_FEEDERS)
 _lanes_of = per_device(_Lanes, 1)

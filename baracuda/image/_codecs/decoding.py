@@ -11,15 +11,13 @@ import numpy as np
 
 from baracuda._array.core import DeviceArray
 from baracuda._array.exchange import card_of
-from baracuda._array.transfer import upload
 from baracuda._engine.devices import get_engine
-from baracuda._engine.engine import Engine
 from baracuda._routines.conversion import as_array
 from baracuda.errors import ArgumentError, ArgumentTypeError, FormatError, LimitError
 from baracuda.image._codecs.markers import SIGNATURE
-from baracuda.image._codecs.pictures import ImageInfo, Picture, Region, Wanted, read_header
+from baracuda.image._codecs.pictures import ImageInfo, Picture, Region, Wanted, decode_on_host, read_header
 from baracuda.image._codecs.sources import Source, as_sources, contents, is_path
-from baracuda.image._codecs.workers import in_groups, share, threads_for
+from baracuda.image._codecs.workers import share, threads_for
 from baracuda.image._layout import as_choice, is_planar
 
 MAX_PIXELS = 178_956_970  # past which Pillow, too, refuses a file
@@ -28,7 +26,6 @@ File = bytes | bytearray | memoryview | str | os.PathLike[str] | IO[bytes] | np.
 
 _MODES = {"rgb": "RGB", "rgba": "RGBA", "l": "L", "gray": "L", "grey": "L", "unchanged": None}
 _HEADER_BYTES = 128 << 10
-_HOST_BYTES = 256 << 20  # of decoded pixels that wait to be uploaded
 _FILES_PER_THREAD = 32
 
 
@@ -95,7 +92,7 @@ def decode(
 
         arrays = decode_jpegs(engine, jpegs)
     if len(arrays) < len(pictures):
-        arrays |= _decode_on_host(engine, [each for each in pictures if each not in arrays])
+        arrays |= decode_on_host(engine, [each for each in pictures if each not in arrays])
     return [arrays[each] for each in pictures] if batch else arrays[pictures[0]]
 
 
@@ -180,11 +177,3 @@ def _read_all(sources: list[Source]) -> list[bytes]:
     # File objects may share a position, as an archive's members do, and an array is read on the caller's stream.
     paths = all(is_path(each.given) for each in sources)
     return share(read_one, sources, threads_for(len(sources) // _FILES_PER_THREAD, 4) if paths else 1)
-
-
-def _decode_on_host(engine: Engine, pictures: list[Picture]) -> dict[Picture, DeviceArray]:
-    arrays: dict[Picture, DeviceArray] = {}
-    for group in in_groups(pictures, [math.prod(each.shape) for each in pictures], _HOST_BYTES):
-        decoded = share(lambda picture, thread: picture.on_host(), group, threads_for(len(group)))
-        arrays |= {picture: upload(pixels, engine) for picture, pixels in zip(group, decoded, strict=True)}
-    return arrays

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from baracuda.errors import FormatError
+from baracuda.image._codecs.pillow import standard_file
 
 SIGNATURE = b"\xff\xd8\xff"
 MAX_SIDE = 65500  # libjpeg's, a little under the format's
@@ -59,6 +60,17 @@ class Frame(NamedTuple):
         return -(-self.height // (8 * self.most[0])) * -(-self.width // (8 * self.most[1])), blocks
 
 
+Tables = tuple[tuple[int, bytes, bytes], ...]  # each component's blocks in an MCU, and its DC and AC Huffman tables
+
+
+class Scan(NamedTuple):
+    start: int  # of its coded data
+    end: int
+    blocks: int
+    blocks_per_interval: int
+    tables: Tables
+
+
 class Jpeg:
     """A file whose header has been checked. ``check_scans`` does the rest."""
 
@@ -70,13 +82,13 @@ class Jpeg:
         self.unusual: str | None = None  # why only libjpeg should decode it, as what follows "it"
         self.partial = False  # whether it is progressive, and stops before all bits of all coefficients are sent
         self.scans = 0
-        self.tableless = False  # whether it counts on the standard's Huffman tables, as Motion JPEG does
+        self.sequential: list[Scan] = []  # the scans, unless they are progressive or not Huffman-coded
         self._jfif = False
         self._adobe: int | None = None
-        self._codes: set[int] = set()
+        self._codes: dict[int, bytes] = {}
         self._quantizers: set[int] = set()
         self._interval = 0
-        self._dropped: list[tuple[int, int]] = []
+        self._edits: list[tuple[int, int, bytes]] = []  # spans of the file, and what decoders get in their place
         self._first_scan = self._read_to_scan(2)
         if data[self._first_scan + 1] == _EOI or not hasattr(self, "frame"):
             raise FormatError("the JPEG has no image in it")
@@ -107,7 +119,7 @@ class Jpeg:
                     return at
                 else:
                     body, end = self._segment(at)
-                    if not self._read_segment(marker, body):
+                    if not self._read_segment(marker, body, end):
                         self._drop(at, end)
                 at = end
         except FormatError:
@@ -116,9 +128,9 @@ class Jpeg:
             raise FormatError(_CUT_SHORT) from None
 
     def _drop(self, start: int, end: int) -> None:
-        if self._dropped and self._dropped[-1][1] == start:
-            start = self._dropped.pop()[0]
-        self._dropped.append((start, end))
+        if self._edits and self._edits[-1][1:] == (start, b""):
+            start = self._edits.pop()[0]
+        self._edits.append((start, end, b""))
 
     def _segment(self, at: int) -> tuple[bytes, int]:
         data = self.data
@@ -128,7 +140,7 @@ class Jpeg:
             raise _corrupt(f"the segment at byte {at} has no length")
         return data[at + 4 : end], end
 
-    def _read_segment(self, marker: int, body: bytes) -> bool:
+    def _read_segment(self, marker: int, body: bytes, end: int) -> bool:
         """Return whether a decoder needs it."""
         if marker == _DHT:
             self._codes.update(_huffman_tables(body))
@@ -146,6 +158,10 @@ class Jpeg:
                 raise _corrupt("it has two frame headers")
             self.frame = _frame(marker, body)
             self.unusual = _OTHER_FRAMES.get(marker)
+            if len(self.frame.names) == 1 and self.frame.most != (1, 1):
+                # A lone component's factors mean nothing, but the JPEG engines obey them.
+                self.frame = self.frame._replace(sampling=((1, 1),), most=(1, 1))
+                self._edits.append((end - 2, end - 1, b"\x11"))
         elif _APP0 <= marker <= _APP15 or marker in (_COM, _DNL):
             return not self.scans and self._read_note(marker, body)
         elif marker != _DAC:
@@ -163,45 +179,52 @@ class Jpeg:
             self.metadata.append(body)
         return False
 
-    def check_scans(self) -> bytes:
-        """Check all after the header, and return the file with only what a decoder needs. Call it once.
+    def check_scans(self, hasty: bool = False) -> bytes:
+        """Check all after the header, and return the file as a decoder should have it. Call it once.
 
-        Metadata is left out since broken EXIF has crashed nvJPEG, and makes Pillow warn.
+        Metadata is left out, since broken EXIF has crashed nvJPEG and makes Pillow warn. If ``hasty``, a scan that is
+        the whole image is taken to reach the file's end, unread. The caller must then check it for markers.
         """
         data, frame, at = self.data, self.frame, self._first_scan
-        codes = np.frombuffer(data, np.uint8, offset=at)
-        # In coded data, a zero follows each FF that is not a marker's.
-        marks = np.logical_and(codes[:-1] == 0xFF, codes[1:].view(bool)).nonzero()[0]
+        codes = marks = None
         sent = [[-1] * 64 for _ in frame.names]  # the lowest bit so far of each coefficient
         while data[at + 1] != _EOI:
             self.scans += 1
             if self.scans > _MOST_SCANS:
                 raise _corrupt(f"it has more than {_MOST_SCANS} scans")
             body, start = self._segment(at)
-            units, least_bits = self._read_scan_header(body, sent)
-            if len(marks) == 2 and not self._interval:  # the scan's own marker, and the one that ends it
-                at = self._first_scan + int(marks[1])
-                if at < start or data[at + 1] != _EOI:
-                    raise FormatError(_CUT_SHORT)
+            units, blocks, least_bits, tables = self._read_scan_header(body, sent)
+            if hasty and len(tables) == len(frame.names) and data.endswith(b"\xff\xd9"):
+                at = len(data) - 2
             else:
-                at = self._first_scan + self._end_of_scan(codes, marks, start - self._first_scan, units)
-            if 8 * (at - start) < least_bits:
+                if codes is None or marks is None:
+                    codes = np.frombuffer(data, np.uint8)
+                    # In coded data, a zero follows each FF that is not a marker's.
+                    marks = np.logical_and(codes[:-1] == 0xFF, codes[1:].view(bool)).nonzero()[0]
+                at = self._end_of_scan(codes, marks[marks.searchsorted(start) :], units)
+            if 8 * (at - start) < units * blocks * least_bits:
                 raise FormatError(
                     f"{_CUT_SHORT}: {at - start:,} bytes cannot hold {frame.height} x {frame.width} pixels"
                 )
+            if tables:
+                self.sequential.append(Scan(start, at, units * blocks, self._interval * blocks, tables))
             at = self._read_to_scan(at)
         if any(each[0] < 0 for each in sent):
             raise FormatError(f"{_CUT_SHORT}: a component has no scan")
         self.partial = any(map(any, sent))
         if self.partial:
             self.unusual = self.unusual or "is progressive, and lacks its last scans"
-        if not self._dropped and at + 2 == len(data):
+        if not self._edits and at + 2 == len(data):
             return data
-        view, edges = memoryview(data), [0, *(edge for span in self._dropped for edge in span), at + 2]
-        return b"".join([view[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True)])
+        view, done = memoryview(data), 0
+        pieces: list[bytes | memoryview] = []
+        for start, end, new in sorted(self._edits):
+            pieces += [view[done:start], new]
+            done = end
+        return b"".join([*pieces, view[done : at + 2]])
 
-    def _read_scan_header(self, body: bytes, sent: list[list[int]]) -> tuple[int, int]:
-        """Return the scan's MCUs, or zero if that is not known, and the fewest bits that can code them."""
+    def _read_scan_header(self, body: bytes, sent: list[list[int]]) -> tuple[int, int, int, Tables]:
+        """Return the scan's MCUs (zero if unknown), their blocks, a block's fewest bits, and sequential tables."""
         frame = self.frame
         if len(body) < 6 or len(body) != 4 + 2 * body[0] or body[0] > len(frame.names):
             raise _corrupt("a scan's header has the wrong length")
@@ -215,18 +238,20 @@ class Jpeg:
         if frame.process > PROGRESSIVE:
             for component in components:
                 sent[component] = [0] * 64
-            return 0, 0
+            return 0, 0, 0, ()
         if frame.process != PROGRESSIVE:
             if (first, last, high, low) != (0, 63, 0, 0):  # some cameras leave these zero
                 self.unusual = self.unusual or "has an irregular scan header"
             first, last, high, low = 0, 63, 0, 0
+            if not self._codes:
+                self._add_standard_codes()
         elif (
             (last if first == 0 else not first <= last < 64 or len(components) > 1)
             or high not in (0, low + 1)
             or low > 13
         ):
             raise _corrupt("a scan's range of coefficients is impossible")
-        count = last + 1 - first
+        count, sequential = last + 1 - first, []
         for component, tables in zip(components, body[2:-3:2], strict=True):
             bits = sent[component]
             if bits[first : last + 1].count(high or -1) != count or (first and bits[0] < 0):
@@ -234,20 +259,25 @@ class Jpeg:
             bits[first : last + 1] = [low] * count
             if frame.quantizers[component] not in self._quantizers:
                 raise _corrupt("a quantization table is missing")
-            if not first and not high and tables >> 4 not in self._codes:
-                self._lack_codes(tables >> 4)
-            if last and (_AC | tables & 15) not in self._codes:
-                self._lack_codes(tables & 15)
-        return units, 0 if first else units * blocks * (2 if last else 1)
+            dc, ac = self._codes.get(tables >> 4, b""), self._codes.get(_AC | tables & 15, b"")
+            if (not dc and not first and not high) or (not ac and last):
+                raise _corrupt("a Huffman table is missing")
+            if count == 64:
+                down, across = frame.sampling[component]
+                sequential.append((down * across if len(components) > 1 else 1, dc, ac))
+        return units, blocks, 0 if first else 2 if last else 1, tuple(sequential)
 
-    def _lack_codes(self, number: int) -> None:
-        if self._codes or number > 1 or self.frame.process == PROGRESSIVE:
-            raise _corrupt("a Huffman table is missing")
-        self.tableless = True
+    def _add_standard_codes(self) -> None:
+        """Motion JPEG leaves its Huffman tables out."""
+        example = standard_file()
+        self._codes = Jpeg(example)._codes
+        segments = example[example.index(b"\xff\xc4") : example.index(b"\xff\xda")]
+        self._edits.append((self._first_scan, self._first_scan, segments))
 
-    def _end_of_scan(self, codes: np.ndarray, marks: np.ndarray, start: int, units: int) -> int:
-        """Return where the coded data from ``start`` on ends, having checked the restart markers in it."""
-        marks = marks[marks.searchsorted(start) :]
+    def _end_of_scan(self, codes: np.ndarray, marks: np.ndarray, units: int) -> int:
+        """Return where coded data ends, given the markers from its start on, having checked its restart markers."""
+        if len(marks) and not self._interval and codes[marks[0] + 1] in (_EOI, _SOS, _DHT):
+            return int(marks[0])
         expected = -(-units // self._interval) - 1 if self._interval and units else 0
         window = expected + 2
         while True:  # so that many scans do not each look at all the later ones' markers
@@ -266,6 +296,10 @@ class Jpeg:
         counted = not units or expected <= len(restarts) <= expected + bool(self._interval)
         if not counted or (restarts & 7 != np.arange(len(restarts)) & 7).any():
             raise _corrupt("its restart markers are missing or out of order")
+        while count and padding[count - 1]:
+            count -= 1
+        if padding[:count].any():
+            self.unusual = self.unusual or "pads its restart markers"  # of which nvJPEG's kernels lose count
         return int(marks[count])
 
 
@@ -318,9 +352,9 @@ def _quantization_tables(body: bytes) -> list[int]:
 
 
 @functools.lru_cache(64)  # most files have the standard's tables
-def _huffman_tables(body: bytes) -> tuple[int, ...]:
-    """Return the numbers of those that a segment defines."""
-    numbers, at = [], 0
+def _huffman_tables(body: bytes) -> tuple[tuple[int, bytes], ...]:
+    """Return the number of each that a segment defines, with its counts and symbols."""
+    tables, at = [], 0
     while at < len(body):
         number, counts, start = body[at], body[at + 1 : at + 17], at + 17
         at = start + sum(counts)
@@ -331,5 +365,5 @@ def _huffman_tables(body: bytes) -> tuple[int, ...]:
         fits = at <= len(body) and len(symbols) <= 256 and used < 1 << 16
         if number & ~0x13 or not fits or (not number & _AC and max(symbols, default=0) > 16):
             raise _corrupt("a Huffman table is impossible")
-        numbers.append(number)
-    return tuple(numbers)
+        tables.append((number, counts + symbols))
+    return tuple(tables)

@@ -1,19 +1,25 @@
 """One image on its way from a file to an array: what its header says, and what is wanted of it."""
 
 import io
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from baracuda._array.core import DeviceArray
+from baracuda._array.transfer import upload
+from baracuda._engine.engine import Engine
 from baracuda.dtypes import UINT8, DType
 from baracuda.errors import ArgumentError, FormatError, LimitError
 from baracuda.image._codecs import pillow
 from baracuda.image._codecs.markers import MAX_SIDE, PROGRESSIVE, SIGNATURE, Colours, Jpeg
 from baracuda.image._codecs.orientation import TURNS, orientation_in
 from baracuda.image._codecs.sources import Source
+from baracuda.image._codecs.workers import in_groups, share, threads_for
 
 Region = tuple[int, int, int, int]
 
+_HOST_BYTES = 256 << 20  # of decoded pixels that wait to be uploaded
 _JPEG_MODES = {Colours.GREY: "L", Colours.YCC: "RGB", Colours.RGB: "RGB", Colours.CMYK: "CMYK", Colours.YCCK: "CMYK"}
 _CHANNELS = {"L": 1, "I;16": 1, "I": 1, "F": 1, "LA": 2, "RGB": 3, "LAB": 3, "RGBA": 4, "CMYK": 4}
 _WIDE: dict[str, DType] = {"I;16": np.dtype(np.uint16), "I": np.dtype(np.int32), "F": np.dtype(np.float32)}
@@ -91,17 +97,24 @@ class Picture:
         size = self.region[2:]
         self.shape = (channels, *size) if wanted.planar else size if channels == 1 else (*size, channels)
 
-    def check_scans(self) -> None:
-        """Check the rest of a JPEG, and leave in ``data`` what its decoders are given."""
-        if self.jpeg and not self.jpeg.scans:
-            self.data = self.jpeg.check_scans()
+    def check_scans(self, hasty: bool = False) -> Jpeg:
+        """Check the rest of a JPEG, afresh, and leave in ``data`` what its decoders are given."""
+        assert self.jpeg
+        if self.jpeg.scans:
+            self.jpeg = Jpeg(self.jpeg.data)
+        try:
+            self.data = self.jpeg.check_scans(hasty)
+        except FormatError as error:
+            self.source.blame(error)
+            raise
+        return self.jpeg
 
     def on_host(self) -> np.ndarray:
         """Decode with Pillow, to a C-contiguous array."""
+        jpeg = self.check_scans() if self.jpeg else None
         with self.source.blamed():
-            if self.jpeg:
-                self.check_scans()
-                stored = pillow.jpeg_pixels(self.jpeg, self.data, self.mode)
+            if jpeg:
+                stored = pillow.jpeg_pixels(self.data, self.mode, bool(jpeg.sequential), jpeg.partial)
             else:
                 opened, self._opened = self._opened, None  # which would keep a second copy of the pixels
                 stored = pillow.pixels_of(opened, self.data, self.mode)
@@ -113,3 +126,11 @@ class Picture:
         if self.planar:
             pixels = np.atleast_3d(pixels).transpose(2, 0, 1)
         return np.ascontiguousarray(pixels)
+
+
+def decode_on_host(engine: Engine, pictures: list[Picture]) -> dict[Picture, DeviceArray]:
+    arrays: dict[Picture, DeviceArray] = {}
+    for group in in_groups(pictures, [math.prod(each.shape) for each in pictures], _HOST_BYTES):
+        decoded = share(lambda picture, thread: picture.on_host(), group, threads_for(len(group)))
+        arrays |= {picture: upload(pixels, engine) for picture, pixels in zip(group, decoded, strict=True)}
+    return arrays

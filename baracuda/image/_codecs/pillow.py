@@ -12,7 +12,6 @@ import numpy as np
 
 from baracuda._engine.interrupts import is_interruption
 from baracuda.errors import ArgumentError, Error, FormatError, LimitError, OutOfMemoryError, UnavailableError
-from baracuda.image._codecs.markers import PROGRESSIVE, Jpeg
 from baracuda.image._codecs.orientation import TAG, TURNS
 
 _NEVER_OPENED = ("EPS",)  # it is a program, which Pillow would have Ghostscript run
@@ -143,13 +142,13 @@ def _converted(image: Any, mode: str) -> np.ndarray:
     return np.asarray(image if image.mode == mode else image.convert(mode))
 
 
-def jpeg_pixels(jpeg: Jpeg, data: bytes, mode: str) -> np.ndarray:
-    """Decode what ``check_scans`` returned, unturned."""
+def jpeg_pixels(data: bytes, mode: str, sequential: bool, partial: bool) -> np.ndarray:
+    """Decode what ``Jpeg.check_scans`` returned, unturned."""
     with _reading():
         image = _load_jpeg(data)
         # libjpeg makes the blocks that it has no data for grey, and Pillow drops its warning.
         corner = np.atleast_1d(image.getpixel((image.width - 1, image.height - 1)))
-        if jpeg.partial or (jpeg.frame.process < PROGRESSIVE and all(127 <= each <= 128 for each in corner)):
+        if partial or (sequential and all(127 <= each <= 128 for each in corner)):
             _check_last_scan(image, data)
         return _converted(image, mode)
 
@@ -170,10 +169,9 @@ def _check_last_scan(image: Any, data: bytes) -> None:
 
 
 @functools.cache
-def standard_codes() -> bytes:
-    """Return the segments that define the standard's example Huffman tables, which libjpeg writes by default."""
-    data = encode(np.zeros((1, 1, 3), np.uint8), "JPEG", {})
-    return data[data.index(b"\xff\xc4") : data.index(b"\xff\xda")]
+def standard_file() -> bytes:
+    """Return a JPEG with the standard's example Huffman tables, which libjpeg writes by default."""
+    return encode(np.zeros((1, 1, 3), np.uint8), "JPEG", {})
 
 
 def format_named(name: str) -> str | None:
