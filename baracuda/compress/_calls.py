@@ -83,8 +83,7 @@ def _on_host(source: Source) -> memoryview:
     return host.reshape(-1).view(np.uint8).data
 
 
-def _joined(parts: Iterable[Any], engine: Engine) -> DeviceArray:
-    parts = list(parts)
+def _joined(parts: list[Any], engine: Engine) -> DeviceArray:
     return upload(np.frombuffer(parts[0] if len(parts) == 1 else b"".join(parts), np.uint8), engine)
 
 
@@ -185,20 +184,29 @@ def _decompress_alike(
             raise Damage("it is empty", index)
     gpu = _gpu_side(engine)
     results: list[Any] = gpu.decompress(engine, sources, codec, allowance) if gpu else [None] * len(sources)
-    for index, source in enumerate(sources):
-        if results[index] is None:
-            leaves_gpu = gpu and isinstance(source, DeviceArray)
-            if leaves_gpu:
-                check_host_work("decompress", _SERIAL)
-            try:
-                results[index] = _joined(
-                    _cpu_function(_cpu.READERS, "read", codec)(_on_host(source), allowance), engine
-                )
-            except Damage as damage:
-                damage.index = index
-                raise
-            if leaves_gpu:
-                warn_of_host_work("decompress", _SERIAL)
+    rows = [index for index, each in enumerate(results) if each is None]
+    if not rows:
+        return results
+    read = _cpu_function(_cpu.READERS, "read", codec)
+    leaves_gpu = gpu and any(isinstance(sources[row], DeviceArray) for row in rows)
+    if leaves_gpu:
+        check_host_work("decompress", _SERIAL)
+
+    def attempt(data: memoryview) -> list[Any] | Damage:
+        try:
+            return list(read(data, allowance))
+        except Damage as damage:
+            return damage
+
+    inputs = [_on_host(sources[row]) for row in rows]
+    made = _cpu.in_parallel(attempt, inputs, _cpu.cores_for(sum(map(len, inputs))))[::-1]
+    for row in rows:
+        if isinstance(parts := made.pop(), Damage):
+            parts.index = row
+            raise parts
+        results[row] = _joined(parts, engine)
+    if leaves_gpu:
+        warn_of_host_work("decompress", _SERIAL)
     return results
 
 

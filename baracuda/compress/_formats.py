@@ -1,6 +1,7 @@
 """The codecs: their names, signatures and levels, and what the CPU and the GPU must agree on when they write them."""
 
 import struct
+import threading
 from typing import Any, NamedTuple
 
 from baracuda.errors import ArgumentError, ArgumentTypeError, FormatError, LimitError
@@ -114,6 +115,7 @@ class Allowance:
 
     def __init__(self, limit: int) -> None:
         self.limit = self.left = limit
+        self._lock = threading.Lock()
 
     def check(self, size: float) -> None:
         if size > self.left:
@@ -123,5 +125,6 @@ class Allowance:
             )
 
     def spend(self, size: int) -> None:
-        self.check(size)
-        self.left -= size
+        with self._lock:
+            self.check(size)
+            self.left -= size

@@ -1,7 +1,8 @@
 """Zstandard on a GPU.
 
-A buffer is written as one frame, since some readers stop silently after the first. nvCOMP works on whole frames, so its
-frames' blocks are put under one header; and to read, each run of blocks that stands alone gets a header of its own.
+A buffer is written as one frame, since some readers stop silently after the first. nvCOMP makes a frame of each
+chunk, so their blocks are put under one header. To read, each run of blocks that stands alone gets a warp of our own
+decoder.
 """
 
 import numpy as np
@@ -18,6 +19,8 @@ _ZSTD = Method("Zstd")
 _BLOCK_HEADER = 3
 _WINDOW_128_KIB = b"\x38"
 _MOST_ROUNDS = 16
+_FINDS = 6  # the numbers that walk_zstd gives
+_RECORD = 8  # the bytes that detach_zstd keeps of a sequence
 
 
 def _blocks_of(work: Nvcomp, frames: Spans) -> Spans:
@@ -26,20 +29,29 @@ def _blocks_of(work: Nvcomp, frames: Spans) -> Spans:
     return Spans(frames.addresses + header, frames.lengths - header - (flags & 4))
 
 
+def _make_movable(chunks: Chunks, rows: np.ndarray) -> None:
+    """Turn the blocks of these chunks' own frames into blocks that mean the same anywhere in a longer frame."""
+    work, blocks, plain = chunks.work, chunks.packed.take(rows), chunks.plain.lengths[rows]
+    verdicts, sizes, last_block, *_, counts = work.each("zstd", "walk_zstd", *blocks, chunks.first[rows], finds=_FINDS)
+    dependent = verdicts == Verdict.DEPENDENT
+    check_written(~dependent & ((verdicts != Verdict.SOUND) | (sizes != plain)), "Zstandard")
+    if dependent.any():
+        old = blocks.take(dependent)
+        records = work.reserve(_RECORD * counts[dependent]).addresses
+        room = work.reserve(np.minimum(old.lengths * 9 // 8 + 64, plain[dependent]))
+        (lengths,) = work.each("zstd_detach", "detach_zstd", *old, records, *room, finds=1)
+        work.release(records[0])
+        changed = rows[dependent]
+        chunks.packed.addresses[changed], chunks.packed.lengths[changed] = room.addresses, lengths
+        chunks.shrunk[changed] = lengths > 0
+    work.patch((chunks.packed.addresses[rows] + last_block)[(chunks.shrunk & ~chunks.last)[rows]], keep=0xFE)
+
+
 def write(work: Nvcomp, buffers: Spans, level: int | None) -> Spans:
     chunks = Chunks(work, buffers, _ZSTD)
     rows = np.flatnonzero(chunks.shrunk)
-    blocks = _blocks_of(work, chunks.packed.take(rows))
-    chunks.packed.addresses[rows], chunks.packed.lengths[rows] = blocks
-
-    walked = ~(chunks.first & chunks.last)[rows]
-    rows, blocks = rows[walked], blocks.take(walked)
-    verdicts, sizes, last_block, *_ = work.each("zstd", "walk_zstd", *blocks, chunks.first[rows], finds=5)
-    # A chunk that repeats one of the distances that a frame starts with would mean something else further on.
-    sound = verdicts == Verdict.SOUND
-    check_written((verdicts != Verdict.DEPENDENT) & (~sound | (sizes != chunks.plain.lengths[rows])), "Zstandard")
-    chunks.shrunk[rows] = sound
-    work.patch((blocks.addresses + last_block)[sound & ~chunks.last[rows]], keep=0xFE)
+    chunks.packed.addresses[rows], chunks.packed.lengths[rows] = _blocks_of(work, chunks.packed.take(rows))
+    _make_movable(chunks, np.flatnonzero(chunks.shrunk & ~(chunks.first & chunks.last)))
 
     hashed, wide = buffers.lengths <= MOST_HASHED, buffers.lengths >> 32 > 0
     header = work.records(ZSTD_MAGIC, (0x80 | wide << 6 | hashed << 2, 1), _WINDOW_128_KIB, (buffers.lengths, 8))
@@ -83,7 +95,7 @@ def _find_runs(streams: Streams, frames: Frames) -> tuple[np.ndarray, Spans, np.
     """
     blocks, opens = frames.blocks, frames.block_opens
     begins, walked = np.ones(opens.size, bool), np.zeros(opens.size, np.int64)
-    found = np.empty((5, opens.size), np.int64)
+    found = np.empty((_FINDS, opens.size), np.int64)
     attempts = 0
     while True:
         firsts = np.flatnonzero(begins)
@@ -92,7 +104,7 @@ def _find_runs(streams: Streams, frames: Frames) -> tuple[np.ndarray, Spans, np.
         streams.pass_on(runs.lengths > streams.longest, owners)
         grown = runs.lengths != walked[firsts]
         rows = firsts[grown]
-        found[:, rows] = streams.work.each("zstd", "walk_zstd", *runs.take(grown), opens[rows], finds=5)
+        found[:, rows] = streams.work.each("zstd", "walk_zstd", *runs.take(grown), opens[rows], finds=_FINDS)
         walked[firsts] = runs.lengths
         dependent = found[0, firsts] == Verdict.DEPENDENT
         streams.accept(found[0, firsts[~dependent]], owners[~dependent])
@@ -112,12 +124,9 @@ def read(streams: Streams) -> Spans:
     results, targets = streams.place(owners, sizes)
 
     stored = frames.block_stored[firsts] & (last_block == 0)
-    pieces = Spans(runs.addresses + _BLOCK_HEADER, runs.lengths - _BLOCK_HEADER)
-    if (rows := np.flatnonzero(~stored)).size:
-        headers = work.records(ZSTD_MAGIC, b"\xa0", (sizes[rows], 4))  # a single segment, of that size
-        pieces.addresses[rows], pieces.lengths[rows] = work.packed(headers, runs.take(rows))
-        work.patch(pieces.addresses[rows] + headers.lengths + last_block[rows], keep=0xFF, put=1)
-    streams.decode(_ZSTD, pieces, targets, owners, stored)
+    work.copy(Spans(runs.addresses + _BLOCK_HEADER, sizes).take(stored), targets.addresses[stored])
+    columns = (*runs.take(~stored), frames.block_opens[firsts[~stored]], *targets.take(~stored))
+    streams.accept(work.each("zstd_decode", "decode_zstd", *columns, finds=1, threads=32)[0], owners[~stored])
 
     contents = streams.contents(results, frames.owners, frame_sizes)
     streams.verify(xxh64, contents, frames.checksums, frames.owners)

@@ -1,7 +1,5 @@
 """The fixture ``place``: the CPU, a GPU, and "kernels", which is all of the GPU's path but nvCOMP."""
 
-import os
-
 import pytest
 
 from baracuda._engine import devices
@@ -17,8 +15,6 @@ def _enter(request, monkeypatch):
         use_kernels(monkeypatch)
         return request.param
     if request.param == "cuda":
-        if "BARACUDA_TEST_NVCOMP" not in os.environ:
-            pytest.skip("runs in a process of its own")
         try:
             nvcomp.library()
         except UnavailableError:

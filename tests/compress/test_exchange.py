@@ -11,7 +11,7 @@ import pytest
 
 import baracuda as bc
 from baracuda import config
-from baracuda.compress import _gpu, compress, compress_batch, decompress, decompress_batch
+from baracuda.compress import _gpu, _nvcomp, compress, compress_batch, decompress, decompress_batch
 from baracuda.errors import ExchangeError, FormatError
 from tests.compress.peers import (
     READERS,
@@ -48,9 +48,7 @@ def test_the_libraries_read_ours(place, codec):
     plain = buffers()
     packed = compress_batch([on_device(each) for each in plain], codec)
     assert [READERS[codec](ours, len(each)) for ours, each in zip(as_bytes(packed), plain, strict=True)] == plain
-    assert packed[7].size < 55_000
-    if (place, codec) != ("kernels", "zstd"):  # libzstd's chunks of zeros cannot follow others, and so are stored
-        assert packed[-1].size < 8000
+    assert packed[7].size < 55_000 and packed[-1].size < 8000
     assert as_bytes(decompress_batch(packed, codec)) == plain
 
 
@@ -82,6 +80,20 @@ def test_a_long_stream_of_ours_is_read_in_parallel_wherever_it_was_written(gpu_p
 def test_zstd_is_one_frame_that_states_its_size(place):
     data = text(70_000) * 16
     assert zstandard.decompress(compress(data, "zstd").get().tobytes()) == data
+
+
+def test_zstd_chunks_that_use_the_distances_that_a_frame_starts_with_still_shrink(gpu_place):
+    generator, size = np.random.default_rng(0), 3 << 16
+    arrays = [
+        np.full(size // 4, 1.5, "f4"),
+        np.full(size // 8, 1.1),
+        np.arange(size // 8),
+        generator.random(size) < 0.01,
+    ]
+    arrays += [np.repeat(generator.integers(0, 99, size // 50, "u1"), 50), (b"\0" * 99 + text(65_437)) * 2]
+    for each, packed in zip(arrays, as_bytes(compress_batch(arrays, "zstd")), strict=True):
+        assert zstandard.decompress(packed) == bytes(each)
+        assert len(packed) < 100 + 1.6 * len(zstandard.compress(bytes(each[: len(each) // 3]))) * 3
 
 
 def named_gzip(data):
@@ -216,7 +228,7 @@ def test_python_opens_our_gzip_as_a_file(place):
 
 @pytest.mark.parametrize("codec", STANDARD)
 def test_more_chunks_than_one_call_of_nvcomp_takes(gpu, codec, monkeypatch):
-    monkeypatch.setattr("baracuda.compress._nvcomp._MOST_CHUNKS", 3)
+    monkeypatch.setattr(_nvcomp, "_MOST_CHUNKS", 3)
     plain = [mixed(), text(70_000)]
     packed = compress_batch(plain, codec)
     assert [READERS[codec](ours, len(each)) for ours, each in zip(as_bytes(packed), plain, strict=True)] == plain

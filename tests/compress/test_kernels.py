@@ -13,6 +13,8 @@ FUNCTIONS = {
     "snappy": ("walk_snappy", "guess_snappy_tile", "follow_snappy_tiles", "seek_snappy"),
     "deflate": ("walk_deflate", "find_starts"),
     "zstd": ("walk_zstd",),
+    "zstd_decode": ("decode_zstd",),
+    "zstd_detach": ("detach_zstd",),
 }
 
 
