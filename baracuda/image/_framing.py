@@ -8,6 +8,7 @@ import numpy as np
 from baracuda._array.core import DeviceArray
 from baracuda._array.elementwise import copy
 from baracuda._array.operands import runs_kernels
+from baracuda._array.remembering import remembered
 from baracuda._routines.arguments import as_int
 from baracuda._routines.conversion import as_array, cast, on_host, where_it_is
 from baracuda._routines.padding import pad as pad_array
@@ -26,6 +27,7 @@ _FLIPS: dict[Any, tuple[int, int]] = {"horizontal": (1, -1), "vertical": (-1, 1)
 _FLIP_CODES = {1: "horizontal", 0: "vertical", -1: "both"}
 
 
+@remembered(1)
 def crop(
     image: Any,
     top: Any,
@@ -45,6 +47,7 @@ def crop(
     return _window(images, _corner(top, "top"), _corner(left, "left"), as_size((height, width)), sampling)
 
 
+@remembered(1)
 def center_crop(image: Any, size: Any, *, border: str = "constant", fill: Any = 0, layout: str = "hwc") -> DeviceArray:
     """Return the middle ``(height, width)`` of each image, padded where that is larger. One number gives a square."""
     images, sampling = sampled(image, "nearest", border, fill, layout)
@@ -56,6 +59,7 @@ def center_crop(image: Any, size: Any, *, border: str = "constant", fill: Any = 
     return _window(images, top, left, size, sampling)
 
 
+@remembered(1)
 def pad(image: Any, padding: Any, *, border: str = "constant", fill: Any = 0, layout: str = "hwc") -> DeviceArray:
     """Add a border. ``padding`` is one width, ``(rows, columns)``, or ``((top, bottom), (left, right))``."""
     widths = on_host(padding)
@@ -67,6 +71,7 @@ def pad(image: Any, padding: Any, *, border: str = "constant", fill: Any = 0, la
     return copy_make_border(image, top, bottom, left, right, border=border, fill=fill, layout=layout)
 
 
+@remembered(1)
 def copy_make_border(
     image: Any,
     top: int,
@@ -88,7 +93,7 @@ def copy_make_border(
     height, width = images.one_size("use pad_and_stack")
     size, mode = as_size((top + height + bottom, left + width + right)), sampling.border.numpy
     if images.table is None and len(sampling.fill) == 1 and not runs_kernels(images.arrays[0]):
-        # A CPU copies whole rows much faster than it finds each pixel.
+        # A CPU copies whole rows much faster than it finds each pixel. A GPU does not.
         options = {"constant_values": sampling.fill[0]} if mode == "constant" else {}
         pairs = [(0, 0), (top, bottom), (left, right), (0, 0)]
         order = (0, 3, 1, 2) if images.form.planar else (0, 1, 2, 3)
@@ -119,6 +124,7 @@ def pad_and_stack(
     return _window(sources.repeated(sources.length, "images"), -top, -left, as_size(size), sampling)
 
 
+@remembered(1)
 def flip(image: Any, direction: Any = "horizontal", *, where: Any = None, layout: str = "hwc") -> DeviceArray:
     """Return a mirrored copy. ``direction`` is "horizontal", "vertical" or "both", or OpenCV's 1, 0 or -1.
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from baracuda._array import primitives
 from baracuda._array.core import DeviceArray
+from baracuda._array.remembering import remembered
 from baracuda._routines.conversion import as_array, ascontiguousarray, on_host, where_it_is
 from baracuda._routines.searching import where
 from baracuda.dtypes import FLOAT64, INT64, DType, as_dtype, kind
@@ -18,6 +19,7 @@ from baracuda.image._sampling.resizing import resized
 from baracuda.image._sampling.sources import MOVABLE, Images, as_images
 
 
+@remembered(1)
 def resize(
     image: Any,
     size: Any = None,

@@ -10,6 +10,7 @@ import numpy as np
 
 from baracuda._array import primitives
 from baracuda._array.core import DeviceArray
+from baracuda._array.remembering import remembered
 from baracuda._array.transfer import upload
 from baracuda._compiler.layout import Shape
 from baracuda._routines.arguments import as_axis, as_int, as_shape
@@ -26,6 +27,7 @@ _MODES = {name: name for name in ("constant", "grid-constant", "nearest", "mirro
 _MODES["grid-mirror"] = "reflect"
 
 
+@remembered(1)
 def spline_filter1d(
     input: Any, order: int = 3, axis: int = -1, output: Any = np.float64, mode: str = "mirror"
 ) -> DeviceArray:
@@ -35,12 +37,14 @@ def spline_filter1d(
     return wanted.copy_of(x) if order < 2 else _filtered(x, (as_axis(axis, x.ndim),), order, mode, wanted)
 
 
+@remembered(1)
 def spline_filter(input: Any, order: int = 3, output: Any = np.float64, mode: str = "mirror") -> DeviceArray:
     """The same along every axis, for an order from 2 to 5. The other functions take these with ``prefilter=False``."""
     order, x = _as_order(order, 2), as_array(input)
     return _filtered(x, range(x.ndim), order, mode, as_output(output, x, None, kind(x.dtype) == "c"))
 
 
+@remembered(2)
 def map_coordinates(
     input: Any,
     coordinates: Any,
@@ -94,6 +98,7 @@ def geometric_transform(
     return _delivered(x, at_coordinates(upload(places, x._layout.engine)), shape, wanted, spline)
 
 
+@remembered(1)
 def affine_transform(
     input: Any,
     matrix: Any,
@@ -146,6 +151,7 @@ def affine_transform(
     return _delivered(x, _tamed(mapping, rows, x, shape), shape, wanted, spline)
 
 
+@remembered(1)
 def shift(
     input: Any,
     shift: Any,
@@ -179,6 +185,17 @@ def zoom(
 
     The first and last samples stay at the ends. With ``grid_mode``, the outer edges of their cells do instead.
     """
+    if grid_mode and mode in ("constant", "wrap"):
+        warnings.warn(
+            f"It is recommended to use mode = grid-{mode} instead of {mode} when grid_mode is True.", stacklevel=2
+        )
+    return _zoomed(input, zoom, output, order, mode, cval, prefilter, grid_mode)
+
+
+@remembered(1)
+def _zoomed(
+    input: Any, zoom: Any, output: Any, order: Any, mode: Any, cval: Any, prefilter: Any, grid_mode: Any
+) -> DeviceArray:
     x = as_array(input)
     spline = _as_spline(x, order, mode, cval, prefilter)
     # A float32 stays one, since SciPy rounds the new lengths in its precision.
@@ -191,10 +208,6 @@ def zoom(
     wanted = as_output(output, x, shape, kind(x.dtype) == "c")
     if prefilter and all(factor == 1 for factor in factors):
         return wanted.copy_of(x)
-    if grid_mode and mode in ("constant", "wrap"):
-        warnings.warn(
-            f"It is recommended to use mode = grid-{mode} instead of {mode} when grid_mode is True.", stacklevel=2
-        )
     half, less = (0.5, 0) if grid_mode else (0.0, 1)
     scales = [(n - less) / (m - less) if m != less else 1 for n, m in zip(x.shape, shape, strict=True)]
     steps = [number for scale in scales for number in (half, scale, -half)]
@@ -202,6 +215,7 @@ def zoom(
     return _delivered(x, mapping, shape, wanted, spline)
 
 
+@remembered(1)
 def rotate(
     input: Any,
     angle: float,

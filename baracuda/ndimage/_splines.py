@@ -1,5 +1,6 @@
 """Recording a spline's coefficients, and its values at the places that some mapping gives."""
 
+import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
@@ -116,7 +117,8 @@ def _by_kernels(
     filters = spline.prefilter and order > 1
     if len(numbers) + 4 * len(shape) + 2 * x.ndim + 14 > _MOST_WORDS:
         raise UnsupportedError(f"a GPU cannot interpolate this from {x.ndim} axes to {len(shape)}; use the CPU for it")
-    if mapping.kind == "Scaled" and (filters or not order):
+    finite = kind(x.dtype) != "f" and math.isfinite(cval)  # or SciPy's taps of no weight would spread NaNs
+    if mapping.kind == "Scaled" and (filters or not order or (order == 1 and finite)):
         # A spline passes through its samples, so there is nothing to do along an axis such as a picture's channels.
         steps = [tuple(numbers[3 * axis : 3 * axis + 3]) for axis in range(x.ndim)]
         still = [axis for axis, (a, b, c) in enumerate(steps) if b == 1 and a == -c and shape[axis] == x.shape[axis]]

@@ -15,7 +15,9 @@ if TYPE_CHECKING:
 
 # As in the kernels.
 _THREADS, _RUN, _MOST_STAGED = 128, 17, 8
-_TILE_WIDTH, _TILE_HEIGHT = 32, 16
+_TILE_WIDTH = 32
+_FEWEST_ROWS = 48
+_ENOUGH_THREADS = 1 << 19
 _WARP = 32
 # With room for what an index passes through on its way: twice a length, or the end of a last block.
 _NARROW = 1 << 29
@@ -66,33 +68,36 @@ def _plan_interpolation(gpu: "Gpu", out: Layout, x: Layout, *rest: Any) -> Task:
     *given, rule = rest
     shape, carried = out.shape, rule.carried
     moving = [axis for axis in range(len(x.shape)) if axis not in carried]
-    count = {"Given": 1, "Affine": len(moving) * (len(shape) - len(carried) + 1), "Scaled": 3 * len(moving)}[
-        rule.mapping
-    ]
+    per_axis = len(shape) - len(carried) + 1 if rule.mapping == "Affine" else 3
+    count = 1 if given else per_axis * len(moving)
     split = next((axis for axis in range(len(shape) - 1, 0, -1) if math.prod(shape[axis:]) >= 3 * _TILE_WIDTH), 0)
-    if math.prod(shape[:split]) < 3 * _TILE_HEIGHT:
+    if math.prod(shape[:split]) < _FEWEST_ROWS:
         split = 0  # too much of the tiles would be empty
     rows, columns = math.prod(shape[:split]), math.prod(shape[split:])
     across = -(-columns // _TILE_WIDTH)
-    blocks = across * -(-rows // _TILE_HEIGHT) if split else -(-columns // (_TILE_WIDTH * _TILE_HEIGHT))
+    # More turns spread the cost of setting a thread up. Where there are few taps, it takes four at a time.
+    least = 4 if (rule.order + 1) ** len(moving) <= 8 else 1
+    turns = max([n for n in (2, 4, 8, 16) if n * _ENOUGH_THREADS <= out.size] + [least])
+    blocks = across * -(-rows * _TILE_WIDTH // (turns * _THREADS)) if split else -(-columns // (turns * _THREADS))
     spans = [(each.high - each.low) // each.dtype.itemsize for each in (out, x, *given)]
     index = INT32 if max(*spans, *x.shape) < _NARROW else INT64
 
-    fields = [0] * (4 + count) + [rule.padding, rows, columns, *(given[0].strides if given else (0, 0, 0))]
+    fields = [0] * (5 + count) + [turns, rows, columns, *(given[0].strides if given else (0, 0, 0))]
     fields += [word for n in (across, *shape) for word in _length(n, 8 * index.itemsize)]
     fields += [x.strides[axis] if axis in carried else 0 for axis in range(len(shape))]
     fields += [x.shape[axis] for axis in moving] + [x.strides[axis] for axis in moving]
     mapping = instance("Given", given[0].dtype) if given else rule.mapping
     mask = f"{sum(1 << axis for axis in carried)}ull"
-    function = instance(
-        "interpolate", x.dtype, out.dtype, index, rule.order, rule.mode.replace("-", "_"), mapping, mask, split
-    )
+    mode, step = rule.mode.replace("-", "_"), x.strides[moving[-1]]
+    fixed = step if 0 < step <= 4 else 0
+    function = instance("interpolate", x.dtype, out.dtype, index, rule.order, mode, mapping, mask, split, fixed)
     source = (
         '#include "ndimage/splines.cuh"\nusing namespace splines;\n'
         f'extern "C" __global__ void __launch_bounds__({_THREADS}) '
         f"run(const {instance('Job', len(moving), len(shape), count)} job) {{ {function}(job); }}\n"
     )
     arguments = (ctypes.c_int64 * len(fields))(*fields)
+    struct.pack_into("d", arguments, 8 * (4 + count), rule.padding)
     launch = gpu.launcher(gpu.build([source])[0], blocks, _THREADS, arguments)
     pack = struct.Struct("3Qd" if given else f"2Q8x{1 + count}d").pack_into
 

@@ -13,8 +13,8 @@ namespace image {
 
 using namespace bc;
 
-// A block makes a tile of the result, and each of its threads makes `turns` pixels of one column.
-constexpr int block_threads = 128, tile_width = 32, turns = 4, tile_height = block_threads / tile_width * turns;
+// A block makes a tile of the result, a band at a time. Of a band, a thread makes `turns` pixels of one column.
+constexpr int block_threads = 128, tile_width = 32, turns = 4, band_height = block_threads / tile_width * turns;
 
 template <bool first, class A, class B> struct Either { using type = A; };
 template <class A, class B> struct Either<false, A, B> { using type = B; };
@@ -39,7 +39,7 @@ struct Source { i64 offset, height, width, row, column, channel; };  // the last
 struct Target {
     void* pixels;
     i64 first;  // the sample at which this launch begins
-    i64 height, width, channels, sample, row, column, channel;
+    i64 tile_height, height, width, channels, sample, row, column, channel;
     Divisor across, down, groups;
 };
 
@@ -54,11 +54,12 @@ template <int capacity> struct Sources {
 
 struct Tile {
     i64 sample;
-    int left, top, channel;
+    int left, top, bottom, channel;
 
     BC_INLINE Tile(const Target& target, u32 block, int group) {
         left = target.across.take_from(block) * tile_width;
-        top = target.down.take_from(block) * tile_height;
+        top = target.down.take_from(block) * int(target.tile_height);
+        bottom = least(top + int(target.tile_height), int(target.height));
         channel = target.groups.take_from(block) * group;
         sample = target.first + block;
     }
@@ -93,8 +94,10 @@ template <class T, int group, class I, bool packed> struct View {
         return packed && Value::is_word && (reinterpret_cast<u64>(origin) | u64(row) * sizeof(T)) % Value::bytes == 0;
     }
 
-    template <bool words> BC_INLINE Value load(int y, int x) const {
-        const T* at = origin + (y * row + x * column);
+    BC_INLINE const T* address(int y, int x) const { return origin + (y * row + x * column); }
+    template <bool words> BC_INLINE Value load(int y, int x) const { return load<words>(address(y, x)); }
+
+    template <bool words> BC_INLINE Value load(const T* at) const {
         Value pixel;
         if constexpr (words) {
             const auto word = *reinterpret_cast<const typename Value::Word*>(at);
@@ -125,6 +128,7 @@ template <class T, int group, class I, bool packed> struct View {
 template <class In, class Out, int channels, class I, bool packed_in, bool packed_out> struct Format {
     using T = In;
     using Result = Out;
+    using Index = I;
     using Reader = View<In, channels, I, packed_in>;
     using Writer = View<Out, channels, I, packed_out>;
     static constexpr int group = channels;
@@ -157,15 +161,15 @@ template <class F, class T> BC_INLINE F as_number(T x) {
     else return F(widen(x));
 }
 
-// Round to nearest and saturate. Integers have at most 16 bits.
-template <class T, class F> BC_INLINE T rounded(F x) {
+// Round to nearest, and saturate unless it is known to be `in_range`. Integers have at most 16 bits.
+template <class T, bool in_range = false, class F> BC_INLINE T rounded(F x) {
     if constexpr (is_float<T>) {
         return cast<T>(x);
     } else {
         constexpr int low = is_signed_integer<T> ? -(1 << (8 * sizeof(T) - 1)) : 0;
         constexpr int high = low + (1 << 8 * sizeof(T)) - 1;
-        if (low) x = x == x ? x : 0;
-        x = least(x > low ? x : F(low), F(high));
+        if (low && !in_range) x = x == x ? x : 0;
+        if (!in_range) x = least(x > low ? x : F(low), F(high));
         if constexpr (is_same<F, f32>) return T(to_bits(x + anchor));
         else return T(int(lib::rint(x)));
     }

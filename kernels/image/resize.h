@@ -12,7 +12,7 @@ constexpr int most_stepped = 1 << 14;
 
 struct alignas(8) Span { int first, count; };
 
-// For each set of sizes, `length` spans; and for each set and tap, `length` weights.
+// For each set of sizes, `length` spans; and for each set and tap, `length` weights. A lone tap has a second, of zero.
 struct Axis {
     Span* spans;
     void* weights;
@@ -103,6 +103,7 @@ template <class W> BC_INLINE void weigh(const Weighing& job, u32 block, int thre
         const int pixel = unchanged ? i : scale < 1e-12 ? 0 : nearest_pixel(filter, i, length, start, extent);
         span = {base + least(pixel, size - 1), 1};
         weights[0] = as_weight<W>(1);
+        if (axis.taps > 1) weights[length] = 0;
         return;
     }
 
@@ -130,6 +131,7 @@ template <class W> BC_INLINE void weigh(const Weighing& job, u32 block, int thre
         }
     }
     span = {base + first, count};
+    if (count == 1 && axis.taps > 1) weights[length] = 0;
 }
 
 template <int capacity> struct Resizing {
@@ -146,6 +148,7 @@ template <class Format, class W, int taps, bool rounds, bool words> struct Colum
     using T = typename Format::T;
     static constexpr int group = Format::group;
     using Sum = Pixel<W, group>;
+    using I = typename Format::Index;
 
     const typename Format::Reader& source;
     Span span;
@@ -157,8 +160,10 @@ template <class Format, class W, int taps, bool rounds, bool words> struct Colum
         : source(source), span(axis.spans[set * axis.length + x]),
           weights(static_cast<const W*>(axis.weights) + set * axis.taps * axis.length + x), length(int(axis.length)) {
 #pragma unroll
-        for (int k = 0; k < taps; ++k) kept[k] = k < span.count ? weights[i64(k) * length] : 0;
+        for (int k = 0; k < taps; ++k) kept[k] = k < span.count ? weights[I(k) * length] : 0;
     }
+
+    BC_INLINE const T* start(int y) const { return source.address(y, span.first); }
 
     static BC_INLINE Sum zero() {
         Sum sum;
@@ -179,7 +184,7 @@ template <class Format, class W, int taps, bool rounds, bool words> struct Colum
         return pixel;
     }
 
-    static BC_INLINE void add(Sum& sum, W weight, const Pixel<T, group>& pixel) {
+    template <class V> static BC_INLINE void add(Sum& sum, W weight, const Pixel<V, group>& pixel) {
 #pragma unroll
         for (int c = 0; c < group; ++c) sum[c] = multiply_add(weight, as_number<W>(pixel[c]), sum[c]);
     }
@@ -191,15 +196,23 @@ template <class Format, class W, int taps, bool rounds, bool words> struct Colum
 
     BC_INLINE Sum at_row(int y) const {
         Sum sum = zero();
+        const T* first = start(y);
         if constexpr (taps > 0) {
 #pragma unroll
             for (int k = 0; k < taps; ++k) {
-                if (k == 0 || k < span.count) add(sum, kept[k], source.template load<words>(y, span.first + k));
+                // Choosing the value, and not whether to add it, leaves no branch between the loads.
+                Pixel<typename Either<is_float<T>, T, int>::type, group> wide = {};
+                if (k == 0 || k < span.count) {
+                    const auto pixel = source.template load<words>(first + k * source.column);
+#pragma unroll
+                    for (int c = 0; c < group; ++c) wide[c] = pixel[c];
+                }
+                add(sum, kept[k], wide);
             }
         } else {
 #pragma unroll 4
             for (int k = 0; k < span.count; ++k) {
-                add(sum, weights[i64(k) * length], source.template load<words>(y, span.first + k));
+                add(sum, weights[I(k) * length], source.template load<words>(first + k * source.column));
             }
         }
         return between_passes(sum);
@@ -212,9 +225,9 @@ template <class Format, class W, int taps, bool rounds, bool words> struct Colum
             Sum column = zero();
 #pragma unroll 4
             for (int j = 0; j < rows.count; ++j) {
-                add(column, row_weights[i64(j) * height], source.template load<words>(rows.first + j, span.first + k));
+                add(column, row_weights[I(j) * height], source.template load<words>(rows.first + j, span.first + k));
             }
-            add_sum(sum, weights[i64(k) * length], between_passes(column));
+            add_sum(sum, weights[I(k) * length], between_passes(column));
         }
         return sum;
     }
@@ -228,62 +241,47 @@ template <class Format, class W, int taps, bool rounds, bool words> struct Colum
     }
 };
 
-// With `taps` of 1 or 2, no span along either axis is longer.
-template <class Format, class W, int taps, bool rounds, bool words, class Job>
-BC_INLINE void resize_column(const Job& job, const Tile& tile, const typename Format::Reader& source, int top, int x) {
-    using Across = Column<Format, W, taps, rounds, words>;
+// A thread's `turns` pixels of one band. With `taps` of 1 or 2, no span along either axis is longer.
+template <class Format, int taps, bool words, class Across, class W>
+BC_INLINE void resize_band(const Across& column, const Span* row_spans, const W* weights, int top, int height,
+                           Pixel<typename Format::Result, Format::group>* results) {
     using Out = typename Format::Result;
-    const i64 set = tile.sample * job.set_step;
-    const Axis& down = job.axes[0];
-    const int height = int(down.length);
-    const Across column(source, job.axes[1], set, x);
-    const W* weights = static_cast<const W*>(down.weights) + set * down.taps * height;
-    const auto target = Format::writer(job.target, tile);
-    if constexpr (rounds) {
-        if (job.down_first[set]) {
-#pragma unroll 1
-            for (int y = top; y < least(top + turns, height); ++y) {
-                const auto sum = column.down_first(down.spans[set * height + y], weights + y, height);
-                target.store(y, x, Across::template pixel_of<Out>(sum));
-            }
-            return;
-        }
-    }
+    using I = typename Format::Index;
     Span spans[turns];
     typename Across::Sum sums[turns];
-    Pixel<Out, Format::group> results[turns];
     int rows[turns];
 #pragma unroll
     for (int r = 0; r < turns; ++r) {
         rows[r] = least(top + r, height - 1);
-        spans[r] = down.spans[set * height + rows[r]];
+        spans[r] = row_spans[rows[r]];
         sums[r] = Across::zero();
     }
     int done = 0;
 #pragma unroll
     for (int r = 0; r < turns; ++r) {
         if constexpr (taps == 1 && is_same<typename Format::T, Out>) {
-            results[r] = source.template load<words>(spans[r].first, column.span.first);
+            results[r] = column.source.template load<words>(column.start(spans[r].first));
         } else {
             if constexpr (taps == 1 || taps == 2) {
                 // With no branch, all the loads are in flight together.
 #pragma unroll
                 for (int k = 0; k < taps; ++k) {
-                    const int tap = least(k, spans[r].count - 1);
+                    const int tap = k < spans[r].count ? k : 0;
                     const auto row = column.at_row(spans[r].first + tap);
-                    const W weight = weights[i64(tap) * height + rows[r]];
-                    if (tap == k) Across::add_sum(sums[r], weight, row);
+                    const W weight = weights[I(k) * height + rows[r]];
+                    if (k == 0 || tap == k || !is_float<typename Format::T>) Across::add_sum(sums[r], weight, row);
                 }
             } else {
                 // Spans only move forward, so a row of the image is resized once, for all the turns that need it.
                 const int end = spans[r].first + spans[r].count;
+#pragma unroll 1
                 for (int y = greatest(done, spans[r].first); y < end; ++y) {
                     const auto row = column.at_row(y);
 #pragma unroll
                     for (int later = r; later < turns; ++later) {
                         const int k = y - spans[later].first;
-                        if (u32(k) < u32(spans[later].count)) {
-                            Across::add_sum(sums[later], weights[i64(k) * height + rows[later]], row);
+                        if (later == r || u32(k) < u32(spans[later].count)) {
+                            Across::add_sum(sums[later], weights[I(k) * height + rows[later]], row);
                         }
                     }
                 }
@@ -292,9 +290,37 @@ BC_INLINE void resize_column(const Job& job, const Tile& tile, const typename Fo
             results[r] = Across::template pixel_of<Out>(sums[r]);
         }
     }
+}
+
+template <class Format, class W, int taps, bool rounds, bool words, class Job>
+BC_INLINE void resize_column(const Job& job, const Tile& tile, const typename Format::Reader& source, int top, int x) {
+    using Across = Column<Format, W, taps, rounds, words>;
+    using Out = typename Format::Result;
+    const i64 set = tile.sample * job.set_step;
+    const Axis& down = job.axes[0];
+    const int height = int(down.length);
+    const Across column(source, job.axes[1], set, x);
+    const Span* spans = down.spans + set * height;
+    const W* weights = static_cast<const W*>(down.weights) + set * down.taps * height;
+    const auto target = Format::writer(job.target, tile);
+#pragma unroll 1
+    for (; top < tile.bottom; top += band_height) {
+        if constexpr (rounds) {
+            if (job.down_first[set]) {
+#pragma unroll 1
+                for (int y = top; y < least(top + turns, height); ++y) {
+                    const auto sum = column.down_first(spans[y], weights + y, height);
+                    target.store(y, x, Across::template pixel_of<Out>(sum));
+                }
+                continue;
+            }
+        }
+        Pixel<Out, Format::group> results[turns];
+        resize_band<Format, taps, words>(column, spans, weights, top, height, results);
 #pragma unroll
-    for (int r = 0; r < turns; ++r) {
-        if (top + r < height) target.store(top + r, x, results[r]);
+        for (int r = 0; r < turns; ++r) {
+            if (top + r < height) target.store(top + r, x, results[r]);
+        }
     }
 }
 

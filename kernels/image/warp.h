@@ -74,6 +74,25 @@ template <Border border> BC_ROUTINE int folded(int i, int size) {
 
 BC_ROUTINE f64 within_period(f64 x, int period) { return lib::fmod(x, f64(period)); }
 
+// Added to a place, this leaves its fraction in the sum's low word, and its whole part in the high one.
+constexpr f64 fixed_point = 0x1.8p20;
+
+// Where a place is, if all its taps are inside, or all are outside. This takes a third of the work of the general case.
+template <int count, bool ties_to_even> struct Cell {
+    static constexpr int largest = 1 << 18;  // of an image's sides
+    int first;
+    f32 fraction;
+    bool interior, far;
+
+    BC_INLINE Cell(f64 place, int size) {
+        const u64 bits = to_bits(place + (count == 1 ? fixed_point + 0.5 : fixed_point));
+        first = int(u32(bits >> 32) - u32(to_bits(fixed_point) >> 32) - (count - 1) / 2);
+        if (count == 1 && ties_to_even && u32(bits) == 0) first &= ~1;
+        fraction = from_bits<f32>(bits_of_one<f32> | u32(bits) >> 9) - 1;
+        interior = u32(first) <= u32(size - count), far = u32(first) + (count - 1) >= u32(size + count - 1);
+    }
+};
+
 // The taps along one axis.
 template <class F, int count, Border border, bool ties_to_even> struct Taps {
     int pixels[count];
@@ -81,7 +100,12 @@ template <class F, int count, Border border, bool ties_to_even> struct Taps {
     F weights[count];
     bool lost;  // whether the result is simply the fill
 
+    BC_INLINE Taps(F fraction) {
+        if constexpr (count > 1) weigh(fraction);
+    }
+
     BC_INLINE Taps(f64 place, int size) {
+        if (count == 1) place = place + fixed_point - fixed_point;  // so that a tie is what it is for a `Cell`
         if constexpr (border == constant) {
             lost = !(place > -count && place < size + count);
         } else {
@@ -138,17 +162,11 @@ template <class F, int count, Border border, bool ties_to_even> struct Taps {
     }
 };
 
-template <class Format, int count, Border border, bool ties_to_even, bool words, class Value>
-BC_INLINE Value interpolated(const typename Format::Reader& source, Place place, const Value& fill) {
-    using T = typename Format::T;
-    using F = typename Either<is_same<T, f64>, f64, f32>::type;
-    constexpr int group = Format::group;
-    const Taps<F, count, border, ties_to_even> down(place.y, source.height), across(place.x, source.width);
-    const bool lost = down.lost | across.lost;
-    if (count > 2 && lost) return fill;
-    Value result;
+// `tap(j, k)` gives the pixels.
+template <class T, int group, int count, class F, class Tap>
+BC_INLINE Pixel<T, group> weighed(const F (&down)[count], const F (&across)[count], Tap tap) {
     if constexpr (count == 1) {
-        result = source.template load<words>(down.pixels[0], across.pixels[0]);
+        return tap(0, 0);
     } else {
         // A tap with no weight must not spread an infinity or a NaN.
         const auto add = [](F& sum, F weight, F value) {
@@ -160,53 +178,83 @@ BC_INLINE Value interpolated(const typename Format::Reader& source, Place place,
             F row[group] = {};
 #pragma unroll
             for (int k = 0; k < count; ++k) {
-                const Value pixel = source.template load<words>(down.pixels[j], across.pixels[k]);
-                const bool inside = down.inside[j] & across.inside[k];
+                const Pixel<T, group> pixel = tap(j, k);
 #pragma unroll
-                for (int c = 0; c < group; ++c) {
-                    add(row[c], across.weights[k], inside ? as_number<F>(pixel[c]) : as_number<F>(fill[c]));
-                }
+                for (int c = 0; c < group; ++c) add(row[c], across[k], as_number<F>(pixel[c]));
             }
 #pragma unroll
-            for (int c = 0; c < group; ++c) add(sum[c], down.weights[j], row[c]);
+            for (int c = 0; c < group; ++c) add(sum[c], down[j], row[c]);
         }
+        Pixel<T, group> result;
 #pragma unroll
-        for (int c = 0; c < group; ++c) result[c] = rounded<T>(sum[c]);
+        for (int c = 0; c < group; ++c) result[c] = rounded<T, count == 2>(sum[c]);
+        return result;
     }
-#pragma unroll
-    for (int c = 0; c < group; ++c) result[c] = lost ? fill[c] : result[c];
-    return result;
 }
 
 template <class Format, class Mapping, int count, Border border, bool ties_to_even, bool words, class Job>
 BC_INLINE void warp_column(const Job& job, const Tile& tile, const typename Format::Reader& source, int top, int x) {
     using T = typename Format::T;
-    using Value = Pixel<T, Format::group>;
-    constexpr int apart = tile_height / turns, together = count > 2 ? 1 : turns;  // pixels whose loads are in flight
+    constexpr int group = Format::group;
+    using Value = Pixel<T, group>;
+    using Near = Cell<count, ties_to_even>;
+    using Along = Taps<typename Either<is_same<T, f64>, f64, f32>::type, count, border, ties_to_even>;
+    constexpr int apart = band_height / turns, together = count > 2 ? 1 : turns;  // pixels whose loads are in flight
     const Mapping mapping(job, tile.sample, x);
     const auto target = Format::writer(job.target, tile);
     Value fill;
 #pragma unroll
-    for (int c = 0; c < Format::group; ++c) {
+    for (int c = 0; c < group; ++c) {
         const u64 slot = job.fill[c];
         BC_COPY_PIXEL(&fill[c], &slot, sizeof(T));
-        if (Format::group == 4 && job.fills) {
+        if (group == 4 && job.fills) {
             fill[c] = static_cast<const T*>(job.fills)[tile.channel + least(c, source.channels - 1)];
         }
     }
+    const bool has_cells = !(count > 1 && is_same<T, f64>) && least(source.height, source.width) >= count &&
+                           greatest(source.height, source.width) <= Near::largest;
 #pragma unroll 1
-    for (int y = top; y < least(top + tile_height, target.height); y += together * apart) {
-        Place places[together];
-        Value results[together];
+    for (int y = top; y < tile.bottom; y += together * apart) {
+        const T* corners[together];
+        f32 fractions[together][2];
+        bool lost[together], easy = has_cells && y + (together - 1) * apart < tile.bottom;
+        if (easy) {
 #pragma unroll
-        for (int r = 0; r < together; ++r) places[r] = mapping.at(least(y + r * apart, target.height - 1));
-#pragma unroll
-        for (int r = 0; r < together; ++r) {
-            results[r] = interpolated<Format, count, border, ties_to_even, words>(source, places[r], fill);
+            for (int r = 0; r < together; ++r) {
+                const Place place = mapping.at(y + r * apart);
+                const Near down(place.y, source.height), across(place.x, source.width);
+                const bool interior = down.interior & across.interior;
+                lost[r] = border == constant && (down.far | across.far);
+                easy &= interior | lost[r];
+                corners[r] = source.address(interior ? down.first : 0, interior ? across.first : 0);
+                fractions[r][0] = down.fraction, fractions[r][1] = across.fraction;
+            }
         }
+        if (easy) {
+            Value results[together];
 #pragma unroll
-        for (int r = 0; r < together; ++r) {
-            if (y + r * apart < target.height) target.store(y + r * apart, x, results[r]);
+            for (int r = 0; r < together; ++r) {
+                if (together > 1 || !lost[r]) {
+                    const Along down(fractions[r][0]), across(fractions[r][1]);
+                    results[r] = weighed<T, group>(down.weights, across.weights, [&](int j, int k) {
+                        return source.template load<words>(corners[r] + j * source.row + k * source.column);
+                    });
+                }
+                if (lost[r]) results[r] = fill;
+            }
+#pragma unroll
+            for (int r = 0; r < together; ++r) target.store(y + r * apart, x, results[r]);
+            continue;
+        }
+#pragma unroll 1
+        for (int row = y; row < least(y + together * apart, tile.bottom); row += apart) {
+            const Place place = mapping.at(row);
+            const Along down(place.y, source.height), across(place.x, source.width);
+            const auto tap = [&](int j, int k) {
+                const Value pixel = source.template load<words>(down.pixels[j], across.pixels[k]);
+                return down.inside[j] & across.inside[k] ? pixel : fill;
+            };
+            target.store(row, x, down.lost | across.lost ? fill : weighed<T, group>(down.weights, across.weights, tap));
         }
     }
 }

@@ -245,6 +245,19 @@ def test_every_dtype_on_a_gpu(dtype, channels):
     )
 
 
+@pytest.mark.gpu
+@pytest.mark.parametrize("interpolation", ["nearest", "linear", "cubic"])
+def test_tiles_of_many_bands(interpolation):
+    cv2, batch = pytest.importorskip("cv2"), noise(5, 1003, 1201, 3)
+    flags = INTERPOLATIONS[interpolation]
+    expected = np.stack(
+        [cv2.warpAffine(each, AFFINE, (1201, 1003), None, flags | cv2.WARP_INVERSE_MAP) for each in batch]
+    )
+    check(image.warp_affine(batch, AFFINE, None, interpolation, inverse=True), expected, 1)
+    expected = np.stack([cv2.resize(each, (2402, 2006), interpolation=flags) for each in batch])
+    check(image.resize(batch, (2006, 2402), interpolation, antialias=False), expected, 1)
+
+
 def test_bad_arguments_are_refused():
     picture, batch, line = noise(4, 5, 3), noise(2, 4, 5, 3), [(0, 0), (1, 1), (2, 2), (0, 5)]
     for error, text, call in [

@@ -28,13 +28,13 @@ def data(*shape, dtype="float64", seed=0):
 
 
 def agree(name, x, *arguments, **options):
-    """Up to order 1, the operations are SciPy's, in its order."""
+    """Values reach a few hundred, so the tolerance of float32 is its last bit."""
     expected = getattr(reference, name)(x, *arguments, **options)
     result = getattr(ndimage, name)(bc.asarray(x), *arguments, **options).get()
     assert (result.shape, result.dtype) == (expected.shape, expected.dtype)
     if expected.dtype.kind in "fc":
         single = np.finfo(expected.dtype).eps > 1e-10
-        tolerance = 1e-12 if options.get("order", 3) < 2 else 3e-5 if single else 2e-10
+        tolerance = 3e-5 if single else 1e-12 if options.get("order", 3) < 2 else 2e-10
         np.testing.assert_allclose(result, expected, rtol=0, atol=tolerance)
     else:
         np.testing.assert_array_equal(result, expected)
@@ -156,7 +156,11 @@ def test_a_new_angle_needs_no_new_compile(compiled_device):
     assert profile.compiles == 0
 
 
-def test_kernels_on_coordinates(compiled_device):
+def test_kernels(compiled_device):
+    x = data(50, 60, 3)
+    agree("zoom", x, (1.2, 0.7, 1), order=0, mode="grid-constant", grid_mode=True)
+    x[3, 4, 1] = np.nan
+    agree("spline_filter1d", x, 5, 1, mode="reflect")
     places = np.random.default_rng(1).integers(-100, 100, (3, 700)) / 4
     agree("map_coordinates", data(4, 1, 7), places, order=1, mode="reflect")
 
@@ -206,3 +210,22 @@ def test_errors_are_of_scipys_classes(call):
     with pytest.raises(expected.type) as found:
         call(ndimage, bc.asarray(data(4, 5)))
     assert isinstance(found.value, bc.Error)
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "float32"])
+@pytest.mark.parametrize("mode", ["constant", "mirror", "nearest"])
+def test_a_pictures_channels_and_last_samples(device, dtype, mode):
+    for seed in range(3):  # the third call is a replay
+        x = data(40, 45, 3, dtype=dtype, seed=seed)
+        if dtype == "float32":
+            x[-2, 9, 1] = np.nan
+        agree("zoom", x, (2, 1.5, 1), order=1, mode=mode)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("order", [0, 1, 3])
+def test_threads_with_many_turns(order):
+    x = data(1001, 1203, dtype="float32")
+    agree("zoom", x, (3, 2.5) if order < 3 else 1.5, order=order)
+    agree("rotate", x, 40, order=order, mode="grid-constant", cval=3)
+    agree("shift", x.ravel(), 0.3, order=order)

@@ -23,7 +23,8 @@ from baracuda.dtypes import FLOAT64, INT32, INT64, DType
 from baracuda.image._layout import Form
 from baracuda.image._sampling.sources import Images, Listing, each_on_host, is_narrow, is_packed
 
-THREADS, _TILE_WIDTH, _TILE_HEIGHT = 128, 32, 16  # as in pixels.h
+THREADS, _TILE_WIDTH, _BAND_HEIGHT = 128, 32, 16  # as in pixels.h
+_ENOUGH_BLOCKS = 4096
 _ADDRESSES = 256  # which, with the rest of a job, fit the 4 KB of a kernel's arguments
 _BLOCKS_PER_CORE = 16
 # On the CPU, a compile takes as long as NumPy does for some tens of millions of taps, but it is needed only once.
@@ -78,11 +79,11 @@ def _divisor(value: int) -> tuple[int, int, int]:
 class Tiles:
     """The launches of a kernel whose job is a ``Target``, then ``fields``, then ``Sources``.
 
-    ``function`` is a template's name, and its parameters after the ``Format``. Before ``run``, the caller may change
-    ``words`` from ``FIELDS`` on.
+    ``function`` is a template's name, and its parameters after the ``Format``. It is ``wide`` if its fields need
+    offsets of 64 bits. Before ``run``, the caller may change ``words`` from ``FIELDS`` on.
     """
 
-    FIELDS = 18
+    FIELDS = 19
 
     def __init__(
         self,
@@ -95,10 +96,15 @@ class Tiles:
         image: Layout,
         listing: Listing | None,
         moves: bool,
+        wide: bool = False,
     ) -> None:
         self._count, height, width, channels = out.shape
         group = min(channels, 4)
-        counts = -(-width // _TILE_WIDTH), -(-height // _TILE_HEIGHT), -(-channels // group)
+        across, bands, groups = -(-width // _TILE_WIDTH), -(-height // _BAND_HEIGHT), -(-channels // group)
+        # More bands in a tile spread the cost of setting a thread up.
+        most = min(max(self._count * across * bands * groups // _ENOUGH_BLOCKS, 1), 8)
+        counts = across, -(-bands // most), groups
+        tile_height = -(-bands // counts[1]) * _BAND_HEIGHT
         self._blocks = math.prod(counts)
         self._apart = listing is not None and not listing.shared
         self._most = min(_ADDRESSES if self._apart else self._count, ((1 << 31) - 1) // self._blocks)
@@ -110,8 +116,15 @@ class Tiles:
             shape = (0,) * 6
         # Pixels that are only moved need one compile for each size.
         dtypes = [np.dtype(f"u{each.dtype.itemsize}") if moves else each.dtype for each in (image, out)]
-        index = INT32 if narrow and is_narrow(out) else INT64
-        target = 0, 0, *out.shape[1:], *out.strides, *[word for count in counts for word in _divisor(count)]
+        index = INT32 if narrow and is_narrow(out) and not wide else INT64
+        target = (
+            0,
+            0,
+            tile_height,
+            *out.shape[1:],
+            *out.strides,
+            *[word for count in counts for word in _divisor(count)],
+        )
         self._sources = len(target) + len(fields)
         self.words = (ctypes.c_int64 * (self._sources + 8 + max(capacity, 1)))(*target, *fields, 0, 0, *shape)
         name, *parameters = function

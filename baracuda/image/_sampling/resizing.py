@@ -53,7 +53,7 @@ def resized(
             return resized(images._replace(arrays=(part,)), size, how, dtype, halfway, named)
     if images.table is None and not named:
         down, across = (1 if n == m else taps for taps, n, m in zip((down, across), extents, size, strict=True))
-    elif max(down, across) > 8:
+    elif max(down, across) > 12:
         # These are part of a plan, and would otherwise differ with each list, or each set of boxes.
         down, across = (1 << (taps - 1).bit_length() for taps in (down, across))
     if max(down, across) > _MOST_SHORT_SUM or FLOAT64 in (images.dtype, dtype):
@@ -71,7 +71,8 @@ def _plan(
     box_step = 0 if boxes is None or boxes.shape[0] == 1 else 4
     sets = out.shape[0] if listing is not None or box_step else 1
     starts, scratch = [], 8 * sets
-    for length, taps in zip(out.shape[1:3], rule.taps, strict=True):
+    most, across = max(rule.taps), rule.taps[1]
+    for length, taps in zip(out.shape[1:3], (2, 2) if most == 2 else rule.taps, strict=True):
         starts.append((scratch, scratch + 8 * sets * length, length, taps))
         scratch += sets * length * (8 + -(-taps * rule.weights.itemsize // 8) * 8)
 
@@ -81,11 +82,11 @@ def _plan(
     weigh = launcher(gpu, "resize.h", "Weighing", instance("weigh", rule.weights), weighing)
     blocks = -(-sets * sum(out.shape[1:3]) // THREADS)
 
-    most, across = max(rule.taps), rule.taps[1]
-    unrolled = most if most <= 2 else 4 if across <= 4 else 8 if across <= 8 else 0
+    unrolled = most if most <= 2 else next((n for n in (4, 6, 8, 12) if across <= n), 0)
     moves = most == 1 and image.dtype == out.dtype
     function = "resize", rule.weights, unrolled, rule.rounds and not moves
-    tiles = Tiles(gpu, "resize.h", "Resizing", function, (*(0,) * 9, sets > 1), out, image, listing, moves)
+    wide = most * max(out.shape[1:3]) >= 1 << 31
+    tiles = Tiles(gpu, "resize.h", "Resizing", function, (*(0,) * 9, sets > 1), out, image, listing, moves, wide)
 
     def run(out: int, named: Mapping[str, int], images: Sequence[int], _: Any, scratch: int) -> None:
         axes = [word for spans, weights, *rest in starts for word in (scratch + spans, scratch + weights, *rest)]

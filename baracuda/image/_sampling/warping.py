@@ -19,6 +19,7 @@ from baracuda.image._sampling.sources import Images, Listing
 # Along each axis.
 TAPS = {"nearest": 1, "linear": 2, "bilinear": 2, "cubic": 4, "bicubic": 4, "lanczos": 8}
 _CURVES = {2: triangle, 4: cubic, 8: lanczos}
+_FIXED_POINT = 1.5 * 2**20  # as in the kernel, to which a place within 2**-33 of a tie is one
 _NUMPY_PIXELS = 1 << 16  # at a time, since each has some hundred bytes of temporaries
 
 
@@ -130,7 +131,7 @@ def _taps(places: np.ndarray, size: int, rule: _Rule) -> tuple[np.ndarray, list[
     places = np.fmod(places, 2 * period) if periodic else np.clip(places, -count - 1, size + count)
     lost = np.isnan(places)
     places[lost] = 0
-    whole = np.floor(places) if count > 1 else np.rint(places)
+    whole = np.floor(places) if count > 1 else np.rint(places := places + _FIXED_POINT - _FIXED_POINT)
     rest = places - whole
     if count == 1:
         whole += (rest == 0.5) & (not rule.ties_to_even)
