@@ -77,18 +77,22 @@ def _clip(layout: Layout, first: Any, second: Any) -> tuple[Layout, int, int, bo
     """Return an entry of ``_by_bounds``, in half the time of ``_work_out``. A loop over ``a[k:]`` needs one a step."""
     shape, strides = layout.shape, layout.strides
     skipped = 0
-    if second is None:
-        shape, strides = (shape[0], 1, *shape[1:]), (strides[0], 0, *strides[1:])
+    if second is _WHOLE:
+        rest, steps = shape[1:], strides[1:]
+    elif second is None:
+        rest, steps = (1,) + shape[1:], (0,) + strides[1:]  # noqa: RUF005 (unpacking takes twice as long)
     elif type(second) is slice:
         start, stop, _ = second.indices(shape[1])
-        shape, skipped = (shape[0], stop - start if stop > start else 0, *shape[2:]), start * strides[1]
-    elif second is not _WHOLE:
-        shape, strides = shape[:1] + shape[2:], strides[:1] + strides[2:]
+        rest, steps = (stop - start if stop > start else 0,) + shape[2:], strides[1:]  # noqa: RUF005
+        skipped = start * strides[1]
+    else:
+        rest, steps = shape[2:], strides[2:]
     if type(first) is slice:
         start, stop, _ = first.indices(shape[0])
-        shape, skipped = (stop - start if stop > start else 0, *shape[1:]), skipped + start * strides[0]
+        skipped += start * strides[0]
+        shape, strides = (stop - start if stop > start else 0,) + rest, (strides[0],) + steps  # noqa: RUF005
     else:
-        shape, strides = shape[1:], strides[1:]
+        shape, strides = rest, steps
     found = intern(layout.engine, layout.dtype, shape, strides)
     scale = layout.dtype.itemsize if found.size else 0
     return found, skipped * scale, scale, not shape

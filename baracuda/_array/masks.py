@@ -20,7 +20,7 @@ from baracuda.dtypes import BOOL, INT32, INT64, DType
 
 # How many pairs of entries are compared before it is left to the device to say whether two masks are equal.
 _MAX_COMPARED = 32
-_THINNING_FROM = 4  # masks in a row
+_THINNING_FROM = 3  # masks in a row
 
 
 # Two masks with equal identities have equal elements: the buffer, its version, the layout, the offset, and any capture,

@@ -131,7 +131,7 @@ def _can_select_now(layout: Layout, mask: Layout) -> bool:
     """On a CPU, work on the selected elements can differ in last bits from that on all, so history must not decide."""
     engine = layout.engine
     plain = layout.c_contiguous and len(mask.shape) == 1 and layout.size <= _MAX_SELECTED_NOW
-    return plain and engine.backend.target.queued and engine.capture is None
+    return plain and engine.backend.target.queued and not engine.replays
 
 
 @Memo

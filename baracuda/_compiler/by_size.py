@@ -7,6 +7,7 @@ otherwise spend up to half of the loop's time walking it.
 Losing an entry costs time, and must never change a result. So threads may race here, and no lock is taken.
 """
 
+import itertools
 from collections import deque
 from collections.abc import Callable, Hashable
 from typing import Any, Generic, TypeVar
@@ -16,15 +17,17 @@ _Value = TypeVar("_Value")
 # The bound on each cache. A loop whose slices change size fills a few entries at each step, and if it is run again and
 # again, it is fastest when they are all still there.
 MAX_CACHED = 1 << 15
-# Such a loop keeps this many entries in all at once, so a short one is at full speed the second time. The rest go in
-# batches.
+# Such a loop keeps this many entries in all at once, so a short one is at full speed the second time. The rest are
+# judged in batches.
 _SPARED = 1 << 12
 _BATCH = 1 << 7
-_MAX_FORGOTTEN = 1 << 17
+_MAX_FORGOTTEN = 1 << 16
 
 _journal: deque[dict[Any, Any]] = deque(maxlen=_SPARED)  # the cache of each entry that is not yet there to stay
 new_layouts: deque[Hashable] = deque(maxlen=_SPARED)  # the parts of each layout among those
-_forgotten: set[int] = set()  # hashes of such parts
+_forgotten: set[int] = set()  # the hashes of those that have been taken back
+_forgotten_again: set[int] = set()
+_turns = itertools.count()
 _spared = False  # whether the loop under way has had its share
 
 
@@ -58,14 +61,28 @@ def keep(drifting: bool = False) -> None:
 
 
 def forget_if_new() -> None:
-    """Take back the latest entries, unless most of their layouts have been taken back before. For work that drifts."""
+    """Take back the latest entries of work that drifts, unless most of their layouts have been taken back before.
+
+    A loop's second run keeps every other batch, and its third the rest, so that neither bears all of the collecting.
+    """
     if len(_journal) < (_BATCH if _spared else _SPARED):
         return
     layouts = set(map(hash, new_layouts.copy()))
-    if _spared and 4 * len(layouts - _forgotten) > len(layouts):
-        if len(_forgotten) >= _MAX_FORGOTTEN:
-            _forgotten.clear()
-        _forgotten.update(layouts)
-        # A cache's last entry is its newest. It has fewer than are listed if it has been cleared meanwhile.
-        deque(map(dict.popitem, filter(None, _journal.copy())), maxlen=0)
+    if _spared and not _mostly_in(layouts, _forgotten_again):
+        if not _mostly_in(layouts, _forgotten):
+            _take_back(layouts, _forgotten)
+        elif next(_turns) % 2:
+            _take_back(layouts, _forgotten_again)
     keep(drifting=True)
+
+
+def _mostly_in(layouts: set[int], known: set[int]) -> bool:
+    return 4 * len(layouts - known) <= len(layouts)
+
+
+def _take_back(layouts: set[int], known: set[int]) -> None:
+    if len(known) >= _MAX_FORGOTTEN:
+        known.clear()
+    known |= layouts
+    # A cache's last entry is its newest. It has fewer than are listed if it has been cleared meanwhile.
+    deque(map(dict.popitem, filter(None, _journal.copy())), maxlen=0)

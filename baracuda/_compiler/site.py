@@ -30,7 +30,7 @@ class Source(enum.Enum):
     __hash__ = object.__hash__
 
 
-_MAP, _CALL = Kind.MAP, Kind.CALL
+_CALL = Kind.CALL
 _LOOPS_OVER_INPUT = (Kind.REDUCE, Kind.SCATTER, Kind.COMPRESS)
 
 
@@ -66,7 +66,7 @@ class Site:
         op: Any,
         out: Layout,
         inputs: tuple[Input, ...],
-        reads: tuple[Layout, ...],
+        layouts: tuple[Layout, ...],
         *,
         fresh: bool = True,
         result: DType | None = None,
@@ -76,15 +76,15 @@ class Site:
         self.op = op
         self.out = out
         self.inputs = inputs
-        self.reads = reads  # the layouts of the array inputs. A map's need only broadcast to the loop
-        self._layouts = None if kind is _MAP else reads
+        self.reads = layouts  # as ``layouts``, except that a map's from a ``Template`` need only broadcast to the loop
+        self._layouts: tuple[Layout, ...] | None = layouts
         self.fresh = fresh  # whether the output is the whole of a new buffer
         self.result = out.dtype if result is None else result  # the operation's own type, before the cast to out
         self.detail = detail
         self.engine = out.engine
-        loop = reads[-1] if kind in _LOOPS_OVER_INPUT else out
+        loop = layouts[-1] if kind in _LOOPS_OVER_INPUT else out
         self.shape: Shape = loop.shape
-        self.work = max(loop.size, reads[0].size) if kind is _CALL and reads else loop.size
+        self.work = max(loop.size, layouts[0].size) if kind is _CALL and layouts else loop.size
         self.terms: Any = None  # the engine's note of how it joins a chain
         self.direct: Any = None  # the engine's note of how to run it alone
         if (vet := getattr(out.engine, "vet", None)) is not None:

@@ -36,7 +36,7 @@ class Template:
         self._terms = make_terms(self._kind, op, inputs, self._result, *dtypes)
 
     def site(self, out: Layout, reads: tuple[Layout, ...]) -> Site:
-        """Return what ``Site(...)`` would, with its terms, in a quarter of the time."""
+        """Return what ``Site(...)`` would, with its terms, and sooner. A map's ``reads`` need not be broadcast."""
         site = _new(Site)
         site.kind = self._kind
         site.op = self._op

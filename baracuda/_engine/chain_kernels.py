@@ -9,7 +9,7 @@ for each. For ``x -= a * 2`` it is roughly::
 
 ``b`` is a buffer, ``o`` its offset, ``l`` its layout, ``k`` its block, and ``c`` a scalar. The text holds only such
 names. Vectors and matrices are then launched with their sizes as arguments, so that a new size needs nothing made or
-kept. Other work is bound to its sites, which takes ten times as long.
+kept. Other work is bound to its sites, which takes several times as long.
 """
 
 import time
@@ -44,9 +44,9 @@ class Form:
 
     def __init__(self, terms: Terms, backend: Backend) -> None:
         make = getattr(backend, "sizeless", None)
-        names = {"run": make and make(terms), "backend": backend, "fixed_scalars": fixed_scalars}
+        names: dict[str, Any] = {"run": make and make(terms), "backend": backend, "fixed_scalars": fixed_scalars}
         exec(compile("\n".join(_write(terms, names["run"] is not None)), __file__ + ":form", "exec"), names)
-        self.operands, self.launch = names.pop("operands"), names.pop("launch")  # type: ignore[assignment]
+        self.operands, self.launch = names.pop("operands"), names.pop("launch")
 
 
 class ChainKernels(dict[Terms, Form]):

@@ -24,7 +24,12 @@ _LOAD = (None,)
 Chain = tuple[tuple[TapeEntry, ...], Terms]
 
 
-def note_terms(site: Site) -> Terms:
+def alone(entry: TapeEntry) -> Chain:
+    terms = entry[0].terms
+    return (entry,), _note_terms(entry[0]) if terms is None else terms
+
+
+def _note_terms(site: Site) -> Terms:
     plain = site.kind is _REDUCE or (site.kind is _MAP and not site.detail)
     site.terms = terms_of(site) if plain else ()
     return site.terms
@@ -49,11 +54,13 @@ def find_chains(
             continue
         terms = site.terms
         if terms is None:
-            terms = note_terms(site)
+            terms = _note_terms(site)
         if opaque is not None and opaque(site):
             terms = ()
-        members: tuple[TapeEntry, ...] = ()
-        if not unread(inputs):
+        if unread(inputs):
+            link: Chain = (entry,), terms
+        else:
+            members: tuple[TapeEntry, ...] = ()
             own, terms = terms[-1:], ()
             place = 0
             for buffer in inputs:
@@ -71,7 +78,7 @@ def find_chains(
                     terms += _LOAD
                 place += 1  # noqa: SIM113 (this is faster)
             terms = own and terms + own
-        link = (*members, entry), terms
+            link = members + (entry,), terms  # noqa: RUF005 (unpacking takes twice as long)
         if readers == 1 and terms and terms[-1].inlines and len(terms) < _MAX_TERMS:
             waiting[out] = link
             continue

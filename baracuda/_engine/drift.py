@@ -48,7 +48,8 @@ class Drift:
         self._flushes = 0
         self._turns = 0  # the flushes that have drifted
         self._sightings: dict[int, Sighting] = {}
-        self._streaks: dict[_Outline, tuple[int, int, set[int]]] = {}  # its length, last flush, and last sizes
+        # Its length, last flush and last sizes; and until it is long enough to drift, its segments.
+        self._streaks: dict[_Outline, tuple[int, int, set[int], tuple[Sighting, ...]]] = {}
         self._previous: _Outline = frozenset()  # of the last new segment, if that held a loop
 
     def see(self, sites: list[Site]) -> Sighting:
@@ -59,7 +60,7 @@ class Drift:
         if sighting is None:
             if len(self._sightings) >= _MAX_SEGMENTS:
                 self._sightings.clear()
-            sighting = self._sightings[key] = Sighting(works, self._patience(list(map(_OP, sites)), works))
+            sighting = self._sightings[key] = self._sight(list(map(_OP, sites)), works)
         elif sighting.patience and self._turns - sighting.turn < sighting.soon:
             sighting.patience -= 1
         sighting.count += 1
@@ -67,26 +68,34 @@ class Drift:
             sighting.turn = self._turns = self._turns + 1
         return sighting
 
-    def _patience(self, ops: list[Any], works: list[int]) -> int:
-        """Return 0 for a new segment that does not drift. The longer a loop has drifted, the slower it is to settle."""
+    def _sight(self, ops: list[Any], works: list[int]) -> Sighting:
+        """Judge a new segment. The longer a loop has drifted, the slower it is to settle."""
         outline = frozenset(pairwise([*ops, ops[0]]))
         previous, self._previous = self._previous, frozenset()
         sizes = set(works)
         looping = len(sizes) >= _SIZES_IN_A_SEGMENT and len(ops) >= _ENTRIES_PER_PAIR * len(outline)
         if looping and (outline == previous or _has_similar_sizes(ops, works)):
             self._previous = outline
-            return _LEAST_PATIENCE
+            return Sighting(works, _LEAST_PATIENCE)
         if previous and 2 * len(outline & previous) > len(outline):
-            return _LEAST_PATIENCE  # the last steps of that loop
+            return Sighting(works, _LEAST_PATIENCE)  # the last steps of that loop
 
-        length, flush, before = self._streaks.get(outline) or (0, 0, sizes)
+        length, flush, before, opening = self._streaks.get(outline) or (0, 0, sizes, ())
         if self._flushes - flush > _STREAK_GAP or not max(before) < 2 * max(sizes) + 16 < 4 * max(before) + 48:
-            length = 0
+            length, opening = 0, ()
         length += not length or not sizes <= before
         if len(self._streaks) >= _MAX_OUTLINES:
             self._streaks.clear()
-        self._streaks[outline] = length, self._flushes, sizes
-        return length if length >= _STREAK else 0
+        sighting = Sighting(works, length if length >= _STREAK else 0)
+        if length < _STREAK:
+            opening = (*opening[-_STREAK:], sighting)
+        elif opening:
+            for each in opening:  # or they would be planned when the loop is run again
+                if each.count == 1 and each.soon == _SOON:
+                    each.patience, each.turn = _STREAK, self._turns
+            opening = ()
+        self._streaks[outline] = length, self._flushes, sizes, opening
+        return sighting
 
 
 def _has_similar_sizes(ops: list[Any], works: list[int]) -> bool:

@@ -71,6 +71,11 @@ class Engine:
         watched = _counters.listeners or self._trace is not None or self.runner.captured
         self.limit = MAX_ENTRIES if self.fusion and not watched else 0
 
+    @property
+    def replays(self) -> bool:
+        """Whether what is recorded now may be run again on other values, and so must not depend on these."""
+        return self.capture is not None or self._trace is not None
+
     @contextlib.contextmanager
     def tracing(self) -> Iterator[list[TapeEntry]]:
         """Collect the entries that this thread records meanwhile. Other threads wait for the lock in ``record``."""

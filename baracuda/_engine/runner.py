@@ -16,7 +16,7 @@ from baracuda._compiler.site import Site
 from baracuda._engine import profile
 from baracuda._engine.buffer import Buffer, Failure, Mark, TapeEntry
 from baracuda._engine.chain_kernels import ChainKernels
-from baracuda._engine.chains import Chain, find_chains, note_terms
+from baracuda._engine.chains import Chain, alone, find_chains
 from baracuda._engine.interrupts import Hold, is_interruption
 from baracuda._engine.landing import Landing
 from baracuda._engine.recipes import Recipe, Recipes
@@ -264,21 +264,18 @@ class Runner:
         while count:
             with Hold() as hold:
                 while count and not hold.interrupted:
-                    if chains:
-                        members, terms = chains[-1]
-                        size = len(members)
-                        entry = members[-1]
-                    else:
-                        entry = tape[0]
-                        members, terms, size = (entry,), entry[0].terms, 1
-                        if terms is None and sizeless:
-                            terms = note_terms(entry[0])
+                    size = len(chains[-1][0]) if chains else 1
+                    entry = tape[size - 1]
                     lines = None
                     if _counters.listeners or self.lines:
                         lines = profile.running.lines = list(map(self._take_line, tape[:size]))
                     try:
-                        if not (sizeless and terms and lines is None and forms[terms].launch(members, stream)):
-                            self._run_one(entry, (members, terms) if size > 1 else None, stream, lines)
+                        if sizeless and lines is None:
+                            members, terms = chains[-1] if chains else alone(entry)
+                            if not (terms and forms[terms].launch(members, stream)):
+                                self._run_one(entry, (members, terms) if size > 1 else None, stream, None)
+                        else:
+                            self._run_one(entry, chains[-1] if chains and size > 1 else None, stream, lines)
                     except Exception as error:
                         if isinstance(error, OutOfMemoryError) and not desperate:
                             raise

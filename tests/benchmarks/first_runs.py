@@ -72,18 +72,22 @@ def warm(part=0, parts=1):
 
 
 def loop_rows(sizes=SIZES):
-    """The first run is the first at its size. A smaller matrix has had the kernels compiled."""
+    """The first run is the first at its size. A smaller matrix has had the kernels compiled.
+
+    A long loop's sites are kept only as its sizes come again, so its second run is timed apart too.
+    """
     for n in sizes:
         host = unrepeated.positive_definite(n)
         for loop in SIZES[n]:
-            first, later, results = {}, {}, []
+            first, second, later, results = {}, {}, {}, []
             for library in LIBRARIES:
                 first[library], result = time_loop(library, loop, host)
+                second[library] = time_loop(library, loop, host)[0]
                 runs = 5 if n < 500 else 3
                 later[library] = statistics.median(time_loop(library, loop, host)[0] for _ in range(runs))
                 results.append(result)
             np.testing.assert_allclose(*results, rtol=1e-9, atol=1e-12)
-            for name, seconds in (("first run", first), ("later", later)):
+            for name, seconds in (("first run", first), ("second", second), ("later", later)):
                 title = f"{loop.__name__.replace('_', ' ')}, n = {n}, {name}"
                 yield _row(title, "ms", {library: 1e3 * each for library, each in seconds.items()})
 

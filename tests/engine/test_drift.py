@@ -56,7 +56,7 @@ def test_the_sizes_that_a_small_loop_began_with_are_not_planned_when_it_passes_t
 ):
     monkeypatch.setattr(new_engine(tiers=True).backend, "fuses_at_once", lambda work: False)
     x = bc.asarray(np.ones(99))
-    for start in 50, 0:
+    for start in 50, 0, 50, 50, 50:
         assert [float((x[k:] * 2).sum()) for k in range(start, 90)] == [2 * (99 - k) for k in range(start, 90)]
     assert not planned
 

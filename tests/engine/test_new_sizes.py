@@ -55,9 +55,9 @@ def test_a_template_gives_what_the_constructor_does(engine):
     assert len(engine.tape) > len(results)
     for site, *_ in engine.tape:
         options = {"fresh": site.fresh, "result": site.result, "detail": site.detail}
-        made = Site(site.kind, site.op, site.out, site.inputs, site.reads, **options)
+        made = Site(site.kind, site.op, site.out, site.inputs, site.layouts, **options)
         made.terms = terms_of(made)
-        for name in {*Site.__slots__, "layouts"} - {"_layouts", "direct"}:
+        for name in {*Site.__slots__, "layouts"} - {"_layouts", "reads", "direct"}:
             assert getattr(site, name) == getattr(made, name), (site.name, name)
 
 
@@ -102,7 +102,7 @@ def test_long_textbook_loops_give_the_same_bits_each_time_on_a_gpu(loop):
 
 @pytest.fixture
 def forgetful(monkeypatch):
-    for name, value in {"_SPARED": 8, "_BATCH": 1, "_forgotten": set()}.items():
+    for name, value in {"_SPARED": 8, "_BATCH": 1, "_forgotten": set(), "_forgotten_again": set()}.items():
         monkeypatch.setattr(by_size, name, value)
     by_size.keep()
 
@@ -121,12 +121,12 @@ def _layouts_of(engine):
 
 def test_a_long_loop_keeps_its_sizes_only_once_they_have_come_again(idle, forgetful):
     x, engine, counts = bc.zeros(600), devices.get_engine(), []
-    for _ in range(3):
+    for _ in range(4):
         for k in range(1, 600):
             x[k:] += x[0] * 2
         bc.synchronize()
         counts.append(_layouts_of(engine))
-    assert counts[0] < 200 and counts[1] == counts[2] >= 600
+    assert counts[0] < 200 < counts[1] < 600 <= counts[2] == counts[3]
 
 
 def test_forgetting_between_the_halves_of_an_update_adds_no_launch(idle, forgetful, monkeypatch):
@@ -176,7 +176,7 @@ def _thinning(xp, x, rows):
 def test_a_loop_that_drops_elements_selects_at_once_with_the_same_bits(compiled_device, monkeypatch):
     hosts, launches, results = (np.arange(56.0)[::-1] + 8.1, signed_noise((56, 3))), [], []
     set_fusing(monkeypatch, False)
-    for start in 99, 4:
+    for start in 99, masks._THINNING_FROM:
         monkeypatch.setattr(masks, "_THINNING_FROM", start)
         with bc.profile() as p:
             results.append(run(compiled_device, _thinning, *hosts))
@@ -206,3 +206,14 @@ def test_masked_updates_in_such_a_loop_still_need_no_wait(engine):
             x = (x + 1)[x < x.max()]
             assert len(x)
     assert p.transfers == 12
+
+
+def test_what_is_traced_never_waits_for_a_count(engine):
+    x = bc.asarray(np.arange(30.0))
+    while len(x) > 20:
+        x = x[x < x.max()]
+    assert masks.thinning.expects(x > 3)
+    with engine.tracing(), bc.profile() as p:
+        x[x > 3] += 1
+    assert not p.transfers
+    assert x.tolist() == [k + (k > 3) for k in range(20)]
