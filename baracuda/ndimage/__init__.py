@@ -18,6 +18,9 @@ from baracuda.ndimage._derivatives import (
     prewitt,
     sobel,
 )
+from baracuda.ndimage._distances import distance_transform_cdt, distance_transform_edt
+from baracuda.ndimage._fourier import fourier_ellipsoid, fourier_gaussian, fourier_shift, fourier_uniform
+from baracuda.ndimage._generic import generic_filter, generic_filter1d, vectorized_filter
 from baracuda.ndimage._grey import (
     black_tophat,
     grey_closing,
@@ -93,13 +96,21 @@ __all__ = [
     "convolve1d",
     "correlate",
     "correlate1d",
+    "distance_transform_cdt",
+    "distance_transform_edt",
     "extrema",
     "find_objects",
+    "fourier_ellipsoid",
+    "fourier_gaussian",
+    "fourier_shift",
+    "fourier_uniform",
     "gaussian_filter",
     "gaussian_filter1d",
     "gaussian_gradient_magnitude",
     "gaussian_laplace",
     "generate_binary_structure",
+    "generic_filter",
+    "generic_filter1d",
     "generic_gradient_magnitude",
     "generic_laplace",
     "geometric_transform",
@@ -141,6 +152,7 @@ __all__ = [
     "uniform_filter1d",
     "value_indices",
     "variance",
+    "vectorized_filter",
     "white_tophat",
     "zoom",
 ]

@@ -147,7 +147,7 @@ def maximum_filter(
     return extreme("maximum", input, size, footprint, None, output, mode, cval, origin, axes)
 
 
-def _box(size: Any, count: int) -> np.ndarray:
+def box_footprint(size: Any, count: int) -> np.ndarray:
     if size is None:
         raise UsageError("no footprint or filter size provided")
     shape = as_shape(per_axis(size, count, "size"))
@@ -172,7 +172,7 @@ def _ranked(
     warn_if_both(size, footprint, 3)
     x = as_real(input)
     axes = chosen_axes(axes, x.ndim)
-    footprint = _box(size, len(axes)) if footprint is None else as_footprint(footprint)
+    footprint = box_footprint(size, len(axes)) if footprint is None else as_footprint(footprint)
     window = as_window(footprint.shape, axes, x.ndim, origin, "constant", "footprint")
     count = int(np.count_nonzero(footprint))
     if not -count <= (rank := rank_among(count)) < count:
