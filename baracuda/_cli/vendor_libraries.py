@@ -32,9 +32,14 @@ LIBRARIES = (
     Library("cuSOLVER", "cusolver", _in_toolkit("cusolver"), "linalg"),
     Library("cuDNN", "cudnn", "nvidia-cudnn-cu{0}==9.*", "dnn", optional=True),
     Library("cuTENSOR", "cutensor", "cutensor-cu{0}", 'backend="cutensor" in tensor', optional=True),
+    Library("nvJPEG", "nvjpeg", _in_toolkit("nvjpeg"), "JPEG files in image", optional=True),
+    Library("NPP", "npp", _in_toolkit("npp"), "image.npp", optional=True),
+    Library("nvCOMP", "nvcomp", "nvidia-libnvcomp-cu{0}", "compress", optional=True),
+    Library("cuFile", "cufile", _in_toolkit("cufile"), "GPUDirect Storage in io", optional=True),
 )
 # Where a handle's functions do not begin with the library's name, or there is no handle.
 _HANDLES = {"nvrtc": None, "nvJitLink": None, "curand": None, "cusolver": "cusolverDn"}
+_HANDLES |= dict.fromkeys(("nvjpeg", "npp", "nvcomp", "cufile"))
 
 
 class Found(NamedTuple):
@@ -45,7 +50,10 @@ class Found(NamedTuple):
 
 def find(library: Library) -> Found | None:
     try:
-        path = importlib.import_module("cuda.pathfinder").load_nvidia_dynamic_lib(library.name).abs_path
+        if library.name in ("npp", "nvcomp"):  # cuda-pathfinder knows neither by this name
+            path = importlib.import_module(f"baracuda.bindings.{library.name}").library()._name
+        else:
+            path = importlib.import_module("cuda.pathfinder").load_nvidia_dynamic_lib(library.name).abs_path
         functions = ctypes.CDLL(path)
     except (ImportError, RuntimeError, OSError):
         return None
@@ -54,6 +62,15 @@ def find(library: Library) -> Found | None:
 
 def _version(name: str, functions: Any) -> str:
     numbers = [ctypes.c_int() for _ in range(3)]
+    if name == "npp":
+        functions.nppGetLibVersion.restype = ctypes.POINTER(ctypes.c_int * 3)
+        return ".".join(map(str, functions.nppGetLibVersion().contents))
+    if name == "nvcomp":
+        packed = importlib.import_module("baracuda.bindings.nvcomp").version()
+        return f"{packed // 1000}.{packed // 100 % 10}.{packed % 100}"
+    if name == "cufile" and hasattr(functions, "cuFileGetVersion"):
+        functions.cuFileGetVersion(ctypes.byref(numbers[0]))
+        return f"{numbers[0].value // 1000}.{numbers[0].value // 10 % 100}"
     if hasattr(functions, f"{name}GetProperty"):
         for which, number in enumerate(numbers):
             getattr(functions, f"{name}GetProperty")(which, ctypes.byref(number))
