@@ -40,12 +40,18 @@ def warn_if_both(size: Any, footprint: Any, stacklevel: int) -> None:
         warnings.warn("ignoring size because footprint is set", UserWarning, stacklevel=stacklevel + 1)
 
 
+def _real_output(output: Any, x: Array) -> Output:
+    if (target := as_output(output, x)).dtype.kind == "c":
+        raise UsageError(f"output type not supported: a filter that orders values gives real ones, not {target.dtype}")
+    return target
+
+
 def _along_axis(
     operation: str, input: Any, size: Any, axis: Any, output: Any, mode: Any, cval: Any, origin: Any
 ) -> Array:
     x, size = as_real(input), as_size(size)
     step = Pass(operation, as_axis(axis, x.ndim), size, lead_of(size, origin), as_mode(mode))
-    return extreme_passes(x, (step,), as_output(output, x), as_number(cval, "cval"))
+    return extreme_passes(x, (step,), _real_output(output, x), as_number(cval, "cval"))
 
 
 def minimum_filter1d(
@@ -77,7 +83,7 @@ def extreme(
 ) -> Array:
     """Return the "minimum" or "maximum" over a window, which a dilation ``reflects``."""
     x = as_real(input)
-    target, axes, cval = as_output(output, x), chosen_axes(axes, x.ndim), as_number(cval, "cval")
+    target, axes, cval = _real_output(output, x), chosen_axes(axes, x.ndim), as_number(cval, "cval")
     if footprint is not None:
         footprint = as_footprint(footprint)
         if not footprint.any():
@@ -100,7 +106,7 @@ def extreme(
         return select(x, operation, footprint, window, target, cval)
     operation, heights = "erosion" if operation == "minimum" else "dilation", as_weights(structure[backwards])
     # SciPy does arithmetic on bools as on bytes.
-    stored = Output(UINT8) if target.dtype == BOOL else Output(x.dtype) if target.dtype.kind == "c" else target
+    stored = Output(UINT8) if target.dtype == BOOL else target
     source = x.view(UINT8) if x.dtype == BOOL else x
     return target.deliver(select(source, operation, footprint, window, stored, cval, heights=heights))
 
@@ -183,7 +189,7 @@ def _ranked(
         operation, footprint = "maximum" if rank else "minimum", footprint.reshape(window.shape)
         return extreme(operation, x, None, footprint, None, output, mode, cval, window.origins, None)
     window = Window(window.shape, window.leads, as_mode(mode))
-    return select(x, "rank", footprint, window, as_output(output, x), as_number(cval, "cval"), rank)
+    return select(x, "rank", footprint, window, _real_output(output, x), as_number(cval, "cval"), rank)
 
 
 def rank_filter(

@@ -1,21 +1,24 @@
 """Separable filters: a series of passes, each along one axis. Callers have checked the arguments."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from baracuda._array.core import DeviceArray
+from baracuda._array.operands import runs_kernels
 from baracuda._backends.procedures import Procedure
 from baracuda._routines.conversion import cast
 from baracuda.dtypes import FLOAT64, DType, kind
+from baracuda.ndimage import _long_passes
 from baracuda.ndimage._arguments import Output, as_mode
 from baracuda.ndimage._operands import (
     EPSILON,
     Table,
     Weights,
     as_weights,
+    dense,
     held_as,
     on_device,
     record_filter,
@@ -69,6 +72,8 @@ def sum_passes(
     """Apply weighted passes, each with its entry of ``weights``, or means. All is real, and the output is not bool."""
     if not any(each.mode == "constant" for each in passes):
         cval = 0.0
+    if not weights and not rounded and _has_long(x, passes):
+        return _in_turn(x, passes, output, cval, lambda x, step, output: sum_passes(x, (step,), (), output, cval))
     read = (x.dtype, output.dtype) if rounded or len(passes) > 1 else (x.dtype,)
     working = sum_dtype(read, weights or [each.taps for each in passes], cval, rounded)
     if not weights and not rounded and kind(output.dtype) == "f":
@@ -84,11 +89,28 @@ def extreme_passes(x: DeviceArray, passes: Sequence[Pass], output: Output, cval:
     holds = kind(x.dtype) == "f" or held_as(cval, x.dtype) == cval
     if holds and x.dtype == output.dtype:
         clipped = tuple([_clipped(each, x.shape[each.axis]) for each in passes])
+        if _has_long(x, clipped):
+            return _in_turn(x, clipped, output, cval, lambda x, step, output: extreme_passes(x, (step,), output, cval))
         return record_filter(_PASSES, output, x, (), held_as(cval, x.dtype), Series(clipped, x.dtype, False))
     first, *rest = passes
     source = x if holds else cast(x, FLOAT64)
     result = extreme_passes(source, (first,), Output(source.dtype), cval)
     return extreme_passes(cast(result, output.dtype), rest, output, cval) if rest else output.deliver(result)
+
+
+def _has_long(x: DeviceArray, passes: Sequence[Pass]) -> bool:
+    return max([each.taps for each in passes]) >= _long_passes.LONG_FROM and runs_kernels(x) and x.size > 0
+
+
+def _in_turn(
+    x: DeviceArray, passes: Sequence[Pass], output: Output, cval: float, short_pass: Callable[..., DeviceArray]
+) -> DeviceArray:
+    for step in passes:
+        if _has_long(x, (step,)):
+            x = dense(_long_passes.long_pass(x, step, cval), output.dtype)
+        else:
+            x = short_pass(x, step, Output(output.dtype))
+    return output.deliver(x)
 
 
 def _clipped(step: Pass, length: int) -> Pass:
@@ -107,7 +129,8 @@ def correlate_axes(
     Weights of two dimensions have a row for each index of axis 0. If ``rounded``, the sums are in float32 where that
     holds the elements, and an integer result is rounded to even and saturated, once.
     """
-    weights = [as_weights(each) for _, each in steps]
+    sets = x.shape[:1] if any(np.ndim(each) == 2 for _, each in steps) else ()
+    weights = [as_weights(np.broadcast_to(each, (*sets, np.shape(each)[-1])) if sets else each) for _, each in steps]
     passes = [
         Pass("weights", axis % x.ndim, each.shape[-1], each.shape[-1] // 2, as_mode(mode))
         for (axis, _), each in zip(steps, weights, strict=True)

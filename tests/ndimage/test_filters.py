@@ -6,7 +6,7 @@ import pytest
 import baracuda as bc
 from baracuda import ndimage
 from baracuda._engine.devices import get_engine
-from baracuda.ndimage import _launching
+from baracuda.ndimage import _launching, _passes
 from baracuda.ndimage._passes import correlate_axes, mean_axes
 from baracuda.ndimage._windows import correlate_window
 from tests.ndimage.filtering import DTYPES, MODES, agree, random_filter, reference, sample
@@ -83,6 +83,33 @@ def test_windows_far_longer_than_the_axis(device, mode):
     assert np.array_equal(ndimage.median_filter(x, weights.shape, mode=mode).get(), np.median(windows, (2, 3)))
     assert np.array_equal(ndimage.maximum_filter(x, 10**9, mode=mode).get(), windows.max((2, 3)))
     agree("gaussian_filter", x, 9, mode=mode)
+
+
+@pytest.mark.parametrize("mode", MODES[:5])
+def test_very_long_windows(device, mode, monkeypatch):
+    monkeypatch.setattr(_passes, "runs_kernels", lambda _: True)
+    options = {"mode": mode, "cval": 3, "origin": (0, -700)}
+    for dtype in ("u1", "f4"):
+        agree("uniform_filter", sample((4, 5000), dtype), (3, 2100), **options)
+        agree("minimum_filter", sample((4, 5000), dtype), (3, 2100), **options)
+    agree("maximum_filter1d", sample((1500, 3), "i8"), 5000, 0, mode=mode)
+
+
+@pytest.mark.gpu
+def test_filters_in_a_graph():
+    x = bc.zeros((200, 300), "f4", device="cuda")
+
+    def chain(module, x):
+        return module.binary_erosion(module.median_filter(module.gaussian_filter(x, 1.234), 3) > 0, DISK)
+
+    graph = bc.cuda.Graph()
+    with graph.capture():
+        result = chain(ndimage, x)
+    for seed in range(2):
+        x[...] = sample(x.shape, "f4", seed)
+        graph.launch()
+        assert np.array_equal(result.get(), chain(reference, x.get()))
+    assert np.array_equal(chain(ndimage, x).get(), result.get())
 
 
 def test_any_layout(device):
@@ -189,6 +216,10 @@ def test_rounded_sums_with_weights_for_each_image(device, tiles):
         lambda image, k: reference.correlate(image, np.outer(vectors[k], vectors[k])[..., None], mode="mirror"),
     )
     check(
+        correlate_axes(bc.asarray(x), [(1, bc.asarray(vectors[0])), (2, vectors)], x.dtype, "mirror", 0),
+        lambda image, k: reference.correlate(image, np.outer(vectors[0], vectors[k])[..., None], mode="mirror"),
+    )
+    check(
         correlate_window(bc.asarray(x), squares, x.dtype, "constant", 9, sets=True),
         lambda image, k: reference.correlate(image, squares[k], mode="constant", cval=9),
     )
@@ -233,6 +264,7 @@ def test_a_generic_derivative_gets_its_extra_arguments(device):
         ("uniform_filter1d", (0,), {}, RuntimeError),
         ("minimum_filter", (), {}, RuntimeError),
         ("minimum_filter", (), {"footprint": np.zeros((2, 2))}, ValueError),
+        ("minimum_filter", (3,), {"output": complex}, RuntimeError),
         ("grey_erosion", (), {}, ValueError),
         ("grey_erosion", (), {"footprint": DISK, "structure": np.ones((2, 2))}, RuntimeError),
         ("median_filter", (10**6,), {}, RuntimeError),
