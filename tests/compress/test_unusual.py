@@ -1,6 +1,5 @@
 """Valid streams that no ordinary encoder writes. They pass our checks, so nvCOMP must decode them."""
 
-import os
 import random
 
 import pytest
@@ -165,6 +164,4 @@ def check(write, seeds):
 
 @pytest.mark.parametrize("write", [deflate, snappy, lz4_block])
 def test_unusual_streams(gpu_place, write):
-    if gpu_place == "cuda" and "BARACUDA_TEST_NVCOMP" not in os.environ:
-        pytest.skip("runs in a process of its own")
-    check(write, range(500 if gpu_place == "cuda" else 40))
+    check(write, range(300 if gpu_place == "cuda" else 40))
