@@ -224,6 +224,8 @@ def plan_loads(offsets: list[int], width: int, phase: int, itemsize: int) -> lis
         count = near[-1] - near[0] + 1
         unit = next((each for each in (4, 8) if count * itemsize <= each), PACK_BYTES)
         units = -((1 - count) * itemsize // unit) + 1
+        if itemsize == 1 and count > PACK_BYTES:  # the selects that whole packs need would cost more than further loads
+            unit = PACK_BYTES // 2
         moves += [Move(near[0], count, unit)] if itemsize <= 4 and 2 * units <= len(aligned) else aligned
     return moves
 

@@ -153,6 +153,7 @@ def _find_transposed(kernel: Kernel) -> _Transposed | None:
 def _choose_sides(kernel: Kernel, order: Sequence[int], volume: int) -> dict[int, int]:
     """Return a box in which both orders have long runs: the shorter of the two grows for as long as it can."""
     sides = dict.fromkeys(order, 1)
+    weight = _STORE_WEIGHT * (2 if order[0] == kernel.structure.outer[-1] else 1)  # a short last axis starts both runs
 
     def run_of(variables: Sequence[int]) -> tuple[int, int]:
         end = next((each for each in variables if sides[each] < kernel.extent(each)), variables[-1])
@@ -169,7 +170,7 @@ def _choose_sides(kernel: Kernel, order: Sequence[int], volume: int) -> dict[int
 
     while True:
         (stored, stored_end), (loaded, loaded_end) = map(run_of, (kernel.structure.outer[::-1], order))
-        ends = (stored_end, loaded_end) if stored < _STORE_WEIGHT * loaded else (loaded_end, stored_end)
+        ends = (stored_end, loaded_end) if stored < weight * loaded else (loaded_end, stored_end)
         if (growing := next((end for end in ends if grown(end) > sides[end]), None)) is None:
             return sides
         sides[growing] = grown(growing)
