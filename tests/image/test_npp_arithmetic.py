@@ -130,6 +130,10 @@ def test_bad_arguments(device):
         npp.add(a, a[:3])
     with pytest.raises(ArgumentError, match="from -16 to 16"):
         npp.add(a, a, 17)
+    with pytest.raises(ArgumentError, match="from -7 to 16 for divide of int16"):
+        npp.divide(a.astype("int16"), 3, -8)
+    with pytest.raises(ArgumentError, match="from -3 to 16 for sqrt of uint16"):
+        npp.sqrt(a.astype("uint16"), -4)
     with pytest.raises(ArgumentError, match="only integers"):
         npp.add(a.astype("float32"), 1, 1)
     with pytest.raises(ArgumentError, match="from 0 to 7"):
@@ -190,7 +194,7 @@ def test_every_scale_on_many_pairs(name, dtype):
         return int((result != bc.where(bc.isnan(exact), 0, exact).clip(limits.min, limits.max)).sum())
 
     counts = {}
-    for scale in range(-16, 17):
+    for scale in range(-7 if name == "divide" and dtype != "uint8" else -16, 17):
         counts[scale] = wrong(function(a, b[:, None], scale), a, b[:, None], scale)
         for constant in samples(dtype, 4).tolist():
             counts[scale, constant] = wrong(function(a, constant, scale), a, constant, scale)

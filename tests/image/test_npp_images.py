@@ -87,6 +87,7 @@ def test_warps(device, dtype, interpolation, order):
             x, y, w = np.tensordot(back, [*np.indices(size)[::-1], np.ones(size)], 1)
             x, y = x / w, y / w
             clear = (abs(x % 1 - 0.5) > 1e-4) & (abs(y % 1 - 0.5) > 1e-4) | bool(order)
+            clear &= abs(w) > 0.25  # nearer the horizon, dividing by w magnifies float32's error in a position
             expected = sampled(image, x, y, order, 9)[clear]
             results = [npp.warp_perspective(image, np.linalg.inv(back), size, interpolation, fill=9)]
             if back[2, 2] == 1 and not back[2, 0]:
@@ -154,7 +155,11 @@ def test_filters(device, name, dtype):
 
 def test_a_flat_image_stays_flat(device):
     white = bc.full((9, 9, 3), 255, "uint8")
-    for result in (npp.box_blur(white, 7), npp.gaussian_blur(white, 5, 1.1), npp.resize(white, (7, 20))):
+    for result in (
+        npp.box_blur(white, 7),
+        *[npp.gaussian_blur(white, n, 1.1) for n in (1, 5)],
+        npp.resize(white, (7, 20)),
+    ):
         assert int(result.min()) == 255
 
 
@@ -246,7 +251,7 @@ def test_calls_can_be_captured():
     hosts = picture((2, 90, 91), "uint8")
     image, graph = bc.asarray(hosts[0], device="cuda"), bc.cuda.Graph()
     with graph.capture():
-        result = pipeline(npp.gaussian_blur(npp.rotate(image, 180, "nearest"), 1, 1))
+        result = pipeline(npp.filter2d(npp.rotate(image, 180, "nearest"), [[0, 1, 0]]))
     for host in hosts:
         image[...] = bc.asarray(host, device="cuda")
         graph.launch()

@@ -21,6 +21,8 @@ from baracuda.image._layout import check_dtype
 from baracuda.image.npp._calls import CODES, caller, dense_and_aligned, dtypes, require, store
 
 _MAX_SCALE = 16
+# NPP does these in float32, and below these scale factors it misrounds some 16-bit results.
+_LEAST_SCALE = {"divide": -7, "sqrt": -3}
 # NPP's kernels count bytes in 32 bits, so long arrays go in pieces. Its image functions see a piece as rows.
 _PIECE = 1 << 26
 _ROW = 1 << 13
@@ -78,7 +80,10 @@ def multiply(a: Any, b: Any, scale_factor: int = 0) -> DeviceArray:
 
 
 def divide(a: Any, b: Any, scale_factor: int = 0) -> DeviceArray:
-    """As ``add``, for ``a / b``. An integer divided by zero saturates, and 0 / 0 is 0."""
+    """As ``add``, for ``a / b``. An integer divided by zero saturates, and 0 / 0 is 0.
+
+    For 16-bit integers, ``scale_factor`` is at least -7.
+    """
     return _binary("divide", a, b, scale_factor)
 
 
@@ -98,7 +103,10 @@ def square(a: Any, scale_factor: int = 0) -> DeviceArray:
 
 
 def sqrt(a: Any, scale_factor: int = 0) -> DeviceArray:
-    """As ``add``, for the square root. That of a negative integer is 0."""
+    """As ``add``, for the square root. That of a negative integer is 0.
+
+    For 16-bit integers, ``scale_factor`` is at least -3.
+    """
     return _record("sqrt", [as_array(a)], scale_factor)
 
 
@@ -187,8 +195,9 @@ def _record(name: str, arrays: list[DeviceArray], scale: Any = 0, *constant: Any
     _check(name, dtype)
     if scale and dtype.kind == "f":
         raise ArgumentError(f"only integers take a scale_factor, not {dtype}")
-    if abs(scale) > _MAX_SCALE:
-        raise ArgumentError(f"scale_factor must be from -{_MAX_SCALE} to {_MAX_SCALE}, not {scale}")
+    least = _LEAST_SCALE.get(name, -_MAX_SCALE) if dtype.itemsize == 2 else -_MAX_SCALE
+    if not least <= scale <= _MAX_SCALE:
+        raise ArgumentError(f"scale_factor must be from {least} to {_MAX_SCALE} for {name} of {dtype}, not {scale}")
     shape = first.shape
     if shape != arrays[-1].shape:
         try:

@@ -73,6 +73,8 @@ def gaussian_blur(
 ) -> DeviceArray:
     """As ``filter2d``, with a square of Gaussian weights that sum to one."""
     window, sigma = _as_window(as_int(ksize)), as_number(sigma, "sigma", 1e-30)
+    if window == (1, 1):  # which NPP's Gaussian refuses
+        return box_blur(image, 1, border=border, fill=fill, layout=layout)
     taps = np.exp(-0.5 * ((np.arange(ksize) - ksize // 2) / sigma) ** 2)
     return _weighted("GaussAdvanced", as_source(image, layout, _TYPES), window, border, fill, taps / taps.sum())
 
