@@ -2,7 +2,8 @@
 
 The files are crops of scikit-learn's two sample photographs (or without it, of four of scikit-image's), rescaled to
 varied sizes, with a little grain so that they compress as a camera's do. Each library decodes them, resizes them to
-224 x 224 with antialiasing, and normalizes them to planar float32. Pillow does so on one core.
+224 x 224 with antialiasing, and normalizes them to planar float32. Pillow does so on one core, and is timed on a
+quarter of them.
 """
 
 import functools
@@ -107,9 +108,9 @@ def rows():
         files = photographs(long_side)
         ours, theirs = with_baracuda(files), with_torchvision(files)
         start = time.perf_counter()
-        expected = with_pillow(files)()
-        pillow = 1e3 * (time.perf_counter() - start)
-        assert np.abs(ours().get() - expected).max() < 4 / 255 / min(STD)
+        expected = with_pillow(files[: COUNT // 4])()
+        pillow = 4e3 * (time.perf_counter() - start)
+        assert np.abs(ours()[: COUNT // 4].get() - expected).max() < 4 / 255 / min(STD)
         times = {"baracuda": 1e3 * median_seconds(ours, 0.3), "torchvision": 1e3 * median_seconds(theirs, 0.3)}
         limit = min(times["torchvision"], pillow / TIMES_PILLOW)
         yield Row(f"{COUNT} photographs, {name}", "ms", times | {"pillow": pillow}, limit)

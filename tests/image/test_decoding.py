@@ -317,14 +317,16 @@ def test_threads_decode_at_once(device):
 @pytest.mark.gpu
 def test_streams_groups_and_a_released_pool(monkeypatch):
     from baracuda._engine.devices import get_engine
-    from baracuda.image._codecs import gpu_decoding
+    from baracuda.image._codecs import decoders, gpu_decoding
 
+    monkeypatch.setattr(decoders, "_PIXELS_PER_FEEDER", 1)
     batch = list(kinds().values())
     with bc.cuda.Stream():
         images = bc.image.decode(batch, device="cuda")
     images[0] += 0
     get_engine("cuda").backend.gpu.release_memory()
     monkeypatch.setattr(gpu_decoding, "_GROUP_PIXELS", 10_000)
+    monkeypatch.setattr(gpu_decoding, "_PINNED_BYTES", 0)
     for data, first, second in zip(batch, images, bc.image.decode(batch, device="cuda"), strict=True):
         assert_shows(first, shown(data))
         assert_shows(second, shown(data))

@@ -8,6 +8,7 @@ import pytest
 
 from baracuda._engine.devices import get_engine
 from baracuda.errors import FormatError
+from baracuda.image._codecs import codes
 from baracuda.image._codecs.codes import Verdict, judge
 from baracuda.image._codecs.gpu_decoding import screen
 from baracuda.image._codecs.markers import Jpeg
@@ -27,11 +28,11 @@ def gpu(request):
 
 
 def _codes(table):
-    codes, code, symbols = {}, 0, iter(table[16:])
+    found, code, symbols = {}, 0, iter(table[16:])
     for length, count in enumerate(table[:16], 1):
-        codes |= {f"{code + each:0{length}b}": next(symbols) for each in range(count)}
+        found |= {f"{code + each:0{length}b}": next(symbols) for each in range(count)}
         code = 2 * (code + count)
-    return re.compile("|".join(codes)), codes
+    return re.compile("|".join(found)), found
 
 
 def _bits_left(coded, blocks, tables):
@@ -106,7 +107,8 @@ def _screen(gpu, batch):
     return screen(gpu, {each: each.check_scans(hasty=True) for each in pictures})
 
 
-def test_good_files_reach_nvjpeg_and_damaged_ones_never_do(gpu):
+def test_good_files_reach_nvjpeg_and_damaged_ones_never_do(gpu, monkeypatch):
+    monkeypatch.setattr(codes, "_BYTES_PER_THREAD", 1000)
     assert _screen(gpu, files.kinds().values()) == {}
     for name, data in files.damaged().items():
         if data.startswith(b"\xff\xd8\xff") and name != "progressive, cut and closed":  # which Pillow is left to judge

@@ -3,7 +3,7 @@
 import enum
 import functools
 import struct
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -11,6 +11,7 @@ import numpy as np
 from baracuda import _counters
 from baracuda._backends.launching import job_launcher
 from baracuda.image._codecs.markers import Jpeg, Tables
+from baracuda.image._codecs.workers import share, threads_for
 
 if TYPE_CHECKING:
     from baracuda._backends.cuda.gpu import Gpu
@@ -18,6 +19,14 @@ if TYPE_CHECKING:
 _THREADS = 512
 _SCAN = struct.Struct("3q2i")
 _TABLE_BYTES = 16 + 256
+_BYTES_PER_THREAD = 12 << 20
+
+
+HostMemory = Callable[[int], np.ndarray]  # gives at least so many bytes, in which to gather an upload
+
+
+def ordinary_memory(nbytes: int) -> np.ndarray:
+    return np.empty(nbytes, np.uint8)
 
 
 class Verdict(enum.IntEnum):
@@ -28,7 +37,7 @@ class Verdict(enum.IntEnum):
     BAD_MARKER = 4
 
 
-def judge(gpu: "Gpu", jpegs: Sequence[Jpeg]) -> list[int]:
+def judge(gpu: "Gpu", jpegs: Sequence[Jpeg], host_memory: HostMemory = ordinary_memory) -> list[int]:
     """Return the worst ``Verdict`` on each file's ``sequential`` scans. It waits for the device."""
     scans = [(index, scan) for index, jpeg in enumerate(jpegs) for scan in jpeg.sequential]
     worst = [0] * len(jpegs)
@@ -48,13 +57,20 @@ def judge(gpu: "Gpu", jpegs: Sequence[Jpeg]) -> list[int]:
         rows.append(_SCAN.pack(end, codings[scan.tables], scan.end - scan.start, scan.blocks, scan.blocks_per_interval))
         end += scan.end - scan.start + 16  # its marker, and the rest of a word
 
+    gathered, head = host_memory(end)[:end], b"".join(rows + packed)
+    gathered[: len(head)] = np.frombuffer(head, np.uint8)
+
+    def gather(run: range, thread: int) -> None:
+        for number in run:
+            index, scan = scans[number]
+            place, length = places[number], scan.end + 2 - scan.start
+            gathered[place : place + length] = np.frombuffer(jpegs[index].data, np.uint8, length, scan.start)
+
+    threads = threads_for(min(len(scans), end // _BYTES_PER_THREAD), 4)
+    share(gather, [range(first, len(scans), threads) for first in range(threads)], threads)
     memory, verdicts, found = gpu.allocate(end), gpu.allocate(4 * len(scans)), np.empty(len(scans), np.int32)
     with _counters.timed("transfer", "upload", end):
-        gpu.upload(memory.ptr, np.frombuffer(b"".join(rows + packed), np.uint8))
-        for (index, scan), place in zip(scans, places, strict=True):
-            gpu.upload(
-                memory.ptr + place, np.frombuffer(jpegs[index].data, np.uint8, scan.end + 2 - scan.start, scan.start)
-            )
+        gpu.upload(memory.ptr, gathered)
     _counters.report("transfer", end)
     launch = job_launcher(gpu, "image/jpeg_codes.cuh", "jpeg", "Check", "check", [0] * 3, len(scans), _THREADS)
     with _counters.timed("kernel", "JPEG check", stream=gpu.activate()):

@@ -11,15 +11,16 @@ from typing import NamedTuple
 from baracuda._driver.device import Context
 from baracuda._driver.libraries import per_device, runtime_stream
 from baracuda._driver.stream import Stream
-from baracuda.bindings import nvjpeg
 from baracuda.bindings.nvjpeg import Backend, Image, OutputFormat, Status, Subsampling, check
+from baracuda.errors import NvjpegError
 from baracuda.image._codecs.library import Library
 from baracuda.image._codecs.markers import PROGRESSIVE, Frame
 from baracuda.image._codecs.workers import share, threads_for
 
 _DECODING = "decoding JPEG"
 _MOST_LANES = 16
-_MOST_FEEDERS, _LEAST_PER_FEEDER = 4, 8  # one thread cannot keep an H200's seven engines busy
+# One thread cannot keep an H200's seven engines busy, but each further one takes 0.3 s to set up.
+_MOST_FEEDERS, _FILES_PER_FEEDER, _PIXELS_PER_FEEDER = 4, 8, 8_000_000
 _KEPT_PIXELS = 1 << 26  # nvJPEG's memory for a larger image is given back at once
 _KERNELS_FROM = 1_000_000  # pixels, from which kernels read Huffman codes faster than a host thread does
 
@@ -53,7 +54,8 @@ def _by_engines(context: Context, jobs: list[Job], stream: Stream) -> list[Job]:
     rest: list[Job] = []
     for job in jobs:
         (taken if first.takes(job) else rest).append(job)
-    count = threads_for(len(taken) // _LEAST_PER_FEEDER, _MOST_FEEDERS)
+    worthwhile = min(len(taken) // _FILES_PER_FEEDER, sum(map(_pixels, taken)) // _PIXELS_PER_FEEDER)
+    count = threads_for(worthwhile, _MOST_FEEDERS)
     feeders = [first, *map(_engines_of(context), range(1, count))]
     for feeder in feeders:
         feeder.stream.wait_stream(stream)
@@ -70,10 +72,10 @@ def _succeeded(status: int) -> bool:
 
 @functools.cache
 def _has_engines(context: Context) -> bool:
-    calls, handle = nvjpeg.library(), ctypes.c_void_p()
-    if not _succeeded(calls.nvjpegCreateEx(Backend.HARDWARE, None, None, 0, ctypes.byref(handle))):
+    try:
+        _engines_of(context)(0)
+    except NvjpegError:
         return False
-    calls.nvjpegDestroy(handle)
     return True
 
 
@@ -84,7 +86,7 @@ class _Engines(Library):
         super().__init__(context, Backend.HARDWARE)
         self.stream = self.make_stream()
         self._state = self.make("JpegState")
-        # Whatever the size, this has it pool its memory.
+        # Whatever the size, this has it pool its memory, which makes a batch of varied sizes four times as fast.
         least = 1, 1, 1, Subsampling.CSS_444, OutputFormat.RGBI
         check(self.calls.nvjpegDecodeBatchedPreAllocate(self.handle, self._state, *least), _DECODING)
         self._parsed = self.make("JpegStream")

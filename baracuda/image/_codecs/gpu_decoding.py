@@ -1,8 +1,11 @@
 """Decoding a batch of JPEG files on an NVIDIA GPU: nvJPEG gives their components, and one kernel makes the pixels."""
 
+import contextlib
 import functools
 import math
 from typing import TYPE_CHECKING
+
+import numpy as np
 
 from baracuda import _counters
 from baracuda._array.core import DeviceArray
@@ -10,11 +13,14 @@ from baracuda._array.exchange import card_of
 from baracuda._array.host_copies import warn_of_host_work
 from baracuda._backends.protocol import Block
 from baracuda._compiler.layout import intern
+from baracuda._driver.device import Context
+from baracuda._driver.libraries import per_device
+from baracuda._driver.pinned import PinnedBlock
 from baracuda._engine.engine import Engine
 from baracuda.bindings.nvjpeg import Image, library
 from baracuda.dtypes import UINT8
-from baracuda.errors import FormatError
-from baracuda.image._codecs.codes import Verdict, judge
+from baracuda.errors import FormatError, OutOfMemoryError
+from baracuda.image._codecs.codes import HostMemory, Verdict, judge, ordinary_memory
 from baracuda.image._codecs.decoders import Job, decode_planes
 from baracuda.image._codecs.library import with_room
 from baracuda.image._codecs.markers import Jpeg
@@ -27,7 +33,8 @@ if TYPE_CHECKING:
     from baracuda._backends.cuda.gpu import Gpu
 
 _ALIGNMENT = 256
-_GROUP_PIXELS = 1 << 28  # which bounds the memory that the planes take
+_GROUP_PIXELS = 1 << 28  # which bounds the memory of the planes, and at five for each byte, that of the files
+_PINNED_BYTES = 1 << 26  # the most that is kept. A larger group of files goes through ordinary memory
 _SUBSAMPLINGS = {(1, 1), (1, 2), (2, 1), (2, 2), (1, 4), (2, 4)}  # pixels down and across to a sample of colour
 _DAMAGE = {
     Verdict.BAD_CODE: "the JPEG is corrupt: its data has an impossible code",
@@ -42,7 +49,7 @@ def decode_jpegs(engine: Engine, pictures: list[Picture]) -> dict[Picture, Devic
     assert card is not None
     library()  # so that its absence is an error whatever the files are
     jpegs = {picture: picture.check_scans(hasty=True) for picture in pictures}
-    sizes = [jpeg.frame.height * jpeg.frame.width for jpeg in jpegs.values()]
+    sizes = [max(each.frame.height * each.frame.width, 5 * len(each.data)) for each in jpegs.values()]
     offsets, end = {}, 0
     for picture in pictures:
         offsets[picture] = start = -(-end // _ALIGNMENT) * _ALIGNMENT
@@ -53,7 +60,7 @@ def decode_jpegs(engine: Engine, pictures: list[Picture]) -> dict[Picture, Devic
         for group in in_groups(pictures, sizes, _GROUP_PIXELS):
             # A graph keeps the planes as they are now, as it does an upload, and makes pixels of them at each replay.
             with card.aside():
-                refused |= screen(card, {each: jpegs[each] for each in group})
+                refused |= screen(card, {each: jpegs[each] for each in group}, _staging_of(card.context)())
                 if not (taken := [each for each in group if each not in refused]):
                     continue
                 samples, layouts, failed = _decode_group(card, taken)
@@ -72,13 +79,30 @@ def decode_jpegs(engine: Engine, pictures: list[Picture]) -> dict[Picture, Devic
     return arrays
 
 
-def screen(gpu: "Gpu", jpegs: dict[Picture, Jpeg]) -> dict[Picture, str]:
+class _Staging:
+    """Pinned memory that grows to fit. An upload for each file would take longer than decoding them."""
+
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._memory = ordinary_memory(0)
+
+    def __call__(self, nbytes: int) -> np.ndarray:
+        if len(self._memory) < nbytes <= _PINNED_BYTES:
+            with contextlib.suppress(OutOfMemoryError):
+                self._memory = np.asarray(PinnedBlock(self._context, 1 << max(nbytes - 1, 1 << 20).bit_length()))
+        return self._memory if nbytes <= len(self._memory) else ordinary_memory(nbytes)
+
+
+_staging_of = per_device(_Staging, 1)
+
+
+def screen(gpu: "Gpu", jpegs: dict[Picture, Jpeg], host_memory: HostMemory = ordinary_memory) -> dict[Picture, str]:
     """Raise if a hastily checked file is damaged. Return those that nvJPEG should not see, with the reasons."""
-    verdicts = dict(zip(jpegs, judge(gpu, list(jpegs.values())), strict=True))
+    verdicts = dict(zip(jpegs, judge(gpu, list(jpegs.values()), host_memory), strict=True))
     # The marker may be the file's true end, which phones follow with a depth map or a video.
     again = {each: each.check_scans() for each, verdict in verdicts.items() if verdict == Verdict.BAD_MARKER}
     usual = {each: jpeg for each, jpeg in again.items() if not jpeg.unusual}
-    verdicts |= dict.fromkeys(again, 0) | dict(zip(usual, judge(gpu, list(usual.values())), strict=True))
+    verdicts |= dict.fromkeys(again, 0) | dict(zip(usual, judge(gpu, list(usual.values()), host_memory), strict=True))
     reasons = {}
     for picture, jpeg in (jpegs | again).items():
         if (verdict := verdicts[picture]) > Verdict.STRAY_BYTES:

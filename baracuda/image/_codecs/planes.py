@@ -59,7 +59,7 @@ def assemble(gpu: "Gpu", out: int, samples: int, work: Sequence[tuple[Picture, l
                 *(picture.planar, turn.swapped),
                 *((frame.height - 1 - row, -1) if turn.rows_reversed else (row, 1)),
                 *((frame.width - 1 - column, -1) if turn.columns_reversed else (column, 1)),
-                *(field for plane in planes for field in plane),
+                *sum(planes, ()),
                 *_NO_PLANE * (4 - len(planes)),
             )
         )
