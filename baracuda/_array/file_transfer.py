@@ -159,10 +159,7 @@ class _Job:
             stream.synchronize()
             before = self._reported
             try:
-                if len(extents) == 1:
-                    self._share(extents, functools.partial(file_lanes.by_cufile, self.reading, stream))
-                else:
-                    self._in_batches(extents, stream)
+                self._by_cufile(extents, stream)
                 return
             except CufileError:
                 if method == "cufile":
@@ -171,19 +168,28 @@ class _Job:
             self._repeated = self._reported - before
         self._share(extents, functools.partial(file_lanes.staged, self.reading, stream))
 
-    def _in_batches(self, extents: list[Extent], stream: Any) -> None:
-        from baracuda._backends.cuda.file_lanes import in_a_batch
-        from baracuda._driver.cufile import BATCH_ENTRIES
+    def _by_cufile(self, extents: list[Extent], stream: Any) -> None:
+        from baracuda._backends.cuda.file_lanes import by_cufile, within_file
+        from baracuda._driver.cufile import BATCH_ENTRIES, Batch
 
-        parts = [part for chunk in chunks_of(extents, _LEAST_CHUNK_BYTES) for part in chunk.parts]
-        for first in range(0, len(parts), BATCH_ENTRIES):
-            batch = parts[first : first + BATCH_ENTRIES]
+        if self.reading:
+            asked, extents = extents, [within_file(each) for each in extents]
+            for whole, held in zip(asked, extents, strict=True):
+                self._note_end(whole, held.nbytes)
+        alone = [each for each in extents if each.nbytes > _LEAST_CHUNK_BYTES or len(extents) == 1]
+        self._share(alone, functools.partial(by_cufile, self.reading, stream))
+        # An entry of a batch must fit one of cuFile's buffers.
+        if len(extents) > 1 and (small := [each for each in extents if 0 < each.nbytes <= _LEAST_CHUNK_BYTES]):
             stream.context.bind()
-            with Hold():
-                counts = in_a_batch(self.reading, batch)
-            for part, count in zip(batch, counts, strict=True):
-                self._note(part, count)
-            self._report()
+            with Batch(min(len(small), BATCH_ENTRIES)) as batch:
+                for first in range(0, len(small), BATCH_ENTRIES):
+                    parts = small[first : first + BATCH_ENTRIES]
+                    entries = [(port.registration, address, nbytes, offset) for port, offset, address, nbytes in parts]
+                    with Hold():
+                        counts = batch.move(self.reading, entries)
+                    for part, count in zip(parts, counts, strict=True):
+                        self._note(part, count)
+                    self._report()
 
     def _share(self, extents: list[Extent], mover: _Mover) -> None:
         """Have threads take chunks in turn, so that a disk sees nearly one sweep. This thread is one of them."""
@@ -217,6 +223,9 @@ class _Job:
 
     def _note(self, span: Chunk | Extent, count: int) -> None:
         self._unreported.append(count)
+        self._note_end(span, count)
+
+    def _note_end(self, span: Chunk | Extent, count: int) -> None:
         if count < span.nbytes:
             with self._lock:
                 self.ends[span.port] = min(span.offset + count, self.ends.get(span.port, 1 << 64))

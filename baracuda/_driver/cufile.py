@@ -136,29 +136,37 @@ def counted(count: int, reading: bool, number: int = 0) -> int:
     return count
 
 
-def move_batch(reading: bool, entries: Sequence[tuple[Handle, int, int, int]]) -> list[int]:
-    """Do the ``move`` of up to ``BATCH_ENTRIES`` handles, addresses, sizes and offsets together."""
-    library, total = session(), len(entries)
-    opcode = cufile.Opcode.READ if reading else cufile.Opcode.WRITE
-    parameters = (cufile.IOParams * total)()
-    for index, (handle, address, nbytes, offset) in enumerate(entries):
-        parameters[index] = cufile.IOParams(cufile.BATCH, address, offset, 0, nbytes, handle.raw, opcode, index + 1)
-    batch, events = ctypes.c_void_p(), (cufile.IOEvents * total)()
-    ended: dict[int, int] = {}
-    check(library.cuFileBatchIOSetUp(batch, total), "setting up a batch for cuFile")
-    try:
-        check(library.cuFileBatchIOSubmit(batch, total, parameters, 0), "submitting a batch to cuFile")
+class Batch:
+    """A context for batches of up to ``size`` entries, one after another. Setting one up takes long."""
+
+    def __init__(self, size: int) -> None:
+        self._library, self._raw = session(), ctypes.c_void_p()
+        check(self._library.cuFileBatchIOSetUp(self._raw, size), "setting up a batch for cuFile")
+
+    def move(self, reading: bool, entries: Sequence[tuple[Handle, int, int, int]]) -> list[int]:
+        """Do the ``move`` of each handle, address, size and offset."""
+        library, total = self._library, len(entries)
+        opcode = cufile.Opcode.READ if reading else cufile.Opcode.WRITE
+        parameters, events = (cufile.IOParams * total)(), (cufile.IOEvents * total)()
+        for index, (handle, address, nbytes, offset) in enumerate(entries):
+            parameters[index] = cufile.IOParams(cufile.BATCH, address, offset, 0, nbytes, handle.raw, opcode, index + 1)
+        check(library.cuFileBatchIOSubmit(self._raw, total, parameters, 0), "submitting a batch to cuFile")
+        ended: dict[int, int] = {}
         while len(ended) < total:
             room, patience = ctypes.c_uint(total), cufile.Timespec(_PATIENCE_SECONDS, 0)
-            waited = library.cuFileBatchIOGetStatus(batch, total - len(ended), room, events, patience)
+            waited = library.cuFileBatchIOGetStatus(self._raw, total - len(ended), room, events, patience)
             check(waited, "waiting for cuFile's batch")
             for event in events[: room.value]:
                 if event.status not in (cufile.Status.WAITING, cufile.Status.PENDING):
                     ended[event.cookie - 1] = max(event.ret, 0) if event.status == cufile.Status.COMPLETE else 0
-    finally:
-        library.cuFileBatchIODestroy(batch)
-    # Going on alone with whatever fell short either finishes it, finds the end of the file, or gives the reason.
-    return [
-        (done := ended[index]) + handle.move(reading, address + done, nbytes - done, offset + done)
-        for index, (handle, address, nbytes, offset) in enumerate(entries)
-    ]
+        # Going on alone with whatever fell short either finishes it, finds the end of the file, or gives the reason.
+        return [
+            (done := ended[index]) + handle.move(reading, address + done, nbytes - done, offset + done)
+            for index, (handle, address, nbytes, offset) in enumerate(entries)
+        ]
+
+    def __enter__(self) -> "Batch":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._library.cuFileBatchIODestroy(self._raw)

@@ -103,6 +103,7 @@ _AT_ONCE = Prototype(c_ssize_t, [c_void_p, c_void_p, c_size_t, c_int64, c_int64]
 _ON_A_STREAM = Prototype(Result, [c_void_p] * 7)
 
 PROTOTYPES = {
+    "cuFileGetVersion": Prototype(Result, [POINTER(c_int)]),
     "cuFileDriverOpen": Prototype(Result, []),
     "cuFileDriverClose_v2": Prototype(Result, []),
     "cuFileHandleRegister": Prototype(Result, [POINTER(c_void_p), POINTER(Descr)]),
@@ -126,11 +127,20 @@ def library() -> ctypes.CDLL:
     return load("cufile", "cuFile", PROTOTYPES, INSTALL, use_errno=True)
 
 
+def version() -> tuple[int, int]:
+    """Return the library's version, without starting it."""
+    number = c_int()
+    check(library().cuFileGetVersion(number), "reading cuFile's version")
+    return number.value // 1000, number.value % 1000 // 10
+
+
 def failure(code: int, action: str) -> Exception:
     """Return the error for a ``CUfileOpError`` or an ``errno``."""
     if 0 < code < BASE_ERROR:
         return OSError(code, os.strerror(code))
     name = next((f"CU_FILE_{each.name}" for each in OpError if each == code), f"status {code}")
+    if code == OpError.HANDLE_NOT_REGISTERED:
+        name += " (it asks udev about the disk, so a container needs /run/udev)"
     return CufileError(
         f"{action} failed with {name}. Pass method='staging' to do without cuFile, or set CUFILE_LOGFILE_PATH to keep "
         "its log",

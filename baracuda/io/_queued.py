@@ -14,7 +14,7 @@ from baracuda import _counters
 from baracuda._array.exchange import card_of
 from baracuda._array.file_transfer import settle
 from baracuda._backends.cpu.threads import usable_cores
-from baracuda._backends.cuda.file_lanes import uses_cufile
+from baracuda._backends.cuda.file_lanes import uses_cufile, within_file
 from baracuda._backends.extents import Chunk, Extent, chunks_of, move_on_host
 from baracuda._driver import cufile
 from baracuda._driver.device import Context
@@ -88,7 +88,8 @@ def queue(transfer: Transfer, reading: bool, method: str, stream: Any, aside: bo
 
 
 def _start(extent: Extent, reading: bool, method: str, stream: DriverStream) -> "_ByCufile | _Staged":
-    if uses_cufile(method, [extent], reading):
+    # The file may yet grow, so a read past its present end cannot be cut short for cuFile.
+    if uses_cufile(method, [extent], reading) and (not reading or within_file(extent) == extent):
         try:
             return _ByCufile(extent, reading, stream)
         except CufileError:

@@ -14,6 +14,7 @@ C_TYPES = {
     "size_t": ctypes.c_size_t,
     "ssize_t": ctypes.c_ssize_t,
     "off_t": ctypes.c_int64,
+    "int*": POINTER(ctypes.c_int),
     "unsigned*": POINTER(ctypes.c_uint),
     "CUfileError_t": cufile.Result,
     "CUfileDescr_t*": POINTER(cufile.Descr),

@@ -1,1 +1,1 @@
-from tests.io.ways import any_method, gpu_method, method  # noqa: F401
+from tests.io.ways import any_method, gpu_method, method, tmp_path  # noqa: F401

@@ -28,11 +28,12 @@ def test_a_stream_takes_files_in_its_order_and_the_caller_does_not_wait(gpu_meth
     host = random_bytes(40 * MIB + 7)
     source, target, stream = bc.asarray(host), bc.zeros(host.size, "u1"), bc.cuda.Stream()
     with CuFile(tmp_path / "raw", "w+", method=gpu_method) as file:
-        file.write_async(source, stream, 1).get()  # the first use allocates, which may wait for the device
+        # The first use allocates, which may wait for the device.
+        file.write_async(source, stream, 1, file_offset=host.size + 2).get()
         held = stream.add_callback(gate.wait, 5)
         written = file.raw_write_async(source, stream, file_offset=3)
         read = file.raw_read_async(target, stream, file_offset=3)
-        assert not (written.done() or read.done()) and (tmp_path / "raw").stat().st_size == 1
+        assert not (written.done() or read.done()) and os.pread(file.fileno(), 99, 0) == bytes(99)
         gate.set()
         assert same_bytes(target, host)  # on the default stream, with no wait of ours
         assert (held.result(), read.check_bytes_done(), written.check_bytes_done()) == (True, host.size, host.size)
@@ -70,6 +71,32 @@ def test_a_graph_takes_a_loaded_array_as_a_constant_and_refuses_the_rest(gpu_met
                 call(x)
     graph.launch(), graph.launch()
     assert np.array_equal(x.get(), 2 * np.load(path))
+
+
+def test_a_file_that_grows_meanwhile_is_read_as_it_is_by_then(gpu_method, tmp_path, gate):
+    x, stream = bc.full(4, 9, "u1"), bc.cuda.Stream()
+    with CuFile(tmp_path / "raw", "w+", method=gpu_method) as file:
+        assert file.read_async(x, stream).get() == 0
+        stream.add_callback(gate.wait, 5)
+        read = file.read_async(x, stream)
+        os.write(file.fileno(), b"\1\2")
+        gate.set()
+        assert (read.get(), x.tolist()) == (2, [1, 2, 9, 9])
+
+
+def test_the_default_works_whether_cufile_takes_the_file_or_not(tmp_path, monkeypatch):
+    """It is tried only beside the kernel's module, so the test claims that there is one."""
+    monkeypatch.setattr("baracuda._driver.cufile.is_direct", lambda: True)
+    monkeypatch.chdir(tmp_path)
+    x = bc.asarray(host := random_bytes(9 * MIB + 1), device="cuda")
+    with CuFile("raw", "w+") as file:
+        file.write(x), file.pwrite(x, file_offset=host.size).get()
+        assert file._port.registration is not None
+        for read in file.read, file.pread:
+            os.fsync(file.fileno()), os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+            read(back := bc.zeros((2, host.size), "u1", device="cuda"))
+            assert same_bytes(back, np.stack([host, host]))
+    assert os.listdir() == ["raw"]
 
 
 def test_sizes_past_32_bits(gpu_method, tmp_path):

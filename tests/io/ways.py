@@ -2,28 +2,44 @@
 
 import io
 import os
+import tempfile
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 from baracuda._array import file_transfer
 from baracuda._engine import devices
+from baracuda.bindings import cufile
 from baracuda.errors import UnavailableError
 from tests.conftest import open_device
 
 MIB = 1 << 20
 
-_ON_GPU = [pytest.param(each, marks=pytest.mark.gpu) for each in os.environ.get("WAYS", "staging").split()]
+_ON_GPU = [pytest.param(each, marks=pytest.mark.gpu) for each in ("staging", "cufile")]
+
+
+@pytest.fixture
+def tmp_path(request, tmp_path):
+    """For a test of cuFile, a folder that it takes. It refuses a disk that udev does not know, as in a container."""
+    if "cufile" not in getattr(getattr(request.node, "callspec", None), "params", {}).values():
+        yield tmp_path
+        return
+    try:
+        version = cufile.version()
+    except UnavailableError:
+        pytest.skip("cuFile is not installed")
+    disk = tmp_path.stat().st_dev
+    if os.path.exists(f"/run/udev/data/b{os.major(disk)}:{os.minor(disk)}"):
+        yield tmp_path
+    elif version < (1, 20):
+        pytest.skip("udev does not know the disk, and this cuFile is too old to take a folder in memory")
+    else:
+        with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
+            yield Path(folder)
 
 
 def _chosen(request, monkeypatch):
-    if request.param == "cufile":
-        from baracuda.bindings import cufile
-
-        try:
-            cufile.library()
-        except UnavailableError:
-            pytest.skip("cuFile is not installed")
     on_gpu = request.param in file_transfer.METHODS
     monkeypatch.setattr(devices, "_default", open_device("cuda" if on_gpu else request.param))
     return request.param if on_gpu else "auto"

@@ -97,9 +97,9 @@ def by_cufile(reading: bool, stream: Stream) -> Iterator[Callable[[Chunk], int]]
     yield move
 
 
-def in_a_batch(reading: bool, parts: Sequence[Extent]) -> list[int]:
-    entries = [(port.registration, address, nbytes, offset) for port, offset, address, nbytes in parts]
-    return cufile.move_batch(reading, entries)
+def within_file(extent: Extent) -> Extent:
+    """Cut off what the file does not reach. cuFile would fill that memory with whatever its own buffers held."""
+    return extent._replace(nbytes=max(0, min(extent.nbytes, (extent.port.size() or 0) - extent.offset)))
 
 
 def uses_cufile(method: str, extents: Sequence[Extent], reading: bool) -> bool:
