@@ -10,6 +10,7 @@ from typing import Any
 
 from baracuda._array.core import DeviceArray
 from baracuda._array.elementwise import copy
+from baracuda._array.repeating import repeatable
 from baracuda._ops.reductions import SUM
 from baracuda._routines import ufuncs as u
 from baracuda._routines.conversion import cast
@@ -33,7 +34,6 @@ from baracuda.image._pixels import (
     white,
     widen,
 )
-from baracuda.image._repeating import repeatable
 
 
 def keeping_alpha(values: DeviceArray, batch: DeviceArray, form: Form) -> DeviceArray:

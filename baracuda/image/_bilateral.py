@@ -11,6 +11,7 @@ from baracuda._array import primitives
 from baracuda._array.core import DeviceArray
 from baracuda._array.elementwise import blank
 from baracuda._array.operands import runs_kernels
+from baracuda._array.repeating import repeatable
 from baracuda._backends.launching import instance, job_launcher, kernel_only
 from baracuda._backends.protocol import Task
 from baracuda._compiler.layout import Layout
@@ -24,7 +25,6 @@ from baracuda.errors import ArgumentError, ShapeError
 from baracuda.image._layout import CONSTANT, Form, as_batch, compute_dtype
 from baracuda.image._parameters import as_numbers, by_image, on_device
 from baracuda.image._pixels import finished, handed_over, joined, planes
-from baracuda.image._repeating import repeatable
 from baracuda.image._windows import WIDEST_WINDOW, Frame, as_frame
 
 if TYPE_CHECKING:

@@ -8,6 +8,7 @@ import numpy as np
 from baracuda._array import primitives
 from baracuda._array.core import DeviceArray
 from baracuda._array.operands import runs_kernels
+from baracuda._array.repeating import repeatable
 from baracuda._backends.launching import instance, job_launcher, kernel_only
 from baracuda._backends.procedures import Procedure
 from baracuda._backends.protocol import Task
@@ -23,7 +24,6 @@ from baracuda.image._filters import derivative_weights, in_passes
 from baracuda.image._layout import REPLICATE, as_batch, compute_dtype
 from baracuda.image._parameters import Operand, as_limit, as_numbers, by_image, on_device
 from baracuda.image._pixels import handed_over, planes
-from baracuda.image._repeating import repeatable
 from baracuda.image._windows import Frame
 from baracuda.ndimage._arguments import scipy_ndimage
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from baracuda._array.core import DeviceArray
 from baracuda._array.elementwise import copy
+from baracuda._array.repeating import repeatable
 from baracuda._routines import ufuncs as u
 from baracuda._routines.searching import where
 from baracuda.dtypes import UINT8, DType, kind
@@ -18,7 +19,6 @@ from baracuda.image._color_spaces import Planes, mix
 from baracuda.image._layout import as_batch, as_choice, compute_dtype, saturate
 from baracuda.image._parameters import as_numbers, on_device
 from baracuda.image._pixels import check_channels, clamp, handed_over, joined, planes, ratio, white, widen
-from baracuda.image._repeating import repeatable
 
 _ORDERS = ("rgb", "bgr", "rgba", "bgra")
 _HUES = ("hsv", "hls", "hsv_full", "hls_full")

@@ -7,6 +7,7 @@ import numpy as np
 from baracuda._array import primitives
 from baracuda._array.core import DeviceArray
 from baracuda._array.elementwise import copy
+from baracuda._array.repeating import repeatable
 from baracuda._ops.reductions import OR
 from baracuda._routines.conversion import as_array, as_arrays, cast, where_it_is
 from baracuda._routines.searching import where
@@ -27,7 +28,6 @@ from baracuda.image._pixels import (
     white,
     widen,
 )
-from baracuda.image._repeating import repeatable
 
 _BITS = 31
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from baracuda._array.core import DeviceArray
+from baracuda._array.repeating import repeatable
 from baracuda._routines import ufuncs as u
 from baracuda._routines.arguments import as_int
 from baracuda._routines.conversion import on_host
@@ -17,7 +18,6 @@ from baracuda.image._adjustments import in_range, keeping_alpha
 from baracuda.image._layout import CONSTANT, DTYPES, REPLICATE, Form, as_batch, check_dtype, compute_dtype
 from baracuda.image._parameters import Numbers, as_number, as_numbers, by_image, on_device, per_image
 from baracuda.image._pixels import check_channels, finished, handed_over, places, widen
-from baracuda.image._repeating import repeatable
 from baracuda.image._windows import (
     MOST_TAPS,
     WIDEST_WINDOW,

@@ -8,7 +8,7 @@ import numpy as np
 from baracuda._array.core import DeviceArray
 from baracuda._array.elementwise import copy
 from baracuda._array.operands import runs_kernels
-from baracuda._array.remembering import remembered
+from baracuda._array.repeating import repeatable
 from baracuda._routines.arguments import as_int
 from baracuda._routines.conversion import as_array, cast, on_host, where_it_is
 from baracuda._routines.padding import pad as pad_array
@@ -27,7 +27,7 @@ _FLIPS: dict[Any, tuple[int, int]] = {"horizontal": (1, -1), "vertical": (-1, 1)
 _FLIP_CODES = {1: "horizontal", 0: "vertical", -1: "both"}
 
 
-@remembered(1)
+@repeatable()
 def crop(
     image: Any,
     top: Any,
@@ -47,7 +47,7 @@ def crop(
     return _window(images, _corner(top, "top"), _corner(left, "left"), as_size((height, width)), sampling)
 
 
-@remembered(1)
+@repeatable()
 def center_crop(image: Any, size: Any, *, border: str = "constant", fill: Any = 0, layout: str = "hwc") -> DeviceArray:
     """Return the middle ``(height, width)`` of each image, padded where that is larger. One number gives a square."""
     images, sampling = sampled(image, "nearest", border, fill, layout)
@@ -59,7 +59,7 @@ def center_crop(image: Any, size: Any, *, border: str = "constant", fill: Any = 
     return _window(images, top, left, size, sampling)
 
 
-@remembered(1)
+@repeatable()
 def pad(image: Any, padding: Any, *, border: str = "constant", fill: Any = 0, layout: str = "hwc") -> DeviceArray:
     """Add a border. ``padding`` is one width, ``(rows, columns)``, or ``((top, bottom), (left, right))``."""
     widths = on_host(padding)
@@ -71,7 +71,7 @@ def pad(image: Any, padding: Any, *, border: str = "constant", fill: Any = 0, la
     return copy_make_border(image, top, bottom, left, right, border=border, fill=fill, layout=layout)
 
 
-@remembered(1)
+@repeatable()
 def copy_make_border(
     image: Any,
     top: int,
@@ -124,7 +124,7 @@ def pad_and_stack(
     return _window(sources.repeated(sources.length, "images"), -top, -left, as_size(size), sampling)
 
 
-@remembered(1)
+@repeatable()
 def flip(image: Any, direction: Any = "horizontal", *, where: Any = None, layout: str = "hwc") -> DeviceArray:
     """Return a mirrored copy. ``direction`` is "horizontal", "vertical" or "both", or OpenCV's 1, 0 or -1.
 

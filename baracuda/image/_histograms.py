@@ -6,6 +6,7 @@ import numpy as np
 
 from baracuda._array import primitives
 from baracuda._array.core import READ_ONLY, DeviceArray
+from baracuda._array.repeating import repeatable
 from baracuda._compiler.layout import intern
 from baracuda._ops.reductions import ARGMAX, SUM
 from baracuda._routines import ufuncs as u
@@ -24,7 +25,6 @@ from baracuda.image._layout import Form, as_batch, as_size, saturate
 from baracuda.image._lookup import from_zero, looked_up, lowest
 from baracuda.image._parameters import as_number, on_device
 from baracuda.image._pixels import clamp, finite_range, handed_over, joined, places, planes, ratio, widen
-from baracuda.image._repeating import repeatable
 
 _UINT16 = np.dtype(np.uint16)
 _NO_BIN = 65535

@@ -4,13 +4,13 @@ from typing import Any
 
 from baracuda._array import primitives
 from baracuda._array.core import READ_ONLY, DeviceArray
+from baracuda._array.repeating import repeatable
 from baracuda._routines.conversion import cast, where_it_is
 from baracuda.dtypes import as_dtype, kind
 from baracuda.errors import DTypeError, ShapeError
 from baracuda.image._layout import as_batch
 from baracuda.image._parameters import on_device
 from baracuda.image._pixels import handed_over
-from baracuda.image._repeating import repeatable
 
 
 @repeatable()

@@ -7,13 +7,13 @@ import numpy as np
 
 from baracuda._array.core import DeviceArray
 from baracuda._array.elementwise import copy
+from baracuda._array.repeating import repeatable
 from baracuda._routines.arguments import as_int
 from baracuda._routines.conversion import cast, on_host
 from baracuda.dtypes import BOOL, INT32, UINT8, DType, kind
 from baracuda.errors import ArgumentError
 from baracuda.image._layout import CONSTANT, DTYPES, REPLICATE, as_batch, as_choice, as_size, saturate
 from baracuda.image._pixels import handed_over
-from baracuda.image._repeating import repeatable
 from baracuda.image._windows import WIDEST_WINDOW, Frame, Size, as_anchor, as_frame, as_kernels, as_sizes, grouped
 from baracuda.ndimage import maximum_filter, minimum_filter
 

@@ -6,13 +6,13 @@ import numpy as np
 
 from baracuda._array.core import DeviceArray
 from baracuda._array.elementwise import copy
+from baracuda._array.repeating import repeatable
 from baracuda._routines.conversion import cast
 from baracuda.dtypes import FLOAT32, FLOAT64, DType, as_dtype, kind
 from baracuda.errors import ArgumentError, DTypeError
 from baracuda.image._layout import as_batch, compute_dtype, is_planar, saturate
 from baracuda.image._parameters import as_numbers, as_operand, by_channel, on_device, per_channel
 from baracuda.image._pixels import channelwise, finished, handed_over, white
-from baracuda.image._repeating import repeatable
 
 
 @repeatable()

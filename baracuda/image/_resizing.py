@@ -7,7 +7,7 @@ import numpy as np
 
 from baracuda._array import primitives
 from baracuda._array.core import DeviceArray
-from baracuda._array.remembering import remembered
+from baracuda._array.repeating import repeatable
 from baracuda._routines.conversion import as_array, ascontiguousarray, on_host, where_it_is
 from baracuda._routines.searching import where
 from baracuda.dtypes import FLOAT64, INT64, DType, as_dtype, kind
@@ -19,7 +19,7 @@ from baracuda.image._sampling.resizing import resized
 from baracuda.image._sampling.sources import MOVABLE, Images, as_images
 
 
-@remembered(1)
+@repeatable()
 def resize(
     image: Any,
     size: Any = None,

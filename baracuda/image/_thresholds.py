@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from baracuda._array.core import DeviceArray
+from baracuda._array.repeating import repeatable
 from baracuda._routines import ufuncs as u
 from baracuda._routines.conversion import cast
 from baracuda._routines.searching import where
@@ -17,7 +18,6 @@ from baracuda.image._histograms import as_levels, by_form, counted, first_greate
 from baracuda.image._layout import REPLICATE, Form, as_batch, as_choice, saturate
 from baracuda.image._parameters import Operand, as_limit, as_numbers, as_pixels, by_image
 from baracuda.image._pixels import handed_over, places, white, widen
-from baracuda.image._repeating import repeatable
 from baracuda.image._windows import Frame, as_sizes
 
 _TYPES = ("binary", "binary_inv", "trunc", "tozero", "tozero_inv")

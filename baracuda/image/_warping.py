@@ -7,7 +7,7 @@ import numpy as np
 
 from baracuda._array import primitives
 from baracuda._array.core import READ_ONLY, DeviceArray
-from baracuda._array.remembering import remembered
+from baracuda._array.repeating import repeatable
 from baracuda._routines.conversion import as_array, ascontiguousarray, cast, on_host
 from baracuda.dtypes import FLOAT32, FLOAT64, DType, kind
 from baracuda.errors import ArgumentError, DTypeError, ShapeError
@@ -18,7 +18,7 @@ from baracuda.image._sampling.sources import MOVABLE, Images, as_images
 from baracuda.image._sampling.warping import TAPS, Sampling, warped
 
 
-@remembered(1)
+@repeatable()
 def warp_affine(
     image: Any,
     matrix: Any,
@@ -39,7 +39,7 @@ def warp_affine(
     return _warp(image, as_matrix(matrix, False), size, interpolation, border, fill, inverse, layout, False)
 
 
-@remembered(1)
+@repeatable()
 def warp_perspective(
     image: Any,
     matrix: Any,
@@ -55,7 +55,7 @@ def warp_perspective(
     return _warp(image, as_matrix(matrix, True), size, interpolation, border, fill, inverse, layout, True)
 
 
-@remembered(1)
+@repeatable()
 def rotate(
     image: Any,
     angle: Any,

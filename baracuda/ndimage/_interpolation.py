@@ -10,7 +10,7 @@ import numpy as np
 
 from baracuda._array import primitives
 from baracuda._array.core import DeviceArray
-from baracuda._array.remembering import remembered
+from baracuda._array.repeating import repeatable
 from baracuda._array.transfer import upload
 from baracuda._compiler.layout import Shape
 from baracuda._routines.arguments import as_axis, as_int, as_shape
@@ -27,7 +27,7 @@ _MODES = {name: name for name in ("constant", "grid-constant", "nearest", "mirro
 _MODES["grid-mirror"] = "reflect"
 
 
-@remembered(1)
+@repeatable()
 def spline_filter1d(
     input: Any, order: int = 3, axis: int = -1, output: Any = np.float64, mode: str = "mirror"
 ) -> DeviceArray:
@@ -37,14 +37,14 @@ def spline_filter1d(
     return wanted.copy_of(x) if order < 2 else _filtered(x, (as_axis(axis, x.ndim),), order, mode, wanted)
 
 
-@remembered(1)
+@repeatable()
 def spline_filter(input: Any, order: int = 3, output: Any = np.float64, mode: str = "mirror") -> DeviceArray:
     """The same along every axis, for an order from 2 to 5. The other functions take these with ``prefilter=False``."""
     order, x = _as_order(order, 2), as_array(input)
     return _filtered(x, range(x.ndim), order, mode, as_output(output, x, None, kind(x.dtype) == "c"))
 
 
-@remembered(2)
+@repeatable(2)
 def map_coordinates(
     input: Any,
     coordinates: Any,
@@ -98,7 +98,7 @@ def geometric_transform(
     return _delivered(x, at_coordinates(upload(places, x._layout.engine)), shape, wanted, spline)
 
 
-@remembered(1)
+@repeatable()
 def affine_transform(
     input: Any,
     matrix: Any,
@@ -151,7 +151,7 @@ def affine_transform(
     return _delivered(x, _tamed(mapping, rows, x, shape), shape, wanted, spline)
 
 
-@remembered(1)
+@repeatable()
 def shift(
     input: Any,
     shift: Any,
@@ -192,7 +192,7 @@ def zoom(
     return _zoomed(input, zoom, output, order, mode, cval, prefilter, grid_mode)
 
 
-@remembered(1)
+@repeatable()
 def _zoomed(
     input: Any, zoom: Any, output: Any, order: Any, mode: Any, cval: Any, prefilter: Any, grid_mode: Any
 ) -> DeviceArray:
@@ -215,7 +215,7 @@ def _zoomed(
     return _delivered(x, mapping, shape, wanted, spline)
 
 
-@remembered(1)
+@repeatable()
 def rotate(
     input: Any,
     angle: float,

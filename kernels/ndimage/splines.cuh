@@ -257,9 +257,9 @@ BC_INLINE void interpolate(const Job<rank, out_rank, count>& job) {
     I tile = I(blockIdx.x), column = 0, start = tile * span + thread;
     if constexpr (split > 0) {
         // Two half rows, when they are turned, cross fewer of the input's rows than a whole one.
-        const int across = Mapping::turned ? thread % 16 + (thread & 32) / 2 : thread % 32;
+        const int across = Mapping::turned ? thread % 16 + (thread & 32) / 2 : thread % tile_width;
         column = take(tile, job.tiles_across) * tile_width + across;
-        start = tile * span + (Mapping::turned ? thread / 16 % 2 + thread / 64 * 2 : thread / 32);
+        start = tile * span + (Mapping::turned ? thread / 16 % 2 + thread / 64 * 2 : thread / tile_width);
         if (column >= I(job.columns)) return;
     }
     const I all = I(split ? job.rows : job.columns), end = all - start < span ? all : start + span;

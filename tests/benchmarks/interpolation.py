@@ -34,7 +34,8 @@ def _rows_of(case):
     import cupy
 
     name, shape, dtype, arguments, order = case
-    theirs = (cupy.random.default_rng(0).random(shape, np.float32) * 255).astype(dtype)
+    # Mid-grey, so that no spline overshoots the range of a byte.
+    theirs = (cupy.random.default_rng(0).random(shape, np.float32) * 64 + 96).astype(dtype)
     places = _ripple(cupy, shape) if name == "map_coordinates" else None
     times, results = {}, []
     for library, xp, module, wait in (

@@ -9,7 +9,7 @@ from baracuda._compiler.layout import intern
 from baracuda._engine.devices import get_engine
 from baracuda.errors import ArgumentError, ArgumentTypeError, DTypeError, ShapeError, SingularError
 from baracuda.image._layout import REFLECT
-from baracuda.image._sampling import resizing, warping
+from baracuda.image._sampling import launching, resizing, warping
 from baracuda.image._sampling.filters import FILTERS
 from baracuda.image._sampling.sources import Listing
 from tests.backends.test_cuda_sort import CompilingOnly
@@ -224,7 +224,8 @@ def test_flips(device):
     check(image.flip(batch, where=[True, False, True]), np.stack([batch[0, :, ::-1], batch[1], batch[2, :, ::-1]]))
 
 
-def test_kernels_agree_with_numpy(compiled_device):
+def test_kernels_agree_with_numpy(compiled_device, monkeypatch):
+    monkeypatch.setattr(launching, "_ENOUGH_BLOCKS", 1)
     x, y = np.meshgrid([*WILD, *np.linspace(-30, 40, 31)], [*WILD, *np.linspace(-9, 20, 11)])
     if compiled_device != "cpu-jit":
         picture = noise(7, 9, 6, dtype="float32")
@@ -247,15 +248,16 @@ def test_every_dtype_on_a_gpu(dtype, channels):
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("interpolation", ["nearest", "linear", "cubic"])
-def test_tiles_of_many_bands(interpolation):
-    cv2, batch = pytest.importorskip("cv2"), noise(5, 1003, 1201, 3)
+def test_tiles_of_many_bands(interpolation, monkeypatch):
+    monkeypatch.setattr(launching, "_ENOUGH_BLOCKS", 1)
+    cv2, batch = pytest.importorskip("cv2"), noise(2, 203, 121, 3)
     flags = INTERPOLATIONS[interpolation]
     expected = np.stack(
-        [cv2.warpAffine(each, AFFINE, (1201, 1003), None, flags | cv2.WARP_INVERSE_MAP) for each in batch]
+        [cv2.warpAffine(each, AFFINE, (121, 203), None, flags | cv2.WARP_INVERSE_MAP) for each in batch]
     )
     check(image.warp_affine(batch, AFFINE, None, interpolation, inverse=True), expected, 1)
-    expected = np.stack([cv2.resize(each, (2402, 2006), interpolation=flags) for each in batch])
-    check(image.resize(batch, (2006, 2402), interpolation, antialias=False), expected, 1)
+    expected = np.stack([cv2.resize(each, (242, 406), interpolation=flags) for each in batch])
+    check(image.resize(batch, (406, 242), interpolation, antialias=False), expected, 1)
 
 
 def test_bad_arguments_are_refused():

@@ -156,7 +156,8 @@ def test_a_new_angle_needs_no_new_compile(compiled_device):
     assert profile.compiles == 0
 
 
-def test_kernels(compiled_device):
+def test_kernels(compiled_device, monkeypatch):
+    monkeypatch.setattr(kernels, "_ENOUGH_THREADS", 1)
     x = data(50, 60, 3)
     agree("zoom", x, (1.2, 0.7, 1), order=0, mode="grid-constant", grid_mode=True)
     x[3, 4, 1] = np.nan
@@ -224,8 +225,10 @@ def test_a_pictures_channels_and_last_samples(device, dtype, mode):
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("order", [0, 1, 3])
-def test_threads_with_many_turns(order):
-    x = data(1001, 1203, dtype="float32")
+def test_threads_with_many_turns(order, monkeypatch):
+    monkeypatch.setattr(kernels, "_ENOUGH_THREADS", 1)
+    agree("zoom", data(130, 151, 3, dtype="uint8"), (0.5, 0.5, 1), order=order)
+    x = data(131, 143, dtype="float32")
     agree("zoom", x, (3, 2.5) if order < 3 else 1.5, order=order)
     agree("rotate", x, 40, order=order, mode="grid-constant", cval=3)
     agree("shift", x.ravel(), 0.3, order=order)

@@ -3,13 +3,13 @@ import weakref
 import numpy as np
 
 import baracuda as bc
-from baracuda._array.remembering import remembered
+from baracuda._array.repeating import repeatable
 
 
 def counted():
     calls = []
 
-    @remembered(1)
+    @repeatable()
     def scaled(x, factors, *, offset=0):
         calls.append(factors)
         return x * bc.asnumpy(bc.asarray(factors)).item(0) - offset

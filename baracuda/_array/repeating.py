@@ -1,6 +1,6 @@
 """Recording an operator again from an earlier call, since its Python takes longer than one image's kernels do.
 
-This is ``_array/tracing.py`` for functions of any signature, which may also read small tables that they uploaded.
+This is ``tracing.py`` for functions of any signature, which may also read small tables that they uploaded.
 """
 
 import functools
@@ -69,6 +69,8 @@ def repeatable(images: int = 1) -> Callable[[_Operator[_Parameters]], _Operator[
             given: list[Any] = [each for each in arguments[:images] if type(each) is DeviceArray and each._layout.size]
             # What is uploaded during a capture belongs to the graph.
             if len({each._buffer for each in given}) < images or given[0]._layout.engine.capture is not None:
+                return operator(*arguments, **keywords)
+            if given[0]._layout.dtype.kind == "c":  # which may have to warn of a promotion
                 return operator(*arguments, **keywords)
             try:
                 settings = map(_key, (*arguments[images:], *keywords.values()))
