@@ -159,3 +159,15 @@ def test_another_streams_image_is_waited_for_and_a_graph_refuses():
     with pytest.raises(CaptureError), bc.cuda.Graph().capture():
         bc.image.encode(x)
     assert_as_good_as_pillows(bc.image.encode(x), pixels[::-1])
+
+
+@pytest.mark.gpu
+def test_past_nvjpegs_size_pillow_works_and_warns(monkeypatch, first_warning):
+    from baracuda.image._codecs import gpu_decoding, library
+
+    for module in (library, gpu_decoding):
+        monkeypatch.setattr(module, "MOST_PIXELS", 1000)
+    with pytest.warns(UserWarning, match="image.encode runs on the host"):
+        data = bc.image.encode(bc.asarray(scene(), device="cuda"))
+    with pytest.warns(UserWarning, match="image.decode runs on the host"):
+        np.testing.assert_array_equal(bc.image.decode(data, device="cuda").get(), shown(saved(scene())))

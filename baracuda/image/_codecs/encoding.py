@@ -9,6 +9,7 @@ import numpy as np
 
 from baracuda._array.core import DeviceArray
 from baracuda._array.exchange import card_of
+from baracuda._array.host_copies import warn_of_host_work
 from baracuda._routines.replacing import replacing
 from baracuda.dtypes import UINT8
 from baracuda.errors import ArgumentError, ArgumentTypeError, DTypeError, ShapeError
@@ -173,13 +174,22 @@ def _check_image(image: DeviceArray, format: str) -> None:
         raise ShapeError(f"a side of a JPEG has at most {MAX_SIDE:,} pixels, and this image is {height:,} x {width:,}")
 
 
+def _fit_nvjpeg(images: list[DeviceArray]) -> bool:
+    from baracuda.image._codecs.library import MOST_PIXELS
+
+    if all(each.shape[0] * each.shape[1] <= MOST_PIXELS for each in images):
+        return True
+    warn_of_host_work("image.encode", f"an image has more than {MOST_PIXELS:,} pixels")
+    return False
+
+
 def _encoded(images: list[DeviceArray], format: str, options: dict[str, Any]) -> Iterator[bytes]:
     for group in in_groups(images, [each.nbytes for each in images], _GROUP_BYTES):
         engines = dict.fromkeys(each._layout.engine for each in group)
         if len(engines) > 1:
             for each in group:
                 yield from _encoded([each], format, options)
-        elif format == "JPEG" and card_of(*engines) is not None:
+        elif format == "JPEG" and card_of(*engines) is not None and _fit_nvjpeg(group):
             from baracuda.image._codecs.gpu_encoding import Settings, encode_jpegs
 
             yield from encode_jpegs(group, Settings(**options))

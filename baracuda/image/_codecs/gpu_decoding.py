@@ -22,7 +22,7 @@ from baracuda.dtypes import UINT8
 from baracuda.errors import FormatError, OutOfMemoryError
 from baracuda.image._codecs.codes import HostMemory, Verdict, judge, ordinary_memory
 from baracuda.image._codecs.decoders import Job, decode_planes
-from baracuda.image._codecs.library import with_room
+from baracuda.image._codecs.library import MOST_PIXELS, with_room
 from baracuda.image._codecs.markers import Jpeg
 from baracuda.image._codecs.pictures import Picture, decode_on_host
 from baracuda.image._codecs.planes import Plane, assemble, lay_out
@@ -109,6 +109,8 @@ def screen(gpu: "Gpu", jpegs: dict[Picture, Jpeg], host_memory: HostMemory = ord
             raise picture.source.blame(FormatError(_DAMAGE[Verdict(verdict)]))
         if verdict:
             reasons[picture] = "has stray bytes before a restart marker"
+        elif jpeg.frame.height * jpeg.frame.width > MOST_PIXELS:
+            reasons[picture] = f"has more than {MOST_PIXELS:,} pixels"
         elif reason := jpeg.unusual or _odd_sampling(jpeg.frame.sampling):
             reasons[picture] = reason
     return reasons

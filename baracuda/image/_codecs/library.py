@@ -12,6 +12,8 @@ from baracuda.errors import OutOfMemoryError
 
 Result = TypeVar("Result")
 
+MOST_PIXELS = 1 << 28  # nvJPEG states no limit, and up to this the coefficients of four components fit in 2 GiB
+
 _STARTING = "starting nvJPEG"
 
 
