@@ -20,16 +20,15 @@ struct Job {
     i64 image_stride, row_stride, column_stride, channel_stride, low_stride, high_stride;
 };
 
-BC_INLINE constexpr int binomial(int n, int k) {
-    int result = k >= 0 && k <= n;
-    for (int i = 0; i < k; ++i) result = result * (n - i) / (i + 1);
-    return result;
-}
+// A row of Pascal's triangle, a byte for each entry. NVRTC would leave a loop of products and quotients in the kernel.
+template <int n> constexpr u64 pascal = pascal<n - 1> * 0x101;
+template <> constexpr u64 pascal<0> = 1;
+template <int n> BC_INLINE int binomial(int k) { return pascal<n> >> 8 * k & 255; }
 
 template <class F, int taps> BC_INLINE F smoothed(const F (&values)[taps]) {
     F sum = values[0];
 #pragma unroll
-    for (int i = 1; i < taps; ++i) sum += values[i] * F(binomial(taps - 1, i));
+    for (int i = 1; i < taps; ++i) sum += values[i] * F(binomial<taps - 1>(i));
     return sum;
 }
 
@@ -37,7 +36,7 @@ template <class F, int taps> BC_INLINE F slope(const F (&values)[taps]) {
     F sum = values[taps - 1] - values[0];
 #pragma unroll
     for (int i = 1; i < taps / 2; ++i) {
-        sum += (values[taps - 1 - i] - values[i]) * F(binomial(taps - 2, i) - binomial(taps - 2, i - 1));
+        sum += (values[taps - 1 - i] - values[i]) * F(binomial<taps - 2>(i) - binomial<taps - 2>(i - 1));
     }
     return sum;
 }
