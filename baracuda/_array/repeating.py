@@ -59,7 +59,10 @@ def _recording(entries: list[TapeEntry], images: list[DeviceArray], result: Devi
 
 
 def repeatable(images: int = 1) -> Callable[[_Operator[_Parameters]], _Operator[_Parameters]]:
-    """Speed up an operator whose first arguments are this many images, whose pixels it does not read on the host."""
+    """Speed up an operator whose first arguments are this many images, whose pixels it does not read on the host.
+
+    Any but the first may instead be a small array of the host's, which then counts as a setting.
+    """
 
     def decorate(operator: _Operator[_Parameters]) -> _Operator[_Parameters]:
         calls: dict[object, _Recording | None] = {}
@@ -68,12 +71,15 @@ def repeatable(images: int = 1) -> Callable[[_Operator[_Parameters]], _Operator[
         def run(*arguments: _Parameters.args, **keywords: _Parameters.kwargs) -> DeviceArray:
             given: list[Any] = [each for each in arguments[:images] if type(each) is DeviceArray and each._layout.size]
             # What is uploaded during a capture belongs to the graph.
-            if len({each._buffer for each in given}) < images or given[0]._layout.engine.capture is not None:
+            if not given or given[0]._layout.engine.capture is not None:
+                return operator(*arguments, **keywords)
+            count = len(given)
+            if id(given[-1]) != id(arguments[count - 1]) or len({each._buffer for each in given}) < count:
                 return operator(*arguments, **keywords)
             if given[0]._layout.dtype.kind == "c":  # which may have to warn of a promotion
                 return operator(*arguments, **keywords)
             try:
-                settings = map(_key, (*arguments[images:], *keywords.values()))
+                settings = map(_key, (*arguments[count:], *keywords.values()))
                 key = *[(each._layout, each._flags) for each in given], *keywords, None, *settings
             except _NoKey:
                 key = None

@@ -50,7 +50,7 @@ class _Step(NamedTuple):
         footprint, operation = self.structure.array, "maximum" if self.dilates else "minimum"
         if footprint.any():
             edges = "constant", self.border, self.window.origins
-            result = extreme(operation, x, None, footprint, None, None, *edges, None, reflects=self.dilates)
+            result = extreme(x, operation, None, footprint, None, None, *edges, None, reflects=self.dilates)
         else:
             result = full(intern(x._layout.engine, BOOL, x.shape), not self.dilates)
         return result if mask is None else apply(OPS["where"], (mask, result, x))

@@ -21,6 +21,7 @@ from baracuda.ndimage._launching import (
     bits_of,
     ceil_div,
     cut_columns,
+    entries_type,
     even_columns,
     index_type,
     launcher,
@@ -50,6 +51,7 @@ class _Step(NamedTuple):
     length: int
     inner: int
     table: int  # which of the operands holds its weights
+    entries: str = ""  # and their type
 
     @property
     def halo(self) -> int:
@@ -69,7 +71,8 @@ def _untouched(length: int, inner: int) -> _Step:
     return _Step(Pass("none", 0, 1, 0, "nearest"), length, inner, 0)
 
 
-def _operation(step: Pass, working: str | DType, fixes: bool = True) -> str:
+def _operation(along: _Step, fixes: bool = True) -> str:
+    step = along.of
     fixed = step.taps if fixes and step.taps <= _MOST_FIXED_TAPS else 0
     if step.operation == "none":
         return "Untouched"
@@ -79,7 +82,7 @@ def _operation(step: Pass, working: str | DType, fixes: bool = True) -> str:
         return instance("Folded", _SELECTIONS[step.operation], fixed)
     if step.operation == "weights":
         pairing = "undecided" if step.symmetry is None else "paired" if step.symmetry else "unpaired"
-        return instance("Weighted", working, fixed, pairing)
+        return instance("Weighted", along.entries, fixed, pairing)
     return instance("Stepped", step.operation, fixed)
 
 
@@ -114,7 +117,6 @@ class _Planner(NamedTuple):
     gpu: "Gpu"
     shape: Shape
     types: str
-    working: str | DType
     itemsize: int
     per_set: int
 
@@ -131,13 +133,13 @@ class _Planner(NamedTuple):
         return launcher(self.gpu, "passes.cuh", "Passes", function, fields, blocks, columns.threads, most_threads)
 
     def down_rows(self, down: _Step, across: _Step) -> Callable[..., None]:
-        operations = _operation(down.of, self.working), _operation(across.of, self.working)
+        operations = _operation(down), _operation(across)
         function = instance("down_rows", self.types, *operations, across.inner, _MOST_TAPS_DOWN)
         return self.launcher(function, down, across, even_columns(down.inner), THREADS)
 
     def down_and_across(self, down: _Step, across: _Step) -> Callable[..., None]:
         columns = cut_columns(down.inner, across.halo, across.inner, MOST_THREADS)
-        operations = _operation(down.of, self.working), _operation(across.of, self.working)
+        operations = _operation(down), _operation(across)
         sizes = across.inner, _MOST_TAPS_IN_TILE, columns.most_threads
         function = instance("down_and_across", self.types, *operations, *sizes)
         return self.launcher(function, down, across, columns, columns.most_threads)
@@ -146,12 +148,12 @@ class _Planner(NamedTuple):
         width, run = across.length * across.inner, RUN_LENGTH * across.inner
         runs = ceil_div(width, run * ceil_div(width, THREADS // across.inner * run))
         columns = Columns(runs * run, ceil_div(width, runs * run), whole_warps(runs * across.inner))
-        function = instance("across_row", self.types, _operation(across.of, self.working), across.inner, capacity)
+        function = instance("across_row", self.types, _operation(across), across.inner, capacity)
         return self.launcher(function, _untouched(1, width), across, columns, THREADS, rows=1)
 
     def down_any(self, down: _Step) -> Callable[..., None]:
         index = index_type(self.size, down.of.taps)
-        function = instance("down_any", self.types, _operation(down.of, self.working, fixes=False), index)
+        function = instance("down_any", self.types, _operation(down, fixes=False), index)
         fields = *(0,) * 5, *down.fields, *(0,) * 5, down.inner, 0, self.per_set, *(0,) * 7, self.size
         return launcher(self.gpu, "passes.cuh", "Passes", function, fields, ceil_div(self.size, THREADS), THREADS)
 
@@ -181,14 +183,16 @@ class _Planner(NamedTuple):
 def plan_passes(gpu: "Gpu", out: Layout, x: Layout, *rest: Any) -> Task:
     *weights, series = rest
     per_set = x.size // x.shape[0] if any(len(each.shape) == 2 for each in weights) else 0
-    return plan_series(gpu, out, x, series, len(weights), per_set)
+    return plan_series(gpu, out, x, series, [entries_type(series.working, each) for each in weights], per_set)
 
 
-def plan_series(gpu: "Gpu", out: Layout, x: Layout, series: Series, tables: int, per_set: int) -> Task:
-    """The task takes the output, the input, ``tables`` addresses of weights, the constant, and its scratch memory."""
-    shape, passes = x.shape, series.passes
+def plan_series(gpu: "Gpu", out: Layout, x: Layout, series: Series, entries: list[str], per_set: int) -> Task:
+    """The task takes the output, the input, an address for each of ``entries``, the constant, and scratch memory."""
+    shape, passes, tables = x.shape, series.passes, len(entries)
     steps = [
-        _Step(each, shape[each.axis], math.prod(shape[each.axis + 1 :]), index if tables else 0)
+        _Step(
+            each, shape[each.axis], math.prod(shape[each.axis + 1 :]), *((index, entries[index]) if tables else (0, ""))
+        )
         for index, each in enumerate(passes)
     ]
     if _commute(series, out.dtype):
@@ -203,7 +207,7 @@ def plan_series(gpu: "Gpu", out: Layout, x: Layout, series: Series, tables: int,
         source, target = between if index else x.dtype, out.dtype if index == len(groups) - 1 else between
         has_constant = any(each.of.mode == "constant" for each in group)
         types = instance("Types", source, target, working, series.rounded, has_constant)
-        launches.append(_Planner(gpu, shape, types, working, source.itemsize, per_set).plan(group, tiled))
+        launches.append(_Planner(gpu, shape, types, source.itemsize, per_set).plan(group, tiled))
     room = 256 * ceil_div(x.size * between.itemsize, 256)
 
     def run(out: int, source: int, *rest: Any) -> None:

@@ -7,6 +7,7 @@ import numpy as np
 
 from baracuda._array.core import DeviceArray
 from baracuda._array.elementwise import apply
+from baracuda._array.repeating import repeatable
 from baracuda._ops.table import OPS
 from baracuda._routines.arguments import as_axis
 from baracuda._routines.conversion import as_array, cast
@@ -29,11 +30,13 @@ def _edges(input: Any, axis: Any, smoothing: Table, output: Any, mode: Any, cval
     return centred_passes(x, [(axis, _DIFFERENCE, modes[axis]), *across], output, cval)
 
 
+@repeatable()
 def prewitt(input: Any, axis: int = -1, output: Any = None, mode: Any = "reflect", cval: Any = 0.0) -> Array:
     """Correlate with [-1, 0, 1] along ``axis``, and with [1, 1, 1] along every other."""
     return _edges(input, axis, _EVEN, output, mode, cval)
 
 
+@repeatable()
 def sobel(input: Any, axis: int = -1, output: Any = None, mode: Any = "reflect", cval: Any = 0.0) -> Array:
     """Correlate with [-1, 0, 1] along ``axis``, and with [1, 2, 1] along every other.
 
@@ -81,6 +84,7 @@ def generic_laplace(
     return target.copy_of(x) if total is None else target.deliver(total)
 
 
+@repeatable()
 def laplace(input: Any, output: Any = None, mode: Any = "reflect", cval: Any = 0.0, *, axes: Any = None) -> Array:
     """Sum the second differences, [1, -2, 1], along ``axes``."""
     x = as_array(input)
@@ -108,6 +112,7 @@ def _gaussian_derivative(x: Array, order: int, sigma: Any, axes: Any, options: A
     return derivative
 
 
+@repeatable()
 def gaussian_laplace(
     input: Any,
     sigma: Any,
@@ -148,6 +153,7 @@ def generic_gradient_magnitude(
     return target.copy_of(x) if total is None else target.deliver(apply(OPS["sqrt"], (total,)))
 
 
+@repeatable()
 def gaussian_gradient_magnitude(
     input: Any,
     sigma: Any,

@@ -31,10 +31,10 @@ class _Element(NamedTuple):
         return self
 
     def erode(self, x: Any, output: Any = None) -> Array:
-        return extreme("minimum", x, *self[:3], output, *self[3:])
+        return extreme(x, "minimum", *self[:3], output, *self[3:])
 
     def dilate(self, x: Any, output: Any = None) -> Array:
-        return extreme("maximum", x, *self[:3], output, *self[3:], reflects=True)
+        return extreme(x, "maximum", *self[:3], output, *self[3:], reflects=True)
 
     def open(self, x: Any, output: Any) -> Array:
         x = as_real(x)

@@ -5,7 +5,9 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from baracuda._backends.launching import instance, job_launcher
+from baracuda._compiler.layout import Layout
 from baracuda.dtypes import INT32, INT64, DType
+from baracuda.ndimage._operands import step_through
 
 if TYPE_CHECKING:
     from baracuda._backends.cuda.gpu import Gpu
@@ -49,6 +51,12 @@ def index_type(size: int, taps: int) -> DType:
 
 def register_type(dtype: DType) -> str:
     return instance("Promoted", dtype)
+
+
+def entries_type(working: DType, weights: Layout) -> str:
+    step = step_through(weights)
+    assert step is not None
+    return instance("Entries", register_type(working), weights.dtype, step)
 
 
 class Columns(NamedTuple):

@@ -11,6 +11,7 @@ import numpy as np
 from baracuda._array.core import DeviceArray
 from baracuda._array.elementwise import assign, blank
 from baracuda._array.operands import common_engine
+from baracuda._array.repeating import repeatable
 from baracuda._compiler.layout import intern
 from baracuda._routines.arguments import ZeroStepError, as_axis, as_int
 from baracuda._routines.conversion import as_array, beside, check_numeric, where_it_is
@@ -94,6 +95,7 @@ def _operands(input: Any, weights: Any, convolution: bool) -> tuple[Array, Any]:
     return x, weights.conj() if weights.dtype.kind == "c" else weights
 
 
+@repeatable(images=2)
 def _along_axis(
     input: Any, weights: Any, axis: Any, output: Any, mode: Any, cval: Any, origin: Any, convolution: bool
 ) -> Array:
@@ -109,6 +111,7 @@ def _along_axis(
     return _with_weights(x, weights, output, cval, filter_of)
 
 
+@repeatable(images=2)
 def _over_window(
     input: Any, weights: Any, output: Any, mode: Any, cval: Any, origin: Any, axes: Any, convolution: bool
 ) -> Array:
@@ -221,6 +224,7 @@ def _gaussian_weights(sigma: Any, order: int, radius: int) -> Table:
     return Table.of(bell[::-1])
 
 
+@repeatable()
 def gaussian_filter1d(
     input: Any,
     sigma: float,
@@ -241,6 +245,7 @@ def gaussian_filter1d(
     return centred_passes(x, [(as_axis(axis, x.ndim), _gaussian(sigma, order, truncate, radius), mode)], output, cval)
 
 
+@repeatable()
 def gaussian_filter(
     input: Any,
     sigma: Any,
@@ -270,6 +275,7 @@ def gaussian_filter(
     return centred_passes(x, steps, output, cval)
 
 
+@repeatable()
 def uniform_filter1d(
     input: Any, size: int, axis: int = -1, output: Any = None, mode: str = "reflect", cval: Any = 0.0, origin: int = 0
 ) -> Array:
@@ -290,6 +296,7 @@ def box_passes(operation: str, axes: Sequence[int], size: Any, origin: Any, mode
     return passes
 
 
+@repeatable()
 def uniform_filter(
     input: Any,
     size: Any = 3,

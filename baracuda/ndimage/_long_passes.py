@@ -22,7 +22,7 @@ from baracuda.ndimage._regions import where
 if TYPE_CHECKING:
     from baracuda.ndimage._passes import Pass
 
-LONG_FROM = 2049  # taps
+LONG_FROM = 1025  # taps
 _FOLDS = {"mean": (SUM, "add"), "minimum": (FMIN, "fmin"), "maximum": (FMAX, "fmax")}
 
 

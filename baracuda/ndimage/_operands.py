@@ -13,7 +13,7 @@ from baracuda._array.elementwise import copy
 from baracuda._array.operands import overlaps, runs_kernels, stamp
 from baracuda._array.transfer import upload
 from baracuda._backends.procedures import Procedure
-from baracuda._compiler.layout import Shape, intern
+from baracuda._compiler.layout import Layout, Shape, intern
 from baracuda._engine.buffer import Buffer
 from baracuda._engine.engine import Engine
 from baracuda._routines.arguments import check_fits
@@ -85,6 +85,20 @@ def on_device(weights: Weights, dtype: DType, engine: Engine) -> DeviceArray:
     # What is uploaded during a capture belongs to the graph.
     keeps = engine.capture is None and len(weights.data) <= _KEPT_BYTES
     return (_uploaded if keeps else _uploaded.__wrapped__)(weights, dtype, engine)
+
+
+def step_through(layout: Layout) -> int | None:
+    """Return 1 for elements that lie in C order, and -1 for those in its reverse, as a convolution's weights do."""
+    if layout.c_contiguous:
+        return 1
+    return -1 if layout.restride(layout.shape, tuple([-each for each in layout.strides])).c_contiguous else None
+
+
+def weights_on_device(weights: Weights, dtype: DType, engine: Engine) -> DeviceArray:
+    """As ``on_device``, but with no copy of weights that a kernel can convert and step through itself."""
+    if isinstance(weights, DeviceArray) and runs_kernels(weights) and step_through(weights._layout):
+        return weights
+    return on_device(weights, dtype, engine)
 
 
 @functools.lru_cache(256)

@@ -2,13 +2,13 @@
 
 import math
 import warnings
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from baracuda._array.core import DeviceArray
 from baracuda._array.operands import common_engine
+from baracuda._array.repeating import repeatable
 from baracuda._routines.arguments import as_axis, as_int, as_shape
 from baracuda._routines.conversion import where_it_is
 from baracuda.dtypes import BOOL, UINT8
@@ -54,6 +54,7 @@ def _along_axis(
     return extreme_passes(x, (step,), _real_output(output, x), as_number(cval, "cval"))
 
 
+@repeatable()
 def minimum_filter1d(
     input: Any, size: int, axis: int = -1, output: Any = None, mode: str = "reflect", cval: float = 0.0, origin: int = 0
 ) -> Array:
@@ -61,6 +62,7 @@ def minimum_filter1d(
     return _along_axis("minimum", input, size, axis, output, mode, cval, origin)
 
 
+@repeatable()
 def maximum_filter1d(
     input: Any, size: int, axis: int = -1, output: Any = None, mode: str = "reflect", cval: float = 0.0, origin: int = 0
 ) -> Array:
@@ -68,9 +70,10 @@ def maximum_filter1d(
     return _along_axis("maximum", input, size, axis, output, mode, cval, origin)
 
 
+@repeatable()
 def extreme(
-    operation: str,
     input: Any,
+    operation: str,
     size: Any,
     footprint: Any,
     structure: Any,
@@ -134,7 +137,7 @@ def minimum_filter(
 ) -> Array:
     """Return the least element in a box of some ``size``, or where a ``footprint`` is true."""
     warn_if_both(size, footprint, 2)
-    return extreme("minimum", input, size, footprint, None, output, mode, cval, origin, axes)
+    return extreme(input, "minimum", size, footprint, None, output, mode, cval, origin, axes)
 
 
 def maximum_filter(
@@ -150,7 +153,7 @@ def maximum_filter(
 ) -> Array:
     """Return the greatest element in a box of some ``size``, or where a ``footprint`` is true."""
     warn_if_both(size, footprint, 2)
-    return extreme("maximum", input, size, footprint, None, output, mode, cval, origin, axes)
+    return extreme(input, "maximum", size, footprint, None, output, mode, cval, origin, axes)
 
 
 def box_footprint(size: Any, count: int) -> np.ndarray:
@@ -164,9 +167,11 @@ def box_footprint(size: Any, count: int) -> np.ndarray:
         raise translate(error) from None
 
 
+@repeatable()
 def _ranked(
     input: Any,
-    rank_among: Callable[[int], int],
+    rank: int | None,
+    share: float,
     size: Any,
     footprint: Any,
     output: Any,
@@ -175,19 +180,21 @@ def _ranked(
     origin: Any,
     axes: Any,
 ) -> Array:
-    warn_if_both(size, footprint, 3)
+    """Without a ``rank``, take the element at the percentile ``share``."""
     x = as_real(input)
     axes = chosen_axes(axes, x.ndim)
     footprint = box_footprint(size, len(axes)) if footprint is None else as_footprint(footprint)
     window = as_window(footprint.shape, axes, x.ndim, origin, "constant", "footprint")
     count = int(np.count_nonzero(footprint))
-    if not -count <= (rank := rank_among(count)) < count:
+    if rank is None:
+        rank = count - 1 if share == 100 else int(count * share / 100)
+    if not -count <= rank < count:
         raise UsageError(f"rank not within filter footprint size: it is {rank}, of {count} elements")
     if (rank := rank % count) in (0, count - 1):
         if is_sequence(mode):
             mode = spread(per_axis(mode, len(axes), "mode"), axes, x.ndim, "constant")
         operation, footprint = "maximum" if rank else "minimum", footprint.reshape(window.shape)
-        return extreme(operation, x, None, footprint, None, output, mode, cval, window.origins, None)
+        return extreme(x, operation, None, footprint, None, output, mode, cval, window.origins, None)
     window = Window(window.shape, window.leads, as_mode(mode))
     return select(x, "rank", footprint, window, _real_output(output, x), as_number(cval, "cval"), rank)
 
@@ -205,8 +212,8 @@ def rank_filter(
     axes: Any = None,
 ) -> Array:
     """Return the element that would have the index ``rank``, which may be negative, if its window were sorted."""
-    rank = as_int(rank)
-    return _ranked(input, lambda _: rank, size, footprint, output, mode, cval, origin, axes)
+    warn_if_both(size, footprint, 2)
+    return _ranked(input, as_int(rank), 0, size, footprint, output, mode, cval, origin, axes)
 
 
 def median_filter(
@@ -221,7 +228,8 @@ def median_filter(
     axes: Any = None,
 ) -> Array:
     """Return the middle element of each window. Of an even number, it is the greater of the middle two."""
-    return _ranked(input, lambda count: count // 2, size, footprint, output, mode, cval, origin, axes)
+    warn_if_both(size, footprint, 2)
+    return _ranked(input, None, 50, size, footprint, output, mode, cval, origin, axes)
 
 
 def percentile_filter(
@@ -240,9 +248,5 @@ def percentile_filter(
     share = as_number(percentile, "percentile")
     if not -100 <= share <= 100:
         raise UsageError(f"invalid percentile: it must be from -100 to 100, and is {percentile}")
-    share += 100 * (share < 0)
-
-    def rank_among(count: int) -> int:
-        return count - 1 if share == 100 else int(count * share / 100)
-
-    return _ranked(input, rank_among, size, footprint, output, mode, cval, origin, axes)
+    warn_if_both(size, footprint, 2)
+    return _ranked(input, None, share + 100 * (share < 0), size, footprint, output, mode, cval, origin, axes)

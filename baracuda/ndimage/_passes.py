@@ -20,9 +20,9 @@ from baracuda.ndimage._operands import (
     as_weights,
     dense,
     held_as,
-    on_device,
     record_filter,
     sum_dtype,
+    weights_on_device,
 )
 
 
@@ -78,7 +78,7 @@ def sum_passes(
     working = sum_dtype(read, weights or [each.taps for each in passes], cval, rounded)
     if not weights and not rounded and kind(output.dtype) == "f":
         working = FLOAT64  # the quotient has a fraction
-    tables = [on_device(each, working, x._layout.engine) for each in weights]
+    tables = [weights_on_device(each, working, x._layout.engine) for each in weights]
     return record_filter(_PASSES, output, x, tables, cval, Series(tuple(passes), working, rounded))
 
 

@@ -19,6 +19,7 @@ from baracuda.errors import DTypeError
 Array = DeviceArray
 
 _SMALL_TABLE = 1 << 16
+_SPREAD_FROM = 6001  # slots. Fewer are tallied in shared memory
 
 
 def where(condition: Array, a: Any, b: Any) -> Array:
@@ -32,6 +33,16 @@ def coordinates(like: Array, axis: int) -> Array:
 
 def tally(op: Reduction, slots: Array, count: int, values: Any, chosen: Array, dtype: DType, start: Any) -> Array:
     """Return ``count`` results, each of the chosen values that have its slot. Every slot is in range."""
+    lanes = 1 << min(max(slots.size // (4 * count or 1), 1).bit_length() - 1, 5)
+    if lanes == 1 or count < _SPREAD_FROM or not slots._layout.engine.backend.target.queued:
+        return _tally(op, slots, count, values, chosen, dtype, start)
+    # Neighbours mostly have one label, and atomics at one address take turns. So each slot is spread over several.
+    spread = slots * lanes + (primitives.positions(slots._layout.engine, slots.shape) & (lanes - 1))
+    table = _tally(op, spread, count * lanes, values, chosen, dtype, start)
+    return primitives.reduce(op, table.reshape(count, lanes), (1,), dtype)
+
+
+def _tally(op: Reduction, slots: Array, count: int, values: Any, chosen: Array, dtype: DType, start: Any) -> Array:
     table = full(check_fits(intern(slots._layout.engine, dtype, (count,))), start)
     if slots.size:
         primitives.scatter(

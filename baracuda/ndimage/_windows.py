@@ -10,7 +10,16 @@ from baracuda._backends.procedures import Procedure
 from baracuda._compiler.layout import Shape
 from baracuda.dtypes import BOOL, FLOAT64, DType
 from baracuda.ndimage._arguments import Output, UsageError, as_mode, lead_of, per_axis, spread
-from baracuda.ndimage._operands import Table, Weights, as_weights, held_as, on_device, record_filter, sum_dtype
+from baracuda.ndimage._operands import (
+    Table,
+    Weights,
+    as_weights,
+    held_as,
+    on_device,
+    record_filter,
+    sum_dtype,
+    weights_on_device,
+)
 
 
 class Window(NamedTuple):
@@ -61,7 +70,7 @@ def sum_window(
     """Correlate. All is real, and the output is not bool."""
     cval = cval if window.mode == "constant" else 0.0
     working = sum_dtype((x.dtype, output.dtype) if rounded else (x.dtype,), (weights,), cval, rounded)
-    table = on_device(weights, working, x._layout.engine)
+    table = weights_on_device(weights, working, x._layout.engine)
     return record_filter(_WINDOW, output, x, (table,), cval, Filter("weights", window, working, rounded, sets))
 
 

@@ -13,6 +13,15 @@ struct Line {
     i64 length, taps, lead, mode, symmetry;
 };
 
+// Weights or flags, which are read as `V`. Those of a convolution have a `step` of -1.
+template <class V_, class Stored, int step> struct Entries {
+    using V = V_;
+    const void* first;
+
+    BC_INLINE Entries operator+(i64 count) const { return {static_cast<const Stored*>(first) + count * step}; }
+    BC_INLINE V operator[](int index) const { return cast<V>(static_cast<const Stored*>(first)[index * step]); }
+};
+
 template <class V, int count> struct Held {
     V values[count];
 
@@ -47,14 +56,15 @@ struct Untouched {
 enum Pairing { unpaired, paired, undecided };
 
 // Sums in the order of SciPy's correlate1d, which decides last bits, and so what an integer result is truncated to.
-template <class V, int fixed, int pairing> struct Weighted {
+template <class Weights, int fixed, int pairing> struct Weighted {
+    using V = typename Weights::V;
     static constexpr int fixed_taps = fixed;
-    const V* weights;
+    Weights weights;
     int taps, sign;
 
     // Every thread of the block must come here.
     BC_INLINE Weighted(const Line& line, const void* table, i64 set)
-        : weights(static_cast<const V*>(table) + set * line.taps),
+        : weights(Weights{table} + set * line.taps),
           taps(fixed ? fixed : int(line.taps)),
           sign(int(line.symmetry)) {
         if constexpr (pairing == undecided) {
@@ -75,13 +85,13 @@ template <class V, int fixed, int pairing> struct Weighted {
         if (pairs) {
             const int half = taps / 2, last = taps + count - 2;
 #pragma unroll
-            for (int i = 0; i < count; ++i) out[i] = load(half + i) * __ldg(weights + half);
+            for (int i = 0; i < count; ++i) out[i] = load(half + i) * weights[half];
             far.begin([&](int k) { return load(last - k); });
 #pragma unroll unrolled
             for (int tap = 0; tap < half; ++tap) {
                 near.advance(load(tap + count - 1));
                 far.advance(load(taps - 1 - tap));
-                const V weight = __ldg(weights + tap);
+                const V weight = weights[tap];
 #pragma unroll
                 for (int i = 0; i < count; ++i) {
                     const V other = far.values[count - 1 - i];
@@ -93,11 +103,11 @@ template <class V, int fixed, int pairing> struct Weighted {
             }
         } else {
 #pragma unroll
-            for (int i = 0; i < count; ++i) out[i] = load(taps - 1 + i) * __ldg(weights + taps - 1);
+            for (int i = 0; i < count; ++i) out[i] = load(taps - 1 + i) * weights[taps - 1];
 #pragma unroll unrolled
             for (int tap = 0; tap < taps - 1; ++tap) {
                 near.advance(load(tap + count - 1));
-                const V weight = __ldg(weights + tap);
+                const V weight = weights[tap];
 #pragma unroll
                 for (int i = 0; i < count; ++i) out[i] = add_product(out[i], near.values[i], weight);
             }
@@ -164,8 +174,9 @@ template <int fixed> struct Mean : Folded<Total, fixed> {
 };
 
 // What one element of a window adds to a result, in a filter that is not separable. SciPy skips tiny weights there.
-template <class V> struct Products {
-    using Entry = V;
+template <class Weights> struct Products {
+    using V = typename Weights::V;
+    using Table = Weights;
     static BC_INLINE V start() { return 0; }
     static BC_INLINE bool counts(V weight) {
         if constexpr (is_float<V>) return lib::fabs(weight) > V(epsilon);
@@ -175,7 +186,7 @@ template <class V> struct Products {
 };
 
 template <class V, class Op> struct Extremes {
-    using Entry = u8;
+    using Table = Entries<u8, u8, 1>;
     static BC_INLINE V start() {
         constexpr V all = is_float<V> ? 0 : V(~0ull >> (64 - 8 * sizeof(V) + is_signed_integer<V>));
         if constexpr (is_float<V>) return quiet_nan<V>();
@@ -187,14 +198,14 @@ template <class V, class Op> struct Extremes {
 
 // Adds one row of a window to the results.
 template <class Step, int fixed, class V, int count, class Load>
-BC_INLINE void add_row(V (&out)[count], const typename Step::Entry* entries, int taps, Load load) {
+BC_INLINE void add_row(V (&out)[count], typename Step::Table entries, int taps, Load load) {
     constexpr int unrolled = fixed ? fixed : count;
     Held<V, count> held;
     held.begin(load);
 #pragma unroll unrolled
     for (int tap = 0; tap < (fixed ? fixed : taps); ++tap) {
         held.advance(load(tap + count - 1));
-        const auto entry = __ldg(entries + tap);
+        const auto entry = entries[tap];
         if (Step::counts(entry)) {
 #pragma unroll
             for (int i = 0; i < count; ++i) out[i] = Step::take(out[i], held.values[i], entry);
@@ -205,11 +216,11 @@ BC_INLINE void add_row(V (&out)[count], const typename Step::Entry* entries, int
 // A window that extends along one axis only, as a pass.
 template <class Step, int fixed> struct Stepped {
     static constexpr int fixed_taps = fixed;
-    const typename Step::Entry* entries;
+    typename Step::Table entries;
     int taps;
 
     BC_INLINE Stepped(const Line& line, const void* table, i64 set)
-        : entries(static_cast<const typename Step::Entry*>(table) + set * line.taps), taps(int(line.taps)) {}
+        : entries(typename Step::Table{table} + set * line.taps), taps(int(line.taps)) {}
 
     template <class V, int count, class Load> BC_INLINE void apply(V (&out)[count], Load load) const {
 #pragma unroll

@@ -57,6 +57,67 @@ struct Tile {
     }
 };
 
+// The weights or flags for the element at some offset.
+template <class Step, class Job> BC_INLINE auto entries_at(const Job& job, i64 offset) {
+    return typename Step::Table{job.entries} + (job.per_set ? offset / job.per_set * job.taps : 0);
+}
+
+// For a window of a few rows and pixels, a thread takes one column of a tile, straight from memory.
+template <class In, class Out, class Step, bool rounded, bool has_constant, int down, int across, int channels,
+          int most_planes, class Job>
+BC_INLINE void small_window(const Job& job) {
+    using V = decltype(Step::start());
+    constexpr int reached = tile_rows + down - 1;
+    __shared__ int sources[most_planes * reached];
+    const Tile tile(job);
+    const int thread = threadIdx.x, planes = Job::rank > 2 ? int(job.taps) / (down * across) : 1;
+    for (int k = thread; k < planes * reached; k += blockDim.x) sources[k] = tile.source(job, k / reached, k % reached);
+    const Axis& along = job.axes[Job::rank - 1];
+    int columns[across];
+#pragma unroll
+    for (int tap = 0; tap < across; ++tap) {
+        const int place = tile.column + thread + (tap - int(along.lead)) * channels;
+        columns[tap] = inside_row(place, int(along.length), channels, int(job.mode));
+    }
+    __syncthreads();
+    if (thread >= tile.columns) return;
+
+    V results[tile_rows];
+#pragma unroll
+    for (int row = 0; row < tile_rows; ++row) results[row] = Step::start();
+    auto entries = entries_at<Step>(job, tile.offset);
+#pragma unroll 1
+    for (int plane = 0; plane < planes; ++plane, entries = entries + down * across) {
+        // All the loads come first, so that they are in flight together.
+        In loaded[across][reached];
+        const int* rows = sources + plane * reached;
+#pragma unroll
+        for (int tap = 0; tap < across; ++tap) {
+            const Column<In> column(static_cast<const In*>(job.in) + max(columns[tap], 0), job.width);
+#pragma unroll
+            for (int k = 0; k < reached; ++k) loaded[tap][k] = column[has_constant ? max(rows[k], 0) : rows[k]];
+        }
+        V values[across][reached];
+#pragma unroll
+        for (int tap = 0; tap < down * across; ++tap) {
+            const int first = tap / across, side = tap % across;
+#pragma unroll
+            for (int k = first ? first + tile_rows - 1 : 0; k < first + tile_rows; ++k) {
+                const bool outside = has_constant && (rows[k] | columns[side]) < 0;
+                values[side][k] = outside ? constant_of<V>(job.cval) : cast<V>(loaded[side][k]);
+            }
+            const auto entry = entries[tap];
+            if (!Step::counts(entry)) continue;
+#pragma unroll
+            for (int row = 0; row < tile_rows; ++row) {
+                results[row] = Step::take(results[row], values[side][first + row], entry);
+            }
+        }
+    }
+    store_column<tile_rows>(static_cast<Out*>(job.out) + tile.offset + thread, job.width, tile.rows,
+                            [&](int row) { return converted<Out, rounded>(results[row]); });
+}
+
 // The window is taken `chunk` of its rows at a time, in C order, which is the order of SciPy's sum.
 template <class In, class Out, class Step, bool rounded, bool has_constant, int fixed, int chunk, int channels,
           int most_threads, class Job>
@@ -72,8 +133,7 @@ BC_INLINE void tiled_window(const Job& job) {
     const int place = tile.column - int(across.lead) * channels + thread;
     const int column = inside_row(place, int(across.length), channels, int(job.mode));
     const Column<In> in(static_cast<const In*>(job.in) + column, job.width);
-    const auto* entries = static_cast<const typename Step::Entry*>(job.entries);
-    if (job.per_set) entries += tile.offset / job.per_set * job.taps;
+    auto entries = entries_at<Step>(job, tile.offset);
     const Run<channels> run;
 
     V results[run_length];
@@ -101,7 +161,7 @@ BC_INLINE void tiled_window(const Job& job) {
                 add_row<Step, fixed>(results, entries + k * taps, taps, [&](int at) { return window[at * channels]; });
             }
         }
-        entries += count * taps;
+        entries = entries + count * taps;
     }
     Out* out = static_cast<Out*>(job.out) + tile.offset;
     store_runs<rounded, pitch, channels>(results, held, out, int(job.width), tile.rows, tile.columns);
@@ -141,8 +201,7 @@ template <class In, class Out, class Step, bool rounded, class I, class Job> BC_
     using V = decltype(Step::start());
     const Neighbours<In, I, Job> neighbours(job);
     if (neighbours.place >= job.size) return;
-    const auto* entries = static_cast<const typename Step::Entry*>(job.entries);
-    if (job.per_set) entries += neighbours.place / job.per_set * job.taps;
+    const auto entries = entries_at<Step>(job, neighbours.place);
     V result = Step::start();
     neighbours.each([&](int tap, const In* element) {
         if (!Step::counts(entries[tap])) return;

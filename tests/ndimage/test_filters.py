@@ -55,6 +55,13 @@ KERNELS = {
     "a signal": ("maximum_filter1d", (5000,), "f8", (301,), {"origin": -100}),
     "any pass": ("convolve1d", (7, 3), "i2", (np.arange(15.0) / 7,), {}),
     "a window": ("convolve", (4, 19, 30), "f4", (sample((2, 11, 3), "f8"),), {"origin": (-1, 2, 0)}),
+    "a small window": (
+        "correlate",
+        (3, 9, 13, 2),
+        "u2",
+        (DISK[:2, :3, None, None] * [[0.3], [1]],),
+        {"mode": "constant"},
+    ),
     "any window": ("minimum_filter", (5, 4), "i2", (), {"footprint": DISK, "mode": "mirror"}),
     "heights": ("grey_dilation", (9, 8), "u1", (), {"structure": np.arange(6).reshape(2, 3) * 1.5}),
     "a network": ("median_filter", (3, 11, 70), "f4", ((2, 3, 3),), {"mode": "constant", "cval": -1}),
@@ -140,6 +147,19 @@ def test_weights_that_change_later_do_not_change_a_result(device):
     assert np.array_equal(results[1].get(), reference.minimum_filter(x, footprint=DISK))
     agree("correlate", x, weights)
     agree("minimum_filter", x, None, footprint)
+
+
+def test_calls_that_come_again(device):
+    """The third is replayed from the second, whose arrays it must not use."""
+    for seed in range(4):
+        x, weights = sample((40, 50), "f4", seed), sample((4, 3), "f4", seed)
+        agree("convolve", x, bc.asarray(weights))
+        agree("convolve1d", x, bc.asarray(weights)[seed])
+        agree("correlate", x, bc.asarray(weights).T)
+        agree("correlate", x, weights)
+        agree("gaussian_gradient_magnitude", x, 1)
+        agree("median_filter", x, None, bc.asarray(weights > -60))
+        agree("grey_closing", x, 3)
 
 
 def test_complex_inputs_and_weights(device):

@@ -6,6 +6,7 @@ import pytest
 import baracuda as bc
 from baracuda import ndimage
 from baracuda.errors import ConvergenceError
+from tests.conftest import open_device
 from tests.ndimage.filtering import agree, reference, sample
 
 KERNEL_DEVICES = ["emulated", pytest.param("cuda", marks=pytest.mark.gpu)]
@@ -154,6 +155,18 @@ def test_measurements(device, name, dtype):
             result = getattr(ndimage, name)(bc.asarray(x), labels, given)
             assert isinstance(result, bc.ndarray if name in STATISTICS else type(expected))
             np.testing.assert_allclose(_host(result), expected, rtol=1e-6, strict=name in STATISTICS)
+
+
+@pytest.mark.parametrize("engine", ["planned", pytest.param("cuda", marks=pytest.mark.gpu)])
+def test_measurements_of_many_regions(engine):
+    x, index = sample((250, 260), "i2"), np.arange(1, 6600)
+    labels = np.arange(x.size).reshape(x.shape) // 10
+    on_device = [bc.asarray(each, device=open_device(engine)) for each in (x, labels)]
+    for name in ("sum_labels", "minimum", "maximum"):
+        assert np.array_equal(
+            getattr(ndimage, name)(*on_device, index).get(), getattr(reference, name)(x, labels, index)
+        )
+    assert ndimage.find_objects(on_device[1]) == reference.find_objects(labels)
 
 
 def test_ties_nans_and_empty_regions(device):
