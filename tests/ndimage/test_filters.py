@@ -320,6 +320,8 @@ def test_an_image_takes_one_launch_and_no_copy():
         lambda: ndimage.sobel(x),
         lambda: ndimage.median_filter(x, 5),
         lambda: ndimage.convolve(x, DISK),
+        lambda: ndimage.convolve(x, x[0, :9].reshape(3, 3)),
+        lambda: ndimage.laplace(x),
         lambda: ndimage.grey_erosion(x, footprint=cross),
     ]
     cross = ndimage.generate_binary_structure(2, 1, device="cuda")
