@@ -1,13 +1,10 @@
 """From 256 JPEG files in memory to a normalized batch: ``python -m tests.benchmarks.photographs``.
 
-The files are crops of scikit-learn's two sample photographs (or without it, of four of scikit-image's), rescaled to
-varied sizes, with a little grain so that they compress as a camera's do. Each library decodes them, resizes them to
-224 x 224 with antialiasing, and normalizes them to planar float32. Pillow does so on one core, and is timed on a
-quarter of them.
+The files are crops of scikit-learn's two sample photographs, rescaled to varied sizes, with a little grain so that
+they compress as a camera's do. Each library decodes them, resizes them to 224 x 224 with antialiasing, and normalizes
+them to planar float32. Pillow does so on one core, and is timed on a quarter of them.
 """
 
-import functools
-import importlib.util
 import io
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -24,22 +21,12 @@ LONG_SIDES = {"about 500 x 375": 500, "about 1,920 x 1,440": 1920}
 TIMES_PILLOW = 5
 
 
-@functools.cache
-def _originals():
-    if importlib.util.find_spec("sklearn"):
-        from sklearn.datasets import load_sample_images
-
-        return load_sample_images().images
-    from skimage import data
-
-    return [data.astronaut(), data.chelsea(), data.coffee(), data.rocket()]
-
-
 def photographs(long_side, count=COUNT, seed=0, **options):
     """A quarter are upright, and as in ImageNet, both 4:2:0 and 4:4:4 are common."""
     from PIL import Image
+    from sklearn.datasets import load_sample_images
 
-    originals = [Image.fromarray(each) for each in _originals()]
+    originals = [Image.fromarray(each) for each in load_sample_images().images]
     grain = Image.fromarray(np.random.default_rng(seed).integers(0, 256, (3 * long_side // 2,) * 2 + (3,), np.uint8))
 
     def make(index):
