@@ -34,7 +34,10 @@ SMALL_BYTES = 64 << 10  # an ordinary copy of so little takes less time than set
 _CHUNK_BYTES, _LEAST_CHUNK_BYTES = 4 << 20, 1 << 20
 _BYTES_PER_THREAD = 2 << 20
 _SHARED_BYTES = 128 << 10  # threads that move smaller extents spend their time passing the interpreter's lock around
-_READERS, _WRITERS = 8, 2  # more were no faster on an H200's host. Most file systems take one write to a file at a time
+_READERS, _WRITERS = (
+    8,
+    2,
+)  # more gain little, and slow shorter reads. Most file systems take one write to a file at a time
 
 Advance = Callable[[int], object]
 _Mover = Callable[[], contextlib.AbstractContextManager[Callable[[Chunk], int]]]

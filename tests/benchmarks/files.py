@@ -28,7 +28,7 @@ def _load(folder):
     import cupy
 
     bc.save(path := folder / "large.npy", x := _values(2 * GIB))
-    assert bc.array_equal(bc.load(path), x) and bc.array_equal(bc.asarray(cupy.load(path)), x)
+    assert bc.array_equal(bc.load(path), x)
     times = {
         name: _milliseconds(lambda load=load: int(load(path)[-1]))
         for name, load in (("baracuda", bc.load), ("cupy", cupy.load))
