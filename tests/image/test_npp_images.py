@@ -202,7 +202,8 @@ def test_bad_arguments(device):
     refused = [
         (DTypeError, "not float64", lambda: npp.box_blur(image.astype("float64"), 3)),
         (ArgumentError, "odd", lambda: npp.box_blur(image, (3, 4))),
-        (ArgumentError, "at most 15", lambda: npp.median_blur(image, 17)),
+        (ArgumentError, "at most 7", lambda: npp.median_blur(image, 9)),
+        (ArgumentError, "at most 5 by 7", lambda: npp.median_blur(image.astype("float32"), 7)),
         (ArgumentError, "sigma", lambda: npp.gaussian_blur(image, 3, 0)),
         (ArgumentError, "border", lambda: npp.sobel(image, 1, 0, border="none")),
         (ArgumentError, "3 or 5", lambda: npp.laplacian(image, 7)),

@@ -26,7 +26,9 @@ from baracuda.image.npp._frames import Source, as_fill, as_source, each_frame, m
 Window = tuple[int, int]
 _TYPES = "8u 16u 16s 32f"
 _MAX_WINDOW = 63
-_MAX_MEDIAN = 15
+# For larger medians NPP needs scratch memory, and then a wide image has faulted, which ends the context.
+_MAX_MEDIAN = 7
+_MAX_MEDIAN_BYTES = 5 * 7 * 4
 _SOBEL = np.outer([1, 2, 1], [-1, 0, 1])
 # The weights that NPP's fixed filters correlate with, by its name and their size.
 _MASKS = {
@@ -64,8 +66,11 @@ def max_filter(
 def median_blur(
     image: Any, ksize: Any, *, border: str = "replicate", fill: float = 0, layout: str = "hwc"
 ) -> DeviceArray:
-    """As ``min_filter``, for the median."""
-    return _record("Median", as_source(image, layout, _TYPES), _as_window(ksize, _MAX_MEDIAN), border, fill)
+    """As ``min_filter``, for the median of a window up to 7 by 7, or for float32 up to 5 by 7."""
+    source, window = as_source(image, layout, _TYPES), _as_window(ksize, _MAX_MEDIAN)
+    if window[0] * window[1] * source.frames.itemsize > _MAX_MEDIAN_BYTES:
+        raise ArgumentError(f"ksize must be at most 5 by 7 for float32, not {ksize!r}; use bc.image.median_blur")
+    return _record("Median", source, window, border, fill)
 
 
 def gaussian_blur(
