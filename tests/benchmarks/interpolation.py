@@ -60,6 +60,11 @@ def _rows_of(case):
     yield Row(title, "ms", times, times["cupy"] / FACTOR)
 
 
+def warm(part, parts):
+    for case in CASES[part::parts]:
+        list(_rows_of(case))
+
+
 def rows():
     return despite_failures(_rows_of, CASES)
 

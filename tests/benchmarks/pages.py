@@ -16,7 +16,7 @@ ROOT = Path(__file__).parents[2]
 FIGURES = ROOT / "docs/performance.json"
 PAGES = (ROOT / "README.md", ROOT / "docs/performance.md")
 TITLES = {"baracuda": "Baracuda", "cupy": "CuPy", "torch": "PyTorch", "jax-jit": "`jax.jit`", "numpy": "NumPy"}
-TITLES |= {name: name for name in ("CUDA C++", "cuBLAS")}
+TITLES |= {name: name for name in ("CUDA C++", "cuBLAS", "torchvision")}
 GROUPS = {
     "program": "whole programs on large arrays",
     "application": "longer programs, from simulation to analysis",
@@ -163,6 +163,30 @@ def scaling_summary(rows):
     return table(["Growth", "Programs", "Median", "Most", "Miss a target"], lines)
 
 
+def function_summary(rows):
+    functions = {}
+    for row in rows:
+        functions.setdefault(re.match(r"\w+", row.name)[0], []).append(row)
+    lines = []
+    for name, members in functions.items():
+        worst = min(row.values["cupy"] / row.values["baracuda"] for row in members)
+        missed = sum(not row.met for row in members)
+        lines.append([f"`{name}`", len(members), times(mean_speedup(members, ["cupy"])), times(worst), missed])
+    return table(["Function", "Cases", "Against CuPy", "At worst", "Miss a target"], lines)
+
+
+def codec_summary(rows):
+    cases = {}
+    for row in rows:
+        case, _, measure = row.name.partition(": ")
+        cases.setdefault(case, {})[measure or "compress"] = row.values
+    columns = [
+        (each, who) for each in ("compress", "decompress", "compressed size") for who in ("baracuda", "one core")
+    ]
+    lines = [[case, *(number(of.get(each, {}).get(who)) for each, who in columns)] for case, of in cases.items()]
+    return table(["Codec", "Compress, ms", "One core", "Decompress, ms", "One core", "Size, MiB", "CPU's"], lines)
+
+
 def tables(rows, machines):
     made = {"headline": headline(rows), "targets": targets(rows)}
     made |= {
@@ -170,7 +194,9 @@ def tables(rows, machines):
         for name, each in rows.items()
         if each
     }
-    for name, summary in ("sweep", sweep_summary), ("scaling", scaling_summary):
+    rows = rows | {"ndimage": rows.get("ndimage", []) + rows.get("interpolation", [])}
+    made["compression"] = codec_summary(rows.get("compression", []))
+    for name, summary in ("sweep", sweep_summary), ("scaling", scaling_summary), ("ndimage", function_summary):
         made[f"{name}_summary"] = summary(rows.get(name, []))
         missed = [row for row in rows.get(name, []) if not row.met]
         made[f"{name}_misses"] = row_table("Misses", missed) if missed else "No case misses a target.\n"

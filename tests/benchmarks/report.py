@@ -39,6 +39,7 @@ SUITES = {
 }
 # Sections that are modules with ``rows()``.
 MODULES = ["sweep", "latency", "scaling", "first_runs", "transfers", "graphs", "launches", "kernels"]
+MODULES += ["photographs", "ndimage", "interpolation", "files", "compression"]
 _WARMING_PARTS = 6
 
 
@@ -64,7 +65,11 @@ def warm(sections):
         else:
             python("-c", f"from tests.benchmarks.{name} import warm; warm({part}, {_WARMING_PARTS})", **quiet)
 
-    names = [name for name in ("applications", "sweep", "scaling", "yardstick") if name in sections]
+    names = [
+        name
+        for name in ("applications", "sweep", "scaling", "yardstick", "ndimage", "interpolation")
+        if name in sections
+    ]
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         list(pool.map(lambda job: one(*job), [(name, part) for name in names for part in range(_WARMING_PARTS)]))
 
