@@ -73,7 +73,7 @@ _einops.watch()
 # These are imported at first use, so that ``import baracuda`` stays quick and needs no CUDA.
 _LAZY_MODULES = (
     *("bindings", "blas", "cuda", "dnn", "emath", "fft", "image", "infer", "io", "lang", "lib", "linalg", "ndimage"),
-    *("polynomial", "rand", "random", "solver", "sparse", "special", "tensor", "testing", "dask"),
+    *("polynomial", "rand", "random", "solver", "sparse", "special", "tensor", "testing", "comm", "dask"),
 )
 
 

@@ -141,6 +141,27 @@ class DeadlockError(Error, RuntimeError):
     """The threads of a Python kernel wait for each other in a way that can never end."""
 
 
+class CommError(Error, RuntimeError):
+    """Communication between ranks has failed, or was aborted."""
+
+    _raised = False  # whether the program has been told of this failure, which may have been found in the background
+
+    def _again(self) -> "CommError":
+        """Return a twin to raise. One failure is met in many places, and each needs a traceback of its own."""
+        self._raised = True
+        twin = type(self)(*self.args)
+        twin.__dict__.update(self.__dict__)
+        return twin
+
+
+class CommTimeoutError(CommError, TimeoutError):
+    """Other ranks did not do their part within the communicator's timeout."""
+
+
+class CommMismatchError(CommError, ShapeError):
+    """Ranks disagree about a call: its kind, shape, dtype, operation or root."""
+
+
 class LibraryError(Error, RuntimeError):
     """A vendor library returned a failure. ``status`` is its code."""
 
@@ -211,6 +232,10 @@ class NvcompError(LibraryError):
 
 class CufileError(LibraryError):
     """cuFile returned a failure."""
+
+
+class NcclError(LibraryError, CommError):
+    """NCCL returned a failure."""
 
 
 class TensorRTError(LibraryError):

@@ -374,6 +374,9 @@ def compress_for(owner: DeviceArray, values: DeviceArray | None, condition: Devi
         return buffer
     del values  # or the flush would store the positions
     engine.flush((buffer,))
+    if (doubts := engine.doubts) is not None:
+        with engine.lock:
+            doubts.confirm((buffer,))  # they do not follow the memory to another buffer
     return new_buffer(owner, intern(engine, site.out.dtype, (count,)), buffer.block, buffer.note)
 
 

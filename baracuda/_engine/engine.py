@@ -12,13 +12,22 @@ from baracuda._backends.protocol import Backend, Block
 from baracuda._compiler.segment import Demand
 from baracuda._engine.buffer import Buffer, Failure, Mark, TapeEntry
 from baracuda._engine.cutting import Cutter
+from baracuda._engine.doubts import Doubts
 from baracuda._engine.interrupts import Hold
 from baracuda._engine.profile import calling_line
 from baracuda._engine.recipes import Recipe, Recipes
 from baracuda._engine.runner import Runner
 from baracuda._engine.signature import Signature
 from baracuda._engine.unused import unused_values
-from baracuda.errors import CaptureError, ClosedError, DeviceError, ExchangeError, LaunchError, OutOfMemoryError
+from baracuda.errors import (
+    CaptureError,
+    ClosedError,
+    CommError,
+    DeviceError,
+    ExchangeError,
+    LaunchError,
+    OutOfMemoryError,
+)
 
 MAX_ENTRIES = 192
 # How many opening entries must recur for a place to count as the start of a loop's next round.
@@ -50,6 +59,7 @@ class Engine:
         self.capture: Any = None  # the ``Section`` of a graph that is being captured, whose thread holds the lock
         self.finish_deferred: Callable[[Engine], None] | None = None  # records the selections not yet counted
         self.after_wait: Callable[[], None] | None = None  # prints and raises what Python kernels have logged
+        self.doubts: Doubts | None = None  # while collectives are under way
         self.spared: set[Buffer] = set()  # if ``thorough``: results left pending, kept even if their arrays die
         self._held = 0  # bytes allocated outside a flush since the last one, which the tape may be keeping alive
         self._max_held = min(_MAX_HELD_BYTES, backend.total_memory // 16)
@@ -141,6 +151,10 @@ class Engine:
         """Launch a segment up to that many times, and return how many. See ``repetition``, which holds the lock."""
         try:
             self._flushing = True
+            if self.doubts is not None:
+                self.doubts.confirm(signature.buffers)
+                if any(type(each.note) is Failure for each in signature.buffers):
+                    return 0
             return self.runner.repeat(signature, times)
         finally:
             self._flushing = False
@@ -186,6 +200,11 @@ class Engine:
             wanted = [*wanted, *unused]
         if self.recipes.used:
             count, wanted = self._revive(count, wanted, demand)
+        if self.doubts is not None:
+            if self.doubts.settle():
+                self.doubts.spread(tape[:count], self.capture is not None)
+            else:
+                self.doubts = None
         if count:
             self.runner.run(count, wanted, demand)
             if self.thorough and self.recipes.used:
@@ -243,6 +262,8 @@ class Engine:
                 self.backend.synchronize()
             if self.after_wait is not None:
                 self.after_wait()
+            if self.doubts is not None:
+                self.doubts.report()
 
     def allocate(self, nbytes: int) -> Block:
         """Return memory for a new buffer. The caller holds the lock."""
@@ -278,6 +299,8 @@ class Engine:
                 self.flush((buffer,))
             finally:
                 self._landing.awaited = None
+            if self.doubts is not None:
+                self.doubts.confirm((buffer,))
             block = self._ready(buffer)
             if not _counters.listeners:
                 self.backend.download(host, block, offset)
@@ -300,6 +323,8 @@ class Engine:
                 raise OutOfMemoryError(f"this array was never computed: {note.cause}")
             if isinstance(note.cause, CaptureError | ClosedError | ExchangeError):
                 raise type(note.cause)(*note.cause.args)
+            if isinstance(note.cause, CommError):
+                raise note.cause._again()
             raise LaunchError(f"this array was never computed: {note.cause}") from note.cause
         stream = self.backend.activate()
         if note is Mark.BLANK:
@@ -316,8 +341,11 @@ class Engine:
             self.expose(buffers)
             yield
 
-    def expose(self, buffers: Sequence[Buffer], writes: bool = True) -> None:
-        """Run the pending readers and writers of these buffers, and give them memory. The caller holds the lock."""
+    def expose(self, buffers: Sequence[Buffer], writes: bool = True, source: object = None) -> None:
+        """Run the pending readers and writers of these buffers, and give them memory. The caller holds the lock.
+
+        It waits for any collectives that they depend on, except those of the ``source``, whose fate the caller shares.
+        """
         for buffer in buffers:
             if (home := buffer.layout.engine) is not self:
                 home.check_open()
@@ -327,6 +355,8 @@ class Engine:
         self.flush(buffers)
         if writes and self.recipes.used and (readers := self.recipes.readers(buffers)):
             self.flush(readers)
+        if self.doubts is not None:
+            self.doubts.confirm(buffers, source)
         for buffer in buffers:
             self._ready(buffer)
             buffer.version += writes

@@ -26,10 +26,13 @@ def issue(ordinal: int) -> Context:
 
 
 def after_wait(ordinal: int) -> None:
-    """Print and raise what Python kernels have logged on the device."""
+    """Print and raise what Python kernels have logged on the device, and raise the failure of a collective."""
     for engine in open_engines():
         if engine.after_wait is not None and engine.name == f"cuda:{ordinal}":
             engine.after_wait()
+        if (doubts := engine.doubts) is not None and engine.name == f"cuda:{ordinal}":
+            with engine.lock:
+                doubts.report()
 
 
 def issue_everywhere() -> None:

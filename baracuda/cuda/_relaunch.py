@@ -38,7 +38,7 @@ def relaunch(kernel, shape, arguments):
         stream = activate()
         if module._resource is None or stream.capture is not None:
             return False
-        if engine.tape or engine.recipes.used or module._variables or {unready}:
+        if engine.tape or engine.recipes.used or engine.doubts or module._variables or {unready}:
             engine.expose([{buffers} *[each._buffer for each in module._variables.values()]])
         else:
             {writes}

@@ -42,6 +42,9 @@ class Replay:
         if contents.engine.tape:
             # A value that reads a graph's buffer is never left pending, so nothing else can be waiting.
             contents.engine.flush()
+        if (doubts := contents.engine.doubts) is not None:
+            with contents.engine.lock:
+                doubts.confirm(self._buffers)
         current = contents.card.activate()
         stream = stream or current
         unusual = [each for each in self._buffers if each.note is not captured]
