@@ -5,9 +5,11 @@ allocation there can take it without waiting. The fast paths take no lock: ``lis
 """
 
 import bisect
+import contextlib
 import sys
 import threading
 from collections import Counter
+from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -98,6 +100,9 @@ class Pool:
         self.cache_limit = total // _CACHED_SHARE
         self.limit: int | None = None  # on reserved_bytes
         self.reserved_bytes = 0
+        self.peak_bytes = 0  # the most that reserved_bytes has been
+        # Each moves one value off the device when memory runs short, or returns False if it has none to move.
+        self.spillers: list[Callable[[], bool]] = []
         self._context = context
         self._total = total
         self._lock = threading.RLock()
@@ -171,6 +176,8 @@ class Pool:
         if size <= self._total:
             if ptr := self._try_obtain(size, stream):
                 return ptr
+            if self.spillers and (ptr := self._obtain_by_spilling(size, stream)):
+                return ptr
             self.release()
             if ptr := self._try_obtain(size, stream):
                 return ptr
@@ -186,6 +193,38 @@ class Pool:
             f"cannot allocate {describe(nbytes)} on cuda:{self._context.ordinal}: {describe(free)} of its "
             f"{describe(total)} are free, and {advice(self.used_bytes(), self.limit)}"
         )
+
+    def _obtain_by_spilling(self, size: int, stream: Stream) -> int:
+        """A pool that spills is full as a rule, so it avoids ``release``, which also drops the libraries' handles."""
+        needed = size if size > LARGEST_CARVED else SLAB_BYTES
+        if self.limit is not None and needed > self.limit:
+            return 0
+        if not self._trim(needed) and self.cached_bytes() > max(needed, self.reserved_bytes // _CACHED_SHARE):
+            self.release()  # slabs hold it
+        while not (ptr := self._try_obtain(size, stream)):
+            if not self._trim(needed) and not any(spill() for spill in self.spillers):
+                break
+        return ptr
+
+    def _trim(self, needed: int) -> bool:
+        """Give the driver just enough free large blocks to reserve ``needed`` more bytes, if there are enough."""
+        with self._lock:
+            excess = 0 if self.limit is None else self.reserved_bytes + needed - self.limit
+            if excess <= 0:
+                excess = needed  # it is the driver that has no more
+            large = [(size, addresses) for _, size, addresses in self._free_lists() if size > LARGEST_CARVED]
+            if sum(size * len(addresses) for size, addresses in large) < excess:
+                return False
+            taken = []
+            for size, addresses in sorted(large, key=lambda entry: entry[0]):
+                with contextlib.suppress(IndexError):
+                    while excess > 0:
+                        taken.append((addresses.pop(), size))
+                        excess -= size
+            self._context.synchronize()
+            for ptr, size in taken:
+                self._free(ptr, size)
+            return True
 
     def _try_obtain(self, size: int, stream: Stream) -> int:
         """Return an address, or 0 if the driver has no memory."""
@@ -222,6 +261,7 @@ class Pool:
             return 0
         ptr = int(check(result, f"allocating {size} bytes"))
         self.reserved_bytes += size
+        self.peak_bytes = max(self.peak_bytes, self.reserved_bytes)
         return ptr
 
     def _free(self, ptr: int, size: int) -> None:

@@ -36,6 +36,13 @@ def get_engine(device: Any = None) -> Engine:
     return engine
 
 
+def set_default(device: str) -> None:
+    """Make a device the default for all threads, whatever ``BARACUDA_DEVICE`` says."""
+    global _default
+    get_engine(device)
+    _default = device
+
+
 @functools.cache
 def _driver_devices() -> ModuleType:
     """An import statement would double the time of ``zeros``, each time that it ran."""

@@ -6,6 +6,7 @@ import itertools
 import os
 import re
 import weakref
+from collections.abc import Callable
 from ctypes import addressof, c_char
 from operator import itemgetter
 from pathlib import Path
@@ -57,6 +58,8 @@ class _Pool:
         # A callback written in C removes each entry, so that no Ctrl-C can put the count out.
         self.live: dict[weakref.ref[HostBlock], int] = {}
         self.at_most = 0  # used and cached: a running total, which is counted anew when it passes the limit
+        # Each moves one value out of the pool when memory runs short, or returns False if it has none to move.
+        self.spillers: list[Callable[[], bool]] = []
 
     def used_bytes(self) -> int:
         return sum(self.live.copy().values())
@@ -207,6 +210,9 @@ def _retire(storage: np.ndarray) -> None:
 
 
 def _last_resort(nbytes: int) -> np.ndarray:
+    while pool.limit is not None and nbytes < pool.limit and any(spill() for spill in pool.spillers):
+        with contextlib.suppress(MemoryError):
+            return _storage(nbytes)
     collect_garbage()
     release()
     try:
