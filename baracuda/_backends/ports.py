@@ -96,6 +96,11 @@ class Port:
         while self._position < offset and (skipped := self.stream.read(min(offset - self._position, _STEP_BYTES))):
             self._position += len(skipped)
 
+    def flush(self) -> None:
+        """Hand what was written to the system, as NumPy does. A compressor is left alone, as it would end a block."""
+        if self._plain:
+            self.stream.flush()
+
     def release(self) -> None:
         """Let go of what cuFile holds."""
         registration, self.registration = self.registration, None

@@ -51,6 +51,7 @@ def save(file: Any, arr: Any, allow_pickle: bool = False, *, method: str = "auto
     array = _storable(arr, allow_pickle)
     with replacing(_with_suffix(file, ".npy")) as stream, port_of(stream) as port:
         npy.write(port, array, method)
+        port.flush()
 
 
 def savez(file: Any, *args: Any, allow_pickle: bool = False, **kwds: Any) -> None:
@@ -141,7 +142,7 @@ def load(
     options = npy.Options(
         allow_pickle,
         {"encoding": encoding, "fix_imports": fix_imports},
-        check_limit(max_header_size, "max_header_size"),
+        0 if allow_pickle else check_limit(max_header_size, "max_header_size"),  # a trusted file has no limit
         None if max_bytes is None else check_limit(max_bytes, "max_bytes"),
         None if device is None else get_engine(device).name,
         check_method(method),
@@ -244,6 +245,8 @@ def tofile(array: DeviceArray, fid: Any, sep: str = "", format: str = "%s") -> N
         if not sep and (stream is not fid or _is_binary(fid)):
             with port_of(stream) as port:
                 port.seek(write_arrays(port, port.start, [as_written(source)], "auto"))
+            if hasattr(stream, "flush"):  # as NumPy does, and as one who then reads the file by its name expects
+                stream.flush()
             return
         array.get().tofile(stream, sep, format)
         # NumPy writes through C's buffer, and does not notice if flushing that fails.

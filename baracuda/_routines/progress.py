@@ -54,7 +54,7 @@ class Progress:
             self._bar.update(amount)
         elif monotonic() >= self._due and self.done != self._total:
             self._due = math.inf
-            if _in_notebook() or _on_terminal():
+            if is_watched():
                 with contextlib.suppress(UnavailableError):
                     self._show()
 
@@ -63,7 +63,7 @@ class Progress:
         try:
             tqdm = importlib.import_module("tqdm.auto" if widgets else "tqdm").tqdm
         except ImportError:
-            raise UnavailableError("a progress bar needs tqdm; run `pip install 'baracuda[io]'`") from None
+            raise UnavailableError("a progress bar needs tqdm; run `pip install tqdm`") from None
         label = "".join(each if each.isprintable() else "?" for each in os.path.basename(name_of(self._file)))
         unit = self._unit if self._unit == "B" else f" {self._unit}"
         self._bar = tqdm(
@@ -73,6 +73,11 @@ class Progress:
     def __exit__(self, *exception: object) -> None:
         if self._bar is not None:
             self._bar.close()
+
+
+def is_watched() -> bool:
+    """Whether a bar that nobody asked for would be seen."""
+    return _in_notebook() or _on_terminal()
 
 
 def _in_notebook() -> bool:

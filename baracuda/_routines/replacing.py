@@ -1,7 +1,8 @@
 """Writing a file so that a failure leaves the old one whole.
 
 The new contents go to a file beside the old one, which is renamed over it. Where that would change more than the
-contents (other hard links, the owner), or is not allowed, the finished contents are copied over the old ones instead.
+contents (other hard links, the owner, a handle of this process's), or is not allowed, the finished contents are copied
+over the old ones instead.
 """
 
 import contextlib
@@ -25,7 +26,8 @@ _NO_SYNC = (errno.EINVAL, errno.ENOSYS, errno.ENOTSUP)
 def replacing(file: Any) -> Iterator[IO[bytes]]:
     """Give a binary stream whose contents take the place of a named file only if the block succeeds.
 
-    An open file is given as it is, and left open. A pipe or a device is written to directly. Do not close the stream.
+    An open file is given as it is, and left open. A pipe, a device or an empty file is written to directly. Do not
+    close the stream.
     """
     if hasattr(file, "write"):
         yield file
@@ -40,6 +42,9 @@ def replacing(file: Any) -> Iterator[IO[bytes]]:
     if path is None:
         with open(name, "wb") as stream:
             yield stream
+        return
+    if old is not None and not old.st_size:
+        yield from _fill(name)
         return
 
     folder, base = os.path.split(path)
@@ -75,6 +80,18 @@ def _behind_links(path: str) -> str | None:
     return None
 
 
+def _fill(name: str) -> Iterator[IO[bytes]]:
+    """An empty file has nothing to lose, and is often a temporary one whose maker will read it by an open handle."""
+    stream = open(name, "wb")  # noqa: SIM115
+    try:
+        with stream:
+            yield stream
+    except BaseException:
+        with contextlib.suppress(OSError):
+            os.truncate(name, 0)
+        raise
+
+
 def _succeed(path: str, old: os.stat_result, partial: str) -> Iterator[IO[bytes]]:
     try:
         stream = open(partial, "x+b", opener=lambda name, flags: os.open(name, flags, 0o600))  # noqa: SIM115
@@ -90,11 +107,10 @@ def _succeed(path: str, old: os.stat_result, partial: str) -> Iterator[IO[bytes]
     with stream:
         yield stream
         stream.flush()
-        if old.st_nlink > 1 or not _take_after(stream.fileno(), path, old):
+        if old.st_nlink > 1 or _is_held(old) or not _take_after(stream.fileno(), path, old):
             _overwrite(path, stream)
             return
-        if old.st_size:
-            _sync(stream.fileno())
+        _sync(stream.fileno())
     try:
         os.replace(partial, path)
     except OSError as error:  # the file is a mount point, or on Windows, is open somewhere
@@ -103,6 +119,21 @@ def _succeed(path: str, old: os.stat_result, partial: str) -> Iterator[IO[bytes]
         os.chmod(partial, 0o600)
         with open(partial, "rb") as finished:
             _overwrite(path, finished)
+
+
+def _is_held(old: os.stat_result) -> bool:
+    """Whether this process has the file open to read and write, as ``tempfile`` does. A rename would strand that."""
+    try:
+        import fcntl
+
+        descriptors = os.listdir("/dev/fd")
+    except (ImportError, OSError):  # Windows, which refuses such a rename
+        return False
+    for each in map(int, descriptors):
+        with contextlib.suppress(OSError):
+            if fcntl.fcntl(each, fcntl.F_GETFL) & os.O_RDWR and os.path.samestat(os.fstat(each), old):
+                return True
+    return False
 
 
 def _take_after(descriptor: int, path: str, old: os.stat_result) -> bool:

@@ -9,17 +9,20 @@ import os
 import re
 import warnings
 from collections.abc import Callable, Iterable, Iterator
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 
 from baracuda._array.core import DeviceArray
+from baracuda._routines.compressed_files import through_compressor
 from baracuda._routines.conversion import asarray, asnumpy
+from baracuda._routines.progress import Progress, ProgressLike, check_progress, is_watched
 from baracuda._routines.replacing import replacing
 from baracuda.dtypes import DType, as_dtype
 from baracuda.errors import ArgumentError, DTypeError, translated
 
 _SAMPLED_ROWS = 200  # a table's way of writing numbers shows in its first rows
+_STEP_CHARACTERS = 1 << 20  # between reports of progress
 _NOT_WORDS = re.compile(r"[^a-df-zA-DF-Z]*")  # "e" may begin an exponent
 _OTHER_ENCODING = "pass encoding=, such as 'utf-16' or 'cp1252'"
 
@@ -39,12 +42,16 @@ def loadtxt(
     *,
     quotechar: str | None = None,
     like: Any = None,
+    progress: ProgressLike = None,
 ) -> DeviceArray:
-    """Return the table in a text file whose rows are all complete."""
+    """Return the table in a text file whose rows are all complete. See ``load`` for ``progress``."""
     dtype, encoding = as_dtype(dtype), _encoding(fname, encoding)
     options = (comments, delimiter, converters, skiprows, usecols, unpack, ndmin, encoding, max_rows)
-    with _parsing("skiprows"):
-        source = _Lines(fname) if isinstance(fname, Iterable) and not _is_path(fname) else fname
+    with _parsing("skiprows"), contextlib.ExitStack() as stack:
+        source = fname
+        # NumPy reads a path a little faster than it does lines.
+        if _is_shown(progress) or (isinstance(fname, Iterable) and not _is_path(fname)):
+            source = _Lines(stack.enter_context(_as_lines(fname, encoding, progress)), fname)
         host = np.loadtxt(source, dtype, *options, quotechar=quotechar)
     return asarray(host, like=like)
 
@@ -76,10 +83,12 @@ def genfromtxt(
     *,
     ndmin: Any = 0,
     like: Any = None,
+    progress: ProgressLike = None,
 ) -> DeviceArray:
     """Return the table in a text file, with ``filling_values`` (by default NaN) for whatever is not a number.
 
-    It warns if a field in the first rows looks like a number that is written another way.
+    It warns if a field in the first rows looks like a number that is written another way. See ``load`` for
+    ``progress``.
     """
     if usemask or names:
         raise DTypeError(
@@ -90,8 +99,8 @@ def genfromtxt(
     naming = (None, excludelist, deletechars, replace_space, autostrip, case_sensitive, defaultfmt)
     encoding = _encoding(fname, encoding)
     limits = (unpack, False, loose, invalid_raise, max_rows, encoding)
-    with _parsing("skip_header"), _as_text(fname, encoding) as source:
-        lines = _Lines(source, keep=True)
+    with _parsing("skip_header"), _as_lines(fname, encoding, progress) as source:
+        lines = _Lines(source, fname, keep=True)
         host = np.genfromtxt(lines, dtype, *layout, *naming, *limits, ndmin=ndmin)
     table = asarray(host, like=like)
     expects_gaps = not invalid_raise or any(each is not None for each in (converters, missing_values, filling_values))
@@ -169,30 +178,12 @@ def _replacing_text(file: Any, encoding: str | None) -> Iterator[Any]:
     if not _is_path(file):
         yield file
         return
-    path = os.fsdecode(file)
-    with replacing(path) as stream, _compressing(stream, path) as encoded:
+    with replacing(file) as stream, through_compressor(file, stream, "wb") as encoded:
         text = io.TextIOWrapper(encoded, encoding)
         try:
             yield text
         finally:
             text.detach()
-
-
-def _compressing(stream: IO[bytes], path: str) -> contextlib.AbstractContextManager[Any]:
-    match os.path.splitext(path)[1]:
-        case ".gz":
-            import gzip
-
-            return gzip.GzipFile(path, "wb", fileobj=stream)
-        case ".bz2":
-            import bz2
-
-            return bz2.BZ2File(stream, "wb")
-        case ".xz" | ".lzma":
-            import lzma
-
-            return lzma.LZMAFile(stream, "wb")
-    return contextlib.nullcontext(stream)
 
 
 def _is_path(source: Any) -> bool:
@@ -213,18 +204,40 @@ def _unmarked(text: Any) -> Any:
     return text.removeprefix("\ufeff") if isinstance(text, str) else text
 
 
-def _as_text(source: Any, encoding: str | None) -> contextlib.AbstractContextManager[Any]:
-    """Open a path as NumPy's readers do, with decompression."""
+def _is_shown(progress: ProgressLike) -> bool:
+    return is_watched() if check_progress(progress) is None else progress is not False
+
+
+@contextlib.contextmanager
+def _as_lines(source: Any, encoding: str | None, progress: ProgressLike) -> Iterator[Any]:
+    """Open a path as NumPy's readers do, with decompression. Of any other source, no line may be taken early."""
     if not _is_path(source):
-        return contextlib.nullcontext(source)
-    return np.lib.npyio.DataSource().open(os.fspath(source), "rt", None if encoding == "bytes" else encoding)
+        with Progress(progress, None, source, "lines") as shown:
+            yield _counted(iter(source), shown) if progress else source
+        return
+    with np.lib.npyio.DataSource().open(os.fspath(source), "rt", None if encoding == "bytes" else encoding) as text:
+        size = os.fstat(text.fileno()).st_size if os.path.isfile(source) else 0
+
+        def steps() -> Iterator[list[str]]:
+            while lines := text.readlines(_STEP_CHARACTERS):
+                yield lines
+                shown.advance(os.lseek(text.fileno(), 0, os.SEEK_CUR) - shown.done)
+
+        with Progress(progress, size or None, source) as shown:
+            yield itertools.chain.from_iterable(steps()) if size and _is_shown(progress) else text
+
+
+def _counted(lines: Iterator[Any], shown: Progress) -> Iterator[Any]:
+    for line in lines:
+        shown.advance(1)
+        yield line
 
 
 class _Lines:
     """The lines of an open file or a list, with no byte-order mark. With ``keep``, those read are put in ``kept``."""
 
-    def __init__(self, source: Iterable[Any], keep: bool = False) -> None:
-        self._source, self._keep = source, keep
+    def __init__(self, source: Iterable[Any], file: Any, keep: bool = False) -> None:
+        self._source, self._file, self._keep = source, file, keep
         self.kept: list[Any] = []
 
     def __iter__(self) -> Iterator[Any]:
@@ -238,7 +251,7 @@ class _Lines:
 
     def __str__(self) -> str:
         """NumPy puts this in its warning of an empty file."""
-        return str(getattr(self._source, "name", self._source))
+        return str(self._file if _is_path(self._file) else getattr(self._file, "name", self._file))
 
 
 @contextlib.contextmanager

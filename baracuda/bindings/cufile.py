@@ -12,7 +12,7 @@ from ctypes import POINTER, Structure, c_int, c_int64, c_long, c_size_t, c_ssize
 from baracuda.bindings._loader import Prototype, load
 from baracuda.errors import CufileError
 
-INSTALL = "it runs only on Linux, where `pip install 'baracuda[io]'` installs it. Or pass method='staging'"
+INSTALL = "it runs only on Linux, where Baracuda's extra `io` installs it. Or pass method='staging'"
 
 BASE_ERROR = 5000  # codes below this are the system's ``errno``
 OPAQUE_FD = 1

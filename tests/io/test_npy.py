@@ -265,6 +265,17 @@ def test_a_function_hears_of_progress_on_the_calling_thread(method, tmp_path):
         bc.load(path, progress="yes")
 
 
+@pytest.mark.parametrize("read", [bc.loadtxt, bc.genfromtxt])
+@pytest.mark.parametrize("name", ["x.txt", "x.txt.gz"])
+def test_text_reports_progress(tmp_path, monkeypatch, read, name):
+    monkeypatch.setattr("baracuda._routines.text_files._STEP_CHARACTERS", 100)
+    np.savetxt(path := tmp_path / name, np.arange(50))
+    heard = []
+    assert read(path, progress=lambda *amounts: heard.append(amounts)).tolist() == list(range(50))
+    assert len(heard) > 5 and heard[-1] == (path.stat().st_size,) * 2
+    assert read(["1", "2"], progress=lambda *amounts: heard.append(amounts)).size == 2 and heard[-1] == (2, None)
+
+
 @pytest.mark.parametrize(
     ("asked", "long", "terminal", "shown"),
     [(None, 1, 1, True), (None, 0, 1, False), (None, 1, 0, False), (False, 1, 1, False), (True, 0, 0, True)],

@@ -113,6 +113,24 @@ def test_savetxt_compresses_and_encodes_as_numpy_does(tmp_path, suffix):
     assert text(bc) == text(np)
 
 
+def test_a_temporary_file_is_read_by_its_handle(tmp_path):
+    with tempfile.NamedTemporaryFile(dir=tmp_path, suffix=".npy") as file:
+        with pytest.raises(ValueError):
+            bc.savetxt(file.name, bc.ones(2), fmt="%d %d", header="begun")
+        assert not file.read()
+        for count in 3, 2:  # the second replaces something
+            bc.save(file.name, bc.arange(count))
+            file.seek(0)
+            assert bc.load(file).tolist() == list(range(count))
+
+
+def test_an_open_file_is_flushed_as_numpy_does(tmp_path):
+    with tempfile.NamedTemporaryFile(dir=tmp_path) as file, open(tmp_path / "x.npy", "ab") as appended:
+        bc.ones(2).tofile(file)
+        bc.save(appended, bc.ones(2))
+        assert np.fromfile(file.name).tolist() == np.load(appended.name).tolist() == [1, 1]
+
+
 def test_links_are_written_through(tmp_path):
     (tmp_path / "inner").mkdir()
     (real := tmp_path / "inner" / "real").write_bytes(b"old")
