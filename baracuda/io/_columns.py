@@ -14,7 +14,7 @@ from baracuda._routines.searching import where
 from baracuda.errors import ArgumentError, DTypeError, NoProtocolError, ShapeError
 from baracuda.io._arrow import arrow, arrow_errors, compute
 
-_EXACT_IN_FLOAT64 = 1 << 53
+EXACT_IN_FLOAT64 = 1 << 53
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +45,9 @@ class Nullable:
             "valid; or read it with nulls='nan'"
         )
 
-    __array__ = __add__ = __sub__ = __mul__ = __truediv__ = _refuse
+    __array__ = __add__ = __sub__ = __mul__ = __truediv__ = __radd__ = __rsub__ = __rmul__ = __rtruediv__ = _refuse
+    __eq__ = __ne__ = __lt__ = __le__ = __gt__ = __ge__ = _refuse  # Python's own == would give a plain False
+    __hash__ = object.__hash__
 
     def __getattr__(self, attribute: str) -> NoReturn:
         if attribute.startswith("_") or not hasattr(DeviceArray, attribute):
@@ -63,6 +65,15 @@ class Categorical:
 
     def __len__(self) -> int:
         return len(self.codes)
+
+    def _refuse(self, *arguments: Any, **options: Any) -> NoReturn:
+        raise NoProtocolError(
+            "a Categorical is not an array. Use its codes, as in `column.codes == "
+            "column.categories.to_pylist().index(label)`"
+        )
+
+    __array__ = __eq__ = __ne__ = _refuse
+    __hash__ = object.__hash__
 
 
 class Policy(NamedTuple):
@@ -118,7 +129,7 @@ def _numbers(name: Hashable, column: Any, policy: Policy) -> DeviceArray | Nulla
     host[valid] = column.drop_null().to_numpy()
     if policy.nulls == "keep":
         return Nullable(asarray(host, device=policy.device), asarray(valid, device=policy.device), name)
-    if pa.types.is_integer(column.type) and max(int(host.max()), -int(host.min())) > _EXACT_IN_FLOAT64:
+    if pa.types.is_integer(column.type) and max(int(host.max()), -int(host.min())) > EXACT_IN_FLOAT64:
         raise ArgumentError(f"column {name!r} has nulls, and integers that a float64 would round. Pass nulls='keep'")
     return asarray(host if dtype.kind == "f" else np.where(valid, host, np.nan), device=policy.device)
 
@@ -171,7 +182,10 @@ def to_arrow_column(name: Hashable, column: Any) -> Any:
         if not isinstance(column, DeviceArray | np.ndarray) and not hasattr(column, "__cuda_array_interface__"):
             if isinstance(column, str | bytes | dict | set) or not hasattr(column, "__len__"):
                 raise ShapeError(f"column {name!r} is a {type(column).__name__}, and must be a sequence of values")
-            return pa.array(column)
+            try:
+                return pa.array(column)
+            except (OverflowError, TypeError) as error:
+                raise DTypeError(f"column {name!r} does not fit Arrow: {error}") from error
         host = _on_host(name, column)
         if host.ndim == 1:
             return pa.array(host)

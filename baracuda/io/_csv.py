@@ -1,13 +1,14 @@
 """CSV files, by pyarrow."""
 
-import io
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 
+from baracuda._routines.arguments import as_int
 from baracuda._routines.claims import check_limit
+from baracuda._routines.compressed_files import through_compressor
 from baracuda._routines.progress import ProgressLike
 from baracuda._routines.replacing import replacing
 from baracuda.dtypes import as_dtype
@@ -16,8 +17,8 @@ from baracuda.io import _csv_cells
 from baracuda.io._arrow import arrow, arrow_errors, compute, package
 from baracuda.io._columns import Nullable, Policy, from_arrow_column, is_number
 from baracuda.io._csv_dialect import find_dialect
-from baracuda.io._csv_source import text_source, through_compressor
-from baracuda.io._csv_values import MISSING, convert
+from baracuda.io._csv_source import text_source
+from baracuda.io._csv_values import convert
 from baracuda.io._tables import Table, chosen_columns, to_arrow
 
 _WRITTEN_ROWS = 1 << 16
@@ -25,16 +26,19 @@ _WRITTEN_ROWS = 1 << 16
 
 def read_csv(
     file: Any,
-    columns: Iterable[str] | None = None,
+    columns: Iterable[str | int] | None = None,
     *,
+    usecols: Iterable[str | int] | None = None,
     dtype: Any = None,
     delimiter: str | None = None,
+    sep: str | None = None,
     decimal: str | None = None,
     header: bool | int | str | None = "infer",
     names: Sequence[str] | None = None,
     skiprows: int | None = None,
     nrows: int | None = None,
-    na_values: Iterable[Any] | str = (),
+    na_values: Iterable[Any] | str | float | None = None,
+    skip_blank_lines: bool | None = None,
     on_bad_lines: str = "error",
     encoding: str | None = None,
     nulls: str = "keep",
@@ -43,18 +47,18 @@ def read_csv(
     max_bytes: int | None = None,
     progress: ProgressLike = None,
 ) -> Table:
-    """Return a CSV file's columns, or only those named, in a dict. ``nulls`` and ``text`` are ``from_arrow``'s.
+    """Return a CSV file's columns, or some by name or place, in a dict. ``nulls`` and ``text`` are ``from_arrow``'s.
 
     The delimiter, the decimal mark, the header and the types are found from the file unless they are given, and one
     that is in doubt is an error. ``dtype`` is one for all columns, or a dict by name; ``str`` keeps a column as text.
     ``header`` says whether there is one, or is the number of its line; ``names`` replace it. ``na_values`` are further
-    words for a missing number. Text of more than ``max_bytes`` is refused: by default, 16 GiB from a compressed file.
+    words or numbers that stand for a null. Text of more than ``max_bytes`` is refused: by default, 16 GiB from a
+    compressed file. ``usecols`` and ``sep`` are pandas's names for ``columns`` and ``delimiter``.
     """
     policy = Policy.checked(nulls, text, device)
-    skiprows, nrows, max_bytes = (
-        None if value is None else check_limit(value, name)
-        for name, value in (("skiprows", skiprows), ("nrows", nrows), ("max_bytes", max_bytes))
-    )
+    columns, delimiter = _either("columns", columns, "usecols", usecols), _either("delimiter", delimiter, "sep", sep)
+    skiprows, nrows = _count(skiprows, "skiprows"), _count(nrows, "nrows")
+    max_bytes = None if max_bytes is None else check_limit(max_bytes, "max_bytes")
     if decimal not in (None, ".", ","):
         raise ArgumentError(f"decimal must be '.' or ',', not {decimal!r}")
     if on_bad_lines not in ("error", "skip"):
@@ -63,11 +67,14 @@ def read_csv(
         if header != "infer":
             raise ArgumentError(f"header must be 'infer', True, False or the number of a line, not {header!r}")
         has_header = None if names is None else False
-    elif header is None or isinstance(header, bool):
+    elif header is None or isinstance(header, bool | np.bool_):
         has_header = bool(header)
     else:
-        has_header, skiprows = True, (skiprows or 0) + check_limit(header, "header")
-    missing = [*MISSING, *map(str, na_values if _is_several(na_values) else [na_values])]
+        has_header, skiprows = True, (skiprows or 0) + (_count(header, "header") or 0)
+    missing = [] if na_values is None else list(map(str, na_values if _is_several(na_values) else [na_values]))
+    wanted = _csv_cells.Rows(
+        nrows, on_bad_lines == "skip", None if skip_blank_lines is None else bool(skip_blank_lines)
+    )
     if delimiter is not None:
         _check_delimiter(delimiter)
     package("pyarrow.csv")
@@ -75,16 +82,39 @@ def read_csv(
     with text_source(file, encoding, max_bytes, progress) as source:
         data = source.read(_csv_cells.PIECE_BYTES)
         dialect = find_dialect(data, source.name, delimiter, has_header, skiprows)
-        cells = _csv_cells.read_cells(source, data[dialect.offset :], dialect, nrows, on_bad_lines == "skip")
+        cells = _csv_cells.read_cells(source, data[dialect.offset :], dialect, wanted)
     named = _named(cells, dialect.header, names, has_header is False)
     _warn_of_totals(list(named.values()), source.name)
-    strings = {name: named[name] for name in chosen_columns(columns, list(named))}
+    chosen = chosen_columns(_by_name(columns, list(named)), list(named))
     dtypes = _asked_dtypes(dtype, list(named))
-    converted = convert(strings, dtypes, missing, decimal, dialect.delimiter, source.name)
+    converted = convert(named, chosen, dtypes, missing, decimal, dialect.delimiter, source.name)
     return {name: _cast(from_arrow_column(name, each, policy), dtypes.get(name)) for name, each in converted.items()}
 
 
-def _is_several(value: Any) -> bool:
+def _either(name: str, value: Any, other_name: str, other: Any) -> Any:
+    if value is not None and other is not None:
+        raise ArgumentError(f"{name} and {other_name} mean the same; pass only one")
+    return other if value is None else value
+
+
+def _count(value: Any, name: str) -> int | None:
+    try:
+        count = None if value is None else as_int(value)
+    except ArgumentTypeError:
+        raise ArgumentTypeError(f"{name} must be a number of rows, not {value!r}") from None
+    if count is not None and not 0 <= count < 1 << 62:
+        raise ArgumentError(f"{name} cannot be {count}")
+    return count
+
+
+def _by_name(columns: Any, names: list[Any]) -> Any:
+    if not _is_several(columns):
+        return columns
+    places = dict(enumerate(names)) | {name: name for name in names}
+    return [places.get(each, each) if isinstance(each, int | np.integer) else each for each in columns]
+
+
+def _is_several(value: Any) -> TypeGuard[Iterable[Any]]:
     if isinstance(value, Mapping):
         raise ArgumentTypeError("expected a list, which applies to all columns, not a dict")
     return isinstance(value, Iterable) and not isinstance(value, str)
@@ -132,7 +162,7 @@ def _asked_dtypes(dtype: Any, names: list[str]) -> dict[str, np.dtype[Any]]:
         return {}
     asked = dtype if isinstance(dtype, Mapping) else dict.fromkeys(names, dtype)
     dtypes = {}
-    for name in map(str, chosen_columns(asked, names)):
+    for name in chosen_columns(asked, names):
         is_text = any(asked[name] is each for each in (str, object)) or str(asked[name]) in ("str", "string", "object")
         dtypes[name] = np.dtype(str) if is_text else as_dtype(asked[name])
     return dtypes
@@ -147,22 +177,26 @@ def _cast(column: Any, dtype: np.dtype[Any] | None) -> Any:
     return column.astype(dtype, copy=False)
 
 
-def write_csv(file: Any, table: Mapping[Any, Any], *, delimiter: str = ",", header: bool = True) -> None:
+def write_csv(
+    file: Any, table: Mapping[Any, Any], *, delimiter: str | None = None, sep: str | None = None, header: bool = True
+) -> None:
     """Write a dict of columns in UTF-8, with numbers that read back exactly. If that fails, an old file is left whole.
 
-    A null is an empty cell, and text is quoted. A name that ends in .gz, .bz2 or .xz is compressed.
+    A null is an empty cell, and text is quoted. A name that ends in .gz, .bz2 or .xz is compressed. The
+    ``delimiter``, or ``sep``, is by default a comma.
     """
+    delimiter = "," if delimiter is None and sep is None else _either("delimiter", delimiter, "sep", sep)
     _check_delimiter(delimiter)
     if delimiter in ".-+" or delimiter.isalnum():
         raise ArgumentError(f"{delimiter!r} cannot be the delimiter, since numbers have it")
     converted = to_arrow(table)
-    with replacing(file) as raw, through_compressor(file, raw, "wb") as stream:
+    with replacing(file) as raw, through_compressor(file, raw, "wb", any_case=True) as stream:
 
         def write(lines: Any) -> None:
             pa = arrow()
             joined = compute().binary_join(pa.LargeListArray.from_arrays([0, len(lines)], lines), _text("\n"))[0]
             data = joined.as_buffer().to_pybytes() + b"\n"
-            stream.write(data.decode() if isinstance(stream, io.TextIOBase) else data)
+            stream.write(data.decode() if hasattr(stream, "encoding") else data)
 
         if header and converted.num_columns:
             names = [_quoted(arrow().array([name], "large_string")) for name in converted.column_names]

@@ -2,7 +2,8 @@
 
 import functools
 import re
-from typing import Any
+import warnings
+from typing import Any, NamedTuple
 
 from baracuda._routines.claims import DamagedFileError
 from baracuda.io._arrow import arrow, arrow_errors, compute, package
@@ -17,22 +18,51 @@ _END = "\x1e\x1fend\x1f\x1e"
 _STEPS_BACK = 1000
 
 
-def read_cells(source: Source, data: bytes, dialect: Dialect, most_rows: int | None, skip_bad: bool) -> list[Any]:
+class Rows(NamedTuple):
+    """Which rows are wanted."""
+
+    most: int | None
+    skip_bad: bool
+    skip_blank: bool | None  # None: with a warning, if they could be data
+
+
+def read_cells(source: Source, data: bytes, dialect: Dialect, wanted: Rows) -> list[Any]:
     """``data`` is what has been read after the header. An empty cell is null, unless it is quoted."""
     tables, line, rows, more = [], dialect.lines + 1, 0, source.read(PIECE_BYTES)
+    first_blank = None
     while True:
         end = _last_row_end(data) if more else len(data)
-        table = _parse(data[:end], dialect, skip_bad, source.name, line)
+        table, fault = _parse(data[:end], dialect, wanted, source.name, line)
         if table is not None:
-            tables.append(table := _without_blank_rows(table))
+            if wanted.skip_blank is not False and (blank := _blank_rows(table)) is not None:
+                first_blank = rows + compute().index(blank, True).as_py() if first_blank is None else first_blank
+                table = table.filter(compute().invert(blank))
+            tables.append(table)
             line, rows, data = line + _count_lines(data[:end]), rows + table.num_rows, data[end:]
-        elif not more:
+        elif not more and fault is None:
             opening = re.search(rb'"(?:[^"]|"")*+\Z', data)
             line += _count_lines(data[: opening.start()]) if opening else 0
             raise DamagedFileError(f"{source.name} is cut short, or a quote near line {line:,} is never closed")
-        if not more or (tables and most_rows is not None and rows >= most_rows):
-            return list(arrow().concat_tables(tables).slice(0, most_rows).columns)
+        enough = tables and wanted.most is not None and rows >= wanted.most
+        if fault is not None and not enough:
+            raise fault
+        if enough or not more:
+            break
         data, more = data + more, source.read(max(PIECE_BYTES, 2 * len(data)))
+    table = arrow().concat_tables(tables).slice(0, wanted.most)
+    if wanted.skip_blank is None and first_blank is not None and first_blank < table.num_rows:
+        warnings.warn(
+            f"{source.name} has rows of only empty cells, the first before row {first_blank:,}, which are left out. "
+            "Pass skip_blank_lines=True to confirm that, or False to keep them as nulls",
+            stacklevel=3,
+        )
+    return [table.column(0), *map(_unspaced, table.columns[1:])] if dialect.spaced else list(table.columns)
+
+
+def _unspaced(cells: Any) -> Any:
+    """After a space, pyarrow takes quotes for part of the text."""
+    cells = compute().replace_substring_regex(cells, '^ +"([^"]*)"$|^ +', r"\1", max_replacements=1)
+    return compute().if_else(compute().equal(cells, ""), None, cells)
 
 
 def _count_lines(data: bytes) -> int:
@@ -52,22 +82,26 @@ def _last_row_end(data: bytes) -> int:
     return last
 
 
-def _parse(piece: bytes, dialect: Dialect, skip_bad: bool, name: str, line: int) -> Any:
-    """Return a table of strings, or None if the piece ends within quotes."""
+def _parse(piece: bytes, dialect: Dialect, wanted: Rows, name: str, line: int) -> tuple[Any, Exception | None]:
+    """Return a table of strings, or None if the piece ends within quotes; and the error of a bad row that ends it."""
     pa, csv, delimiter, width = arrow(), package("pyarrow.csv"), dialect.delimiter, len(dialect.header)
     names, bad = [str(place) for place in range(width)], list[Any]()
 
     def judge(row: Any) -> str:
-        if row.text.endswith(_END) or skip_bad or not row.text.strip(delimiter + " \t\x1a"):
+        if row.text.endswith(_END) or wanted.skip_bad or not row.text.strip(delimiter + " \t\x1a"):
             return "skip"
         bad.append(row)
         return "error"
 
-    whole = piece + f"\n{delimiter * (width - 1)}{_END}".encode()
+    ending = "" if not piece or piece.endswith((b"\n", b"\r")) else "\n"
+    whole = piece + f"{ending}{delimiter * (width - 1)}{_END}".encode()
     read = functools.partial(
         csv.read_csv,
         parse_options=csv.ParseOptions(
-            delimiter=delimiter, newlines_in_values=b'"' in piece, invalid_row_handler=judge
+            delimiter=delimiter,
+            newlines_in_values=b'"' in piece,
+            ignore_empty_lines=wanted.skip_blank is not False,
+            invalid_row_handler=judge,
         ),
         convert_options=csv.ConvertOptions(
             column_types=dict.fromkeys(names, pa.string()),
@@ -95,24 +129,24 @@ def _parse(piece: bytes, dialect: Dialect, skip_bad: bool, name: str, line: int)
             except pa.ArrowInvalid:
                 if not bad:
                     raise
-                raise _uneven(bad[0], piece, name, line, delimiter) from None
-    return (
-        table.slice(0, table.num_rows - 1) if table.num_rows and table.column(width - 1)[-1].as_py() == _END else None
-    )
+                found = re.search(rb"(?<![^\r\n])" + re.escape(bad[0].text.encode()) + rb"(?![^\r\n])", piece)
+                above = piece[: found.start() if found else 0]
+                table = None if wanted.most is None else _parse(above, dialect, wanted, name, line)[0]
+                return table, _uneven(bad[0], name, line + _count_lines(above), delimiter)
+    closed = table.num_rows and table.column(width - 1)[-1].as_py() == _END
+    return table.slice(0, table.num_rows - 1) if closed else None, None
 
 
-def _uneven(row: Any, piece: bytes, name: str, line: int, delimiter: str) -> DamagedFileError:
-    found = re.search(rb"(?<![^\r\n])" + re.escape(row.text.encode()) + rb"(?![^\r\n])", piece)
-    line += _count_lines(piece[: found.start()]) if found else 0
+def _uneven(row: Any, name: str, line: int, delimiter: str) -> DamagedFileError:
     return DamagedFileError(
         f"line {line:,} of {name} has {row.actual_columns} fields, where the header has {row.expected_columns}: "
         f"{row.text[:80]!r}. If the file is whole and {delimiter!r} is its delimiter, pass skiprows= for lines above "
-        "the header, or on_bad_lines='skip'"
+        "the header, nrows= for a footer, or on_bad_lines='skip'"
     )
 
 
-def _without_blank_rows(table: Any) -> Any:
-    """Drop a sheet's empty rows. One with a single ``""`` is kept, since that is how a row of nulls is written."""
+def _blank_rows(table: Any) -> Any:
+    """Flag a sheet's empty rows, if it has any. One with a single ``""`` is how a row of nulls is written."""
     pc = compute()
 
     def blank(column: Any) -> Any:
@@ -121,7 +155,8 @@ def _without_blank_rows(table: Any) -> Any:
     candidates = blank(table.column(0))
     for column in table.columns[1:]:
         if not pc.any(candidates).as_py():
-            return table
+            return None
         candidates = pc.and_(candidates, blank(column))
     quoted = functools.reduce(pc.add, (pc.equal(each, "").fill_null(False).cast("int32") for each in table.columns))
-    return table.filter(pc.or_(pc.invert(candidates), pc.equal(quoted, 1)))
+    candidates = pc.and_(candidates, pc.not_equal(quoted, 1))
+    return candidates if pc.any(candidates).as_py() else None

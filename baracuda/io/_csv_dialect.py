@@ -16,6 +16,7 @@ _MAX_TITLE_ROWS = 30
 _LINE = re.compile(rb"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 _HINT = re.compile(rb'"?sep=(.)"?[,;]*\s*\Z')  # which Excel reads
 _NUMBER = re.compile(r"[-+]?(\d[\d.,]*|\.\d+)([eE][-+]?\d+)?")
+_YEAR = re.compile(r"(18|19|20|21)\d\d")
 
 
 class Row(NamedTuple):
@@ -31,12 +32,19 @@ class Row(NamedTuple):
     def numbers(self) -> list[str]:
         return [cell for cell in map(str.strip, self.cells) if _NUMBER.fullmatch(cell)]
 
+    @property
+    def is_names(self) -> bool:
+        """Whether it has no numbers, but for several years, which often head columns."""
+        numbers = self.numbers
+        return not numbers or (len(set(numbers)) == len(numbers) > 1 and all(map(_YEAR.fullmatch, numbers)))
+
 
 class Dialect(NamedTuple):
     delimiter: str
     header: list[str]  # one for each field of a row; "" where the file has none
     lines: int  # before the data
     offset: int  # of the data, in bytes
+    spaced: bool  # whether a space follows each delimiter
 
 
 def find_dialect(data: bytes, name: str, delimiter: str | None, header: bool | None, skip: int | None) -> Dialect:
@@ -72,7 +80,8 @@ def find_dialect(data: bytes, name: str, delimiter: str | None, header: bool | N
             cells = (cells + [""] * width)[:width]
     before = first.start if header is False else first.stop
     names = [""] * len(cells) if header is False else [cell.strip() for cell in cells]
-    return Dialect(delimiter, names, skipped + before, offset + sum(map(len, lines[:before])))
+    spaced = len(cells) > 1 and not cells[0].startswith(" ") and all(cell.startswith(" ") for cell in cells[1:])
+    return Dialect(delimiter, names, skipped + before, offset + sum(map(len, lines[:before])), spaced)
 
 
 def _rows(lines: list[str], delimiter: str) -> list[Row]:
@@ -102,17 +111,25 @@ def _fit(rows: list[Row]) -> float:
 
 def _has_names(rows: list[Row], width: int) -> bool:
     """Whether the first row that splits could be a header. If not, the delimiter may be a mark within one column."""
-    first = next(row for row in rows if len(row.cells) == width)
-    later = [row for row in rows[rows.index(first) :] if row.filled]
-    return not first.numbers and 2 * sum(len(row.cells) == width for row in later) > len(later)
+    place = next(place for place, row in enumerate(rows) if len(row.cells) == width)
+    later = [row for row in rows[place:] if row.filled]
+    # Words alone, straight under a single name, are more likely lists or prose than a table under its title.
+    apart = not rows[place - 1].filled or any(row.numbers for row in later)
+    return rows[place].is_names and apart and 2 * sum(len(row.cells) == width for row in later) > len(later)
 
 
 def _header_place(rows: list[Row]) -> int:
-    """Pass over rows at the top that are mostly empty, if a full row of names follows them."""
+    """Pass over rows at the top that are mostly empty, or are set apart, if a full row of names follows them."""
     used = set().union(*(row.filled for row in rows))
+    for place, (above, row, below) in enumerate(zip(rows[:_MAX_TITLE_ROWS], rows[1:], rows[2:], strict=False)):
+        if len(above.filled) == len(used):
+            break
+        heads = row.is_names and len(below.numbers) > len(row.numbers) and len(row.filled) == len(used)
+        if heads and above.stop < row.start and row.stop == below.start:
+            return place + 1
     for place, row in enumerate(rows[:_MAX_TITLE_ROWS]):
         gap = place > 0 and row.start > rows[place - 1].stop
         if len(row.filled) > max(1, len(used) // 2) or (len(row.filled) == 1 and row.filled != [min(used)]):
-            named = not row.numbers or (gap and len(row.numbers) < len(row.filled))
+            named = row.is_names or (gap and len(row.numbers) < len(row.filled))
             return place if named and len(row.filled) >= len(used) - 1 else 0
     return 0

@@ -2,20 +2,19 @@
 
 import codecs
 import contextlib
-import importlib
 import lzma
 import os
 import warnings
 import zlib
 from collections.abc import Iterator
-from typing import IO, Any
+from typing import Any
 
 from baracuda._routines.claims import DamagedFileError, check_claim
+from baracuda._routines.compressed_files import through_compressor
 from baracuda._routines.files import opened
 from baracuda._routines.progress import Progress, ProgressLike, name_of
 from baracuda.errors import ArgumentError
 
-_COMPRESSORS = {".gz": "gzip", ".bz2": "bz2", ".xz": "lzma"}
 _MARKS = {
     codecs.BOM_UTF32_LE: "utf-32",
     codecs.BOM_UTF32_BE: "utf-32",
@@ -28,14 +27,6 @@ _OTHER_FORMATS = {
     b"PAR1\x15": "Parquet; use read_parquet",
     b"\x1f\x8b": "compressed; give it a name that ends in .gz",
 }
-
-
-def through_compressor(file: Any, stream: IO[bytes], mode: str) -> contextlib.AbstractContextManager[Any]:
-    """Return a context for the stream, which compresses or decompresses if ``file`` is a path that says so."""
-    suffix = os.path.splitext(name_of(file))[1].lower() if isinstance(file, str | bytes | os.PathLike) else ""
-    if suffix not in _COMPRESSORS:
-        return contextlib.nullcontext(stream)
-    return importlib.import_module(_COMPRESSORS[suffix]).open(stream, mode)
 
 
 class Source:
@@ -108,7 +99,7 @@ def text_source(file: Any, encoding: str | None, max_bytes: int | None, progress
         raise ArgumentError(f"{encoding!r} is not an encoding of text") from None
     with contextlib.ExitStack() as stack:
         raw = stack.enter_context(opened(file))
-        stream = stack.enter_context(through_compressor(file, raw, "rb"))
+        stream = stack.enter_context(through_compressor(file, raw, "rb", any_case=True))
         size = os.fstat(raw.fileno()).st_size if raw is not file else 0
         yield Source(
             file, raw, stream, encoding, max_bytes, stack.enter_context(Progress(progress, size or None, file))

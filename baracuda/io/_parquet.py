@@ -9,8 +9,8 @@ from baracuda._routines.progress import Progress, ProgressLike, check_progress, 
 from baracuda._routines.replacing import replacing
 from baracuda.errors import ArgumentError
 from baracuda.io._arrow import arrow, arrow_errors, package
-from baracuda.io._columns import Policy, from_arrow_column
-from baracuda.io._tables import Table, chosen_columns, to_arrow
+from baracuda.io._columns import Policy
+from baracuda.io._tables import Table, chosen_columns, index_ranges, taken, to_arrow
 
 _BATCH_ROWS = 1 << 16
 _VALUE_BYTES = {"BOOLEAN": 1, "INT64": 8, "DOUBLE": 8, "INT96": 8}  # any other takes at least an offset's four
@@ -36,8 +36,11 @@ def read_parquet(
     with opened(file) as stream, arrow_errors(DamagedFileError, f"{name_of(file)} is not a whole Parquet file"):
         source = stream if stream.seekable() else arrow().BufferReader(stream.read())
         reader = parquet.ParquetFile(source, page_checksum_verification=True)
-        names = chosen_columns(columns, reader.schema_arrow.names)
-        check_claim(file, _claimed_bytes(reader, set(names)), None, max_bytes)
+        ranges = index_ranges(reader.schema_arrow, reader.metadata.num_rows)
+        chosen = chosen_columns(columns, [*ranges, *reader.schema_arrow.names])
+        names = [name for name in chosen if name not in ranges]
+        counted = sum(8 * len(ranges[name]) for name in chosen if name in ranges)
+        check_claim(file, counted + _claimed_bytes(reader, set(names)), None, max_bytes)
         batches, nbytes = [], 0
         with Progress(progress, reader.metadata.num_rows, file, "rows") as shown:
             for batch in reader.iter_batches(_BATCH_ROWS, columns=names) if names else ():
@@ -50,7 +53,7 @@ def read_parquet(
             )
         table = arrow().Table.from_batches(batches) if batches else reader.schema_arrow.empty_table()
         table.validate(full=True)
-    return {name: from_arrow_column(name, table[name], policy) for name in names}
+    return taken(table, ranges, chosen, policy)
 
 
 def _claimed_bytes(reader: Any, names: set[Any]) -> int:

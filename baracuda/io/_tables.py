@@ -55,7 +55,32 @@ def from_arrow(
         raise ArgumentTypeError(f"expected a table with Arrow's interface, not {type(table).__name__}")
     with arrow_errors(DTypeError, f"this {type(table).__name__} is not a table"):
         table = arrow().table(table)
-    return {name: from_arrow_column(name, table[name], policy) for name in chosen_columns(columns, table.column_names)}
+    ranges = index_ranges(table.schema, table.num_rows)
+    return taken(table, ranges, chosen_columns(columns, [*ranges, *table.column_names]), policy)
+
+
+def index_ranges(schema: Any, rows: int) -> dict[str, range]:
+    """pandas stores an index in even steps, such as ids or years, not as a column but as a note in the schema."""
+    try:
+        (note,) = schema.pandas_metadata["index_columns"]
+        steps = range(note["start"], note["stop"], note["step"])
+        name = "index" if note["name"] is None else str(note["name"])
+        fits = len(steps) == rows and all(
+            -(1 << 63) <= each < 1 << 63 for each in (steps.start, steps.stop, steps.step)
+        )
+    except (TypeError, KeyError, ValueError, OverflowError):
+        return {}
+    is_count = note["name"] is None and steps == range(rows)
+    return {name: steps} if fits and not is_count and name not in schema.names else {}
+
+
+def taken(table: Any, ranges: Mapping[str, range], names: Iterable[str], policy: Policy) -> Table:
+    def column(name: str) -> Any:
+        if (steps := ranges.get(name)) is None:
+            return table[name]
+        return arrow().array(steps.start + steps.step * np.arange(len(steps), dtype=np.int64))
+
+    return {name: from_arrow_column(name, column(name), policy) for name in names}
 
 
 def _check_table(table: Any) -> None:

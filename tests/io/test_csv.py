@@ -24,10 +24,12 @@ SAVED = {
     "hint": "sep=|\n" + CLEAN.replace(",", "|"),
     "formats": 'city,people,share\nZürich,"1,234,567",$0.25\nNA,(8),"$1,500.50"\n',
     "percentages": 'city,people,share\nZürich,+1234567,25%\nNA,-8,"150,050%"\n',
-    "quotes": '"city","people","share"\n"Zürich","1234567","0,25"\n"","",""\n"NA","-8","1500,5"\n',
+    "quotes": '"city","people","share"\n"Zürich","1234567","0,25"\n"NA","-8","1500,5"\n"","",""\n',
     "padding": "city , people , share\nZürich, 1234567 , 0.25\nNA, -8 , 1500.5\n  \n\n",
     "title": "Census 2020,,\nExported by me,,\n,,\n" + CLEAN + ",,\n,,\n",
     "bare title": "Census, 2020\n\n" + CLEAN.replace(",", ";"),
+    "fields above": "Census:,2020,\nBy:,me,\n,,\n" + CLEAN,
+    "spaces after commas": 'people, city, share\n1234567, Zürich, 0.25\n-8, "NA", 1500.5\n',
     "empty columns": "".join(f",{line},,\n" for line in CLEAN.split()),
     "rows that end with a delimiter": CLEAN.replace("5\n", "5,\n"),
 }
@@ -100,6 +102,7 @@ def test_text_that_looks_like_numbers_is_not_changed():
         "day": ["01/02/2024", "2024-02-01"],
         "address": ["10.0.0.1", "192.168.1.1"],
         "price": ["$1", "€2"],
+        "long": ["9007199254740993", "NaN"],
     }
     text = "\n".join(map(",".join, [columns, *zip(*columns.values(), strict=True)]))
     assert plain(read(text)) == columns
@@ -109,6 +112,32 @@ def test_text_that_looks_like_numbers_is_not_changed():
         assert plain(read("n\n1\n2\n-\n")) == {"n": ["1", "2", "-"]}
     assert caught[0].filename == __file__
     assert plain(read("n\n1\n-999\n-\n#N/A\n", na_values=["-", -999])) == {"n": [1, None, None, None]}
+
+
+def test_what_stands_for_a_null():
+    table = read("s,n,x\n?,-999,-999.00\nNA,1,0.5\n", na_values=["?", -999.0, 1e30])
+    assert plain(table) == {"s": [None, "NA"], "n": [None, 1], "x": [None, 0.5]}
+
+
+def test_the_decimal_mark_is_one_for_the_file():
+    assert plain(read('x,tags\n0.125,"1,2"\n')) == {"x": [0.125], "tags": ["1,2"]}
+    assert plain(read('x,tags\n0.125,"1,2"\n', ["tags"])) == {"tags": ["1,2"]}
+    assert plain(read("n\tx\n1.250\t0,5\n", ["n"])) == {"n": [1250]}
+
+
+def test_a_title_is_told_from_a_header():
+    for title in "Sales\n", "Sales,,\n":
+        assert plain(read(title + "region,2023,2024\nN,1,2\n")) == {"region": ["N"], "2023": [1], "2024": [2]}
+    assert plain(read("genres\nDrama|War\nComedy|Crime\n")) == {"genres": ["Drama|War", "Comedy|Crime"]}
+
+
+def test_rows_of_nulls_do_not_vanish_unsaid():
+    text = "a,b\n1,2\n,\n3,4\n"
+    with pytest.warns(UserWarning, match="before row 1.*skip_blank_lines") as caught:
+        assert plain(read(text)) == plain(read(text, skip_blank_lines=True)) == {"a": [1, 3], "b": [2, 4]}
+    assert [each.filename for each in caught] == [__file__]
+    assert plain(read(text, skip_blank_lines=False))["a"] == [1, None, 3]
+    assert plain(read("a\r\n1\r\n\r\n2\r\n", skip_blank_lines=False)) == {"a": [1, None, 2]}
 
 
 def test_a_row_of_totals_is_pointed_out():
@@ -121,6 +150,8 @@ def test_options(device):
     assert plain(read("1,2\n3,4\n", header=0)) == {"1": [3], "2": [4]}
     assert plain(read("x\ny\n1,2\n3,4\n", names=["a", "b"], skiprows=2, nrows=1)) == {"a": [1], "b": [2]}
     assert plain(read("a,b\n1,2\n3,4\nthe end\n", ["b"], on_bad_lines="skip")) == {"b": [2, 4]}
+    assert plain(read("a:b\n1:2\n3:4\nthe end\n", sep=":", usecols=[1], nrows=2)) == {"b": [2, 4]}
+    assert read("+1,2\n", names=[0, 1], dtype={0: "i1"})[0].tolist() == [1]
     assert plain(read("a;b\n1.234;2\n", decimal=",")) == {"a": [1234], "b": [2]}
     assert plain(read("x\n1,5\n2,25\n")) == {"x": [1.5, 2.25]}
     assert list(read(",a,a,a.1,2020\nx,1,2,3,4\n")) == ["Unnamed: 0", "a", "a.2", "a.1", "2020"]
@@ -142,6 +173,9 @@ def test_options(device):
         ("1,2\n3,4\n", {}, errors.ArgumentError, "header=False"),
         ("a;b\n1.234;2\n", {}, errors.ArgumentError, "'a'.*'1.234'.*decimal="),
         ("a\tb\n1,234\t2\n", {}, errors.ArgumentError, "'a'.*'1,234'.*decimal="),
+        ('a,b\n1.250,"1,2"\n', {}, errors.ArgumentError, "'a'.*'1.250'.*decimal="),
+        ("a,b\n1,2\nthe end\n", {"nrows": 2}, errors.FormatError, "line 3 .* 1 fields"),
+        (CLEAN, {"skiprows": [1]}, errors.ArgumentTypeError, "number of rows"),
         ("a\n1\nx\n", {"dtype": float}, errors.FormatError, "'a'.*'x' in row 1"),
         ("a\n300\n", {"dtype": "u1"}, errors.FormatError, "'a'.*uint8"),
         ("a\n1.5\n", {"dtype": int}, errors.FormatError, "'a'.*int64"),
@@ -181,6 +215,11 @@ def test_pieces_may_end_anywhere(monkeypatch, tmp_path, encoding):
     table = bc.io.read_csv(path, progress=lambda *amounts: seen.append(amounts))
     assert plain(table) == {"n": list(range(80)), "s": [cells[each] for each in chosen]}
     assert len(seen) > 10 and seen[-1] == (path.stat().st_size,) * 2
+
+
+def test_gzip_records_the_name_that_was_asked_for(tmp_path):
+    bc.io.write_csv(tmp_path / "table.csv.gz", {"x": [1]})
+    assert (tmp_path / "table.csv.gz").read_bytes()[10:20] == b"table.csv\0"
 
 
 def test_a_failed_write_leaves_the_old_file(tmp_path):

@@ -43,6 +43,8 @@ def test_pandas_there_and_back(device, text):
     if text == "codes":
         assert table["size"].codes.tolist() == [0, 2, -1]
         assert table["city"].categories.to_pylist() == ["Zürich", "NA"]
+        with pytest.raises(TypeError, match="codes"):
+            bc.where(table["city"] == "NA", 1, 0)
         back["city"] = back["city"].astype("str")
     pd.testing.assert_frame_equal(back, frame)
 
@@ -68,6 +70,15 @@ def test_parquet_agrees_with_pandas_both_ways(device, tmp_path):
     assert list(bc.io.read_parquet(path, ["large", "int8"])) == ["large", "int8"]
 
 
+def test_an_index_that_pandas_stores_as_a_range_is_kept():
+    frame, file = pd.DataFrame({"x": [1, 2]}, pd.RangeIndex(2030, 2010, -10, name="year")), io.BytesIO()
+    frame.to_parquet(file)
+    for table in bc.io.read_parquet(file), bc.io.from_arrow(pa.table(frame)):
+        assert bc.io.to_arrow(table).to_pydict() == {"year": [2030, 2020], "x": [1, 2]}
+    assert bc.io.read_parquet(file, ["year"])["year"].tolist() == [2030, 2020]
+    assert list(bc.io.from_arrow(pa.table(frame).slice(1))) == ["x"]  # the note is stale
+
+
 @pytest.mark.parametrize("rows", [0, 5])
 def test_views_vectors_and_tensors(device, rows):
     block, file = bc.arange(rows * 12.0).reshape(rows, 3, 4), io.BytesIO()
@@ -85,7 +96,7 @@ def test_nulls_are_kept_or_refused_by_name(device):
     assert (kept["n"].filled(-1).tolist(), kept["n"].dropna().tolist()) == ([1, -1, 3], [1, 3])
     assert kept["x"].valid.tolist() == [True, False, True]
     assert repr(bc.io.to_arrow(kept).to_pydict()) == repr(source.to_pydict())
-    for misuse in (bc.sum, np.asarray, lambda n: n.mean(), lambda n: n + 1, lambda n: bc.ones(3) * n):
+    for misuse in (bc.sum, np.asarray, lambda n: n.mean(), lambda n: n == 1, lambda n: 1 + n, lambda n: bc.ones(3) * n):
         with pytest.raises(TypeError, match="'n' has nulls"):
             misuse(kept["n"])
     np.testing.assert_array_equal(bc.io.from_arrow(source, ["n"], nulls="nan")["n"].get(), [1, np.nan, 3])
@@ -120,6 +131,7 @@ def test_what_no_array_holds_is_kept_or_refused_by_name():
         (lambda: bc.io.to_arrow({"s": bc.ones(2).sum()}), errors.ShapeError, "'s'"),
         (lambda: bc.io.to_arrow({"s": "text"}), errors.ShapeError, "'s'"),
         (lambda: bc.io.to_arrow({"m": [1, "a"]}), errors.DTypeError, "'m'"),
+        (lambda: bc.io.to_arrow({"n": [2**70]}), errors.DTypeError, "'n'"),
         (lambda: bc.io.to_arrow({1: [1], "1": [1]}), errors.ArgumentError, "named '1'"),
         (lambda: bc.io.to_arrow(bc.ones(2)), errors.ArgumentTypeError, "dict"),
         (lambda: bc.io.from_arrow({"a": [1]}), errors.ArgumentTypeError, "dict"),
