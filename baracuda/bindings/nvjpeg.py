@@ -27,7 +27,7 @@ __all__ = [
     "library",
 ]
 
-_INSTALL = "run `pip install 'baracuda[imaging]'`, or `pip install nvidia-nvjpeg-cu12` if nvidia-smi shows CUDA 12"
+_INSTALL = "run `pip install nvidia-nvjpeg`, or `pip install nvidia-nvjpeg-cu12` if nvidia-smi shows CUDA 12"
 
 
 class Status(IntEnum):

@@ -13,6 +13,7 @@ import pytest
 
 import baracuda as bc
 from baracuda.errors import ArgumentError, ArgumentTypeError, DTypeError, FormatError, LimitError, ShapeError
+from baracuda.image._codecs import markers
 from tests.image import jpeg_files as files
 from tests.image.jpeg_files import Image, exif, kinds, saved, scene, shown
 
@@ -199,6 +200,28 @@ def test_a_damaged_jpeg_is_named_and_the_next_call_works(device, damage):
         bc.image.decode([good, bad, good])
     assert caught.value.index == 1
     assert_shows(bc.image.decode(good), shown(good))
+
+
+def test_a_jpeg_that_ends_in_erased_flash_is_refused_in_a_few_steps(monkeypatch):
+    monkeypatch.setattr(markers.Jpeg, "_drop", None)
+    with pytest.raises(FormatError, match="cut short"):
+        bc.image.decode(saved(scene())[:20] + b"\xff" * 100_000)
+
+
+def test_unchecked_fields_are_kept_from_nvjpeg():
+    plain, progressive = kinds()["4:2:0"], kinds()["progressive 4:2:0"]
+    for data in (
+        plain[:2] + files.segment(0xCC, b"\0\x10") + plain[2:],
+        files.patched(progressive, files.SOS, 2, [0x0F]),
+    ):
+        (jpeg := markers.Jpeg(data)).check_scans()
+        assert jpeg.unusual
+        assert_shows(bc.image.decode(data, device="cpu"), shown(data))
+    assert markers.Jpeg(plain[:2] + b"\xff\xc4\0\2\xff\xdb\0\2" + plain[2:]).check_scans() == plain
+
+
+def test_a_region_of_device_scalars(device):
+    assert bc.image.decode(saved(scene()), region=tuple(bc.asarray([1, 2, 3, 4]))).shape == (3, 4, 3)
 
 
 def test_a_jpeg_cut_anywhere_is_an_error(device):

@@ -150,11 +150,15 @@ def _as_regions(region: Any, count: int) -> list[Region | None]:
         return [None] * count
     if hasattr(region, "__dlpack__"):
         region = (region if isinstance(region, np.ndarray) else as_array(region)).tolist()
-    if not isinstance(region, Sequence) or (region and isinstance(region[0], numbers.Number | str)):
+    if not isinstance(region, Sequence) or (region and _is_one_value(region[0])):
         return [_as_region(region)] * count
     if len(region) != count:
         raise ArgumentError(f"there are {len(region)} regions for {count} images")
     return [None if each is None else _as_region(each) for each in region]
+
+
+def _is_one_value(value: Any) -> bool:
+    return isinstance(value, numbers.Number | str) or getattr(value, "ndim", None) == 0
 
 
 def _as_region(region: Any) -> Region:

@@ -6,6 +6,7 @@ tables and headers, and not the Huffman codes between them.
 
 import enum
 import functools
+import re
 import struct
 from typing import NamedTuple
 
@@ -24,6 +25,7 @@ _OTHER_FRAMES = {0xC3: "is lossless", 0xC9: "is arithmetic-coded", 0xCA: "is ari
 _AC = 0x10  # in the number of a Huffman table
 _MOST_BLOCKS = 10  # in a minimum coded unit (MCU)
 _MOST_SCANS = 1000  # each takes a pass over the image, and may be a few bytes long. Encoders write about ten
+_MARKER = re.compile(rb"\xff[^\0\xff\xd0-\xd7]")  # but for those of restarts
 _CUT_SHORT = "the JPEG is cut short"
 
 
@@ -113,8 +115,9 @@ class Jpeg:
                 marker = data[at + 1]
                 if data[at] != 0xFF or marker in (0, 0xFF) or _RST0 <= marker < _RST0 + 8:
                     # Padding and stray bytes between segments are common, and libjpeg skips them.
-                    end = data.index(0xFF, at + 1)
-                    self._drop(at, end)
+                    if (found := _MARKER.search(data, at + 1)) is None:
+                        raise FormatError(_CUT_SHORT)
+                    self._drop(at, end := found.start())
                 elif marker in (_SOS, _EOI):
                     return at
                 else:
@@ -122,9 +125,7 @@ class Jpeg:
                     if not self._read_segment(marker, body, end):
                         self._drop(at, end)
                 at = end
-        except FormatError:
-            raise
-        except (IndexError, ValueError):
+        except IndexError:
             raise FormatError(_CUT_SHORT) from None
 
     def _drop(self, start: int, end: int) -> None:
@@ -157,16 +158,18 @@ class Jpeg:
             if hasattr(self, "frame"):
                 raise _corrupt("it has two frame headers")
             self.frame = _frame(marker, body)
-            self.unusual = _OTHER_FRAMES.get(marker)
+            self.unusual = _OTHER_FRAMES.get(marker, self.unusual)
             if len(self.frame.names) == 1 and self.frame.most != (1, 1):
                 # A lone component's factors mean nothing, but the JPEG engines obey them.
                 self.frame = self.frame._replace(sampling=((1, 1),), most=(1, 1))
                 self._edits.append((end - 2, end - 1, b"\x11"))
         elif _APP0 <= marker <= _APP15 or marker in (_COM, _DNL):
             return not self.scans and self._read_note(marker, body)
-        elif marker != _DAC:
+        elif marker == _DAC:
+            self.unusual = self.unusual or "has tables for arithmetic coding"  # which are not checked here
+        else:
             raise _corrupt(f"it has the unknown or misplaced marker FF{marker:02X}")
-        return True
+        return bool(body)
 
     def _read_note(self, marker: int, body: bytes) -> bool:
         if marker == _APP0 and len(body) >= 14 and body.startswith(b"JFIF\0"):
@@ -262,6 +265,8 @@ class Jpeg:
             dc, ac = self._codes.get(tables >> 4, b""), self._codes.get(_AC | tables & 15, b"")
             if (not dc and not first and not high) or (not ac and last):
                 raise _corrupt("a Huffman table is missing")
+            if tables & 0xCC:  # libjpeg overlooks the number of a table that the scan does not use
+                self.unusual = self.unusual or "has an irregular scan header"
             if count == 64:
                 down, across = frame.sampling[component]
                 sequential.append((down * across if len(components) > 1 else 1, dc, ac))

@@ -26,7 +26,7 @@ def _pillow() -> Any:
     try:
         from PIL import Image
     except ImportError as error:
-        raise UnavailableError("Pillow was not found; run `pip install 'baracuda[imaging]'`") from error
+        raise UnavailableError("Pillow was not found; run `pip install pillow`") from error
     Image.preinit()
     return Image
 
