@@ -22,7 +22,7 @@ from baracuda._routines.padding import pad
 from baracuda._routines.searching import where
 from baracuda.dtypes import INT32, DType
 from baracuda.errors import ArgumentError, ShapeError
-from baracuda.image._layout import CONSTANT, Form, as_batch, compute_dtype
+from baracuda.image._layout import CONSTANT, Form, as_batch, compute_dtype, stacked
 from baracuda.image._parameters import as_numbers, by_image, on_device
 from baracuda.image._pixels import finished, handed_over, joined, planes
 from baracuda.image._windows import WIDEST_WINDOW, Frame, as_frame
@@ -70,7 +70,7 @@ def joint_bilateral_filter(
     layout: str = "hwc",
 ) -> DeviceArray:
     """As ``bilateral_filter``, with the differences in colour taken from ``guide``, of any channels and dtype."""
-    image, guide = as_arrays(image, guide)
+    image, guide = as_arrays(stacked(image, layout), stacked(guide, layout))
     (batch, form), (guides, _) = as_batch(image, layout), as_batch(guide, layout, "guide")
     if guides.shape[1:3] != batch.shape[1:3] or len(guides) not in (1, len(batch)):
         raise ShapeError(f"a guide of shape {guide.shape} does not fit an image of shape {image.shape}")

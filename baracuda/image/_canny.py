@@ -47,7 +47,7 @@ def canny(
 
     The thresholds, which may be one for each image, are in the units of ``sobel`` with ``aperture_size`` (3, 5 or 7).
     The gradient's size is ``|dx| + |dy|``, or its length with ``l2_gradient``, in the channel where that is greatest.
-    One image gives (H, W), and a batch keeps an axis of channels.
+    One image gives (H, W). A planar one, or a batch, keeps an axis of channels.
     """
     batch, form = as_batch(image, layout)
     aperture = as_int(aperture_size)
@@ -79,7 +79,7 @@ def canny(
     else:
         classes = _ridges(batch, Frame(form.planar, REPLICATE, 0), aperture, scale, bool(l2_gradient), limits)
     edges = primitives.call(_HYSTERESIS, flat, (classes,))
-    return handed_over(edges[..., None], form if form.ndim == 4 else form._replace(ndim=2))
+    return handed_over(edges[..., None], form.shortest())
 
 
 def _ridges(

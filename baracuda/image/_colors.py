@@ -37,7 +37,7 @@ def convert_color(
     Either side is rgb, bgr, rgba, bgra, gray, hsv, hls, hsv_full, hls_full, yuv, ycrcb, ycbcr, xyz, lab or luv, or a
     format of video: nv12, nv21, i420, yv12, yuyv, yvyu or uyvy. OpenCV's own spellings, such as "COLOR_YUV2BGR_NV12",
     are taken too. ``standard`` ("bt601", "bt709" or "bt2020") gives the weights of luma. Video has black at 16 and
-    white at 235, unless ``full_range``. One grey image is returned as (H, W), and a batch keeps its axis of channels.
+    white at 235, unless ``full_range``. One grey image is (H, W). A planar one, or a batch, keeps its channel.
     """
     if not isinstance(code, str):
         raise ArgumentTypeError(f"code must be a name such as 'rgb2gray' or 'COLOR_BGR2HSV', not {code!r}")
@@ -46,7 +46,7 @@ def convert_color(
     batch, form = as_batch(image, layout)
     dtype = batch.dtype
     alpha: Any = white(dtype)
-    out_form = form if form.ndim == 4 else form._replace(ndim=2)
+    out_form = form.shortest()
     if source in _subsampled.FORMATS:
         if target == "gray":
             return handed_over(copy(_subsampled.luma_of(batch, form, source)), out_form)

@@ -13,7 +13,7 @@ from baracuda._routines.conversion import as_array, as_arrays, cast, where_it_is
 from baracuda._routines.searching import where
 from baracuda.dtypes import BOOL, INT32, INT64, kind
 from baracuda.errors import ArgumentError, ArgumentTypeError, DTypeError, ShapeError
-from baracuda.image._layout import DTYPES, MAX_SIDE, Form, as_batch, compute_dtype
+from baracuda.image._layout import DTYPES, MAX_SIDE, Form, as_batch, compute_dtype, stacked
 from baracuda.image._parameters import as_numbers, as_pixels, by_channel, on_device, per_image
 from baracuda.image._pixels import (
     channelwise,
@@ -34,7 +34,7 @@ _BITS = 31
 
 def as_pair(first: Any, second: Any, layout: str, *names: str) -> tuple[DeviceArray, DeviceArray, Form]:
     """Return two images of one size and dtype as batches of one length. A single image goes with each of a batch."""
-    given = as_arrays(first, second)
+    given = as_arrays(stacked(first, layout), stacked(second, layout))
     (a, form), (b, other) = (as_batch(each, layout, name) for each, name in zip(given, names, strict=True))
     if a.dtype != b.dtype:
         raise DTypeError(f"{' and '.join(names)} must have one dtype, not {a.dtype} and {b.dtype}. Use convert_dtype")
@@ -64,7 +64,7 @@ def composite(foreground: Any, background: Any, mask: Any, *, layout: str = "hwc
     The mask has one channel or the images' own, and may be (H, W) or (N, H, W).
     """
     if isinstance(mask, DeviceArray):
-        foreground, background, mask = as_arrays(foreground, background, mask)
+        foreground, background, mask = as_arrays(stacked(foreground, layout), stacked(background, layout), mask)
     front, back, form = as_pair(foreground, background, layout, "foreground", "background")
     mask = as_mask(mask, front, form)
     if mask.dtype == BOOL:
@@ -83,7 +83,7 @@ def composite(foreground: Any, background: Any, mask: Any, *, layout: str = "hwc
 @repeatable(2)
 def alpha_composite(background: Any, foreground: Any, *, layout: str = "hwc") -> DeviceArray:
     """Lay an RGBA image over an RGBA or an RGB one, in the order of Pillow's arguments. Alpha is not premultiplied."""
-    given = as_arrays(background, foreground)
+    given = as_arrays(stacked(background, layout), stacked(foreground, layout))
     (below, below_form), (above, above_form) = as_batch(given[0], layout, "background"), as_batch(given[1], layout)
     check_channels(below, below_form, (3, 4), "the background")
     check_channels(above, above_form, (4,), "the foreground")

@@ -64,7 +64,7 @@ def in_passes(x: DeviceArray, down: Any, across: Any, frame: Frame, dtype: DType
     return correlate_axes(x, passes, dtype, frame.border.scipy, frame.fill, rounded=True)
 
 
-def _bells(taps: int, sigmas: Numbers, beside: DeviceArray) -> Numbers:
+def bells(taps: int, sigmas: Numbers, beside: DeviceArray) -> Numbers:
     """Return a row of weights for each sigma. A sigma of zero follows from the size."""
     if taps == 1:
         return np.ones((1, 1))
@@ -80,10 +80,22 @@ def _bells(taps: int, sigmas: Numbers, beside: DeviceArray) -> Numbers:
     return weights / weights.sum(axis=1, keepdims=True)
 
 
+def as_gaussian(ksize: Any, sigma: Any, batch: DeviceArray) -> tuple[list[Size], Numbers]:
+    """Return the sizes, and (N or 1, 2) sigmas. A ``ksize`` of None or zeros follows from the sigmas."""
+    sigmas = as_pairs(as_numbers(0 if sigma is None else sigma, "sigma", 0), batch, "sigma")
+    if ksize is None or ((sides := on_host(ksize)).size and sides.dtype.kind in "iu" and not sides.any()):
+        sigmas, reach = on_host(sigmas).astype(np.float64), 3 if batch.dtype == UINT8 else 4
+        if sigma is None or not ((sigmas >= 0) & (2 * reach * sigmas < MOST_TAPS - 1)).all():
+            most = (MOST_TAPS - 1) // (2 * reach)
+            raise ArgumentError(f"gaussian_blur needs ksize, or a sigma from 0 to {most}, and sigma is {sigma!r}")
+        ksize = np.rint(2 * reach * sigmas + 1).astype(int) | 1
+    return as_sizes(ksize, batch, "ksize", odd=True), sigmas
+
+
 def blurred(batch: DeviceArray, sizes: Sequence[Size], sigmas: Numbers, frame: Frame) -> DeviceArray:
     def run(x: DeviceArray, size: Size, which: Any) -> DeviceArray:
         own = of_images(sigmas, which)
-        return in_passes(x, _bells(size[0], own[:, 0], x), _bells(size[1], own[:, 1], x), frame, x.dtype)
+        return in_passes(x, bells(size[0], own[:, 0], x), bells(size[1], own[:, 1], x), frame, x.dtype)
 
     return grouped(batch, frame, sizes, run)
 
@@ -114,14 +126,7 @@ def gaussian_blur(
     """
     batch, form = as_batch(image, layout)
     frame = as_frame(batch, form, border, fill)
-    sigmas = as_pairs(as_numbers(0 if sigma is None else sigma, "sigma", 0), batch, "sigma")
-    if ksize is None or (isinstance(ksize, int | tuple) and ksize in (0, (0, 0))):
-        sigmas, reach = on_host(sigmas).astype(np.float64), 3 if batch.dtype == UINT8 else 4
-        if sigma is None or not ((sigmas >= 0) & (2 * reach * sigmas < MOST_TAPS - 1)).all():
-            most = (MOST_TAPS - 1) // (2 * reach)
-            raise ArgumentError(f"gaussian_blur needs ksize, or a sigma from 0 to {most}, and sigma is {sigma!r}")
-        ksize = np.rint(2 * reach * sigmas + 1).astype(int) | 1
-    return handed_over(blurred(batch, as_sizes(ksize, batch, "ksize", odd=True), sigmas, frame), form)
+    return handed_over(blurred(batch, *as_gaussian(ksize, sigma, batch), frame), form)
 
 
 @repeatable()

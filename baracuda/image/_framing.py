@@ -131,16 +131,22 @@ def flip(image: Any, direction: Any = "horizontal", *, where: Any = None, layout
     ``where`` may say for each image of a batch whether to flip it.
     """
     batch, form = as_batch(image, layout, dtypes=MOVABLE)
-    if isinstance(direction, numbers.Integral):
-        direction = _FLIP_CODES.get(int(direction), direction)
-    down, across = _FLIPS[as_choice(direction, "direction", _FLIPS)]
+    down, across = _FLIPS[as_direction(direction)]
     flipped = batch[:, ::down, ::across]
-    if where is not None:
+    if where is None:
+        flipped = copy(flipped, form.dense(batch._layout.engine, batch.dtype, batch.shape))
+    else:
         chosen = as_array(where, batch._layout.engine)
         if chosen.shape not in ((), (len(batch),)):
             raise ShapeError(f"where must have an entry for each of {len(batch)} images, not shape {chosen.shape}")
         flipped = select(cast(chosen, BOOL, copy=False).reshape(-1, 1, 1, 1), flipped, batch)
     return handed_over(flipped, form)
+
+
+def as_direction(direction: Any) -> str:
+    if isinstance(direction, numbers.Integral):
+        direction = _FLIP_CODES.get(int(direction), direction)
+    return as_choice(direction, "direction", _FLIPS)
 
 
 def _corner(value: Any, name: str) -> Any:

@@ -1,7 +1,7 @@
 """What every image function shares: the forms that an image takes, its dtypes, rounding, and the names of borders."""
 
 import enum
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +10,7 @@ from baracuda._array.core import DeviceArray
 from baracuda._compiler.layout import Layout, Shape, dense_strides, intern
 from baracuda._routines import ufuncs as u
 from baracuda._routines.arguments import as_ints
-from baracuda._routines.conversion import as_array, cast
+from baracuda._routines.conversion import as_array, cast, where_it_is
 from baracuda._routines.searching import where
 from baracuda.dtypes import FLOAT16, FLOAT32, FLOAT64, UINT8, DType, kind
 from baracuda.errors import ArgumentError, ArgumentTypeError, DTypeError, ShapeError
@@ -60,7 +60,7 @@ def as_border(border: Any) -> Border:
 
 def is_planar(layout: Any) -> bool:
     """Check a ``layout=`` argument, and return whether channels come before rows."""
-    return layout != "hwc" and as_choice(layout, "layout", ("hwc", "chw", "nhwc", "nchw")).endswith("chw")
+    return as_choice(layout, "layout", ("hwc", "chw", "nhwc", "nchw")).endswith("chw")
 
 
 def as_size(size: Any, name: str = "size") -> tuple[int, int]:
@@ -83,6 +83,10 @@ class Form(NamedTuple):
     def dense(self, engine: Any, dtype: DType, shape: Shape) -> Layout:
         """Return the layout of a new (N, H, W, C) batch that ``restore`` turns into a C-contiguous array."""
         return intern(engine, dtype, shape, dense_strides(shape, (0, 3, 1, 2)) if self.planar else None)
+
+    def shortest(self) -> "Form":
+        """Return the form of a result with new channels: one grey image is (H, W), or if planar (1, H, W)."""
+        return self if self.ndim == 4 or self.planar else Form(2, False)
 
     def restore(self, batch: DeviceArray) -> DeviceArray:
         """View an (N, H, W, C) result in this form. An (H, W) image gains an axis if it now has several channels."""
@@ -118,15 +122,51 @@ def check_dtype(dtype: DType, dtypes: Collection[DType] | None = DTYPES, name: s
         raise DTypeError(f"{name} must be one of {', '.join(map(str, dtypes))}, not {dtype}. Convert it with astype")
 
 
+def is_list(images: Any) -> bool:
+    """Whether this is a sequence of images, and not one image spelled as nested lists of numbers or of rows."""
+    if not isinstance(images, list | tuple):
+        return False
+    return not images or len(getattr(images[0], "shape", ())) > 1 or hasattr(images[0], "getbands")
+
+
+def check_list(images: Sequence[Any]) -> None:
+    """Check what every function asks of a list of arrays."""
+    if not images:
+        raise ShapeError("the list of images is empty, so the result's dtype and channels are unknown")
+    for place, each in enumerate(images):
+        if each.ndim not in (2, 3):
+            raise ShapeError(f"each image of a list must have two or three axes, not shape {each.shape}")
+        if each.dtype != images[0].dtype:
+            raise DTypeError(
+                f"image 0 is {images[0].dtype}, but image {place} is {each.dtype}. Convert one with astype"
+            )
+
+
+def stacked(images: Any, layout: Any) -> Any:
+    """Return a list of images as a batch, where it is, and anything else unchanged.
+
+    ``asarray`` would make (N, H, W) of grey ones, which reads as one image with W channels.
+    """
+    if not is_list(images):
+        return images
+    arrays = [where_it_is(each) for each in images]
+    check_list(arrays)
+    if len(shapes := dict.fromkeys(each.shape for each in arrays)) > 1:
+        first, other, *_ = shapes
+        raise ShapeError(f"the images differ in shape, as {first} and {other}, so use resize or pad_and_stack first")
+    batch = where_it_is(arrays)
+    return batch if batch.ndim == 4 else batch[:, None] if is_planar(layout) else batch[..., None]
+
+
 def as_batch(
     image: Any, layout: Any = "hwc", name: str = "image", dtypes: Collection[DType] | None = DTYPES
 ) -> tuple[DeviceArray, Form]:
-    """Return a view of an image or a batch as (N, H, W, C), with any strides, and the form that it came in.
+    """Return a view of an image, a batch or a list as (N, H, W, C), with any strides, and the form that it came in.
 
     N may be zero, and the other axes may not. With ``dtypes=None``, every dtype is taken.
     """
     planar = is_planar(layout)
-    array = as_array(image)
+    array = as_array(stacked(image, layout))
     given = array._layout
     viewed = batch_layout(given, planar, name)
     check_dtype(given.dtype, dtypes, name)

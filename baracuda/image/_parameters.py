@@ -8,10 +8,10 @@ import numpy as np
 from baracuda._array.core import DeviceArray
 from baracuda._array.operands import common_engine
 from baracuda._routines import ufuncs as u
-from baracuda._routines.conversion import cast, where_it_is
+from baracuda._routines.conversion import cast, on_host, where_it_is
 from baracuda.dtypes import INT32, DType, kind
 from baracuda.errors import ArgumentError, ArgumentTypeError, ShapeError
-from baracuda.image._layout import Form, compute_dtype, saturate
+from baracuda.image._layout import Form, compute_dtype, saturate, saturate_on_host
 from baracuda.ndimage import _operands
 
 Numbers = np.ndarray | DeviceArray  # float64, if on the host
@@ -117,6 +117,31 @@ def as_pixels(numbers: Numbers, batch: DeviceArray) -> Operand:
         numbers = np.clip(np.rint(np.nan_to_num(numbers)), np.iinfo(dtype).min, np.iinfo(dtype).max)
     with np.errstate(over="ignore"):
         return dtype.type(numbers.item()) if numbers.size == 1 else on_device(numbers, batch, dtype)
+
+
+def as_fill(fill: Any, dtype: DType, channels: int) -> np.ndarray:
+    """Return a border's constant as one value of ``dtype``, or one for each channel, rounded and saturated."""
+    if fill is None or (type(fill) is int and not fill):
+        return np.zeros(1, dtype)
+    values = on_host(fill)
+    if values.dtype.kind in "OSUMmc":
+        raise ArgumentTypeError(f"fill must be a real number, or an array of them, not {fill!r}")
+    if values.ndim > 1 or values.size not in (1, channels):
+        raise ShapeError(f"fill must be a number, or one for each of {channels} channels, not {fill!r}")
+    values = values.reshape(-1)
+    if kind(dtype) in "iu" and dtype.itemsize == 8:
+        limits = np.iinfo(dtype)
+        whole = [round(min(max(each, limits.min), limits.max)) if each == each else 0 for each in values.tolist()]
+        return np.array(whole, dtype)
+    return saturate_on_host(values, dtype)
+
+
+def as_one_fill(fill: Any, dtype: DType, channels: int) -> np.generic:
+    """The same for a function whose channels share one constant."""
+    values = as_fill(fill, dtype, channels)
+    if len(values) > 1 and len(np.unique(values)) > 1:
+        raise ArgumentError(f"here fill must be one number for all channels, not {fill!r}. For a colour, pad first")
+    return values[0]
 
 
 def as_limit(numbers: Numbers, batch: DeviceArray, whole: bool) -> Operand:

@@ -1,6 +1,5 @@
 """Resizing whole images, and boxes cut from them."""
 
-import numbers
 from typing import Any
 
 import numpy as np
@@ -46,7 +45,7 @@ def resize(
             raise ArgumentError(f"scale must be a positive number, or one for the height and the width, not {scale!r}")
         sides = np.multiply(images.one_size("give size=(height, width), not a scale"), factors)
         size = [max(round(side), 1) for side in sides.tolist()]
-    elif isinstance(size, numbers.Integral) or (isinstance(size, list | tuple) and len(size) == 1):
+    elif on_host(size).size == 1:
         shorter, (height, width) = as_size(size)[0], images.one_size("size must be (height, width)")
         size = [shorter * side // min(height, width) for side in (height, width)]
     return resized(images, as_size(size), how, dtype, _largest(images), {})

@@ -9,11 +9,11 @@ from baracuda._array import primitives
 from baracuda._array.core import READ_ONLY, DeviceArray
 from baracuda._array.repeating import repeatable
 from baracuda._routines.conversion import as_array, ascontiguousarray, cast, on_host
-from baracuda.dtypes import FLOAT32, FLOAT64, DType, kind
+from baracuda.dtypes import FLOAT32, FLOAT64, kind
 from baracuda.errors import ArgumentError, DTypeError, ShapeError
-from baracuda.image._layout import DTYPES, as_border, as_choice, as_size, saturate_on_host
+from baracuda.image._layout import DTYPES, as_border, as_choice, as_size
 from baracuda.image._matrices import Matrix, about, as_matrix, inverted, packed, per_matrix, together, turn
-from baracuda.image._parameters import as_numbers, on_device
+from baracuda.image._parameters import as_fill, as_numbers, on_device
 from baracuda.image._sampling.sources import MOVABLE, Images, as_images
 from baracuda.image._sampling.warping import TAPS, Sampling, warped
 
@@ -137,21 +137,6 @@ def sampled(image: Any, interpolation: Any, border: Any, fill: Any, layout: Any)
     taps = TAPS[as_choice(interpolation, "interpolation", TAPS)]
     images = as_images(image, layout, MOVABLE if taps == 1 else DTYPES)
     return images, Sampling(taps, as_border(border), as_fill(fill, images.dtype, images.channels))
-
-
-def as_fill(fill: Any, dtype: DType, channels: int) -> np.ndarray:
-    """Return one value of ``dtype``, or one for each channel, rounded and saturated."""
-    if fill is None or (type(fill) is int and not fill):
-        return np.zeros(1, dtype)
-    values = on_host(fill)
-    if values.dtype.kind in "OSUMmc" or values.ndim > 1 or values.size not in (1, channels):
-        raise ArgumentError(f"fill must be a real number, or one for each of {channels} channels, not {fill!r}")
-    values = values.reshape(-1)
-    if kind(dtype) in "iu" and dtype.itemsize == 8:
-        limits = np.iinfo(dtype)
-        whole = [round(min(max(each, limits.min), limits.max)) if each == each else 0 for each in values.tolist()]
-        return np.array(whole, dtype)
-    return saturate_on_host(values, dtype)
 
 
 def by_matrix(

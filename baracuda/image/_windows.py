@@ -15,7 +15,7 @@ from baracuda._routines.searching import pick
 from baracuda.dtypes import INT64, DType
 from baracuda.errors import ArgumentError, ArgumentTypeError, ShapeError
 from baracuda.image._layout import Border, Form, as_border
-from baracuda.image._parameters import Numbers, as_numbers, as_pixels, on_device
+from baracuda.image._parameters import Numbers, as_numbers, as_one_fill, on_device
 
 Size = tuple[int, int]
 Key = TypeVar("Key", bound=Hashable)
@@ -45,10 +45,7 @@ class Frame(NamedTuple):
 
 def as_frame(batch: DeviceArray, form: Form, border: Any, fill: Any) -> Frame:
     """The constant is a pixel, so it is rounded to the image's dtype."""
-    number = on_host(as_numbers(fill, "fill", nan=True))
-    if number.ndim:
-        raise ArgumentTypeError(f"the fill of a filter must be one number, not an array of shape {number.shape}")
-    return Frame(form.planar, as_border(border), as_pixels(number.astype(np.float64), batch).item())
+    return Frame(form.planar, as_border(border), as_one_fill(fill, batch.dtype, batch.shape[3]).item())
 
 
 def of_images(values: Any, which: Any) -> Any:

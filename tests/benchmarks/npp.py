@@ -49,7 +49,7 @@ OPERATORS = {
     "filter2d 5": both("filter2d", KERNEL, **EDGE),
     "sobel": (
         lambda x: image.sobel(x, 1, 0, dtype="int16" if x.dtype == "uint8" else None, **EDGE),
-        lambda x: npp.sobel(x, 1, 0),
+        lambda x: npp.sobel(x, 1, 0, **EDGE),
     ),
     "dilate 3": (lambda x: image.dilate(x, 3), lambda x: npp.max_filter(x, 3)),
     "dilate 9": (lambda x: image.dilate(x, 9), lambda x: npp.max_filter(x, 9)),

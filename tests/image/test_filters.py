@@ -281,7 +281,7 @@ def test_refusals():
         (ArgumentError, "1023", lambda: image.median_blur(batch, 100001)),
         (ArgumentError, "anchor", lambda: image.box_blur(batch, 3, anchor=(3, 0))),
         (ArgumentError, "reflect101", lambda: image.box_blur(batch, 3, border="zero")),
-        (ArgumentTypeError, "one number", lambda: image.box_blur(batch, 3, fill=(1, 2, 3))),
+        (ArgumentError, "one number", lambda: image.box_blur(batch, 3, fill=(1, 2, 3))),
         (ShapeError, "2-D", lambda: image.filter2d(batch, [1, 2, 1])),
         (ShapeError, "3 of them", lambda: image.filter2d(batch, [np.ones((3, 3)), np.ones((5, 5))])),
         (DTypeError, "int64", lambda: image.filter2d(batch, [[1]], dtype=int)),

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import baracuda as bc
-from baracuda.errors import ArgumentError, DTypeError, ShapeError
+from baracuda.errors import ArgumentError, DTypeError, ShapeError, SingularError
 from baracuda.image import npp
 
 ndimage = pytest.importorskip("scipy.ndimage")
@@ -153,6 +153,21 @@ def test_filters(device, name, dtype):
         assert_near(ours(image, border=border, fill=7), expected, image, 2e-5 if name in SIGNED else 2e-6, wide)
 
 
+@pytest.mark.parametrize(
+    ("name", "arguments"),
+    [
+        *[("box_blur", [3]), ("median_blur", [3]), ("filter2d", [KERNEL]), ("sobel", [0, 1]), ("flip", [-1])],
+        *[("gaussian_blur", each) for each in ([5], [(0, 0), 0.8], [3, 2])],
+        ("warp_affine", [[[1, 0, 2], [0, 1, -1], [0, 0, 1]], None, "bilinear"]),
+    ],
+)
+def test_a_call_means_what_it_does_in_bc_image(device, name, arguments):
+    host = picture((9, 11, 3), "float32")
+    assert_near(
+        getattr(npp, name)(host, *arguments), getattr(bc.image, name)(host, *arguments).get().astype(float), host, 2e-5
+    )
+
+
 def test_a_flat_image_stays_flat(device):
     white = bc.full((9, 9, 3), 255, "uint8")
     for result in (
@@ -168,13 +183,13 @@ OPERATORS = {
     "transpose": npp.transpose,
     "resize": lambda x, **k: npp.resize(x, (16, 32), "nearest", **k),
     "rotate": lambda x, **k: npp.rotate(x, 180, "nearest", **k),
-    "sobel": lambda x, **k: npp.sobel(x, 1, 0, **k),
+    "sobel": lambda x, **k: npp.sobel(x, 1, 0, border="replicate", **k),
     "median": lambda x, **k: npp.median_blur(x, 3, border="wrap", **k),
     "max": lambda x, **k: npp.max_filter(x, 5, **k),
     "min": lambda x, **k: npp.min_filter(x, 3, **k),
     "median 5": lambda x, **k: npp.median_blur(x, 5, **k),
-    "laplace": npp.laplacian,
-    "box": lambda x, **k: npp.box_blur(x, 3, **k),
+    "laplace": lambda x, **k: npp.laplacian(x, border="replicate", **k),
+    "box": lambda x, **k: npp.box_blur(x, 3, border="replicate", **k),
 }
 
 
@@ -204,7 +219,8 @@ def test_bad_arguments(device):
         (ArgumentError, "odd", lambda: npp.box_blur(image, (3, 4))),
         (ArgumentError, "at most 7", lambda: npp.median_blur(image, 9)),
         (ArgumentError, "at most 5 by 7", lambda: npp.median_blur(image.astype("float32"), 7)),
-        (ArgumentError, "sigma", lambda: npp.gaussian_blur(image, 3, 0)),
+        (ArgumentError, "sigma", lambda: npp.gaussian_blur(image, 3, -1)),
+        (ArgumentError, "one sigma", lambda: npp.gaussian_blur(image, 3, (1, 2))),
         (ArgumentError, "border", lambda: npp.sobel(image, 1, 0, border="none")),
         (ArgumentError, "3 or 5", lambda: npp.laplacian(image, 7)),
         (ShapeError, "matrix", lambda: npp.filter2d(image, [1, 2, 1])),
@@ -212,7 +228,7 @@ def test_bad_arguments(device):
         (ShapeError, "65535 pixels", lambda: npp.resize(image, (1, 70_000))),
         (ShapeError, "2 GiB", lambda: npp.resize(image, (50_000, 50_000))),
         (ShapeError, "2 GiB", lambda: npp.flip(bc.broadcast_to(image[0, 0], (50_000, 50_000)))),
-        (ArgumentError, "inverse", lambda: npp.warp_affine(image, [[1, 2, 0], [2, 4, 0]])),
+        (SingularError, "inverse", lambda: npp.warp_affine(image, [[1, 2, 0], [2, 4, 0]])),
         (ArgumentError, "matrix", lambda: npp.warp_affine(image, [[1, 0, np.nan], [0, 1, 0]])),
         (ShapeError, r"\(3, 3\)", lambda: npp.warp_perspective(image, np.eye(2))),
         (ShapeError, "one shape", lambda: npp.remap(image, np.ones((2, 2)), np.ones((2, 3)))),
@@ -252,7 +268,7 @@ def test_calls_can_be_captured():
     hosts = picture((2, 90, 91), "uint8")
     image, graph = bc.asarray(hosts[0], device="cuda"), bc.cuda.Graph()
     with graph.capture():
-        result = pipeline(npp.filter2d(npp.rotate(image, 180, "nearest"), [[0, 1, 0]]))
+        result = pipeline(npp.filter2d(npp.rotate(image, 180, "nearest"), [[0, 1, 0]], border="replicate"))
     for host in hosts:
         image[...] = bc.asarray(host, device="cuda")
         graph.launch()

@@ -7,7 +7,7 @@ import baracuda as bc
 from baracuda import image
 from baracuda._compiler.layout import intern
 from baracuda._engine.devices import get_engine
-from baracuda.errors import ArgumentTypeError
+from baracuda.errors import ArgumentTypeError, DTypeError, ShapeError
 from baracuda.image import _bilateral, _canny, _counting, _normalizing
 from tests.backends.test_cuda_sort import CompilingOnly
 from tests.driver.support import needs_nvrtc
@@ -85,6 +85,46 @@ def test_a_call_that_comes_again_reads_its_own_pixels(anywhere, name):
     results = [function(each) for each in frames]
     frames[...] = 0
     assert_near(bc.stack(results).reshape(wanted.shape), wanted)
+
+
+@pytest.mark.parametrize("layout", ["hwc", "chw"])
+def test_a_list_of_grey_images_is_a_batch(anywhere, layout):
+    host = scene((2, 5, 6, 1))
+    listed = [bc.asarray(host[0, ..., 0]), host[1, ..., 0]]
+    batch = host if layout == "hwc" else host.transpose(0, 3, 1, 2)
+    for function in (
+        image.flip,
+        image.histogram,
+        lambda x, **k: image.box_blur(x, 3, **k),
+        lambda x, **k: image.blend(x, x, 0.5, **k),
+        lambda x, **k: image.composite(x, x, bc.ones((5, 6), bool), **k),
+    ):
+        assert_near(function(listed, layout=layout), function(batch, layout=layout).get())
+    with pytest.raises(ShapeError, match="pad_and_stack"):
+        image.invert([listed[0], listed[0][1:]], layout=layout)
+    with pytest.raises(DTypeError, match="image 1 is float64"):
+        image.invert([listed[0], listed[0] / 255], layout=layout)
+
+
+def test_a_planar_image_keeps_its_axis_of_channels():
+    planar = scene((5, 6, 3)).transpose(2, 0, 1)
+    for result in image.convert_color(planar, "rgb2gray", layout="chw"), image.canny(planar, 5, 9, layout="chw"):
+        assert result.shape == (1, 5, 6)
+
+
+def test_a_flip_that_moves_nothing_is_still_a_copy(device):
+    flat = bc.arange(12, dtype=np.uint8)
+    for shape, direction in ((4, 1, 3), "horizontal"), ((1, 12), "vertical"):
+        image.flip(flat.reshape(shape), direction)[...] = 0
+        assert flat.tolist() == list(range(12))
+
+
+def test_one_number_may_come_as_an_array():
+    picture = scene((4, 8, 3))
+    for number in np.array(2), bc.asarray(2), np.array([2]):
+        assert image.resize(picture, number).shape == (2, 4, 3)
+    wanted = image.gaussian_blur(picture, sigma=1, border="constant", fill=9).get()
+    assert_near(image.gaussian_blur(picture, [0, 0], 1, border="constant", fill=(9, 9, 9)), wanted)
 
 
 def test_a_repeated_call_is_replayed_but_only_with_equal_arguments(anywhere, monkeypatch):

@@ -12,8 +12,8 @@ from baracuda._compiler.layout import Layout, intern
 from baracuda._routines.arguments import CACHE_SIZE
 from baracuda._routines.conversion import as_arrays
 from baracuda.dtypes import FACTS, DType
-from baracuda.errors import DTypeError, ShapeError
-from baracuda.image._layout import DTYPES, Form, as_batch, batch_layout, check_dtype, is_planar
+from baracuda.errors import ShapeError
+from baracuda.image._layout import DTYPES, Form, as_batch, batch_layout, check_dtype, check_list, is_list, is_planar
 
 # What can be moved, if not weighed: masks and labels too.
 MOVABLE = tuple(dtype for dtype, facts in FACTS.items() if facts.kind != "c" and not dtype.name.startswith("float8"))
@@ -84,13 +84,6 @@ class Images(NamedTuple):
         return self._replace(arrays=arrays, length=len(indices), table=self.table[indices])
 
 
-def is_list(images: Any) -> bool:
-    """Whether this is a sequence of images, and not one image spelled as nested lists of numbers or of rows."""
-    if not isinstance(images, list | tuple):
-        return False
-    return not images or len(getattr(images[0], "shape", ())) > 1 or hasattr(images[0], "getbands")
-
-
 def is_packed(layout: Layout) -> bool:
     """Whether the rows of an (N, H, W, C) batch have no gaps, and one thread takes all of a pixel's channels."""
     (_, _, width, channels), (_, _, column, channel) = layout.shape, layout.strides
@@ -107,7 +100,7 @@ def as_images(images: Any, layout: Any, dtypes: Sequence[DType] = DTYPES) -> Ima
         batch, form = as_batch(images, layout, dtypes=dtypes)
         return Images((batch,), form, batch.shape[0], batch.shape[3])
     if not images:
-        raise ShapeError("the list of images is empty, so the result's dtype and channels are unknown")
+        check_list(images)
     planar = is_planar(layout)
     arrays = images if set(map(type, images)) == {DeviceArray} else as_arrays(*images)
     first = arrays[0]
@@ -116,9 +109,8 @@ def as_images(images: Any, layout: Any, dtypes: Sequence[DType] = DTYPES) -> Ima
     rows, kinds, packed, narrow = zip(*[_describe(each._layout, planar) for each in arrays], strict=True)
     if len(set(kinds)) > 1:
         common_engine(arrays)
+        check_list(arrays)
         place, other = next((place, each) for place, each in enumerate(kinds) if each != kinds[0])
-        if other[1] != dtype:
-            raise DTypeError(f"image 0 is {dtype}, but image {place} is {other[1]}. Convert one with astype")
         raise ShapeError(f"image 0 has {kinds[0][2]} channels, but image {place} has {other[2]}")
     table = np.frombuffer(bytearray().join(rows), np.int64).reshape(-1, 6)
     shared = whole.dtype == dtype and len({each._buffer for each in arrays}) == 1

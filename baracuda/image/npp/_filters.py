@@ -14,14 +14,15 @@ from baracuda._backends.procedures import Procedure
 from baracuda._backends.protocol import Task
 from baracuda._compiler.layout import Layout
 from baracuda._routines.arguments import as_int
-from baracuda._routines.conversion import ascontiguousarray, cast
+from baracuda._routines.conversion import ascontiguousarray, cast, on_host
 from baracuda.bindings.npp import BorderType, MaskSize, Point, Size
 from baracuda.dtypes import FLOAT32, UINT8, DType
 from baracuda.errors import ArgumentError, ShapeError
+from baracuda.image._filters import as_gaussian, bells
 from baracuda.image._layout import REPLICATE, as_border, as_size, saturate
-from baracuda.image._parameters import as_number, as_numbers, on_device
+from baracuda.image._parameters import as_numbers, on_device
 from baracuda.image.npp._calls import caller, store
-from baracuda.image.npp._frames import Source, as_fill, as_source, each_frame, measures, padded, ready, symbol_for
+from baracuda.image.npp._frames import Source, as_source, each_frame, measures, padded, ready, symbol_for
 
 Window = tuple[int, int]
 _TYPES = "8u 16u 16s 32f"
@@ -41,7 +42,9 @@ _MASKS = {
 }
 
 
-def box_blur(image: Any, ksize: Any, *, border: str = "replicate", fill: float = 0, layout: str = "hwc") -> DeviceArray:
+def box_blur(
+    image: Any, ksize: Any, *, border: str = "reflect101", fill: float = 0, layout: str = "hwc"
+) -> DeviceArray:
     """Return the mean of each window, whose ``ksize`` is (height, width) or one number for both.
 
     ``border`` and ``fill`` say what lies outside the image. NPP knows only "replicate"; the others cost a copy.
@@ -74,18 +77,30 @@ def median_blur(
 
 
 def gaussian_blur(
-    image: Any, ksize: int, sigma: float, *, border: str = "replicate", fill: float = 0, layout: str = "hwc"
+    image: Any,
+    ksize: Any = None,
+    sigma: Any = None,
+    *,
+    border: str = "reflect101",
+    fill: float = 0,
+    layout: str = "hwc",
 ) -> DeviceArray:
-    """As ``filter2d``, with a square of Gaussian weights that sum to one."""
-    window, sigma = _as_window(as_int(ksize)), as_number(sigma, "sigma", 1e-30)
+    """As ``filter2d``, with a square of Gaussian weights. Either of ``ksize`` and ``sigma`` follows from the other."""
+    source = as_source(image, layout, _TYPES)
+    sizes, sigmas = as_gaussian(ksize, sigma, source.frames[:1])
+    sigmas = on_host(sigmas).astype(np.float64).ravel()
+    if len(sizes) != 1 or sizes[0][0] != sizes[0][1] or len(set(sigmas)) != 1:
+        raise ArgumentError(
+            f"NPP takes one ksize and one sigma, not {ksize!r} and {sigma!r}; use bc.image.gaussian_blur"
+        )
+    window = _as_window(sizes[0])
     if window == (1, 1):  # which NPP's Gaussian refuses
-        return box_blur(image, 1, border=border, fill=fill, layout=layout)
-    taps = np.exp(-0.5 * ((np.arange(ksize) - ksize // 2) / sigma) ** 2)
-    return _weighted("GaussAdvanced", as_source(image, layout, _TYPES), window, border, fill, taps / taps.sum())
+        return _weighted("Box", source, window, border, fill)
+    return _weighted("GaussAdvanced", source, window, border, fill, bells(window[0], sigmas[:1], source.frames)[0])
 
 
 def filter2d(
-    image: Any, kernel: Any, *, border: str = "replicate", fill: float = 0, layout: str = "hwc"
+    image: Any, kernel: Any, *, border: str = "reflect101", fill: float = 0, layout: str = "hwc"
 ) -> DeviceArray:
     """Return the correlation with a matrix of weights, which are taken as float32."""
     weights = as_numbers(kernel, "kernel")
@@ -96,7 +111,7 @@ def filter2d(
 
 
 def sobel(
-    image: Any, dx: int, dy: int, *, border: str = "replicate", fill: float = 0, layout: str = "hwc"
+    image: Any, dx: int, dy: int, *, border: str = "reflect101", fill: float = 0, layout: str = "hwc"
 ) -> DeviceArray:
     """Return the 3 by 3 Sobel derivative: right less left for ``dx=1, dy=0``, or below less above for ``dx=0, dy=1``.
 
@@ -108,7 +123,7 @@ def sobel(
 
 
 def laplacian(
-    image: Any, ksize: int = 3, *, border: str = "replicate", fill: float = 0, layout: str = "hwc"
+    image: Any, ksize: int = 3, *, border: str = "reflect101", fill: float = 0, layout: str = "hwc"
 ) -> DeviceArray:
     """Return NPP's Laplacian, of size 3 or 5, which is not OpenCV's: the first is 8 times a pixel less its neighbours.
 
@@ -138,14 +153,14 @@ def _weighted(name: str, source: Source, window: Window, border: Any, fill: Any,
     """NPP's filters of integers truncate, which darkens a flat image. So they are given floats."""
     dtype = source.frames.dtype
     floats = source._replace(frames=cast(source.frames, FLOAT32, "C", copy=False)) if dtype != FLOAT32 else source
-    return saturate(_record(name, floats, window, border, as_fill(fill, dtype).item(), *weights), dtype)
+    return saturate(_record(name, floats, window, border, source.fill(fill).item(), *weights), dtype)
 
 
 def _record(
     name: str, source: Source, window: Window, border: Any, fill: Any, *weights: Any, dtype: DType | None = None
 ) -> DeviceArray:
     frames, border = source.frames, as_border(border)
-    out, fill = source.out(frames.shape[1:3], dtype), as_fill(fill, frames.dtype)
+    out, fill = source.out(frames.shape[1:3], dtype), source.fill(fill)
     if border is not REPLICATE:
         frames = padded(frames, window[0] // 2, window[1] // 2, border, fill)
     frames = ready(frames, symbol_for(f"Filter{name}Border", frames._layout, dtype))

@@ -3,8 +3,6 @@
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from baracuda._array.core import DeviceArray
 from baracuda._array.elementwise import copy
 from baracuda._backends.protocol import Task
@@ -16,8 +14,8 @@ from baracuda.bindings import npp
 from baracuda.dtypes import DType
 from baracuda.errors import ShapeError
 from baracuda.image._layout import CONSTANT, Border, Form, as_batch
-from baracuda.image._parameters import as_number
-from baracuda.image.npp._calls import CODES, caller, dtypes, is_aligned, require, store
+from baracuda.image._parameters import as_one_fill
+from baracuda.image.npp._calls import CODES, caller, dtypes, is_aligned, require
 
 # NPP counts an image's bytes in 32 bits, and some of its kernels give each row a block of the grid's second axis.
 _MAX_BYTES = (1 << 31) - 1
@@ -37,6 +35,9 @@ class Source(NamedTuple):
         dtype = layout.dtype if dtype is None else dtype
         check_size(size[0], size[1], layout.shape[3] * dtype.itemsize)
         return check_fits(intern(layout.engine, dtype, (layout.shape[0], *size, layout.shape[3])))
+
+    def fill(self, fill: Any) -> Any:
+        return as_one_fill(fill, self.frames.dtype, self.channels)
 
     def restore(self, frames: DeviceArray) -> DeviceArray:
         count, height, width, channels = frames.shape
@@ -67,14 +68,6 @@ def padded(frames: DeviceArray, rows: int, columns: int, border: Border, fill: A
     check_size(height + 2 * rows, width + 2 * columns, channels * frames.itemsize)
     options = {"constant_values": fill} if border is CONSTANT else {}
     return pad(frames, ((0, 0), (rows, rows), (columns, columns), (0, 0)), border.numpy, **options)
-
-
-def as_fill(fill: Any, dtype: DType) -> Any:
-    value = np.empty((), dtype)
-    with np.errstate(over="ignore"):
-        special = isinstance(fill, float | np.floating) and not np.isfinite(fill)
-        store(value, np.asarray(fill if special else as_number(fill, "fill"), np.float64))
-    return value[()]
 
 
 def ready(frames: DeviceArray, symbol: str) -> DeviceArray:

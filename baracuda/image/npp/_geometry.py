@@ -17,15 +17,17 @@ from baracuda._routines.conversion import ascontiguousarray, beside, on_host
 from baracuda._routines.manipulation import broadcast_to
 from baracuda.bindings.npp import Axis, Interpolation, Status
 from baracuda.dtypes import FLOAT32, kind
-from baracuda.errors import ArgumentError, DTypeError, ShapeError
+from baracuda.errors import ArgumentError, DTypeError, ShapeError, SingularError
+from baracuda.image._framing import as_direction
 from baracuda.image._layout import CONSTANT, as_choice, as_size
-from baracuda.image._parameters import as_number, as_numbers
+from baracuda.image._matrices import as_matrix
+from baracuda.image._parameters import as_number
 from baracuda.image.npp._calls import store
-from baracuda.image.npp._frames import Source, as_fill, as_source, each_frame, measures, padded, ready, symbol_for
+from baracuda.image.npp._frames import Source, as_source, each_frame, measures, padded, ready, symbol_for
 
 _MOVED, _SAMPLED, _WARPED = "8u 16u 16s 32s 32f", "8u 16u 16s 32f", "8u 16u 32f"
 _AXES = {"horizontal": Axis.VERTICAL_AXIS, "vertical": Axis.HORIZONTAL_AXIS, "both": Axis.BOTH_AXIS}
-_INTERPOLATIONS = {"nearest": Interpolation.NN, "linear": Interpolation.LINEAR}
+_INTERPOLATIONS = {"nearest": Interpolation.NN, "linear": Interpolation.LINEAR, "bilinear": Interpolation.LINEAR}
 # NPP leaves alone a pixel that maps to outside its source, by rules that vary within a pixel of the edge. With this
 # margin of the fill around the source, and the fill in the result beforehand, those rules make no difference.
 _MARGIN = 2
@@ -36,9 +38,9 @@ _NOTHING_TO_DRAW = (
 )
 
 
-def flip(image: Any, direction: str = "horizontal", *, layout: str = "hwc") -> DeviceArray:
-    """Return a copy with left and right exchanged ("horizontal"), top and bottom ("vertical"), or "both"."""
-    axis = _AXES[as_choice(direction, "direction", _AXES)]
+def flip(image: Any, direction: Any = "horizontal", *, layout: str = "hwc") -> DeviceArray:
+    """Return a mirrored copy. ``direction`` is "horizontal", "vertical" or "both", or OpenCV's 1, 0 or -1."""
+    axis = _AXES[as_direction(direction)]
     source = as_source(image, layout, _MOVED)
     return _record(_MIRROR, "Mirror", source, source.frames.shape[1:3], axis)
 
@@ -67,7 +69,7 @@ def resize(image: Any, size: Any, interpolation: str = "linear", *, layout: str 
 def rotate(
     image: Any, angle: float, interpolation: str = "linear", *, fill: float = 0, layout: str = "hwc"
 ) -> DeviceArray:
-    """Return the image turned counterclockwise about its centre by ``angle`` degrees, at the same size."""
+    """Return the image turned anticlockwise about its centre by ``angle`` degrees, at the same size."""
     radians = math.radians(as_number(angle, "angle") % 360)
     source = as_source(image, layout, _WARPED)
     size = source.frames.shape[1:3]
@@ -122,7 +124,7 @@ def remap(
     if any(kind(each.dtype) == "c" for each in maps):
         raise DTypeError("map_x and map_y must be real")
     source.out(maps[0].shape, FLOAT32)  # which checks that NPP can address a map
-    out, value = source.out(maps[0].shape), as_fill(fill, source.frames.dtype)
+    out, value = source.out(maps[0].shape), source.fill(fill)
     frames = padded(source.frames, _MARGIN, _MARGIN, CONSTANT, value)
     # NaN, and whatever is far outside, goes to the margin. Every pixel is then written.
     maps = [
@@ -145,20 +147,19 @@ def _record(procedure: Procedure, stem: str, source: Source, size: Any, *setting
 
 def _backward(matrix: Any, rows: int, inverse: bool) -> np.ndarray:
     """Return the (3, 3) matrix that takes the result's pixels to the image's."""
-    given = on_host(as_numbers(matrix, "matrix"))
-    if given.shape != (rows, 3):
-        raise ShapeError(f"matrix must have shape ({rows}, 3), not {given.shape}")
-    square = np.eye(3)
-    square[:rows] = given
+    given = on_host(matrix)
+    if given.ndim != 2:
+        raise ShapeError(f"NPP takes one matrix, of shape ({rows}, 3), not {given.shape}")
+    square = np.array(as_matrix(given, rows == 3))
     with np.errstate(all="ignore"):
-        usable = np.isfinite(square).all() and 0 < abs(np.linalg.det(square)) < math.inf
+        usable = 0 < abs(np.linalg.det(square)) < math.inf
         if not usable or not np.isfinite(inverted := np.linalg.inv(square)).all():
-            raise ArgumentError(f"matrix must be finite and have an inverse, unlike {given.tolist()}")
+            raise SingularError(f"the matrix has no inverse: {given.tolist()}")
     return square if inverse else inverted
 
 
 def _warp(stem: str, source: Source, back: np.ndarray, size: Any, interpolation: Any, fill: Any) -> DeviceArray:
-    mode, value = _as_interpolation(interpolation), as_fill(fill, source.frames.dtype)
+    mode, value = _as_interpolation(interpolation), source.fill(fill)
     out = source.out(source.frames.shape[1:3] if size is None else as_size(size))
     frames = padded(source.frames, _MARGIN, _MARGIN, CONSTANT, value)
     frames = ready(frames, symbol_for(stem, frames._layout))
