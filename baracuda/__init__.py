@@ -6,7 +6,7 @@ Each file of ``_routines`` is a chapter of NumPy's reference, and lists its publ
 import importlib as _importlib
 import typing as _typing
 
-from baracuda import _einops
+from baracuda import _dask_hooks, _einops
 from baracuda import dtypes as dtypes
 from baracuda import errors as errors
 from baracuda._array.core import DeviceArray
@@ -100,3 +100,6 @@ if not _typing.TYPE_CHECKING:  # a type checker would take these to mean that ev
 
     def __dir__() -> list[str]:
         return [*__all__, *_LAZY_MODULES, "kernel", "__version__"]
+
+
+_dask_hooks.watch()  # last, since what it imports uses the names above

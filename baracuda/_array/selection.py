@@ -25,6 +25,7 @@ from baracuda._compiler.layout import Layout, dense_strides
 from baracuda._compiler.site import Input, Kind, Site, Source
 from baracuda._engine.buffer import Buffer, Mark
 from baracuda._engine.engine import Engine
+from baracuda._engine.scopes import Scope
 from baracuda._ops.table import OPS, Op
 from baracuda.dtypes import BOOL, DType, from_argument, to_argument
 from baracuda.errors import Error, ShapeError
@@ -225,6 +226,13 @@ def _waiting(engine: Engine) -> list[Deferred]:
 
 def _finish_all(engine: Engine) -> None:
     _finish(_waiting(engine))
+
+
+def finish_own(engine: Engine, scope: Scope) -> None:
+    """Count and compress the selections that were made in a scope."""
+    for state in _waiting(engine):
+        if getattr(state.values._buffer, "scope", None) is scope:
+            materialize(state.owner())
 
 
 def _finish(states: list[Deferred]) -> None:

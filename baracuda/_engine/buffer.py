@@ -26,7 +26,7 @@ class Buffer(weakref.ref[Any]):
     it tells whether any array can still read it, at no cost to the recording of an operation.
     """
 
-    __slots__ = ("__weakref__", "block", "layout", "note", "reach", "seen", "shared", "version")
+    __slots__ = ("__weakref__", "block", "layout", "note", "reach", "scope", "seen", "shared", "version")
     __hash__ = object.__hash__
     __eq__ = object.__eq__
     __ne__ = object.__ne__
@@ -39,6 +39,7 @@ class Buffer(weakref.ref[Any]):
     # What is known of its integers, at some version. These are unset until then, which costs recording nothing.
     reach: tuple[int, dict[Any, int]]  # see ``_array/reach.py``
     seen: tuple[Any, int]  # a view's stamp, and the one element that was read from it
+    scope: Any  # the last ``Scope`` to write it, and unset if none has
 
 
 # The garbage collector clears weak references before it runs finalizers, which may still use the arrays. So no buffer

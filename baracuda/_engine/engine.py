@@ -17,6 +17,7 @@ from baracuda._engine.interrupts import Hold
 from baracuda._engine.profile import calling_line
 from baracuda._engine.recipes import Recipe, Recipes
 from baracuda._engine.runner import Runner
+from baracuda._engine.scopes import bring_forward, here, running
 from baracuda._engine.signature import Signature
 from baracuda._engine.unused import unused_values
 from baracuda.errors import (
@@ -79,7 +80,9 @@ class Engine:
     def update_limit(self) -> None:
         """``limit`` is the length below which an entry may be appended without calling ``record``."""
         watched = _counters.listeners or self._trace is not None or self.runner.captured
-        self.limit = MAX_ENTRIES if self.fusion and not watched else 0
+        self.limit = MAX_ENTRIES if self.fusion and not watched and not running else 0
+        if running:  # a scope may have opened, and cleared the limit, during that statement
+            self.limit = 0
 
     @property
     def replays(self) -> bool:
@@ -87,11 +90,11 @@ class Engine:
         return self.capture is not None or self._trace is not None
 
     @contextlib.contextmanager
-    def tracing(self) -> Iterator[list[TapeEntry]]:
+    def tracing(self, entries: list[TapeEntry] | None = None) -> Iterator[list[TapeEntry]]:
         """Collect the entries that this thread records meanwhile. Other threads wait for the lock in ``record``."""
         with self.lock:
             outer = self._trace
-            entries: list[TapeEntry] = []
+            entries = [] if entries is None else entries
             try:
                 self._trace, self.limit = entries, 0
                 yield entries
@@ -114,14 +117,52 @@ class Engine:
                 self.runner.lines[id(entry)] = calling_line()
             if self._trace is not None:
                 self._trace.append(entry)
+            if running and (scope := here.scope) is not None:
+                scope.adopt(entry[1], self)
             self.tape.append(entry)
             if shared or not self.fusion:
                 self.flush((entry[1],))
+            elif running:
+                self._cut_own_share()
             elif len(self.tape) >= MAX_ENTRIES:
                 self.flush(count=self._cutter.cut(self.tape, _OPENING))
+            elif not self.limit and self._trace is None:
+                self.update_limit()  # the last scope may have closed
 
-    def flush(self, wanted: Sequence[Buffer] = (), demand: Demand = Demand.USUAL, count: int | None = None) -> None:
-        """Launch the tape, or its first ``count`` entries. Each of ``wanted`` is then stored, blank or failed."""
+    def _cut_own_share(self) -> None:
+        """While scopes are open, each has the room of a whole tape."""
+        scope = here.scope
+        if len(self.tape) < MAX_ENTRIES or self._flushing or (scope is not None and scope.room > 0):
+            return
+        count = self._own_count()
+        if count >= MAX_ENTRIES:
+            self.flush(count=self._cutter.cut(self.tape[:count], _OPENING))
+        elif scope is not None:
+            scope.room = MAX_ENTRIES - count
+
+    def _own_count(self, read: Sequence[Buffer] = (), written: Sequence[Buffer] = ()) -> int:
+        """See ``bring_forward``. What a borrowed buffer depends on cannot be told from the tape."""
+        return len(self.tape) if self.borrowed else bring_forward(self.tape, read, written)
+
+    def settle(self, buffers: Sequence[Buffer]) -> None:
+        """Launch this thread's work, store these buffers, and raise if one has failed. The caller holds the lock."""
+        self.flush(buffers)
+        for buffer in buffers:
+            if type(buffer.note) is Failure:
+                self._ready(buffer)
+
+    def flush(
+        self,
+        wanted: Sequence[Buffer] = (),
+        demand: Demand = Demand.USUAL,
+        count: int | None = None,
+        writes: bool = False,
+    ) -> None:
+        """Launch the tape, or its first ``count`` entries. Each of ``wanted`` is then stored, blank or failed.
+
+        Short of ``Demand.ALL``, other threads' scopes keep the entries that are not needed. With ``writes``, those
+        that read ``wanted`` are needed too.
+        """
         with self.lock:
             if self._flushing:
                 if count is not None:
@@ -132,6 +173,8 @@ class Engine:
                 )
             try:
                 self._flushing = True
+                if running and count is None and demand is not Demand.ALL:
+                    count = self._own_count(wanted, wanted if writes else ())
                 try:
                     self._flush(wanted, demand, count)
                     return
@@ -352,7 +395,7 @@ class Engine:
                 raise DeviceError(f"the array is on {home.name}, but the work is for {self.name}")
         if self.capture is not None:
             self.capture.expose(buffers, writes)
-        self.flush(buffers)
+        self.flush(buffers, writes=writes)
         if writes and self.recipes.used and (readers := self.recipes.readers(buffers)):
             self.flush(readers)
         if self.doubts is not None:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from baracuda import _counters
 from baracuda._engine.devices import get_engine
 from baracuda._engine.engine import Engine
+from baracuda._engine.scopes import here, running
 from baracuda.errors import ArgumentError, ArgumentTypeError, DeviceError
 from baracuda.lang._front.translate import Translated
 from baracuda.lang._targets import back_end
@@ -74,6 +75,7 @@ class Variant:
         self.name = translated.translation.name
         self._sites = translated.sites
         self._written = translated.translation.written
+        self._logs = translated.translation.logs
         self._is_ready = _readiness(self._written)
         self._launched = Launch(engine, None)
         self._hands_over = translated.foreign and engine.name.startswith("cuda")
@@ -99,9 +101,17 @@ class Variant:
                 self.program.launch(shape, arrays, scalars)
             if self._hands_over:
                 _cuda().hand_over(engine)
+            if running and self._logs and here.scope is not None:
+                self._take_errors()
             if self._launched._stream is not stream:
                 self._launched = Launch(engine, stream)
             return self._launched
+
+    def _take_errors(self) -> None:
+        """Wait for a task's kernel, or its error would go to whichever task waited next."""
+        if self.engine.after_wait is not None and self.engine.capture is None:
+            self.engine.backend.synchronize()
+            self.engine.after_wait()
 
     def _expose(self, arrays: Sequence[Any]) -> None:
         """Run what writes the arrays, and what reads those that the kernel writes. Other values can stay pending."""

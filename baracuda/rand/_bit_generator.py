@@ -33,6 +33,7 @@ class BitGenerator:
     """
 
     __module__ = "baracuda.rand"
+    capsule = None  # Dask knows a bit generator by this name. NumPy's holds functions in C, which this has none of
     _family = 0  # which of a seed's streams this class takes
 
     def __init__(self, seed: Any = None) -> None:

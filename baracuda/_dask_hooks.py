@@ -1,0 +1,66 @@
+"""Teaches Dask our arrays, whichever of the two packages is imported first.
+
+Dask has no entry point for a chunk type. Importing it here would slow every import of Baracuda, so a finder watches
+for its packages instead.
+"""
+
+import importlib
+import sys
+import warnings
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+from typing import Any
+
+# For each package, the modules of ours that register with it as they are imported.
+_FOLLOWERS = {
+    "dask": ("baracuda.dask._tasks", "baracuda.dask._tokens", "baracuda.dask._sizes"),
+    "dask.array": ("baracuda.dask._chunks", "baracuda.dask._backend"),
+    "distributed": ("baracuda.dask._serialization",),
+}
+
+
+def _follow(package: str) -> None:
+    for name in _FOLLOWERS[package]:
+        try:
+            importlib.import_module(name)
+        except (ImportError, AttributeError) as error:  # a program may well use the two packages apart
+            warnings.warn(
+                f"Baracuda's arrays may not work in this {package} ({error}); install baracuda[dask]", stacklevel=2
+            )
+            return
+
+
+class _Loader:
+    """Stands in for a package's loader until the package is run."""
+
+    def __init__(self, loader: Any) -> None:
+        self._loader = loader
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._loader, name)
+
+    def exec_module(self, module: ModuleType) -> None:
+        assert module.__spec__ is not None
+        module.__loader__ = module.__spec__.loader = self._loader
+        self._loader.exec_module(module)
+        _follow(module.__name__)
+
+
+class _Watcher:
+    @staticmethod
+    def find_spec(name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        if name not in _FOLLOWERS:
+            return None
+        for finder in sys.meta_path[sys.meta_path.index(_Watcher) + 1 :]:
+            if hasattr(finder, "find_spec") and (spec := finder.find_spec(name, path, target)) is not None:
+                if hasattr(spec.loader, "exec_module"):
+                    spec.loader = _Loader(spec.loader)  # type: ignore[assignment]
+                return spec
+        return None
+
+
+def watch() -> None:
+    sys.meta_path.insert(0, _Watcher)
+    for package in _FOLLOWERS:
+        if sys.modules.get(package) is not None:
+            _follow(package)
