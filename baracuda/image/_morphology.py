@@ -7,6 +7,7 @@ import numpy as np
 
 from baracuda._array.core import DeviceArray
 from baracuda._array.elementwise import copy
+from baracuda._array.operands import common_engine
 from baracuda._array.repeating import repeatable
 from baracuda._routines.arguments import as_int
 from baracuda._routines.conversion import cast, on_host
@@ -46,6 +47,7 @@ def _as_elements(kernel: Any, anchor: Any, batch: DeviceArray) -> list[_Element]
     if not (any(map(np.ndim, kernel)) if isinstance(kernel, list | tuple) else np.ndim(kernel) > 1):
         return [_Element(size, as_anchor(anchor, size), b"") for size in as_sizes(kernel, batch, "kernel")]
     kernels = as_kernels(kernel, batch, "kernel")
+    common_engine((batch, *(kernels if isinstance(kernels, list) else [kernels])))
     elements = []
     for each in map(on_host, kernels) if isinstance(kernels, list) else on_host(kernels):
         mask, size = each != 0, (each.shape[0], each.shape[1])

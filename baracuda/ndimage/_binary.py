@@ -65,7 +65,7 @@ class _Step(NamedTuple):
 
 def _as_step(x: Array, dilates: bool, structure: Any, border_value: Any, origin: Any, axes: Any) -> _Step:
     axes = chosen_axes(axes, x.ndim)
-    footprint = connectivity_structure(len(axes), 1) if structure is None else as_footprint(structure)
+    footprint = connectivity_structure(len(axes), 1) if structure is None else as_footprint(structure, x)
     window = as_window(footprint.shape, axes, x.ndim, origin, "constant", "structure")
     border = border_value if isinstance(border_value, np.bool_) else as_int(border_value)
     return _Step(dilates, Table.of(footprint.reshape(window.shape)), window, bool(border))
@@ -269,7 +269,7 @@ def binary_hit_or_miss(
     """Return where ``structure1`` lies on true elements, and ``structure2``, by default its complement, on none."""
     x = as_real(input)
     target, count = _as_target(output, x), len(chosen_axes(axes, x.ndim))
-    structure1 = connectivity_structure(count, 1) if structure1 is None else as_footprint(structure1)
+    structure1 = connectivity_structure(count, 1) if structure1 is None else as_footprint(structure1, x)
     hits = _as_step(x, False, structure1, 0, origin1, axes)
     structure2 = ~structure1 if structure2 is None else structure2
     misses = _as_step(x, False, structure2, 1, origin1 if origin2 is None else origin2, axes)

@@ -169,7 +169,7 @@ def distance_transform_cdt(
     """
     x = _with_an_axis(input)
     if not isinstance(metric, str):
-        structure, known = as_footprint(metric), (("taxicab", 1), ("chessboard", x.ndim))
+        structure, known = as_footprint(metric, x), (("taxicab", 1), ("chessboard", x.ndim))
         metric = next(
             (name for name, k in known if np.array_equal(structure, connectivity_structure(x.ndim, k))), metric
         )

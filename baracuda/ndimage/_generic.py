@@ -74,7 +74,7 @@ def vectorized_filter(
     axes = chosen_axes(axes, x.ndim)
     if not callable(function) or (size is None) == (footprint is None):
         raise ArgumentError("give a function that can be called, and either size or footprint")
-    chosen = None if footprint is None else as_footprint(footprint)
+    chosen = None if footprint is None else as_footprint(footprint, x)
     sizes = list(map(as_size, per_axis(size if chosen is None else chosen.shape, len(axes), "the window's shape")))
     if not (memory := as_number(batch_memory, "batch_memory")) > 0:
         raise ArgumentError(f"batch_memory must be positive, and is {batch_memory}")
@@ -137,7 +137,7 @@ def generic_filter(
     warn_if_both(size, footprint, 2)
     x = as_real(input)
     axes = chosen_axes(axes, x.ndim)
-    footprint = box_footprint(size, len(axes)) if footprint is None else as_footprint(footprint)
+    footprint = box_footprint(size, len(axes)) if footprint is None else as_footprint(footprint, x)
     window = as_window(footprint.shape, axes, x.ndim, origin, mode, "footprint")
     edges = {"mode": window.mode, "cval": as_number(cval, "cval"), "origin": window.origins}
     extras = {"extra_arguments": tuple(extra_arguments), "extra_keywords": dict(extra_keywords or {})}

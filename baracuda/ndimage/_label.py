@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from baracuda._array import primitives
+from baracuda._array.core import DeviceArray
 from baracuda._array.operands import runs_kernels
 from baracuda._backends.procedures import Procedure
 from baracuda._compiler.layout import intern
@@ -28,10 +29,11 @@ def _label_on_host(out: np.ndarray, x: np.ndarray, structure: Table) -> None:
 _LABEL = Procedure("label", _label_on_host, NotImplemented)
 
 
-def _as_structure(structure: Any, ndim: int) -> np.ndarray:
+def _as_structure(structure: Any, x: DeviceArray) -> np.ndarray:
+    ndim = x.ndim
     if structure is None:
         return connectivity_structure(ndim, 1)
-    found = as_footprint(structure)
+    found = as_footprint(structure, x)
     if found.ndim != ndim:
         raise UsageError(f"structure and input must have equal rank, and have {found.ndim} and {ndim}")
     if found.shape != (3,) * ndim:
@@ -59,7 +61,7 @@ def label(input: Any, structure: Any = None, output: Any = None) -> Any:
     If ``output`` is an array, fill it and return only the number.
     """
     x = as_real(input)
-    connections = _as_structure(structure, x.ndim)
+    connections = _as_structure(structure, x)
     natural = INT32 if x.size < (1 << 31) - 2 else INT64
     target = as_output(natural if output is None else output, x)
     most = _most_labels(target.dtype)

@@ -10,7 +10,7 @@ import numpy as np
 from baracuda._array import primitives
 from baracuda._array.core import DeviceArray
 from baracuda._array.elementwise import copy
-from baracuda._array.operands import overlaps, runs_kernels, stamp
+from baracuda._array.operands import common_engine, overlaps, runs_kernels, stamp
 from baracuda._array.transfer import upload
 from baracuda._backends.procedures import Procedure
 from baracuda._compiler.layout import Layout, Shape, intern
@@ -50,12 +50,13 @@ def as_weights(weights: np.ndarray | DeviceArray) -> Weights:
     return weights if isinstance(weights, DeviceArray) else Table.of(np.asarray(weights, FLOAT64))
 
 
-def as_footprint(value: Any) -> np.ndarray:
+def as_footprint(value: Any, x: DeviceArray | None = None) -> np.ndarray:
     """Return which elements are not zero. An array on a device is waited for, unless it has come before unchanged."""
     if type(value) is np.ndarray and value.dtype == BOOL:
         return value
     if not isinstance(value, DeviceArray):
         return np.asarray(on_host(value) != 0)
+    common_engine((x, value))
     state, known = stamp(value), _fetched.get(value._buffer)
     if known is not None and known[0] == state:
         return known[1]

@@ -88,7 +88,7 @@ def extreme(
     x = as_real(input)
     target, axes, cval = _real_output(output, x), chosen_axes(axes, x.ndim), as_number(cval, "cval")
     if footprint is not None:
-        footprint = as_footprint(footprint)
+        footprint = as_footprint(footprint, x)
         if not footprint.any():
             raise ArgumentError("All-zero footprint is not supported")
     if structure is None and (footprint is None or footprint.all()):
@@ -183,7 +183,7 @@ def _ranked(
     """Without a ``rank``, take the element at the percentile ``share``."""
     x = as_real(input)
     axes = chosen_axes(axes, x.ndim)
-    footprint = box_footprint(size, len(axes)) if footprint is None else as_footprint(footprint)
+    footprint = box_footprint(size, len(axes)) if footprint is None else as_footprint(footprint, x)
     window = as_window(footprint.shape, axes, x.ndim, origin, "constant", "footprint")
     count = int(np.count_nonzero(footprint))
     if rank is None:

@@ -6,6 +6,7 @@ from typing import Any, ParamSpec
 
 from baracuda._array.core import DeviceArray
 from baracuda._array.host_copies import check_host_work, warn_of_host_work
+from baracuda._array.operands import common_engine
 from baracuda._routines.arguments import ZeroStepError
 from baracuda._routines.conversion import asarray
 from baracuda.errors import translate
@@ -30,9 +31,14 @@ def for_algebra(name: str, value: Any) -> Any:
 
 
 def _device_of(value: Any) -> str | None:
+    arrays = _arrays_in(value)
+    return common_engine(arrays).name if arrays else None
+
+
+def _arrays_in(value: Any) -> list[DeviceArray]:
     if isinstance(value, list | tuple):
-        return next(filter(None, map(_device_of, value)), None)
-    return value.device if isinstance(value, DeviceArray) else None
+        return [array for each in value for array in _arrays_in(each)]
+    return [value] if isinstance(value, DeviceArray) else []
 
 
 def _to_device(result: Any, device: str | None) -> Any:
