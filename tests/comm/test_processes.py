@@ -33,6 +33,25 @@ for meeting in range(2):
         assert comm.all_gather(comm.rank + meeting).tolist() == [meeting, meeting + 1]
 assert "torch" not in sys.modules
 """
+UNDER_DASK = """
+import os, signal, time, distributed, pytest, baracuda as bc
+
+def total(comm, dying=None):
+    if comm.rank == dying:
+        time.sleep(0.3)
+        os.kill(os.getpid(), signal.SIGKILL)
+    comm.timeout = 20 if dying is None else 2
+    return comm.all_reduce(bc.arange(3) + comm.rank).tolist()
+
+if __name__ == "__main__":
+    addresses = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with distributed.LocalCluster(n_workers=2, **addresses) as cluster, distributed.Client(cluster) as client:
+        client.run(lambda: os.environ.update(NCCL_HOSTID=str(os.getpid())))
+        with bc.comm.from_dask(client, timeout=20) as team:
+            assert team.run(total) == [[1, 3, 5]] * 2
+            with pytest.raises(bc.errors.CommError, match="was lost"):
+                team.run(total, dying=1)
+"""
 ABSENT = """
 import faulthandler, pytest, baracuda as bc
 faulthandler.dump_traceback_later(25, exit=True)
@@ -66,6 +85,11 @@ def gpu():
     except UnavailableError:
         pytest.skip("NCCL is not installed")
     return "cuda"
+
+
+@pytest.fixture(params=["cpu", pytest.param("gpu", marks=pytest.mark.gpu)])
+def real_device(request):
+    return "cpu" if request.param == "cpu" else request.getfixturevalue("gpu")
 
 
 @pytest.fixture
@@ -118,6 +142,16 @@ def test_the_same_checks_pass_under_mpiexec(mpiexec, size, chosen, tmp_path):
     assert codes == [0], output
 
 
+@pytest.mark.gpu
+def test_mpi_starts_ranks_on_a_gpu(gpu, mpiexec, tmp_path):
+    chosen = [checks.check_every_collective]
+    program = [sys.executable, *rank_program(tmp_path, chosen)]
+    ranks = [["-n", "1", "-env", "NCCL_HOSTID", f"rank{rank}", *program] for rank in range(2)]
+    codes, output = run_all(tmp_path, [([*mpiexec, *ranks[0], ":", *ranks[1]], {})], gpu)
+    assert_passed(tmp_path, chosen, range(2), output)
+    assert codes == [0], output
+
+
 def test_a_death_raises_under_mpiexec(mpiexec, tmp_path):
     program = rank_program(tmp_path, [checks.check_death])
     command = [*mpiexec, "-disable-auto-cleanup", "-n", "2", sys.executable, *program]
@@ -133,10 +167,18 @@ def test_ranks_meet_by_the_environment_and_a_death_raises(tmp_path):
     assert codes == [0, 0, -signal.SIGKILL], output
 
 
-def test_ranks_meet_at_the_store_of_torchruns_agent(tmp_path):
+def test_ranks_meet_at_the_store_of_torchruns_agent(real_device, tmp_path):
     if importlib.util.find_spec("torch") is None:
         pytest.skip("needs PyTorch")
     (script := tmp_path / "program.py").write_text(UNDER_TORCHRUN)
     command = [sys.executable, "-c", TORCHRUN, str(free_port()), str(script)]
-    codes, output = run_all(tmp_path, [(command, {})], "cpu")
+    codes, output = run_all(tmp_path, [(command, {})], real_device)
+    assert codes == [0], output
+
+
+@pytest.mark.gpu
+def test_dask_workers_are_ranks_on_a_gpu(gpu, tmp_path):
+    pytest.importorskip("distributed")
+    (script := tmp_path / "program.py").write_text(UNDER_DASK)
+    codes, output = run_all(tmp_path, [([sys.executable, str(script)], {})], gpu)
     assert codes == [0], output
