@@ -91,7 +91,7 @@ class Variant:
                 engine.after_wait()  # a program that has only other libraries' arrays may never wait for us
             stream = engine.backend.activate()
             busy = engine.tape or engine.recipes.used or engine.capture or engine.runner.landing.tenant
-            if busy or not self._is_ready(arrays, stream):
+            if busy or engine.doubts or not self._is_ready(arrays, stream):
                 self._expose(arrays)
             if _counters.listeners:
                 with _counters.timed("kernel", self.name, stream=stream):
