@@ -4,14 +4,15 @@ This is ``tracing.py`` for functions of any signature, which may also read small
 """
 
 import functools
-from collections.abc import Callable
-from typing import Any, NamedTuple, ParamSpec
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple, ParamSpec, Self
 
 import numpy as np
 
 from baracuda._array.core import DeviceArray
-from baracuda._array.tracing import Trace, replay_result, summarize
+from baracuda._array.tracing import Trace, replay_result, summarize, thrifty
 from baracuda._engine.buffer import TapeEntry
+from baracuda._engine.engine import MAX_ENTRIES
 
 _Parameters = ParamSpec("_Parameters")
 _Operator = Callable[_Parameters, DeviceArray]
@@ -19,6 +20,7 @@ _Operator = Callable[_Parameters, DeviceArray]
 _MOST_CALLS = 128  # that each operator remembers
 _MOST_NUMBERS = 1024  # in one argument
 _MOST_TABLE_BYTES = 1 << 16
+_MOST_LAUNCHED = 8  # entries whose memory a trace may hold on to while it is taken
 _EXACT = (int, bool, str, type(None), type)
 
 
@@ -27,24 +29,40 @@ class _Recording(NamedTuple):
     tables: list[DeviceArray]
 
 
+class _Entries(list[TapeEntry]):
+    """Collects an operator's entries, and drops them all rather than keep the memory of many that have run."""
+
+    def __init__(self, tape: list[TapeEntry]) -> None:
+        self._tape = tape
+        self.whole = True
+
+    def append(self, entry: TapeEntry) -> None:
+        if len(self) >= _MOST_LAUNCHED and not len(self) <= len(self._tape) < MAX_ENTRIES - 1:
+            self.whole = False
+            self.clear()
+        if self.whole:
+            super().append(entry)
+
+    def __iadd__(self, entries: Iterable[TapeEntry]) -> Self:  # type: ignore[override, misc]
+        for entry in entries:
+            self.append(entry)
+        return self
+
+
 class _NoKey(Exception):
     """An argument is too large, or its value is not known on the host."""
 
 
-def _key(value: Any) -> object:
+def _key(value: Any, room: int = _MOST_NUMBERS) -> object:
     """Return what is equal only for arguments that nothing tells apart, as 1 and 1.0, or the two zeros."""
     cls = type(value)
     if cls is float:
         return value.hex()
     if cls in _EXACT or isinstance(value, np.dtype):
         return cls, value
-    if cls in (tuple, list) and len(value) <= _MOST_NUMBERS:
-        return cls, *map(_key, value)
-    if (
-        (cls is np.ndarray or isinstance(value, np.generic))
-        and value.size <= _MOST_NUMBERS
-        and value.dtype.kind in "biuf"
-    ):
+    if cls in (tuple, list) and (share := room // max(len(value), 2)):
+        return cls, *[_key(each, share) for each in value]
+    if (cls is np.ndarray or isinstance(value, np.generic)) and value.size <= room and value.dtype.kind in "biuf":
         return cls, value.dtype, value.shape, value.tobytes()
     raise _NoKey
 
@@ -55,7 +73,7 @@ def _recording(entries: list[TapeEntry], images: list[DeviceArray], result: Devi
     tables = [buffer() for buffer in dict.fromkeys(each for entry in entries for each in entry[2] if each not in known)]
     kept = [each for each in tables if isinstance(each, DeviceArray) and each.nbytes <= _MOST_TABLE_BYTES]
     trace = summarize(entries, images + kept, result)
-    return None if trace is None else _Recording(trace, kept)
+    return None if trace is None else _Recording(thrifty(trace, len(images + kept)), kept)
 
 
 def repeatable(images: int = 1) -> Callable[[_Operator[_Parameters]], _Operator[_Parameters]]:
@@ -92,9 +110,12 @@ def repeatable(images: int = 1) -> Callable[[_Operator[_Parameters]], _Operator[
                     calls.clear()
                 calls[key] = None
                 return operator(*arguments, **keywords)
-            with given[0]._layout.engine.tracing() as entries:
+            engine = given[0]._layout.engine
+            if engine.replays:  # the caller's own trace needs every entry
+                return operator(*arguments, **keywords)
+            with engine.tracing(entries := _Entries(engine.tape)):
                 result = operator(*arguments, **keywords)
-            calls[key] = _recording(entries, given, result)
+            calls[key] = _recording(entries, given, result) if entries.whole else None
             return result
 
         return run

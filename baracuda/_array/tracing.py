@@ -33,6 +33,7 @@ class Trace(NamedTuple):
     # If each step makes a new array, and the last is the result: its site, what picks its inputs from the buffers so
     # far, its offsets when those of the operands are zero, and its scalars.
     straight: tuple[tuple[Site, Callable[..., Any], tuple[int, ...], tuple[Any, ...]], ...]
+    spent: tuple[tuple[int, ...], ...] = ()  # for each step, the arrays that ``replay`` lets go of after it
 
 
 def traced(routine: Callable[..., DeviceArray]) -> Callable[..., DeviceArray]:
@@ -115,6 +116,19 @@ def summarize(entries: list[TapeEntry], operands: list[DeviceArray], result: Dev
     )
 
 
+def thrifty(trace: Trace, operands: int) -> Trace:
+    """Return a trace whose replay keeps no array past its last use, for a flush would have to store them all."""
+    last: dict[int, int] = {}
+    made = itertools.count(operands + len(trace.blanks))
+    for step, (_, target, places, _) in enumerate(trace.steps):
+        last |= dict.fromkeys([next(made) if target is None else target[0], *[number for number, _ in places]], step)
+    last.pop(trace.result, None)
+    spent: list[list[int]] = [[] for _ in trace.steps]
+    for number, step in last.items():
+        spent[step].append(number)
+    return trace._replace(spent=tuple(map(tuple, spent)))
+
+
 def replay_result(trace: Trace, arrays: list[DeviceArray]) -> DeviceArray:
     """As ``replay``. Where it can, it makes no array but the result, which halves the cost of a step."""
     steps = trace.straight
@@ -145,6 +159,7 @@ def replay(trace: Trace, arrays: list[DeviceArray]) -> DeviceArray:
     """Record the steps on these operands, and return the result."""
     for layout in trace.blanks:
         arrays.append(DeviceArray._over(layout, note=Mark.BLANK))
+    spent = iter(trace.spent)
     for site, target, places, scalars in trace.steps:
         buffers, offsets = [], [0]
         for number, distance in places:
@@ -157,6 +172,8 @@ def replay(trace: Trace, arrays: list[DeviceArray]) -> DeviceArray:
             array = arrays[target[0]]
             offsets[0] = array._offset + target[1]
             record_write(site, array._buffer, tuple(buffers), tuple(offsets), scalars)
+        for number in next(spent, ()):
+            arrays[number] = None  # type: ignore[call-overload]
     result = arrays[trace.result]
     result._layout, result._flags = trace.layout, trace.flags
     return result

@@ -1,9 +1,12 @@
 import weakref
 
 import numpy as np
+import pytest
 
 import baracuda as bc
 from baracuda._array.repeating import repeatable
+from baracuda._engine.engine import MAX_ENTRIES
+from baracuda.errors import ShapeError
 
 
 def counted():
@@ -46,3 +49,43 @@ def test_no_array_is_kept_alive(device):
         alive = weakref.ref(x)
         del x
         assert alive() is None
+
+
+@pytest.mark.parametrize(("steps", "pending"), [(3 * MAX_ENTRIES, 0), (60, MAX_ENTRIES - 40)])
+@pytest.mark.parametrize("first_crowded", [1, 2])
+def test_a_repeated_call_takes_no_more_memory(steps, pending, first_crowded):
+    """The tape fills in the middle of the call, as it is traced or as it is replayed."""
+
+    @repeatable()
+    def chain(x):
+        for _ in range(steps):
+            x = x + 1
+        return x
+
+    x, peaks = bc.zeros(500, device="cpu"), []
+    for call in range(4):
+        bc.synchronize()
+        with bc.profile() as profile:
+            other = bc.zeros((), device="cpu")
+            for _ in range(pending * (call >= first_crowded)):
+                other = other + 1
+            assert chain(x).tolist() == [steps] * 500
+        peaks.append(profile.peak_bytes)
+    assert max(peaks) <= 4 * x.nbytes
+
+
+def test_an_operator_inside_another_is_replayed_with_it(device):
+    scaled, calls = counted()
+    twice = repeatable()(lambda x: scaled(scaled(x, 2), 2))
+    assert [twice(bc.asarray([n])).item() for n in range(5)] == [4 * n for n in range(5)] and len(calls) == 2
+
+
+def test_nested_lists_make_no_large_key(device):
+    scaled, calls = counted()
+    for _ in range(3):
+        scaled(bc.asarray([1]), [[2] * 100] * 100)
+    assert len(calls) == 3
+    endless = []
+    endless.append(endless)
+    with pytest.raises(ShapeError):
+        scaled(bc.asarray([1]), endless)

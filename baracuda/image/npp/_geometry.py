@@ -150,7 +150,7 @@ def _backward(matrix: Any, rows: int, inverse: bool) -> np.ndarray:
     given = on_host(matrix)
     if given.ndim != 2:
         raise ShapeError(f"NPP takes one matrix, of shape ({rows}, 3), not {given.shape}")
-    square = np.array(as_matrix(given, rows == 3))
+    square: np.ndarray = np.array(as_matrix(given, rows == 3))
     with np.errstate(all="ignore"):
         usable = 0 < abs(np.linalg.det(square)) < math.inf
         if not usable or not np.isfinite(inverted := np.linalg.inv(square)).all():
