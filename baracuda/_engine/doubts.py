@@ -87,6 +87,11 @@ class Doubts:
                     outcome.wait()
         self.settle()
 
+    def wait(self) -> None:
+        """Wait for all outcomes. Unlike a wait in the driver, this gives way to Ctrl-C."""
+        for outcomes in self._open.values():
+            outcomes[-1].wait()
+
     def report(self) -> None:
         """After a wait for the device, raise a failure that the program has not yet been told of."""
         for outcomes in self._open.values():

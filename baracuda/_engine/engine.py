@@ -297,6 +297,8 @@ class Engine:
             if self.finish_deferred is not None:
                 self.finish_deferred(self)
             self.issue()
+            if self.doubts is not None:
+                self.doubts.wait()
             self.backend.activate()
             if _counters.listeners:
                 with _counters.timed("wait", "synchronize"):

@@ -28,7 +28,8 @@ _UNFILLED = Failure(
     CommError("this array comes from a call in a group, and was used before the group ended, or the group failed")
 )
 
-_group: contextvars.ContextVar[list["Call"] | None] = contextvars.ContextVar("group", default=None)
+# Holds the open group's calls. It is emptied at the end, since a task that began in the block keeps it.
+_group: contextvars.ContextVar[Sequence[list["Call"]]] = contextvars.ContextVar("group", default=())
 
 
 @dataclass
@@ -53,29 +54,29 @@ def group() -> Iterator[None]:
     """Launch the block's calls together at its end, on any communicators. Only then do their results have values.
 
     Sends and receives in a group cannot wait for each other, and one thread may make the calls of several ranks. If the
-    block raises, none is launched.
+    block raises, none is launched. An input that another library shares is read at the end, and others at their call.
     """
-    if _group.get() is not None:
+    if in_group():
         yield
         return
-    calls: list[Call] = []
-    reset = _group.set(calls)
+    holder: list[list[Call]] = [[]]
+    reset = _group.set(holder)
     try:
         yield
     finally:
+        calls = holder.pop()
         _group.reset(reset)
     _launch_group(calls)
 
 
 def in_group() -> bool:
-    return _group.get() is not None
+    return bool(_group.get())
 
 
 def submit(call: Call) -> DeviceArray | None:
     """Launch a call, or add it to the open group, and return its result."""
     require_ready(call.transport)
-    calls = _group.get()
-    if calls is None:
+    if not in_group():
         (result,) = _launch([call])
     else:
         if call.x is not None:
@@ -84,7 +85,7 @@ def submit(call: Call) -> DeviceArray | None:
         if call.out is None and call.shape is not None:
             layout = intern(call.transport.engine, call.dtype, call.shape)
             call.out, call.placeholder = DeviceArray._over(layout, note=_UNFILLED), True
-        calls.append(call)
+        _group.get()[0].append(call)
         result = call.out
     return result
 

@@ -108,4 +108,7 @@ def _join_gpus(engines: Sequence[Engine], timeout: float, check: bool) -> list[_
         for transport in ranks:
             transport.abort(CommError("another rank failed to start"))
         raise
+    siblings, unclosed = ranks[:], ranks[:]
+    for transport in ranks:
+        transport.siblings, transport.unclosed = siblings, unclosed
     return ranks

@@ -21,7 +21,7 @@ from baracuda import _counters
 from baracuda._array.core import DeviceArray
 from baracuda._array.exchange import card_of
 from baracuda._driver.libraries import runtime_stream
-from baracuda._driver.pinned import PinnedBlock
+from baracuda._driver.pinned import PinnedBlock, host_bytes
 from baracuda._driver.status import check as check_driver
 from baracuda._driver.stream import PER_THREAD, Stream
 from baracuda._engine.doubts import Doubts
@@ -70,8 +70,11 @@ class NcclTransport(Transport):
         self._freed = threading.Event()
         self._watchdog = Watchdog(self, self._failure, self._health)
         self._numbers = itertools.count()
+        self.siblings, self.unclosed = [self], [self]  # shared by the ranks that one call made
         self._context.activate()
         self._pin(max(_ROWS, 16 * size))
+        # While this lives the device refuses to be reset, which NCCL's threads and ours would not survive.
+        self._in_use: object = host_bytes(self._context, self._pinned.ptr, 1, self._pinned)
 
     def _pin(self, rows: int) -> None:
         self._pinned = PinnedBlock(self._context, rows * TOKEN_BYTES)
@@ -276,6 +279,7 @@ class NcclTransport(Transport):
             self.await_ready("split")
             self._child = None
             if color is None:
+                child._in_use = None
                 return None
             child.await_ready("split")
         return child
@@ -297,7 +301,7 @@ class NcclTransport(Transport):
         with self.engine.lock:
             self.drain()
             with self._calling:
-                if self._handle and self.error is None and not self._context.dead:
+                if self._handle and self.error is None:
                     self._context.activate()
                     nccl.check(self._library.ncclCommDeregister(self._handle, registration), "deregistering an array")
 
@@ -310,18 +314,33 @@ class NcclTransport(Transport):
         try:
             with self.or_abort():
                 self.drain()
-                if self.error is None and not self._context.dead:
-                    # A kernel's end does not mean that the network has sent its data. This does.
-                    with self._calling:
-                        nccl.check(self._library.ncclCommFinalize(self._handle), "finalizing a communicator")
-                    self.await_ready("close")
-                    self._end(self._library.ncclCommDestroy)
-                    if not self._freed.wait(self.timeout):
-                        raise self.late("close")
         finally:
             self.closed = True
             if self.error is not None:
                 self._freed.wait(_ABORT_WAIT)
+            # Ranks may wait for each other as they end, so the last to close ends all those of this process.
+            self.unclosed.remove(self)
+            if not self.unclosed:
+                self._finalize(self.siblings)
+
+    @staticmethod
+    def _finalize(ranks: list["NcclTransport"]) -> None:
+        """A kernel's end does not mean that the network has sent its data. The end of this does."""
+        sound = [each for each in ranks if each.error is None]
+        ranks.clear()
+        with contextlib.ExitStack() as stack:
+            for each in sound:
+                stack.enter_context(each.or_abort())
+            for each in sound:
+                with each._calling:
+                    nccl.check(each._library.ncclCommFinalize(each._handle), "finalizing a communicator")
+            for each in sound:
+                each.await_ready("close")
+            for each in sound:
+                each._end(each._library.ncclCommDestroy)
+            for each in sound:
+                if not each._freed.wait(each.timeout):
+                    raise each.late("close")
 
     def _end(self, function: Any) -> None:
         """Start to free the communicator, on another thread.
@@ -333,9 +352,10 @@ class NcclTransport(Transport):
         def end() -> None:
             with self._calling:
                 handle, self._handle = self._handle, ctypes.c_void_p()
-            if handle and not self._context.dead:
+            if handle:
                 self._context.bind()
                 function(handle)
+            self._in_use = None
             self._freed.set()
 
         try:

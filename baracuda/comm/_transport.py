@@ -20,7 +20,7 @@ ABORTED = b"!" * TOKEN_BYTES  # what a rank that has given up sends in place of 
 SEND, RECV = "send", "recv"
 
 # A wait asks again at once for this long, and then pauses for this share of the time so far, up to a bound in seconds.
-_EAGER, _SHARE, _LONGEST_PAUSE = 2e-3, 1 / 16, 1e-3
+_EAGER, _SHARE, _LONGEST_PAUSE = 2e-3, 1 / 32, 1e-3
 
 
 class Transfer(NamedTuple):

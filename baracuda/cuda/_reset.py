@@ -27,7 +27,8 @@ def reset(ordinal: int) -> None:
     if count := len(context.host_views):
         raise ExchangeError(
             f"cannot reset cuda:{ordinal}: that would free the pinned or managed memory under {count} NumPy "
-            "array(s), which could then crash Python. Copy what you need of them, and drop them"
+            "array(s), which could then crash Python. Copy what you need of them, and drop them. An open communicator "
+            "counts as one: close it"
         )
     farewell = f"this was made before cuda:{ordinal} was reset, which destroyed it; make a new one"
     for name, owner in list(driver.explicit.items()):

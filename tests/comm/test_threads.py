@@ -1,6 +1,7 @@
 """Ranks in one process."""
 
 import contextlib
+import contextvars
 import pickle
 import socket
 import threading
@@ -103,6 +104,13 @@ def test_a_message_of_another_shape_spoils_only_its_destination():
             receiver.recv(out, 0)
         with pytest.raises(errors.CommMismatchError):
             out.get()
+
+
+def test_a_task_that_began_in_a_group_is_not_left_in_it(alone):
+    with alone.group():
+        inherited = contextvars.copy_context()
+    x = bc.arange(5)
+    assert inherited.run(alone.all_gather, x[x > 2]).tolist() == [[3, 4]]
 
 
 def test_another_thread_can_abort_a_call():
