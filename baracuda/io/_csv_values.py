@@ -83,7 +83,7 @@ def _cast(cells: Any, kind: Any) -> Any:
 
 
 def _as_usual(cells: Any) -> _Column | None:
-    """Read integers or fractions as programs write them, in a third of the time that the patterns take."""
+    """Read integers or fractions as programs write them, without the patterns, which are slow."""
     pa, pc = arrow(), compute()
     if cells.null_count == len(cells):
         return None
