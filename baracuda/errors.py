@@ -25,6 +25,10 @@ class ReadOnlyError(ArgumentError):
 class AxisError(Error, np.exceptions.AxisError):
     """An axis is out of range. Takes NumPy's arguments: the axis, and the number of dimensions."""
 
+    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
+        # Without this, tblib skips ``__init__`` and loses the slots that NumPy's message is made from.
+        return type(self), self.args
+
 
 class ArgumentTypeError(Error, TypeError):
     """An argument has a type that the operation does not take."""
@@ -68,6 +72,9 @@ class FormatError(Error, ValueError, OSError):
     NumPy and pyarrow raise ``ValueError`` for that, and Pillow and gzip ``OSError``.
     """
 
+    def __new__(cls, *args: object, **details: object) -> "FormatError":  # as for OutOfMemoryError
+        return OSError.__new__(cls, *args)
+
 
 class LimitError(Error, ValueError):
     """A file or buffer claims a size past a limit. The message names the argument that raises the limit."""
@@ -75,6 +82,10 @@ class LimitError(Error, ValueError):
 
 class OutOfMemoryError(Error, MemoryError):
     """An allocation failed even after every cache was released."""
+
+    # tblib, by which Dask sends errors, calls this by name, and Python refuses the one inherited from MemoryError.
+    def __new__(cls, *args: object) -> "OutOfMemoryError":
+        return Exception.__new__(cls, *args)
 
 
 class ExchangeError(Error, BufferError):
@@ -156,6 +167,9 @@ class CommError(Error, RuntimeError):
 
 class CommTimeoutError(CommError, TimeoutError):
     """Other ranks did not do their part within the communicator's timeout."""
+
+    def __new__(cls, *args: object, **details: object) -> "CommTimeoutError":  # as for OutOfMemoryError
+        return OSError.__new__(cls, *args)
 
 
 class CommMismatchError(CommError, ShapeError):

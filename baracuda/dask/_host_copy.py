@@ -113,14 +113,23 @@ def arrive(form: Form, data: np.ndarray, device: str | None = None) -> DeviceArr
     """Return an array that has been received. On a worker that spills, it may start out spilled."""
     engine, copy = destination(device), HostCopy(form, data)
     may_wait = data.nbytes >= _WORTH_WAITING and _spills(engine)
-    if may_wait and fetching.get():
-        return copy
+    if may_wait and (fetching.get() or not _make_room(engine, data.nbytes)):
+        return copy  # one ``scatter`` may bring more than the device holds
     try:
         return copy.to_device(engine)
     except OutOfMemoryError:
-        if may_wait:  # one ``scatter`` may bring more than the device holds
+        if may_wait:
             return copy
         raise
+
+
+def _make_room(engine: Engine, nbytes: int) -> bool:
+    """Spill until a block fits under the limit. Finding out by allocating would collect garbage each time."""
+    pool: Any = engine.backend.pool
+    while pool.limit is not None and pool.used_bytes() + nbytes * 9 // 8 > pool.limit:  # pools round sizes up
+        if not any(spill() for spill in pool.spillers):
+            return False
+    return True
 
 
 def _spills(engine: Engine) -> bool:

@@ -172,10 +172,13 @@ class SpillingStore(MutableMapping[Hashable, Any]):
             with self.engine.lock:
                 return self._mover.free_spare()
         host: Any = self.host
-        if not getattr(host, "fast", False) and self._takes_host_memory() and self.spill():
+        spilled = not getattr(host, "fast", False) and self._takes_host_memory() and self.spill()
+        if spilled:
             self.engine.backend.release_memory()
         self._hand_over()
-        return host.evict() if getattr(host, "fast", False) else -1
+        if getattr(host, "fast", False):
+            return host.evict()
+        return 0 if spilled else -1  # it was on disk already
 
     def __getattr__(self, name: str) -> Any:
         """The dashboard and the heartbeat read these, if the store has them."""

@@ -3,6 +3,7 @@
 import contextvars
 import functools
 import numbers
+import types
 from collections.abc import Awaitable, Callable, Hashable
 from typing import Any
 
@@ -67,12 +68,8 @@ class WorkerSetup(WorkerPlugin):
 
     def teardown(self, worker: Any) -> None:
         """Lift the limit. A worker that goes on keeps its store, which may hold spilled results."""
-        store = worker.data
-        if isinstance(store, SpillingStore) and hasattr(self, "_limit_before"):
-            set_memory_limit(self._limit_before, store.engine.name)
-            pool: Any = store.engine.backend.pool
-            if worker.status.name.startswith("clos") and store.spill in pool.spillers:
-                pool.spillers.remove(store.spill)
+        if isinstance(worker.data, SpillingStore) and hasattr(self, "_limit_before"):
+            set_memory_limit(self._limit_before, worker.data.engine.name)
 
     def _limit(self, engine: Engine) -> int | None:
         total = engine.backend.total_memory
@@ -131,6 +128,8 @@ def _install(worker: Any, engine: Engine) -> SpillingStore:
     worker.memory_manager.data = worker.state.data = store
     pool: Any = engine.backend.pool
     pool.spillers.append(store.spill)
+    # A worker closes its extensions as it ends, which may be long before its process does.
+    worker.extensions["baracuda"] = types.SimpleNamespace(close=functools.partial(pool.spillers.remove, store.spill))
 
     get_data = worker.handlers["get_data"]
 

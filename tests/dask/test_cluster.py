@@ -33,7 +33,7 @@ def workloads(xr, wrap):
     return {
         "sum": x.sum(axis=0),
         "std": x.std(),
-        "argmax": x.argmax(axis=0),
+        "max": x.max(axis=1),
         "matmul": x @ y,
         "singular values": s,
         "factors": (u * s) @ v,

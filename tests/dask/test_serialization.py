@@ -114,3 +114,13 @@ def test_sizes_compute_nothing(device):
     assert sizeof(bc.broadcast_to(x[0], (10**6, 100))) == 400
     assert 800_000 <= sizeof({"a": x, "b": [x * 2]}) < 801_000
     assert x._buffer.block is None
+
+
+def test_every_error_reaches_the_client_as_itself():
+    from distributed.core import error_message
+
+    for kind in vars(bc.errors).values():
+        if isinstance(kind, type) and issubclass(kind, bc.Error):
+            error = kind("what went wrong")
+            received = protocol.pickle.loads(error_message(error)["exception"].data)
+            assert (type(received), str(received)) == (kind, str(error))
