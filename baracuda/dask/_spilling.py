@@ -28,7 +28,7 @@ from baracuda.errors import OutOfMemoryError
 serving = contextvars.ContextVar("serving", default=False)
 
 _SMALL = 1 << 14  # spilling less than this frees next to nothing, so it comes last
-_READY_SHARE = 8  # this fraction of the limit is copied out ahead of need, while the device computes
+_READY_SHARE = 8  # at least this fraction of the limit is copied out ahead of need, while the device computes
 
 logger = logging.getLogger("distributed.baracuda")
 
@@ -117,7 +117,7 @@ class SpillingStore(MutableMapping[Hashable, Any]):
             self.host[key] = value
         self._keys[key] = None
         if arrays:
-            self._copy_ahead()
+            self._copy_ahead(sum(span(array._layout) for array in arrays))
 
     def __getitem__(self, key: Hashable) -> Any:
         if key not in self._keys:
@@ -245,12 +245,13 @@ class SpillingStore(MutableMapping[Hashable, Any]):
         self._mover.fence(array)
         return copy
 
-    def _copy_ahead(self) -> None:
+    def _copy_ahead(self, latest: int) -> None:
+        """Start the copies that would make room for another result of the ``latest`` one's size."""
         pool = self.engine.backend.pool
         if not self._mover.overlaps or pool.limit is None or not self.engine.lock.acquire(blocking=False):
             return
         try:
-            lacking = pool.used_bytes() + pool.limit // _READY_SHARE - pool.limit
+            lacking = pool.used_bytes() + max(pool.limit // _READY_SHARE, latest) - pool.limit
             if lacking > 0:
                 with self._lock:
                     for key, resident in self._candidates(self._large):

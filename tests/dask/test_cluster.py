@@ -105,7 +105,7 @@ def check_out_of_core(client, size, limit):
 def test_two_workers(device, tmp_path):
     xr = pytest.importorskip("xarray")
     size, limit = (1 << 15, 2 << 20) if device == "cpu" else (1 << 20, 64 << 20)
-    options = {"device": "cuda:0" if device == "cuda" else device, "local_directory": str(tmp_path)}
+    options = {"device": device, "local_directory": str(tmp_path)}
     listening = {each.laddr for each in psutil.Process().net_connections()}
     with (
         dask.config.set({"distributed.worker.multiprocessing-method": "fork"}),

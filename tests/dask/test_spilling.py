@@ -133,6 +133,15 @@ def test_values_go_on_to_disk(bench):
     assert bench.store.spilled_total.disk == len(bench.store.host) == 0
 
 
+def test_a_gpu_copies_ahead_and_notices_a_later_write(bench):
+    bench.fill(range(4))
+    assert bench.store.spilled_bytes == (0 if bench.engine.name == "cpu" else bench.nbytes)
+    bench.store[0][-2:] = -1
+    bench.check(range(1, 4))
+    bench.fill(range(4, 8))
+    assert bench.store[0][-3:].tolist() == [bench.size - 3, -1, -1]
+
+
 def test_more_than_may_be_pinned(bench):
     bench.fill(range(20))
     bench.check(range(20))
