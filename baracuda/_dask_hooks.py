@@ -14,7 +14,7 @@ from typing import Any
 # For each package, the modules of ours that register with it as they are imported.
 _FOLLOWERS = {
     "dask": ("baracuda.dask._tasks", "baracuda.dask._tokens", "baracuda.dask._sizes"),
-    "dask.array": ("baracuda.dask._chunks", "baracuda.dask._backend"),
+    "dask.array": ("baracuda.dask._chunks", "baracuda.dask._backend", "baracuda.dask._detours"),
     "distributed": ("baracuda.dask._serialization",),
 }
 

@@ -31,6 +31,22 @@ def suited_to_caller(result: Any) -> Any:
     return np.asarray(result) if for_pandas and isinstance(result, late.core.DeviceArray) else result
 
 
+def called_by_dask() -> bool:
+    """Whether the innermost line that is not Baracuda's own is that of ``dask.array``."""
+    modules = (str(frame.f_globals.get("__name__")) for frame, _ in traceback.walk_stack(sys._getframe()))
+    return next((each for each in modules if not each.startswith("baracuda.")), "").startswith("dask.array.")
+
+
+def has_our_chunks(value: Any) -> bool:
+    """Whether this is a Dask array of DeviceArrays."""
+    return hasattr(type(value), "__dask_graph__") and isinstance(getattr(value, "_meta", None), late.core.DeviceArray)
+
+
+def computed(value: Any) -> Any:
+    """Return the result of such an array, with no trip to the host. Leave anything else alone."""
+    return value.compute() if has_our_chunks(value) else value
+
+
 def is_pandas(value: Any) -> bool:
     return hasattr(type(value), "__pandas_priority__")
 

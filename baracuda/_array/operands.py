@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from baracuda._array import late
+from baracuda._array.containers import computed
 from baracuda._array.core import DeviceArray
 from baracuda._array.sparse_operands import is_sparse, refuse
 from baracuda._array.transfer import upload
@@ -44,6 +45,8 @@ def as_operand(value: Any, engine: Engine) -> Any:
         return upload(value, engine)
     if isinstance(value, late.iteration.flatiter):
         return value._elements()
+    if isinstance(value := computed(value), DeviceArray):
+        return value
     host = as_ndarray(value, None)
     return host[()] if host.ndim == 0 and host.dtype.kind != "O" else upload(host, engine)
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from baracuda._array import elementwise, late
+from baracuda._array.containers import computed, has_our_chunks
 from baracuda._array.core import READ_ONLY, SCALAR, DeviceArray
 from baracuda._array.data_errors import raise_if
 from baracuda._array.foreign import from_dlpack, import_foreign
@@ -176,6 +177,7 @@ def asnumpy(a: Any) -> np.ndarray:
     """Return ``a`` as a NumPy array. Device arrays, in lists too, are copied to the host, which waits for them."""
     if isinstance(a, list | tuple) and _first_device_array(a) is not None:
         a = [asnumpy(item) for item in a]
+    a = computed(a)
     source = _on_a_device(a)
     return as_ndarray(a, None) if source is None else source.get()
 
@@ -271,7 +273,7 @@ def as_operands(*values: Any) -> list[Any]:
 def host_data(value: Any, dtype: DType | None = None) -> np.ndarray | None:
     """Return an argument as an ndarray, which can be checked with no wait; or None if any of it is on a device."""
     nested = _first_device_array(value) if isinstance(value, list | tuple) else _on_a_device(value)
-    return as_ndarray(value, dtype) if nested is None else None
+    return as_ndarray(value, dtype) if nested is None and not has_our_chunks(value) else None
 
 
 def where_it_is(value: Any, dtype: DType | None = None) -> np.ndarray | DeviceArray:
@@ -327,6 +329,8 @@ def _on_a_device(value: Any) -> DeviceArray | None:
 def _from_host(value: Any, dtype: DType | None, engine: Engine | None) -> DeviceArray:
     if isinstance(value, list | tuple) and (inner := _first_device_array(value)) is not None:
         return _from_nested(value, dtype, engine or inner._layout.engine, move=engine is not None)
+    if not isinstance(value, _HOST_DATA) and isinstance(value := computed(value), DeviceArray):
+        return asarray(value, dtype, device=engine and engine.name)
     engine = engine or get_engine()
     try:
         host = as_ndarray(value, dtype)

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from baracuda._array.containers import is_pandas
+from baracuda._array.containers import called_by_dask, is_pandas
 from baracuda._array.core import SCALAR, DeviceArray
 from baracuda._array.elementwise import assign, check_writable
 from baracuda._array.host_copies import check_host_work, copy_back, stand_in, warn_of_host_work
@@ -217,6 +217,8 @@ def _after_refusal(
     """Ours has refused a dtype. If no device could hold it, call NumPy's on the host."""
     if not _holds_other_data(args, kwargs):
         raise error
+    if name == "numpy.empty_like" and isinstance(kwargs.get("dtype"), list) and called_by_dask():
+        raise error  # it is asking whether chunks can be structured, and has another way if they cannot
     try:
         return _on_host(name, theirs, args, kwargs, written, "only numbers can be on a device")
     except TypeError:

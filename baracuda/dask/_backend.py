@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 from dask.array import Array
 from dask.array.backends import ArrayBackendEntrypoint, array_creation_dispatch
-from dask.tokenize import tokenize
 
 from baracuda._array.containers import has_mask
 from baracuda._array.core import DeviceArray
 from baracuda._routines.conversion import array, check_numeric
 from baracuda._routines.creation import empty
+from baracuda.dask._graphs import renamed
 from baracuda.errors import ArgumentTypeError
 
 _NAME = "baracuda"
@@ -28,7 +28,7 @@ def to_chunk(data: Any) -> DeviceArray:
 
 def _filled(name: str) -> Any:
     def create(*args: Any, meta: Any = None, **kwargs: Any) -> Array:
-        if meta is None and _is_numeric(kwargs.get("dtype")):
+        if meta is None and is_numeric(kwargs.get("dtype")):
             meta = empty(0)
         return getattr(_NUMPY, name)(*args, **kwargs, **({} if meta is None else {"meta": meta}))
 
@@ -36,7 +36,7 @@ def _filled(name: str) -> Any:
     return staticmethod(create)
 
 
-def _is_numeric(dtype: Any) -> bool:
+def is_numeric(dtype: Any) -> bool:
     """Dates, strings and objects stay NumPy's, since xarray asks for those whatever the back end is."""
     try:
         check_numeric(np.dtype(dtype))
@@ -50,15 +50,11 @@ class Backend(ArrayBackendEntrypoint):
 
     @staticmethod
     def arange(*args: Any, like: Any = None, **kwargs: Any) -> Array:
-        if like is None and _is_numeric(kwargs.get("dtype")):
+        if like is None and is_numeric(kwargs.get("dtype")):
             like = empty(0)
         made = _NUMPY.arange(*args, like=like, **kwargs)
-        if len(made.dask.layers) > 1 or not isinstance(like, DeviceArray):
-            return made  # if it has several, the first was made here
-        # Dask leaves ``like`` out of the name, so NumPy's chunks of the same range would be taken for these.
-        name = f"arange-{tokenize(made.name, like.device)}"
-        tasks = {(name, i): task.substitute({}, key=(name, i)) for (_, i), task in made.dask.items()}
-        return Array(tasks, name, made.chunks, meta=made._meta)
+        # If it has several layers, Dask has come back here for the first.
+        return renamed(made) if isinstance(like, DeviceArray) and len(made.dask.layers) == 1 else made
 
     @property
     def RandomState(self) -> type:

@@ -1,0 +1,194 @@
+"""The functions of ``dask.array`` that would take a chunk to the host, or that have a special case for CuPy alone.
+
+Each is replaced in Dask's module by one that differs only when it is given our arrays. It keeps Dask's name, so a
+graph of NumPy's chunks still runs on a worker that lacks Baracuda.
+"""
+
+import functools
+import importlib
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from dask._task_spec import Task
+from dask.array import Array, from_array
+from dask.array.random import RandomState
+
+from baracuda._array.core import SCALAR, DeviceArray
+from baracuda._routines.conversion import array, as_arrays
+from baracuda._routines.creation import empty, zeros_like
+from baracuda._routines.quantiles import nanquantile
+from baracuda.dask._backend import Backend, is_numeric
+from baracuda.dask._graphs import renamed, top_layer, with_tasks
+from baracuda.dask._unique import unique
+
+_Function = Callable[..., Any]
+_ALIASING = ("dask.array", "dask.array.core")  # these import the other modules' functions by name
+_LONGEST_KEY = 64  # a longer sequence is data, and is not searched for arrays
+
+
+def _is_ours(value: Any) -> bool:
+    if isinstance(value, RandomState):
+        return getattr(value._RandomState, "__module__", "") == "baracuda.rand"
+    items = value[:_LONGEST_KEY] if type(value) in (tuple, list) else (value,)
+    return any(isinstance(each._meta if isinstance(each, Array) else each, DeviceArray) for each in items)
+
+
+def _detour(module: str, *names: str) -> Callable[[_Function], _Function]:
+    """Have Dask call ``ours(theirs, ...)`` if an argument is ours. A release that lacks the function is left alone."""
+
+    def install(ours: _Function) -> _Function:
+        home = importlib.import_module(f"dask.array.{module}")
+        for name in names:
+            if (theirs := getattr(home, name, None)) is not None:
+                either = _either(theirs, ours)
+                for each in (home, *map(importlib.import_module, _ALIASING)):
+                    if getattr(each, name, None) is theirs:
+                        setattr(each, name, either)
+        return ours
+
+    return install
+
+
+def _either(theirs: _Function, ours: _Function) -> _Function:
+    @functools.wraps(theirs)
+    def choose(*args: Any, **kwargs: Any) -> Any:
+        if any(map(_is_ours, (*args, *kwargs.values()))):
+            return ours(theirs, *args, **kwargs)
+        return theirs(*args, **kwargs)
+
+    return choose
+
+
+def _solver() -> Any:
+    return importlib.import_module("baracuda.solver")
+
+
+@_detour("utils", "scipy_linalg_safe")
+def _scipy_linalg(theirs: _Function, name: str, *args: Any, **kwargs: Any) -> Any:
+    return getattr(_solver(), name)(*as_arrays(*args), **kwargs)
+
+
+def _factor_block(block: DeviceArray) -> Any:
+    return _solver().lu(block)
+
+
+def _zero_block(meta: DeviceArray, shape: tuple[int, ...]) -> DeviceArray:
+    return zeros_like(meta, shape=shape)
+
+
+@_detour("linalg", "lu")
+def _lu(theirs: _Function, a: Array) -> tuple[Array, ...]:
+    """Dask's graph names SciPy's ``lu`` and NumPy's ``zeros``."""
+    factors = theirs(a)
+    swaps = {
+        importlib.import_module("scipy.linalg").lu: _factor_block,
+        np.zeros: functools.partial(_zero_block, factors[1]._meta),
+    }
+    tasks = {
+        key: (swaps[task[0]], *task[1:]) if type(task) is tuple and task[0] in swaps else task
+        for key, task in top_layer(factors[0]).items()
+    }
+    return tuple(with_tasks(each, tasks) for each in factors)
+
+
+@_detour("routines", "unique_no_structured_arr")
+def _unique(theirs: _Function, ar: Any, **wanted: bool) -> Any:
+    return unique(ar, **wanted)
+
+
+@_detour("routines", "_block_histogramdd_rect", "_block_histogramdd_multiarg")
+def _histogram_block(theirs: _Function, *args: Any) -> DeviceArray:
+    """Dask gives a tuple of one array for a block, which NumPy's ``sum`` would convert."""
+    return theirs(*args)[0][None]
+
+
+@_detour("routines", "_asarray_isnull")
+def _isnull(theirs: _Function, values: DeviceArray) -> DeviceArray:
+    return values != values
+
+
+@_detour("reductions", "_custom_nanquantile")
+def _nanquantile(theirs: _Function, a: Any, q: Any, **options: Any) -> DeviceArray:
+    """Dask's own makes a scalar of each row's index."""
+    return nanquantile(a, q, **options)
+
+
+@_detour("slicing", "setitem")
+def _setitem(theirs: _Function, x: Any, v: Any, indices: Any) -> Any:
+    """Dask writes to a copy of the chunk, which must be an array, and beside the values."""
+    if not isinstance(x, DeviceArray) or x._flags & SCALAR:
+        x = x if np.ma.isMaskedArray(x) or not is_numeric(x.dtype) else array(as_arrays(x, v)[0])
+    return theirs(x, v, indices)
+
+
+def _read(index: Any) -> Any:
+    """Dask plans on the host which chunk each element comes from. It would not see that ours can be negative."""
+    return index.get()[()] if isinstance(index, DeviceArray) else index
+
+
+@_detour("slicing", "sanitize_index")
+def _sanitize_index(theirs: _Function, ind: Any) -> Any:
+    return theirs([_read(each) for each in ind] if type(ind) is list else _read(ind))
+
+
+@_detour("core", "_vindex")
+def _vindex(theirs: _Function, x: Array, *indexes: Any) -> Array:
+    return theirs(x, *map(_read, indexes))
+
+
+@_detour("random", "_wrap_func")
+def _draw(theirs: _Function, rng: Any, *args: Any, **kwargs: Any) -> Array:
+    """Dask cuts a parameter into chunks only if it is its own array or NumPy's."""
+
+    def lazy(value: Any) -> Any:
+        return from_array(value) if isinstance(value, DeviceArray) and value.ndim else value
+
+    drawn = theirs(rng, *map(lazy, args), **{key: lazy(value) for key, value in kwargs.items()})
+    return renamed(drawn) if _is_ours(rng) else drawn
+
+
+def _choose(seed: Any, *args: Any) -> Any:
+    return importlib.import_module("baracuda.rand").RandomState(seed).choice(*args)
+
+
+def _choice(theirs: _Function, state: RandomState, *args: Any, **kwargs: Any) -> Array:
+    """Dask's tasks take the back end that is configured where and when they run."""
+    chosen = theirs(state, *args, **kwargs)
+    if not _is_ours(state):
+        return chosen
+    chosen._meta = array(chosen._meta)
+    return renamed(with_tasks(chosen, {key: Task(key, _choose, *each.args) for key, each in top_layer(chosen).items()}))
+
+
+RandomState.choice = _either(RandomState.choice, _choice)  # type: ignore[method-assign]
+
+
+@_detour("slicing", "slice_with_bool_dask_array", "slice_with_int_dask_array")
+def _pick(theirs: _Function, x: Array, index: Any) -> Any:
+    """NumPy's chunks would download a key of ours."""
+    if type(x._meta) is np.ndarray and is_numeric(x.dtype):
+        x = Backend.to_backend(x)
+    picked = theirs(x, index)
+    return (_marked(picked[0]), *picked[1:]) if _is_ours(x) else picked
+
+
+def _marked(x: Any) -> Any:
+    """Say that an array's chunks are ours. Later steps, such as ``to_backend``, choose their way by that."""
+    if isinstance(x, Array) and not _is_ours(x) and is_numeric(x.dtype):
+        x._meta = empty((0,) * x.ndim, x.dtype)
+    return x
+
+
+@_detour("routines", "histogram", "histogramdd", "coarsen")
+@_detour("reductions", "prefixscan_blelloch")
+def _keep_type(theirs: _Function, *args: Any, **kwargs: Any) -> Any:
+    result = theirs(*args, **kwargs)
+    return (_marked(result[0]), *result[1:]) if isinstance(result, tuple) else _marked(result)
+
+
+@_detour("utils", "compute_meta")
+def _compute_meta(theirs: _Function, func: Any, dtype: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """If a function fails on empty arrays, as an FFT does, Dask would take its results to be NumPy's."""
+    meta = theirs(func, dtype, *args, **kwargs)
+    return empty(0, dtype) if meta is None and dtype is not None and is_numeric(dtype) else meta

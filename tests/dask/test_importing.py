@@ -1,0 +1,40 @@
+"""Dask knows our arrays whichever package is imported first, and by the entry point if ours never is."""
+
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
+
+import pytest
+
+pytest.importorskip("dask.array")
+
+ROOT = Path(__file__).parents[2]
+CHECK = """
+with dask.config.set({"array.backend": "baracuda"}):
+    x = da.arange(6, chunks=2)
+import baracuda as bc
+assert type(x.compute()) is bc.DeviceArray
+assert int((x + bc.arange(6)).argmax().compute()) == 5
+assert dask.delayed(lambda: [bc.ones(3) + 1])().compute()[0]._buffer.block is not None
+assert "baracuda" not in type(dask.__spec__.loader).__module__ + type(da.__loader__).__module__
+"""
+
+
+def run(code):
+    done = subprocess.run([sys.executable, "-c", code], cwd=ROOT, capture_output=True, text=True, timeout=120)
+    assert done.returncode == 0 and "Baracuda's arrays" not in done.stderr, done.stderr
+
+
+def test_baracuda_first():
+    run("import sys, baracuda\nassert 'dask' not in sys.modules\nimport dask, dask.array as da" + CHECK)
+
+
+def test_dask_first_by_the_entry_point(tmp_path):
+    """The metadata is written out here, so that this needs no installed package."""
+    group = "dask.array.backends"
+    target = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["entry-points"][group]["baracuda"]
+    (folder := tmp_path / "baracuda-0.dist-info").mkdir()
+    (folder / "METADATA").write_text("Name: baracuda\nVersion: 0\n")
+    (folder / "entry_points.txt").write_text(f"[{group}]\nbaracuda = {target}\n")
+    run(f"import sys\nsys.path.append({str(tmp_path)!r})\nimport dask, dask.array as da" + CHECK)
