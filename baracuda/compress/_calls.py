@@ -29,7 +29,7 @@ Key = TypeVar("Key", bound=Hashable)
 Source = DeviceArray | np.ndarray  # contiguous, in C order. An ndarray is a vector
 
 _BYTES = (bytes, bytearray, memoryview, mmap.mmap)
-_LEAST_LIMIT, _USUAL_RATIO = 1 << 30, 64
+_LEAST_LIMIT, _USUAL_SIZE, _USUAL_RATIO = 1 << 30, 1 << 26, 64
 _SERIAL = "a long stream that was not compressed in independent chunks cannot be decompressed in parallel"
 
 
@@ -191,15 +191,7 @@ def _decompress_alike(
     leaves_gpu = gpu and any(isinstance(sources[row], DeviceArray) for row in rows)
     if leaves_gpu:
         check_host_work("decompress", _SERIAL)
-
-    def attempt(data: memoryview) -> list[Any] | Damage:
-        try:
-            return list(read(data, allowance))
-        except Damage as damage:
-            return damage
-
-    inputs = [_on_host(sources[row]) for row in rows]
-    made = _cpu.in_parallel(attempt, inputs, _cpu.cores_for(sum(map(len, inputs))))[::-1]
+    made = _cpu.read_each(read, codec, [_on_host(sources[row]) for row in rows], allowance)[::-1]
     for row in rows:
         if isinstance(parts := made.pop(), Damage):
             parts.index = row
@@ -230,10 +222,9 @@ def decompress(
     if max_bytes is not None and (max_bytes := as_int(max_bytes)) < 0:
         raise ArgumentError(f"max_bytes must not be negative, as {max_bytes} is")
     engine, sources = _as_sources(buffers, device)
-    if max_bytes is None:
-        expected = 0 if shape is None else math.prod(shape) * dtype.itemsize * len(sources)
-        max_bytes = max(_LEAST_LIMIT, _USUAL_RATIO * sum(each.nbytes for each in sources), expected)
-    allowance = Allowance(max_bytes)
+    shaped = 0 if shape is None else math.prod(shape) * dtype.itemsize * len(sources)
+    expected = max(_USUAL_SIZE, _USUAL_RATIO * sum(each.nbytes for each in sources), shaped)
+    allowance = Allowance(max(_LEAST_LIMIT, expected) if max_bytes is None else max_bytes, expected)
 
     def subject(index: int) -> str:
         return f"buffer {index} of the batch" if batch else "the data"

@@ -1,5 +1,8 @@
 """The standard formats on the CPU, by zlib, zstandard, lz4 and cramjam. A GPU can read what they write in parallel."""
 
+import collections
+import contextlib
+import copy
 import importlib
 import re
 import struct
@@ -12,13 +15,15 @@ import numpy as np
 
 from baracuda._backends.cpu.threads import run_together, usable_cores
 from baracuda.compress import _formats as formats
-from baracuda.compress._formats import Allowance, Damage
-from baracuda.errors import UnavailableError
+from baracuda.compress._formats import Allowance, Codec, Damage
+from baracuda.errors import LimitError, UnavailableError
 
 T = TypeVar("T")
 R = TypeVar("R")
+Reader = Callable[[memoryview, Allowance], Iterator[Any]]
 
-_STEP = 1 << 24  # how much is decompressed between checks of the limit
+_STEP = 1 << 22  # how much is decompressed between checks of the limit
+_ZSTD_BLOCK = 1 << 17
 _FEED = 1 << 20
 _SHORT_FEED = 1 << 12
 _DEFLATE_CHUNK = 1 << 18
@@ -31,9 +36,7 @@ def _package(module: str, codec: str) -> Any:
         return importlib.import_module(module)
     except ImportError as error:
         name = module.partition(".")[0]
-        raise UnavailableError(
-            f"{codec} on the CPU takes the package {name}; run `pip install 'baracuda[io]'` or `pip install {name}`"
-        ) from error
+        raise UnavailableError(f"{codec} on the CPU takes the package {name}; run `pip install {name}`") from error
 
 
 def in_parallel(function: Callable[[T], R], items: Sequence[T], cores: int) -> list[R]:
@@ -50,6 +53,34 @@ def in_parallel(function: Callable[[T], R], items: Sequence[T], cores: int) -> l
 
 def cores_for(nbytes: int) -> int:
     return min(usable_cores(), 1 + nbytes // _DEFLATE_CHUNK)
+
+
+def read_each(read: Reader, codec: Codec, inputs: Sequence[memoryview], allowance: Allowance) -> list[Any]:
+    """Return the parts of each input's contents, or its Damage.
+
+    Contents that turn out larger than expected are first only counted, so that a bomb takes little memory, and none of
+    the time that fresh memory costs.
+    """
+    total = sum(map(len, inputs))
+
+    def run(within: Allowance, keep: Callable[[Iterator[Any]], Any]) -> list[Any]:
+        def attempt(data: memoryview) -> Any:
+            try:
+                return keep(read(data, within))
+            except Damage as damage:
+                return damage
+
+        return in_parallel(attempt, inputs, cores_for(total))
+
+    if allowance.expected < allowance.left < codec.most_ratio * total:
+        with contextlib.suppress(LimitError):
+            made = run(trial := Allowance(allowance.expected), list)
+            allowance.spend(trial.limit - trial.left)
+            return made
+        if codec.name == "gzip":  # Its last bytes state a size. Not sooner: they are any bytes in a file that was cut.
+            allowance.check(sum(int.from_bytes(each[-4:], "little") for each in inputs))
+        run(copy.copy(allowance), partial(collections.deque, maxlen=0))
+    return run(allowance, list)
 
 
 def _write_deflate(data: memoryview, level: int | None, cores: int) -> list[Any]:
@@ -167,7 +198,7 @@ def _read_zstd(data: memoryview, allowance: Allowance) -> Iterator[Any]:
             allowance.check(stated or 0)
             checked = len(rest) >= 16 and rest[:12] == formats.ZSTD_CRC_FRAME
             stream, size = reader.stream_reader(frame), 0
-            while part := stream.read(min(_STEP, (stated or 16 * len(frame)) + 1)):
+            while part := stream.read(min(_STEP, max(stated or 16 * len(frame), _ZSTD_BLOCK) + 1)):
                 allowance.spend(len(part))
                 size, crc = size + len(part), zlib.crc32(part, crc) if checked else 0
                 yield part
@@ -288,7 +319,7 @@ WRITERS: dict[str, Callable[[memoryview, int | None, int], list[Any]]] = {
     "zlib": _write_zlib,
     "gzip": _write_gzip,
 }
-READERS: dict[str, Callable[[memoryview, Allowance], Iterator[Any]]] = {
+READERS: dict[str, Reader] = {
     "lz4": _read_lz4,
     "lz4_block": _read_lz4_block,
     "snappy": _read_snappy,

@@ -29,19 +29,20 @@ class Codec(NamedTuple):
     levels: range = _NO_LEVELS
     most_bytes: int = 1 << 62  # that the format can hold
     number: int = 0  # in the container, for NVIDIA's own formats
+    most_ratio: int = 0  # of contents to stream, for those that the CPU reads a step at a time
 
 
 CODECS = {
     each.name: each
     for each in (
-        Codec("lz4", range(17)),
+        Codec("lz4", range(17), most_ratio=255),
         Codec("lz4_block", range(17), 0x7E000000),
         Codec("snappy", most_bytes=(1 << 32) - 1),
         Codec("snappy_framed"),
-        Codec("zstd", range(-(1 << 17), 23)),
-        Codec("deflate", range(-1, 10)),
-        Codec("zlib", range(-1, 10)),
-        Codec("gzip", range(-1, 10)),
+        Codec("zstd", range(-(1 << 17), 23), most_ratio=1 << 15),
+        Codec("deflate", range(-1, 10), most_ratio=1032),
+        Codec("zlib", range(-1, 10), most_ratio=1032),
+        Codec("gzip", range(-1, 10), most_ratio=1032),
         Codec("gdeflate", range(-1, 10), number=1),
         Codec("bitcomp", number=2),
         Codec("ans", number=3),
@@ -111,10 +112,11 @@ class Damage(Exception):
 
 
 class Allowance:
-    """How many more bytes a call may decompress to."""
+    """How many more bytes a call may decompress to. More than ``expected`` may be a bomb."""
 
-    def __init__(self, limit: int) -> None:
+    def __init__(self, limit: int, expected: int = 0) -> None:
         self.limit = self.left = limit
+        self.expected = expected
         self._lock = threading.Lock()
 
     def check(self, size: float) -> None:

@@ -1,13 +1,14 @@
 """Data that is cut short, corrupt or too large gives a typed error, and the next call works."""
 
 import struct
+import tracemalloc
 import zlib
 
 import numpy as np
 import pytest
 
 import baracuda as bc
-from baracuda.compress import compress, decompress, decompress_batch
+from baracuda.compress import _calls, _cpu, compress, decompress, decompress_batch
 from baracuda.errors import FormatError, LimitError
 from tests.compress.peers import NVIDIAS, STANDARD, WRITERS, flushed, lz4, noise, streamed_zstd, text, zstandard
 
@@ -141,3 +142,32 @@ def test_a_bomb_that_states_no_size(place):
         decompress(b"\x28\xb5\x2f\xfd\x00\x38" + run * 2000 + b"\x01\0\0", max_bytes=1 << 20)
     with pytest.raises(LimitError):
         decompress(b"\x1fa\x01\0" + b"\xff" * 20_000 + b"\0\x50aaaaa", "lz4_block", max_bytes=1 << 20)
+
+
+@pytest.mark.parametrize("codec", ["zstd", "gzip", "lz4"])
+def test_the_cpu_keeps_little_of_a_bomb(codec, monkeypatch):
+    monkeypatch.setattr(_calls, "_USUAL_SIZE", 0)
+    monkeypatch.setattr(_calls, "_USUAL_RATIO", 8)
+    monkeypatch.setattr(_cpu, "_STEP", 1 << 16)
+    member, size = WRITERS[codec](bytes(1 << 17)), 1 << 22
+    bomb = member * 32
+    tracemalloc.start()
+    try:
+        with pytest.raises(LimitError, match=f"limit is {size - 1:,}"):
+            decompress(bomb, max_bytes=size - 1, device="cpu")
+        assert tracemalloc.get_traced_memory()[1] < size / 4
+    finally:
+        tracemalloc.stop()
+    assert decompress(bomb, max_bytes=size, device="cpu").get().tobytes() == bytes(size)
+    with pytest.raises(FormatError, match="buffer 1 of the batch"):
+        decompress_batch([member * 16, b"\xff" * 9 + member], codec, max_bytes=size, device="cpu")
+
+
+def test_the_cpu_believes_the_size_that_ends_a_gzip_bomb(monkeypatch):
+    monkeypatch.setattr(_calls, "_USUAL_SIZE", 0)
+    monkeypatch.setattr(_cpu, "_STEP", 1 << 16)
+    claim = struct.pack("<I", 4_000_000_000)
+    with pytest.raises(LimitError, match="4,000,000,000 bytes"):
+        decompress(WRITERS["gzip"](bytes(1 << 18))[:-4] + claim, max_bytes=1 << 17, device="cpu")
+    with pytest.raises(FormatError):
+        decompress(WRITERS["gzip"](noise(2000))[:1000] + claim, max_bytes=1 << 17, device="cpu")
