@@ -157,7 +157,9 @@ def load(
 
 
 def build(source: Any, device: Any = None, *, profiles: Any = None, max_bytes: int = _sources.MAX_BYTES) -> bytes:
-    """Return the TensorRT engine for an ONNX model, to save and ``load``. It computes in the model's own dtypes.
+    """Return the TensorRT engine for an ONNX model, to save and ``load``.
+
+    It computes in the model's own dtypes, except that float64 becomes float32.
 
     ``profiles`` is ``{name: (min, opt, max)}``, or a list of those. It gives three shapes for each input whose shape
     varies, and three lists of values for each shape tensor.

@@ -12,7 +12,7 @@ from baracuda._array.transfer import upload
 from baracuda._engine.engine import Engine
 from baracuda._routines.conversion import asnumpy
 from baracuda.errors import ArgumentError, FormatError, OutOfMemoryError, UnavailableError, UnsupportedError
-from baracuda.infer._signature import TensorInfo, as_profiles
+from baracuda.infer._signature import Range, TensorInfo, as_bounds, as_profiles
 from baracuda.infer._sources import Source
 
 _SAME_NAMES = "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16"
@@ -26,7 +26,7 @@ def _library() -> Any:
     try:
         return importlib.import_module("onnxruntime")
     except ImportError as error:
-        raise UnavailableError("on the CPU, a model runs by ONNX Runtime; run `pip install 'baracuda[dl]'`") from error
+        raise UnavailableError("on the CPU, a model runs by ONNX Runtime; run `pip install onnxruntime`") from error
 
 
 def _describe(tensor: Any) -> TensorInfo:
@@ -53,10 +53,10 @@ class Runner:
         self._engine, self._session = engine, session
         self.inputs = {each.name: _describe(each) for each in session.get_inputs()}
         self.outputs = {each.name: _describe(each) for each in session.get_outputs()}
-        # Only a builder can tell a shape tensor. But a few integers of a fixed shape have nothing else to be bounded.
-        guessed = {name: each._replace(is_shape_tensor=_may_be_shape(each)) for name, each in self.inputs.items()}
-        self.profiles = as_profiles(profiles, guessed)
-        self.inputs |= {name: guessed[name] for profile in self.profiles for name in profile}
+        for name, bounds in (pair for each in as_bounds(profiles, self.inputs) for pair in each.items()):
+            if _are_values(bounds, self.inputs[name]):
+                self.inputs[name] = self.inputs[name]._replace(is_shape_tensor=True)
+        self.profiles = as_profiles(profiles, self.inputs)
 
     def run(self, values: Mapping[str, np.ndarray | DeviceArray], profile: int) -> dict[str, DeviceArray]:
         feed = {name: np.asarray(asnumpy(each), order="C") for name, each in values.items()}
@@ -69,6 +69,7 @@ class Runner:
         return {name: upload(each, self._engine) for name, each in zip(self.outputs, results, strict=True)}
 
 
-def _may_be_shape(tensor: TensorInfo) -> bool:
+def _are_values(bounds: Range, tensor: TensorInfo) -> bool:
+    """Only a builder can tell a shape tensor. But bounds on a few integers are on their values, or repeat the shape."""
     shape = tensor.shape or ()
-    return tensor.dtype in (np.int32, np.int64) and len(shape) <= 1 and -1 not in shape
+    return tensor.dtype in (np.int32, np.int64) and len(shape) <= 1 and -1 not in shape and set(bounds) != {shape}

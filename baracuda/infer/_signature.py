@@ -47,7 +47,16 @@ def check_shape(tensor: TensorInfo, shape: Shape) -> None:
 
 
 def as_profiles(profiles: Any, inputs: Tensors) -> list[Profile]:
-    """Check a ``profiles=`` argument: one mapping from inputs' names to (min, opt, max), or a list of them."""
+    """Return a ``profiles=`` argument, whose bounds must suit their inputs."""
+    found = as_bounds(profiles, inputs)
+    for profile in found:
+        for name, bounds in profile.items():
+            _check_range(bounds, inputs[name])
+    return found
+
+
+def as_bounds(profiles: Any, inputs: Tensors) -> list[Profile]:
+    """Check only the form of ``profiles=``: one mapping from inputs' names to (min, opt, max), or a list of them."""
     profiles = [] if profiles is None else [profiles] if isinstance(profiles, Mapping) else profiles
     if not isinstance(profiles, Sequence) or not all(isinstance(each, Mapping) for each in profiles):
         raise ArgumentTypeError(f"profiles must be {{name: (min, opt, max)}} or a list of those, not {profiles!r}")
@@ -59,7 +68,11 @@ def _as_range(name: str, given: Any, inputs: Tensors) -> Range:
         raise ArgumentError(f"a profile names {name!r}, but the model's inputs are {listed(inputs)}")
     if not isinstance(given, Sequence) or len(given) != 3:
         raise ArgumentError(f"a profile must give {name!r} three shapes, (min, opt, max), not {given!r}")
-    bounds, tensor = Range(*map(as_ints, given)), inputs[name]
+    return Range(*map(as_ints, given))
+
+
+def _check_range(bounds: Range, tensor: TensorInfo) -> None:
+    name, given = tensor.name, tuple(bounds)
     if tensor.is_shape_tensor:
         count = tensor.shape[0] if tensor.shape else 1
         if {len(each) for each in bounds} != {count}:
@@ -69,8 +82,7 @@ def _as_range(name: str, given: Any, inputs: Tensors) -> Range:
             check_shape(tensor._replace(shape=tensor.shape or (-1,) * len(bounds.min)), shape)
     ordered = all(low <= best <= high < 1 << 31 for low, best, high in zip(*bounds, strict=True))
     if not ordered or min(bounds.min, default=0) < (-1 << 31 if tensor.is_shape_tensor else 0):
-        raise ArgumentError(f"a profile for {name!r} needs 0 <= min <= opt <= max < 2**31, not {tuple(bounds)}")
-    return bounds
+        raise ArgumentError(f"a profile for {name!r} needs 0 <= min <= opt <= max < 2**31, not {given}")
 
 
 def choose_profile(profiles: Sequence[Profile], chosen: Any, inputs: Tensors, extents: Mapping[str, Shape]) -> int:

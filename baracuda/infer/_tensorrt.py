@@ -2,6 +2,7 @@
 
 import functools
 import math
+import re
 from collections.abc import Mapping
 from typing import Any, cast
 
@@ -79,11 +80,12 @@ class Runner:
             tensor = library.describe(name, plan.get_tensor_dtype(name), plan.get_tensor_shape(name), is_shape)
             # In words, since the lean and dispatch bindings lack the enumeration.
             for words in filter(None, [plan.get_tensor_format_desc(name, number) for number in numbers]):
-                if "row major linear" not in words.lower():
+                if not re.match("row.major linear", words, re.IGNORECASE):
                     raise UnsupportedError(f"{name!r} must be in the LINEAR format, as an array is, not: {words}")
-            if plan.get_tensor_location(name) == trt.TensorLocation.HOST:
+            is_input = plan.get_tensor_mode(name) == trt.TensorIOMode.INPUT
+            if (is_input and is_shape) or plan.get_tensor_location(name) == trt.TensorLocation.HOST:
                 self._on_host.add(name)
-            if plan.get_tensor_mode(name) != trt.TensorIOMode.INPUT:
+            if not is_input:
                 if hasattr(plan, "get_aliased_input_tensor") and plan.get_aliased_input_tensor(name):
                     raise UnsupportedError(f"the output {name!r} overwrites an input, and a call changes none")
                 self.outputs[name] = tensor
@@ -135,9 +137,9 @@ class Runner:
             inputs = {name: self._placed(name, each) for name, each in values.items()}
             self._engine.expose([self._turn._buffer])
             stream = self._card.stream
-            switch = context.active_optimization_profile != profile
-            if switch and not context.set_optimization_profile_async(profile, runtime_stream(stream)):
-                raise library.failure(f"TensorRT could not change to profile {profile}")
+            if context.active_optimization_profile != profile:
+                with library.refusing(f"TensorRT could not change to profile {profile}"):
+                    context.set_optimization_profile_async(profile, runtime_stream(stream))
             outputs = self._prepare(inputs)
             try:
                 with _counters.timed("kernel", "TensorRT engine", 0, stream):
@@ -162,15 +164,18 @@ class Runner:
 
     def allocate_late(self, name: str) -> None:
         """Have TensorRT ask for an output's memory, and tell its shape, while the engine runs."""
-        self._allocators[name] = allocator = _allocator_class(self._trt)()
-        self._context.set_output_allocator(name, allocator)
+        allocator = _allocator_class(self._trt)()
+        if not self._context.set_output_allocator(name, allocator):
+            raise library.failure(f"TensorRT refused an allocator for {name!r}")
+        self._allocators[name] = allocator
 
     def _prepare(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
         """Tell the context of the inputs, and return the outputs whose shapes follow from them."""
         context = self._context
         shapes = ", ".join(f"{name!r} of shape {each.shape}" for name, each in inputs.items())
         refusal = f"the engine does not take {shapes}"
-        if not all(context.set_input_shape(name, each.shape) for name, each in inputs.items()):
+        varying = (name for name in inputs if -1 in (self.inputs[name].shape or ()))
+        if not all(context.set_input_shape(name, inputs[name].shape) for name in varying):
             raise ShapeError(*library.failure(refusal).args)
         self._bind(inputs, writes=False)
         # Inferring the shapes may write the outputs that are on the host.

@@ -49,7 +49,8 @@ def compile_model(trt: Any, source: Source, profiles: Any) -> bytes:
             )
         profile = builder.create_optimization_profile()
         for name, bounds in ranges.items():
-            (profile.set_shape_input if inputs[name].is_shape_tensor else profile.set_shape)(name, *bounds)
+            with library.refusing(f"TensorRT refused the bounds {tuple(bounds)} for {name!r}"):
+                (profile.set_shape_input if inputs[name].is_shape_tensor else profile.set_shape)(name, *bounds)
         if ranges and config.add_optimization_profile(profile) < 0:
             raise library.failure(f"TensorRT refused the profile {ranges}")
     plan = builder.build_serialized_network(network, config)

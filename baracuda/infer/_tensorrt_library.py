@@ -1,10 +1,12 @@
 """Finding NVIDIA's Python binding, and turning what it logs into errors."""
 
 import collections
+import contextlib
 import functools
 import importlib
 import importlib.metadata
 import importlib.util
+from collections.abc import Iterator
 from typing import Any
 
 import ml_dtypes
@@ -88,6 +90,15 @@ def failure(what: str, kind: type[TensorRTError] = TensorRTError) -> Exception:
     reasons = "".join(f"\n  {each}" for each in dict.fromkeys(_complaints.copy()))
     no_memory = "outofmemory" in reasons.lower().replace(" ", "")
     return (OutOfMemoryError if no_memory else kind)(what + reasons)
+
+
+@contextlib.contextmanager
+def refusing(what: str) -> Iterator[None]:
+    """For the calls that the binding makes raise a bare RuntimeError, where others return False."""
+    try:
+        yield
+    except RuntimeError as error:
+        raise failure(what) from error
 
 
 def describe(name: str, dtype: Any, shape: Any, is_shape_tensor: bool) -> TensorInfo:

@@ -66,7 +66,7 @@ def test_bad_arguments(tmp_path):
 
 def test_missing_packages_say_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "onnxruntime", None)
-    with pytest.raises(errors.UnavailableError, match=r"baracuda\[dl\]"):
+    with pytest.raises(errors.UnavailableError, match="pip install onnxruntime"):
         infer.load(b"\x08\x08", "cpu")
     for name in _tensorrt_library.PACKAGES:
         monkeypatch.setitem(sys.modules, name, None)

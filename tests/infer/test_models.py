@@ -148,6 +148,15 @@ def test_shape_tensors(runtime):
         model(x, (5, 5))
 
 
+@pytest.mark.parametrize("length", [1, 3])
+def test_a_profile_may_repeat_the_shape_of_a_few_integers(runtime, length):
+    steps = ("int64", [length])
+    data = models.model([("Add", "step step", "twice")], {"step": steps}, {"twice": steps})
+    model = infer.load(data, profiles={"step": ((length,),) * 3})
+    assert not model.inputs["step"].is_shape_tensor
+    assert model([500] * length)["twice"].tolist() == [1000] * length
+
+
 def test_outputs_whose_shapes_depend_on_data(runtime):
     if runtime != "cpu" and library_for_driver().__name__ == "tensorrt_rtx":
         pytest.skip("TensorRT for RTX builds no such engine")
