@@ -42,7 +42,7 @@ def test_constants_and_structs_match_the_header():
     assert fields[:common] == list(nccl.Config._fields_[:common])
     config = nccl.Config(blocking=0)
     assert (config.size, config.blocking, config.maxCTAs, config.netName) == (ctypes.sizeof(config), 0, -(2**31), None)
-    assert f"{config.magic:#x}," in text
+    assert hex(config.magic) in text
 
 
 def test_the_library_loads_and_statuses_become_errors():

@@ -132,13 +132,10 @@ def test_a_process_sends_what_it_left_and_aborts_what_hangs_before_it_ends(gpu, 
     assert "baracuda.comm: rank 0 of 2 gave up on all_reduce" in output
 
 
-@pytest.mark.parametrize(
-    ("size", "chosen"), [(2, checks.SOUND[:1] + checks.FAILING), (3, checks.SOUND)], ids=["2", "3"]
-)
-def test_the_same_checks_pass_under_mpiexec(mpiexec, size, chosen, tmp_path):
-    command = [*mpiexec, "-n", str(size), sys.executable, *rank_program(tmp_path, chosen)]
+def test_collectives_match_numpy_under_mpiexec(mpiexec, tmp_path):
+    command = [*mpiexec, "-n", "3", sys.executable, *rank_program(tmp_path, checks.SOUND)]
     codes, output = run_all(tmp_path, [(command, {})], "cpu")
-    assert_passed(tmp_path, chosen, range(size), output)
+    assert_passed(tmp_path, checks.SOUND, range(3), output)
     assert codes == [0], output
 
 
@@ -152,11 +149,13 @@ def test_mpi_starts_ranks_on_a_gpu(gpu, mpiexec, tmp_path):
     assert codes == [0], output
 
 
-def test_a_death_raises_under_mpiexec(mpiexec, tmp_path):
-    program = rank_program(tmp_path, [checks.check_death])
+def test_failures_and_a_death_raise_under_mpiexec(mpiexec, tmp_path):
+    chosen = (checks.check_every_collective, *checks.FAILING, checks.check_death)
+    program = rank_program(tmp_path, chosen)
     command = [*mpiexec, "-disable-auto-cleanup", "-n", "2", sys.executable, *program]
     _, output = run_all(tmp_path, [(command, {})], "cpu")
-    assert_passed(tmp_path, [checks.check_death], [0], output)
+    assert_passed(tmp_path, chosen, [0], output)
+    assert_passed(tmp_path, chosen[:-1], [1], output)
     assert "Timeout" not in output  # faulthandler's word for a process that would not end
 
 
