@@ -240,6 +240,8 @@ def _read_lz4(data: memoryview, allowance: Allowance) -> Iterator[Any]:
 def _measure_lz4_block(data: memoryview, allowance: Allowance) -> None:
     """Raise LimitError if a block grows too large before any fault in it. The library has one error for both."""
     at = size = 0
+    # This loop is slow, so it ends once the rest cannot pass the limit. Without a 255, four bytes make at most 273.
+    extra = 255 * int(np.count_nonzero(np.frombuffer(data, np.uint8) == 255))
 
     def count(short: int) -> int:
         nonlocal at
@@ -249,7 +251,7 @@ def _measure_lz4_block(data: memoryview, allowance: Allowance) -> None:
         at = last.end() if last else len(data) + 1
         return 15 + 255 * (at - 1 - start) + _number(data, at - 1, 1)
 
-    while size <= allowance.left:
+    while size <= allowance.left < size + extra + 69 * (len(data) - at):
         token, at = _number(data, at, 1), at + 1
         literals = count(token >> 4)
         at, size = at + literals, size + literals

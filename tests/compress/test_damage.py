@@ -142,6 +142,8 @@ def test_a_bomb_that_states_no_size(place):
         decompress(b"\x28\xb5\x2f\xfd\x00\x38" + run * 2000 + b"\x01\0\0", max_bytes=1 << 20)
     with pytest.raises(LimitError):
         decompress(b"\x1fa\x01\0" + b"\xff" * 20_000 + b"\0\x50aaaaa", "lz4_block", max_bytes=1 << 20)
+    with pytest.raises(LimitError):  # the most that a block can make without a 255, and one byte too many
+        decompress(b"\x10a\x01\0" + b"\x0f\x01\0\xfe" * 500 + b"\x50aaaaa", "lz4_block", max_bytes=273 * 500 + 9)
 
 
 @pytest.mark.parametrize("codec", ["zstd", "gzip", "lz4"])
