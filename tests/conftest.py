@@ -8,6 +8,7 @@ do, and check and evaluate each kernel with NumPy instead of compiling it.
 import functools
 import gc
 import signal
+import sys
 import threading
 
 import pytest
@@ -34,10 +35,25 @@ def pytest_collection_modifyitems(items):
                 item.add_marker(pytest.mark.skip(reason=f"no GPU: {reason}"))
 
 
-def pytest_collection_finish():
-    # Otherwise each full collection, which many tests ask for, would walk every test item and imported module.
-    gc.collect()
-    gc.freeze()
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    gc.disable()  # nearly all that is made now lives to the end
+    try:
+        return (yield)
+    finally:
+        gc.enable()
+
+
+def pytest_runtest_logstart(nodeid):
+    _freeze_survivors(nodeid.partition("::")[0], len(sys.modules))
+
+
+@functools.lru_cache(maxsize=1)  # so it runs only for a new file of tests, or after an import
+def _freeze_survivors(_file, _modules):
+    """Keep full collections, which many tests ask for, from walking every test item, module and cached plan."""
+    if len(gc.get_objects()) > 50_000:
+        gc.collect()
+        gc.freeze()
 
 
 @functools.cache
