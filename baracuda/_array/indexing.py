@@ -160,8 +160,8 @@ def setitem(array: DeviceArray, key: Any, value: Any) -> None:
     buffer = array._buffer
     if type(value) is DeviceArray:
         other = value._buffer
-        if other is buffer and value._offset == offset and (value._layout is layout or _equal(value._layout, layout)):
-            return  # the second half of ``x[i:j] += y``
+        if other is buffer and value._offset == offset and (value._layout is layout or value._layout.equals(layout)):
+            return  # the second half of ``x[i:j] += y``, before which a flush may have forgotten the layout
         site = _writes.get((layout, value._layout)) or _write_site(layout, value._layout)
         if site is not None:
             if other is buffer:
@@ -196,11 +196,6 @@ def setitem(array: DeviceArray, key: Any, value: Any) -> None:
             f"setting an array element with a sequence: the value has shape {value.shape}, the target {layout.shape}"
         )
     assign(array._view(layout, offset), value)
-
-
-def _equal(a: Layout, b: Layout) -> bool:
-    """A flush between the two halves of ``x[i:j] += y`` may forget the layout of the first."""
-    return a.strides == b.strides and a.shape == b.shape and a.dtype is b.dtype
 
 
 @functools.lru_cache(_MAX_DISTANCES)

@@ -4,13 +4,14 @@ import functools
 import math
 import weakref
 from collections.abc import Callable
+from operator import attrgetter
 from typing import Any
 
 from baracuda._array import primitives
 from baracuda._array.core import READ_ONLY, DeviceArray, record
 from baracuda._array.transfer import read_item
 from baracuda._compiler.by_size import Memo
-from baracuda._compiler.layout import Layout, intern
+from baracuda._compiler.layout import Layout, Shape, intern
 from baracuda._compiler.liveness import PRECAUTION
 from baracuda._compiler.site import Input, Kind, Site, Source
 from baracuda._compiler.template import Template
@@ -21,11 +22,13 @@ from baracuda.dtypes import BOOL, INT32, INT64, DType
 # How many pairs of entries are compared before it is left to the device to say whether two masks are equal.
 _MAX_COMPARED = 32
 _THINNING_FROM = 3  # masks in a row
+_SETTINGS = attrgetter("kind", "fresh", "inputs", "result", "detail")
 
 
-# Two masks with equal identities have equal elements: the buffer, its version, the layout, the offset, and any capture,
-# since what is known outside a graph may not hold when it is replayed.
-Identity = tuple[Buffer, int, Layout, int, Any]
+# Two masks with equal identities have equal elements: the buffer, its version, the shape, strides and offset, and any
+# capture, since what is known outside a graph may not hold when it is replayed. The layout itself would not do, as a
+# flush in the middle of a statement may forget it.
+Identity = tuple[Buffer, int, Shape, Shape, int, Any]
 
 
 def identify(mask: DeviceArray) -> Identity | None:
@@ -33,7 +36,8 @@ def identify(mask: DeviceArray) -> Identity | None:
     buffer = mask._buffer
     if buffer.shared or buffer.note is Mark.BORROWED:
         return None
-    return buffer, buffer.version, mask._layout, mask._offset, mask._layout.engine.capture
+    layout = mask._layout
+    return buffer, buffer.version, layout.shape, layout.strides, mask._offset, layout.engine.capture
 
 
 class Thinning:
@@ -141,8 +145,8 @@ class Snapshot:
         if self._count is None:
             mask = self.flat
             if self._identity is not None:
-                buffer, _, layout, offset, _ = self._identity
-                owner = buffer()
+                buffer, _, shape, strides, offset, _ = self._identity
+                owner, layout = buffer(), mask._layout.restride(shape, strides)
                 if owner is not None and self.is_of(original := owner._view(layout, offset, READ_ONLY)):
                     mask = original  # which is read in its own order
             self._count = _count(mask, self._identity)
@@ -211,12 +215,19 @@ def _computed_alike(tape: list[TapeEntry], a: Buffer, b: Buffer) -> bool:
             return False
         site, _, inputs, offsets, scalars = tape[a_written]
         other = tape[b_written]
-        if site is not other[0] or offsets != other[3] or not all(map(_same_scalar, scalars, other[4])):
+        if not site.fresh or site.kind is Kind.CALL or (site is not other[0] and not _same_work(site, other[0])):
             return False
-        if not site.fresh or site.kind is Kind.CALL:
+        if offsets != other[3] or not all(map(_same_scalar, scalars, other[4])):
             return False
         pairs += ((mine, a_written, theirs, b_written) for mine, theirs in zip(inputs, other[2], strict=True))
     return False
+
+
+def _same_work(a: Site, b: Site) -> bool:
+    """Whether one site is the other, made again after a flush forgot it."""
+    if a.op is not b.op or _SETTINGS(a) != _SETTINGS(b):
+        return False
+    return a.out.equals(b.out) and all(map(Layout.equals, a.reads, b.reads))
 
 
 def _same_scalar(a: Any, b: Any) -> bool:

@@ -101,6 +101,10 @@ class Layout:
             axis += 1
         return intern(self.engine, self.dtype, shape, tuple(strides))
 
+    def equals(self, other: "Layout") -> bool:
+        """Whether it is this layout of one device, perhaps made again after it was forgotten."""
+        return self.strides == other.strides and self.shape == other.shape and self.dtype is other.dtype
+
     def same_elements(self, other: "Layout") -> bool:
         """Whether both put every index at the same bytes, given the same offset."""
         return self is other or (

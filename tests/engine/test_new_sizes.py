@@ -139,6 +139,34 @@ def test_forgetting_between_the_halves_of_an_update_adds_no_launch(idle, forgetf
     assert len(idle) == 400
 
 
+@pytest.mark.parametrize(
+    "statement", ["x[k:][x[k:] < 0] = -x[k:][x[k:] < 0]", "x[k:][m[k:]] = 2 * x[k:][m[k:]] + x[k:][m[k:]]"]
+)
+def test_forgetting_within_a_masked_update_adds_no_wait(engine, statement, monkeypatch):
+    host = signed_noise(9)
+    want, got = {"x": host.copy(), "m": host > 0}, {"x": bc.asarray(host), "m": bc.asarray(host > 0)}
+    record = engine.record
+
+    def record_and_forget(entry):
+        record(entry)
+        for cache in by_size._journal:
+            cache.clear()
+
+    monkeypatch.setattr(engine, "record", record_and_forget)
+    with bc.profile() as p:
+        for names in want, got:
+            exec(f"for k in range(3): {statement}", names)
+    assert not p.transfers
+    assert_all_same([got["x"].get()], [want["x"]], "updated")
+
+
+@pytest.mark.parametrize("other", ["x[1:] <= 0", "x[1:] < 1", "x[:0:-1] < 0", "x[1:].view(int) < 0", "0 < x[1:]"])
+def test_masks_that_are_computed_almost_alike_are_told_apart(engine, other):
+    host = np.array([5, -1, -0.0, 0.5, 2, 3, 0])
+    x = bc.asarray(host)
+    assert not masks.snapshot(x[1:] < 0).equals(masks.snapshot(eval(other)))
+
+
 def test_forgetting_spares_the_plans_of_other_work(idle, forgetful, monkeypatch):
     monkeypatch.setattr(by_size, "MAX_CACHED", 1 << 30)  # what other tests have left must not fill a cache
     x, planned, plan = bc.asarray(np.ones(600)), [], runner.plan_segment
