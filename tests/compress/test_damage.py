@@ -153,6 +153,7 @@ def test_the_cpu_keeps_little_of_a_bomb(codec, monkeypatch):
     monkeypatch.setattr(_cpu, "_STEP", 1 << 16)
     member, size = WRITERS[codec](bytes(1 << 17)), 1 << 22
     bomb = member * 32
+    decompress(member, device="cpu")  # so that what a first call imports is not counted
     tracemalloc.start()
     try:
         with pytest.raises(LimitError, match=f"limit is {size - 1:,}"):
