@@ -282,8 +282,8 @@ class SpillingStore(MutableMapping[Hashable, Any]):
                 value = replace(spilled.value, find(spilled.value, HostCopy), self._mover.copy_in)
             except OutOfMemoryError as error:
                 raise OutOfMemoryError(
-                    f"{key!r} does not fit on the device beside what running tasks hold. Use smaller chunks, fewer "
-                    f"threads per worker or a higher device_memory_limit ({error})"
+                    f"{key!r} does not fit on the device beside what running tasks hold. Use smaller chunks or a "
+                    f"higher device_memory_limit ({error})"
                 ) from None
             resident = _Resident(value, self._own_arrays(value))
             resident.copied = resident.state()

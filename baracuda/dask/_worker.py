@@ -4,7 +4,7 @@ import contextvars
 import functools
 import numbers
 import types
-from collections.abc import Awaitable, Callable, Hashable
+from collections.abc import Awaitable, Callable
 from typing import Any
 
 from distributed import WorkerPlugin
@@ -20,6 +20,7 @@ from baracuda.cuda import Device
 from baracuda.dask._host_copy import fetching
 from baracuda.dask._movers import Mover, PinnedMover
 from baracuda.dask._spilling import SpillingStore, serving
+from baracuda.dask._turns import Turns
 from baracuda.errors import ArgumentError, DeviceError, UnsupportedError
 
 Limit = int | float | str | None
@@ -119,12 +120,9 @@ def _install(worker: Any, engine: Engine) -> SpillingStore:
         with engine.lock:
             mover = PinnedMover(engine, int(most))
 
-    def held() -> set[Hashable]:
-        # The event loop may be changing these sets, but cannot in the middle of ``list``.
-        tasks = list(worker.state.executing) + list(worker.state.long_running)
-        return {dependency.key for task in tasks for dependency in list(task.dependencies)}
-
-    store = SpillingStore(engine, mover, worker.data, held, worker.loop.add_callback)
+    turns = Turns(worker)
+    worker.execute = turns.execute
+    store = SpillingStore(engine, mover, worker.data, turns.held, worker.loop.add_callback)
     worker.memory_manager.data = worker.state.data = store
     pool: Any = engine.backend.pool
     pool.spillers.append(store.spill)

@@ -2,6 +2,7 @@
 
 import collections
 import threading
+import time
 
 import numpy as np
 import pytest
@@ -226,12 +227,21 @@ def test_setting_up_a_worker_that_already_has_results(device):
         may_end.set()
         assert holder.result(20)
 
+        # Each of these fits, but no two do.
+        totals = client.map(_add_slowly, [chunks[first : first + 3] for first in (0, 3, 5, 1)])
+        assert [total.result(20) for total in totals] == [3, 12, 18, 6]
+
         with pytest.raises(OutOfMemoryError, match="smaller chunks"):
             client.submit(len, chunks).result(20)
         client.unregister_worker_plugin("baracuda")
         assert bc.memory_use().limit is None
         assert client.submit(len, chunks, key="again").result(20) == 8
     assert not get_engine().backend.pool.spillers
+
+
+def _add_slowly(chunks):
+    time.sleep(0.02)
+    return sum(float(chunk[0]) for chunk in chunks)
 
 
 def _hold(chunk):
