@@ -13,7 +13,9 @@ import numpy as np
 from dask._task_spec import Task
 from dask.array import Array, from_array
 from dask.array.random import RandomState
+from dask.delayed import Delayed
 
+from baracuda._array.containers import has_mask
 from baracuda._array.core import SCALAR, DeviceArray
 from baracuda._routines.conversion import array, as_arrays
 from baracuda._routines.creation import empty, zeros_like
@@ -21,6 +23,7 @@ from baracuda._routines.quantiles import nanquantile
 from baracuda.dask._backend import Backend, is_numeric
 from baracuda.dask._graphs import renamed, top_layer, with_tasks
 from baracuda.dask._unique import unique
+from baracuda.errors import ArgumentTypeError
 
 _Function = Callable[..., Any]
 _ALIASING = ("dask.array", "dask.array.core")  # these import the other modules' functions by name
@@ -116,10 +119,26 @@ def _nanquantile(theirs: _Function, a: Any, q: Any, **options: Any) -> DeviceArr
 
 @_detour("slicing", "setitem")
 def _setitem(theirs: _Function, x: Any, v: Any, indices: Any) -> Any:
-    """Dask writes to a copy of the chunk, which must be an array, and beside the values."""
+    """Dask writes to a copy of the chunk, which must be an array, and beside the values.
+
+    It marks an index that belongs to another chunk by one past the end, and drops those only from NumPy's arrays.
+    """
+    indices = [
+        each[each < n] if isinstance(each, DeviceArray) and each.ndim and each.dtype != bool else each
+        for each, n in zip(indices, x.shape, strict=False)
+    ] + list(indices[x.ndim :])
     if not isinstance(x, DeviceArray) or x._flags & SCALAR:
         x = x if np.ma.isMaskedArray(x) or not is_numeric(x.dtype) else array(as_arrays(x, v)[0])
     return theirs(x, v, indices)
+
+
+def _assign(theirs: _Function, x: Array, key: Any, value: Any) -> None:
+    if _is_ours(x) and has_mask(value._meta if isinstance(value, Array) else value):
+        raise ArgumentTypeError("a DeviceArray has no mask, so masked values cannot be assigned to one")
+    theirs(x, key, value)
+
+
+Array.__setitem__ = _either(Array.__setitem__, _assign)  # type: ignore[method-assign]
 
 
 def _read(index: Any) -> Any:
@@ -190,5 +209,7 @@ def _keep_type(theirs: _Function, *args: Any, **kwargs: Any) -> Any:
 @_detour("utils", "compute_meta")
 def _compute_meta(theirs: _Function, func: Any, dtype: Any, /, *args: Any, **kwargs: Any) -> Any:
     """If a function fails on empty arrays, as an FFT does, Dask would take its results to be NumPy's."""
-    meta = theirs(func, dtype, *args, **kwargs)
+    # Our operators give way to a Delayed, where NumPy's fail.
+    delays = any(isinstance(each, Delayed) for each in (*args, *kwargs.values()))
+    meta = None if delays else theirs(func, dtype, *args, **kwargs)
     return empty(0, dtype) if meta is None and dtype is not None and is_numeric(dtype) else meta

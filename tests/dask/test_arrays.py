@@ -88,12 +88,19 @@ def test_keys_on_the_device():
     check(assigned(x, key, bc.arange(8.0)), assigned(HOST, rows, np.arange(8.0)))
 
 
+def test_assigning_by_a_lazy_key():
+    check(assigned(ours(HOST), (ours(np.array([1, 9, 4]), 2), 2), [5, 6, 7]), assigned(HOST, ([1, 9, 4], 2), [5, 6, 7]))
+    with pytest.raises(TypeError, match="no mask"):
+        assigned(ours(HOST), 0, np.ma.masked)
+
+
 def test_blocks_and_overlaps():
     x = ours(HOST)
     stencil = x.map_overlap(lambda b: np.roll(b, 1, 0) - np.roll(b, -1, 1), depth=1, boundary="periodic")
     check(stencil, np.roll(HOST, 1, 0) - np.roll(HOST, -1, 1))
     check(da.fft.rfft(x.rechunk((5, -1))), np.fft.rfft(HOST))
     check(x.map_blocks(bc.sin), np.sin(HOST))
+    check(x.map_blocks(lambda a, b: a + b, dask.delayed(2), dtype=float), HOST + 2)
     check(da.isnull(ours(GAPS)), np.isnan(GAPS))
     flat = da.from_array(HOST.ravel(), chunks=48)
     check(da.percentile(ours(HOST.ravel(), 48), [10, 50]), da.percentile(flat, [10, 50]).compute())

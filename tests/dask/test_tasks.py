@@ -1,5 +1,6 @@
 """A task's operations fuse, and its work is launched before it ends, whatever other threads are doing."""
 
+import functools
 import threading
 import weakref
 from types import SimpleNamespace
@@ -187,3 +188,22 @@ def test_tasks_on_a_worker(engine):
             distributed.wait(z := z.persist(), timeout=30)
         assert p.launches == 8
         assert int(z[-1].compute()) == (8 * N) * (8 * N - 1) - 1
+
+
+def test_interleaved_tasks_share_one_plan(engine):
+    """Each step of every task is recorded before the next step of any."""
+    inputs = [bc.asarray(np.full(8, each, np.int16)) for each in range(4)]
+    barrier = threading.Barrier(len(inputs), timeout=20)
+
+    def task(x, wait):
+        for _ in range(3):
+            x = x * 3 - 1
+            wait()
+        return x
+
+    for _ in range(2):
+        together(lambda: task(inputs[0], int))
+    with bc.profile() as p:
+        results = together(*[functools.partial(task, each, barrier.wait) for each in inputs])
+    assert (p.launches, p.compiles) == (4, 0)
+    assert [int(each[0]) for each in results] == [27 * each - 13 for each in range(4)]
