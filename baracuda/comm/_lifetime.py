@@ -10,7 +10,7 @@ from collections import deque
 from baracuda.comm._transport import Transport
 from baracuda.errors import CommError, Error
 
-_open: dict[Transport, None] = {}
+_open: dict[Transport, bool] = {}  # oldest first, which is the same order on every rank
 _dropped: deque[Transport] = deque()
 
 
@@ -20,14 +20,13 @@ def track(owner: object, transport: Transport) -> None:
         if (dropped := _dropped.popleft()) in _open:
             # Closing may wait for the other ranks, whose collectors run at other times.
             threading.Thread(target=_close_quietly, args=(dropped,), daemon=True).start()
-    _open[transport] = None
+    _open[transport] = True
     weakref.finalize(owner, _dropped.append, transport).atexit = False
 
 
 def close(transport: Transport) -> None:
     """Close it if it is open, and raise any failure that the program has not been told of."""
-    if transport in _open:
-        del _open[transport]
+    if _open.pop(transport, False):
         transport.close()
         if transport.error is not None and not transport.error._raised:
             raise transport.error._again()

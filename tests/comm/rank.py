@@ -1,6 +1,7 @@
 """One process of a test: ``python -m tests.comm.rank FOLDER CHECK...``. Each check that passes leaves a file."""
 
 import faulthandler
+import os
 import sys
 import time
 import traceback
@@ -13,6 +14,7 @@ TIME_LIMIT = 35
 
 if __name__ == "__main__":
     faulthandler.dump_traceback_later(TIME_LIMIT, exit=True)
+    os.environ["NCCL_HOSTID"] = str(os.getpid())  # NCCL takes each for a machine, so they can share a GPU
     folder, *names = sys.argv[1:]
     start = time.monotonic()
     comm = bc.comm.init(timeout=20)

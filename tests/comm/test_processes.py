@@ -4,6 +4,7 @@ import importlib.util
 import os
 import shutil
 import signal
+import subprocess
 import sys
 from pathlib import Path
 
@@ -93,11 +94,19 @@ def real_device(request):
 
 
 @pytest.fixture
-def mpiexec():
+def mpiexec(monkeypatch):
+    """The start of a command for MPICH or Open MPI, on loopback."""
     found = shutil.which("mpiexec", path=os.pathsep.join((str(Path(sys.executable).parent), os.environ["PATH"])))
-    if found is None or importlib.util.find_spec("mpi4py") is None or not Path(found + ".hydra").exists():
-        pytest.skip("needs mpi4py and MPICH's mpiexec")
-    return [found, "-launcher", "fork", "-hosts", "127.0.0.1", "-iface", "lo"]
+    if found is None or importlib.util.find_spec("mpi4py") is None:
+        pytest.skip("needs mpi4py and mpiexec")
+    version = subprocess.run([found, "--version"], capture_output=True, text=True, timeout=20).stdout
+    if "HYDRA" in version:
+        return [found, "-launcher", "fork", "-hosts", "127.0.0.1", "-iface", "lo"]
+    if "open-mpi" not in version:
+        pytest.skip("needs MPICH or Open MPI")
+    for name, value in {"pml": "ob1", "btl": "self,vader", "oob_tcp_if_include": "lo"}.items():
+        monkeypatch.setenv(f"OMPI_MCA_{name}", value)
+    return [found, "--oversubscribe", "--allow-run-as-root", "--bind-to", "none"]
 
 
 @pytest.mark.gpu
@@ -142,9 +151,8 @@ def test_collectives_match_numpy_under_mpiexec(mpiexec, tmp_path):
 @pytest.mark.gpu
 def test_mpi_starts_ranks_on_a_gpu(gpu, mpiexec, tmp_path):
     chosen = [checks.check_every_collective]
-    program = [sys.executable, *rank_program(tmp_path, chosen)]
-    ranks = [["-n", "1", "-env", "NCCL_HOSTID", f"rank{rank}", *program] for rank in range(2)]
-    codes, output = run_all(tmp_path, [([*mpiexec, *ranks[0], ":", *ranks[1]], {})], gpu)
+    command = [*mpiexec, "-n", "2", sys.executable, *rank_program(tmp_path, chosen)]
+    codes, output = run_all(tmp_path, [(command, {})], gpu)
     assert_passed(tmp_path, chosen, range(2), output)
     assert codes == [0], output
 
@@ -152,7 +160,9 @@ def test_mpi_starts_ranks_on_a_gpu(gpu, mpiexec, tmp_path):
 def test_failures_and_a_death_raise_under_mpiexec(mpiexec, tmp_path):
     chosen = (checks.check_every_collective, *checks.FAILING, checks.check_death)
     program = rank_program(tmp_path, chosen)
-    command = [*mpiexec, "-disable-auto-cleanup", "-n", "2", sys.executable, *program]
+    # mpiexec would kill the survivor at once. A shell keeps the death from it until that rank has seen it for itself.
+    shell = ["sh", "-c", '"$@" || until [ -e "$0" ]; do sleep 0.1; done', str(tmp_path / "0 check_death")]
+    command = [*mpiexec, "-n", "2", *shell, sys.executable, *program]
     _, output = run_all(tmp_path, [(command, {})], "cpu")
     assert_passed(tmp_path, chosen, [0], output)
     assert_passed(tmp_path, chosen[:-1], [1], output)

@@ -215,7 +215,7 @@ def test_what_nccl_cannot_do_is_refused(monkeypatch):
             comm.all_reduce(x)
         with bc.profile() as profile:
             comm.all_reduce(x).get()
-        assert "NCCL all_reduce" in str(profile)
+        assert profile.launches == 1
         for _ in range(3000):  # which uses up the memory for tokens
             x = comm.send_recv(x, 0, 0)
         assert x.sum() == 4
