@@ -22,6 +22,7 @@ from baracuda.dtypes import BOOL, INT32, INT64, DType
 # How many pairs of entries are compared before it is left to the device to say whether two masks are equal.
 _MAX_COMPARED = 32
 _THINNING_FROM = 3  # masks in a row
+_MAX_THINNED = 32  # selections by one mask. More are a loop that keeps its mask, and gains from fusing
 _SETTINGS = attrgetter("kind", "fresh", "inputs", "result", "detail")
 
 
@@ -50,13 +51,20 @@ class Thinning:
         self._score = 0
         self._size = self._count = 0  # of the last mask that was counted
         self._uncounted = False  # whether a snapshot has been taken since
+        self._selections = 0  # made at once since
 
     def note_snapshot(self) -> None:
         if self._uncounted:
             self._score = 0
         self._uncounted = True
 
+    def note_selection(self) -> None:
+        self._selections += 1
+        if self._selections >= _MAX_THINNED:
+            self._score = 0
+
     def note_count(self, size: int, count: int) -> None:
+        self._selections = 0
         self._score = min(self._score + (1 if count < size else -1), 2 * _THINNING_FROM) if size == self._count else 0
         self._score, self._size, self._count, self._uncounted = max(self._score, 0), size, count, False
 

@@ -118,7 +118,9 @@ def select(array: DeviceArray, mask: DeviceArray, axis: int = 0, position: int =
     if mask._layout.engine is not layout.engine:
         common_engine((array, mask))
     if thinning.expects(mask) and _can_select_now(layout, mask._layout) and not axis and not position:
-        return select_now(array, mask)
+        selected = select_now(array, mask)
+        thinning.note_selection()
+        return selected
     site, merged = _arranged[layout, axis, len(mask._layout.shape), position]
     origin = None
     if not axis and site.out.c_contiguous and not buffer.shared and buffer.note is not Mark.BORROWED:

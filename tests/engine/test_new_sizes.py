@@ -236,6 +236,20 @@ def test_masked_updates_in_such_a_loop_still_need_no_wait(engine):
     assert p.transfers == 12
 
 
+def test_updates_by_one_mask_after_such_a_loop_fuse_again(engine):
+    x = bc.asarray(np.arange(30.0))
+    while len(x) > 20:
+        x = x[x < x.max()]
+    m = x > 3
+    for _ in range(2):
+        with bc.profile() as p:
+            for _ in range(16):
+                x[m] += x[m]
+            bc.synchronize()
+    assert p.launches <= 2
+    assert x.tolist() == [k * 2**32 if k > 3 else k for k in range(20)]
+
+
 def test_what_is_traced_never_waits_for_a_count(engine):
     x = bc.asarray(np.arange(30.0))
     while len(x) > 20:
