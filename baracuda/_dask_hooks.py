@@ -11,7 +11,8 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
-# For each package, the modules of ours that register with it as they are imported.
+# For each package, the modules of ours that register with it as they are imported. A worker may import any of ours
+# first, to unpickle a task, and that one is then unfinished as these run. So they import each other as modules.
 _FOLLOWERS = {
     "dask": ("baracuda.dask._tasks", "baracuda.dask._tokens", "baracuda.dask._sizes"),
     "dask.array": ("baracuda.dask._chunks", "baracuda.dask._backend", "baracuda.dask._detours"),

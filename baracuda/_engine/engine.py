@@ -107,6 +107,12 @@ class Engine:
     def record(self, entry: TapeEntry) -> None:
         """Add an entry, and run whatever must not wait."""
         shared = entry[1].shared or any(each.shared for each in entry[2])
+        if running and (scope := here.scope) is not None:
+            # A task that waited for the lock at each step would hand the interpreter to another each time.
+            roomy = scope.adopt(entry[1], self) < MAX_ENTRIES
+            if roomy and self.fusion and not (shared or self.replays or _counters.listeners):
+                self.tape.append(entry)
+                return
         with self.lock:
             if self.capture is not None:
                 self.capture.note(entry)
@@ -117,8 +123,6 @@ class Engine:
                 self.runner.lines[id(entry)] = calling_line()
             if self._trace is not None:
                 self._trace.append(entry)
-            if running and (scope := here.scope) is not None:
-                scope.adopt(entry[1], self)
             self.tape.append(entry)
             if shared or not self.fusion:
                 self.flush((entry[1],))
@@ -132,13 +136,14 @@ class Engine:
     def _cut_own_share(self) -> None:
         """While scopes are open, each has the room of a whole tape."""
         scope = here.scope
-        if len(self.tape) < MAX_ENTRIES or self._flushing or (scope is not None and scope.room > 0):
+        if self._flushing or (len(self.tape) if scope is None else scope.counts[self]) < MAX_ENTRIES:
             return
         count = self._own_count()
         if count >= MAX_ENTRIES:
-            self.flush(count=self._cutter.cut(self.tape[:count], _OPENING))
-        elif scope is not None:
-            scope.room = MAX_ENTRIES - count
+            self.flush(count=(cut := self._cutter.cut(self.tape[:count], _OPENING)))
+            count -= cut
+        if scope is not None:
+            scope.counts[self] = count
 
     def _own_count(self, read: Sequence[Buffer] = (), written: Sequence[Buffer] = ()) -> int:
         """See ``bring_forward``. What a borrowed buffer depends on cannot be told from the tape."""

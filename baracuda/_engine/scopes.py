@@ -15,17 +15,19 @@ from baracuda._engine.buffer import Buffer, TapeEntry
 class Scope:
     """What one thread has recorded between two points. It is open while it is in ``running``."""
 
-    __slots__ = ("room", "written")
+    __slots__ = ("counts", "written")
 
     def __init__(self) -> None:
         self.written: dict[Any, dict[weakref.ref[Buffer], None]] = {}  # by engine, oldest first
-        self.room = 0  # how many more entries it may record before its share of a full tape is counted
+        self.counts: dict[Any, int] = {}  # by engine, no fewer than its entries on the tape
 
-    def adopt(self, buffer: Buffer, engine: Any) -> None:
+    def adopt(self, buffer: Buffer, engine: Any) -> int:
+        """Take the output of an entry, and return the count with that entry."""
         buffer.scope = self
         written = self.written.get(engine) or self.written.setdefault(engine, {})
         written[weakref.ref(buffer, written.pop)] = None
-        self.room -= 1
+        count = self.counts[engine] = self.counts.get(engine, 0) + 1
+        return count
 
     def readable(self, engine: Any) -> list[Buffer]:
         """Return the buffers that it has written, and that an array can still read."""

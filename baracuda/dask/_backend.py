@@ -11,7 +11,7 @@ from baracuda._array.containers import has_mask
 from baracuda._array.core import DeviceArray
 from baracuda._routines.conversion import array, check_numeric
 from baracuda._routines.creation import empty
-from baracuda.dask._graphs import renamed
+from baracuda.dask import _graphs
 from baracuda.errors import ArgumentTypeError
 
 _NAME = "baracuda"
@@ -54,7 +54,7 @@ class Backend(ArrayBackendEntrypoint):
             like = empty(0)
         made = _NUMPY.arange(*args, like=like, **kwargs)
         # If it has several layers, Dask has come back here for the first.
-        return renamed(made) if isinstance(like, DeviceArray) and len(made.dask.layers) == 1 else made
+        return _graphs.renamed(made) if isinstance(like, DeviceArray) and len(made.dask.layers) == 1 else made
 
     @property
     def RandomState(self) -> type:

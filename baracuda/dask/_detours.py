@@ -20,9 +20,7 @@ from baracuda._array.core import SCALAR, DeviceArray
 from baracuda._routines.conversion import array, as_arrays
 from baracuda._routines.creation import empty, zeros_like
 from baracuda._routines.quantiles import nanquantile
-from baracuda.dask._backend import Backend, is_numeric
-from baracuda.dask._graphs import renamed, top_layer, with_tasks
-from baracuda.dask._unique import unique
+from baracuda.dask import _backend, _graphs, _unique
 from baracuda.errors import ArgumentTypeError
 
 _Function = Callable[..., Any]
@@ -90,14 +88,14 @@ def _lu(theirs: _Function, a: Array) -> tuple[Array, ...]:
     }
     tasks = {
         key: (swaps[task[0]], *task[1:]) if type(task) is tuple and task[0] in swaps else task
-        for key, task in top_layer(factors[0]).items()
+        for key, task in _graphs.top_layer(factors[0]).items()
     }
-    return tuple(with_tasks(each, tasks) for each in factors)
+    return tuple(_graphs.with_tasks(each, tasks) for each in factors)
 
 
 @_detour("routines", "unique_no_structured_arr")
-def _unique(theirs: _Function, ar: Any, **wanted: bool) -> Any:
-    return unique(ar, **wanted)
+def _distinct(theirs: _Function, ar: Any, **wanted: bool) -> Any:
+    return _unique.unique(ar, **wanted)
 
 
 @_detour("routines", "_block_histogramdd_rect", "_block_histogramdd_multiarg")
@@ -128,7 +126,7 @@ def _setitem(theirs: _Function, x: Any, v: Any, indices: Any) -> Any:
         for each, n in zip(indices, x.shape, strict=False)
     ] + list(indices[x.ndim :])
     if not isinstance(x, DeviceArray) or x._flags & SCALAR:
-        x = x if np.ma.isMaskedArray(x) or not is_numeric(x.dtype) else array(as_arrays(x, v)[0])
+        x = x if np.ma.isMaskedArray(x) or not _backend.is_numeric(x.dtype) else array(as_arrays(x, v)[0])
     return theirs(x, v, indices)
 
 
@@ -164,7 +162,7 @@ def _draw(theirs: _Function, rng: Any, *args: Any, **kwargs: Any) -> Array:
         return from_array(value) if isinstance(value, DeviceArray) and value.ndim else value
 
     drawn = theirs(rng, *map(lazy, args), **{key: lazy(value) for key, value in kwargs.items()})
-    return renamed(drawn) if _is_ours(rng) else drawn
+    return _graphs.renamed(drawn) if _is_ours(rng) else drawn
 
 
 def _choose(seed: Any, *args: Any) -> Any:
@@ -177,7 +175,8 @@ def _choice(theirs: _Function, state: RandomState, *args: Any, **kwargs: Any) ->
     if not _is_ours(state):
         return chosen
     chosen._meta = array(chosen._meta)
-    return renamed(with_tasks(chosen, {key: Task(key, _choose, *each.args) for key, each in top_layer(chosen).items()}))
+    tasks = {key: Task(key, _choose, *each.args) for key, each in _graphs.top_layer(chosen).items()}
+    return _graphs.renamed(_graphs.with_tasks(chosen, tasks))
 
 
 RandomState.choice = _either(RandomState.choice, _choice)  # type: ignore[method-assign]
@@ -186,15 +185,15 @@ RandomState.choice = _either(RandomState.choice, _choice)  # type: ignore[method
 @_detour("slicing", "slice_with_bool_dask_array", "slice_with_int_dask_array")
 def _pick(theirs: _Function, x: Array, index: Any) -> Any:
     """NumPy's chunks would download a key of ours."""
-    if type(x._meta) is np.ndarray and is_numeric(x.dtype):
-        x = Backend.to_backend(x)
+    if type(x._meta) is np.ndarray and _backend.is_numeric(x.dtype):
+        x = _backend.Backend.to_backend(x)
     picked = theirs(x, index)
     return (_marked(picked[0]), *picked[1:]) if _is_ours(x) else picked
 
 
 def _marked(x: Any) -> Any:
     """Say that an array's chunks are ours. Later steps, such as ``to_backend``, choose their way by that."""
-    if isinstance(x, Array) and not _is_ours(x) and is_numeric(x.dtype):
+    if isinstance(x, Array) and not _is_ours(x) and _backend.is_numeric(x.dtype):
         x._meta = empty((0,) * x.ndim, x.dtype)
     return x
 
@@ -212,4 +211,4 @@ def _compute_meta(theirs: _Function, func: Any, dtype: Any, /, *args: Any, **kwa
     # Our operators give way to a Delayed, where NumPy's fail.
     delays = any(isinstance(each, Delayed) for each in (*args, *kwargs.values()))
     meta = None if delays else theirs(func, dtype, *args, **kwargs)
-    return empty(0, dtype) if meta is None and dtype is not None and is_numeric(dtype) else meta
+    return empty(0, dtype) if meta is None and dtype is not None and _backend.is_numeric(dtype) else meta

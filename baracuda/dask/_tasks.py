@@ -37,6 +37,7 @@ def _call_in_scope(task: Task, *args: Any, **kwargs: Any) -> Any:
         _settle(scope)
         return result
     except Exception:
+        result = None  # or the traceback would keep it pending, for the next ``synchronize`` to try
         _abandon(scope)
         raise
     finally:

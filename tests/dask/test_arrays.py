@@ -133,7 +133,7 @@ def test_conversions():
     back = there.to_backend("numpy")
     assert type(back._meta) is type(back.compute()) is np.ndarray
     np.testing.assert_array_equal(bc.asnumpy(there), HOST)
-    np.testing.assert_array_equal((bc.asarray(there) + bc.sum(there)).get(), HOST + HOST.sum())
+    np.testing.assert_array_equal((bc.asarray(there) + bc.max(there)).get(), HOST + HOST.max())
     with pytest.raises(TypeError, match="no mask"):
         da.ma.masked_less(da.from_array(HOST), 0).to_backend("baracuda")
 

@@ -10,6 +10,7 @@ import pytest
 pytest.importorskip("dask.array")
 
 ROOT = Path(__file__).parents[2]
+AS_A_WORKER = "import baracuda.dask._backend, dask, dask.array as da"  # which unpickles a function of ours
 CHECK = """
 with dask.config.set({"array.backend": "baracuda"}):
     x = da.arange(6, chunks=2)
@@ -27,7 +28,7 @@ def run(code):
 
 
 def test_baracuda_first():
-    run("import sys, baracuda\nassert 'dask' not in sys.modules\nimport dask, dask.array as da" + CHECK)
+    run("import sys, baracuda\nassert 'dask' not in sys.modules\n" + AS_A_WORKER + CHECK)
 
 
 def test_dask_first_by_the_entry_point(tmp_path):

@@ -132,10 +132,12 @@ def test_tasks_that_share_arrays_still_see_program_order(engine):
 def test_a_failure_is_its_own_tasks(device, monkeypatch):
     monkeypatch.setattr(runner, "STRICT", False)
     x = bc.asarray(np.ones(N, np.float32))
+    bc.synchronize()
     bc.set_memory_limit(sum(bc.memory_use()[:2]) + (64 << 20))
     try:
-        with pytest.raises(MemoryError):
+        with pytest.raises(MemoryError) as failure:
             dask.delayed(lambda: x[:, None] * x)().compute(scheduler="threads")
+        assert failure.tb and not get_engine().tape and not get_engine().recipes.outstanding()
         assert float(dask.delayed(lambda: (x + 1).sum())().compute(scheduler="threads")) == 2 * N
     finally:
         bc.set_memory_limit(None)
