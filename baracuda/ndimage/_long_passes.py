@@ -22,8 +22,14 @@ from baracuda.ndimage._regions import where
 if TYPE_CHECKING:
     from baracuda.ndimage._passes import Pass
 
-LONG_FROM = 1025  # taps
+_LONG_FROM = 1025  # taps
+_TOO_LONG_FOR_A_THREAD = 1 << 20
 _FOLDS = {"mean": (SUM, "add"), "minimum": (FMIN, "fmin"), "maximum": (FMAX, "fmax")}
+
+
+def suits(step: "Pass", length: int) -> bool:
+    """Each line is stored at the window's length or more, which is too much for a short axis, such as channels."""
+    return _LONG_FROM <= step.taps <= 4 * length + 1 or step.taps >= _TOO_LONG_FOR_A_THREAD
 
 
 def _folded(places: DeviceArray, length: int, mode: str) -> DeviceArray:

@@ -2,8 +2,8 @@
 
 import functools
 import weakref
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -25,6 +25,7 @@ EPSILON = float(np.finfo(np.float64).eps)  # SciPy takes weights that differ by 
 _KEPT_BYTES = 1 << 16
 _MOST_INTEGER_WEIGHT = 1 << 14  # in all, so that a sum of 16-bit elements fits an int32
 _fetched: weakref.WeakKeyDictionary[Buffer, tuple[Any, np.ndarray]] = weakref.WeakKeyDictionary()
+_Result = TypeVar("_Result")
 
 
 class Table(NamedTuple):
@@ -44,6 +45,12 @@ class Table(NamedTuple):
 
 
 Weights = Table | DeviceArray
+
+
+def cached_if_small(function: Callable[[Table], _Result]) -> Callable[[Table], _Result]:
+    """A cache keeps its keys alive, and a table may be as large as an image."""
+    cached = functools.lru_cache(256)(function)
+    return lambda table: (cached if len(table.data) <= _KEPT_BYTES else function)(table)
 
 
 def as_weights(weights: np.ndarray | DeviceArray) -> Weights:
@@ -107,7 +114,7 @@ def _uploaded(table: Table, dtype: DType, engine: Engine) -> DeviceArray:
     return upload(table.array.astype(dtype), engine)
 
 
-@functools.lru_cache(256)
+@cached_if_small
 def _are_small_integers(table: Table) -> bool:
     values = table.array
     return bool((values == np.rint(values)).all() and np.abs(values).sum() < _MOST_INTEGER_WEIGHT)

@@ -1,6 +1,5 @@
 """Separable filters: a series of passes, each along one axis. Callers have checked the arguments."""
 
-import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -18,6 +17,7 @@ from baracuda.ndimage._operands import (
     Table,
     Weights,
     as_weights,
+    cached_if_small,
     dense,
     held_as,
     record_filter,
@@ -43,7 +43,7 @@ class Series(NamedTuple):
     rounded: bool  # if so, results stay in ``working`` between passes; if not, each is cast to the output's dtype
 
 
-@functools.lru_cache(256)
+@cached_if_small
 def _symmetry(weights: Table) -> int:
     values = weights.array
     half = len(values) // 2
@@ -93,13 +93,21 @@ def extreme_passes(x: DeviceArray, passes: Sequence[Pass], output: Output, cval:
             return _in_turn(x, clipped, output, cval, lambda x, step, output: extreme_passes(x, (step,), output, cval))
         return record_filter(_PASSES, output, x, (), held_as(cval, x.dtype), Series(clipped, x.dtype, False))
     first, *rest = passes
-    source = x if holds else cast(x, FLOAT64)
+    if first.mode == "constant" and not holds and _never_wins(cval, first.operation, x.dtype):
+        first = first._replace(mode="nearest")  # a window that passes an end holds the element there
+    source = x if holds or first.mode != "constant" else cast(x, FLOAT64)
     result = extreme_passes(source, (first,), Output(source.dtype), cval)
     return extreme_passes(cast(result, output.dtype), rest, output, cval) if rest else output.deliver(result)
 
 
+def _never_wins(cval: float, operation: str, dtype: DType) -> bool:
+    if dtype.kind not in "iu":
+        return False
+    return cval >= np.iinfo(dtype).max if operation == "minimum" else cval <= np.iinfo(dtype).min
+
+
 def _has_long(x: DeviceArray, passes: Sequence[Pass]) -> bool:
-    return max([each.taps for each in passes]) >= _long_passes.LONG_FROM and runs_kernels(x) and x.size > 0
+    return any(_long_passes.suits(each, x.shape[each.axis]) for each in passes) and runs_kernels(x) and x.size > 0
 
 
 def _in_turn(

@@ -1,4 +1,5 @@
 import inspect
+import sys
 
 import numpy as np
 import pytest
@@ -7,6 +8,7 @@ import baracuda as bc
 from baracuda import ndimage
 from baracuda._engine.devices import get_engine
 from baracuda.ndimage import _launching, _passes
+from baracuda.ndimage._operands import as_weights, sum_dtype
 from baracuda.ndimage._passes import correlate_axes, mean_axes
 from baracuda.ndimage._windows import correlate_window
 from tests.ndimage.filtering import DTYPES, MODES, agree, random_filter, reference, sample
@@ -100,6 +102,29 @@ def test_very_long_windows(device, mode, monkeypatch):
         agree("uniform_filter", sample((4, 5000), dtype), (3, 2100), **options)
         agree("minimum_filter", sample((4, 5000), dtype), (3, 2100), **options)
     agree("maximum_filter1d", sample((1500, 3), "i8"), 5000, 0, mode=mode)
+
+
+def test_a_long_mean_over_a_short_axis_takes_little_memory(device, monkeypatch):
+    monkeypatch.setattr(_passes, "runs_kernels", lambda _: True)
+    x = sample((4000, 3), "u1")
+    with bc.profile() as profile:
+        agree("uniform_filter", x, 1025)
+    assert profile.peak_bytes < 200 * x.nbytes
+
+
+def test_large_weights_are_not_kept():
+    table = as_weights(np.ones(1 << 14 | 1))
+    references = sys.getrefcount(table)
+    assert _passes.weighted(0, table, 0, "wrap").symmetry == 1
+    assert sum_dtype([np.dtype("u1")], [table], 0.0, False) == np.float64
+    assert sys.getrefcount(table) == references
+
+
+@pytest.mark.parametrize("device", ["emulated", pytest.param("cuda", marks=pytest.mark.gpu)], indirect=True)
+def test_a_cval_that_never_wins_leaves_large_integers_exact(device):
+    x = np.arange(7) + (1 << 60)
+    for cval in (np.inf, np.iinfo(x.dtype).max):
+        assert ndimage.minimum_filter(x, 3, mode="constant", cval=cval).tolist() == [x[0], *x[:-1]]
 
 
 @pytest.mark.gpu
