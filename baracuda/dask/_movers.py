@@ -3,9 +3,10 @@
 So nothing here records an operation, or needs device memory to copy out. The caller holds the engine's lock.
 """
 
-import contextlib
+import math
+import mmap
 from collections import deque
-from typing import Any
+from functools import partial
 
 import numpy as np
 
@@ -13,29 +14,33 @@ from baracuda import _counters
 from baracuda._array.core import DeviceArray
 from baracuda._array.exchange import card_of
 from baracuda._backends.protocol import Block
+from baracuda._driver.device import Context
 from baracuda._driver.event import Event
 from baracuda._driver.memory import rounded
-from baracuda._driver.pinned import PinnedBlock
 from baracuda._driver.status import check
 from baracuda._driver.stream import Stream
 from baracuda._engine.engine import Engine
 from baracuda.dask._host_copy import Form, HostCopy, span
-from baracuda.errors import OutOfMemoryError
 
-_PIN_FROM = 1 << 20
+_ROOM_FROM = 1 << 20
+_PORTABLE = 1
 
 
 class Mover:
     """Copies through ordinary memory, and waits for each copy."""
 
-    overlaps = False
-
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
 
+    def overlaps(self, array: DeviceArray) -> bool:
+        """Whether a copy out would go on while the host and the device do other work."""
+        return False
+
     def copy_out(self, array: DeviceArray) -> HostCopy:
+        return self._download(array, np.empty(span(array._layout), np.uint8))
+
+    def _download(self, array: DeviceArray, data: np.ndarray) -> HostCopy:
         backend, block = self._engine.backend, array._buffer.block
-        data = np.empty(span(array._layout), np.uint8)
         if data.size:
             if backend.activate() is not block.stream:
                 backend.acquire(block)
@@ -57,11 +62,32 @@ class Mover:
 
 
 class _Room:
-    """Pinned memory, and the end of the last copy to or from it."""
+    """Host memory for one array at a time. Once it is pinned, ``copied`` marks the end of its last copy."""
 
-    def __init__(self, context: Any, nbytes: int) -> None:
-        self.memory = PinnedBlock(context, nbytes)
-        self.copied = Event(context)
+    copied: Event | None = None
+
+    def __init__(self, context: Context, nbytes: int) -> None:
+        self.context = context
+        self.nbytes = nbytes
+        self.copies = 0
+        self._memory = np.empty(nbytes + mmap.PAGESIZE, np.uint8)
+        self.ptr = -(-self._memory.ctypes.data // mmap.PAGESIZE) * mmap.PAGESIZE  # two rooms must not share a page
+
+    def pin(self) -> bool:
+        copied = Event(self.context)
+        if self.context.cuda.cuMemHostRegister(self.ptr, self.nbytes, _PORTABLE)[0]:
+            return False
+        self.copied = copied
+        return True
+
+    def __del__(self) -> None:
+        if self.copied is not None:
+            self.context.chores.append(partial(_unpin, self.context, self.ptr, self._memory))
+
+
+def _unpin(context: Context, ptr: int, memory: np.ndarray) -> None:
+    context.synchronize()  # a copy may still be using it
+    check(context.cuda.cuMemHostUnregister(ptr), "unpinning host memory")
 
 
 class _Lease:
@@ -70,25 +96,25 @@ class _Lease:
     def __init__(self, room: _Room, nbytes: int, spare: deque[_Room]) -> None:
         self.room = room
         self._spare = spare
-        self.__array_interface__ = {**room.memory.__array_interface__, "shape": (nbytes,)}
+        self.__array_interface__ = {"version": 3, "shape": (nbytes,), "typestr": "|u1", "data": (room.ptr, False)}
 
     def wait(self) -> None:
-        self.room.memory.context.bind()
-        self.room.copied.synchronize()
+        if self.room.copied is not None:
+            self.room.context.bind()
+            self.room.copied.synchronize()
 
     def __del__(self) -> None:
         self._spare.append(self.room)
 
 
 class PinnedMover(Mover):
-    """Queues copies through pinned memory, and does not wait. Those to the host have a stream of their own.
+    """Copies through rooms, which are used again, and take at most ``most`` bytes together.
 
-    Pinning takes far longer than copying, so rooms are used again. They take at most ``most`` bytes together.
+    Pinning a room takes as long as several staged copies do, so it waits until ``pin_after`` have been made there. From
+    then on copies are only queued, and those to the host have a stream of their own.
     """
 
-    overlaps = True
-
-    def __init__(self, engine: Engine, most: int) -> None:
+    def __init__(self, engine: Engine, most: int, pin_after: int = 3) -> None:
         super().__init__(engine)
         card = card_of(engine)
         assert card is not None
@@ -96,41 +122,39 @@ class PinnedMover(Mover):
         card.activate()
         self._outward = Stream.create(card.context)
         self._most = most
-        self._pinned = 0
+        self._pin_after: float = pin_after
+        self._taken = 0
         self._spare: deque[_Room] = deque()
         self._reading: dict[int, Event] = {}  # by a block's address, the last copy out of it that has no fence yet
+
+    def overlaps(self, array: DeviceArray) -> bool:
+        room = self._best_spare(rounded(span(array._layout)))
+        return room is not None and (room.copied is not None or room.copies >= self._pin_after)
 
     def copy_out(self, array: DeviceArray) -> HostCopy:
         nbytes = span(array._layout)
         self._engine.backend.activate()
-        room = self._take_room(nbytes) if nbytes >= _PIN_FROM else None
+        room = self._take_room(rounded(nbytes)) if nbytes >= _ROOM_FROM else None
         if room is None:
             return super().copy_out(array)
         data = np.asarray(_Lease(room, nbytes, self._spare))
+        if (copied := self._count_copy(room)) is None:
+            return self._download(array, data)
         block, stream = array._buffer.block, self._outward
         stream.wait_stream(block.stream)
-        stream.wait_event(room.copied)
+        stream.wait_event(copied)
         source = array._address() + array._layout.low
-        check(self._context.cuda.cuMemcpyDtoHAsync(room.memory.ptr, source, nbytes, stream.handle), "spilling an array")
-        room.copied.record(stream)
-        self._reading[block.ptr] = room.copied
+        check(self._context.cuda.cuMemcpyDtoHAsync(room.ptr, source, nbytes, stream.handle), "spilling an array")
+        copied.record(stream)
+        self._reading[block.ptr] = copied
         return HostCopy(Form.of(array), data)
 
     def copy_in(self, copy: HostCopy) -> DeviceArray:
         lease, nbytes = copy.data.base, copy.data.nbytes
-        if not isinstance(lease, _Lease):
+        self._engine.backend.activate()
+        if not isinstance(lease, _Lease) or (copied := self._count_copy(lease.room)) is None:
             return super().copy_in(copy)
-        return copy.form.build(self._engine, nbytes, lambda: self._upload(lease.room, nbytes))
-
-    def _upload(self, room: _Room, nbytes: int) -> Block:
-        block = self._engine.allocate(nbytes)
-        stream = block.stream
-        stream.wait_event(room.copied)
-        with _counters.timed("transfer", "upload", nbytes):
-            queued = self._context.cuda.cuMemcpyHtoDAsync(block.ptr, room.memory.ptr, nbytes, stream.handle)
-        check(queued, "restoring a spilled array")
-        room.copied.record(stream)
-        return block
+        return copy.form.build(self._engine, nbytes, lambda: self._upload(lease.room.ptr, nbytes, copied))
 
     def fence(self, array: DeviceArray) -> None:
         block = array._buffer.block
@@ -144,23 +168,40 @@ class PinnedMover(Mover):
     def free_spare(self) -> int:
         if not self._spare:
             return 0
-        nbytes = self._spare.popleft().memory.nbytes
-        self._pinned -= nbytes
-        self._context.activate()  # which frees it
+        nbytes = self._spare.popleft().nbytes
+        self._taken -= nbytes
+        self._context.activate()  # which unpins it
         return nbytes
 
-    def _take_room(self, nbytes: int) -> _Room | None:
-        size = rounded(nbytes)
-        for room in self._spare.copy():
-            if room.memory.nbytes == size:
-                self._spare.remove(room)
-                return room
-        while self._pinned + size > self._most and self.free_spare():
+    def _upload(self, source: int, nbytes: int, copied: Event) -> Block:
+        block = self._engine.allocate(nbytes)
+        stream = block.stream
+        stream.wait_event(copied)
+        with _counters.timed("transfer", "upload", nbytes):
+            queued = self._context.cuda.cuMemcpyHtoDAsync(block.ptr, source, nbytes, stream.handle)
+        check(queued, "restoring a spilled array")
+        copied.record(stream)
+        return block
+
+    def _count_copy(self, room: _Room) -> Event | None:
+        """Pin the room if that is due, and return its event if it is pinned."""
+        if room.copied is None and room.copies >= self._pin_after and not room.pin():
+            self._pin_after = math.inf  # the system will pin no more
+        room.copies += 1
+        return room.copied
+
+    def _best_spare(self, size: int) -> _Room | None:
+        fitting = [room for room in self._spare.copy() if room.nbytes == size]
+        return max(fitting, key=lambda room: room.copies, default=None)
+
+    def _take_room(self, size: int) -> _Room | None:
+        if (room := self._best_spare(size)) is not None:
+            self._spare.remove(room)
+            return room
+        while self._taken + size > self._most and self.free_spare():
             pass
-        if self._pinned + size <= self._most:
-            with contextlib.suppress(OutOfMemoryError):
-                room = _Room(self._context, size)
-                self._pinned += size
-                return room
-            self._most = self._pinned  # each refusal costs a collection of garbage
-        return None
+        if self._taken + size > self._most:
+            return None
+        room = _Room(self._context, size)
+        self._taken += size
+        return room

@@ -248,13 +248,15 @@ class SpillingStore(MutableMapping[Hashable, Any]):
     def _copy_ahead(self, latest: int) -> None:
         """Start the copies that would make room for another result of the ``latest`` one's size."""
         pool = self.engine.backend.pool
-        if not self._mover.overlaps or pool.limit is None or not self.engine.lock.acquire(blocking=False):
+        if not self._mover.has_spare() or pool.limit is None or not self.engine.lock.acquire(blocking=False):
             return
         try:
             lacking = pool.used_bytes() + max(pool.limit // _READY_SHARE, latest) - pool.limit
             if lacking > 0:
                 with self._lock:
                     for key, resident in self._candidates(self._large):
+                        if not resident.is_on_host() and not all(map(self._mover.overlaps, resident.arrays)):
+                            break
                         self._copy_out(key, resident)
                         lacking -= resident.nbytes
                         if lacking <= 0:

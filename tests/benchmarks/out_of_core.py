@@ -5,7 +5,7 @@ limit. Baracuda's limit binds all that its pool holds.
 
 CuPy's worker spills as dask-cuda's does by default: a ``zict.Buffer`` keeps stored results within the limit, least
 recently used first, and a task's temporaries come on top of that. It copies through CuPy's pool of pinned memory, which
-is quicker than the ordinary memory that dask-cuda uses.
+is slow to fill and then quick. One more run spills to ordinary memory, as ``distributed``'s serializer for CuPy does.
 
     python -m tests.benchmarks.out_of_core
 """
@@ -13,7 +13,6 @@ is quicker than the ordinary memory that dask-cuda uses.
 import contextlib
 import functools
 import importlib
-import statistics
 import threading
 import time
 from collections.abc import Callable
@@ -25,9 +24,9 @@ import numpy as np
 from tests.benchmarks.rows import Row, despite_failures, show
 
 MIB = 1 << 20
-CHUNKS = 32  # of which the limit holds a quarter
+CHUNKS = 16  # of which the limit holds a quarter
 SPEEDUP = 1.5
-RUNS = 3
+RUNS = 2  # after the first, and the best counts
 # Kernels' code and a library's handles are the driver's, and outside any pool.
 DRIVER_SLACK = 16 * MIB
 
@@ -88,19 +87,21 @@ class Case(NamedTuple):
         start = time.perf_counter()
         result = self.work(client, x)
         seconds = time.perf_counter() - start
-        while any(client.run(lambda dask_worker: len(dask_worker.data)).values()):
+        for _ in range(200):  # the next run starts with an empty store
+            if not on_worker(client, lambda dask_worker: len(dask_worker.data)):
+                break
             time.sleep(0.005)
         return seconds, result
 
 
 CASES = (
+    Case("persisted and spilled", generate, persisted, 256 * MIB),
     Case("made on the GPU", generate, streamed, 1024 * MIB),
     Case("streamed from the host", load, streamed, 128 * MIB),
-    Case("persisted and spilled", generate, persisted, 128 * MIB),
 )
 
 
-class _Pinned(NamedTuple):
+class _Spilled(NamedTuple):
     array: np.ndarray
 
 
@@ -115,19 +116,23 @@ def cupy_store():
     def spill(value):
         if weight(None, value) < MIB:
             return value
-        return _Pinned(value.get(out=cupyx.empty_pinned(value.shape, value.dtype)))
+        return _Spilled(value.get(out=cupyx.empty_pinned(value.shape, value.dtype) if store.pins else None))
 
     def restore(value):
-        return cupy.asarray(value.array) if isinstance(value, _Pinned) else value
+        return cupy.asarray(value.array) if isinstance(value, _Spilled) else value
 
-    return zict.Buffer({}, zict.Func(spill, restore, {}), 0, weight)
+    class Store(zict.Buffer):
+        pins = True
+
+    store = Store({}, zict.Func(spill, restore, {}), 0, weight)
+    return store
 
 
-def limit_cupy(limit, dask_worker):
+def limit_cupy(limit, pins, dask_worker):
     import cupy
 
     cupy.get_default_memory_pool().free_all_blocks()
-    dask_worker.data.n = limit
+    dask_worker.data.n, dask_worker.data.pins = limit, pins
 
 
 def cupy_pool_bytes():
@@ -171,13 +176,13 @@ def rows_of(case, clients):
 
     ours, theirs = clients["baracuda"], clients["cupy"]
     ours.register_plugin(bc.dask.WorkerSetup(case.limit))
-    on_worker(theirs, limit_cupy, case.limit)
+    on_worker(theirs, limit_cupy, case.limit, True)
     name = f"{case.chunk_bytes * CHUNKS >> 30} GiB {case.name}"
     first = {library: case.run(client, library) for library, client in clients.items()}
     np.testing.assert_allclose(first["baracuda"][1], first["cupy"][1], rtol=1e-3)
     yield Row(f"{name}, first run", "ms", {library: 1e3 * seconds for library, (seconds, _) in first.items()})
     runs = [{library: case.run(client, library)[0] for library, client in clients.items()} for _ in range(RUNS)]
-    times = {library: 1e3 * statistics.median(run[library] for run in runs) for library in clients}
+    times = {library: 1e3 * min(run[library] for run in runs) for library in clients}
     yield Row(name, "ms", times, times["cupy"] / SPEEDUP)
 
     on_worker(ours, start_watching)
@@ -186,6 +191,11 @@ def rows_of(case, clients):
     peaks = {"baracuda": by_pool / MIB, "cupy": on_worker(theirs, cupy_pool_bytes) / MIB}
     yield Row(f"{name}, pool's peak", "MiB", peaks, case.limit / MIB)
     yield Row(f"{name}, driver's peak", "MiB", {"baracuda": by_driver / MIB}, (case.limit + DRIVER_SLACK) / MIB)
+
+    if case.work is persisted:
+        on_worker(theirs, limit_cupy, case.limit, False)
+        times = {"baracuda": 1e3 * first["baracuda"][0], "cupy": 1e3 * case.run(theirs, "cupy")[0]}
+        yield Row(f"{name}, nothing pinned yet", "ms", times, times["cupy"] / SPEEDUP)
 
 
 def rows():

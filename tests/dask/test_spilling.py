@@ -32,7 +32,7 @@ class Bench:
         self.nbytes = 8 * self.size
         self.held = set()
         self.calls = []
-        mover = Mover(engine) if device == "cpu" else PinnedMover(engine, 12 * self.nbytes)
+        mover = Mover(engine) if device == "cpu" else PinnedMover(engine, 12 * self.nbytes, pin_after=1)
         self.store = SpillingStore(engine, mover, host, lambda: self.held, self.calls.append)
         float(bc.ones(3).sum())
         bc.release_memory()
@@ -135,8 +135,11 @@ def test_values_go_on_to_disk(bench):
 
 
 def test_a_gpu_copies_ahead_and_notices_a_later_write(bench):
+    bench.fill(range(8))
+    bench.store.clear()  # which leaves host memory that has been used, and so is worth pinning
+    before = bench.store.spilled_bytes
     bench.fill(range(4))
-    assert bench.store.spilled_bytes == (0 if bench.engine.name == "cpu" else bench.nbytes)
+    assert bench.store.spilled_bytes - before == (0 if bench.engine.name == "cpu" else bench.nbytes)
     bench.store[0][-2:] = -1
     bench.check(range(1, 4))
     bench.fill(range(4, 8))
@@ -144,8 +147,9 @@ def test_a_gpu_copies_ahead_and_notices_a_later_write(bench):
 
 
 def test_more_than_may_be_pinned(bench):
-    bench.fill(range(20))
-    bench.check(range(20))
+    for _ in range(2):
+        bench.fill(range(18))
+        bench.check(range(18))
 
 
 def test_nested_values_and_views_come_back_as_they_were(bench):
@@ -177,6 +181,8 @@ def test_a_small_view_lets_its_buffer_go(bench):
 
 
 def test_serving_takes_no_device_memory(bench):
+    bench.fill(range(10, 22))
+    bench.store.clear()
     bench.fill(range(8))
     token = serving.set(True)
     values = [bench.store[key] for key in range(8)]
