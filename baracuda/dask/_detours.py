@@ -6,6 +6,7 @@ graph of NumPy's chunks still runs on a worker that lacks Baracuda.
 
 import functools
 import importlib
+import uuid
 from collections.abc import Callable
 from typing import Any
 
@@ -137,6 +138,30 @@ def _assign(theirs: _Function, x: Array, key: Any, value: Any) -> None:
 
 
 Array.__setitem__ = _either(Array.__setitem__, _assign)  # type: ignore[method-assign]
+
+
+class _Target:
+    """An array that is stored to. Its own token would make Dask write only one of two that begin equal."""
+
+    def __init__(self, target: DeviceArray) -> None:
+        self._array, self._token = target, uuid.uuid4().hex
+
+    def __dask_tokenize__(self) -> str:
+        return self._token
+
+    def __getitem__(self, key: Any) -> DeviceArray:
+        return self._array[key]
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        self._array[key] = value
+
+
+@_detour("core", "store")
+def _store(theirs: _Function, sources: Any, targets: Any, *args: Any, **kwargs: Any) -> Any:
+    def named(target: Any) -> Any:
+        return _Target(target) if isinstance(target, DeviceArray) else target
+
+    return theirs(sources, named(targets) if isinstance(sources, Array) else [*map(named, targets)], *args, **kwargs)
 
 
 def _read(index: Any) -> Any:

@@ -146,6 +146,13 @@ def test_inputs_and_results_are_independent():
     check(x, HOST)
 
 
+def test_storing_to_equal_targets():
+    x, targets = ours(HOST), [bc.zeros(HOST.shape) for _ in range(3)]
+    da.store([x, x], targets[:2], scheduler="threads")
+    check(x.store(targets[2], return_stored=True), HOST)
+    np.testing.assert_array_equal(bc.asnumpy(targets), [HOST] * 3)
+
+
 def test_the_back_end_creates():
     theirs = da.arange(2, 20, 3, chunks=4)
     with dask.config.set({"array.backend": "baracuda"}):
