@@ -39,7 +39,7 @@ SUITES = {
 }
 # Sections that are modules with ``rows()``.
 MODULES = ["sweep", "latency", "scaling", "first_runs", "transfers", "graphs", "launches", "kernels"]
-MODULES += ["photographs", "ndimage", "interpolation", "files", "compression"]
+MODULES += ["photographs", "ndimage", "interpolation", "files", "compression", "out_of_core"]
 _WARMING_PARTS = 6
 
 
