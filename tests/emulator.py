@@ -95,7 +95,7 @@ class Emulator:
         """There are no streams, so there is nothing to wait for."""
 
     def build(self, sources):
-        flags = ["-O1", *self._flags]
+        flags = ["-Og", *self._flags]  # most of these kernels take longer to compile than to run
         compiler = toolchain.find_compiler()
         if compiler and "-nodefaultlibs" in compiler.flags:  # otherwise the sanitizer's own library is linked
             flags += ["-fsanitize=alignment", "-DBC_CHECK_ALIGNMENT"]
