@@ -44,8 +44,8 @@ def pytest_collection():
         gc.enable()
 
 
-def pytest_runtest_logstart(nodeid):
-    _freeze_survivors(nodeid.partition("::")[0], len(sys.modules))
+def pytest_runtest_setup(item):
+    _freeze_survivors(item.path, len(sys.modules))
 
 
 @functools.lru_cache(maxsize=1)  # so it runs only for a new file of tests, or after an import
