@@ -56,9 +56,10 @@ def _freeze_survivors(_file, _modules):
         gc.freeze()
 
 
-@functools.cache
 def open_device(name):
     """Open one of the devices above, or its "/unfused" twin, and return its name."""
+    if name in devices._engines:  # asked each time, since a test may have opened it in a table of its own
+        return devices._engines[name].name
     kind, _, variant = name.partition("/")
     if kind in ("planned", "planned-cpu"):
         from tests.kernel_interpreter import InterpretingBackend, interpreting_engine
