@@ -47,6 +47,7 @@ class Call:
     # In a group: ``x`` as it was at the call, which is computed only if ``x`` is changed meanwhile.
     earlier: tuple[object, DeviceArray] | None = None
     placeholder: bool = False  # whether ``out`` is ours, and as yet unfilled
+    version: int | None = None  # in a group: that of ``out``, if the result will replace any write to its buffer
 
 
 @contextlib.contextmanager
@@ -85,6 +86,8 @@ def submit(call: Call) -> DeviceArray | None:
         if call.out is None and call.shape is not None:
             layout = intern(call.transport.engine, call.dtype, call.shape)
             call.out, call.placeholder = DeviceArray._over(layout, note=_UNFILLED), True
+        if (out := call.out) is not None and out.nbytes == out._buffer.layout.nbytes and not is_foreign(out._buffer):
+            call.version = out._buffer.version
         _group.get()[0].append(call)
         result = call.out
     return result
@@ -106,7 +109,10 @@ def _launch_group(calls: Sequence[Call]) -> None:
     for transport in dict.fromkeys(call.transport for call in calls):
         require_ready(transport)
     _compare_families(calls)
+    _compare_messages(calls)
     for call in calls:
+        if call.out is not None and call.version not in (None, call.out._buffer.version):
+            _refuse_lost_write(call.out, call.label)
         if call.x is not None and call.earlier is not None and stamp(call.x) != call.earlier[0]:
             call.x = call.earlier[1]
         call.earlier = None
@@ -129,6 +135,16 @@ def _launch_group(calls: Sequence[Call]) -> None:
         each._flags = 0 if each.ndim else SCALAR
 
 
+def _refuse_lost_write(out: DeviceArray, label: str) -> None:
+    """A buffer's version also moves when it is exported, or spoiled by an earlier call."""
+    note = out._buffer.note
+    if not is_foreign(out._buffer) and (type(note) is not Failure or note.cause is _UNFILLED.cause):
+        raise CommError(
+            f"the result of {label} was written to before the group ended, and has no value until then; move that "
+            "statement after the group"
+        )
+
+
 def _compare_families(calls: Sequence[Call]) -> None:
     """Ranks in one process write straight to each other's arrays, so they must be known to agree beforehand."""
     made: dict[Transport, list[Call]] = {}
@@ -143,6 +159,23 @@ def _compare_families(calls: Sequence[Call]) -> None:
                 f"ranks disagree: rank {other.rank} made {describe(made[other])}, but rank {transport.rank} made "
                 f"{describe(theirs)}"
             )
+
+
+def _compare_messages(calls: Sequence[Call]) -> None:
+    """So must a send and its receive, if both are here: NCCL would copy all that is sent to a shorter array."""
+    numbers: dict[tuple[Transport, str, int], int] = {}
+    halves: dict[object, Call] = {}
+    for call in calls:
+        transport, line = call.transport, (call.transport, call.kind, call.peer)
+        if call.kind in (SEND, RECV) and transport.check:
+            number = numbers[line] = numbers.get(line, transport.messages(call.kind, call.peer)) + 1
+            ends = (transport.rank, call.peer) if call.kind == SEND else (call.peer, transport.rank)
+            other = halves.setdefault((transport.family or transport, ends, number), call)
+            if other.label != call.label:
+                sent, expected = (call, other) if call.kind == SEND else (other, call)
+                raise CommMismatchError(
+                    f"ranks disagree: rank {ends[0]} sends {sent.label}, but rank {ends[1]} expects {expected.label}"
+                )
 
 
 def _launch(calls: Sequence[Call]) -> list[DeviceArray | None]:

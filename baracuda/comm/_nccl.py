@@ -27,12 +27,13 @@ from baracuda._driver.stream import PER_THREAD, Stream
 from baracuda._engine.doubts import Doubts
 from baracuda._engine.engine import Engine
 from baracuda.bindings import nccl
-from baracuda.comm._transport import SEND, TOKEN_BYTES, Transfer, Transport, describe, polling
+from baracuda.comm._transport import RECV, SEND, TOKEN_BYTES, Transfer, Transport, describe, polling
 from baracuda.comm._watchdog import ENDED, STARTED, Ticket, Watchdog
 from baracuda.errors import CommError, DeviceError, NcclError
 
 _ROWS = 8192  # of host memory for tokens. When they are used up, the host waits for the device to catch up
 _ABORT_WAIT = 10.0
+_CALL_WAIT = 3.0  # after this, an abort takes a call into NCCL to be stuck
 _BYTES = nccl.DataType.UINT8
 
 # A function of NCCL's, and its arguments before the communicator and the stream.
@@ -60,16 +61,16 @@ def _context_of(engine: Engine) -> Any:
 
 class NcclTransport(Transport):
     def __init__(self, engine: Engine, rank: int, size: int, timeout: float, check: bool) -> None:
-        super().__init__(engine, rank, size, timeout)
+        super().__init__(engine, rank, size, timeout, check)
         self._context = _context_of(engine)
         self._library = nccl.library()
-        self._check = check
         self._handle = ctypes.c_void_p()
         self._child: NcclTransport | None = None  # NCCL's thread writes to its handle, even after a failed split
         self._calling = threading.RLock()  # NCCL takes one thread at a time, and an abort frees the communicator
         self._freed = threading.Event()
         self._watchdog = Watchdog(self, self._failure, self._health)
         self._numbers = itertools.count()
+        self._last_receive: Ticket | None = None
         self.siblings, self.unclosed = [self], [self]  # shared by the ranks that one call made
         self._context.activate()
         self._pin(max(_ROWS, 16 * size))
@@ -161,7 +162,10 @@ class NcclTransport(Transport):
         sources = [each.source._buffer for each in transfers if each.source is not None]
         targets = [each.target._buffer for each in transfers if each.target is not None]
         if sources:
-            self.engine.expose(sources, False, self._watchdog)
+            # Every rank sees a collective fail, but only we see a message fail. What came in one must not be passed on
+            # under a good token until it is known to be sound.
+            settled = self._last_receive is None or self._last_receive.decided
+            self.engine.expose(sources, False, self._watchdog if settled else None)
         if targets:
             self.engine.expose(targets, True, self._watchdog)
         needed = self._rows_for(transfers)
@@ -175,7 +179,7 @@ class NcclTransport(Transport):
 
     def _rows_for(self, transfers: Sequence[Transfer]) -> int:
         collectives = sum(each.is_collective for each in transfers)
-        return 1 + self._check * (2 * (len(transfers) - collectives) + (1 + 2 * self.size if collectives else 0))
+        return 1 + self.check * (2 * (len(transfers) - collectives) + (1 + 2 * self.size if collectives else 0))
 
     def _take(self, count: int) -> tuple[np.ndarray, int]:
         """Return cleared rows, and their address."""
@@ -201,7 +205,7 @@ class NcclTransport(Transport):
             ticket.expected.append((rows, token, first))
             return address
 
-        checked = self._check and self.size > 1
+        checked = self.check and self.size > 1
         if checked and (collectives := [each for each in transfers if each.is_collective]):
             token = self.token(collectives)
             ours = offer(token)
@@ -210,7 +214,7 @@ class NcclTransport(Transport):
         for transfer in transfers:
             steps = self._steps(transfer)
             # These tokens share the data's launch, since the peer need not group its calls as we do.
-            if self._check and not transfer.is_collective:
+            if self.check and not transfer.is_collective:
                 token, peer = self.token([transfer]), transfer.peer
                 if transfer.kind == SEND:
                     before = after = (library.ncclSend, (offer(token), TOKEN_BYTES, _BYTES, peer))
@@ -222,6 +226,8 @@ class NcclTransport(Transport):
             phases[1].extend(steps)
 
         self._watchdog.watch(ticket)
+        if checked and any(each.kind == RECV and each.peer != self.rank for each in transfers):
+            self._last_receive = ticket
         if self.engine.doubts is None:
             self.engine.doubts = Doubts()
         self.engine.doubts.add(ticket, [each.target._buffer for each in transfers if each.target is not None])
@@ -270,7 +276,7 @@ class NcclTransport(Transport):
     def split(self, color: int | None, members: Sequence[int]) -> Transport | None:
         place = 0 if color is None else members.index(self.rank)
         with self.engine.lock, self.or_abort():
-            self._child = child = NcclTransport(self.engine, place, len(members), self.timeout, self._check)
+            self._child = child = NcclTransport(self.engine, place, len(members), self.timeout, self.check)
             with self._calling:
                 self.require_sound()
                 number = nccl.SPLIT_NOCOLOR if color is None else color
@@ -350,8 +356,11 @@ class NcclTransport(Transport):
         """
 
         def end() -> None:
-            with self._calling:
-                handle, self._handle = self._handle, ctypes.c_void_p()
+            # Older versions launch on the caller's thread, which a full queue holds until the kernels are let go.
+            idle = self._calling.acquire(timeout=-1 if self.error is None else _CALL_WAIT)
+            handle, self._handle = self._handle, ctypes.c_void_p()
+            if idle:
+                self._calling.release()
             if handle:
                 self._context.bind()
                 function(handle)

@@ -46,8 +46,9 @@ class Transfer(NamedTuple):
 class Transport(abc.ABC):
     """One rank's end. After its first ``error`` it is aborted, and all that remains is to close it."""
 
-    def __init__(self, engine: Engine, rank: int, size: int, timeout: float) -> None:
+    def __init__(self, engine: Engine, rank: int, size: int, timeout: float, check: bool = True) -> None:
         self.engine, self.rank, self.size, self.timeout = engine, rank, size, timeout
+        self.check = check  # whether tokens are exchanged, and so counted
         self.family: object = None  # the same for ranks that were made together, in one process
         self.error: CommError | None = None
         self.closed = False
@@ -102,6 +103,10 @@ class Transport(abc.ABC):
             f"rank {self.rank} of {self.size} gave up on {what} after {self.timeout:g} s: {absent} is dead, has not "
             f"made the matching call, or needs a longer `timeout`{advice if self.family else ''}"
         )
+
+    def messages(self, kind: str, peer: int) -> int:
+        """Return how many sends to a rank, or receives from it, have had a token."""
+        return self._counts[kind, peer]
 
     def token(self, transfers: Sequence[Transfer]) -> bytes:
         """Return what the other ranks must also make of one send or receive, or of the collectives of one launch.

@@ -231,6 +231,24 @@ def check_mismatch(comm):
     comm.barrier()
 
 
+def check_spoiled_message(comm):
+    """Rank 1 takes floats for integers, which only it can know, and passes them on."""
+    x, _ = arrays(comm, np.float32, (4,))
+    with comm.split(0) as child:
+        if child.rank < 2:
+            child.send_recv(x, 1 - child.rank, 1 - child.rank).get()  # so that nothing below waits to connect
+        comm.barrier()
+        if child.rank < 2:
+            child.timeout, out = 1.0, bc.zeros(4, np.int32, device=comm.device)
+            with pytest.raises(errors.CommError):
+                if child.rank:
+                    child.send(child.recv(out, 0), 0)
+                else:
+                    child.send(x, 1)
+                    child.recv(out, 1).get()
+        comm.barrier()
+
+
 def check_late_rank(comm):
     """The last rank is alive, but never makes the call."""
     x, everyone = arrays(comm, np.float32, (40_000,))
@@ -294,4 +312,4 @@ SOUND = (
     check_messages_and_groups,
     check_split,
 )
-FAILING = (check_mismatch, check_late_rank, check_abort)
+FAILING = (check_mismatch, check_spoiled_message, check_late_rank, check_abort)

@@ -106,6 +106,39 @@ def test_a_message_of_another_shape_spoils_only_its_destination():
             out.get()
 
 
+def test_a_message_that_would_overrun_its_destination_is_never_launched(alone):
+    x, room = bc.ones(8), bc.zeros(8)
+    with pytest.raises(errors.CommMismatchError, match=r"sends .* \(8,\), but rank 0 expects .* \(2,\)"):
+        alone.send_recv(x, 0, 0, out=room[:2])
+    assert not room.any() and alone.send_recv(x, 0, 0).sum() == 8
+
+
+def test_messages_in_a_group_are_paired_with_those_that_came_before():
+    with ranks(2) as (sender, receiver):
+        sender.send(np.ones(3), 1)
+        with bc.comm.group():
+            sender.send(np.ones(4), 1)
+            first, second = (receiver.recv(bc.empty(count, device="cpu"), 0) for count in (3, 4))
+        assert (first.sum(), second.sum()) == (3, 4)
+        with pytest.raises(errors.CommMismatchError, match="rank 0 sends"), bc.comm.group():
+            receiver.recv(first, 0)
+            sender.send(second, 1)
+        assert first.sum() == 3
+
+
+@pytest.mark.parametrize("in_place", [False, True])
+def test_a_write_to_a_result_within_its_group_is_not_lost_in_silence(alone, in_place):
+    x = bc.ones(8)
+    with pytest.raises(errors.CommError, match="written to before the group ended"), alone.group():
+        total = alone.all_reduce(x, out=x if in_place else None)
+        total /= 2
+    u = bc.zeros(3)
+    with alone.group():
+        alone.all_reduce(bc.ones(1), out=u[:1])
+        u[1:] = 2
+    assert u.tolist() == [1, 2, 2]
+
+
 def test_a_task_that_began_in_a_group_is_not_left_in_it(alone):
     with alone.group():
         inherited = contextvars.copy_context()
