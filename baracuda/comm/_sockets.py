@@ -27,7 +27,7 @@ def new_id(host: str) -> bytes:
     """Start the store at which the ranks will meet, and return its address with the secret that its keys start with."""
     secret = secrets.token_hex(16)
     try:
-        server = _store.Server(host, last_key=f"{secret}/done")
+        server = _store.Server(host, 0, lambda key: key.startswith(secret.encode()), f"{secret}/done")
     except (OSError, UnicodeError) as error:
         raise ArgumentError(f"cannot listen on {host!r}, which must be an address of this machine: {error}") from None
     return PREFIX + f"{server.host} {server.port} {secret}".encode()

@@ -106,14 +106,22 @@ def from_env(*, device: Any = None, timeout: float = DEFAULT_TIMEOUT, check: boo
             identity = store.get(key, "rank 0")
         else:
             if os.environ.get("TORCHELASTIC_USE_AGENT_STORE") != "True":
-                with contextlib.suppress(
-                    OSError
-                ):  # the port is taken, as by ``torch.distributed``, whose store will do
-                    stack.callback(_store.Server(host, port).close)
-            alone = _joining.is_loopback(host) or os.environ.get("LOCAL_WORLD_SIZE") == str(size)
-            identity = _joining.new_id(engine, None if alone else store.own_host())
+                # The port may be taken, as by ``torch.distributed``, whose store will do.
+                with contextlib.suppress(OSError):
+                    stack.callback(_store.Server(host, port, key.encode().__eq__).close)
+            identity = _joining.new_id(engine, None if _on_one_machine(host, size) else store.own_host())
             store.set(key, identity)
         return Communicator._over(_joining.join(identity, engine, rank, size, timeout, bool(check)))
+
+
+def _on_one_machine(host: str, size: int) -> bool:
+    """A machine's own name often stands for loopback there, though other machines reach it by that name."""
+    here = os.environ.get("LOCAL_WORLD_SIZE")
+    if here == str(size):
+        return True
+    if here and host != "localhost" and host.partition(".")[0] == socket.gethostname().partition(".")[0]:
+        return False
+    return _joining.is_loopback(host)
 
 
 def _variable(name: str) -> str:

@@ -52,9 +52,13 @@ def _read_sized(connection: socket.socket) -> bytes:
 
 
 class Server:
-    """Serves from threads of its own, until ``close``, or until a client sets the ``last_key``."""
+    """Serves from threads of its own, until ``close``, or until a client sets the ``last_key``.
 
-    def __init__(self, host: str, port: int = 0, last_key: str | None = None) -> None:
+    It keeps only the keys that it ``expects``, so that a stranger cannot fill its memory.
+    """
+
+    def __init__(self, host: str, port: int, expects: Callable[[bytes], bool], last_key: str | None = None) -> None:
+        self._expects = expects
         self._listener = listen(host, port)
         self.host, self.port = self._listener.getsockname()[:2]
         self._last_key = last_key and last_key.encode()
@@ -70,8 +74,10 @@ class Server:
 
     def _accept(self) -> None:
         while not self._closed:
-            with contextlib.suppress(OSError):
+            try:
                 threading.Thread(target=self._serve, args=self._listener.accept()[:1], daemon=True).start()
+            except (OSError, RuntimeError):  # closed, or out of descriptors or threads for now
+                time.sleep(_RETRY)
 
     def _serve(self, connection: socket.socket) -> None:
         with connection, contextlib.suppress(OSError, KeyError):
@@ -79,7 +85,8 @@ class Server:
                 return
             while (request := read_exactly(connection, 1)) and not self._closed:
                 if request == _SET and len(self._values) < _MOST_KEYS:
-                    key = _read_sized(connection)
+                    if not self._expects(key := _read_sized(connection)):
+                        return
                     self._values[key] = _read_sized(connection)
                     if key == self._last_key:
                         self.close()

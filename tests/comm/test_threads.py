@@ -13,6 +13,7 @@ import pytest
 import baracuda as bc
 from baracuda import errors
 from baracuda.bindings import nccl
+from baracuda.comm import _starting, _store
 from tests.comm import checks
 from tests.comm.processes import free_port
 
@@ -209,6 +210,25 @@ def test_ranks_meet_by_a_unique_id_which_serves_once():
     on_each(range(3), join)
     with pytest.raises(errors.CommError, match="has been used"):
         join(0)
+
+
+def test_the_store_of_a_unique_id_keeps_nothing_for_a_stranger():
+    _, host, port, secret = bc.comm.unique_id("cpu").decode().split()
+    with contextlib.closing(_store.Client(host, int(port), 10, patient=False)) as client:
+        with pytest.raises(errors.CommError, match="nothing answers"):
+            client.set("junk", b"1")
+            client.get("junk", "a stranger")
+        client.set(f"{secret}/0", b"1")
+        assert client.get(f"{secret}/0", "rank 0") == b"1"
+        client.set(f"{secret}/done", b"")
+
+
+def test_a_job_spans_machines_even_if_the_name_of_rank_0s_stands_for_loopback(monkeypatch):
+    monkeypatch.setattr(socket, "gethostname", lambda: "first")
+    monkeypatch.setattr(socket, "getaddrinfo", lambda *_: [(0, 0, 0, "", ("127.0.1.1", 0))])
+    monkeypatch.setenv("LOCAL_WORLD_SIZE", "2")
+    assert not _starting._on_one_machine("first.example", 4)
+    assert _starting._on_one_machine("first.example", 2) and _starting._on_one_machine("localhost", 4)
 
 
 def test_an_absent_rank_is_an_error_at_start_up(monkeypatch):
