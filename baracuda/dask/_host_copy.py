@@ -73,7 +73,7 @@ class HostCopy:
     def __reduce__(self) -> tuple[Any, ...]:
         if wait := getattr(self.data.base, "wait", None):  # a copy into pinned memory may be under way
             wait()
-        return arrive if self.outgoing else HostCopy, (self.form, self.data)
+        return _deliver if self.outgoing else HostCopy, (self.form, self.data)
 
 
 sizeof.register(HostCopy, lambda copy: copy.data.nbytes)
@@ -121,6 +121,11 @@ def arrive(form: Form, data: np.ndarray, device: str | None = None) -> DeviceArr
         if may_wait:
             return copy
         raise
+
+
+def _deliver(form: Form, data: np.ndarray) -> DeviceArray | HostCopy:
+    """Return an array that a worker was asked for. Unless another worker's store asked, a program is waiting for it."""
+    return arrive(form, data) if fetching.get() else HostCopy(form, data).to_device(get_engine())
 
 
 def _make_room(engine: Engine, nbytes: int) -> bool:

@@ -79,7 +79,7 @@ class SpillingStore(MutableMapping[Hashable, Any]):
         self._mover = mover
         self._held = held
         self._later = later
-        self._keys = dict.fromkeys(host)
+        self._keys = dict.fromkeys(host, False)  # whether each value has arrays that can spill
         # Each has the least recently used first.
         self._large: OrderedDict[Hashable, _Resident] = OrderedDict()
         self._small: OrderedDict[Hashable, _Resident] = OrderedDict()
@@ -115,7 +115,7 @@ class SpillingStore(MutableMapping[Hashable, Any]):
             self._admit(key, _Resident(value, arrays))
         else:
             self.host[key] = value
-        self._keys[key] = None
+        self._keys[key] = bool(found)
         if arrays:
             self._copy_ahead(sum(span(array._layout) for array in arrays))
 
@@ -145,6 +145,12 @@ class SpillingStore(MutableMapping[Hashable, Any]):
     def clear(self) -> None:
         for key in list(self._keys):  # the inherited method would restore each value
             del self[key]
+
+    def restore(self, keys: Collection[Hashable]) -> None:
+        """Bring back those of these values that have spilled."""
+        for key in keys:
+            if self._keys.get(key):
+                self[key]
 
     def on_device(self) -> list[Hashable]:
         with self._lock:
@@ -233,8 +239,9 @@ class SpillingStore(MutableMapping[Hashable, Any]):
 
     def _copy_out(self, key: Hashable, resident: _Resident) -> None:
         if not resident.is_on_host():
+            state = resident.state()  # first, since a task records a write without the lock
             self._leaving[key] = _Spilled(replace(resident.value, resident.arrays, self._mover.copy_out))
-            resident.copied = resident.state()
+            resident.copied = state
             self.spilled_bytes += resident.nbytes
             self._later(self._hand_over)
 

@@ -8,6 +8,10 @@ import time
 from collections.abc import Collection, Hashable
 from typing import Any
 
+from distributed.worker_state_machine import ExecuteFailureEvent
+
+from baracuda.dask._host_copy import fetching
+
 _POLL_SECONDS = 0.005
 # A running task may be waiting for one that has yet to start, so the worker is not held up for ever.
 _PATIENCE_SECONDS = 300
@@ -29,7 +33,9 @@ class Turns:
 
     async def execute(self, key: Hashable, **options: Any) -> Any:
         self._started.discard(key)  # from an earlier run of it
-        while self._retrying and self._any_has_a_thread(self._retrying):
+        fetching.set(False)  # the fetch that made the task ready may have lent it its context
+        deadline = time.monotonic() + _PATIENCE_SECONDS
+        while self._retrying and self._any_has_a_thread(self._retrying) and time.monotonic() < deadline:
             await asyncio.sleep(_POLL_SECONDS)
         try:
             event = await self._attempt(key, options)
@@ -54,9 +60,19 @@ class Turns:
         if len(self._started) > 1:
             self._crowded.update(self._inputs)
         try:
-            return await self._execute(key, **options)
+            return self._restore_inputs(key) or await self._execute(key, **options)
         finally:
             del self._inputs[key]
+
+    def _restore_inputs(self, key: Hashable) -> ExecuteFailureEvent | None:
+        """Dask would log a failure with its traceback, which would keep the other inputs on the device for good."""
+        try:
+            self._state.data.restore(self._inputs[key])
+        except Exception as error:
+            task = self._state.tasks[key]
+            stimulus = f"restore-failed-{time.time()}"
+            return ExecuteFailureEvent.from_exception(error, key=task.key, run_id=task.run_id, stimulus_id=stimulus)
+        return None
 
     def _any_has_a_thread(self, keys: Collection[Hashable]) -> bool:
         """A task that has seceded waits for others, so it must not be waited for."""

@@ -239,6 +239,11 @@ def test_setting_up_a_worker_that_already_has_results(device):
 
         with pytest.raises(OutOfMemoryError, match="smaller chunks"):
             client.submit(len, chunks).result(20)
+        # That failure holds on to none of the inputs that did fit.
+        for first in (0, 3, 5):
+            assert client.submit(len, chunks[first : first + 3]).result(20) == 3
+        with pytest.raises(OutOfMemoryError):
+            client.gather(chunks)  # this client shares the worker's limit
         client.unregister_worker_plugin("baracuda")
         assert bc.memory_use().limit is None
         assert client.submit(len, chunks, key="again").result(20) == 8
