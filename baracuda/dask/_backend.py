@@ -11,7 +11,6 @@ from baracuda._array.containers import has_mask
 from baracuda._array.core import DeviceArray
 from baracuda._routines.conversion import array, check_numeric
 from baracuda._routines.creation import empty
-from baracuda.dask import _graphs
 from baracuda.errors import ArgumentTypeError
 
 _NAME = "baracuda"
@@ -52,9 +51,7 @@ class Backend(ArrayBackendEntrypoint):
     def arange(*args: Any, like: Any = None, **kwargs: Any) -> Array:
         if like is None and is_numeric(kwargs.get("dtype")):
             like = empty(0)
-        made = _NUMPY.arange(*args, like=like, **kwargs)
-        # If it has several layers, Dask has come back here for the first.
-        return _graphs.renamed(made) if isinstance(like, DeviceArray) and len(made.dask.layers) == 1 else made
+        return _NUMPY.arange(*args, like=like, **kwargs)
 
     @property
     def RandomState(self) -> type:

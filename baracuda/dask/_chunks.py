@@ -9,7 +9,8 @@ import math
 from typing import Any
 
 import numpy as np
-from dask.array import backends, dispatch
+from dask.array import dispatch
+from dask.array.backends import percentile
 from dask.array.chunk_types import register_chunk_type
 from numpy.lib.array_utils import normalize_axis_tuple
 
@@ -39,6 +40,6 @@ def _to_cupy(chunk: DeviceArray) -> Any:
 register_chunk_type(DeviceArray)
 dispatch.numel_lookup.register(DeviceArray, _count)
 dispatch.empty_lookup.register(DeviceArray, empty)
-dispatch.percentile_lookup.register(DeviceArray, backends.percentile)
+dispatch.percentile_lookup.register(DeviceArray, percentile)
 dispatch.to_numpy_dispatch.register(DeviceArray, _to_numpy)
 dispatch.to_cupy_dispatch.register(DeviceArray, _to_cupy)

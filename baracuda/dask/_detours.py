@@ -1,9 +1,10 @@
 """The functions of ``dask.array`` that would take a chunk to the host, or that have a special case for CuPy alone.
 
-Each is replaced in Dask's module by one that differs only when it is given our arrays. It keeps Dask's name, so a
-graph of NumPy's chunks still runs on a worker that lacks Baracuda.
+Each differs only when it is given our arrays. It pickles as it did, so a graph of NumPy's chunks still runs on a worker
+that lacks Baracuda.
 """
 
+import copy
 import functools
 import importlib
 import uuid
@@ -22,44 +23,31 @@ from baracuda._routines.conversion import array, as_arrays
 from baracuda._routines.creation import empty, zeros_like
 from baracuda._routines.quantiles import nanquantile
 from baracuda.dask import _backend, _graphs, _unique
+from baracuda.dask._patching import divert
 from baracuda.errors import ArgumentTypeError
 
 _Function = Callable[..., Any]
-_ALIASING = ("dask.array", "dask.array.core")  # these import the other modules' functions by name
 _LONGEST_KEY = 64  # a longer sequence is data, and is not searched for arrays
 
 
 def _is_ours(value: Any) -> bool:
     if isinstance(value, RandomState):
-        return getattr(value._RandomState, "__module__", "") == "baracuda.rand"
+        return getattr(getattr(value, "_RandomState", None), "__module__", "") == "baracuda.rand"
+    if getattr(type(value), "__module__", "") == "baracuda.rand":
+        return True
     items = value[:_LONGEST_KEY] if type(value) in (tuple, list) else (value,)
     return any(isinstance(each._meta if isinstance(each, Array) else each, DeviceArray) for each in items)
 
 
 def _detour(module: str, *names: str) -> Callable[[_Function], _Function]:
-    """Have Dask call ``ours(theirs, ...)`` if an argument is ours. A release that lacks the function is left alone."""
+    """Have Dask call ``ours(theirs, ...)`` if an argument is ours."""
 
     def install(ours: _Function) -> _Function:
-        home = importlib.import_module(f"dask.array.{module}")
         for name in names:
-            if (theirs := getattr(home, name, None)) is not None:
-                either = _either(theirs, ours)
-                for each in (home, *map(importlib.import_module, _ALIASING)):
-                    if getattr(each, name, None) is theirs:
-                        setattr(each, name, either)
+            divert(f"dask.array.{module}", name, _is_ours, ours)
         return ours
 
     return install
-
-
-def _either(theirs: _Function, ours: _Function) -> _Function:
-    @functools.wraps(theirs)
-    def choose(*args: Any, **kwargs: Any) -> Any:
-        if any(map(_is_ours, (*args, *kwargs.values()))):
-            return ours(theirs, *args, **kwargs)
-        return theirs(*args, **kwargs)
-
-    return choose
 
 
 def _solver() -> Any:
@@ -131,13 +119,11 @@ def _setitem(theirs: _Function, x: Any, v: Any, indices: Any) -> Any:
     return theirs(x, v, indices)
 
 
+@_detour("core", "Array.__setitem__")
 def _assign(theirs: _Function, x: Array, key: Any, value: Any) -> None:
     if _is_ours(x) and has_mask(value._meta if isinstance(value, Array) else value):
         raise ArgumentTypeError("a DeviceArray has no mask, so masked values cannot be assigned to one")
     theirs(x, key, value)
-
-
-Array.__setitem__ = _either(Array.__setitem__, _assign)  # type: ignore[method-assign]
 
 
 class _Target:
@@ -194,6 +180,7 @@ def _choose(seed: Any, *args: Any) -> Any:
     return importlib.import_module("baracuda.rand").RandomState(seed).choice(*args)
 
 
+@_detour("random", "RandomState.choice")
 def _choice(theirs: _Function, state: RandomState, *args: Any, **kwargs: Any) -> Array:
     """Dask's tasks take the back end that is configured where and when they run."""
     chosen = theirs(state, *args, **kwargs)
@@ -204,7 +191,33 @@ def _choice(theirs: _Function, state: RandomState, *args: Any, **kwargs: Any) ->
     return _graphs.renamed(_graphs.with_tasks(chosen, tasks))
 
 
-RandomState.choice = _either(RandomState.choice, _choice)  # type: ignore[method-assign]
+@_detour("random", "_choice_rng")
+def _choose_afresh(theirs: _Function, bits: Any, *args: Any) -> Any:
+    """Dask's task advances the bit generator in its graph, so that a second run would give other numbers."""
+    return theirs(copy.deepcopy(bits), *args)
+
+
+@_detour("creation", "arange")
+def _arange(theirs: _Function, *args: Any, **kwargs: Any) -> Array:
+    made = theirs(*args, **kwargs)
+    # If it has several layers, Dask has come back here for the first.
+    return _graphs.renamed(made) if _is_ours(made) and len(made.dask.layers) == 1 else made
+
+
+@_detour("wrap", "full")
+def _full(theirs: _Function, *args: Any, **kwargs: Any) -> Array:
+    """NumPy's chunks would download a fill value of ours."""
+    value = args[1] if len(args) > 1 else kwargs.get("fill_value")
+    if isinstance(value, DeviceArray) and kwargs.get("meta") is None and _backend.is_numeric(kwargs.get("dtype")):
+        kwargs["meta"] = empty(0, device=value.device)
+    return theirs(*args, **kwargs)
+
+
+@_detour("creation", "diagonal")
+def _diagonal(theirs: _Function, *args: Any, **kwargs: Any) -> Array:
+    """Dask makes an empty one of NumPy's chunks."""
+    made = theirs(*args, **kwargs)
+    return made.map_blocks(_backend.to_chunk, meta=made._meta) if made.shape[-1] == 0 else made
 
 
 @_detour("slicing", "slice_with_bool_dask_array", "slice_with_int_dask_array")

@@ -31,8 +31,16 @@ _known: weakref.WeakKeyDictionary[Buffer, tuple[Any, str]] = weakref.WeakKeyDict
 
 
 def token_of(array: DeviceArray) -> tuple[Any, ...]:
-    """Equal for arrays on one device with the same bits, in any process."""
-    return "baracuda", array.device, array.dtype.name, array.shape, bool(array._flags & SCALAR), _digest(array)
+    """Equal for arrays on one device with the same bits and order in memory, in any process."""
+    scalar = bool(array._flags & SCALAR)
+    return "baracuda", array.device, array.dtype.name, array.shape, _order(array), scalar, _digest(array)
+
+
+def _order(array: DeviceArray) -> tuple[int, ...]:
+    """The axes from the outermost. The last bits of a sum follow it, and so does ``ravel("K")``."""
+    layout = array._layout
+    axes = [axis for axis, length in enumerate(layout.shape) if length > 1 and layout.size]
+    return tuple(sorted(axes, key=lambda axis: -abs(layout.strides[axis])))
 
 
 def _digest(array: DeviceArray) -> str:

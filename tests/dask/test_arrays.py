@@ -101,9 +101,13 @@ def test_blocks_and_overlaps():
     check(da.fft.rfft(x.rechunk((5, -1))), np.fft.rfft(HOST))
     check(x.map_blocks(bc.sin), np.sin(HOST))
     check(x.map_blocks(lambda a, b: a + b, dask.delayed(2), dtype=float), HOST + 2)
-    check(da.isnull(ours(GAPS)), np.isnan(GAPS))
     flat = da.from_array(HOST.ravel(), chunks=48)
     check(da.percentile(ours(HOST.ravel(), 48), [10, 50]), da.percentile(flat, [10, 50]).compute())
+
+
+def test_isnull():
+    pytest.importorskip("pandas")
+    check(da.isnull(ours(GAPS)), np.isnan(GAPS))
 
 
 def test_unique():
@@ -181,7 +185,16 @@ def test_the_back_end_draws(make):
     assert len(np.unique(normal)) == normal.size
     assert set(chosen) == {0, 2} and sorted(shuffled) == list(range(9))
     check(draw()[0], normal)
+    for each in [draw()[1]] * 2:
+        check(each, chosen)
     assert draw()[0].name != make(1).normal(np.array([0, 10]), 2, size=(2000, 2), chunks=(500, 2)).name
+
+
+def test_chunks_follow_an_argument_on_the_device():
+    check(da.full(3, bc.asarray(HOST)[0, 1]), np.full(3, HOST[0, 1]))
+    check(da.diagonal(ours(HOST), 20), np.empty(0))
+    both = dask.compute(da.arange(3, like=bc.empty(0)), da.arange(3))
+    assert list(map(type, both)) == [bc.DeviceArray, np.ndarray]
 
 
 def test_parameters_on_the_device():
@@ -200,8 +213,9 @@ def test_tokens_follow_the_elements():
     with bc.profile() as p:
         assert tokenize(x) == first
     assert p.launches == p.transfers == 0
-    assert tokenize(pickle.loads(pickle.dumps(x))) == tokenize(x.copy("F")) == first
+    assert tokenize(pickle.loads(pickle.dumps(x))) == tokenize(x.copy()) == first
     others = [x[::-1], x.reshape(3, 200), x.view("u8"), x + 1, x[0], x[1], x[0, :2], x[0, 1:3], x[:0], x > 0, x > 1]
+    others.append(x.copy("F"))
     assert len({first, *map(tokenize, others)}) == len(others) + 1
     x[1, 7:8] += 1
     assert tokenize(x) != first
