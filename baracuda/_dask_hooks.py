@@ -16,7 +16,7 @@ from typing import Any
 _FOLLOWERS = {
     "dask": ("baracuda.dask._tasks", "baracuda.dask._tokens", "baracuda.dask._sizes"),
     "dask.array": ("baracuda.dask._chunks", "baracuda.dask._backend", "baracuda.dask._detours"),
-    "distributed": ("baracuda.dask._serialization",),
+    "distributed": ("baracuda.dask._serialization", "baracuda.dask._rechunking"),
 }
 
 

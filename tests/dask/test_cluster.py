@@ -90,6 +90,10 @@ def check_out_of_core(client, size, limit):
     x = da.arange(count * size, chunks=size, dtype=np.float64).map_blocks(bc.asarray).persist()
     distributed.wait(x, TIMEOUT)
     assert float(client.compute((x + x[::-1]).min()).result(TIMEOUT)) == count * size - 1
+    with dask.config.set({"array.chunk-size": 8 * size}):
+        columns = x[: count // 2 * size].reshape(-1, 64).rechunk((-1, 2), method="p2p")
+        tops = client.compute(columns.max(axis=0).map_blocks(to_host, meta=np.empty(0))).result(TIMEOUT)
+    np.testing.assert_array_equal(tops, np.arange(count // 2 * size - 64, count // 2 * size))
     parts = client.gather(distributed.futures_of(x))
     assert sorted(float(part[-1]) for part in parts) == [size * (each + 1) - 1 for each in range(count)]
     scattered = client.scatter(parts[: count // 2], hash=False)
