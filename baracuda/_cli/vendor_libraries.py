@@ -36,10 +36,11 @@ LIBRARIES = (
     Library("NPP", "npp", _in_toolkit("npp"), "image.npp", optional=True),
     Library("nvCOMP", "nvcomp", "nvidia-libnvcomp-cu{0}", "compress", optional=True),
     Library("cuFile", "cufile", _in_toolkit("cufile"), "GPUDirect Storage in io", optional=True),
+    Library("NCCL", "nccl", "nvidia-nccl-cu{0}", "comm", optional=True),
 )
 # Where a handle's functions do not begin with the library's name, or there is no handle.
 _HANDLES = {"nvrtc": None, "nvJitLink": None, "curand": None, "cusolver": "cusolverDn"}
-_HANDLES |= dict.fromkeys(("nvjpeg", "npp", "nvcomp", "cufile"))
+_HANDLES |= dict.fromkeys(("nvjpeg", "npp", "nvcomp", "cufile", "nccl"))
 
 
 class Found(NamedTuple):
@@ -68,6 +69,9 @@ def _version(name: str, functions: Any) -> str:
     if name == "nvcomp":
         packed = importlib.import_module("baracuda.bindings.nvcomp").version()
         return f"{packed // 1000}.{packed // 100 % 10}.{packed % 100}"
+    if name == "nccl":
+        functions.ncclGetVersion(ctypes.byref(numbers[0]))
+        return _unpacked(numbers[0].value)
     if name == "cufile" and hasattr(functions, "cuFileGetVersion"):
         functions.cuFileGetVersion(ctypes.byref(numbers[0]))
         return f"{numbers[0].value // 1000}.{numbers[0].value // 10 % 100}"
@@ -79,9 +83,12 @@ def _version(name: str, functions: Any) -> str:
         getattr(functions, f"{name}Version")(*map(ctypes.byref, numbers[:2]))
         return f"{numbers[0].value}.{numbers[1].value}"
     if hasattr(functions, f"{name}GetVersion"):
-        packed = getattr(functions, f"{name}GetVersion")()
-        return f"{packed // 10000}.{packed // 100 % 100}.{packed % 100}"
+        return _unpacked(getattr(functions, f"{name}GetVersion")())
     return "unknown"
+
+
+def _unpacked(version: int) -> str:
+    return f"{version // 10000}.{version // 100 % 100}.{version % 100}"
 
 
 def fault(library: Library, found: Found, start: bool) -> str | None:
