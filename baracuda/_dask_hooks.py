@@ -4,6 +4,7 @@ Dask has no entry point for a chunk type. Importing it here would slow every imp
 for its packages instead.
 """
 
+import contextlib
 import importlib
 import sys
 import warnings
@@ -21,14 +22,20 @@ _FOLLOWERS = {
 
 
 def _follow(package: str) -> None:
+    """A program may well use the two packages apart, so nothing here may make its import fail."""
+    failures = []
     for name in _FOLLOWERS[package]:
         try:
             importlib.import_module(name)
-        except (ImportError, AttributeError) as error:  # a program may well use the two packages apart
+        except Exception as error:
+            failures.append(repr(error))
+    if failures:
+        with contextlib.suppress(UserWarning):  # under ``-W error``
             warnings.warn(
-                f"Baracuda's arrays may not work in this {package} ({error}); install baracuda[dask]", stacklevel=2
+                f"Baracuda's arrays may not work in this release of {package} ({failures[0]}); they need Dask 2025.1 "
+                "or later",
+                stacklevel=2,
             )
-            return
 
 
 class _Loader:
@@ -61,7 +68,8 @@ class _Watcher:
 
 
 def watch() -> None:
-    sys.meta_path.insert(0, _Watcher)
+    if _Watcher not in sys.meta_path:  # after a reload, two would call each other
+        sys.meta_path.insert(0, _Watcher)
     for package in _FOLLOWERS:
         if sys.modules.get(package) is not None:
             _follow(package)

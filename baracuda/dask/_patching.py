@@ -36,4 +36,8 @@ def divert(module: str, name: str, applies: Callable[[Any], bool], ours: _Functi
 
 def _either(*args: Any, _choose: Any, **kwargs: Any) -> Any:
     """This runs with the other package's globals."""
-    return _choose(*args, *kwargs.values())(*args, **kwargs)
+    try:
+        return _choose(*args, *kwargs.values())(*args, **kwargs)
+    except BaseException as error:
+        error.__traceback__ = error.__traceback__ and error.__traceback__.tb_next  # a bare raise adds no frame
+        raise

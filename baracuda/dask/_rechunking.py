@@ -7,15 +7,15 @@ where nothing can spill. So each chunk is downloaded and then cut up, and each n
 from typing import Any
 
 import numpy as np
-from distributed.shuffle import _rechunk
 
 from baracuda._array.core import DeviceArray
 from baracuda._array.transfer import upload
 from baracuda._engine.devices import get_engine
+from baracuda.dask._containers import find
 from baracuda.dask._host_copy import destination
+from baracuda.dask._patching import divert
 
-_cut: Any = _rechunk.ArrayRechunkRun._shard_partition
-_join = _rechunk.convert_chunk
+_THEIRS = "distributed.shuffle._rechunk"
 
 
 class _Piece(np.ndarray):
@@ -35,23 +35,19 @@ def _piece(host: np.ndarray, home: str | None) -> _Piece:
     return piece
 
 
-def _cut_on_host(run: Any, data: Any, partition_id: Any) -> Any:
-    if not isinstance(data, DeviceArray):
-        return _cut(run, data, partition_id)
+def _cut_on_host(cut: Any, run: Any, data: DeviceArray, partition_id: Any) -> Any:
     device = None if data._layout.engine is get_engine() else data.device
     return {
         worker: (source, [(chunk, (place, _piece(host, device))) for chunk, (place, host) in pieces])
-        for worker, (source, pieces) in _cut(run, data.get(), partition_id).items()
+        for worker, (source, pieces) in cut(run, data.get(), partition_id).items()
     }
 
 
-def _join_on_host(shards: Any) -> Any:
-    ours = next((piece for group in shards for _, piece in group if type(piece) is _Piece), None)
-    if ours is None:
-        return _join(shards)
+def _join_on_host(join: Any, shards: Any) -> Any:
+    ours = next(piece for group in shards for _, piece in group if type(piece) is _Piece)
     hosts = [[(place, piece.host if type(piece) is _Piece else piece) for place, piece in group] for group in shards]
-    return upload(_join(hosts), destination(ours.home))
+    return upload(join(hosts), destination(ours.home))
 
 
-_rechunk.ArrayRechunkRun._shard_partition = _cut_on_host  # type: ignore[assignment, method-assign]
-_rechunk.convert_chunk = _join_on_host
+divert(_THEIRS, "ArrayRechunkRun._shard_partition", lambda value: isinstance(value, DeviceArray), _cut_on_host)
+divert(_THEIRS, "convert_chunk", lambda value: bool(find(value, _Piece)), _join_on_host)

@@ -23,11 +23,11 @@ _call = Task.__call__
 
 @functools.wraps(_call)
 def _call_in_scope(task: Task, *args: Any, **kwargs: Any) -> Any:
-    if here.scope is not None:  # it is a part of a fused task
-        return _call(task, *args, **kwargs)
-    scope = Scope()
+    scope = None
     try:
-        here.scope = scope
+        if here.scope is not None:  # it is a part of a fused task
+            return _call(task, *args, **kwargs)
+        here.scope = scope = Scope()
         running.add(scope)
         for engine in open_engines():
             engine.limit = 0  # so that every entry goes through ``Engine.record``, which notes whose it is
@@ -36,14 +36,18 @@ def _call_in_scope(task: Task, *args: Any, **kwargs: Any) -> Any:
             scope.adopt(result._buffer, result._layout.engine)
         _settle(scope)
         return result
-    except Exception:
+    except Exception as error:
         result = None  # or the traceback would keep it pending, for the next ``synchronize`` to try
-        _abandon(scope)
+        if scope is not None:
+            _abandon(scope)
+        # Dask hides its own frames from the user, but would show this one. A bare raise does not add it again.
+        error.__traceback__ = error.__traceback__ and error.__traceback__.tb_next
         raise
     finally:
-        here.scope = None
-        running.discard(scope)
-        scope.written.clear()
+        if scope is not None:
+            here.scope = None
+            running.discard(scope)
+            scope.written.clear()
 
 
 def _settle(scope: Scope) -> None:
