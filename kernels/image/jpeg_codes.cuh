@@ -60,18 +60,28 @@ struct Tables {
 struct Bits {
     const unsigned char* data;
     long long at, end;  // the next byte to load, and the end of the piece
-    unsigned long long word, buffer = 0;
+    unsigned low, high;  // the aligned words that hold the next four bytes
+    unsigned long long buffer = 0;
     int count = 0, beyond = 0;  // the bits in the buffer, and how many loaded ones are of later pieces
     bool at_marker = false;
 
     __device__ __forceinline__ void seek(long long to) {
         at = to;
-        word = *reinterpret_cast<const unsigned long long*>(data + (at & ~7ll)) >> (at & 7) * 8;
+        const unsigned* words = reinterpret_cast<const unsigned*>(data + (at & ~3ll));
+        low = words[0], high = words[1];
     }
 
     __device__ __forceinline__ void fill() {
         while (count <= 32 && !at_marker) {
-            const unsigned long long byte = word & 255;
+            const unsigned four = __funnelshift_r(low, high, unsigned(at & 3) * 8);
+            const bool has_ones = (~four - 0x01010101) & four & 0x80808080;  // whether any byte is 255
+            if (!has_ones && at + 4 <= end) {
+                buffer |= (unsigned long long)__byte_perm(four, 0, 0x0123) << (32 - count);
+                count += 32;
+                seek(at + 4);
+                continue;
+            }
+            const unsigned long long byte = four & 255;
             if (byte == 255 && data[at + 1]) {
                 at_marker = true;
                 break;
@@ -79,8 +89,7 @@ struct Bits {
             buffer |= byte << (56 - count);
             count += 8;
             if (at >= end) beyond += 8;
-            if (byte == 255 || (at & 7) == 7) seek(at + 1 + (byte == 255));
-            else ++at, word >>= 8;
+            seek(at + 1 + (byte == 255));
         }
     }
 

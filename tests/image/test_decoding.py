@@ -1,9 +1,12 @@
 """``decode``, ``read`` and ``info``, beside Pillow."""
 
+import contextlib
 import io
+import signal
 import struct
 import subprocess
 import sys
+import threading
 import warnings
 import zlib
 from concurrent.futures import ThreadPoolExecutor
@@ -13,7 +16,7 @@ import pytest
 
 import baracuda as bc
 from baracuda.errors import ArgumentError, ArgumentTypeError, DTypeError, FormatError, LimitError, ShapeError
-from baracuda.image._codecs import markers
+from baracuda.image._codecs import markers, workers
 from tests.image import jpeg_files as files
 from tests.image.jpeg_files import Image, exif, kinds, saved, scene, shown
 
@@ -343,16 +346,68 @@ def test_streams_groups_and_a_released_pool(monkeypatch):
     from baracuda.image._codecs import decoders, gpu_decoding
 
     monkeypatch.setattr(decoders, "_PIXELS_PER_FEEDER", 1)
+    monkeypatch.setattr(gpu_decoding, "_FIRST_PART_FILES", 2)
     batch = list(kinds().values())
     with bc.cuda.Stream():
         images = bc.image.decode(batch, device="cuda")
     images[0] += 0
     get_engine("cuda").backend.gpu.release_memory()
     monkeypatch.setattr(gpu_decoding, "_GROUP_PIXELS", 10_000)
+    monkeypatch.setattr(gpu_decoding, "_MEMORY_PER_GROUP_PIXEL", 1 << 60)
     monkeypatch.setattr(gpu_decoding, "_PINNED_BYTES", 0)
     for data, first, second in zip(batch, images, bc.image.decode(batch, device="cuda"), strict=True):
         assert_shows(first, shown(data))
         assert_shows(second, shown(data))
+
+
+@pytest.mark.gpu
+def test_parts_change_neither_bits_nor_errors(monkeypatch):
+    from baracuda.image._codecs import decoders, gpu_decoding
+
+    monkeypatch.setattr(decoders, "_PIXELS_PER_FEEDER", 1)
+    good, threads = list(kinds().values()), threading.active_count()
+    plain = kinds()["4:2:0"]
+    cut, marked = plain[:-40] + files.EOI, plain[:-40] + b"\xff\x02" + plain[-40:]
+    outcomes = []
+    for first in (1000, 2):
+        monkeypatch.setattr(gpu_decoding, "_FIRST_PART_FILES", first)
+        errors = []
+        for batch in ([*good, cut], [cut, *good, cut], [*good[:9], cut, *good, marked]):
+            with pytest.raises(FormatError) as caught:
+                bc.image.decode(batch, device="cuda")
+            errors.append(str(caught.value))
+        outcomes.append((errors, [each.get().tobytes() for each in bc.image.decode(good, device="cuda")]))
+    assert outcomes[0] == outcomes[1]
+    assert threading.active_count() <= threads
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+@pytest.mark.parametrize("trouble", [None, "making", "working", "Ctrl-C", "a harmless signal"])
+def test_work_that_is_handed_over_ends_with_the_call(threads, trouble):
+    done, before = [], threading.active_count()
+
+    def items():
+        for item in range(20):
+            if item == 7 and trouble == "making":
+                raise ValueError
+            if item == 7 and trouble in ("Ctrl-C", "a harmless signal"):
+                signal.raise_signal(signal.SIGINT)
+            yield item
+
+    def work(item, thread):
+        if item == 7 and trouble == "working":
+            raise KeyError
+        done.append(item)
+
+    error = {"making": ValueError, "working": KeyError, "Ctrl-C": KeyboardInterrupt}.get(trouble)
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler if error else lambda *_: None)
+    try:
+        with pytest.raises(error) if error else contextlib.nullcontext():
+            workers.hand_over(work, items(), threads)
+    finally:
+        signal.signal(signal.SIGINT, previous)
+    assert threading.active_count() <= before
+    assert len(done) < 20 if error else sorted(done) == list(range(20))
 
 
 @pytest.mark.gpu

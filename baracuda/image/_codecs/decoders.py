@@ -5,7 +5,8 @@ Which one decodes a file depends on the file alone, and never on its batch, sinc
 
 import ctypes
 import functools
-from collections.abc import Sequence
+import itertools
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from baracuda._driver.device import Context
@@ -15,7 +16,7 @@ from baracuda.bindings.nvjpeg import Backend, Image, OutputFormat, Status, Subsa
 from baracuda.errors import NvjpegError
 from baracuda.image._codecs.library import Library
 from baracuda.image._codecs.markers import PROGRESSIVE, Frame
-from baracuda.image._codecs.workers import share, threads_for
+from baracuda.image._codecs.workers import hand_over, share, threads_for
 
 _DECODING = "decoding JPEG"
 _MOST_LANES = 16
@@ -31,36 +32,54 @@ class Job(NamedTuple):
     planes: Image
 
 
-def decode_planes(context: Context, jobs: Sequence[Job], stream: Stream) -> list[Job]:
-    """Decode after the stream's work so far, and wait for that. Return the jobs that nvJPEG refused."""
-    jobs = sorted(jobs, key=_pixels, reverse=True)  # so that nvJPEG's memory grows once, and threads end together
+def decode_planes(context: Context, frames: Sequence[Frame], parts: Iterator[list[Job]]) -> list[Job]:
+    """Decode each part while the next is being made, wait for all, and return the jobs that nvJPEG refused.
+
+    ``frames`` are those that the parts may have. No queued work may be using a part's planes when it is given.
+    """
     try:
-        rest = _by_engines(context, jobs, stream) if _has_engines(context) else jobs
-        return _lanes_of(context)().decode(rest, stream) if rest else []
+        rest = _by_engines(context, frames, parts) if _has_engines(context) else list(itertools.chain(*parts))
+        return _lanes_of(context)().decode(_largest_first(rest)) if rest else []
     finally:
-        if _pixels(jobs[0]) > _KEPT_PIXELS:
+        if max(map(_pixels, frames)) > _KEPT_PIXELS:
             _engines_of(context).cache_clear()
             _lanes_of(context).cache_clear()
 
 
-def _pixels(job: Job) -> int:
-    return job.frame.height * job.frame.width
+def _pixels(frame: Frame) -> int:
+    return frame.height * frame.width
 
 
-def _by_engines(context: Context, jobs: list[Job], stream: Stream) -> list[Job]:
+def _largest_first(jobs: list[Job]) -> list[Job]:
+    """In this order nvJPEG's memory grows once, and threads end together."""
+    return sorted(jobs, key=lambda job: _pixels(job.frame), reverse=True)
+
+
+def _suits_engines(frame: Frame) -> bool:
+    return frame.process != PROGRESSIVE and len(frame.names) != 4
+
+
+def _by_engines(context: Context, frames: Sequence[Frame], parts: Iterator[list[Job]]) -> list[Job]:
     """Return the jobs that are left."""
-    first = _engines_of(context)(0)
-    taken: list[Job] = []
+    sizes = [_pixels(each) for each in frames if _suits_engines(each)]
+    count = threads_for(min(len(sizes) // _FILES_PER_FEEDER, sum(sizes) // _PIXELS_PER_FEEDER), _MOST_FEEDERS)
+    feeders = [*map(_engines_of(context), range(count))]
     rest: list[Job] = []
-    for job in jobs:
-        (taken if first.takes(job) else rest).append(job)
-    worthwhile = min(len(taken) // _FILES_PER_FEEDER, sum(map(_pixels, taken)) // _PIXELS_PER_FEEDER)
-    count = threads_for(worthwhile, _MOST_FEEDERS)
-    feeders = [first, *map(_engines_of(context), range(1, count))]
-    for feeder in feeders:
-        feeder.stream.wait_stream(stream)
-    failed = share(lambda index, _: feeders[index].decode(taken[index::count]), range(count), count)
-    return rest + [job for each in failed for job in each]
+
+    def batches() -> Iterator[list[Job]]:
+        for part in parts:
+            taken: list[Job] = []
+            for job in part:
+                (taken if feeders[0].takes(job) else rest).append(job)
+            yield from _deal(taken, count)
+
+    hand_over(lambda batch, thread: rest.extend(feeders[thread].decode(batch)), batches(), count)
+    return rest
+
+
+def _deal(jobs: list[Job], count: int) -> list[list[Job]]:
+    jobs = _largest_first(jobs)
+    return [jobs[first::count] for first in range(min(count, len(jobs)))]
 
 
 def _succeeded(status: int) -> bool:
@@ -95,8 +114,7 @@ class _Engines(Library):
     def takes(self, job: Job) -> bool:
         calls = self.calls
         return not (
-            job.frame.process == PROGRESSIVE
-            or len(job.frame.names) == 4
+            not _suits_engines(job.frame)
             or calls.nvjpegJpegStreamParseHeader(self.handle, job.data, len(job.data), self._parsed)
             or calls.nvjpegDecodeBatchedSupported(self.handle, self._parsed, self._refuses)
             or self._refuses.value
@@ -105,7 +123,7 @@ class _Engines(Library):
     def decode(self, jobs: list[Job]) -> list[Job]:
         """Return those that failed. One status stands for a whole batch, so then each is tried alone."""
         self.context.bind()
-        if not jobs or self._decode(jobs):
+        if self._decode(jobs):
             return []
         return [job for job in jobs if len(jobs) == 1 or not self._decode([job])]
 
@@ -154,14 +172,11 @@ class _Lanes(Library):
             decoders[backend] = decoder, self.make("DecoderState", decoder, destroyed_as="JpegState")
         return _Lane(self.make_stream(), self.make("JpegStream"), parameters, decoders, pinned, memory)
 
-    def decode(self, jobs: Sequence[Job], stream: Stream) -> list[Job]:
+    def decode(self, jobs: Sequence[Job]) -> list[Job]:
         count = threads_for(-(-len(jobs) // 2), _MOST_LANES)
         while len(self._lanes) < count:
             self._lanes.append(self._new_lane())
-        lanes = self._lanes[:count]
-        for lane in lanes:
-            lane.stream.wait_stream(stream)
-        done = share(lambda job, thread: self._decode(lanes[thread], job), jobs, count)
+        done = share(lambda job, thread: self._decode(self._lanes[thread], job), jobs, count)
         return [job for job, succeeded in zip(jobs, done, strict=True) if not succeeded]
 
     def _decode(self, lane: _Lane, job: Job) -> bool:
@@ -182,7 +197,7 @@ class _Lanes(Library):
             lane.stream.synchronize()  # the next file reuses the pinned memory
 
     def _backend(self, lane: _Lane, frame: Frame) -> Backend:
-        if frame.process == PROGRESSIVE or frame.height * frame.width < _KERNELS_FROM:
+        if frame.process == PROGRESSIVE or _pixels(frame) < _KERNELS_FROM:
             return Backend.HYBRID
         refuses, decoder = ctypes.c_int(), lane.decoders[Backend.GPU_HYBRID][0]
         failed = self.calls.nvjpegDecoderJpegSupported(decoder, lane.parsed, lane.parameters, refuses)

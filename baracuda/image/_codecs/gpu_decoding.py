@@ -3,7 +3,8 @@
 import contextlib
 import functools
 import math
-from typing import TYPE_CHECKING
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -33,8 +34,11 @@ if TYPE_CHECKING:
     from baracuda._backends.cuda.gpu import Gpu
 
 _ALIGNMENT = 256
-_GROUP_PIXELS = 1 << 28  # which bounds the memory of the planes, and at five for each byte, that of the files
-_PINNED_BYTES = 1 << 26  # the most that is kept. A larger group of files goes through ordinary memory
+# A group bounds the memory of the planes, and at five pixels for each byte, that of the files. The JPEG engines stand
+# idle between groups, so a large card has larger ones.
+_GROUP_PIXELS, _MEMORY_PER_GROUP_PIXEL = 1 << 28, 64
+_FIRST_PART_FILES, _PART_FILES, _PART_BYTES = 32, 128, 48 << 20  # a part of a group is checked at once
+_PINNED_BYTES = 1 << 26  # the most that is kept. A larger file goes through ordinary memory
 _SUBSAMPLINGS = {(1, 1), (1, 2), (2, 1), (2, 2), (1, 4), (2, 4)}  # pixels down and across to a sample of colour
 _DAMAGE = {
     Verdict.BAD_CODE: "the JPEG is corrupt: its data has an impossible code",
@@ -57,16 +61,19 @@ def decode_jpegs(engine: Engine, pictures: list[Picture]) -> dict[Picture, Devic
     refused: dict[Picture, str] = {}
     with engine.lock:
         block = engine.allocate(end)
-        for group in in_groups(pictures, sizes, _GROUP_PIXELS):
+        for group in in_groups(pictures, sizes, max(_GROUP_PIXELS, card.total_memory // _MEMORY_PER_GROUP_PIXEL)):
             # A graph keeps the planes as they are now, as it does an upload, and makes pixels of them at each replay.
             with card.aside():
-                refused |= screen(card, {each: jpegs[each] for each in group}, _staging_of(card.context)())
-                if not (taken := [each for each in group if each not in refused]):
-                    continue
-                samples, layouts, failed = _decode_group(card, taken)
-            refused |= dict.fromkeys(failed, "was refused by nvJPEG")
-            card.acquire(samples)
-            assemble(card, block.ptr, samples.ptr, [(each, layouts[each], offsets[each]) for each in taken])
+                parts, left = with_room(
+                    card.context, functools.partial(_decode_group, card, {each: jpegs[each] for each in group})
+                )
+            refused |= left
+            while parts:
+                samples, layouts = parts.pop()
+                card.acquire(samples)
+                assemble(
+                    card, block.ptr, samples.ptr, [(each, planes, offsets[each]) for each, planes in layouts.items()]
+                )
         whole = DeviceArray._over(intern(engine, UINT8, pictures[0].shape if len(pictures) == 1 else (end,)), block)
     if len(pictures) == 1:
         arrays = {pictures[0]: whole}
@@ -126,19 +133,55 @@ def _odd_sampling(sampling: tuple[tuple[int, int], ...]) -> str | None:
     return f"has the sampling factors {sampling}"
 
 
-def _decode_group(card: "Card", pictures: list[Picture]) -> tuple[Block, dict[Picture, list[Plane]], list[Picture]]:
-    """Return the memory of the planes, where in it each picture's are, and the pictures that nvJPEG refused."""
-    frames = {each: each.jpeg.frame for each in pictures if each.jpeg}
-    layouts, end = {}, 0
-    for picture, frame in frames.items():
-        layouts[picture], end = lay_out(frame, end)
-    samples, stream = card.allocate(end), card.stream
-    jobs = [Job(each.data, frame, _addresses(layouts[each], samples.ptr)) for each, frame in frames.items()]
-    with _counters.timed("kernel", "nvJPEG decode", stream=stream):
-        failed = {id(job) for job in with_room(card.context, lambda: decode_planes(card.context, jobs, stream))}
-    _counters.report("launches")
-    _counters.report("transfer", sum([len(job.data) for job in jobs]))
-    return samples, layouts, [picture for picture, job in zip(pictures, jobs, strict=True) if id(job) in failed]
+class _Part(NamedTuple):
+    samples: Block
+    layouts: dict[Picture, list[Plane]]  # where in that each picture's planes are
+
+
+def _decode_group(card: "Card", jpegs: dict[Picture, Jpeg]) -> tuple[list[_Part], dict[Picture, str]]:
+    """Return the decoded planes, and the pictures that are left to Pillow, with the reasons."""
+    parts: list[_Part] = []  # which keeps their memory for as long as nvJPEG may write to it
+    refused: dict[Picture, str] = {}
+    jobs: dict[Picture, Job] = {}
+    staging = _staging_of(card.context)()
+
+    def screened() -> Iterator[list[Job]]:
+        for pictures in _in_parts(jpegs):
+            try:
+                refused.update(screen(card, {each: jpegs[each] for each in pictures}, staging))
+            except FormatError:
+                if len(pictures) < len(jpegs):  # which of several damaged files is named must not depend on the parts
+                    screen(card, jpegs, staging)
+                raise
+            layouts, end = {}, 0
+            for picture in pictures:
+                if picture not in refused:
+                    layouts[picture], end = lay_out(jpegs[picture].frame, end)
+            if not layouts:
+                continue
+            parts.append(_Part(samples := card.allocate(end), layouts))
+            card.stream.synchronize()  # nvJPEG has streams of its own, and work on ours may still use this memory
+            for picture, planes in layouts.items():
+                jobs[picture] = Job(picture.data, jpegs[picture].frame, _addresses(planes, samples.ptr))
+            yield [jobs[each] for each in layouts]
+
+    with _counters.timed("kernel", "nvJPEG decode", stream=card.stream):
+        failed = {id(job) for job in decode_planes(card.context, [each.frame for each in jpegs.values()], screened())}
+    if jobs:
+        _counters.report("launches")
+        _counters.report("transfer", sum([len(job.data) for job in jobs.values()]))
+    return parts, refused | {picture: "was refused by nvJPEG" for picture, job in jobs.items() if id(job) in failed}
+
+
+def _in_parts(pictures: Iterable[Picture]) -> Iterator[list[Picture]]:
+    """The JPEG engines wait for the first part to be checked, so it is small. Larger ones cost less for each file."""
+    left, count = list(pictures), _FIRST_PART_FILES
+    while left:
+        # A few files at the end are not worth a check of their own.
+        wanted = left[:count] if len(left) > count * 3 // 2 else left
+        part = next(in_groups(wanted, [len(each.data) for each in wanted], _PART_BYTES))
+        yield part
+        left, count = left[len(part) :], min(2 * count, _PART_FILES)
 
 
 def _addresses(planes: list[Plane], samples: int) -> Image:

@@ -25,6 +25,8 @@ _OTHER_FRAMES = {0xC3: "is lossless", 0xC9: "is arithmetic-coded", 0xCA: "is ari
 _AC = 0x10  # in the number of a Huffman table
 _MOST_BLOCKS = 10  # in a minimum coded unit (MCU)
 _MOST_SCANS = 1000  # each takes a pass over the image, and may be a few bytes long. Encoders write about ten
+_UNSENT = 0xFF  # in place of the lowest bit so far of a coefficient
+_NONE_SENT, _ALL_SENT = bytearray([_UNSENT] * 64), bytearray(64)
 _MARKER = re.compile(rb"\xff[^\0\xff\xd0-\xd7]")  # but for those of restarts
 _CUT_SHORT = "the JPEG is cut short"
 
@@ -190,7 +192,7 @@ class Jpeg:
         """
         data, frame, at = self.data, self.frame, self._first_scan
         codes = marks = None
-        sent = [[-1] * 64 for _ in frame.names]  # the lowest bit so far of each coefficient
+        sent = [bytearray(_NONE_SENT) for _ in frame.names]  # the lowest bit so far of each coefficient
         while data[at + 1] != _EOI:
             self.scans += 1
             if self.scans > _MOST_SCANS:
@@ -212,10 +214,10 @@ class Jpeg:
             if tables:
                 self.sequential.append(Scan(start, at, units * blocks, self._interval * blocks, tables))
             at = self._read_to_scan(at)
-        if any(each[0] < 0 for each in sent):
-            raise FormatError(f"{_CUT_SHORT}: a component has no scan")
-        self.partial = any(map(any, sent))
-        if self.partial:
+        if sent.count(_ALL_SENT) < len(sent):
+            if any(each[0] == _UNSENT for each in sent):
+                raise FormatError(f"{_CUT_SHORT}: a component has no scan")
+            self.partial = True
             self.unusual = self.unusual or "is progressive, and lacks its last scans"
         if not self._edits and at + 2 == len(data):
             return data
@@ -226,13 +228,13 @@ class Jpeg:
             done = end
         return b"".join([*pieces, view[done : at + 2]])
 
-    def _read_scan_header(self, body: bytes, sent: list[list[int]]) -> tuple[int, int, int, Tables]:
+    def _read_scan_header(self, body: bytes, sent: list[bytearray]) -> tuple[int, int, int, Tables]:
         """Return the scan's MCUs (zero if unknown), their blocks, a block's fewest bits, and sequential tables."""
         frame = self.frame
         if len(body) < 6 or len(body) != 4 + 2 * body[0] or body[0] > len(frame.names):
             raise _corrupt("a scan's header has the wrong length")
-        components = _components(frame.names, body[1:-3:2])
-        if len(set(frame.names)) < len(frame.names) or sorted(components) != list(components):
+        components, regular = _components(frame.names, body[1:-3:2])
+        if not regular:
             self.unusual = self.unusual or "names its components irregularly"
         first, last, high, low = body[-3], body[-2], body[-1] >> 4, body[-1] & 15
         units, blocks = frame.units(components)
@@ -240,7 +242,7 @@ class Jpeg:
             raise _corrupt("its sampling factors are too great")
         if frame.process > PROGRESSIVE:
             for component in components:
-                sent[component] = [0] * 64
+                sent[component][:] = _ALL_SENT
             return 0, 0, 0, ()
         if frame.process != PROGRESSIVE:
             if (first, last, high, low) != (0, 63, 0, 0):  # some cameras leave these zero
@@ -255,11 +257,12 @@ class Jpeg:
         ):
             raise _corrupt("a scan's range of coefficients is impossible")
         count, sequential = last + 1 - first, []
+        lowest = bytes([low]) * count
         for component, tables in zip(components, body[2:-3:2], strict=True):
             bits = sent[component]
-            if bits[first : last + 1].count(high or -1) != count or (first and bits[0] < 0):
+            if bits.count(high or _UNSENT, first, last + 1) != count or (first and bits[0] == _UNSENT):
                 raise _corrupt("its scans are repeated or out of order")
-            bits[first : last + 1] = [low] * count
+            bits[first : last + 1] = lowest
             if frame.quantizers[component] not in self._quantizers:
                 raise _corrupt("a quantization table is missing")
             dc, ac = self._codes.get(tables >> 4, b""), self._codes.get(_AC | tables & 15, b"")
@@ -333,18 +336,19 @@ def _sampling(factors: bytes) -> tuple[tuple[tuple[int, int], ...], tuple[int, i
 
 
 @functools.lru_cache(64)
-def _components(names: bytes, scanned: bytes) -> tuple[int, ...]:
-    """Return the places in the frame of a scan's components. Some encoders give several the same name."""
+def _components(names: bytes, scanned: bytes) -> tuple[tuple[int, ...], bool]:
+    """Return the places in the frame of a scan's components, and whether they are in order and named differently."""
     found: list[int] = []
     for name in scanned:
         places = [place for place, each in enumerate(names) if each == name and place not in found]
         if not places:
             raise _corrupt("a scan names a component that the frame lacks")
         found.append(places[0])
-    return tuple(found)
+    return tuple(found), len(set(names)) == len(names) and found == sorted(found)
 
 
-def _quantization_tables(body: bytes) -> list[int]:
+@functools.lru_cache(64)
+def _quantization_tables(body: bytes) -> tuple[int, ...]:
     """Return the numbers of those that a segment defines."""
     numbers, at = [], 0
     while at < len(body):
@@ -353,7 +357,7 @@ def _quantization_tables(body: bytes) -> list[int]:
         if kind & ~0x13 or at > len(body):
             raise _corrupt("a quantization table is impossible")
         numbers.append(kind & 3)
-    return numbers
+    return tuple(numbers)
 
 
 @functools.lru_cache(64)  # most files have the standard's tables

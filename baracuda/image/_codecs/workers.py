@@ -2,8 +2,9 @@
 
 import itertools
 import os
+import queue
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
 from baracuda._engine.interrupts import Hold
@@ -52,14 +53,7 @@ def share(work: Callable[[Item, int], Result], items: Sequence[Item], threads: i
                 errors[index] = error
 
     with Hold() as hold:
-        started = []
-        for number in range(1, threads):
-            thread = threading.Thread(target=run, args=(number,), name="baracuda-image")
-            try:
-                thread.start()
-            except RuntimeError:  # the interpreter is exiting, or the system has no more
-                break
-            started.append(thread)
+        started = _start(run, range(1, threads))
         run(0)
         for thread in started:
             thread.join()
@@ -72,3 +66,52 @@ def share(work: Callable[[Item, int], Result], items: Sequence[Item], threads: i
         finally:
             errors.clear()
     return results
+
+
+def hand_over(work: Callable[[Item, int], None], items: Iterator[Item], threads: int) -> None:
+    """Have other threads call ``work(item, number of the thread)``, while this one makes the next items.
+
+    An error on either side stops both, and is raised. As with ``share``, no thread outlasts the call.
+    """
+    waiting: queue.SimpleQueue[Item | None] = queue.SimpleQueue()
+    errors: list[BaseException] = []
+
+    def run(thread: int) -> None:
+        while (item := waiting.get()) is not None:
+            try:
+                if not errors:
+                    work(item, thread)
+            except BaseException as error:
+                errors.append(error)
+
+    if threads > 1:
+        with Hold() as hold:
+            started = _start(run, range(threads))
+            try:
+                while started and not errors and not hold.interrupted and (item := next(items, None)) is not None:
+                    waiting.put(item)
+            except BaseException as error:
+                errors.insert(0, error)
+            for _ in started:
+                waiting.put(None)
+            for thread in started:
+                thread.join()
+    if errors:
+        try:
+            raise errors[0]
+        finally:
+            errors.clear()
+    for item in items:  # if there are no threads, or a signal's handler raised nothing
+        work(item, 0)
+
+
+def _start(run: Callable[[int], None], numbers: Iterable[int]) -> list[threading.Thread]:
+    started = []
+    for number in numbers:
+        thread = threading.Thread(target=run, args=(number,), name="baracuda-image")
+        try:
+            thread.start()
+        except RuntimeError:  # the interpreter is exiting, or the system has no more
+            break
+        started.append(thread)
+    return started
