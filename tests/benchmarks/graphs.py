@@ -1,6 +1,7 @@
 """A graph's replay against recording its steps again, and a pipeline on three streams against one."""
 
 import functools
+import itertools
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from tests.benchmarks.rows import Row, median_seconds, show
 
 STEPS = 100
 CHUNKS = 32
-CHUNK = 1 << 21
+CHUNK_MIB = (8, 32)  # the smaller takes about as long on the bus as its three calls do in Python
 
 
 def oscillate(x, v):
@@ -54,16 +55,16 @@ def sorting(x):
 
 
 @functools.cache
-def hosts():
-    source, result = (bc.cuda.pinned_empty((CHUNKS, CHUNK), np.float32) for _ in range(2))
-    source[...] = np.random.default_rng(0).random(CHUNK, np.float32)
+def hosts(mib):
+    source, result = (bc.cuda.pinned_empty((CHUNKS, mib << 18), np.float32) for _ in range(2))
+    source[...] = np.random.default_rng(0).random(mib << 18, np.float32)
     return source, result
 
 
 @functools.cache
-def pipeline(work):
+def pipeline(work, mib=CHUNK_MIB[0]):
     """Return a function that sends chunks up, through ``work`` and down again, on as many streams as it is told."""
-    (source, result), streams = hosts(), [bc.cuda.Stream() for _ in range(3)]
+    (source, result), streams = hosts(mib), [bc.cuda.Stream() for _ in range(3)]
 
     def run(count):
         for number in range(CHUNKS):
@@ -94,9 +95,9 @@ def rows():
     for step in STEP_KINDS:
         replay, record = (1e6 * median_seconds(each) for each in steps(step))
         yield Row(f"{STEPS} small steps: {step.__name__}", "µs", {"graph": replay, "recorded": record}, record / 5)
-    for work in WORK_KINDS:
-        three, one = (1e3 * median_seconds(functools.partial(pipeline(work), count), 0.1) for count in (3, 1))
-        name = f"{CHUNKS} chunks of 8 MiB up and down: {work.__name__.replace('_', ' ')}"
+    for mib, work in itertools.product(CHUNK_MIB, WORK_KINDS):
+        three, one = (1e3 * median_seconds(functools.partial(pipeline(work, mib), count), 0.1) for count in (3, 1))
+        name = f"{CHUNKS} chunks of {mib} MiB up and down: {work.__name__.replace('_', ' ')}"
         yield Row(name, "ms", {"3 streams": three, "1 stream": one}, one / 1.5)
 
 
