@@ -130,7 +130,7 @@ class Engine:
                 self._cut_own_share()
             elif len(self.tape) >= MAX_ENTRIES:
                 self.flush(count=self._cutter.cut(self.tape, _OPENING))
-            elif not self.limit and self._trace is None:
+            elif not (self.limit or self.runner.captured or _counters.listeners) and self._trace is None:
                 self.update_limit()  # the last scope may have closed
 
     def _cut_own_share(self) -> None:
