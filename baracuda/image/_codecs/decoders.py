@@ -20,8 +20,8 @@ from baracuda.image._codecs.workers import hand_over, share, threads_for
 
 _DECODING = "decoding JPEG"
 _MOST_LANES = 16
-# One thread cannot keep an H200's seven engines busy, but each further one takes 0.3 s to set up.
-_MOST_FEEDERS, _FILES_PER_FEEDER, _PIXELS_PER_FEEDER = 4, 8, 8_000_000
+# One thread cannot keep an H200's seven engines busy. More than two gain nothing, and each takes 0.3 s to set up.
+_MOST_FEEDERS, _FILES_PER_FEEDER, _PIXELS_PER_FEEDER = 2, 8, 8_000_000
 _KEPT_PIXELS = 1 << 26  # nvJPEG's memory for a larger image is given back at once
 _KERNELS_FROM = 1_000_000  # pixels, from which kernels read Huffman codes faster than a host thread does
 
