@@ -38,9 +38,8 @@ _INSTALL = "run `pip install nvidia-npp`, or `pip install nvidia-npp-cu12` if nv
 
 
 class Status(IntEnum):
-    """``NPP_*``: those that the functions here return. A positive one is a warning."""
+    """``NPP_*``: those that the functions here return, but for some that NPP 13.2 renumbered. Warnings are positive."""
 
-    NOT_SUPPORTED_MODE_ERROR = -9999
     INVALID_HOST_POINTER_ERROR = -1032
     INVALID_DEVICE_POINTER_ERROR = -1031
     NOT_SUFFICIENT_COMPUTE_CAPABILITY = -1027
@@ -55,7 +54,6 @@ class Status(IntEnum):
     RESIZE_NO_OPERATION_ERROR = -201
     OVERFLOW_ERROR = -109
     NOT_EVEN_STEP_ERROR = -108
-    ZERO_MASK_VALUE_ERROR = -59
     QUADRANGLE_ERROR = -58
     RECTANGLE_ERROR = -57
     COEFFICIENT_ERROR = -56
@@ -64,12 +62,6 @@ class Status(IntEnum):
     STRIDE_ERROR = -37
     ANCHOR_ERROR = -34
     MASK_SIZE_ERROR = -33
-    RESIZE_FACTOR_ERROR = -23
-    INTERPOLATION_ERROR = -22
-    MIRROR_FLIP_ERROR = -21
-    STEP_ERROR = -14
-    SCALE_RANGE_ERROR = -13
-    DATA_TYPE_ERROR = -12
     OUT_OFF_RANGE_ERROR = -11
     DIVIDE_BY_ZERO_ERROR = -10
     MEMORY_ALLOCATION_ERR = -9

@@ -82,7 +82,9 @@ def test_constants_match_the_header():
 
 @pytest.mark.parametrize("name", STRUCTS)
 def test_structs_match_the_header(name):
-    body = re.search(rf"\{{([^{{}}]*)\}}\s*{name}\s*;", header("npp", "nppdefs.h"))[1]
+    # From 13.2, the reserved word is also the handle of a workspace, for which zero still means none.
+    text = re.sub(r"union\s*\{\s*NppWorkspace \w+;\s*Npp32u\s+(\w+);\s*\}", r"int \1", header("npp", "nppdefs.h"))
+    body = re.search(rf"\{{([^{{}}]*)\}}\s*{name}\s*;", text)[1]
     fields = [(each.split()[-1], type_of(each)) for each in body.split(";") if each.strip()]
     assert list(STRUCTS[name]._fields_) == fields
 
@@ -107,9 +109,9 @@ def test_unknown_names_are_refused():
 
 
 def test_statuses_become_errors():
-    with pytest.raises(NppError, match="testing failed with NPP_STEP_ERROR") as caught:
-        npp.check(-14, "testing")
-    assert caught.value.status == npp.Status.STEP_ERROR
+    with pytest.raises(NppError, match="testing failed with NPP_SIZE_ERROR") as caught:
+        npp.check(-6, "testing")
+    assert caught.value.status == npp.Status.SIZE_ERROR
     with pytest.raises(NppError, match="status -77"):
         npp.check(-77, "testing")
     with pytest.raises(OutOfMemoryError):
