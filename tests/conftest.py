@@ -37,11 +37,13 @@ def pytest_collection_modifyitems(items):
 
 @pytest.hookimpl(wrapper=True)
 def pytest_collection():
-    gc.disable()  # nearly all that is made now lives to the end
+    # Nearly all that is made now lives to the end. With ``gc.disable``, Dask would keep the collector off for good.
+    thresholds = gc.get_threshold()
+    gc.set_threshold(0)
     try:
         return (yield)
     finally:
-        gc.enable()
+        gc.set_threshold(*thresholds)
 
 
 def pytest_runtest_setup(item):

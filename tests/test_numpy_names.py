@@ -26,7 +26,7 @@ ABSENT = _listed(
         "deprecated, or removed from later NumPy": "in1d trapz typename ndarray.itemset ndarray.newbyteorder "
         "ndarray.ptp ndarray.tostring",
         "our pickles need no state": "ndarray.__setstate__",
-        "NumPy's streams in C, for extensions": "random.BitGenerator.capsule random.BitGenerator.cffi "
+        "NumPy's streams in C, for extensions": "random.BitGenerator.cffi "
         "random.BitGenerator.ctypes random.BitGenerator.lock",
     }
 )
