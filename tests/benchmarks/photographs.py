@@ -98,6 +98,8 @@ def rows():
         expected = with_pillow(files[: COUNT // 4])()
         pillow = 4e3 * (time.perf_counter() - start)
         assert np.abs(ours()[: COUNT // 4].get() - expected).max() < 4 / 255 / min(STD)
+        for _ in range(3):  # nvJPEG's memory grows over the first calls
+            ours(), theirs()
         times = {"baracuda": 1e3 * median_seconds(ours, 0.3), "torchvision": 1e3 * median_seconds(theirs, 0.3)}
         limit = min(times["torchvision"], pillow / TIMES_PILLOW)
         yield Row(f"{COUNT} photographs, {name}", "ms", times | {"pillow": pillow}, limit)
