@@ -205,6 +205,7 @@ class Context:
         self.stream_lock = threading.RLock()  # keeps a stream open while another is made to wait for it
         self.ordering_event = Event(self)
         self.streams: set[Stream] = set()
+        self.retired_streams: dict[int, list[int]] = {}  # by priority, closed ones that serve again. See Stream.close
         self.legacy = Stream(self, LEGACY)
         self.current = _CurrentStream(self.legacy)
         self.pool = Pool(self, total_memory(ordinal))

@@ -21,6 +21,8 @@ Check = Callable[[int, str], None]
 
 def runtime_stream(stream: Stream) -> int:
     """Return the ``cudaStream_t`` that a library takes for a stream."""
+    if stream.capture is None:
+        stream.lent = True
     return 0 if stream.raw == LEGACY else stream.raw
 
 

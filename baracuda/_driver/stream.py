@@ -24,7 +24,7 @@ class Stream:
     wait for it, so a block or a thread that still refers to it stays correctly ordered.
     """
 
-    __slots__ = ("_owned", "_owner", "capture", "context", "free_lists", "handle", "raw")
+    __slots__ = ("_owned", "_owner", "_priority", "capture", "context", "free_lists", "handle", "lent", "raw")
 
     def __init__(self, context: "Context", raw: int, owner: object = None) -> None:
         self.context = context
@@ -34,14 +34,19 @@ class Stream:
         self.capture: Any = None  # the ``Capture`` that takes this stream's work, if it is one of theirs
         self._owner = owner
         self._owned = False
+        self.lent = False  # whether a vendor's library has been given it
         context.streams.add(self)
 
     @classmethod
     def create(cls, context: "Context", priority: int = 0) -> "Stream":
         """Return a new stream, which does not implicitly wait for the legacy one."""
-        handle = check(context.cuda.cuStreamCreateWithPriority(_NON_BLOCKING, priority), "creating a stream")
-        stream = cls(context, int(handle))
-        stream._owned = True
+        try:
+            stream = cls(context, context.retired_streams[priority].pop())
+            stream.lent = True
+        except (KeyError, IndexError):
+            handle = check(context.cuda.cuStreamCreateWithPriority(_NON_BLOCKING, priority), "creating a stream")
+            stream = cls(context, int(handle))
+        stream._owned, stream._priority = True, priority
         return stream
 
     @classmethod
@@ -96,7 +101,10 @@ class Stream:
                 for wrapper in [each for each in context.streams.copy() if each.raw == self.raw and each is not self]:
                     wrapper._join_legacy()
             self._join_legacy()
-            if self._owned:
+            if self._owned and self.lent:
+                # A library's object may remember the stream, and use it as late as its own destruction.
+                context.retired_streams.setdefault(self._priority, []).append(int(handle))
+            elif self._owned:
                 check(context.cuda.cuStreamDestroy(handle), "destroying a stream")
 
     def _join_legacy(self) -> None:

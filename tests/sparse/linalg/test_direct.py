@@ -196,6 +196,21 @@ def test_steps_on_the_host_are_announced(device, first_warning):
 
 
 @pytest.mark.gpu
+def test_a_factorization_outlives_the_stream_that_it_ran_on():
+    A, raws = bc.sparse.csr_array(poisson(8), device="cuda"), set()
+    for factorize in SQUARE * 3:
+        factor, stream = factorize(A), bc.cuda.Stream()
+        with stream:
+            factor.refactor(2 * A)
+            found = factor.solve(A @ bc.ones((64, 2), device="cuda"))
+        raws.add(stream.raw)
+        stream.close()
+        del factor
+        assert_close(found, np.full((64, 2), 0.5), 1e4)
+    assert len(raws) == 1  # the libraries may still name it, so it is kept, and serves again
+
+
+@pytest.mark.gpu
 def test_a_larger_system_on_a_stream():
     host = poisson(60) + sp.diags_array([0.3], offsets=[1], shape=(3600, 3600))
     for factorize, matrix in zip(SQUARE, (poisson(60), host, host), strict=True):
