@@ -70,6 +70,9 @@ class Stopwatch:
             # An event recorded in a capture would become part of the graph.
             if capture_of(stream) is not None:
                 return None
+            # Now, and not as a lap stops, since its own work would then still be running.
+            if self._unread and len(self._unread) % _BATCH == 0:
+                self._read(len(self._unread) - _MAX_UNREAD)
             with self._lock:
                 if self._anchor is None or time.perf_counter() - self._anchor.host_time > _ANCHOR_SECONDS:
                     self._anchor = self._new_anchor()
@@ -89,8 +92,6 @@ class Stopwatch:
             return
         with contextlib.suppress(Error):
             self._unread.append(_Lap(*started, self._mark(stream), receive))
-            if len(self._unread) % _BATCH == 0:
-                self._read(len(self._unread) - _MAX_UNREAD)
 
     def settle(self) -> None:
         """Wait for all that is being timed, and hand over its times."""
