@@ -148,6 +148,11 @@ class Pool:
                         self._free(ptr, size)
             self._release_slabs([entry for entry in taken if entry[1] <= LARGEST_CARVED])
 
+    def committed_bytes(self) -> int:
+        """Return what is in use, and the slabs' free space, which no large block can have."""
+        spare = sum(size * len(addresses) for _, size, addresses in self._free_lists() if size > LARGEST_CARVED)
+        return self.reserved_bytes - spare
+
     def _free_lists(self) -> list[tuple[Stream, int, list[int]]]:
         streams = self._context.streams.copy()
         return [(stream, *entry) for stream in streams for entry in stream.free_lists.copy().items()]

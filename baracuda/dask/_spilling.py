@@ -254,11 +254,11 @@ class SpillingStore(MutableMapping[Hashable, Any]):
 
     def _copy_ahead(self, latest: int) -> None:
         """Start the copies that would make room for another result of the ``latest`` one's size."""
-        pool = self.engine.backend.pool
+        pool: Any = self.engine.backend.pool  # a GPU's, if the mover has spare memory
         if not self._mover.has_spare() or pool.limit is None or not self.engine.lock.acquire(blocking=False):
             return
         try:
-            lacking = pool.used_bytes() + max(pool.limit // _READY_SHARE, latest) - pool.limit
+            lacking = pool.committed_bytes() + max(pool.limit // _READY_SHARE, latest) - pool.limit
             if lacking > 0:
                 with self._lock:
                     for key, resident in self._candidates(self._large):
