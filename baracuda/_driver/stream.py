@@ -34,6 +34,7 @@ class Stream:
         self.capture: Any = None  # the ``Capture`` that takes this stream's work, if it is one of theirs
         self._owner = owner
         self._owned = False
+        self._priority = 0
         self.lent = False  # whether a vendor's library has been given it
         context.streams.add(self)
 
