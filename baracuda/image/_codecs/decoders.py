@@ -20,9 +20,8 @@ from baracuda.image._codecs.workers import hand_over, share, threads_for
 
 _DECODING = "decoding JPEG"
 _MOST_LANES = 16
-# One thread cannot keep an H200's seven engines busy, but each further one takes 0.3 s to set up.
-_MOST_FEEDERS, _FILES_PER_FEEDER, _PIXELS_PER_FEEDER = 4, 8, 8_000_000
-_FEEDERS_OF_LARGE, _LARGE_PIXELS = 2, 1_000_000  # such files wait for the engines, and more threads only slow them
+# One thread cannot keep an H200's seven engines busy. More than two gain nothing, and each takes 0.3 s to set up.
+_MOST_FEEDERS, _FILES_PER_FEEDER, _PIXELS_PER_FEEDER = 2, 8, 8_000_000
 _KEPT_PIXELS = 1 << 26  # nvJPEG's memory for a larger image is given back at once
 _KERNELS_FROM = 1_000_000  # pixels, from which kernels read Huffman codes faster than a host thread does
 
@@ -63,8 +62,7 @@ def _suits_engines(frame: Frame) -> bool:
 def _by_engines(context: Context, frames: Sequence[Frame], parts: Iterator[list[Job]]) -> list[Job]:
     """Return the jobs that are left."""
     sizes = [_pixels(each) for each in frames if _suits_engines(each)]
-    most = _FEEDERS_OF_LARGE if sum(sizes) >= _LARGE_PIXELS * len(sizes) else _MOST_FEEDERS
-    count = threads_for(min(len(sizes) // _FILES_PER_FEEDER, sum(sizes) // _PIXELS_PER_FEEDER), most)
+    count = threads_for(min(len(sizes) // _FILES_PER_FEEDER, sum(sizes) // _PIXELS_PER_FEEDER), _MOST_FEEDERS)
     feeders = [*map(_engines_of(context), range(count))]
     rest: list[Job] = []
 

@@ -37,7 +37,7 @@ _ALIGNMENT = 256
 # A group bounds the memory of the planes, and at five pixels for each byte, that of the files. The JPEG engines stand
 # idle between groups, so a large card has larger ones.
 _GROUP_PIXELS, _MEMORY_PER_GROUP_PIXEL = 1 << 28, 64
-_FIRST_PART_FILES, _PART_FILES, _PART_BYTES = 32, 128, 48 << 20  # a part of a group is checked at once
+_FIRST_PART_FILES, _PART_FILES, _PART_BYTES = 128, 128, 48 << 20  # a part of a group is checked at once
 _PINNED_BYTES = 1 << 26  # the most that is kept. A larger file goes through ordinary memory
 _SUBSAMPLINGS = {(1, 1), (1, 2), (2, 1), (2, 2), (1, 4), (2, 4)}  # pixels down and across to a sample of colour
 _DAMAGE = {
