@@ -35,6 +35,9 @@ class _Elimination(Analysis):
         self.keep(both)
         self._library = library = cusparse_legacy.library()
         make, destroy = library.cusparseCreateCsrilu02Info, library.cusparseDestroyCsrilu02Info
+        # Destroying the info uses a stream that it ran on. Our own are kept anyway, and here the owners of others.
+        self._lenders: dict[int, object] = {}
+        self.own(self._lenders.clear)
         self._rows, size = both.shape[0], ctypes.c_int()
         with self.addresses("sparse analysis", both._values()) as arrays:
             self._info = self.create(make, destroy, cusparse.check, "starting a sparse factorization")
@@ -44,6 +47,7 @@ class _Elimination(Analysis):
 
     def _call(self, step: str, arrays: list[int], *rest: Any) -> None:
         name = f"cusparse{self.letter}csrilu02{step}"
+        self._lenders[id(self.card.stream._owner)] = self.card.stream._owner
         start = (cusparse_handle(self.card), self._rows, self.nnz, self.descriptor)
         cusparse.check(getattr(self._library, name)(*start, *arrays, self._info, *rest), name)
 
