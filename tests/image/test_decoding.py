@@ -346,7 +346,7 @@ def test_streams_groups_and_a_released_pool(monkeypatch):
     from baracuda.image._codecs import decoders, gpu_decoding
 
     monkeypatch.setattr(decoders, "_PIXELS_PER_FEEDER", 1)
-    monkeypatch.setattr(gpu_decoding, "_FIRST_PART_FILES", 2)
+    monkeypatch.setattr(gpu_decoding, "_PART_FILES", 2)
     batch = list(kinds().values())
     with bc.cuda.Stream():
         images = bc.image.decode(batch, device="cuda")
@@ -370,7 +370,7 @@ def test_parts_change_neither_bits_nor_errors(monkeypatch):
     cut, marked = plain[:-40] + files.EOI, plain[:-40] + b"\xff\x02" + plain[-40:]
     outcomes = []
     for first in (1000, 2):
-        monkeypatch.setattr(gpu_decoding, "_FIRST_PART_FILES", first)
+        monkeypatch.setattr(gpu_decoding, "_PART_FILES", first)
         errors = []
         for batch in ([*good, cut], [cut, *good, cut], [*good[:9], cut, *good, marked]):
             with pytest.raises(FormatError) as caught:

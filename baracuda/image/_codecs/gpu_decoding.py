@@ -37,7 +37,7 @@ _ALIGNMENT = 256
 # A group bounds the memory of the planes, and at five pixels for each byte, that of the files. The JPEG engines stand
 # idle between groups, so a large card has larger ones.
 _GROUP_PIXELS, _MEMORY_PER_GROUP_PIXEL = 1 << 28, 64
-_FIRST_PART_FILES, _PART_FILES, _PART_BYTES = 128, 128, 48 << 20  # a part of a group is checked at once
+_PART_FILES, _PART_BYTES = 128, 48 << 20  # a part of a group is checked at once
 _PINNED_BYTES = 1 << 26  # the most that is kept. A larger file goes through ordinary memory
 _SUBSAMPLINGS = {(1, 1), (1, 2), (2, 1), (2, 2), (1, 4), (2, 4)}  # pixels down and across to a sample of colour
 _DAMAGE = {
@@ -174,14 +174,14 @@ def _decode_group(card: "Card", jpegs: dict[Picture, Jpeg]) -> tuple[list[_Part]
 
 
 def _in_parts(pictures: Iterable[Picture]) -> Iterator[list[Picture]]:
-    """The JPEG engines wait for the first part to be checked, so it is small. Larger ones cost less for each file."""
-    left, count = list(pictures), _FIRST_PART_FILES
+    """The JPEG engines decode one part while the next is checked. Smaller parts cost more for each file."""
+    left = list(pictures)
     while left:
         # A few files at the end are not worth a check of their own.
-        wanted = left[:count] if len(left) > count * 3 // 2 else left
+        wanted = left[:_PART_FILES] if len(left) > _PART_FILES * 3 // 2 else left
         part = next(in_groups(wanted, [len(each.data) for each in wanted], _PART_BYTES))
         yield part
-        left, count = left[len(part) :], min(2 * count, _PART_FILES)
+        left = left[len(part) :]
 
 
 def _addresses(planes: list[Plane], samples: int) -> Image:
