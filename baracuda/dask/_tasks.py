@@ -70,6 +70,6 @@ def _forget_other_threads() -> None:
     running.intersection_update({here.scope})
 
 
-Task.__call__ = _call_in_scope  # type: ignore[assignment, method-assign]
+Task.__call__ = _call_in_scope
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_forget_other_threads)
