@@ -107,6 +107,12 @@ def test_the_cuda_family_leaves_both_arrays_free_to_fuse():
     assert not received._buffer.shared
 
 
+def test_the_cuda_family_passes_an_array_on_the_cpu_to_the_next():
+    header, frames = protocol.serialize(bc.arange(3, device="cpu"), serializers=("cuda", "dask"))
+    assert header["serializer"] == "dask"
+    assert protocol.deserialize(header, frames).tolist() == [0, 1, 2]
+
+
 def test_sizes_compute_nothing(device):
     x = bc.ones((1000, 100), np.float32)
     assert sizeof(x + 1) == 400_000

@@ -17,7 +17,7 @@ from baracuda.image._codecs.pillow import standard_file
 
 SIGNATURE = b"\xff\xd8\xff"
 MAX_SIDE = 65500  # libjpeg's, a little under the format's
-BASELINE, EXTENDED, PROGRESSIVE = 0xC0, 0xC1, 0xC2
+BASELINE, PROGRESSIVE = 0xC0, 0xC2
 
 _DHT, _DAC, _RST0, _EOI, _SOS, _DQT, _DNL, _DRI = 0xC4, 0xCC, 0xD0, 0xD9, 0xDA, 0xDB, 0xDC, 0xDD
 _APP0, _APP1, _APP14, _APP15, _COM = 0xE0, 0xE1, 0xEE, 0xEF, 0xFE
