@@ -2,8 +2,8 @@
 
 import functools
 import operator
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Collection, Iterable
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -27,6 +27,7 @@ from baracuda.errors import (
 # The bound on each cache that is keyed by layouts.
 CACHE_SIZE = 2048
 _INTEGERS = frozenset((int, np.int64, np.int32))
+_Choice = TypeVar("_Choice", bound=str | int | None)
 
 
 class ZeroStepError(ArgumentError, ZeroDivisionError):
@@ -54,6 +55,20 @@ def as_ints(value: Any) -> Shape:
 def are_ints(value: Any) -> bool:
     """Whether this is an integer or a tuple of them, and so can key a cache. ``True`` and ``1.0`` only equal one."""
     return type(value) in _INTEGERS or (type(value) is tuple and _INTEGERS.issuperset(map(type, value)))
+
+
+def as_flag(value: Any, name: str) -> bool:
+    """Refuse text and the like, since BLAS's "U" would count as true."""
+    if not isinstance(value, int | np.bool_ | np.integer):
+        raise ArgumentError(f"{name} must be True or False, not {value!r}")
+    return bool(value)
+
+
+def as_choice(value: Any, name: str, choices: Collection[_Choice]) -> _Choice:
+    """Return the value if it is one of ``choices``, which may be the keys of a table."""
+    if not isinstance(value, (str, int, np.integer, type(None))) or value not in choices:
+        raise ArgumentError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
+    return value  # type: ignore[return-value]
 
 
 def as_shape(value: Any) -> Shape:

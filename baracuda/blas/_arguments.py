@@ -98,13 +98,6 @@ def is_right(side: Any) -> bool:
     return side == "right"
 
 
-def as_flag(value: Any, name: str) -> bool:
-    """Refuse BLAS's letters, since "U" would count as true."""
-    if not isinstance(value, int | np.bool_ | np.integer):
-        raise ArgumentError(f"{name} must be True or False, not {value!r}")
-    return bool(value)
-
-
 def vector_length(x: DeviceArray, name: str, wanted: int | None = None) -> int:
     if x is None or not x.ndim:
         raise ShapeError(f"{name} must be a vector or a stack of them, and has no axes")

@@ -10,10 +10,9 @@ from baracuda._array.primitives import accumulator
 from baracuda._array.replaying import replayed
 from baracuda._backends.cuda.small_matmul import is_small_stack
 from baracuda._compiler.layout import Layout, Shape, intern
-from baracuda._routines.arguments import deliver, relabel
+from baracuda._routines.arguments import as_flag, deliver, relabel
 from baracuda.blas._arguments import (
     Scalar,
-    as_flag,
     as_operands,
     as_scalar,
     as_trans,

@@ -9,13 +9,12 @@ from baracuda._array.replaying import replayed
 from baracuda._array.tracing import traced
 from baracuda._compiler.layout import Layout
 from baracuda._ops.reductions import SUM
-from baracuda._routines.arguments import deliver, relabel
+from baracuda._routines.arguments import as_flag, deliver, relabel
 from baracuda._routines.conversion import cast
 from baracuda._routines.product_ufuncs import matvec
 from baracuda._routines.searching import where
 from baracuda.blas._arguments import (
     Scalar,
-    as_flag,
     as_operands,
     as_scalar,
     as_trans,

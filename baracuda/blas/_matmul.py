@@ -14,10 +14,9 @@ from baracuda._array.primitives import accumulator
 from baracuda._array.replaying import replayed
 from baracuda._compiler.layout import Layout, Shape, intern
 from baracuda._routines import ufuncs
-from baracuda._routines.arguments import CACHE_SIZE, deliver
+from baracuda._routines.arguments import CACHE_SIZE, as_flag, deliver
 from baracuda._routines.conversion import cast, host_data
 from baracuda.blas._arguments import (
-    as_flag,
     as_operands,
     as_scalar,
     check_aligned,

@@ -7,9 +7,9 @@ from baracuda._array.core import DeviceArray
 from baracuda._array.replaying import replayed
 from baracuda._compiler.layout import Shape
 from baracuda._engine.engine import Engine
-from baracuda._routines.arguments import deliver
+from baracuda._routines.arguments import as_flag, deliver
 from baracuda._routines.conversion import as_array
-from baracuda.blas._arguments import as_flag, checked_output
+from baracuda.blas._arguments import checked_output
 from baracuda.blas._matmul import Job, checked, compute
 from baracuda.blas._storage import on_gpu
 from baracuda.cuda._handle import Handle

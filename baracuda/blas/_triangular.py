@@ -7,12 +7,11 @@ from baracuda._array.core import DeviceArray
 from baracuda._array.elementwise import assign, copy, full
 from baracuda._array.replaying import replayed
 from baracuda._compiler.layout import Layout
-from baracuda._routines.arguments import deliver, relabel
+from baracuda._routines.arguments import as_flag, deliver, relabel
 from baracuda._routines.conversion import cast
 from baracuda._routines.searching import where
 from baracuda.blas._arguments import (
     Scalar,
-    as_flag,
     as_operands,
     as_scalar,
     as_trans,

@@ -7,11 +7,10 @@ from baracuda._array.core import DeviceArray
 from baracuda._array.elementwise import copy, full
 from baracuda._array.replaying import replayed
 from baracuda._compiler.layout import Layout
-from baracuda._routines.arguments import deliver
+from baracuda._routines.arguments import as_flag, deliver
 from baracuda._routines.conversion import cast
 from baracuda.blas._arguments import (
     Scalar,
-    as_flag,
     as_operands,
     as_scalar,
     as_trans,

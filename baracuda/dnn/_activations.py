@@ -8,8 +8,9 @@ from typing import Any
 
 from baracuda._array.core import DeviceArray
 from baracuda._array.replaying import replayed
+from baracuda._routines.arguments import as_choice
 from baracuda.dnn._activation_table import ACTIVATIONS
-from baracuda.dnn._arguments import as_choice, as_float, as_gradient, as_number, narrow, widen
+from baracuda.dnn._arguments import as_float, as_gradient, as_number, narrow, widen
 from baracuda.dnn._results import written
 from baracuda.errors import ArgumentError
 

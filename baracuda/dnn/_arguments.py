@@ -11,7 +11,7 @@ import numpy as np
 from baracuda._array.core import DeviceArray
 from baracuda._array.primitives import accumulator
 from baracuda._compiler.layout import Shape
-from baracuda._routines.arguments import as_axis, as_ints
+from baracuda._routines.arguments import as_axis, as_choice, as_ints
 from baracuda._routines.conversion import as_array, beside, cast
 from baracuda.blas._arguments import as_operands
 from baracuda.dtypes import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, DType
@@ -115,12 +115,6 @@ def _as_real(number: Any, name: str) -> float:
         return float(number)
     except OverflowError:
         raise ArgumentError(f"{name} is too large for a float") from None
-
-
-def as_choice(value: Any, name: str, choices: Collection[str]) -> str:
-    if not isinstance(value, str) or value not in choices:
-        raise ArgumentError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
-    return value
 
 
 def as_skipped(skip: Any, names: Collection[str]) -> tuple[str, ...]:

@@ -6,7 +6,7 @@ from baracuda._array.core import DeviceArray
 from baracuda._array.elementwise import check_writable, copy
 from baracuda._array.replaying import replayed
 from baracuda._compiler.layout import Shape
-from baracuda.blas._arguments import as_flag
+from baracuda._routines.arguments import as_flag
 from baracuda.dnn._arguments import as_float, as_gradient, as_number, compute_dtype, narrow, widen
 from baracuda.dnn._masks import Mask, repeatable
 from baracuda.dnn._results import written

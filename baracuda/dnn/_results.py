@@ -7,8 +7,7 @@ from baracuda._array.core import DeviceArray
 from baracuda._array.elementwise import assign, full
 from baracuda._compiler.layout import Shape, intern
 from baracuda._ops.reductions import SUM, Reduction
-from baracuda._routines.arguments import relabel
-from baracuda.blas._arguments import as_flag
+from baracuda._routines.arguments import as_flag, relabel
 from baracuda.dtypes import DType
 
 REDUCTIONS = ("none", "mean", "sum")

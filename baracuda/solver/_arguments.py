@@ -53,12 +53,6 @@ def check_same_size(a: DeviceArray, b: DeviceArray) -> None:
     broadcast_shapes((a.shape, b.shape))
 
 
-def as_choice(value: Any, name: str, choices: Sequence[Any]) -> Any:
-    if not isinstance(value, str | int | np.integer | None) or value not in choices:
-        raise ArgumentError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
-    return value
-
-
 def own_dtype(*arrays: DeviceArray) -> DType:
     return promoted(tuple([each.dtype for each in arrays]))
 

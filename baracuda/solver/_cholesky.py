@@ -11,10 +11,10 @@ from baracuda._array.data_errors import is_captured, raise_if
 from baracuda._array.elementwise import full
 from baracuda._compiler.layout import intern
 from baracuda._routines import reductions, ufuncs
+from baracuda._routines.arguments import as_flag
 from baracuda._routines.conversion import as_arrays, asnumpy
 from baracuda._routines.matrices import tril
 from baracuda._routines.searching import where
-from baracuda.blas._arguments import as_flag
 from baracuda.dtypes import DType
 from baracuda.errors import ArgumentError, LinAlgError
 from baracuda.solver import _direct, _procedures, _spreading

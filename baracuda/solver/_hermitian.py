@@ -8,14 +8,12 @@ from baracuda import blas
 from baracuda._array.core import DeviceArray
 from baracuda._array.data_errors import is_captured, raise_if
 from baracuda._routines import reductions
-from baracuda._routines.arguments import as_ints
+from baracuda._routines.arguments import as_choice, as_flag, as_ints
 from baracuda._routines.conversion import on_host
 from baracuda._routines.searching import where
-from baracuda.blas._arguments import as_flag
 from baracuda.errors import ArgumentError, LinAlgError, ShapeError
 from baracuda.solver import _methods, _procedures, _spreading
 from baracuda.solver._arguments import (
-    as_choice,
     as_square_matrices,
     check_same_size,
     fresh,

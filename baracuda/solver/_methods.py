@@ -8,7 +8,7 @@ import math
 from typing import Any
 
 from baracuda._compiler.layout import Shape
-from baracuda.solver._arguments import as_choice
+from baracuda._routines.arguments import as_choice
 
 STANDARD, BATCHED, JACOBI, POLAR = "standard", "batched", "jacobi", "polar"
 TINY = 8  # the most rows of a matrix that one thread holds in its registers

@@ -11,7 +11,7 @@ from baracuda._array.elementwise import assign, copy, full
 from baracuda._array.operands import stamp
 from baracuda._compiler.layout import broadcast_shapes, intern
 from baracuda._routines import reductions
-from baracuda._routines.arguments import check_fits, deliver
+from baracuda._routines.arguments import as_choice, check_fits, deliver
 from baracuda._routines.conversion import as_arrays
 from baracuda._routines.manipulation import broadcast_to, with_rank
 from baracuda._routines.matrices import triu
@@ -25,7 +25,6 @@ from baracuda.errors import LinAlgError
 from baracuda.solver import _procedures
 from baracuda.solver._arguments import (
     MATRIX_AXES,
-    as_choice,
     as_columns,
     as_matrices,
     fresh,

@@ -10,7 +10,7 @@ from baracuda._array.elementwise import full
 from baracuda._array.operands import runs_kernels
 from baracuda._compiler.layout import intern
 from baracuda._routines import reductions
-from baracuda._routines.arguments import check_cast
+from baracuda._routines.arguments import as_choice, check_cast
 from baracuda._routines.conversion import as_array, as_arrays, cast
 from baracuda._routines.manipulation import broadcast_to
 from baracuda._routines.matrices import triu
@@ -21,7 +21,6 @@ from baracuda.dtypes import FLOAT64, INT32
 from baracuda.errors import LinAlgError, ShapeError
 from baracuda.solver import _methods, _procedures
 from baracuda.solver._arguments import (
-    as_choice,
     as_columns,
     as_matrices,
     fresh,

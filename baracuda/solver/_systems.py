@@ -6,15 +6,13 @@ from baracuda import blas
 from baracuda._array.core import DeviceArray
 from baracuda._array.data_errors import raise_if
 from baracuda._routines import reductions
-from baracuda._routines.arguments import relabel
+from baracuda._routines.arguments import as_choice, as_flag, relabel
 from baracuda._routines.conversion import as_arrays
 from baracuda._routines.manipulation import without_axes
 from baracuda._routines.matrices import tril, triu
-from baracuda.blas._arguments import as_flag
 from baracuda.blas._expressions import mirrored, triangular
 from baracuda.solver import _elimination, _spreading
 from baracuda.solver._arguments import (
-    as_choice,
     as_columns,
     as_square_matrices,
     double_dtype,

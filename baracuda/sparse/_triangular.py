@@ -15,11 +15,11 @@ from baracuda._array.exchange import check_library
 from baracuda._array.operands import runs_kernels
 from baracuda._backends.procedures import Procedure
 from baracuda._compiler.layout import intern
-from baracuda._routines.arguments import check_fits
+from baracuda._routines.arguments import as_flag, check_fits
 from baracuda._routines.conversion import as_arrays, cast
 from baracuda._routines.joining import concatenate
 from baracuda._routines.searching import flatnonzero, pick
-from baracuda.blas._arguments import as_flag, as_trans
+from baracuda.blas._arguments import as_trans
 from baracuda.dtypes import FLOAT32, DType, as_dtype
 from baracuda.errors import ArgumentTypeError, CaptureError, ShapeError, SingularError
 from baracuda.sparse._coordinates import filled, numbers, typed

@@ -1,8 +1,8 @@
 """Reading the modes, and the options that have a value for each operand."""
 
 import functools
-from collections.abc import Mapping, Sequence
-from typing import Any, TypeVar
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -10,8 +10,6 @@ from baracuda._array.core import DeviceArray
 from baracuda._routines.arguments import CACHE_SIZE
 from baracuda._routines.subscripts import Modes, Names, read
 from baracuda.errors import ArgumentError, ArgumentTypeError
-
-T = TypeVar("T")
 
 _read = functools.lru_cache(CACHE_SIZE)(read)
 
@@ -44,9 +42,3 @@ def one_each(value: Any, count: int, name: str) -> Sequence[Any]:
     if len(value) != count:
         raise ArgumentError(f"{name} must be one value, or a sequence of {count}, not of {len(value)}")
     return value
-
-
-def choose(table: Mapping[str, T], key: Any, name: str) -> T:
-    if not isinstance(key, str) or key not in table:
-        raise ArgumentError(f"{name} must be one of {', '.join(map(repr, table))}, not {key!r}")
-    return table[key]

@@ -10,7 +10,7 @@ from baracuda._array.elementwise import check_writable
 from baracuda._array.primitives import accumulator
 from baracuda._compiler.layout import Shape
 from baracuda._routines import manipulation, pairwise
-from baracuda._routines.arguments import CACHE_SIZE, as_order, as_shape
+from baracuda._routines.arguments import CACHE_SIZE, as_choice, as_order, as_shape
 from baracuda._routines.conversion import as_arrays
 from baracuda._routines.data_types import result_type
 from baracuda._routines.networks import Path, Plan, as_path, diagonal, evaluate, make_plan
@@ -19,7 +19,7 @@ from baracuda._routines.subscripts import Modes, resolve
 from baracuda.dtypes import DType, as_dtype
 from baracuda.errors import ArgumentError, ArgumentTypeError, ShapeError
 from baracuda.tensor import _cutensor
-from baracuda.tensor._arguments import choose, one_each, split_modes
+from baracuda.tensor._arguments import one_each, split_modes
 from baracuda.tensor._block_products import contract_blocks
 from baracuda.tensor._block_sparse import BlockSparseTensor
 from baracuda.tensor._path import ContractionPath, describe
@@ -99,7 +99,7 @@ class ContractionPlan:
             raise ArgumentTypeError(f"conj must be a bool, or one for each operand, not {conj!r}")
         self._dtype = None if dtype is None else as_dtype(dtype)
         self._order = "K" if order == "K" else as_order(order, "K", "CFK")
-        self._pair = choose(_BACKENDS, backend, "backend")
+        self._pair = _BACKENDS[as_choice(backend, "backend", _BACKENDS)]
         self._schedules: dict[int, Any] = {}  # what each block-sparse step last worked out
 
     @property
@@ -167,7 +167,9 @@ def _as_optimize(optimize: Any, count: int) -> Path | str:
         return as_path(optimize[1:] if named else optimize, count)
     if isinstance(optimize, str) and optimize == "optimal" and count > MAX_OPTIMAL:
         raise ArgumentError(f"optimize='optimal' would take too long for more than {MAX_OPTIMAL} operands; use 'auto'")
-    return choose(_STRATEGIES, "auto" if optimize is True else optimize, "optimize, unless it is a path,")
+    return _STRATEGIES[
+        as_choice("auto" if optimize is True else optimize, "optimize, unless it is a path,", _STRATEGIES)
+    ]
 
 
 def _shape(operand: Any) -> Shape:

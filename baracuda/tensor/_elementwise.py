@@ -10,7 +10,7 @@ from baracuda._array.core import READ_ONLY, DeviceArray
 from baracuda._array.elementwise import check_writable
 from baracuda._array.primitives import accumulator
 from baracuda._compiler.layout import Layout, Shape, intern
-from baracuda._routines.arguments import CACHE_SIZE, check_fits
+from baracuda._routines.arguments import CACHE_SIZE, as_choice, check_fits
 from baracuda._routines.conversion import as_arrays, cast
 from baracuda._routines.data_types import result_type
 from baracuda._routines.networks import diagonal, measure
@@ -19,7 +19,7 @@ from baracuda._routines.permuting import permuted
 from baracuda._routines.subscripts import Equation, Modes, resolve
 from baracuda.dtypes import DType, as_dtype
 from baracuda.errors import ArgumentError
-from baracuda.tensor._arguments import choose, one_each, split_modes
+from baracuda.tensor._arguments import one_each, split_modes
 from baracuda.tensor._operators import REDUCTIONS, apply_binary, apply_unary
 from baracuda.tensor._scaling import as_factor, check_output, finish, scaled, widened, widened_by
 
@@ -106,7 +106,10 @@ def reduce(
     if dtype is None and out is not None:
         terms = cast(terms, accumulator(widened_by(terms.dtype, out.dtype)), copy=False)
     loop = _along(terms, term, equation, reduced)
-    result = scaled(choose(REDUCTIONS, op, "op")(loop, tuple(range(len(shape), loop.ndim))), as_factor(alpha, "alpha"))
+    result = scaled(
+        REDUCTIONS[as_choice(op, "op", REDUCTIONS)](loop, tuple(range(len(shape), loop.ndim))),
+        as_factor(alpha, "alpha"),
+    )
     if out is None and not result._layout.c_contiguous:
         result = cast(result, result.dtype, "C")
     return finish(result, as_factor(beta, "beta"), out, common, dtype is not None)

@@ -5,8 +5,8 @@ from typing import Any
 
 from baracuda._array.core import DeviceArray
 from baracuda._routines import reductions, ufuncs
+from baracuda._routines.arguments import as_choice
 from baracuda.errors import ArgumentTypeError, ShapeError
-from baracuda.tensor._arguments import choose
 from baracuda.tensor._scaling import widened
 
 Operator = Callable[..., DeviceArray]
@@ -63,7 +63,7 @@ def apply_binary(operator: Any, a: DeviceArray, b: DeviceArray) -> DeviceArray:
 
 
 def _apply(table: dict[str, Operator], operator: Any, name: str, *operands: DeviceArray) -> DeviceArray:
-    result = (operator if callable(operator) else choose(table, operator, name))(*operands)
+    result = (operator if callable(operator) else table[as_choice(operator, name, table)])(*operands)
     if not isinstance(result, DeviceArray):
         raise ArgumentTypeError(f"{name} must return a DeviceArray, but {operator!r} gave {type(result).__name__}")
     return result

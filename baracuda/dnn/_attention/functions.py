@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 from baracuda._array.core import DeviceArray
 from baracuda._array.elementwise import full
 from baracuda._compiler.layout import intern
+from baracuda._routines.arguments import as_flag
 from baracuda._routines.conversion import beside
-from baracuda.blas._arguments import as_flag
 from baracuda.dnn._arguments import as_floats, as_gradient, as_number, as_skipped, narrow
 from baracuda.dnn._attention import blocks, fused
 from baracuda.dnn._attention.problem import Attention, Shapes, dense_like, shapes

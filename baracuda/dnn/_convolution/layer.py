@@ -4,10 +4,9 @@ import functools
 from typing import Any
 
 from baracuda._array.core import DeviceArray
-from baracuda.blas._arguments import as_flag
+from baracuda._routines.arguments import as_choice, as_flag
 from baracuda.dnn._activation_table import ACTIVATIONS
 from baracuda.dnn._arguments import (
-    as_choice,
     as_floats,
     as_gradient,
     as_skipped,

@@ -4,8 +4,8 @@ import functools
 from typing import Any, NamedTuple
 
 from baracuda._compiler.layout import Layout, Shape
-from baracuda._routines.arguments import CACHE_SIZE, as_int
-from baracuda.dnn._arguments import as_choice, per_axis
+from baracuda._routines.arguments import CACHE_SIZE, as_choice, as_int
+from baracuda.dnn._arguments import per_axis
 from baracuda.dnn._convolution.geometry import Geometry, reach
 from baracuda.errors import ArgumentError, ShapeError
 

@@ -8,9 +8,8 @@ import numpy as np
 from baracuda._array.core import DeviceArray
 from baracuda._compiler.layout import Shape, broadcast_shapes
 from baracuda._engine.devices import get_engine
-from baracuda._routines.arguments import as_axes, as_shape
-from baracuda.blas._arguments import as_flag
-from baracuda.dnn._arguments import FLOATS, as_choice, as_number, compute_dtype
+from baracuda._routines.arguments import as_axes, as_choice, as_flag, as_shape
+from baracuda.dnn._arguments import FLOATS, as_number, compute_dtype
 from baracuda.dnn._convolution.functions import Ints
 from baracuda.dnn._convolution.geometry import Geometry
 from baracuda.dnn._convolution.problem import as_steps, geometry_of

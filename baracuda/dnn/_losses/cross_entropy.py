@@ -11,11 +11,10 @@ from baracuda._array.replaying import replayed
 from baracuda._compiler.layout import Shape
 from baracuda._ops.reductions import MAX
 from baracuda._routines import ufuncs as u
-from baracuda._routines.arguments import as_int, relabel, with_length
+from baracuda._routines.arguments import as_choice, as_flag, as_int, relabel, with_length
 from baracuda._routines.conversion import beside, cast, where_it_is
 from baracuda._routines.searching import where
-from baracuda.blas._arguments import as_flag
-from baracuda.dnn._arguments import as_choice, as_floats, as_gradient, as_number, check_shape, narrow, widen
+from baracuda.dnn._arguments import as_floats, as_gradient, as_number, check_shape, narrow, widen
 from baracuda.dnn._results import REDUCTIONS, one_or_all, over, owning
 from baracuda.dnn._saved import Arrays, Saved, Settings, recall
 from baracuda.dtypes import INT64, as_dtype, kind

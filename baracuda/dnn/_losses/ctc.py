@@ -16,11 +16,10 @@ from baracuda._array.replaying import replayed
 from baracuda._compiler.layout import Shape, intern
 from baracuda._ops.reductions import MAX
 from baracuda._routines import ufuncs as u
-from baracuda._routines.arguments import as_int, relabel
+from baracuda._routines.arguments import as_choice, as_flag, as_int, relabel
 from baracuda._routines.conversion import beside, cast, on_host, where_it_is
 from baracuda._routines.searching import where
-from baracuda.blas._arguments import as_flag
-from baracuda.dnn._arguments import as_choice, as_gradient, check_float, narrow, widen
+from baracuda.dnn._arguments import as_gradient, check_float, narrow, widen
 from baracuda.dnn._losses.cross_entropy import check_classes, checked_classes
 from baracuda.dnn._losses.ctc_walk import walk
 from baracuda.dnn._results import REDUCTIONS, over, owning, zeros_beside

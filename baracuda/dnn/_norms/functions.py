@@ -7,8 +7,7 @@ import ml_dtypes
 from baracuda._array.core import DeviceArray
 from baracuda._array.elementwise import assign, check_writable
 from baracuda._array.replaying import replayed
-from baracuda._routines.arguments import as_int, as_shape
-from baracuda.blas._arguments import as_flag
+from baracuda._routines.arguments import as_flag, as_int, as_shape
 from baracuda.dnn._arguments import as_floats, as_gradient, as_number, check_shape, compute_dtype, widen
 from baracuda.dnn._norms import standardizing
 from baracuda.dnn._norms.standardizing import Axes, Statistics

@@ -6,7 +6,7 @@ from baracuda._array.core import DeviceArray
 from baracuda._array.elementwise import copy
 from baracuda._array.replaying import replayed
 from baracuda._routines import ufuncs as u
-from baracuda.blas._arguments import as_flag
+from baracuda._routines.arguments import as_flag
 from baracuda.dnn._arguments import as_float, as_gradient, as_number, narrow, per_axis, widen
 from baracuda.dnn._pooling.windows import Frame, Sliding
 from baracuda.dnn._results import over

@@ -4,8 +4,7 @@ from typing import Any, NamedTuple
 
 from baracuda._array.core import DeviceArray
 from baracuda._array.operands import runs_kernels
-from baracuda._routines.arguments import as_int
-from baracuda.blas._arguments import as_flag
+from baracuda._routines.arguments import as_flag, as_int
 from baracuda.dnn._arguments import as_float, as_gradient, per_axis
 from baracuda.dnn._pooling import kernels, pools
 from baracuda.dnn._pooling.windows import Frame, Sliding, adaptive

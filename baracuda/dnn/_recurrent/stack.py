@@ -8,11 +8,10 @@ import numpy as np
 from baracuda._array.core import DeviceArray
 from baracuda._array.elementwise import full
 from baracuda._compiler.layout import intern
-from baracuda._routines.arguments import as_int, check_fits
+from baracuda._routines.arguments import as_flag, as_int, check_fits
 from baracuda._routines.conversion import asnumpy, beside
 from baracuda._routines.joining import concatenate
 from baracuda._routines.searching import where
-from baracuda.blas._arguments import as_flag
 from baracuda.dnn._arguments import as_floats, as_gradient, as_number, as_skipped, check_shape, narrow, widen
 from baracuda.dnn._cudnn.execution import has_cudnn
 from baracuda.dnn._masks import draw_key, dropped, repeatable

@@ -8,12 +8,10 @@ from baracuda._array.core import DeviceArray
 from baracuda._array.operands import runs_kernels
 from baracuda._array.replaying import replayed
 from baracuda._compiler.layout import Shape, intern
-from baracuda._routines.arguments import as_shape, check_fits
+from baracuda._routines.arguments import as_choice, as_flag, as_shape, check_fits
 from baracuda._routines.conversion import cast
 from baracuda._routines.joining import stack
-from baracuda.blas._arguments import as_flag
 from baracuda.dnn._arguments import (
-    as_choice,
     as_float,
     as_floats,
     as_gradient,

@@ -13,11 +13,11 @@ from baracuda._array.elementwise import full
 from baracuda._array.exchange import card_of
 from baracuda._compiler.layout import intern
 from baracuda._engine.devices import get_engine
+from baracuda._routines.arguments import as_choice
 from baracuda._routines.conversion import as_array
 from baracuda._routines.joining import concatenate
 from baracuda._routines.ranges import arange
 from baracuda.errors import OutOfMemoryError, ShapeError, SingularError
-from baracuda.solver._arguments import as_choice
 from baracuda.sparse._formats import as_sparse, coo_array, csc_array, sparray
 from baracuda.sparse.linalg._arguments import as_count, as_matrix, check_square, engine_of, is_any_sparse, working_dtype
 from baracuda.sparse.linalg._factor import Factor, Method, inverts

@@ -12,12 +12,13 @@ from baracuda import solver
 from baracuda._array.core import DeviceArray
 from baracuda._engine.devices import get_engine
 from baracuda._engine.engine import Engine
+from baracuda._routines.arguments import as_choice
 from baracuda._routines.conversion import as_array, cast
 from baracuda._routines.matrices import eye as dense_eye
 from baracuda.dtypes import DType
 from baracuda.errors import ArgumentError, ArgumentTypeError, ConvergenceError, ShapeError, SingularError
 from baracuda.rand import default_rng
-from baracuda.solver._arguments import as_choice, real_dtype
+from baracuda.solver._arguments import real_dtype
 from baracuda.sparse._construction import eye_array
 from baracuda.sparse._formats import sparray
 from baracuda.sparse.linalg._arguments import as_count, as_real, as_vector, check_square, engine_of, working_dtype

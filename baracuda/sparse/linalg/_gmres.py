@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from baracuda._array.core import DeviceArray
+from baracuda._routines.arguments import as_choice
 from baracuda.errors import ArgumentError
-from baracuda.solver._arguments import as_choice
 from baracuda.sparse.linalg._arguments import as_count
 from baracuda.sparse.linalg._basis import Basis
 from baracuda.sparse.linalg._iterating import System, squared_norm, steps_before_looking
