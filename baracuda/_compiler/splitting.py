@@ -13,6 +13,7 @@ from baracuda._compiler.layout import Shape, intern
 from baracuda._compiler.lowering import Conflict, Lowering, Write
 from baracuda._compiler.target import ROW_END, Target
 from baracuda._ops.table import OPS
+from baracuda._rounding import round_up
 from baracuda.dtypes import BOOL, INT64
 
 _MOSTLY = 0.75
@@ -80,7 +81,7 @@ def _interior(lowering: Lowering, writes: list[Write], unwrap: bool, target: Tar
         if target.keeps_row_ends and short and axis not in indirect and max(start, shape[axis] - stop) <= ROW_END:
             ranges[axis] = range(shape[axis])
         elif _MIN_GRAINS * grain <= stop - start < shape[axis]:
-            ranges[axis] = range(-(-start // grain) * grain, stop // grain * grain)
+            ranges[axis] = range(round_up(start, grain), stop // grain * grain)
     return ranges
 
 

@@ -51,10 +51,6 @@ def obtain(context: Context, nbytes: int, kind: str, allocate: Callable[[], tupl
     )
 
 
-def round_up(nbytes: int, step: int) -> int:
-    return -(-nbytes // step) * step
-
-
 def pointer_attribute(ptr: int, name: str) -> int:
     """Return ``CU_POINTER_ATTRIBUTE_<name>``, or 0 if the address has none."""
     cuda = status.driver()

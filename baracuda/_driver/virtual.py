@@ -7,8 +7,9 @@ from typing import Any
 from baracuda._driver import features, status
 from baracuda._driver.device import Context, total_memory
 from baracuda._driver.owned import Owned
-from baracuda._driver.regions import Region, obtain, read_write_access, round_up, set_location
+from baracuda._driver.regions import Region, obtain, read_write_access, set_location
 from baracuda._driver.status import check
+from baracuda._rounding import round_up
 from baracuda._shortage import describe
 from baracuda.errors import ArgumentError, OutOfMemoryError
 

@@ -11,8 +11,9 @@ from baracuda._driver import event as driver_event
 from baracuda._driver import features, status
 from baracuda._driver.device import Context
 from baracuda._driver.owned import Owned
-from baracuda._driver.regions import Region, obtain, round_up
+from baracuda._driver.regions import Region, obtain
 from baracuda._driver.status import check
+from baracuda._rounding import round_up
 from baracuda.cuda import _ordering
 from baracuda.cuda._device import Device, DeviceLike
 from baracuda.cuda._event import Event

@@ -6,9 +6,9 @@ from typing import Any, NoReturn, cast
 from baracuda._driver import features, status
 from baracuda._driver.device import device_handle
 from baracuda._driver.owned import Owned
-from baracuda._driver.regions import round_up
 from baracuda._driver.status import check
 from baracuda._driver.virtual import AddressRange, Pages
+from baracuda._rounding import round_up
 from baracuda.cuda import _ordering
 from baracuda.cuda._device import Device, DeviceLike
 from baracuda.cuda._handle import RawHandle, lasting, raw_value, whole_number

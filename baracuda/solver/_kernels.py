@@ -3,9 +3,9 @@
 import enum
 from collections.abc import Callable, Sequence
 
-from baracuda._backends.cuda.emitter import power_of_two
 from baracuda._backends.cuda.gpu import Gpu
 from baracuda._backends.launching import job_launcher
+from baracuda._rounding import power_of_two
 from baracuda.dtypes import FACTS, DType
 from baracuda.solver._arguments import SAFE_EXPONENTS, real_dtype
 from baracuda.solver._cusolver import Stack

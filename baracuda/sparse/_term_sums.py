@@ -11,12 +11,12 @@ import numpy as np
 
 from baracuda import _counters
 from baracuda._array.core import DeviceArray
-from baracuda._backends.cuda.emitter import ceil_div
 from baracuda._backends.cuda.sort import plan_sort
 from baracuda._backends.launching import instance
 from baracuda._backends.protocol import Block
 from baracuda._compiler.layout import intern
 from baracuda._engine.engine import Engine
+from baracuda._rounding import ceil_div
 from baracuda._routines.arguments import check_fits
 from baracuda.dtypes import INT64, UINT32, UINT64, DType
 from baracuda.sparse._launching import THREADS, Csr, launcher

@@ -17,6 +17,7 @@ from baracuda._compiler.kernel import Form, Kernel
 from baracuda._compiler.layout import Layout
 from baracuda._compiler.site import Kind, Site
 from baracuda._compiler.target import Target
+from baracuda._rounding import ceil_div
 from baracuda.dtypes import DType, kind
 from baracuda.errors import UnavailableError
 
@@ -114,7 +115,7 @@ def _bind(kernel: Kernel, schedule: Schedule, library: ctypes.CDLL) -> Program:
         (
             schedule.generated.arguments(kernel, schedule.geometry | {"phase": number}),
             items,
-            -(-_GRAIN_COST // cost) if cost else items,
+            ceil_div(_GRAIN_COST, cost) if cost else items,
         )
         for number, (items, cost) in enumerate(schedule.phases)
     ]

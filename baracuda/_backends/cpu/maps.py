@@ -10,6 +10,7 @@ from baracuda._compiler.emitter import Emitter, Place, Point
 from baracuda._compiler.generated import Generated, generate
 from baracuda._compiler.ir import Expression
 from baracuda._compiler.kernel import Form, Kernel, Structure
+from baracuda._rounding import ceil_div
 
 STRIP = 16 * LANES  # how much of the vectorized loop one item covers
 _MIN_VECTORIZED = 16
@@ -49,7 +50,7 @@ class Strips(NamedTuple):
         """Return the number of strips along the vectorized loop, and of items."""
         if self.variable is None:
             return 1, 1
-        strips = -(-kernel.extent(self.variable) // STRIP)
+        strips = ceil_div(kernel.extent(self.variable), STRIP)
         return strips, strips * kernel.extent(*self.others(kernel.structure))
 
     def others(self, structure: Structure) -> list[int]:

@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable, Sequence
 
 from baracuda._backends.cuda.gpu import Gpu
+from baracuda._rounding import ceil_div
 
 ADDRESS_BYTES = 8
 _THREADS = 128
@@ -29,7 +30,7 @@ def address_lister(gpu: Gpu, step: int | Sequence[int], count: int | Sequence[in
     )
     total = math.prod(lengths)
     arguments = (ctypes.c_int64 * (3 + 2 * len(steps)))(0, 0, total, *lengths, *steps)
-    launch = gpu.launcher(gpu.build([source])[0], -(-total // _THREADS), _THREADS, arguments)
+    launch = gpu.launcher(gpu.build([source])[0], ceil_div(total, _THREADS), _THREADS, arguments)
 
     def run(out: int, first: int) -> None:
         arguments[0], arguments[1] = out, first

@@ -19,6 +19,7 @@ from baracuda._compiler.ir import Expression
 from baracuda._compiler.kernel import Kernel, Role, Structure
 from baracuda._compiler.site import Site
 from baracuda._compiler.target import Order
+from baracuda._rounding import ceil_div
 from baracuda.dtypes import UINT8
 
 _RUN = 8  # neighbours, whose flags make a byte
@@ -54,7 +55,7 @@ def runs_together(loops: int, last_extent: int) -> bool:
 
 def compress_launch(length: int, wide: bool) -> tuple[int, int]:
     """Return the blocks to launch, and the bytes of scratch, which must be zero."""
-    splits = -(-length // _TILE)
+    splits = ceil_div(length, _TILE)
     return splits, board_bytes(splits, board_words(splits, 8 if wide else 4))
 
 

@@ -5,6 +5,7 @@ import ctypes
 from baracuda._backends.cuda.gpu import Gpu
 from baracuda._backends.protocol import Task
 from baracuda._compiler.layout import Layout
+from baracuda._rounding import ceil_div
 from baracuda.dtypes import FACTS, DType
 
 _THREADS = 128
@@ -21,16 +22,16 @@ def plan_convolve(gpu: Gpu, out: Layout, signal: Layout, weights: Layout, mode: 
     """Plan ``numpy.convolve``, by ``run(out, signal, weights, scratch)``. The signal is the longer vector."""
     dtype, outputs, taps = out.dtype, out.size, weights.size
     items = 1 if outputs <= 2 * _THREADS else _ITEMS.get(dtype.itemsize, _NARROW_ITEMS)
-    tiles = -(-outputs // (_THREADS * items))
-    chunks = -(-taps // _CHUNK)
-    taps_per_slice = -(-chunks // max(1, _BLOCKS // tiles)) * _CHUNK
-    slices = -(-taps // taps_per_slice)
+    tiles = ceil_div(outputs, _THREADS * items)
+    chunks = ceil_div(taps, _CHUNK)
+    taps_per_slice = ceil_div(chunks, max(1, _BLOCKS // tiles)) * _CHUNK
+    slices = ceil_div(taps, taps_per_slice)
     lead = {"full": taps - 1, "same": taps // 2, "valid": 0}[mode]
 
     fused = "true" if taps > _UNFUSED_TAPS else "false"
     steps = [(f"convolve<T, {fused}, {_THREADS}, {items}, {_CHUNK}>", tiles * slices)]
     if slices > 1:
-        steps.append((f"add_slices<T, {_THREADS}>", -(-outputs // _THREADS)))
+        steps.append((f"add_slices<T, {_THREADS}>", ceil_div(outputs, _THREADS)))
     kernels = gpu.build([_source(dtype, function) for function, _ in steps])
     (signal_stride,), (weights_stride,) = signal.strides, weights.strides
     sizes = (signal.size, taps, lead, outputs, tiles, slices, taps_per_slice)

@@ -5,17 +5,14 @@ import functools
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from baracuda._backends.cuda.packs import FLAT, POSITIONS, Access, plan_loads, plan_stores
-from baracuda._backends.cuda.packs import PACK_BYTES as PACK_BYTES
-from baracuda._backends.cuda.packs import Packs as Packs
-from baracuda._backends.cuda.packs import accesses as accesses
-from baracuda._backends.cuda.packs import find_packs as find_packs
+from baracuda._backends.cuda.packs import FLAT, POSITIONS, Access, Packs, plan_loads, plan_stores
 from baracuda._compiler import ir
 from baracuda._compiler.code import Code
 from baracuda._compiler.emitter import Emitter, Place, Point, Static
 from baracuda._compiler.generated import Generated
 from baracuda._compiler.ir import Expression
 from baracuda._compiler.kernel import Kernel, Number, Role, Store, Structure
+from baracuda._rounding import power_of_two
 from baracuda.dtypes import FACTS, FLOAT32, FLOAT64, INT32, INT64, DType, kind
 
 THREADS = 256  # in every generated kernel's block; kernels/reduce.cuh knows this too
@@ -37,15 +34,6 @@ class Schedule(NamedTuple):
     cleared: int = 0  # how many bytes of the scratch must be zero at the launch
     tickets: int = 0  # how many self-resetting counters it needs
     threads: int = THREADS
-
-
-def ceil_div(a: int, b: int) -> int:
-    return -(-a // b)
-
-
-def power_of_two(n: int) -> int:
-    """Return the least one that is at least ``n``."""
-    return 1 << max(n - 1, 0).bit_length()
 
 
 def is_wide(kernel: Kernel) -> bool:

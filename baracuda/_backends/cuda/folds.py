@@ -4,12 +4,12 @@ import ctypes
 from collections.abc import Sequence
 from typing import Any
 
-from baracuda._backends.cuda.emitter import ceil_div
 from baracuda._backends.cuda.gpu import Gpu
 from baracuda._backends.folds import FAN, Step
 from baracuda._backends.protocol import Task
 from baracuda._compiler.layout import Layout
 from baracuda._compiler.render import render_routine
+from baracuda._rounding import ceil_div
 from baracuda.dtypes import FACTS, FLOAT8, kind
 
 _THREADS = 128

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from baracuda._backends.cuda.gpu import Gpu
 from baracuda._backends.protocol import Task
+from baracuda._rounding import ceil_div
 from baracuda.dtypes import BOOL, DType
 
 if TYPE_CHECKING:
@@ -42,7 +43,7 @@ def plan_integer_product(gpu: Gpu, dtype: DType, product: "Product") -> Task:
     arguments = (ctypes.c_int64 * 14)(
         0, 0, m, *a_strides, batch.a, 0, n, *b_strides, batch.b, k, out_leading, batch.out
     )
-    blocks = -(-m // _TILE) * -(-n // _TILE) * batch.length
+    blocks = ceil_div(m, _TILE) * ceil_div(n, _TILE) * batch.length
     launch = gpu.launcher(gpu.build([source])[0], blocks, _THREADS, arguments)
 
     def run(out: int, a: int, b: int, scratch: int) -> None:

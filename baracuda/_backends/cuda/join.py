@@ -10,6 +10,7 @@ from typing import Any
 from baracuda._backends.cuda.gpu import Gpu
 from baracuda._backends.protocol import Task
 from baracuda._compiler.layout import Layout
+from baracuda._rounding import ceil_div
 from baracuda.dtypes import kind
 
 _THREADS = 256
@@ -33,7 +34,7 @@ def plan_join(gpu: Gpu, out: Layout, pieces: Sequence[Layout], axis: int, capaci
     The result is not empty, and has fewer than 2**31 elements.
     """
     word, rows, edges = _as_matrices(out, pieces, axis)
-    blocks_per_piece = -(-max(piece.nbytes for piece in pieces) // (word * _THREADS * _WORDS_PER_THREAD))
+    blocks_per_piece = ceil_div(max(piece.nbytes for piece in pieces), word * _THREADS * _WORDS_PER_THREAD)
     kernel = _build(gpu, f"Pieces<{capacity}>", f"join<{_WORD_TYPES[word]}>")
     arguments = (ctypes.c_uint64 * (1 + capacity + (capacity + 5) // 2))()
     struct.pack_into(f"{3 + len(edges)}I", arguments, 8 * (1 + capacity), rows, edges[-1], blocks_per_piece, *edges)
@@ -49,7 +50,7 @@ def plan_join_rows(gpu: Gpu, out: Layout, pieces: Sequence[Layout], axis: int) -
     arguments = (ctypes.c_uint64 * (2 + _MOST_INTERLEAVED + (_MOST_INTERLEAVED + 4) // 2))()
     settings = rows, rows_per_block, len(pieces), *edges
     struct.pack_into(f"Q{2 + len(edges)}i", arguments, 8 * (1 + _MOST_INTERLEAVED), *settings)
-    return _task(gpu.launcher(kernel, -(-rows // rows_per_block), _THREADS, arguments), arguments)
+    return _task(gpu.launcher(kernel, ceil_div(rows, rows_per_block), _THREADS, arguments), arguments)
 
 
 def _build(gpu: Gpu, job: str, function: str) -> Any:

@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from baracuda._backends.cuda import runs
-from baracuda._backends.cuda.emitter import BLOCK, THREAD, THREADS, CudaEmitter, Schedule, ceil_div, is_wide
+from baracuda._backends.cuda.emitter import BLOCK, THREAD, THREADS, CudaEmitter, Schedule, is_wide
 from baracuda._backends.cuda.histograms import histogram_geometry, in_shared_bins, mark, marks_few_places, shared_bins
 from baracuda._backends.cuda.packs import FLAT, PACK_BYTES, Lead, Packing, Packs, Term, align, describe
 from baracuda._backends.cuda.rows import schedule_rows
@@ -20,6 +20,7 @@ from baracuda._compiler.emitter import Emitter, Place, Point
 from baracuda._compiler.generated import generate
 from baracuda._compiler.kernel import Form, Kernel, Role, Structure
 from baracuda._compiler.target import SHORT_REDUCTION
+from baracuda._rounding import ceil_div
 from baracuda.dtypes import UINT32
 
 _DECODING = 4  # instructions to find a place along one more loop

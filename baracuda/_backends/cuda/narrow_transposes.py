@@ -8,13 +8,14 @@ in whole sectors wherever it begins.
 from typing import NamedTuple
 
 from baracuda._backends.cuda import runs
-from baracuda._backends.cuda.emitter import BLOCK, THREAD, THREADS, CudaEmitter, Schedule, ceil_div, is_wide
+from baracuda._backends.cuda.emitter import BLOCK, THREAD, THREADS, CudaEmitter, Schedule, is_wide
 from baracuda._backends.cuda.packs import PACK_BYTES, Packs, find_packs
 from baracuda._backends.cuda.rows import schedule_small_squares
 from baracuda._compiler import ir
 from baracuda._compiler.emitter import Emitter, Point
 from baracuda._compiler.generated import generate
 from baracuda._compiler.kernel import Kernel, Role, Structure
+from baracuda._rounding import ceil_div
 from baracuda.dtypes import UINT32
 
 _SQUARE_BYTES = 8  # in each row and column of a thread's square

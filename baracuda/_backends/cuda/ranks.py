@@ -3,7 +3,6 @@
 import ctypes
 import itertools
 
-from baracuda._backends.cuda.emitter import ceil_div
 from baracuda._backends.cuda.gpu import Gpu
 from baracuda._backends.cuda.sort import (
     IN_BLOCK,
@@ -17,6 +16,7 @@ from baracuda._backends.cuda.sort import (
 from baracuda._backends.protocol import Task
 from baracuda._compiler.layout import Layout, intern
 from baracuda._driver.memory import ALIGNMENT
+from baracuda._rounding import ceil_div, round_up
 from baracuda.dtypes import FACTS, UINT8, DType, kind
 
 _SEARCHING = Tile(256, 4, 4)
@@ -95,7 +95,7 @@ def plan_argpartition(gpu: Gpu, values: Layout, ranks: Layout) -> Task:
     grade = plan_search(gpu, grades, pivots, values, dtype, "graded")
     sort = plan_sort(gpu, UINT8, rows, length, True)
     sizes = (max(select.scratch, sort.scratch), pivots.nbytes, grades.nbytes)
-    at_pivots, at_grades, total = itertools.accumulate(ceil_div(size, ALIGNMENT) * ALIGNMENT for size in sizes)
+    at_pivots, at_grades, total = itertools.accumulate(round_up(size, ALIGNMENT) for size in sizes)
 
     def run(out: int, values: int, ranks: int, scratch: int) -> None:
         select.run(scratch + at_pivots, values, ranks, scratch)

@@ -8,10 +8,11 @@ tree: the last block of each branch to finish goes on, in an order that does not
 
 from typing import NamedTuple
 
-from baracuda._backends.cuda.emitter import THREADS, ceil_div, power_of_two
+from baracuda._backends.cuda.emitter import THREADS
 from baracuda._backends.cuda.packs import PACK_BYTES
 from baracuda._compiler.site import Site
 from baracuda._compiler.target import SHORT_REDUCTION, Order, reduction_geometry
+from baracuda._rounding import ceil_div, power_of_two
 
 PARTIAL_ROUNDS = 4  # results of other blocks that a lane takes at each level of the tree
 MAX_PACK = 8

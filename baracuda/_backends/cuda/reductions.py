@@ -6,16 +6,7 @@ import itertools
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from baracuda._backends.cuda.emitter import (
-    BLOCK,
-    THREAD,
-    THREADS,
-    CudaEmitter,
-    Schedule,
-    ceil_div,
-    is_wide,
-    power_of_two,
-)
+from baracuda._backends.cuda.emitter import BLOCK, THREAD, THREADS, CudaEmitter, Schedule, is_wide
 from baracuda._backends.cuda.packs import PACK_BYTES, Packs, accesses, find_packs
 from baracuda._backends.cuda.reduction_order import MAX_PACK, PARTIAL_ROUNDS, tree_levels
 from baracuda._backends.cuda.staging import Buffer, Stage, find_spans, plan_buffers
@@ -27,6 +18,7 @@ from baracuda._compiler.generated import generate
 from baracuda._compiler.ir import Expression
 from baracuda._compiler.kernel import Kernel, Role, Store, Structure
 from baracuda._compiler.target import Order
+from baracuda._rounding import ceil_div, power_of_two
 from baracuda.dtypes import BOOL, UINT32
 
 GEOMETRY = "items", "blocks", "lane_bits", "column_bits", "rounds", "length", "chunk", "splits", "levels", "region"

@@ -9,12 +9,13 @@ from collections import Counter
 from typing import NamedTuple
 
 from baracuda._backends.cuda import runs
-from baracuda._backends.cuda.emitter import BLOCK, THREAD, THREADS, CudaEmitter, Schedule, ceil_div, is_wide
+from baracuda._backends.cuda.emitter import BLOCK, THREAD, THREADS, CudaEmitter, Schedule, is_wide
 from baracuda._backends.cuda.packs import Access, Lead, Packing, Packs, align, describe, straighten
 from baracuda._compiler import ir
 from baracuda._compiler.emitter import Emitter, Place, Point
 from baracuda._compiler.generated import generate
 from baracuda._compiler.kernel import Kernel, Structure
+from baracuda._rounding import ceil_div
 
 _SHORTEST_ROW = 32
 _SHORTEST_COLUMN = 8

@@ -9,16 +9,7 @@ import contextlib
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from baracuda._backends.cuda.emitter import (
-    BLOCK,
-    THREAD,
-    THREADS,
-    CudaEmitter,
-    Schedule,
-    ceil_div,
-    is_wide,
-    power_of_two,
-)
+from baracuda._backends.cuda.emitter import BLOCK, THREAD, THREADS, CudaEmitter, Schedule, is_wide
 from baracuda._compiler import ir
 from baracuda._compiler.emitter import Emitter, Place
 from baracuda._compiler.generated import generate
@@ -26,6 +17,7 @@ from baracuda._compiler.ir import Expression
 from baracuda._compiler.kernel import Kernel, Structure
 from baracuda._compiler.site import Site
 from baracuda._compiler.target import Order, reduction_geometry
+from baracuda._rounding import ceil_div, power_of_two, round_up
 from baracuda.dtypes import UINT32, UINT64, DType
 
 _TILE_BYTES = 32 << 10
@@ -48,7 +40,7 @@ def scan_order(site: Site) -> Order:
     columns = ceil_div(width, ceil_div(width, _COLUMNS)) if width < THREADS else _COLUMNS
     if length * columns > capacity:
         span = ceil_div(length, ceil_div(length, max(size // columns, _COLUMNS)))
-        groups, span = 1, ceil_div(span, 32) * 32 if columns == 1 else span
+        groups, span = 1, round_up(span, 32) if columns == 1 else span
     else:
         span, rows = length, size // (length | 1)
         if rows >= 2 * columns and width > columns:

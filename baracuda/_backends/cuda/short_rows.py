@@ -2,13 +2,14 @@
 
 from typing import NamedTuple
 
-from baracuda._backends.cuda.emitter import THREAD, THREADS, CudaEmitter, Schedule, ceil_div, is_wide
+from baracuda._backends.cuda.emitter import THREAD, THREADS, CudaEmitter, Schedule, is_wide
 from baracuda._backends.cuda.packs import Packs, find_packs
 from baracuda._backends.cuda.staging import Buffer, Stage, find_spans, plan_buffers
 from baracuda._compiler import ir
 from baracuda._compiler.emitter import Emitter, Point
 from baracuda._compiler.generated import generate
 from baracuda._compiler.kernel import Form, Kernel, Structure
+from baracuda._rounding import ceil_div
 
 _MAX_SHARED_BYTES = 48 << 10
 _SHARED_BYTES = 34 << 10  # before gaps and rounding

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from baracuda._backends.cuda.gpu import Gpu
 from baracuda._backends.protocol import Task
+from baracuda._rounding import ceil_div, round_up
 from baracuda.dtypes import FACTS, FLOAT32, FLOAT64, DType
 
 if TYPE_CHECKING:
@@ -26,8 +27,8 @@ def is_small_stack(dtype: DType, m: int, n: int, k: int, count: int) -> bool:
 def plan_small_products(gpu: Gpu, dtype: DType, product: "Product") -> Task:
     """Plan one call of ``product``, by ``run(out, a, b, scratch)``. The results follow one another in a new array."""
     m, n, k, a, b, _, batch, _ = product
-    bands, across = -(-m * dtype.itemsize // _ROW_BYTES), -(-n // _WIDTH)
-    pair_quads = (-(-m // bands) * bands * (-(-k // _WIDTH) | 1) + k * across) | 1
+    bands, across = ceil_div(m * dtype.itemsize, _ROW_BYTES), ceil_div(n, _WIDTH)
+    pair_quads = (round_up(m, bands) * (ceil_div(k, _WIDTH) | 1) + k * across) | 1
     group = min(_THREADS // (bands * across), _SHARED_BYTES // (pair_quads * _WIDTH * dtype.itemsize))
 
     def share(rows: int, columns: int, matrix: "Matrix", stride: int) -> str:
@@ -44,7 +45,7 @@ def plan_small_products(gpu: Gpu, dtype: DType, product: "Product") -> Task:
         "}\n"
     )
     arguments = (ctypes.c_int64 * 8)(0, 0, a.leading, batch.a, 0, b.leading, batch.b, batch.length)
-    launch = gpu.launcher(gpu.build([source])[0], -(-batch.length // group), _THREADS, arguments)
+    launch = gpu.launcher(gpu.build([source])[0], ceil_div(batch.length, group), _THREADS, arguments)
 
     def run(out: int, a: int, b: int, scratch: int) -> None:
         arguments[0], arguments[1], arguments[4] = out, a, b

@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from baracuda import dtypes
-from baracuda._backends.cuda.emitter import ceil_div
 from baracuda._backends.cuda.gpu import Gpu
 from baracuda._backends.protocol import Task
 from baracuda._driver.memory import ALIGNMENT
+from baracuda._rounding import ceil_div, round_up
 from baracuda.dtypes import DType
 
 
@@ -98,7 +98,7 @@ def _plan_long(gpu: Gpu, dtype: DType, rows: int, length: int, indices: bool) ->
         spare_elements * places,
         spare_elements * count_bytes if indices else 0,
     )
-    *offsets, total = itertools.accumulate((ceil_div(size, ALIGNMENT) * ALIGNMENT for size in sizes), initial=0)
+    *offsets, total = itertools.accumulate((round_up(size, ALIGNMENT) for size in sizes), initial=0)
 
     def run(out: int, source: int, scratch: int) -> None:
         progress, starts, statuses, even_keys, odd_keys, odd_indices = (scratch + offset for offset in offsets)

@@ -7,11 +7,12 @@ collects what they store along them.
 import math
 from typing import Any, NamedTuple
 
-from baracuda._backends.cuda.emitter import BLOCK, THREADS, CudaEmitter, ceil_div, power_of_two
+from baracuda._backends.cuda.emitter import BLOCK, THREADS, CudaEmitter
 from baracuda._backends.cuda.packs import PACK_BYTES, Access, accesses
 from baracuda._compiler import ir
 from baracuda._compiler.ir import Expression
 from baracuda._compiler.kernel import Kernel, Role
+from baracuda._rounding import power_of_two, round_up
 from baracuda.dtypes import UINT32
 
 _SPARE_BYTES = 2 * PACK_BYTES
@@ -84,7 +85,7 @@ def plan_buffers(
         gaps = aligned and len(kernel.structure.outer) == 1 and span.length <= span.step and pitch % _CROWDED == 0
         nbytes = (rounds - 1) * abs(pitch) + span.length * span.itemsize + gaps * rounds * PACK_BYTES
         grain = max(256, power_of_two(nbytes) // 8)  # so that few sizes are compiled
-        nbytes = ceil_div(nbytes, grain) * grain + _SPARE_BYTES
+        nbytes = round_up(nbytes, grain) + _SPARE_BYTES
         buffers.append(Buffer(span.binding, nbytes, gaps * pitch // PACK_BYTES, span.stored))
     return (tuple(buffers), geometry) if sum(each.nbytes for each in buffers) <= room else ((), {})
 

@@ -10,13 +10,14 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from baracuda._backends.cuda import runs
-from baracuda._backends.cuda.emitter import BLOCK, THREAD, THREADS, CudaEmitter, Schedule, ceil_div, is_wide
+from baracuda._backends.cuda.emitter import BLOCK, THREAD, THREADS, CudaEmitter, Schedule, is_wide
 from baracuda._backends.cuda.narrow_transposes import schedule_narrow_transpose
 from baracuda._compiler import ir
 from baracuda._compiler.code import both
 from baracuda._compiler.emitter import Emitter, Place, Point, Static
 from baracuda._compiler.generated import generate
 from baracuda._compiler.kernel import Form, Kernel, Role, Structure
+from baracuda._rounding import ceil_div
 
 _SHARED_BYTES = 40 << 10
 _LONG_RUN = 128  # bytes that are read as they are

@@ -20,6 +20,7 @@ from baracuda._compiler.kernel import Kernel, Structure
 from baracuda._compiler.layout import Layout
 from baracuda._compiler.site import Kind, Site
 from baracuda._compiler.target import Target
+from baracuda._rounding import ceil_div
 from baracuda.dtypes import DType
 
 _BYTES_PER_OPERATION = 0.15
@@ -86,7 +87,7 @@ class WgpuBackend:
             values = statics | dict(zip(names, arguments, strict=True))
             for threads, geometry, arrays in chosen.dispatches:
                 values |= geometry | {name: values["scratch"] + start for name, start in arrays.items()}
-                shader.launch((-(-threads // THREADS), 1, 1), _BLOCK, values | {"threads": threads})
+                shader.launch((ceil_div(threads, THREADS), 1, 1), _BLOCK, values | {"threads": threads})
 
         return Program(run, chosen.scratch, len(chosen.dispatches))
 

@@ -12,6 +12,7 @@ from baracuda._backends.wgpu.schedules import Scratch, each_thread
 from baracuda._backends.wgpu.shader_code import ShaderCode, cast, launcher, sorted_place
 from baracuda._compiler import ir
 from baracuda._compiler.layout import Layout
+from baracuda._rounding import ceil_div
 from baracuda.dtypes import INT64, DType
 
 _TERMS = 1 << 12  # of a convolution, that one dispatch adds to each sum
@@ -139,7 +140,7 @@ def _plan_convolve(queue: Queue, out: Layout, signal: Layout, weights: Layout, m
         for first in range(0, terms, _TERMS):
             convolve(out=out, signal=signal, weights=weights, first=first, stop=min(first + _TERMS, terms), **sizes)
 
-    return Task(run, 0, -(-terms // _TERMS))
+    return Task(run, 0, ceil_div(terms, _TERMS))
 
 
 # By the procedure's name. A sorted row is partitioned at every rank.

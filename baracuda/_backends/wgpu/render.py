@@ -18,6 +18,7 @@ from baracuda._backends.wgpu.library import Library, function_name, held_as, spe
 from baracuda._backends.wgpu.storage import Use, shared_definitions
 from baracuda._compiler import ir
 from baracuda._ops.reductions import ASSOCIATIVE
+from baracuda._rounding import ceil_div
 from baracuda.dtypes import FACTS, INT64, UINT32, DType, kind
 
 _BUILTINS = {"thread": "thread_index", "block": "block_index", "block_size": "block_size", "grid_size": "p.grid_size"}
@@ -69,7 +70,7 @@ def render(function: ir.Function, library: Library) -> Body:
     codes = "I" * len(pointers)
     for scalar in scalars:
         dtype = renderer.dtype(scalar.type)
-        words = [f"word{word}_{scalar.name}" for word in range(-(-dtype.itemsize // 4))]
+        words = [f"word{word}_{scalar.name}" for word in range(ceil_div(dtype.itemsize, 4))]
         fields += [f"{word}: u32" for word in words]
         codes += FACTS[dtype].code + "x" * (-dtype.itemsize % 4)
         opening.append(f"{_INDENT}let p_{scalar.name} = {_decoded(dtype, [f'p.{word}' for word in words])};")
@@ -328,7 +329,7 @@ class _Renderer:
                     yield "raise_alarm();"
             case ir.Print():
                 values = (statement.site, *statement.values)
-                yield f"if begin_message({sum(-(-each.type.itemsize // 4) for each in values)}u) {{"
+                yield f"if begin_message({sum(ceil_div(each.type.itemsize, 4) for each in values)}u) {{"
                 yield from (f"{_INDENT}append_{self._name(each.type)}({text(each)});" for each in values)
                 yield "}"
             case _:

@@ -20,6 +20,7 @@ from baracuda._compiler.kernel import Form, Kernel, Role, Store, Structure
 from baracuda._compiler.site import Kind, Site
 from baracuda._compiler.target import SHORT_REDUCTION, Order, reduction_geometry
 from baracuda._ops.reductions import SUM
+from baracuda._rounding import ceil_div, round_up
 from baracuda.dtypes import INT32, INT64, DType
 
 THREADS = 64
@@ -106,7 +107,7 @@ class Scratch:
 
     def take(self, count: int, dtype: DType) -> int:
         start = self.size
-        self.size += -(-count * dtype.itemsize // _ALIGNMENT) * _ALIGNMENT
+        self.size += round_up(count * dtype.itemsize, _ALIGNMENT)
         return start
 
 
@@ -150,7 +151,7 @@ def _schedule_reduction(kernel: Kernel, index_dtype: DType) -> Schedule:
     dispatches: list[Dispatch] = []
     before = dict.fromkeys(_fields(structure), 0)
     while not dispatches or length > 1:
-        parts = -(-length // FAN**depth)
+        parts = ceil_div(length, FAN**depth)
         after = {
             name: scratch.take(results * parts if parts > 1 else 1, dtype) for name, dtype in _fields(structure).items()
         }
@@ -231,14 +232,14 @@ def _schedule_scan(kernel: Kernel, index_dtype: DType) -> Schedule:
     structure = kernel.structure
     results, lengths = kernel.extent(*structure.outer), [kernel.extent(*structure.inner)]
     while lengths[-1] > RUN:
-        lengths.append(-(-lengths[-1] // RUN))
+        lengths.append(ceil_div(lengths[-1], RUN))
     scratch, dtype = Scratch(), _scanned_dtype(structure)
     starts = [scratch.take(1, dtype), *[scratch.take(results * n, dtype) for n in lengths[1:]], 0]
 
     def dispatch(level: int, totalling: bool) -> Dispatch:
         geometry = {"level": level, "totalling": int(totalling), "results": results, "length": lengths[level]}
         return Dispatch(
-            results * -(-lengths[level] // RUN), geometry, {"own": starts[level], "above": starts[level + 1]}
+            results * ceil_div(lengths[level], RUN), geometry, {"own": starts[level], "above": starts[level + 1]}
         )
 
     levels = range(len(lengths))

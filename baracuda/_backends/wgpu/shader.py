@@ -13,6 +13,7 @@ from baracuda._backends.wgpu.memory import Allocation, Block
 from baracuda._backends.wgpu.queue import Queue
 from baracuda._backends.wgpu.render import HEADER, Body
 from baracuda._backends.wgpu.storage import FIRST_BINDING, Placement, buffer_definitions
+from baracuda._rounding import ceil_div
 from baracuda._shortage import describe
 from baracuda.errors import CompileError, LaunchError, UnsupportedError
 
@@ -84,7 +85,7 @@ class Shader:
         self._queue.copy((together.buffer, starts[each], each.buffer, 0, each.nbytes) for each in written)
 
     def _pages(self, block: Allocation) -> int:
-        return -(-block.nbytes // self._adapter.page_bytes)
+        return ceil_div(block.nbytes, self._adapter.page_bytes)
 
     def _pack(self, blocks: list[Allocation]) -> tuple[dict[Allocation, int], Block]:
         adapter = self._adapter
@@ -92,7 +93,7 @@ class Shader:
         for block in sorted(blocks, key=attrgetter("nbytes")):
             starts[block] = size
             size, others = size + block.nbytes, others - self._pages(block)
-            if others - (-size // adapter.page_bytes) <= adapter.bindings and size <= adapter.largest_buffer:
+            if others + ceil_div(size, adapter.page_bytes) <= adapter.bindings and size <= adapter.largest_buffer:
                 return starts, self._queue.pool.allocate(size)
         raise UnsupportedError(
             f"a kernel on wgpu reaches at most {adapter.bindings} pieces of memory of {describe(adapter.page_bytes)} "

@@ -12,6 +12,7 @@ from baracuda._backends.wgpu.shader import Shader
 from baracuda._compiler import ir
 from baracuda._compiler.code import Code
 from baracuda._compiler.ir import Expression
+from baracuda._rounding import ceil_div
 from baracuda.dtypes import BOOL, INT32, DType
 
 
@@ -66,4 +67,4 @@ def launcher(queue: Queue, write: Callable[..., None], *choices: Any) -> Callabl
     write(code, *choices)
     function = ir.Function(list(code.parameters.values()), code.body, INT32, [], routines=code.routines)
     shader = Shader(queue, render(function, queue.adapter.library))
-    return lambda **values: shader.launch((-(-values["threads"] // THREADS), 1, 1), (THREADS, 1, 1), values)
+    return lambda **values: shader.launch((ceil_div(values["threads"], THREADS), 1, 1), (THREADS, 1, 1), values)

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from baracuda._backends.wgpu.library import signature, template, type_name, words_for
+from baracuda._rounding import ceil_div
 from baracuda.dtypes import DType, kind
 
 FIRST_BINDING = 2  # after the arguments and the log
@@ -56,7 +57,7 @@ def buffer_definitions(uses: dict[str, Use], placement: Placement, page_bytes: i
 def shared_definitions(name: str, use: Use, length: int) -> dict[str, str]:
     """For a shared array whose elements are atomic, or smaller than a word."""
     word = use.word()
-    count = -(-length * use.dtype.itemsize // word)
+    count = ceil_div(length * use.dtype.itemsize, word)
     declaration = {name: f"var<workgroup> {name}: array<{_word_type(word)}, {count}>;\n"}
     return declaration | _accessors(name, word) | _pointer(name, use, name, word, "0u")
 
