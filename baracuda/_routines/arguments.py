@@ -41,6 +41,19 @@ def as_int(value: Any) -> int:
         raise ArgumentTypeError(f"{type(value).__name__!r} object cannot be interpreted as an integer") from None
 
 
+def whole_number(value: Any, name: str, least: int = 0, most: int | None = None) -> int:
+    """Check an argument that counts or numbers something."""
+    try:
+        number = operator.index(value)
+    except TypeError:
+        raise ArgumentTypeError(f"{name} must be an integer, not {value!r}") from None
+    if number < least:
+        raise ArgumentError(f"{name} must be at least {least}, not {number}")
+    if most is not None and number > most:
+        raise ArgumentError(f"{name} must be at most {most}, not {number}")
+    return number
+
+
 def as_ints(value: Any) -> Shape:
     """Return one integer, or a sequence of them, as a tuple."""
     if type(value) is int:

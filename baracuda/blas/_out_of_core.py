@@ -5,11 +5,10 @@ from typing import Any
 import numpy as np
 
 from baracuda._array.exchange import card_of
-from baracuda._routines.arguments import as_engines
+from baracuda._routines.arguments import as_engines, whole_number
 from baracuda._routines.conversion import check_numeric, host_data
 from baracuda.blas._arguments import as_trans, check_addend, check_holds, converted, promoted
 from baracuda.blas._cpu import gemm
-from baracuda.cuda._handle import whole_number
 from baracuda.errors import ArgumentTypeError, ReadOnlyError, ShapeError, translated
 
 

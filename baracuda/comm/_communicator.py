@@ -1,7 +1,7 @@
 """``Communicator``: checks each call's arguments, and works out its result's shape."""
 
+import functools
 import numbers
-import operator
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Any, Self
@@ -12,6 +12,7 @@ from baracuda._array.core import DeviceArray
 from baracuda._array.elementwise import check_writable
 from baracuda._compiler.layout import Shape
 from baracuda._engine.section import Footprint
+from baracuda._routines.arguments import whole_number
 from baracuda._routines.creation import asarray, empty
 from baracuda.comm import _calls, _joining, _lifetime
 from baracuda.comm._calls import Call, submit
@@ -22,7 +23,7 @@ from baracuda.errors import ArgumentError, ArgumentTypeError, CommError, DeviceE
 
 DEFAULT_TIMEOUT = 300.0
 
-_INT_LIMIT = 1 << 31
+MOST_INT = (1 << 31) - 1  # of the C ints that NCCL and MPI take
 
 
 def as_timeout(timeout: Any) -> float:
@@ -32,16 +33,6 @@ def as_timeout(timeout: Any) -> float:
     if not float(seconds) > 0:
         raise ArgumentError(f"timeout must be more than 0 seconds, not {timeout!r}")
     return min(float(seconds), 1e6)  # sockets and threads refuse to wait for ever
-
-
-def as_number(value: Any, name: str, least: int, limit: int) -> int:
-    try:
-        number = operator.index(value)
-    except TypeError:
-        raise ArgumentTypeError(f"{name} must be an integer, not {type(value).__name__}") from None
-    if not least <= number < limit:
-        raise ArgumentError(f"{name} must be from {least} to {limit - 1}, not {number}")
-    return number
 
 
 class Communicator:
@@ -67,8 +58,8 @@ class Communicator:
         timeout: float = DEFAULT_TIMEOUT,
         check: bool = True,
     ) -> None:
-        size = as_number(size, "size", 1, _INT_LIMIT)
-        rank, timeout = as_number(rank, "rank", 0, size), as_timeout(timeout)
+        size = whole_number(size, "size", 1, MOST_INT)
+        rank, timeout = whole_number(rank, "rank", 0, size - 1), as_timeout(timeout)
         self._adopt(_joining.join(unique_id, _joining.engine_for(device), rank, size, timeout, bool(check)))
 
     @classmethod
@@ -84,6 +75,7 @@ class Communicator:
 
     @property
     def rank(self) -> int:
+        """This rank's number, from 0."""
         return self._transport.rank
 
     @property
@@ -181,8 +173,9 @@ class Communicator:
         Every rank calls it. One that passes None joins none, and gets None.
         """
         self._require_no_group("split")
-        color = None if color is None else as_number(color, "color", 0, _INT_LIMIT)
-        ours = self._array(np.array([-1 if color is None else color, as_number(key, "key", -_INT_LIMIT, _INT_LIMIT)]))
+        color = None if color is None else whole_number(color, "color", 0, MOST_INT)
+        key = whole_number(key, "key", -MOST_INT - 1, MOST_INT)
+        ours = self._array(np.array([-1 if color is None else color, key]))
         choices = self._submit("all_gather", "split", ours, None, (self.size, 2), ours.dtype).tolist()
         members = [rank for rank, (theirs, _) in enumerate(choices) if theirs == color]
         child = self._transport.split(color, sorted(members, key=lambda rank: choices[rank][1]))
@@ -315,7 +308,7 @@ class Communicator:
         return len(x) // self.size, *x.shape[1:]
 
     def _rank(self, rank: Any, name: str) -> int:
-        return as_number(rank, name, 0, self.size)
+        return whole_number(rank, name, 0, self.size - 1)
 
     def _peer(self, peer: Any) -> int:
         peer = self._rank(peer, "peer")
@@ -331,12 +324,12 @@ class Communicator:
 
 
 def _label(what: str, dtype: DType, shape: Shape, root: int | None = None) -> str:
-    return f"{what} of {_NAMES.get(dtype) or _NAMES.setdefault(dtype, dtype.name)} {shape}" + (
-        "" if root is None else f" with root {root}"
-    )
+    return f"{what} of {_name_of(dtype)} {shape}" + ("" if root is None else f" with root {root}")
 
 
-_NAMES: dict[DType, str] = {}  # NumPy takes microseconds to spell one
+@functools.cache
+def _name_of(dtype: DType) -> str:
+    return dtype.name  # which takes NumPy microseconds
 
 
 class Registration:
@@ -356,6 +349,7 @@ class Registration:
         self._open.add(self)
 
     def close(self) -> None:
+        """Wait for the communicator's calls, and let the memory go. Closing twice is harmless."""
         if self in self._open:
             self._open.discard(self)
             try:

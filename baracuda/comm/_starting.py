@@ -9,8 +9,9 @@ from typing import Any
 
 from baracuda._array.exchange import card_of
 from baracuda._engine.devices import get_engine
+from baracuda._routines.arguments import whole_number
 from baracuda.comm import _joining, _mpi, _store
-from baracuda.comm._communicator import DEFAULT_TIMEOUT, Communicator, as_number, as_timeout
+from baracuda.comm._communicator import DEFAULT_TIMEOUT, MOST_INT, Communicator, as_timeout
 from baracuda.errors import ArgumentError, ArgumentTypeError, DeviceError
 
 # What the launchers of MPICH and its kin, Open MPI, MVAPICH and Slurm set.
@@ -96,9 +97,9 @@ def from_env(*, device: Any = None, timeout: float = DEFAULT_TIMEOUT, check: boo
 
     Unless a GPU is named, ``LOCAL_RANK`` picks one, which becomes the current one. PyTorch is not needed.
     """
-    timeout, size = as_timeout(timeout), _number("WORLD_SIZE", 1, 1 << 31)
-    rank, host, port = _number("RANK", 0, size), _variable("MASTER_ADDR"), _number("MASTER_PORT", 1, 1 << 16)
-    engine = _joining.engine_for(device, _number("LOCAL_RANK", 0, 1 << 31) if "LOCAL_RANK" in os.environ else rank)
+    timeout, size = as_timeout(timeout), _number("WORLD_SIZE", 1)
+    rank, host, port = _number("RANK", 0, size - 1), _variable("MASTER_ADDR"), _number("MASTER_PORT", 1, 65535)
+    engine = _joining.engine_for(device, _number("LOCAL_RANK", 0) if "LOCAL_RANK" in os.environ else rank)
     key = f"/baracuda/{os.environ.get('TORCHELASTIC_RESTART_COUNT', 0)}/{next(_meetings)}"
     with contextlib.ExitStack() as stack:
         store = stack.enter_context(contextlib.closing(_store.Client(host, port, timeout, patient=True)))
@@ -132,8 +133,8 @@ def _variable(name: str) -> str:
     return value
 
 
-def _number(name: str, least: int, limit: int) -> int:
+def _number(name: str, least: int, most: int = MOST_INT) -> int:
     value = _variable(name).strip()
     if not value.isdecimal():
         raise ArgumentError(f"{name} must be a whole number, not {value!r}")
-    return as_number(int(value), name, least, limit)
+    return whole_number(int(value), name, least, most)

@@ -9,8 +9,7 @@ from baracuda._backends.protocol import Block
 from baracuda._compiler.layout import Layout, intern
 from baracuda._engine.buffer import Mark
 from baracuda._engine.devices import get_engine
-from baracuda._routines.arguments import as_shape
-from baracuda.cuda._handle import whole_number
+from baracuda._routines.arguments import as_shape, whole_number
 from baracuda.dtypes import as_dtype
 from baracuda.errors import ArgumentError, ArgumentTypeError, DTypeError, ShapeError, translate
 

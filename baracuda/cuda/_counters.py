@@ -7,11 +7,11 @@ from collections.abc import Iterable, Iterator
 from typing import Any, Self
 
 from baracuda._driver.tracing import tracer
+from baracuda._routines.arguments import whole_number
 from baracuda.bindings import cupti_counters
 from baracuda.bindings.cupti_counters import call
 from baracuda.cuda import _ordering
 from baracuda.cuda._device import Device, DeviceLike
-from baracuda.cuda._handle import whole_number
 from baracuda.errors import ArgumentError, ArgumentTypeError, CuptiError
 
 _ACTION = "reading hardware counters"
@@ -139,9 +139,7 @@ class Counters:
         if not names or any("\0" in name for name in names):
             raise ArgumentError(f"name at least one metric, such as 'dram__bytes_read.sum', not {names!r}")
         self._metrics = list(dict.fromkeys(names))
-        self._most = whole_number(max_kernels, "max_kernels", 1)
-        if self._most > _MOST_KERNELS:
-            raise ArgumentError(f"max_kernels must be at most {_MOST_KERNELS}, not {self._most}")
+        self._most = whole_number(max_kernels, "max_kernels", 1, _MOST_KERNELS)
         self.device = Device(device)
         self.kernels: list[dict[str, float]] = []
         self.dropped = 0

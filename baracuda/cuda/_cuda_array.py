@@ -13,9 +13,10 @@ from baracuda._compiler.layout import Shape, intern
 from baracuda._driver import status
 from baracuda._driver.status import check
 from baracuda._engine.devices import get_engine
+from baracuda._routines.arguments import whole_number
 from baracuda.cuda import _ordering, _passing
 from baracuda.cuda._device import Device, DeviceLike
-from baracuda.cuda._handle import raw_address, whole_number
+from baracuda.cuda._handle import raw_address
 from baracuda.cuda._passing import DeviceHandle, InUse
 from baracuda.errors import ArgumentError, ArgumentTypeError, DeviceError, DTypeError, ShapeError
 

@@ -9,8 +9,9 @@ from baracuda import _counters
 from baracuda._driver import device as driver
 from baracuda._driver import status
 from baracuda._driver.status import check
+from baracuda._routines.arguments import whole_number
 from baracuda.cuda import _ordering, _reset, _settings
-from baracuda.cuda._handle import choice, whole_number
+from baracuda.cuda._handle import choice
 from baracuda.errors import ArgumentError, DeviceError, UnavailableError
 
 DeviceLike: TypeAlias = "Device | int | str | None"

@@ -13,10 +13,11 @@ from baracuda._driver import features, status
 from baracuda._driver.owned import Owned
 from baracuda._driver.regions import Region
 from baracuda._driver.status import check
+from baracuda._routines.arguments import whole_number
 from baracuda.cuda import _ordering
 from baracuda.cuda._cuda_array import Form, MipmappedArray
 from baracuda.cuda._device import Device, DeviceLike
-from baracuda.cuda._handle import RawHandle, choice, raw_value, whole_number
+from baracuda.cuda._handle import MOST_UINT64, RawHandle, choice, raw_value
 from baracuda.cuda._memory import Memory
 from baracuda.cuda._settings import members
 from baracuda.cuda._stream import Stream, resolve
@@ -40,7 +41,7 @@ class ExternalMemory(RawHandle):
     def __init__(
         self, handle: int, nbytes: int, kind: str = "opaque_fd", *, dedicated: bool = False, device: DeviceLike = None
     ) -> None:
-        self.nbytes = _unsigned(nbytes, "nbytes", 1)
+        self.nbytes = whole_number(nbytes, "nbytes", 1, MOST_UINT64)
         self.device = Device(device)
         context = _ordering.activate(self.device.ordinal)
         cuda = context.cuda
@@ -54,7 +55,7 @@ class ExternalMemory(RawHandle):
     @classmethod
     def wrap(cls, raw: Any, nbytes: int, device: DeviceLike = None, owner: object = None) -> "ExternalMemory":
         """Use a ``CUexternalMemory`` made elsewhere, which is never destroyed. ``owner`` is kept alive."""
-        nbytes = _unsigned(nbytes, "nbytes", 1)
+        nbytes = whole_number(nbytes, "nbytes", 1, MOST_UINT64)
         wrapped = cls._wrapping_on(Device(device), "CUexternalMemory", raw, owner)
         wrapped.nbytes = nbytes
         return wrapped
@@ -145,7 +146,7 @@ class ExternalSemaphore(RawHandle):
 
     @contextlib.contextmanager
     def _queuing(self, value: int, stream: Stream | None, step: str) -> Iterator[tuple[Any, list[Any], Any, Any]]:
-        value, semaphore = _unsigned(value, "value"), self._open()
+        value, semaphore = whole_number(value, "value", 0, MOST_UINT64), self._open()
         queue = resolve(stream, self.device)._issued()
         cuda = semaphore.context.cuda
         parameters = getattr(cuda, f"CUDA_EXTERNAL_SEMAPHORE_{step}_PARAMS")()
@@ -180,10 +181,3 @@ def _imported(call: Any, description: Any, handle: int, kind: str) -> Any:
                 os.close(descriptor)
         raise ExchangeError(f"the driver refused that {kind} handle ({result[0].name}); check its kind, size and GPU")
     return result[1]
-
-
-def _unsigned(value: int, name: str, least: int = 0) -> int:
-    value = whole_number(value, name, least)
-    if value >> 64:
-        raise ArgumentError(f"{name} must fit in 64 bits, and is {value}")
-    return value

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 from baracuda._driver import features
 from baracuda._driver.module import Function
 from baracuda._driver.status import check
+from baracuda._routines.arguments import whole_number
 from baracuda.cuda._device import Device
-from baracuda.cuda._handle import whole_number
 from baracuda.cuda._launch import Configuration, Triple
 from baracuda.errors import ArgumentError
 

@@ -13,11 +13,12 @@ from baracuda._driver.owned import Owned
 from baracuda._driver.regions import Region
 from baracuda._driver.status import INVALID_VALUE, check
 from baracuda._engine.buffer import Failure
+from baracuda._routines.arguments import whole_number
 from baracuda.cuda import _ordering
 from baracuda.cuda._backing import shared_array
 from baracuda.cuda._cuda_array import CudaArray
 from baracuda.cuda._device import Device, DeviceLike
-from baracuda.cuda._handle import RawHandle, choice, whole_number
+from baracuda.cuda._handle import RawHandle, choice
 from baracuda.errors import ArgumentError, ClosedError, ExchangeError, UnavailableError
 
 _ACCESS = {"read_write": 0, "read": 1, "write": 2}
@@ -138,7 +139,4 @@ class GraphicsResource(RawHandle):
 
 
 def _name(name: int) -> int:
-    number = whole_number(name, "an OpenGL name", 1)
-    if number >> 32:
-        raise ArgumentError(f"{number} is too large to be an OpenGL name")
-    return number
+    return whole_number(name, "an OpenGL name", 1, (1 << 32) - 1)

@@ -9,9 +9,10 @@ from baracuda._driver import stream as driver_stream
 from baracuda._driver.capturing import refusal
 from baracuda._driver.owned import Owned
 from baracuda._driver.status import check
+from baracuda._routines.arguments import whole_number
 from baracuda.cuda import _ordering
 from baracuda.cuda._device import Device, DeviceLike
-from baracuda.cuda._handle import RawHandle, whole_number
+from baracuda.cuda._handle import RawHandle
 from baracuda.cuda._stream import Stream, checked_priority
 from baracuda.errors import ArgumentError, ArgumentTypeError
 

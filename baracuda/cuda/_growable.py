@@ -9,11 +9,12 @@ from numpy.typing import DTypeLike
 from baracuda._array.core import DeviceArray
 from baracuda._compiler.layout import Layout, intern
 from baracuda._driver.virtual import AddressRange
+from baracuda._routines.arguments import whole_number
 from baracuda._routines.conversion import asarray
 from baracuda.cuda import _ordering
 from baracuda.cuda._backing import dense_layout, sole_array
 from baracuda.cuda._device import Device, DeviceLike
-from baracuda.cuda._handle import CountedHandle, whole_number
+from baracuda.cuda._handle import CountedHandle
 from baracuda.cuda._memory import Memory
 from baracuda.errors import OutOfMemoryError, ShapeError
 

@@ -1,6 +1,5 @@
 """What the public handles have in common."""
 
-import operator
 from collections.abc import Iterable, Mapping
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, Generic, NoReturn, Self, TypeVar
@@ -8,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Generic, NoReturn, Self, TypeVar
 from baracuda._driver.device import get_context
 from baracuda._driver.owned import Owned
 from baracuda._driver.status import process
+from baracuda._routines.arguments import whole_number
 from baracuda.errors import ArgumentError, ArgumentTypeError, ClosedError
 
 if TYPE_CHECKING:
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 Resource = TypeVar("Resource")
 T = TypeVar("T")
 
+MOST_UINT64 = (1 << 64) - 1
 _LOWEST_ADDRESS = 4096
 
 
@@ -119,10 +120,7 @@ def raw_value(raw: Any, kind: str) -> int:
     """Check a handle made elsewhere: an integer, or an object of ``cuda.bindings``."""
     if type(raw).__module__.startswith("cuda.bindings") and hasattr(raw, "__int__"):
         raw = int(raw)
-    number = whole_number(raw, f"the raw value of a {kind}", 1)
-    if number >> 64:
-        raise ArgumentError(f"{number:#x} is too large to be the raw value of a {kind}")
-    return number
+    return whole_number(raw, f"the raw value of a {kind}", 1, MOST_UINT64)
 
 
 def raw_address(raw: Any, kind: str) -> int:
@@ -144,14 +142,3 @@ def chosen(names: Any, table: Mapping[str, T], what: str) -> list[T]:
     """Check an argument that is one or more of a table's names, and return their values."""
     listed = [names] if isinstance(names, str) or not isinstance(names, Iterable) else list(names)
     return list({name: choice(name, what, table, "one or more") for name in listed or [[]]}.values())
-
-
-def whole_number(value: Any, name: str, least: int = 0) -> int:
-    """Check an argument that counts something."""
-    try:
-        number = operator.index(value)
-    except TypeError:
-        raise ArgumentTypeError(f"{name} must be an integer, not {value!r}") from None
-    if number < least:
-        raise ArgumentError(f"{name} must be at least {least}, not {number}")
-    return number

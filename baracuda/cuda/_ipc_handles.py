@@ -14,10 +14,10 @@ from baracuda._driver.owned import Owned
 from baracuda._driver.regions import Region, obtain
 from baracuda._driver.status import check
 from baracuda._rounding import round_up
+from baracuda._routines.arguments import whole_number
 from baracuda.cuda import _ordering
 from baracuda.cuda._device import Device, DeviceLike
 from baracuda.cuda._event import Event
-from baracuda.cuda._handle import whole_number
 from baracuda.cuda._ipc_arrays import context_of, take_descriptor
 from baracuda.cuda._memory import Memory
 from baracuda.errors import ArgumentError, ArgumentTypeError, Error, ExchangeError

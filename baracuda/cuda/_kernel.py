@@ -7,10 +7,10 @@ import numpy as np
 
 from baracuda import _counters
 from baracuda._driver.module import Function
+from baracuda._routines.arguments import whole_number
 from baracuda.cuda import _arguments, _relaunch, _structs
 from baracuda.cuda._device import DeviceLike
 from baracuda.cuda._geometry import Dimensions, Geometry, Occupancy
-from baracuda.cuda._handle import whole_number
 from baracuda.cuda._launch import Launch
 from baracuda.cuda._passing import Value
 from baracuda.cuda._relaunch import Relaunch

@@ -14,10 +14,11 @@ from baracuda._driver.device import device_count
 from baracuda._driver.pinned import host_bytes
 from baracuda._driver.regions import Region, obtain, pointer_attribute, set_location
 from baracuda._driver.status import check
+from baracuda._routines.arguments import whole_number
 from baracuda.cuda import _ordering
 from baracuda.cuda._backing import dense_layout, elements
 from baracuda.cuda._device import Device, DeviceLike
-from baracuda.cuda._handle import choice, whole_number
+from baracuda.cuda._handle import choice
 from baracuda.cuda._host_memory import card_holding, wait_for_host
 from baracuda.cuda._memory import Memory
 from baracuda.cuda._stream import Stream, using

@@ -12,10 +12,11 @@ from baracuda._array.core import DeviceArray
 from baracuda._backends.protocol import Block
 from baracuda._driver.pinned import PinnedBlock, host_bytes
 from baracuda._driver.regions import Region, pointer_attribute
+from baracuda._routines.arguments import whole_number
 from baracuda.cuda import _ordering
 from baracuda.cuda._backing import check_host, elements, plain_dtype, shared_array
 from baracuda.cuda._device import Device, DeviceLike
-from baracuda.cuda._handle import CountedHandle, lasting, raw_value, whole_number
+from baracuda.cuda._handle import CountedHandle, lasting, raw_value
 from baracuda.errors import ArgumentError, DeviceError, ReadOnlyError, ShapeError
 
 

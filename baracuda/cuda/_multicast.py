@@ -9,9 +9,10 @@ from baracuda._driver.owned import Owned
 from baracuda._driver.status import check
 from baracuda._driver.virtual import AddressRange, Pages
 from baracuda._rounding import round_up
+from baracuda._routines.arguments import whole_number
 from baracuda.cuda import _ordering
 from baracuda.cuda._device import Device, DeviceLike
-from baracuda.cuda._handle import RawHandle, lasting, raw_value, whole_number
+from baracuda.cuda._handle import RawHandle, lasting, raw_value
 from baracuda.cuda._memory import Memory
 from baracuda.errors import ArgumentError, ArgumentTypeError, ClosedError, DeviceError, OutOfMemoryError
 

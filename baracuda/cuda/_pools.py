@@ -13,10 +13,11 @@ from baracuda._driver.device import Context, device_handle
 from baracuda._driver.owned import Owned
 from baracuda._driver.regions import Region, obtain, read_write_access, set_location
 from baracuda._driver.status import INVALID_VALUE, OUT_OF_MEMORY, check
+from baracuda._routines.arguments import whole_number
 from baracuda.cuda import _ordering
 from baracuda.cuda._backing import dense_layout, sole_array
 from baracuda.cuda._device import Device, DeviceLike
-from baracuda.cuda._handle import RawHandle, whole_number
+from baracuda.cuda._handle import RawHandle
 from baracuda.cuda._memory import Memory
 from baracuda.cuda._stream import Stream, using
 

@@ -4,7 +4,8 @@ from typing import Any
 
 from baracuda._driver import status
 from baracuda._driver.status import check
-from baracuda.cuda._handle import choice, whole_number
+from baracuda._routines.arguments import whole_number
+from baracuda.cuda._handle import choice
 from baracuda.errors import ArgumentError, UnavailableError
 
 CACHE_PREFERENCES = {"none": 0, "shared": 1, "l1": 2, "equal": 3}

@@ -13,11 +13,12 @@ from baracuda._driver import stream as driver
 from baracuda._driver.capturing import refusal
 from baracuda._driver.device import Context, get_context
 from baracuda._driver.status import check, process
+from baracuda._routines.arguments import whole_number
 from baracuda.cuda import _callbacks, _ordering
 from baracuda.cuda._device import Device, DeviceLike
 from baracuda.cuda._event import EXTERNAL
 from baracuda.cuda._event import Event as Event
-from baracuda.cuda._handle import Handle, lasting, raw_address, whole_number
+from baracuda.cuda._handle import Handle, lasting, raw_address
 from baracuda.errors import ArgumentError, ArgumentTypeError, DeviceError
 
 

@@ -14,9 +14,10 @@ from baracuda import dtypes
 from baracuda._array.core import DeviceArray
 from baracuda._driver import features
 from baracuda._driver.status import check
+from baracuda._routines.arguments import whole_number
 from baracuda.cuda import _ordering, _passing
 from baracuda.cuda._device import Device
-from baracuda.cuda._handle import choice, whole_number
+from baracuda.cuda._handle import choice
 from baracuda.cuda._passing import InUse, Opaque, Pin
 from baracuda.errors import ArgumentError, ArgumentTypeError, DTypeError, ShapeError
 

@@ -9,10 +9,11 @@ from baracuda import dtypes
 from baracuda._array.core import DeviceArray
 from baracuda._driver.memory import ALIGNMENT
 from baracuda._driver.status import check
+from baracuda._routines.arguments import whole_number
 from baracuda.cuda import _ordering, _passing
 from baracuda.cuda._cuda_array import CudaArray, MipmappedArray, check_texel, texel_format, without_channels
 from baracuda.cuda._device import Device, DeviceLike
-from baracuda.cuda._handle import choice, whole_number
+from baracuda.cuda._handle import choice
 from baracuda.cuda._passing import InUse, Opaque, Pin
 from baracuda.errors import ArgumentError, ArgumentTypeError, DTypeError, ShapeError
 
@@ -82,8 +83,6 @@ class Texture(Opaque):
             raise ArgumentError("a texture of a MipmappedArray must have normalized coordinates")
         if seamless and not getattr(source, "cubemap", False):
             raise ArgumentError("seamless is for a cubemap")
-        if whole_number(anisotropy, "anisotropy", 1) > _MOST_ANISOTROPY:
-            raise ArgumentError(f"anisotropy is at most {_MOST_ANISOTROPY}, not {anisotropy}")
 
         context = _ordering.activate(self.device.ordinal)
         cuda = context.cuda
@@ -94,7 +93,7 @@ class Texture(Opaque):
         flags = _reading(source.dtype, as_float, srgb, "linear" in (filter, mipmap_filter))
         sampling.flags = flags | _NORMALIZED_COORDINATES * bool(normalized) | _SEAMLESS_CUBEMAP * bool(seamless)
         sampling.borderColor = _border(border, channels, source.dtype if flags & _READ_AS_INTEGER else dtypes.FLOAT32)
-        sampling.maxAnisotropy = int(anisotropy)
+        sampling.maxAnisotropy = whole_number(anisotropy, "anisotropy", 1, _MOST_ANISOTROPY)
         (sampling.mipmapLevelBias,) = _numbers([mipmap_bias], 1, "mipmap_bias")
         if levels:
             least, most = _numbers((0, levels - 1) if mipmap_range is None else mipmap_range, 2, "mipmap_range")

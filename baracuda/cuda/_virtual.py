@@ -4,9 +4,10 @@ import os
 from typing import Any, cast
 
 from baracuda._driver.virtual import AddressRange, Pages, granularity
+from baracuda._routines.arguments import whole_number
 from baracuda.cuda import _ordering
 from baracuda.cuda._device import Device, DeviceLike
-from baracuda.cuda._handle import RawHandle, lasting, raw_value, whole_number
+from baracuda.cuda._handle import RawHandle, lasting, raw_value
 from baracuda.cuda._memory import Memory
 from baracuda.errors import ArgumentError, ArgumentTypeError
 

@@ -14,8 +14,9 @@ from baracuda._driver import nvml
 from baracuda._driver.device import device_handle
 from baracuda._driver.nvml import call, optional
 from baracuda._driver.status import check, driver
+from baracuda._routines.arguments import whole_number
 from baracuda.cuda._device import Device, DeviceLike
-from baracuda.cuda._handle import Handle, chosen, lasting, whole_number
+from baracuda.cuda._handle import Handle, chosen, lasting
 from baracuda.errors import ArgumentError, ArgumentTypeError, Error, NvmlError, UnavailableError
 
 __all__ = [

@@ -15,9 +15,9 @@ import os
 from collections.abc import Iterator
 from typing import Any
 
+from baracuda._routines.arguments import whole_number
 from baracuda.bindings import nvtx
 from baracuda.cuda import _ordering
-from baracuda.cuda._handle import whole_number
 from baracuda.errors import ArgumentError, ArgumentTypeError
 
 __all__ = ["Span", "is_attached", "mark", "pop", "push", "range"]

@@ -3,7 +3,6 @@
 import contextlib
 import copy
 import math
-import operator
 import os
 from collections import Counter
 from collections.abc import Sequence
@@ -17,9 +16,10 @@ from distributed.system import MEMORY_LIMIT
 
 from baracuda import config
 from baracuda._driver.device import device_count, require_usable, unusable_reason
+from baracuda._routines.arguments import whole_number
 from baracuda.cuda import Device
 from baracuda.dask._worker import Limit, WorkerSetup
-from baracuda.errors import ArgumentError, ArgumentTypeError, DeviceError
+from baracuda.errors import ArgumentError, DeviceError
 
 _START_METHOD = "distributed.worker.multiprocessing-method"
 
@@ -76,15 +76,12 @@ class LocalCUDACluster(LocalCluster):
         )
 
     def _counts(self, workers: int | None, threads: int | None) -> tuple[int, int]:
-        for name, count, least in (("n_workers", workers, 0), ("threads_per_worker", threads, 1)):
-            if count is not None and not hasattr(count, "__index__"):
-                raise ArgumentTypeError(f"{name} must be an integer, not {count!r}")
-            if count is not None and operator.index(count) < least:
-                raise ArgumentError(f"{name} must be at least {least}, not {count}")
+        if threads is not None:
+            threads = whole_number(threads, "threads_per_worker", 1)
         if workers is None:
             workers = len(self._gpus) or (max(CPU_COUNT // threads, 1) if threads else nprocesses_nthreads()[0])
         # A device runs one task's work at a time, and each further task's chunks would have to fit beside it.
-        return int(workers), int(threads or 1)
+        return whole_number(workers, "n_workers"), threads or 1
 
     async def _start(self) -> None:
         # LocalCluster would give all its first workers one specification.

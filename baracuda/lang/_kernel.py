@@ -13,13 +13,15 @@ from baracuda import _counters
 from baracuda._array.core import DeviceArray
 from baracuda._engine.devices import get_engine
 from baracuda._engine.engine import Engine
+from baracuda._routines.arguments import whole_number
 from baracuda.errors import ArgumentError, ArgumentTypeError, LaunchError
 from baracuda.lang._front import syntax
 from baracuda.lang._front.interpreter import Request
 from baracuda.lang._front.translate import Elsewhere, Translated, translate_kernel
 from baracuda.lang._front.values import Refusal
-from baracuda.lang._launching import Dimensions, Launch, Launcher, Variant, triple, whole
+from baracuda.lang._launching import Dimensions, Launch, Launcher, Variant, triple
 from baracuda.lang._targets import compiler_for, target_of
+from baracuda.lang._targets.limits import MOST_THREADS
 from baracuda.lang._targets.protocol import Shape
 
 T = TypeVar("T")
@@ -61,11 +63,9 @@ class Kernel:
         self._device_function = function
         self._checked = bool(boundscheck)
         self._bounds = (
-            0 if max_threads is None else whole(max_threads, "max_threads", 1),
-            0 if min_blocks is None else whole(min_blocks, "min_blocks", 1),
+            0 if max_threads is None else whole_number(max_threads, "max_threads", 1, MOST_THREADS),
+            0 if min_blocks is None else whole_number(min_blocks, "min_blocks", 1),
         )
-        if self._bounds[0] > 1024:
-            raise ArgumentError(f"max_threads can be at most 1024, not {max_threads}")
         code = function.__code__
         self._arity = -1 if code.co_kwonlyargcount else code.co_argcount
         self._variants: tuple[Variant, ...] = ()  # the latest first
@@ -168,7 +168,7 @@ class Kernel:
         if self._bounds[0] and math.prod(block) > self._bounds[0]:
             raise ArgumentError(f"a block of {block} has more threads than max_threads, which is {self._bounds[0]}")
         if type(shared_memory) is not int or shared_memory < 0:
-            shared_memory = whole(shared_memory, "shared_memory", 0)
+            shared_memory = whole_number(shared_memory, "shared_memory", 0)
         cluster = None if cluster is None else triple(cluster, "cluster", 1)
         return tuple.__new__(Shape, (triple(grid, "grid", 0), block, shared_memory, bool(cooperative), cluster))
 

@@ -1,6 +1,5 @@
 """Launching a kernel: its shape, the choice among its translations, and its place among array operations."""
 
-import operator
 from collections.abc import Callable, Generator, Sequence
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
@@ -9,7 +8,8 @@ from baracuda import _counters
 from baracuda._engine.devices import get_engine
 from baracuda._engine.engine import Engine
 from baracuda._engine.scopes import here, running
-from baracuda.errors import ArgumentError, ArgumentTypeError, DeviceError
+from baracuda._routines.arguments import whole_number
+from baracuda.errors import ArgumentError, DeviceError
 from baracuda.lang._front.translate import Translated
 from baracuda.lang._targets import back_end
 from baracuda.lang._targets.protocol import Program, Shape, Triple
@@ -18,16 +18,6 @@ if TYPE_CHECKING:
     from baracuda.lang._kernel import Kernel
 
 Dimensions = int | Sequence[int]
-
-
-def whole(given: Any, what: str, least: int) -> int:
-    try:
-        number = operator.index(given)
-    except TypeError:
-        raise ArgumentTypeError(f"{what} must be an integer, not {type(given).__name__}") from None
-    if number < least:
-        raise ArgumentError(f"{what} must be at least {least}, not {number}")
-    return number
 
 
 def triple(given: Any, name: str, least: int) -> Triple:
@@ -39,7 +29,7 @@ def triple(given: Any, name: str, least: int) -> Triple:
     x, y, z = (*sizes, 1, 1)[:3]
     if type(x) is type(y) is type(z) is int and x >= least and y >= least and z >= least:
         return x, y, z
-    x, y, z = (whole(size, f"a {name} size", least) for size in (x, y, z))
+    x, y, z = (whole_number(size, f"a {name} size", least) for size in (x, y, z))
     return x, y, z
 
 

@@ -8,9 +8,9 @@ from baracuda._array.core import DeviceArray
 from baracuda._array.elementwise import assign, check_writable
 from baracuda._array.operands import overlaps
 from baracuda._driver.status import check
+from baracuda._routines.arguments import whole_number
 from baracuda.cuda._backing import check_alike
 from baracuda.cuda._graphs.contents import Contents
-from baracuda.cuda._handle import whole_number
 from baracuda.cuda._memory import Memory
 from baracuda.cuda._transfers import is_direct, queue_download, upload
 from baracuda.dtypes import from_argument, to_argument

@@ -12,6 +12,7 @@ from baracuda._driver import features
 from baracuda._driver.capturing import refusal
 from baracuda._driver.graph import Template
 from baracuda._engine.devices import get_engine
+from baracuda._routines.arguments import whole_number
 from baracuda.cuda import _ordering
 from baracuda.cuda._device import Device, DeviceLike
 from baracuda.cuda._event import Event
@@ -21,7 +22,7 @@ from baracuda.cuda._graphs.contents import Contents, Part, Recording, recording_
 from baracuda.cuda._graphs.nodes import After, KernelNode, Node, buffers_of
 from baracuda.cuda._graphs.rebinding import Names, names_of_frame
 from baracuda.cuda._graphs.replay import Replay, embed
-from baracuda.cuda._handle import Handle, lasting, raw_address, whole_number
+from baracuda.cuda._handle import Handle, lasting, raw_address
 from baracuda.cuda._kernel import Kernel
 from baracuda.cuda._stream import Stream, resolve
 from baracuda.errors import ArgumentError, ArgumentTypeError, CaptureError, DeviceError

@@ -5,8 +5,8 @@ import math
 from baracuda.errors import ArgumentError, UnsupportedError
 from baracuda.lang._targets.protocol import Shape
 
-_MOST_THREADS = 1024
-_LARGEST_BLOCK, _LARGEST_GRID = (1024, 1024, 64), ((1 << 31) - 1, 65535, 65535)
+MOST_THREADS, MOST_BLOCKS = 1024, (1 << 31) - 1  # in a block, and along x
+_LARGEST_BLOCK, _LARGEST_GRID = (1024, 1024, 64), (MOST_BLOCKS, 65535, 65535)
 
 
 def check_shape(shape: Shape, target: str, kernel: str, shared_bytes: int) -> None:
@@ -16,7 +16,7 @@ def check_shape(shape: Shape, target: str, kernel: str, shared_bytes: int) -> No
     for name, sizes, limits in (("grid", shape.grid, _LARGEST_GRID), ("block", shape.block, _LARGEST_BLOCK)):
         if any(map(int.__gt__, sizes, limits)):
             raise ArgumentError(f"a {name} of {sizes} is beyond the limit of {limits}")
-    if (count := math.prod(shape.block)) > _MOST_THREADS:
-        raise ArgumentError(f"a block of {shape.block} has {count} threads, but can have at most {_MOST_THREADS}")
+    if (count := math.prod(shape.block)) > MOST_THREADS:
+        raise ArgumentError(f"a block of {shape.block} has {count} threads, but can have at most {MOST_THREADS}")
     if shape.shared_memory > shared_bytes:
         raise ArgumentError(f"{kernel!r} can have {shared_bytes} bytes of shared_memory, not {shape.shared_memory}")

@@ -3,7 +3,7 @@
 import secrets
 from typing import Any
 
-from baracuda.cuda._handle import whole_number
+from baracuda._routines.arguments import whole_number
 from baracuda.errors import ArgumentError
 
 

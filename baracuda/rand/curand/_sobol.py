@@ -16,10 +16,9 @@ from baracuda._array.transfer import upload
 from baracuda._compiler.layout import intern
 from baracuda._engine.devices import get_engine
 from baracuda._ops.reductions import XOR
-from baracuda._routines.arguments import check_fits
+from baracuda._routines.arguments import check_fits, whole_number
 from baracuda._routines.conversion import cast
 from baracuda._routines.searching import where
-from baracuda.cuda._handle import whole_number
 from baracuda.dtypes import FLOAT64, DType
 from baracuda.errors import ArgumentError
 from baracuda.rand._parameters import as_precision
