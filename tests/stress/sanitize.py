@@ -1,0 +1,91 @@
+"""Run compute-sanitizer over every family of kernel: ``python -m tests.stress.sanitize FOLDER``. Needs a GPU.
+
+The GPU tests run once, to learn which kernels each launches; that survey is kept in the folder. Quick tests that
+between them show every trait of every kernel (see ``kernel_log.py``) then run under memcheck and racecheck.
+"""
+
+import argparse
+import os
+import random
+import re
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from tests.stress import kernel_log
+
+TOOLS = ("memcheck", "racecheck")
+# racecheck follows each thread's use of shared memory on the host, at about this many threads a second.
+_THREADS_A_SECOND = 300_000
+
+
+def pytest_command(folder):
+    folder.mkdir(parents=True, exist_ok=True)
+    return [sys.executable, "-m", "pytest", "-q", "-p", kernel_log.__name__, f"--kernel-log={folder}"]
+
+
+def cost(note):
+    return 0.05 + note["seconds"] + note["threads"] / _THREADS_A_SECOND
+
+
+def cover(notes, wanted):
+    """Return tests that between them have the wanted traits, taking first those that give the most for their cost."""
+    chosen, wanted = [], set(wanted)
+    while notes := [note for note in notes if not wanted.isdisjoint(note["traits"])]:
+        chosen.append(max(notes, key=lambda note: len(wanted.intersection(note["traits"])) / cost(note)))
+        wanted.difference_update(chosen[-1]["traits"])
+    return chosen
+
+
+def traits_in(notes):
+    return {trait for note in notes for trait in note["traits"]}
+
+
+def sanitize(tool, tests, folder, name, seconds):
+    """Return whether the tool found nothing, and all the tests passed."""
+    log, listing = folder / f"{name}.log", folder / f"{name}.txt"
+    listing.write_text("\n".join(tests), encoding="utf-8")
+    # Each of Baracuda's own kernels is called `run`. Some tests ask the driver for what it must refuse.
+    command = ["compute-sanitizer", "--tool", tool, "--kernel-name", "kne=run", "--error-exitcode", "9"]
+    command += ["--target-processes", "application-only", "--show-backtrace", "no"]
+    command += ["--report-api-errors", "no", "--padding", "256"] * (tool == "memcheck")
+    command += [*pytest_command(folder), "-v", "-v", "--exact-allocations", f"@{listing}"]
+    with log.open("w", encoding="utf-8") as file:
+        status = subprocess.run(["timeout", "-k", "5", str(seconds), *command], stdout=file, stderr=file).returncode
+    summary = re.findall(r"\w+ SUMMARY.*|\d+ (?:passed|failed)", log.read_text("utf-8", "replace"))
+    print(f"{log}: status {status}; {'; '.join(summary)}", flush=True)
+    return not status
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("folder", type=Path, help="for the survey and the logs; a second run does what is left")
+    parser.add_argument("--processes", type=int, default=os.cpu_count())
+    parser.add_argument("--seconds", type=int, default=1800, help="the most for one process")
+    parser.add_argument("--more", type=int, default=0, help="also run this many other quick tests, drawn at random")
+    options = parser.parse_args()
+    folder, survey = options.folder.resolve(), options.folder.resolve() / "survey"
+    if not survey.exists():
+        subprocess.run([*pytest_command(survey), "-m", "gpu", "-n", str(options.processes)], check=True)
+    notes = [note for note in kernel_log.read(survey) if note["traits"]]
+    everything, jobs, parts = traits_in(notes), [], max(1, options.processes // len(TOOLS))
+    for tool in TOOLS:
+        chosen = cover(notes, everything - traits_in(kernel_log.read(folder / tool)))
+        others = [note for note in notes if note not in chosen and cost(note) < 1]
+        chosen += random.Random(tool).sample(others, min(options.more, len(others)))
+        (folder / tool).mkdir(exist_ok=True)
+        shares = filter(None, ([note["test"] for note in chosen[part::parts]] for part in range(parts)))
+        jobs += [(tool, tests, folder / tool, f"{os.getpid()}-{number}") for number, tests in enumerate(shares)]
+    with ThreadPoolExecutor(options.processes) as pool:
+        clean = all(list(pool.map(lambda job: sanitize(*job, options.seconds), jobs)))
+    for tool in TOOLS:
+        done = kernel_log.read(folder / tool)
+        missed = sorted(everything - traits_in(done))
+        print(f"{tool}: {len(done)} tests, with {len(everything) - len(missed)} of {len(everything)} traits", *missed)
+        clean = clean and not missed
+    return not clean
+
+
+if __name__ == "__main__":
+    sys.exit(main())
