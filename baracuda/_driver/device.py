@@ -89,7 +89,7 @@ def require_usable(ordinal: int) -> None:
     if supported < needed:
         raise UnavailableError(
             f"the driver supports CUDA {supported}, but NVRTC is from CUDA {needed}; update the driver, "
-            f"or run `pip install 'baracuda[cuda{max(supported, 12)}]'`"
+            f'or in a clone of Baracuda run `pip install ".[cuda{max(supported, 12)}]"`'
         )
 
 

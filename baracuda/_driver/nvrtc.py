@@ -70,7 +70,7 @@ def target(arch: str) -> str:
     if not older:
         raise UnavailableError(
             f"NVRTC {version()[0]}.{version()[1]} compiles for sm_{architectures()[0]} and later, not for {arch}; "
-            "for an older GPU, run `pip install 'baracuda[cuda12]'`"
+            'for an older GPU, run `pip install ".[cuda12]"` in a clone of Baracuda'
         )
     return f"compute_{older[-1]}"
 

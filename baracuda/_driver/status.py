@@ -8,7 +8,7 @@ from typing import Any
 from baracuda.errors import CaptureError, DeviceError, DriverError, Error, OutOfMemoryError, UnavailableError
 
 INSTALL_EXTRA = (
-    "run `pip install 'baracuda[cuda13]'`, or `pip install 'baracuda[cuda12]'` if nvidia-smi shows CUDA 12 "
+    'in a clone of Baracuda, run `pip install ".[cuda13]"`, or `".[cuda12]"` if nvidia-smi shows CUDA 12 '
     "or the GPU is older than Turing"
 )
 INSTALL_DRIVER = "install NVIDIA's driver, version 525 or later, and check that nvidia-smi runs"

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from baracuda.errors import UnavailableError
 
-INSTALL = "run `pip install 'baracuda[cuda13]'`, or `pip install 'baracuda[cuda12]'` if nvidia-smi shows CUDA 12"
+INSTALL = 'in a clone of Baracuda, run `pip install ".[cuda13]"`, or `".[cuda12]"` if nvidia-smi shows CUDA 12'
 
 
 class Prototype(NamedTuple):

@@ -32,7 +32,7 @@ __all__ = [
     "library",
 ]
 
-INSTALL = "run `pip install 'baracuda[cudnn13]'`, or `pip install 'baracuda[cudnn12]'` if nvidia-smi shows CUDA 12"
+INSTALL = "run `pip install 'nvidia-cudnn-cu13==9.*'`, or `'nvidia-cudnn-cu12==9.*'` if nvidia-smi shows CUDA 12"
 _MAJOR_VERSION = 9
 _MESSAGE_BYTES = 2048
 

@@ -24,7 +24,7 @@ __all__ = [
     "library",
 ]
 
-_INSTALL = "run `pip install 'baracuda[nccl13]'`, or `pip install 'baracuda[nccl12]'` if nvidia-smi shows CUDA 12"
+_INSTALL = "run `pip install nvidia-nccl-cu13`, or `pip install nvidia-nccl-cu12` if nvidia-smi shows CUDA 12"
 _UNDEFINED = -(1 << 31)
 
 SPLIT_NOCOLOR = -1

@@ -29,7 +29,7 @@ def mpi() -> Any:
         return importlib.import_module("mpi4py.MPI")
     except (ImportError, RuntimeError, OSError) as error:
         raise UnavailableError(
-            "mpi4py or its MPI library was not found; run `pip install 'baracuda[mpi]'`, and `pip install mpich` if "
+            "mpi4py or its MPI library was not found; run `pip install mpi4py`, and `pip install mpich` if "
             "this machine has no MPI"
         ) from error
 

@@ -28,7 +28,7 @@ def _load(name: str) -> Any:
         for package in ("dask", "distributed"):
             importlib.import_module(package)
     except ImportError as error:
-        raise UnavailableError(f"{name} needs Dask ({error}); run `pip install 'baracuda[dask]'`") from None
+        raise UnavailableError(f"{name} needs Dask ({error}); run `pip install 'dask[array,distributed]'`") from None
     return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
 
 

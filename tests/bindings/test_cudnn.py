@@ -42,7 +42,7 @@ def library():
     try:
         return cudnn.library()
     except UnavailableError as error:
-        assert "pip install 'baracuda[cudnn13]'" in str(error)
+        assert "pip install 'nvidia-cudnn-cu13" in str(error)
         pytest.skip("cuDNN is not installed")
 
 

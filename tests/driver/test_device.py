@@ -34,7 +34,7 @@ def test_missing_bindings_say_what_to_install():
             except UnavailableError as error:
                 print(error)
     """)
-    assert printed.count("baracuda[cuda13]") == 3
+    assert printed.count('pip install ".[cuda13]"') == 3
 
 
 def test_with_no_visible_gpu_there_is_a_reason():

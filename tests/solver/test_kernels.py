@@ -243,5 +243,5 @@ def test_a_missing_library_is_an_error_at_the_call(monkeypatch):
 
     a = bc.ones((20, 20), device=open_device("emulated"))
     monkeypatch.setattr(cusolver, "library", missing)
-    with pytest.raises(bc.errors.UnavailableError, match=r"cuSOLVER was not found; run `pip install"):
+    with pytest.raises(bc.errors.UnavailableError, match=r"cuSOLVER was not found; .*run `pip install"):
         bc.linalg.det(a)
