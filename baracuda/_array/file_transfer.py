@@ -24,7 +24,7 @@ from baracuda._backends.extents import Chunk, Extent, chunks_of, move_on_host
 from baracuda._backends.ports import Port
 from baracuda._compiler.layout import Shape, dense_strides, intern
 from baracuda._engine.engine import Engine
-from baracuda._engine.interrupts import Hold
+from baracuda._interrupts import Hold
 from baracuda.dtypes import BOOL, UINT8, DType, as_dtype
 from baracuda.errors import ArgumentError, CufileError, OutOfMemoryError, translated
 

@@ -18,7 +18,7 @@ from baracuda._compiler.layout import Layout, dense_strides, intern
 from baracuda._engine.buffer import Buffer, Mark
 from baracuda._engine.devices import get_engine
 from baracuda._engine.engine import Engine
-from baracuda._engine.interrupts import Hold
+from baracuda._interrupts import Hold
 from baracuda.dtypes import FACTS, kind
 from baracuda.errors import ArgumentError, CopyNeededError, ExchangeError, NoProtocolError
 

@@ -12,7 +12,7 @@ from typing import Any
 
 from baracuda import config
 from baracuda._engine.engine import Engine
-from baracuda._engine.interrupts import keep_interrupts
+from baracuda._interrupts import keep_interrupts
 from baracuda.errors import DeviceError
 
 _engines: dict[str, Engine] = {}

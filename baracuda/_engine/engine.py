@@ -13,13 +13,13 @@ from baracuda._compiler.segment import Demand
 from baracuda._engine.buffer import Buffer, Failure, Mark, TapeEntry
 from baracuda._engine.cutting import Cutter
 from baracuda._engine.doubts import Doubts
-from baracuda._engine.interrupts import Hold
 from baracuda._engine.profile import calling_line
 from baracuda._engine.recipes import Recipe, Recipes
 from baracuda._engine.runner import Runner
 from baracuda._engine.scopes import bring_forward, here, running
 from baracuda._engine.signature import Signature
 from baracuda._engine.unused import unused_values
+from baracuda._interrupts import Hold
 from baracuda.errors import (
     CaptureError,
     ClosedError,

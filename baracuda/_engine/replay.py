@@ -11,10 +11,10 @@ from baracuda._compiler.segment import Entry
 from baracuda._compiler.site import Site, Source
 from baracuda._engine import profile
 from baracuda._engine.buffer import Buffer, TapeEntry
-from baracuda._engine.interrupts import is_interruption
 from baracuda._engine.recipes import Recipes
 from baracuda._engine.signature import Signature
 from baracuda._engine.traffic import kernel_traffic, site_traffic
+from baracuda._interrupts import is_interruption
 
 # What runs a step, and what picks its arguments if it is a kernel.
 _Bound = tuple[Callable[..., None], Callable[[Any], Any] | None, Step]

@@ -17,7 +17,6 @@ from baracuda._engine import profile
 from baracuda._engine.buffer import Buffer, Failure, Mark, TapeEntry
 from baracuda._engine.chain_kernels import ChainKernels
 from baracuda._engine.chains import Chain, alone, find_chains
-from baracuda._engine.interrupts import Hold, is_interruption
 from baracuda._engine.landing import Landing
 from baracuda._engine.recipes import Recipe, Recipes
 from baracuda._engine.replay import Replay
@@ -26,6 +25,7 @@ from baracuda._engine.tiers import Tiers, Verdict, outline_of
 from baracuda._engine.traffic import site_traffic
 from baracuda._engine.unrolling import unroll
 from baracuda._engine.windows import Windows
+from baracuda._interrupts import Hold, is_interruption
 from baracuda.errors import CompileError, OutOfMemoryError
 
 _MAX_PLANS = 1024

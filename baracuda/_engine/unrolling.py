@@ -35,11 +35,11 @@ from baracuda._compiler.planner import Plan
 from baracuda._compiler.segment import WINDOW, Entry, Existing, Segment, window_of
 from baracuda._compiler.site import Source
 from baracuda._engine.buffer import Buffer, Mark, TapeEntry, collector
-from baracuda._engine.interrupts import Hold
 from baracuda._engine.landing import Landing
 from baracuda._engine.picking import picker
 from baracuda._engine.replay import Replay
 from baracuda._engine.signature import ALIGNMENT
+from baracuda._interrupts import Hold
 
 Names = dict[str, Any]  # the objects that the text refers to
 # Python takes 80 µs to compile the lines for one entry, which then save 0.2 µs a run over comparing columns. So a

@@ -12,8 +12,8 @@ from baracuda import _counters
 from baracuda._engine import profile
 from baracuda._engine.buffer import Buffer
 from baracuda._engine.devices import open_engines
-from baracuda._engine.interrupts import Hold
 from baracuda._engine.profile import Line, Span
+from baracuda._interrupts import Hold
 from baracuda.errors import ArgumentError
 
 # A trace keeps the latest events of each sort. Totals take in all of them.

@@ -12,7 +12,7 @@ from baracuda._array.file_transfer import Stored, as_written, read_arrays, write
 from baracuda._backends.ports import Port
 from baracuda._compiler.layout import MAX_DIMENSIONS
 from baracuda._engine.devices import get_engine
-from baracuda._engine.interrupts import is_interruption
+from baracuda._interrupts import is_interruption
 from baracuda._routines.claims import DamagedFileError, PastLimitError, check_claim, cut_short
 from baracuda._routines.conversion import asarray
 from baracuda._routines.progress import Progress, ProgressLike, name_of

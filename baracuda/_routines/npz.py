@@ -13,7 +13,7 @@ from typing import IO, Any, Self
 import numpy as np
 
 from baracuda._backends.ports import Port, Positional, port_of
-from baracuda._engine.interrupts import is_interruption
+from baracuda._interrupts import is_interruption
 from baracuda._routines import npy
 from baracuda._routines.claims import DamagedFileError, check_claim
 from baracuda._routines.progress import name_of

@@ -12,7 +12,7 @@ import stat
 from collections.abc import Iterator
 from typing import IO, Any
 
-from baracuda._engine.interrupts import Hold
+from baracuda._interrupts import Hold
 from baracuda.errors import translated
 
 _MAX_LINKS = 64

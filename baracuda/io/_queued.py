@@ -24,7 +24,7 @@ from baracuda._driver.pinned import PinnedBlock
 from baracuda._driver.status import check
 from baracuda._driver.stream import Stream as DriverStream
 from baracuda._engine.buffer import Mark
-from baracuda._engine.interrupts import Hold
+from baracuda._interrupts import Hold
 from baracuda.cuda._callbacks import Failures, HostFunction
 from baracuda.cuda._device import Device
 from baracuda.cuda._stream import Stream, using

@@ -16,8 +16,9 @@ import numpy as np
 import pytest
 
 import baracuda as bc
+from baracuda import _interrupts
 from baracuda._compiler import liveness
-from baracuda._engine import devices, interrupts
+from baracuda._engine import devices
 from baracuda.errors import CompileError, LaunchError
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals and fork")
@@ -27,7 +28,7 @@ posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals and f
 def no_late_interrupts(monkeypatch):
     """One that lands in a finalizer is sent again, maybe after its test. ``test_lost_interrupts`` covers that."""
     monkeypatch.setattr(
-        interrupts, "_thread", types.SimpleNamespace(start_new_thread=lambda *_: 0, interrupt_main=None)
+        _interrupts, "_thread", types.SimpleNamespace(start_new_thread=lambda *_: 0, interrupt_main=None)
     )
 
 

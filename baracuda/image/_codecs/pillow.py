@@ -10,7 +10,7 @@ from typing import IO, Any
 
 import numpy as np
 
-from baracuda._engine.interrupts import is_interruption
+from baracuda._interrupts import is_interruption
 from baracuda.errors import ArgumentError, Error, FormatError, LimitError, OutOfMemoryError, UnavailableError
 from baracuda.image._codecs.orientation import TAG, TURNS
 

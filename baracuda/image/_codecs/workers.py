@@ -7,7 +7,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
-from baracuda._engine.interrupts import Hold
+from baracuda._interrupts import Hold
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
