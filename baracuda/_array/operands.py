@@ -93,6 +93,12 @@ def runs_kernels(array: DeviceArray) -> bool:
     return hasattr(array._layout.engine.backend, "gpu")
 
 
+def is_aligned(array: DeviceArray, alignment: int) -> bool:
+    """Whether an array begins at a multiple of that many bytes, or will once the pool has given it memory."""
+    block = array._buffer.block
+    return not (array._offset + (0 if block is None else block.ptr)) % alignment
+
+
 def distance_between(a: Buffer, b: Buffer) -> int | None:
     """Return the bytes from one buffer to another, or None if they are certainly apart."""
     if a is b:

@@ -11,7 +11,7 @@ import numpy as np
 from baracuda._array.core import READ_ONLY, SCALAR, DeviceArray, record, record_write
 from baracuda._array.data_errors import confined, has_unchecked_indices
 from baracuda._array.elementwise import apply, assign, blank, check_writable, copy, full
-from baracuda._array.operands import common_engine, overlaps, stamp
+from baracuda._array.operands import common_engine, is_aligned, overlaps, stamp
 from baracuda._backends.procedures import ARGSORT, MATMUL, SORT, Procedure
 from baracuda._compiler.by_size import remember
 from baracuda._compiler.layout import Layout, Shape, dense_strides, intern, memory_order
@@ -383,6 +383,16 @@ def compress_for(owner: DeviceArray, values: DeviceArray | None, condition: Devi
 def _compress_site(values: Layout, condition: Layout, count: int) -> Site:
     out = intern(values.engine, values.dtype, (count,))
     return Site(Kind.COMPRESS, None, out, (_array(values.dtype), _array(BOOL)), (values, condition))
+
+
+def conformed(array: DeviceArray, layout: Layout, alignment: int = 1) -> DeviceArray:
+    """Return the array if a procedure can read it with this layout and alignment, and otherwise a copy that it can."""
+    given = array._layout
+    fits = given is layout or (given.dtype == layout.dtype and given.same_elements(layout))
+    if fits and is_aligned(array, alignment):
+        return array
+    assert layout.dense, "only a dense layout can be given to a copy"
+    return copy(array, layout)
 
 
 def call(

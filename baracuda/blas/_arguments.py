@@ -21,12 +21,13 @@ _ORDER_OF_KINDS = {"b": 0, "u": 0, "i": 1, "f": 2, "c": 3}
 _TRANS = {"N": "N", "T": "T", "C": "C", "n": "N", "t": "T", "c": "C", 0: "N", 1: "T", 2: "C"}
 
 
-def as_operands(*values: Any) -> list[Any]:
-    """Return the arguments as arrays on one device. Only the first is required: a later None stays None."""
+def as_operands(*values: Any, out: Any = None) -> list[Any]:
+    """Return the arguments as arrays on one device, which is that of ``out``. After the first, None stays None."""
+    target = [out] if isinstance(out, DeviceArray) else []
     if all(type(each) is DeviceArray or each is None for each in values[1:]) and type(values[0]) is DeviceArray:
-        common_engine(values)
+        common_engine((*values, *target))
         return list(values)
-    arrays = iter(as_arrays(values[0], *[each for each in values[1:] if each is not None]))
+    arrays = iter(as_arrays(values[0], *[each for each in values[1:] if each is not None], *target))
     return [next(arrays), *[None if each is None else next(arrays) for each in values[1:]]]
 
 

@@ -69,7 +69,7 @@ def gemm(
     If all the arrays are float16, or all bfloat16, so is the result, and the sums are kept in float32. ``tf32`` lets
     a GPU round float32 and complex64 operands to 11 significant bits, for its tensor cores.
     """
-    a, b, c, _ = as_operands(a, b, c, out if isinstance(out, DeviceArray) else None)
+    a, b, c = as_operands(a, b, c, out=out)
     alpha, beta = as_scalar(alpha, "alpha", a), as_scalar(beta, "beta", a)
     check_addend(beta, c, "c")
     dtype = working_dtype((a, b, c), alpha, beta)
@@ -118,7 +118,7 @@ def hemm(
 def _mirrored_product(
     alpha: Any, a: Any, b: Any, beta: Any, c: Any, side: Any, lower: Any, hermitian: bool, out: Any
 ) -> DeviceArray:
-    a, b, c, _ = as_operands(a, b, c, out if isinstance(out, DeviceArray) else None)
+    a, b, c = as_operands(a, b, c, out=out)
     alpha, beta = as_scalar(alpha, "alpha", a), as_scalar(beta, "beta", a)
     check_addend(beta, c, "c")
     right, lower = is_right(side), as_flag(lower, "lower")

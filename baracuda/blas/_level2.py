@@ -87,7 +87,7 @@ def trmv(
 def _checked(
     alpha: Any, a: Any, x: Any, beta: Any, y: Any, trans: Any, out: Any
 ) -> tuple[Scalar, DeviceArray, DeviceArray, Scalar, DeviceArray | None, Layout, DeviceArray | None]:
-    a, x, y, _ = as_operands(a, x, y, out if isinstance(out, DeviceArray) else None)
+    a, x, y = as_operands(a, x, y, out=out)
     alpha, beta = as_scalar(alpha, "alpha", a), as_scalar(beta, "beta", a)
     check_addend(beta, y, "y")
     dtype = working_dtype((a, x, y), alpha, beta)

@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,9 +12,10 @@ from baracuda._array.core import DeviceArray
 from baracuda._array.elementwise import assign, copy, full
 from baracuda._backends.cuda.cublas_handle import workspace_bytes
 from baracuda._backends.cuda.matmul import arrange, compute_type
-from baracuda._backends.procedures import Procedure
+from baracuda._backends.launching import kernel_only
 from baracuda._compiler.layout import Layout, Shape, intern
 from baracuda._driver.event import Event
+from baracuda._rounding import round_up
 from baracuda._routines.arguments import CACHE_SIZE
 from baracuda.blas import _lt_library
 from baracuda.blas._lt_library import ALIGNMENT, Algorithm, Problem, plan_lt
@@ -27,11 +28,7 @@ _TIMED_RUNS = 4
 _TIMED_ROUNDS = 2
 
 
-def _not_on_host(*operands: Any) -> None:
-    raise AssertionError("only a GPU records this procedure")
-
-
-MATMUL = Procedure("matmul", _not_on_host, plan_lt)
+MATMUL = kernel_only("matmul", plan_lt)
 
 # Given the problem, its candidates, and a way to time them, return the algorithm to use.
 Chooser = Callable[[Problem, Sequence[Algorithm], Callable[[Algorithm], float]], Algorithm]
@@ -109,7 +106,7 @@ def _padded(x: DeviceArray, layout: Layout) -> DeviceArray:
 
 
 def _rounded(length: int, dtype: DType) -> int:
-    return length + -length % (ALIGNMENT // dtype.itemsize)
+    return round_up(length, ALIGNMENT // dtype.itemsize)
 
 
 def _stack_alignment(layout: Layout, first: int) -> int:

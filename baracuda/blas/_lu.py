@@ -75,7 +75,7 @@ def getrs(lu: Any, piv: Any, b: Any, *, trans: Any = "N", out: Any = None) -> De
 
     This waits to check the pivots, unless they are as ``getrf`` returned them.
     """
-    lu, piv, b, _ = as_operands(lu, piv, b, out if isinstance(out, DeviceArray) else None)
+    lu, piv, b = as_operands(lu, piv, b, out=out)
     dtype, n = working_dtype((lu, b)), _order(lu, piv)
     trans = as_trans(trans, dtype)
     is_vector = b is not None and b.ndim == 1
@@ -94,7 +94,7 @@ def getrs(lu: Any, piv: Any, b: Any, *, trans: Any = "N", out: Any = None) -> De
 
 def getri(lu: Any, piv: Any, *, out: Any = None) -> DeviceArray:
     """Return the inverses of the matrices that have these factors. The pivots are checked as in ``getrs``."""
-    lu, piv, _ = as_operands(lu, piv, out if isinstance(out, DeviceArray) else None)
+    lu, piv = as_operands(lu, piv, out=out)
     dtype, n = working_dtype((lu,)), _order(lu, piv)
     result = result_layout(dtype, (n, n), (lu, 2), (piv, 1))
     out = checked_output(out, result)
@@ -106,7 +106,7 @@ def getri(lu: Any, piv: Any, *, out: Any = None) -> DeviceArray:
 
 def matinv(a: Any, *, out: Any = None) -> Inverse:
     """Return ``inverse, info`` for square matrices, with no wait. An inverse is unspecified where ``info`` is not 0."""
-    a, _ = as_operands(a, out if isinstance(out, DeviceArray) else None)
+    (a,) = as_operands(a, out=out)
     lu, piv, info = getrf(a)
     return Inverse(getri(lu, piv, out=out), info)
 

@@ -101,7 +101,7 @@ def matmul(
 def checked(
     a: Any, b: Any, scale_a: Any, scale_b: Any, bias: Any, activation: Any, dtype: Any, tf32: Any, out: Any
 ) -> Job:
-    a, b, bias, _ = as_operands(a, b, bias, out if isinstance(out, DeviceArray) else None)
+    a, b, bias = as_operands(a, b, bias, out=out)
     (m, k), (inner, n) = matrix_shape(a, "a"), matrix_shape(b, "b")
     check_aligned(a, k, b, inner)
     if activation is not None and not (isinstance(activation, str) and activation in _ACTIVATIONS):

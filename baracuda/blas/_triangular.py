@@ -58,7 +58,7 @@ def as_triangle(side: Any, lower: Any, trans: Any, unit_diagonal: Any, dtype: DT
 def _checked(
     alpha: Any, a: Any, b: Any, options: tuple[Any, Any, Any, Any], out: Any
 ) -> tuple[Scalar, DeviceArray, DeviceArray, Triangle, Layout, DeviceArray | None]:
-    a, b, _ = as_operands(a, b, out if isinstance(out, DeviceArray) else None)
+    a, b = as_operands(a, b, out=out)
     alpha = as_scalar(alpha, "alpha", a)
     dtype = working_dtype((a, b), alpha)
     triangle = as_triangle(*options, dtype)
@@ -123,7 +123,7 @@ def trsv(
     a: Any, x: Any, *, lower: bool = False, trans: Any = "N", unit_diagonal: bool = False, out: Any = None
 ) -> DeviceArray:
     """Return the vector that ``op(a)``, which is triangular, multiplies to give ``x``. See ``trsm``."""
-    a, x, _ = as_operands(a, x, out if isinstance(out, DeviceArray) else None)
+    a, x = as_operands(a, x, out=out)
     dtype = working_dtype((a, x))
     triangle = as_triangle("left", lower, trans, unit_diagonal, dtype)
     result = result_layout(dtype, (vector_length(x, "x", square_size(a, "a")),), (a, 2), (x, 1))

@@ -72,7 +72,7 @@ def her(alpha: Any, x: Any, a: Any = None, *, lower: bool = False, out: Any = No
 def _checked(
     alpha: Any, x: Any, y: Any, a: Any, out: Any
 ) -> tuple[Scalar, DeviceArray, DeviceArray, DeviceArray | None, Layout, DeviceArray | None]:
-    x, y, a, _ = as_operands(x, y, a, out if isinstance(out, DeviceArray) else None)
+    x, y, a = as_operands(x, y, a, out=out)
     alpha = as_scalar(alpha, "alpha", x)
     dtype = working_dtype((x, y, a), alpha)
     result = result_layout(dtype, (vector_length(x, "x"), vector_length(y, "y")), (x, 1), (y, 1), addend=a)
@@ -89,7 +89,7 @@ def _outer(alpha: Any, x: Any, y: Any, a: Any, conjugate: bool, out: Any) -> Dev
 
 
 def _outer_triangle(alpha: Any, x: Any, a: Any, lower: Any, hermitian: bool, out: Any) -> DeviceArray:
-    x, a, _ = as_operands(x, a, out if isinstance(out, DeviceArray) else None)
+    x, a = as_operands(x, a, out=out)
     alpha, x, _, a, result, out = _checked(alpha, x, x, a, out)
     if hermitian:
         check_real(alpha, "alpha")
@@ -130,7 +130,7 @@ def herk(
 def _rank_update(
     alpha: Any, a: Any, beta: Any, c: Any, trans: Any, lower: Any, hermitian: bool, out: Any
 ) -> DeviceArray:
-    a, c, _ = as_operands(a, c, out if isinstance(out, DeviceArray) else None)
+    a, c = as_operands(a, c, out=out)
     alpha, beta = as_scalar(alpha, "alpha", a), as_scalar(beta, "beta", a)
     check_addend(beta, c, "c")
     if hermitian:

@@ -44,7 +44,7 @@ def as_floats(*, required: int = 1, mixed: bool = False, **named: Any) -> list[A
     leader, *names = named
     dtype = check_float(first, leader).dtype
     for name, each in zip(names, others, strict=True):
-        if each is not None and each.dtype != dtype and not (mixed and each.dtype == compute_dtype(dtype)):
+        if each is not None and each.dtype != dtype and not (mixed and each.dtype == accumulator(dtype)):
             raise DTypeError(f"{name} is {each.dtype}, but {leader} is {dtype}. Convert one with astype")
     return arrays
 
@@ -67,11 +67,6 @@ def as_gradient(grad: Any, shape: Shape, like: DeviceArray, name: str = "grad") 
 def check_shape(array: DeviceArray | None, shape: Shape, name: str, meaning: str = "") -> None:
     if array is not None and array.shape != shape:
         raise ShapeError(f"{name} must have shape {shape}{meaning and f' ({meaning})'}, not {array.shape}")
-
-
-def compute_dtype(dtype: DType) -> DType:
-    """Half precision computes in float32."""
-    return accumulator(dtype)
 
 
 def widen(array: DeviceArray) -> DeviceArray:

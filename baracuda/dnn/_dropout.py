@@ -4,10 +4,11 @@ from typing import Any, NamedTuple
 
 from baracuda._array.core import DeviceArray
 from baracuda._array.elementwise import check_writable, copy
+from baracuda._array.primitives import accumulator
 from baracuda._array.replaying import replayed
 from baracuda._compiler.layout import Shape
 from baracuda._routines.arguments import as_flag
-from baracuda.dnn._arguments import as_float, as_gradient, as_number, compute_dtype, narrow, widen
+from baracuda.dnn._arguments import as_float, as_gradient, as_number, narrow, widen
 from baracuda.dnn._masks import Mask, repeatable
 from baracuda.dnn._results import written
 from baracuda.dnn._saved import Saved, recall
@@ -73,7 +74,7 @@ class _Dropout(NamedTuple):
 
 
 def _masked(x: DeviceArray, mask: Mask | None) -> DeviceArray:
-    return copy(x) if mask is None else _product(x, mask.factors(compute_dtype(x.dtype)))
+    return copy(x) if mask is None else _product(x, mask.factors(accumulator(x.dtype)))
 
 
 @replayed

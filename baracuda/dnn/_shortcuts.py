@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 
 from baracuda._array.core import DeviceArray
+from baracuda._array.operands import is_aligned
 from baracuda._array.tracing import Trace, replay, summarize
 from baracuda._routines.arguments import CACHE_SIZE
-from baracuda.dnn._cudnn.execution import is_aligned
+from baracuda.dnn._cudnn.operations import ALIGNMENT
 from baracuda.dnn._options import get_options
 
 Results = tuple[DeviceArray | None, ...]
@@ -37,7 +38,7 @@ def repeated(routine: Callable[..., Results], operands: tuple[Any, ...], setting
     for each in operands:
         if each is None:
             layouts.append(None)
-        elif type(each) is DeviceArray and is_aligned(each):
+        elif type(each) is DeviceArray and is_aligned(each, ALIGNMENT):
             arrays.append(each)
             layouts.append(each._layout)
         else:

@@ -7,6 +7,7 @@ from baracuda._array.core import DeviceArray
 from baracuda._array.elementwise import blank
 from baracuda._array.tracing import traced
 from baracuda._compiler.layout import Shape, intern
+from baracuda._rounding import ceil_div, power_of_two
 from baracuda._routines.arguments import check_fits
 from baracuda._routines.conversion import as_arrays
 from baracuda._routines.manipulation import narrow
@@ -67,7 +68,7 @@ def _shapes(first: Shape, second: Shape, mode: str, axes: Shape) -> tuple[Shape,
 
 def _fast_length(least: int) -> int:
     """Even lengths suit real transforms. On an H200, a power of two costs about a quarter less for each point."""
-    smooth, power = 2 * next_fast_len(-(-least // 2), real=True), 1 << (least - 1).bit_length()
+    smooth, power = 2 * next_fast_len(ceil_div(least, 2), real=True), power_of_two(least)
     return power if power <= 1.15 * smooth else smooth
 
 

@@ -14,6 +14,7 @@ from baracuda._driver import status
 from baracuda._driver.device import Context
 from baracuda._driver.libraries import LibraryObject, per_device, runtime_stream
 from baracuda._driver.memory import ALIGNMENT
+from baracuda._rounding import round_up
 from baracuda.bindings import cufft
 from baracuda.bindings.cufft import Direction, Status, Type
 from baracuda.dtypes import COMPLEX64, COMPLEX128, FLOAT32, FLOAT64
@@ -135,7 +136,7 @@ plans_of = plan_cache(CufftPlan)
 
 
 def aligned_size(nbytes: int) -> int:
-    return -(-nbytes // ALIGNMENT) * ALIGNMENT
+    return round_up(nbytes, ALIGNMENT)
 
 
 def direction_of(out: Layout, values: Layout, inverse: bool) -> tuple[int, ...]:

@@ -12,6 +12,7 @@ from baracuda._compiler.layout import Layout
 from baracuda._driver import nvrtc
 from baracuda._driver.device import Context, architecture
 from baracuda._driver.module import Function, Module
+from baracuda._rounding import ceil_div
 from baracuda.bindings import cufft, cufftxt
 from baracuda.bindings.cufft import Status
 from baracuda.bindings.cufftxt import CallbackType
@@ -75,7 +76,7 @@ def plan_with_callbacks(card: Card, out: Layout, values: Layout, inverse: bool, 
 
     def launch(plan: CallbackPlan, side: int, memory: int, count: int) -> None:
         arguments = (ctypes.c_uint64 * 3)(memory, count, plan.addresses.ptr)
-        card.launcher(plan.kernels[side], -(-count // _THREADS), _THREADS, arguments)()
+        card.launcher(plan.kernels[side], ceil_div(count, _THREADS), _THREADS, arguments)()
 
     def run(target: int, source: int, *others: int) -> None:
         plan = plans(geometry, sources)

@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 from baracuda._backends.cuda.gpu import Gpu
 from baracuda._compiler.layout import Layout
+from baracuda._rounding import ceil_div
 from baracuda.dtypes import COMPLEX64
 
 _THREADS = 256
@@ -37,7 +38,7 @@ def completer(gpu: Gpu, spectrum: Layout) -> Run:
 def _launcher(gpu: Gpu, source: str, signal: Layout, count: int, *scales: float) -> Run:
     lengths = (1, 1, *signal.shape[1:])[-4:]
     arguments = (ctypes.c_uint64 * 9).from_buffer_copy(struct.pack("=7Q2d", 0, 0, *lengths, count, *scales))
-    launch = gpu.launcher(gpu.build([source])[0], -(-count // _ITEMS_PER_BLOCK), _THREADS, arguments)
+    launch = gpu.launcher(gpu.build([source])[0], ceil_div(count, _ITEMS_PER_BLOCK), _THREADS, arguments)
 
     def run(target: int, source: int) -> None:
         arguments[0], arguments[1] = target, source

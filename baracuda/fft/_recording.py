@@ -6,7 +6,7 @@ from typing import Any
 
 from baracuda._array import primitives
 from baracuda._array.core import DeviceArray
-from baracuda._array.elementwise import copy, full
+from baracuda._array.elementwise import full
 from baracuda._array.exchange import card_of
 from baracuda._array.tracing import traced
 from baracuda._compiler.layout import Shape, dense_strides, intern
@@ -137,7 +137,6 @@ def _record(call: Call, x: DeviceArray, source: DType, shape: Shape, target: DTy
     packed, result = call.packed(engine, source, x.shape), call.packed(engine, target, shape)
     values, out = call.folded(engine, source, x.shape), call.folded(engine, target, shape)
     prepare(out, values)
-    if x.dtype != source or not x._layout.same_elements(packed):
-        x = copy(x, packed)
+    x = primitives.conformed(x, packed)
     procedure = FFT if kind(target) == "c" else TO_REAL
     return relabel(primitives.call(procedure, out, (x._view(values),), *settings), result)

@@ -11,6 +11,7 @@ import numpy as np
 
 from baracuda._array.core import DeviceArray
 from baracuda._engine.devices import get_engine
+from baracuda._rounding import ceil_div
 from baracuda._routines.arguments import as_int
 from baracuda._routines.conversion import cast
 from baracuda._routines.searching import where
@@ -313,5 +314,5 @@ class Distributions:
         """Return random bytes, which are computed on the host. They are not fit for cryptography."""
         if (length := as_int(length)) < 0:
             raise ArgumentError(f"length must be non-negative, not {length}")
-        words = Draws(self._reserve, "cpu", -(-length // 4)).sample(BITS_32)
+        words = Draws(self._reserve, "cpu", ceil_div(length, 4)).sample(BITS_32)
         return words.get().astype("<u4", copy=False).tobytes()[:length]

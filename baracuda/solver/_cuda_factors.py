@@ -3,6 +3,7 @@
 from baracuda._backends.cuda.addresses import ADDRESS_BYTES, address_lister
 from baracuda._backends.cuda.card import Card
 from baracuda._backends.protocol import Task
+from baracuda._backends.sections import carving
 from baracuda._compiler.layout import Layout
 from baracuda._driver.status import check
 from baracuda.bindings.cublas import FillMode, Operation, SideMode
@@ -10,7 +11,6 @@ from baracuda.solver import _kernels
 from baracuda.solver._cusolver import INFO_BYTES, Routine, Stack, Sweep, TypedRoutine, call, handle
 from baracuda.solver._kernels import Product
 from baracuda.solver._methods import BATCHED
-from baracuda.solver._packing import carving
 
 
 def plan_cholesky(card: Card, matrices: Layout, method: str) -> Task:

@@ -2,6 +2,7 @@
 
 from baracuda._backends.cuda.card import Card
 from baracuda._backends.protocol import Task
+from baracuda._backends.sections import carving
 from baracuda._compiler.layout import Layout
 from baracuda.bindings.cublas import Operation
 from baracuda.dtypes import INT64
@@ -9,7 +10,6 @@ from baracuda.errors import ShapeError
 from baracuda.solver import _kernels
 from baracuda.solver._cusolver import INFO_BYTES, Routine, Stack, Sweep, call, handle
 from baracuda.solver._methods import STANDARD
-from baracuda.solver._packing import carving
 
 
 def plan_lu(card: Card, matrices: Layout, swaps: Layout, method: str) -> Task:

@@ -4,6 +4,7 @@ import ctypes
 
 from baracuda._backends.cuda.card import Card
 from baracuda._backends.protocol import Task
+from baracuda._backends.sections import carving
 from baracuda._compiler.layout import Layout
 from baracuda._driver.status import check
 from baracuda.bindings import cusolver
@@ -13,7 +14,6 @@ from baracuda.dtypes import COMPLEX64
 from baracuda.solver import _kernels
 from baracuda.solver._cusolver import BATCH_MATRICES, INFO_BYTES, Arguments, Routine, Stack, Sweep, TypedRoutine
 from baracuda.solver._methods import BATCHED, JACOBI, JACOBI_BATCHED, STANDARD
-from baracuda.solver._packing import carving
 
 # XsyevBatched takes up to a megabyte of workspace for the smallest matrix.
 _SYEV_BATCH = 512

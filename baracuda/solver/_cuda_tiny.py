@@ -6,6 +6,7 @@ from typing import Any
 from baracuda._backends.cuda.gpu import Gpu
 from baracuda._backends.protocol import Task
 from baracuda._compiler.layout import Layout
+from baracuda._rounding import ceil_div
 from baracuda.dtypes import DType
 from baracuda.solver._arguments import double_dtype
 from baracuda.solver._direct import stack_strides
@@ -19,7 +20,7 @@ _COLUMNS_PER_THREAD = TINY
 def _task(gpu: Gpu, function: str, settings: str, working: DType, strides: list[Any], *operands: Layout) -> Task:
     """``strides`` are those of the result and of each operand. The last operand has the columns to solve for."""
     a, columns = operands[0], operands[-1].shape[-1]
-    sharers = -(-columns // _COLUMNS_PER_THREAD)
+    sharers = ceil_div(columns, _COLUMNS_PER_THREAD)
     total = math.prod(a.shape[:-2]) * sharers
     sizes = [step for each in (*strides, strides[-1])[:3] for step in each]
     call = f"{function}<{c_name(working)}, {c_name(a.dtype)}, {a.shape[-1]}{settings}>"

@@ -14,6 +14,7 @@ from baracuda._compiler.layout import Layout
 from baracuda._driver.device import Context, device_handle, get_context
 from baracuda._driver.libraries import LibraryObject, per_device
 from baracuda._driver.status import check
+from baracuda._rounding import ceil_div
 from baracuda.bindings import cusolver, cusolvermg
 from baracuda.bindings.cublas import FillMode, Operation
 from baracuda.bindings.cusolver import EigMode
@@ -106,7 +107,7 @@ class Grid(LibraryObject):
         self.descriptor = self.create(make, destroy, cusolver.check, "describing the GPUs", *row)
 
     def shares(self, columns: int, column_bytes: int) -> _Shares:
-        return _Shares(self.contexts, -(-columns // (_TILE * len(self.contexts))) * _TILE * column_bytes)
+        return _Shares(self.contexts, ceil_div(columns, _TILE * len(self.contexts)) * _TILE * column_bytes)
 
     def wait(self) -> None:
         for each in reversed(self.contexts):

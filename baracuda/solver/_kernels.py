@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 from baracuda._backends.cuda.gpu import Gpu
 from baracuda._backends.launching import job_launcher
-from baracuda._rounding import power_of_two
+from baracuda._rounding import ceil_div, power_of_two
 from baracuda.dtypes import FACTS, DType
 from baracuda.solver._arguments import SAFE_EXPONENTS, real_dtype
 from baracuda.solver._cusolver import Stack
@@ -32,7 +32,7 @@ def launcher(
 ) -> Launcher:
     """The struct ``job`` holds that many pointers, and then ``sizes``. At least ``total`` threads run ``function``."""
     bound = _LARGEST_TEAM if job in _JOBS_OF_BLOCKS else _THREADS
-    fields, blocks = (*[0] * pointers, *sizes), -(-total // block)
+    fields, blocks = (*[0] * pointers, *sizes), ceil_div(total, block)
     return job_launcher(gpu, f"solver/{file}.cuh", "solver", job, function, fields, blocks, block, bound)
 
 
@@ -41,7 +41,7 @@ def c_name(dtype: DType) -> str:
 
 
 def _width(rows: int) -> int:
-    return min(_WARP, power_of_two(-(-rows // _ROWS_PER_LANE)))
+    return min(_WARP, power_of_two(ceil_div(rows, _ROWS_PER_LANE)))
 
 
 def _by_teams(
@@ -112,7 +112,7 @@ def reflector_applier(gpu: Gpu, a: Stack, columns: int, product: Product) -> Lau
 def singular_value_finder(gpu: Gpu, a: Stack, u_columns: int) -> tuple[Launcher, list[int]]:
     """Return ``run(matrices, u, s, v, info, *scratch)``, and the sizes of the scratch."""
     a._replace(columns=u_columns).check_countable("a batched kernel")
-    sizes, teams = (a.rows, a.columns, u_columns), (_width(a.rows), -(-a.columns // 2), a.length)
+    sizes, teams = (a.rows, a.columns, u_columns), (_width(a.rows), ceil_div(a.columns, 2), a.length)
     for_vectors = (a, a._replace(rows=a.columns), a.vectors(a.dtype))
     scratch = [a.vectors().nbytes, *[each.nbytes * bool(u_columns) for each in for_vectors]]
     return _by_teams(gpu, "jacobi", "SingularValues", "find_singular_values", 9, a, sizes, teams), scratch

@@ -2,8 +2,7 @@
 
 import functools
 import importlib
-import itertools
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,28 +13,13 @@ from baracuda._array.elementwise import assign, blank
 from baracuda._array.exchange import check_library
 from baracuda._backends.procedures import Procedure
 from baracuda._backends.protocol import Task
+from baracuda._backends.sections import sections
 from baracuda._compiler.layout import Layout, intern
-from baracuda._driver.memory import ALIGNMENT
 from baracuda._routines.arguments import check_fits, relabel
 from baracuda.dtypes import UINT8
 
 _PLANS_KEPT = 512
 Parts = tuple[Layout, ...]
-
-
-def sections(sizes: Iterable[int]) -> list[int]:
-    """Return where each of these numbers of bytes starts when all are aligned as allocations are, and then the end."""
-    return list(itertools.accumulate((size + -size % ALIGNMENT for size in sizes), initial=0))
-
-
-def carving(run: Callable[..., None], sizes: Sequence[int], launches: int = 1) -> Task:
-    """Return the task that gives ``run`` the address of a piece of the scratch for each size, in place of it."""
-    *offsets, total = sections(sizes)
-
-    def carve(*addresses: int) -> None:
-        run(*addresses[:-1], *[addresses[-1] + offset for offset in offsets])
-
-    return Task(carve, total, launches)
 
 
 class _Plan(NamedTuple):

@@ -8,6 +8,7 @@ from baracuda import blas
 from baracuda._array.core import DeviceArray
 from baracuda._array.elementwise import copy
 from baracuda._array.operands import runs_kernels
+from baracuda._array.primitives import conformed
 from baracuda._compiler.layout import Layout, intern
 from baracuda._driver.memory import ALIGNMENT
 from baracuda._routines.arguments import check_fits
@@ -50,8 +51,7 @@ def _statuses(a: DeviceArray) -> Layout:
 
 def _stored_as(a: DeviceArray, layout: Layout) -> DeviceArray:
     """A library may choose its kernels by alignment, which must not decide a result."""
-    suits = a.dtype == layout.dtype and a._layout.same_elements(layout) and not a._offset % ALIGNMENT
-    return a if suits else copy(a, check_fits(layout))
+    return conformed(a, check_fits(layout), ALIGNMENT if runs_kernels(a) else 1)
 
 
 def _check_size(a: DeviceArray, method: str | None) -> None:

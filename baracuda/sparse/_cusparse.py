@@ -10,6 +10,7 @@ import numpy as np
 from baracuda._array.core import DeviceArray
 from baracuda._array.elementwise import blank
 from baracuda._backends.cuda.card import Card
+from baracuda._backends.cuda.matmul import DATA_TYPES
 from baracuda._backends.protocol import Task
 from baracuda._compiler.layout import Layout, intern
 from baracuda._driver.device import Context
@@ -17,11 +18,9 @@ from baracuda._driver.libraries import LibraryObject, PerThread, runtime_stream
 from baracuda._engine.buffer import Buffer
 from baracuda._routines.arguments import check_fits
 from baracuda.bindings import cusparse
-from baracuda.bindings.cublas import DataType
 from baracuda.bindings.cusparse import DiagType, FillMode, IndexBase, IndexType, Operation, Order, SpMatAttribute, check
-from baracuda.dtypes import COMPLEX64, COMPLEX128, FLOAT32, FLOAT64, INT32, UINT8
+from baracuda.dtypes import INT32, UINT8
 
-DATA_TYPES = {FLOAT32: DataType.R_32F, FLOAT64: DataType.R_64F, COMPLEX64: DataType.C_32F, COMPLEX128: DataType.C_64F}
 _DEFAULT_ALGORITHM = 0
 _LEAST_WORKSPACE = 256
 

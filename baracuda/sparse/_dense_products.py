@@ -17,6 +17,7 @@ from baracuda._backends.launching import instance, kernel_only
 from baracuda._backends.procedures import Procedure
 from baracuda._backends.protocol import Task
 from baracuda._compiler.layout import Layout, intern
+from baracuda._rounding import ceil_div
 from baracuda._routines.joining import concatenate
 from baracuda.dtypes import INT64, DType
 from baracuda.sparse._launching import launcher, pack_width, packed
@@ -84,8 +85,8 @@ def _plan_product(
     tiles, columns = cuts.shape[0] - 1, out.size // (indptr.size - 1)
     width = 1 if tiling.strided else pack_width(out.dtype, columns)
     steps = dense.strides if tiling.strided else (columns, 1)
-    panels = -(-columns // (width * _PANEL))
-    panel = -(-columns // (width * panels))
+    panels = ceil_div(columns, width * _PANEL)
+    panel = ceil_div(columns, width * panels)
     job, fields = instance("Factors", values.dtype, out.dtype, indptr.dtype), (*[0] * 7, tiles, columns, panel, *steps)
     if tiling.by_warps:
         function = instance("long_rows_times_vector", width, _AHEAD)
@@ -125,7 +126,7 @@ def _tiles(rows: Rows, dtype: DType, columns: int, strided: bool = False) -> tup
             passes = 1
             while _PARTIALS_AT_ONCE**passes * tiling.items < rows.extremes[1]:
                 passes += 1
-        tiles = -(-(rows.count + rows.indices.size) // tiling.items)
+        tiles = ceil_div(rows.count + rows.indices.size, tiling.items)
         layout = intern(rows.indptr._layout.engine, INT64, (tiles + 1, 2))
         with outside_capture(rows.indptr):
             cuts = primitives.call(_CUT, layout, (rows.indptr,), tiling)

@@ -5,8 +5,10 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from baracuda._array.core import DeviceArray
 from baracuda._array.elementwise import copy
+from baracuda._array.operands import is_aligned
 from baracuda._backends.launching import job_launcher
 from baracuda._compiler.layout import intern
+from baracuda._rounding import ceil_div
 from baracuda._routines.arguments import check_fits
 from baracuda.dtypes import DType
 
@@ -27,7 +29,7 @@ def launcher(
     gpu: "Gpu", file: str, job: str, function: str, total: int, fields: Sequence[int], block: int = THREADS
 ) -> Callable[..., None]:
     """Return a ``job_launcher`` of at least ``total`` threads."""
-    return job_launcher(gpu, f"sparse/{file}.cuh", "sparse", job, function, fields, -(-total // block), block)
+    return job_launcher(gpu, f"sparse/{file}.cuh", "sparse", job, function, fields, ceil_div(total, block), block)
 
 
 def pack_width(dtype: DType, length: int) -> int:
@@ -38,8 +40,6 @@ def pack_width(dtype: DType, length: int) -> int:
 def packed(array: DeviceArray, dtype: DType, aligned: bool = True) -> DeviceArray:
     """Return the array, or a copy, in C order and this dtype, and unless told otherwise aligned for wide loads."""
     layout = array._layout
-    if layout.dtype == dtype and layout.c_contiguous:
-        block = array._buffer.block
-        if not aligned or not (array._offset + (block.ptr if block else 0)) % PACK_BYTES:
-            return array
+    if layout.dtype == dtype and layout.c_contiguous and (not aligned or is_aligned(array, PACK_BYTES)):
+        return array
     return copy(array, check_fits(intern(layout.engine, dtype, layout.shape)))

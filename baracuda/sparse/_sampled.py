@@ -10,6 +10,7 @@ from baracuda._backends.launching import instance
 from baracuda._backends.procedures import Procedure
 from baracuda._backends.protocol import Task
 from baracuda._compiler.layout import Layout, intern
+from baracuda._rounding import ceil_div
 from baracuda._routines.conversion import as_arrays, cast
 from baracuda._routines.data_types import result_type
 from baracuda.blas._arguments import as_scalar
@@ -26,7 +27,7 @@ _ELEMENTS_AT_ONCE = 1 << 16  # on the CPU, so that the gathered rows stay in its
 
 
 def _sample_on_host(out: np.ndarray, rows: np.ndarray, columns: np.ndarray, a: np.ndarray, b: np.ndarray) -> None:
-    step = -(-_ELEMENTS_AT_ONCE // a.shape[1])
+    step = ceil_div(_ELEMENTS_AT_ONCE, a.shape[1])
     for start in range(0, out.size, step):
         part = slice(start, start + step)
         np.einsum("ij,ij->i", a[rows[part]], b[columns[part]], out=out.reshape(-1)[part])

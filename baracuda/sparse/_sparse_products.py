@@ -11,6 +11,7 @@ import numpy as np
 from baracuda._array.core import DeviceArray
 from baracuda._array.operands import runs_kernels
 from baracuda._array.transfer import upload
+from baracuda._rounding import ceil_div
 from baracuda._routines.joining import concatenate
 from baracuda._routines.searching import pick
 from baracuda._routines.sets import unique
@@ -39,7 +40,7 @@ def _empty(a: Csr, dtype: DType, index: DType) -> Csr:
 def _batch_bounds(starts: DeviceArray, indptr: DeviceArray, most: int) -> list[int]:
     """Return the rows at which batches begin, and the end. A row counts as one term more than it has."""
     items = pick(starts, indptr) + numbers(starts, indptr.size)
-    marks = numbers(starts, -(-int(items[-1]) // most)) * most
+    marks = numbers(starts, ceil_div(int(items[-1]), most)) * most
     return sorted({indptr.size - 1, *items.searchsorted(marks).tolist()})
 
 

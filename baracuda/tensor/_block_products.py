@@ -17,6 +17,7 @@ from baracuda._array.elementwise import full
 from baracuda._array.primitives import accumulator
 from baracuda._compiler.layout import Shape, intern
 from baracuda._engine.engine import Engine
+from baracuda._rounding import ceil_div
 from baracuda._routines.arguments import check_fits
 from baracuda._routines.conversion import cast
 from baracuda._routines.networks import Plan, diagonal
@@ -152,7 +153,7 @@ def _schedule(step: _Step) -> _Schedule:
         shapes = [each.block_shape(numbers[group[0]]) for each, numbers in members]
         for table in _rectangles(group, in_out[group]):
             height = max(1, _GATHERED // (table.shape[1] * max(map(math.prod, shapes))))
-            for rows in np.array_split(table, -(-len(table) // height)):
+            for rows in np.array_split(table, ceil_div(len(table), height)):
                 blocks = in_out[rows[:, 0]]
                 starts = a.starts[in_a[rows]], b.starts[in_b[rows]], pattern.starts[blocks]
                 first, second, out = map(_Stack, [Places(each, engine) for each in starts], shapes)

@@ -8,6 +8,7 @@ from baracuda._array import primitives
 from baracuda._array.core import READ_ONLY, DeviceArray
 from baracuda._array.elementwise import copy
 from baracuda._array.exchange import check_library
+from baracuda._array.operands import is_aligned
 from baracuda._array.primitives import accumulator
 from baracuda._backends.procedures import Procedure
 from baracuda._backends.protocol import Task
@@ -58,8 +59,7 @@ def _operand(x: DeviceArray, term: Labels, dtype: DType) -> tuple[DeviceArray, L
     """Return it dense, aligned, and with no mode of length one."""
     kept = tuple(varying(x._layout, term))
     x = x._view(aligned(x._layout, term, kept), flags=READ_ONLY)
-    block = x._buffer.block  # memory that it does not have yet will come from the pool, which aligns it
-    if x.dtype != dtype or not x._layout.dense or ((0 if block is None else block.ptr) + x._offset) % ALIGNMENT:
+    if x.dtype != dtype or not x._layout.dense or not is_aligned(x, ALIGNMENT):
         x = copy(x, layout_like(x._layout, dtype, "K"))
     return x, kept
 

@@ -14,27 +14,17 @@ import numpy as np
 from baracuda import _disk_cache, dtypes
 from baracuda._array.primitives import accumulator
 from baracuda._backends.cuda.card import Card
+from baracuda._backends.cuda.matmul import DATA_TYPES
 from baracuda._backends.protocol import Task
 from baracuda._compiler.layout import Layout, Shape
 from baracuda._driver import device
 from baracuda._driver.device import Context
 from baracuda._driver.libraries import LibraryObject, per_device, runtime_stream
 from baracuda.bindings import cutensor
-from baracuda.bindings.cublas import DataType
 from baracuda.bindings.cutensor import Algo, JitMode, Operator, PlanAttribute, WorksizePreference, check
 
 _PLANS_KEPT = 64
 _PLANS_ON_DISK = 1024
-
-# The type of the data, and the precision of the arithmetic.
-_TYPES = {
-    dtypes.FLOAT16: (DataType.R_16F, "32F"),
-    dtypes.BFLOAT16: (DataType.R_16BF, "32F"),
-    dtypes.FLOAT32: (DataType.R_32F, "32F"),
-    dtypes.FLOAT64: (DataType.R_64F, "64F"),
-    dtypes.COMPLEX64: (DataType.C_32F, "32F"),
-    dtypes.COMPLEX128: (DataType.C_64F, "64F"),
-}
 
 
 class Tensor(NamedTuple):
@@ -90,7 +80,7 @@ class Plan(LibraryObject):
         self._library = library = cutensor.library()
         self._handle = handle = _handle_of(context)()
         self._zero_and_one = np.arange(2, dtype=accumulator(dtype))
-        data_type, precision = _TYPES[dtype]
+        data_type, precision = DATA_TYPES[dtype], f"{np.finfo(accumulator(dtype)).bits}F"
         action = f"planning a contraction of shapes {tensors[0].shape} and {tensors[1].shape} in {dtype}"
 
         def create(name: str, kind: str, *arguments: Any) -> c_void_p:

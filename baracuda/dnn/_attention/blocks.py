@@ -11,11 +11,12 @@ from baracuda._array import primitives
 from baracuda._array.core import DeviceArray
 from baracuda._array.elementwise import assign, blank, full
 from baracuda._array.exchange import card_of
+from baracuda._array.primitives import accumulator
 from baracuda._compiler.layout import intern
 from baracuda._routines import ufuncs
 from baracuda._routines.arguments import layout_like
 from baracuda._routines.searching import where
-from baracuda.dnn._arguments import compute_dtype, widen
+from baracuda.dnn._arguments import widen
 from baracuda.dnn._attention.cuts import Block, cut
 from baracuda.dnn._attention.problem import Attention, summed_to
 from baracuda.dnn._masks import dropped
@@ -89,7 +90,7 @@ def forward(job: Attention) -> DeviceArray:
 
 def backward(job: Attention, grad: DeviceArray, of_mask: bool) -> list[DeviceArray]:
     """Return the gradients of the query, key and value, and the mask's if asked. They may be wider than those."""
-    wide = compute_dtype(grad.dtype)
+    wide = accumulator(grad.dtype)
     grad, queries, keys, values = map(widen, (grad, job.query, job.key, job.value))
     query_grad = blank(layout_like(job.query._layout, job.query.dtype, "K"))
     key_grad, value_grad = (full(layout_like(each._layout, wide, "K"), 0) for each in (keys, values))

@@ -8,7 +8,10 @@ import numpy as np
 
 from baracuda._array.core import DeviceArray
 from baracuda._array.elementwise import assign, blank, copy, full
+from baracuda._array.operands import is_aligned
+from baracuda._array.primitives import conformed
 from baracuda._compiler.layout import Layout, intern
+from baracuda._rounding import round_up
 from baracuda._routines.arguments import CACHE_SIZE, with_length
 from baracuda._routines.searching import where
 from baracuda.bindings import cudnn
@@ -16,8 +19,8 @@ from baracuda.dnn._arguments import widen
 from baracuda.dnn._attention.cuts import Block, cut
 from baracuda.dnn._attention.graphs import Problem, backward_graph, forward_graph, scalars
 from baracuda.dnn._attention.problem import Attention, dense_like, summed_to
-from baracuda.dnn._cudnn.execution import Executable, forbidden_notes, has_cudnn, is_aligned
-from baracuda.dnn._cudnn.operations import OperationGraph
+from baracuda.dnn._cudnn.execution import Executable, forbidden_notes, has_cudnn
+from baracuda.dnn._cudnn.operations import ALIGNMENT, OperationGraph
 from baracuda.dnn._options import Options, get_options
 from baracuda.dtypes import BOOL, FLOAT32, INT64
 from baracuda.errors import CudnnError
@@ -39,21 +42,19 @@ _LOWEST_STATISTIC = -(2.0**20)
 _STRICT = Options(deterministic=True)
 
 
-def _rounded(n: int) -> int:
-    return n + -n % _STEP
-
-
 @functools.lru_cache(CACHE_SIZE)
 def _readable(layout: Layout, aligned: bool) -> Layout:
     """Return the layout itself if the kernels read it in place, or else that of a copy, with zeros to fill its rows."""
-    dense = dense_like(layout, _rounded(layout.shape[3]))
+    dense = dense_like(layout, round_up(layout.shape[3], _STEP))
     steps = [stride for n, stride in zip(layout.shape[:3], layout.strides, strict=False) if n > 1]
     fits = layout.shape == dense.shape and layout.strides[3] == 1 and all(s > 0 and not s % _STEP for s in steps)
     if not (fits and aligned and layout.high < 1 << 32):
         return dense
     # cuDNN checks the stride of an axis of length 1 as it does the others.
     span = max(layout.high // layout.dtype.itemsize, dense.size)
-    strides = [stride if n > 1 else _rounded(span) for n, stride in zip(layout.shape, layout.strides, strict=True)]
+    strides = [
+        stride if n > 1 else round_up(span, _STEP) for n, stride in zip(layout.shape, layout.strides, strict=True)
+    ]
     return dense if layout.same_elements(dense) else layout.restride(layout.shape, tuple(strides))
 
 
@@ -79,7 +80,7 @@ def _unrepeated(mask: DeviceArray) -> DeviceArray:
 
 def _describe(job: Attention) -> Problem:
     query, key, value = job.query, job.key, job.value
-    q, k, v = (_readable(each._layout, is_aligned(each)) for each in (query, key, value))
+    q, k, v = (_readable(each._layout, is_aligned(each, ALIGNMENT)) for each in (query, key, value))
     bias = None
     if job.mask is not None:
         dtype = query.dtype if job.mask.dtype == BOOL else job.mask.dtype
@@ -123,10 +124,8 @@ def _for_backward(job: Attention, problem: Problem, of_mask: bool, options: Opti
 def _bias(mask: DeviceArray, layout: Layout) -> DeviceArray:
     stored = intern(layout.engine, layout.dtype, with_length(mask.shape, 3, layout.shape[3]))
     if mask.dtype == BOOL:
-        mask = copy(where(mask, np.float32(0), np.float32(-np.inf)), stored)
-    elif not (mask._layout.same_elements(stored) and is_aligned(mask)):
-        mask = copy(mask, stored)
-    return mask._view(layout)
+        return copy(where(mask, np.float32(0), np.float32(-np.inf)), stored)._view(layout)
+    return conformed(mask, stored, ALIGNMENT)._view(layout)
 
 
 def _inputs(job: Attention, problem: Problem) -> list[DeviceArray]:
@@ -174,7 +173,7 @@ def _backward(job: Attention, grad: DeviceArray, of_mask: bool, known: Known) ->
 def _group_elements(job: Attention) -> int:
     """Return the most elements in any operand for one of the key's heads, whose gradient cuDNN may hold once a head."""
     (_, heads, length, width), (_, key_heads, key_length, value_width) = job.query.shape, job.value.shape
-    return heads // key_heads * max(length, key_length) * _rounded(max(width, value_width))
+    return heads // key_heads * max(length, key_length) * round_up(max(width, value_width), _STEP)
 
 
 def _pieces(job: Attention, stores_scores: bool = True) -> list[tuple[Block, Attention]]:

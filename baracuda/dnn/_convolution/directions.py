@@ -5,23 +5,19 @@ from typing import Any
 from baracuda._array import primitives
 from baracuda._array.core import DeviceArray
 from baracuda._array.elementwise import copy, full
+from baracuda._array.primitives import accumulator
 from baracuda._backends.cpu.backend import CpuBackend
 from baracuda._backends.procedures import Procedure
 from baracuda._compiler.layout import Layout, Shape, intern
 from baracuda._routines.arguments import check_fits
-from baracuda.dnn._arguments import compute_dtype, widen
+from baracuda.dnn._arguments import widen
 from baracuda.dnn._convolution import cpu, cuda, folding, taps
 from baracuda.dnn._convolution.geometry import Geometry, strides_of
 from baracuda.dnn._cudnn.execution import has_cudnn
 from baracuda.dnn._options import get_options
 from baracuda.dtypes import DType
 
-
-def _not_on_cuda(*arguments: Any) -> Any:
-    raise AssertionError("only the CPU records this procedure")
-
-
-_ON_CPU = Procedure("convolution", cpu.convolve, _not_on_cuda)
+_ON_CPU = Procedure("convolution", cpu.convolve, NotImplemented)
 
 
 def convolve(
@@ -37,7 +33,7 @@ def convolve(
         method = cuda.method(engine, direction, geometry, dtype, channels_last, tf32, get_options())
         if method is not None:
             return method.run(a, b, direction, geometry.x)
-    wide = dense(engine, compute_dtype(dtype), shape, channels_last)
+    wide = dense(engine, accumulator(dtype), shape, channels_last)
     if not isinstance(engine.backend, CpuBackend):
         return taps.convolve(wide, a, b, direction, geometry)
     return primitives.call(_ON_CPU, wide, (widen(a), widen(b)), direction, geometry)
@@ -54,11 +50,3 @@ def convolve_folded(
 
 def dense(engine: Any, dtype: DType, shape: Shape, channels_last: bool) -> Layout:
     return check_fits(intern(engine, dtype, shape, strides_of(shape, channels_last)))
-
-
-def arranged(array: DeviceArray, layout: Layout) -> DeviceArray:
-    """Return the array if it has this dtype and these strides, or else a copy that does."""
-    given = array._layout
-    if given is layout or (given.dtype == layout.dtype and given.same_elements(layout)):
-        return array
-    return copy(array, layout)

@@ -4,6 +4,7 @@ import functools
 from typing import Any
 
 from baracuda._array.core import DeviceArray
+from baracuda._array.primitives import conformed
 from baracuda._routines.arguments import as_choice, as_flag
 from baracuda.dnn._activation_table import ACTIVATIONS
 from baracuda.dnn._arguments import (
@@ -17,7 +18,7 @@ from baracuda.dnn._arguments import (
     widen,
 )
 from baracuda.dnn._convolution import cuda
-from baracuda.dnn._convolution.directions import arranged, convolve, dense
+from baracuda.dnn._convolution.directions import convolve, dense
 from baracuda.dnn._convolution.geometry import leans_to_channels_last
 from baracuda.dnn._convolution.problem import as_steps, as_transposed_steps, check_rank, geometry_of
 from baracuda.dnn._cudnn.execution import has_cudnn
@@ -151,7 +152,7 @@ class _Layer:
         return convolve(direction, a, b, self.geometry, self.last, self.tf32)
 
     def _arranged(self, array: DeviceArray) -> DeviceArray:
-        return arranged(array, dense(array._layout.engine, self.input.dtype, array.shape, self.last))
+        return conformed(array, dense(array._layout.engine, self.input.dtype, array.shape, self.last))
 
     def _inward(self, array: DeviceArray) -> DeviceArray:
         return channels_first(array if self.batched else array[None], self.given_last)

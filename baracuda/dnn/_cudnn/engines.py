@@ -7,13 +7,13 @@ from ctypes import c_void_p
 from typing import Any
 
 from baracuda._backends.cuda.card import Card
+from baracuda._backends.sections import sections
 from baracuda._driver.libraries import LibraryObject
 from baracuda.bindings import cudnn
 from baracuda.bindings.cudnn import Attribute, BehaviorNote, DescriptorType, HeurMode, NumericalNote, Status
 from baracuda.dnn._cudnn.handle import Descriptor, cudnn_handle
 from baracuda.dnn._cudnn.operations import ALIGNMENT, OperationGraph
 from baracuda.errors import CudnnError
-from baracuda.solver._packing import sections
 
 _CONFIGURATIONS = 64  # asked of each heuristic
 _FAILED_COMPILES = 2  # each takes seconds, and the next is likely to fail too

@@ -9,11 +9,12 @@ import numpy as np
 
 from baracuda._array import primitives
 from baracuda._array.core import DeviceArray
-from baracuda._array.elementwise import copy
+from baracuda._array.primitives import conformed
 from baracuda._backends.cuda.card import Card
 from baracuda._backends.launching import kernel_only
 from baracuda._backends.protocol import Task
-from baracuda._compiler.layout import Layout, intern
+from baracuda._backends.sections import sections
+from baracuda._compiler.layout import intern
 from baracuda._driver.capture import capture_of
 from baracuda._driver.event import Event
 from baracuda._routines.arguments import check_fits
@@ -23,7 +24,6 @@ from baracuda.dnn._cudnn.operations import ALIGNMENT, OperationGraph
 from baracuda.dnn._options import Options
 from baracuda.dtypes import UINT8
 from baracuda.errors import OutOfMemoryError
-from baracuda.solver._packing import sections
 
 _TIMED_PLANS = 10
 _TIMED_RUNS = 3
@@ -42,12 +42,6 @@ def forbidden_notes(options: Options, true_float32: bool = False) -> frozenset[N
     if true_float32:
         notes.add(NumericalNote.TENSOR_CORE)
     return frozenset(notes)
-
-
-def is_aligned(x: DeviceArray) -> bool:
-    """Our own memory is aligned, so only foreign memory, which exists from the start, can add to the offset."""
-    block = x._buffer.block
-    return not (x._offset + (0 if block is None else block.ptr)) % ALIGNMENT
 
 
 class Executable:
@@ -82,10 +76,7 @@ class Executable:
 
     def __call__(self, arrays: Sequence[DeviceArray], scalars: Sequence[np.generic] = ()) -> list[DeviceArray]:
         """Record a run. An array is first copied if it is misaligned, or lacks its input's dtype and strides."""
-        operands = [
-            x if (x._layout is layout or _same(x._layout, layout)) and is_aligned(x) else _copied(x, layout)
-            for x, layout in zip(arrays, self.inputs, strict=True)
-        ]
+        operands = [conformed(x, layout, ALIGNMENT) for x, layout in zip(arrays, self.inputs, strict=True)]
         whole = primitives.call(_RUN, self._whole, operands, self, scalars=scalars)
         if len(self.outputs) == 1:
             return [whole]
@@ -119,15 +110,6 @@ class Executable:
             return min(map(Event.milliseconds_since, marks[1:], marks))
 
         return min(plans, key=milliseconds)
-
-
-def _same(a: Layout, b: Layout) -> bool:
-    return a.dtype == b.dtype and a.same_elements(b)
-
-
-def _copied(x: DeviceArray, layout: Layout) -> DeviceArray:
-    assert layout.dense, "only a dense tensor can be given a copy"
-    return copy(x, layout)
 
 
 _RUN = kernel_only("cudnn", lambda card, *layouts_and_executable: layouts_and_executable[-1].task())

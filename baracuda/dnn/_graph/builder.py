@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 
 from baracuda._array.core import DeviceArray
+from baracuda._array.primitives import accumulator
 from baracuda._compiler.layout import Shape, broadcast_shapes
 from baracuda._engine.devices import get_engine
 from baracuda._routines.arguments import as_axes, as_choice, as_flag, as_shape
-from baracuda.dnn._arguments import FLOATS, as_number, compute_dtype
+from baracuda.dnn._arguments import FLOATS, as_number
 from baracuda.dnn._convolution.functions import Ints
 from baracuda.dnn._convolution.geometry import Geometry
 from baracuda.dnn._convolution.problem import as_steps, geometry_of
@@ -140,7 +141,7 @@ class Graph:
         x = self._operand(self._own(x), "f")
         axes = tuple(range(x.ndim)) if axis is None else as_axes(axis, x.ndim)
         shape = tuple(1 if number in axes else n for number, n in enumerate(x.shape))
-        return GraphTensor(self, "reduce", (x,), (name, axes), shape, compute_dtype(x.dtype))
+        return GraphTensor(self, "reduce", (x,), (name, axes), shape, accumulator(x.dtype))
 
     def build(self, *results: GraphTensor, device: Any = None, fallback: bool = False) -> GraphPlan:
         """Return what computes these results from the arguments declared so far, under the ``options`` now in force.

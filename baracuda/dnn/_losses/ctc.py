@@ -15,6 +15,7 @@ from baracuda._array.elementwise import full
 from baracuda._array.replaying import replayed
 from baracuda._compiler.layout import Shape, intern
 from baracuda._ops.reductions import MAX
+from baracuda._rounding import round_up
 from baracuda._routines import ufuncs as u
 from baracuda._routines.arguments import as_choice, as_flag, as_int, relabel
 from baracuda._routines.conversion import beside, cast, on_host, where_it_is
@@ -147,7 +148,7 @@ def _states(x: Array, targets: Any, input_lengths: Any, target_lengths: Any, bla
         return full(intern(x._layout.engine, INT64, (batch, 1)), blank), table[:2]
     # Rounded up, so that batches of many lengths share a few plans.
     step = 1 << max(0, longest.bit_length() - 3)
-    classes = _with_blanks(beside(targets, x).reshape(-1), table, blank, 2 * (longest + -longest % step) + 1)
+    classes = _with_blanks(beside(targets, x).reshape(-1), table, blank, 2 * round_up(longest, step) + 1)
     if isinstance(targets, DeviceArray):
         classes = checked_classes(classes, x.shape[-1])
     else:

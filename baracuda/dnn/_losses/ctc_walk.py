@@ -10,6 +10,7 @@ from baracuda._backends.launching import instance, job_launcher
 from baracuda._backends.procedures import Procedure
 from baracuda._backends.protocol import Task
 from baracuda._compiler.layout import Layout, intern
+from baracuda._rounding import round_up
 from baracuda._routines.arguments import check_fits
 
 if TYPE_CHECKING:
@@ -58,7 +59,7 @@ def plan_walk(gpu: "Gpu", out: Layout, *_: Layout) -> Task:
     ways, batch, rows, states = out.shape
     shared = states <= _SHARED_STATES
     call = instance("walk", out.dtype, _SHARED_STATES if shared else 0)
-    threads = min(_MOST_THREADS, states + -states % _WARP)
+    threads = min(_MOST_THREADS, round_up(states, _WARP))
     fields = *(0,) * 5, batch, rows - 1, states
     run = job_launcher(gpu, "dnn/ctc.cuh", "ctc", "Job", call, fields, ways * batch, threads, _MOST_THREADS)
     return Task(run, 0 if shared else 2 * out.nbytes // rows)

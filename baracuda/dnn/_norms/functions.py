@@ -6,9 +6,10 @@ import ml_dtypes
 
 from baracuda._array.core import DeviceArray
 from baracuda._array.elementwise import assign, check_writable
+from baracuda._array.primitives import accumulator
 from baracuda._array.replaying import replayed
 from baracuda._routines.arguments import as_flag, as_int, as_shape
-from baracuda.dnn._arguments import as_floats, as_gradient, as_number, check_shape, compute_dtype, widen
+from baracuda.dnn._arguments import as_floats, as_gradient, as_number, check_shape, widen
 from baracuda.dnn._norms import standardizing
 from baracuda.dnn._norms.standardizing import Axes, Statistics
 from baracuda.dnn._results import with_gaps
@@ -198,7 +199,7 @@ def _trailing(name: str, input: Any, normalized_shape: Any, weight: Any, bias: A
     check_shape(weight, shape, "weight", "normalized_shape")
     check_shape(bias, shape, "bias", "normalized_shape")
     if eps is None and name == "rms_norm":
-        eps = ml_dtypes.finfo(compute_dtype(x.dtype)).eps
+        eps = ml_dtypes.finfo(accumulator(x.dtype)).eps
     last = tuple(range(x.ndim - len(shape), x.ndim))
     return _Call(name, x, weight, bias, Axes(x.shape, last, last), as_number(eps, "eps", 0))
 

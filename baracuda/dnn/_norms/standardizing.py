@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from baracuda._array.core import DeviceArray
 from baracuda._compiler.layout import Shape, intern
+from baracuda._rounding import ceil_div
 from baracuda._routines import ufuncs as u
 from baracuda._routines.permuting import permuted
 from baracuda.dnn._arguments import narrow, widen
@@ -49,7 +50,7 @@ def moments(x: Array, axes: Axes) -> tuple[Array, Array]:
     if axes.count > _CACHED:
         by_stride = sorted(axes.pooled, key=lambda axis: -abs(x.strides[axis]))
         cut = next((axis for axis in by_stride if x.shape[axis] >= _SAMPLED), by_stride[0])
-        sample = x[(slice(None),) * cut + (slice(-(-x.shape[cut] // _SAMPLED)),)]
+        sample = x[(slice(None),) * cut + (slice(ceil_div(x.shape[cut], _SAMPLED)),)]
     estimate = axes._replace(shape=sample.shape).average(over(widen(sample), axes.pooled))
     # Written once for each sum, so that it is never stored.
     error = axes.average(over(widen(x) - estimate, axes.pooled))

@@ -10,14 +10,15 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from baracuda._array import primitives
 from baracuda._array.core import DeviceArray
-from baracuda._array.elementwise import copy
+from baracuda._array.primitives import conformed
 from baracuda._backends.launching import instance, job_launcher, kernel_only
 from baracuda._backends.protocol import Task
+from baracuda._backends.sections import sections
 from baracuda._compiler.layout import Layout, Shape, dense_strides, intern
 from baracuda._compiler.target import SHORT_REDUCTION
+from baracuda._rounding import ceil_div
 from baracuda._routines.arguments import CACHE_SIZE, check_fits, relabel
 from baracuda._routines.conversion import cast
-from baracuda.dnn._cudnn.execution import is_aligned
 from baracuda.dnn._pooling.windows import Adaptive, Frame, Sliding, Windows
 from baracuda.dtypes import INT32, INT64, UINT8, DType
 
@@ -66,17 +67,12 @@ def _layouts(x: Layout, frame: Frame) -> _Layouts:
 
 
 def _places_offset(windows: Layout) -> int:
-    return windows.nbytes + -windows.nbytes % 256
-
-
-def _arranged(array: Array, layout: Layout) -> Array:
-    """Return the array, or a copy, with this layout, and aligned for wide loads."""
-    return array if is_aligned(array) and array._layout.same_elements(layout) else copy(array, layout)
+    return sections([windows.nbytes])[1]
 
 
 def greatest(x: Array, frame: Frame, indices: bool, places: bool) -> tuple[Array, ...]:
     layouts, keeps = _layouts(x._layout, frame), indices or places
-    operands = (_arranged(x, layouts.elements),)
+    operands = (conformed(x, layouts.elements, _THREAD_BYTES),)
     if not keeps:
         return (primitives.call(_GREATEST, layouts.windows, operands, frame, layouts.inner, False),)
     both = primitives.call(_GREATEST, layouts.both, operands, frame, layouts.inner, True)
@@ -86,27 +82,27 @@ def greatest(x: Array, frame: Frame, indices: bool, places: bool) -> tuple[Array
 
 def greatest_backward(grad: Array, x: Array, frame: Frame, places: Array) -> Array:
     layouts = _layouts(x._layout, frame)
-    operands = _arranged(places, layouts.places), _arranged(grad, layouts.windows)
+    operands = conformed(places, layouts.places, _THREAD_BYTES), conformed(grad, layouts.windows, _THREAD_BYTES)
     return primitives.call(_GREATEST_GRADIENT, layouts.elements, operands, frame, layouts.inner)
 
 
 def average(x: Array, frame: Frame, with_padding: bool, divisor: int | None) -> Array:
     layouts = _layouts(x._layout, frame)
     settings = frame, layouts.inner, False, with_padding, divisor or 0
-    return primitives.call(_AVERAGE, layouts.windows, (_arranged(x, layouts.elements),), *settings)
+    return primitives.call(_AVERAGE, layouts.windows, (conformed(x, layouts.elements, _THREAD_BYTES),), *settings)
 
 
 def average_backward(grad: Array, x: Array, frame: Frame, with_padding: bool, divisor: int | None) -> Array:
     layouts = _layouts(x._layout, frame)
     settings = frame, layouts.inner, True, with_padding, divisor or 0
-    return primitives.call(_AVERAGE, layouts.elements, (_arranged(grad, layouts.windows),), *settings)
+    return primitives.call(_AVERAGE, layouts.elements, (conformed(grad, layouts.windows, _THREAD_BYTES),), *settings)
 
 
 def _most(axis: Windows, backward: bool) -> int:
     """Return the length of the longest loop along an axis."""
     if isinstance(axis, Adaptive):
         return Adaptive(axis.windows, axis.length).size if backward else axis.size
-    return -(-axis.span // axis.stride) if backward else axis.size
+    return ceil_div(axis.span, axis.stride) if backward else axis.size
 
 
 def _plan(
@@ -131,7 +127,7 @@ def _plan(
     index = INT32 if reach < 1 << 31 else INT64
     thread = instance("Thread", index, width, packed, backward, *["Absent"] * absent, *reversed(loops))
     job = 0, 0, 0, threads, inner, *divisors, *(0,) * (5 * absent), *fields
-    blocks = -(-threads // _THREADS)
+    blocks = ceil_div(threads, _THREADS)
     return Task(job_launcher(gpu, "dnn/pooling.cuh", "pooling", "Job", function.format(thread), job, blocks, _THREADS))
 
 

@@ -11,6 +11,7 @@ from baracuda._array import primitives
 from baracuda._array.core import DeviceArray
 from baracuda._compiler.layout import Layout, Shape
 from baracuda._engine.engine import Engine
+from baracuda._rounding import ceil_div
 from baracuda._routines import ufuncs as u
 from baracuda._routines.conversion import cast
 from baracuda._routines.searching import where
@@ -76,7 +77,7 @@ class Sliding(NamedTuple):
             start = place - _columns(engine, self.size) * self.dilation
             window = start // self.stride
             return where((start >= 0) & (window < self.windows) & (window * self.stride == start), window, -1)
-        most = min(self.windows, -(-self.size // self.stride))
+        most = min(self.windows, ceil_div(self.size, self.stride))
         window = u.minimum(place // self.stride, self.windows - 1) - _columns(engine, most)
         return where((window >= 0) & (place - window * self.stride < self.size), window, -1)
 

@@ -8,18 +8,19 @@ from typing import Any
 from baracuda._array import primitives
 from baracuda._array.core import DeviceArray
 from baracuda._array.elementwise import assign, blank, copy
+from baracuda._array.primitives import conformed
 from baracuda._backends.cuda.card import Card
 from baracuda._backends.launching import kernel_only
 from baracuda._backends.protocol import Task
+from baracuda._backends.sections import sections
 from baracuda._compiler.layout import Layout, intern
 from baracuda._routines.arguments import check_fits
 from baracuda.bindings.cudnn_rnn import Algo
-from baracuda.dnn._cudnn.execution import is_aligned
+from baracuda.dnn._cudnn.operations import ALIGNMENT
 from baracuda.dnn._recurrent.network import GATES, Lengths, Network, Operands
 from baracuda.dnn._recurrent.plans import Plan, described
 from baracuda.dtypes import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, UINT8, DType
 from baracuda.errors import CudnnError
-from baracuda.solver._packing import sections
 
 _PLANS_KEPT = 256
 _MOST_STEPS = 65535
@@ -69,12 +70,10 @@ def plan_for(
     return None
 
 
-def _dense(x: DeviceArray, layout: Layout) -> DeviceArray:
-    return x if x.dtype == layout.dtype and x._layout.c_contiguous and is_aligned(x) else copy(x, layout)
-
-
 def _given(states: Sequence[DeviceArray | None], plan: Plan) -> list[DeviceArray]:
-    return [_dense(x, layout) for x, layout in zip(states, plan.results[1:], strict=False) if x is not None]
+    return [
+        conformed(x, layout, ALIGNMENT) for x, layout in zip(states, plan.results[1:], strict=False) if x is not None
+    ]
 
 
 def _call(
@@ -98,7 +97,7 @@ class CudnnRun:
         weights = blank(plan.rnn.weights)
         for place, parameter in zip(plan.rnn.places, operands.params, strict=True):
             assign(weights._view(*place), parameter)
-        self._inputs = _dense(operands.input, plan.input), weights
+        self._inputs = conformed(operands.input, plan.input, ALIGNMENT), weights
         arrays = *self._inputs, *_given(operands.states, plan)
         self._output, *states, self._reserve = _call(plan.forward, plan.results, arrays, operands.states)
         # Copies, since the user may write to them, and since a view would keep all of the parts alive.
@@ -107,7 +106,7 @@ class CudnnRun:
 
     def gradients(self, grad: DeviceArray, state_grads: Sequence[DeviceArray | None], of_params: bool) -> Operands:
         plan = self._plan
-        arrays = [*self._inputs, self._output, _dense(grad, plan.results[0]), self._reserve]
+        arrays = [*self._inputs, self._output, conformed(grad, plan.results[0], ALIGNMENT), self._reserve]
         arrays += _given(self._first, plan) + _given(state_grads, plan)
         given = *self._first, *state_grads
         of_input, *states, weights = _call(plan.backward, plan.gradients, arrays, given, of_params)

@@ -7,19 +7,19 @@ from collections.abc import Iterator
 from ctypes import c_int, c_size_t, c_void_p
 from typing import Any
 
+from baracuda._array.primitives import accumulator
 from baracuda._backends.protocol import Task
+from baracuda._backends.sections import sections
 from baracuda._compiler.layout import Layout, Shape, dense_strides, intern
 from baracuda._driver.libraries import LibraryObject
 from baracuda._driver.status import check as check_driver
 from baracuda.bindings import cudnn_rnn
 from baracuda.bindings.cudnn import Status, check
 from baracuda.bindings.cudnn_rnn import Algo, BiasMode, DataLayout, ForwardMode, InputMode, MathType, Mode, WgradMode
-from baracuda.dnn._arguments import compute_dtype
 from baracuda.dnn._cudnn.handle import DATA_TYPES, cudnn_handle
 from baracuda.dnn._recurrent.network import GATES, Lengths, Network
 from baracuda.dtypes import UINT8, DType
 from baracuda.errors import CudnnError, Error
-from baracuda.solver._packing import sections
 
 _NETWORKS_KEPT = 128
 _ANY_ADDRESS = 1 << 20  # cuDNN only adds offsets to it
@@ -57,7 +57,7 @@ class Described(_Descriptors):
             network.directions - 1,
             InputMode.LINEAR_INPUT,
             DATA_TYPES[dtype],
-            DATA_TYPES[compute_dtype(dtype)],
+            DATA_TYPES[accumulator(dtype)],
             math_type,
             network.input_size,
             network.hidden_size,

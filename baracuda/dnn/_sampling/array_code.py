@@ -7,10 +7,11 @@ from collections.abc import Sequence
 
 from baracuda._array import primitives
 from baracuda._array.core import DeviceArray
+from baracuda._array.primitives import accumulator
 from baracuda._compiler.layout import Shape
 from baracuda._ops.reductions import SUM
 from baracuda._routines.joining import stack
-from baracuda.dnn._arguments import compute_dtype, narrow, widen
+from baracuda.dnn._arguments import narrow, widen
 from baracuda.dnn._pooling.windows import Picked
 from baracuda.dnn._results import over, owning, zeros_beside
 from baracuda.dnn._sampling.taps import TAPS, Rule, Taps, taps
@@ -87,7 +88,7 @@ class ArrayCode:
 
     def of_input(self, grad: Array, deterministic: bool) -> Array:
         """The CPU scatters in order, so its sums are always the same."""
-        total = zeros_beside(grad, self._x.shape, compute_dtype(grad.dtype))
+        total = zeros_beside(grad, self._x.shape, accumulator(grad.dtype))
         target, tables, _ = self._picked(total)
         inside = functools.reduce(operator.and_, [table >= 0 for table in tables])
         primitives.scatter(target, tables, self._weighted(self._per_point(grad)), SUM, where=inside)

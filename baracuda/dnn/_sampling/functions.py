@@ -6,21 +6,13 @@ from typing import Any
 from baracuda._array import primitives
 from baracuda._array.core import DeviceArray
 from baracuda._array.operands import runs_kernels
+from baracuda._array.primitives import accumulator
 from baracuda._array.replaying import replayed
 from baracuda._compiler.layout import Shape, intern
 from baracuda._routines.arguments import as_choice, as_flag, as_shape, check_fits
 from baracuda._routines.conversion import cast
 from baracuda._routines.joining import stack
-from baracuda.dnn._arguments import (
-    as_float,
-    as_floats,
-    as_gradient,
-    as_skipped,
-    check_shape,
-    compute_dtype,
-    narrow,
-    widen,
-)
+from baracuda.dnn._arguments import as_float, as_floats, as_gradient, as_skipped, check_shape, narrow, widen
 from baracuda.dnn._options import get_options
 from baracuda.dnn._results import over, owning, with_gaps, zeros_beside
 from baracuda.dnn._sampling.array_code import ArrayCode
@@ -74,7 +66,7 @@ def _affine(theta: Any, size: Any, align_corners: Any, channels_last: bool) -> t
     ramps = []
     for number, n in enumerate(reversed(lengths)):
         odd = primitives.positions(engine, (n, *[1] * (number + 1))) * 2 - (n - 1)
-        ramps.append(cast(odd, compute_dtype(theta.dtype)) / max(1, n - 1 if _aligned(align_corners) else n))
+        ramps.append(cast(odd, accumulator(theta.dtype)) / max(1, n - 1 if _aligned(align_corners) else n))
     return theta, shape, ramps
 
 

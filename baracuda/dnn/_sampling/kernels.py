@@ -6,13 +6,15 @@ from typing import TYPE_CHECKING, Any
 
 from baracuda._array import primitives
 from baracuda._array.core import DeviceArray
+from baracuda._array.primitives import accumulator
 from baracuda._backends.launching import instance, job_launcher, kernel_only
 from baracuda._backends.protocol import Task
 from baracuda._compiler.layout import Layout, Shape, dense_strides, intern
+from baracuda._rounding import ceil_div
 from baracuda._routines import ufuncs as u
 from baracuda._routines.conversion import cast
 from baracuda._routines.searching import where
-from baracuda.dnn._arguments import channels_as_given, channels_first, compute_dtype, narrow, widen
+from baracuda.dnn._arguments import channels_as_given, channels_first, narrow, widen
 from baracuda.dnn._results import over, owning
 from baracuda.dnn._sampling.taps import TAPS, Rule
 from baracuda.dtypes import FLOAT64, INT32, INT64, DType
@@ -58,7 +60,7 @@ class Kernels:
     def of_input(self, grad: Array, deterministic: bool) -> Array:
         x, grad = self._x, self._by_point(channels_first(grad, self._last))
         if not deterministic:
-            out = self._dense(compute_dtype(x.dtype), x.shape)
+            out = self._dense(accumulator(x.dtype), x.shape)
             total = primitives.call(_IMAGE_GRADIENT, out, (self._grid, grad, grad), self._rule, 0)
         else:
             size = abs(widen(grad))
@@ -87,7 +89,7 @@ def _plan(gpu: "Gpu", function: Sequence[Any], image: Layout, grid: Layout, poin
     sizes = batch, channels, count, lanes, *lengths, *spare
     fields = *(0,) * 5, *sizes, *image.strides, *spare, *grid.strides, *points.strides
     call = instance(*[sampler if each is None else each for each in function])
-    blocks = -(-batch * count * lanes // _THREADS)
+    blocks = ceil_div(batch * count * lanes, _THREADS)
     return Task(job_launcher(gpu, "dnn/sampling.cuh", "sampling", "Job", call, fields, blocks, _THREADS))
 
 

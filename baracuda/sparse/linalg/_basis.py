@@ -14,6 +14,7 @@ from baracuda._array.operands import overlaps
 from baracuda._backends.procedures import MATMUL
 from baracuda._compiler.layout import intern
 from baracuda._engine.engine import Engine
+from baracuda._rounding import round_up
 from baracuda._routines import ufuncs
 from baracuda._routines.arguments import check_fits
 from baracuda._routines.conversion import as_array
@@ -33,7 +34,7 @@ class Basis:
 
     def __init__(self, engine: Engine, dtype: DType, rows: int, length: int, weight: Map | None = None) -> None:
         self._engine, self._length, self._weight = engine, length, weight
-        pitch = length + rows + -(length + rows) % _ROW_ALIGNMENT
+        pitch = round_up(length + rows, _ROW_ALIGNMENT)
         layout = check_fits(intern(engine, dtype, (rows, pitch)))
         # Each vector is followed by its coefficients. A second array holds the weighted vectors.
         self._stores = [blank(layout) for _ in range(2 if weight else 1)]

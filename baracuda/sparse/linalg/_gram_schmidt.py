@@ -13,8 +13,9 @@ import numpy as np
 from baracuda._backends.launching import instance
 from baracuda._backends.procedures import Procedure
 from baracuda._backends.protocol import Task
+from baracuda._backends.sections import carving
 from baracuda._compiler.layout import Layout
-from baracuda.solver._packing import carving
+from baracuda._rounding import ceil_div
 from baracuda.sparse._launching import THREADS, launcher
 
 _PER_WARP = 256  # as in the kernel
@@ -44,7 +45,7 @@ def _on_host(basis: np.ndarray, given: np.ndarray, *rest: Any) -> None:
 
 
 def _on_cuda(gpu: Any, basis: Layout, given: Layout, *weighted: Layout) -> Task:
-    rows, warps = basis.shape[0], -(-given.size // _PER_WARP)
+    rows, warps = basis.shape[0], ceil_div(given.size, _PER_WARP)
     fields = (*[0] * 7, given.size, basis.strides[0], rows, warps, len(weighted))
     sweep, add_up, finish = (
         launcher(gpu, "gram_schmidt", instance("Sweep", basis.dtype), function, threads, fields)
