@@ -20,7 +20,7 @@ from baracuda._array import elementwise
 from baracuda._array.core import DeviceArray
 from baracuda._array.exchange import card_of
 from baracuda._array.transfer import upload
-from baracuda._backends.extents import Chunk, Extent, chunks_of, move_on_host
+from baracuda._backends.extents import CHUNK_BYTES, Chunk, Extent, chunks_of, move_on_host
 from baracuda._backends.ports import Port
 from baracuda._compiler.layout import Shape, dense_strides, intern
 from baracuda._engine.engine import Engine
@@ -31,13 +31,11 @@ from baracuda.errors import ArgumentError, CufileError, OutOfMemoryError, transl
 METHODS = ("auto", "cufile", "staging")
 SMALL_BYTES = 64 << 10  # an ordinary copy of so little takes less time than setting the lanes up
 
-_CHUNK_BYTES, _LEAST_CHUNK_BYTES = 4 << 20, 1 << 20
+_LEAST_CHUNK_BYTES = 1 << 20
 _BYTES_PER_THREAD = 2 << 20
 _SHARED_BYTES = 128 << 10  # threads that move smaller extents spend their time passing the interpreter's lock around
-_READERS, _WRITERS = (
-    8,
-    2,
-)  # more gain little, and slow shorter reads. Most file systems take one write to a file at a time
+# More gain little, and slow shorter reads. Most file systems take one write to a file at a time.
+_READERS, _WRITERS = 8, 2
 
 Advance = Callable[[int], object]
 _Mover = Callable[[], contextlib.AbstractContextManager[Callable[[Chunk], int]]]
@@ -196,18 +194,20 @@ class _Job:
 
     def _share(self, extents: list[Extent], mover: _Mover) -> None:
         """Have threads take chunks in turn, so that a disk sees nearly one sweep. This thread is one of them."""
-        from baracuda._backends.cpu.threads import usable_cores
+        from baracuda._backends.workers import run_together, threads_for
 
         threads, total = 1, sum(each.nbytes for each in extents if each.nbytes >= _SHARED_BYTES)
         if all(each.port.parallel for each in extents):
-            threads = max(1, min(_READERS if self.reading else _WRITERS, usable_cores(), total // _BYTES_PER_THREAD))
-        size = max(_LEAST_CHUNK_BYTES, min(_CHUNK_BYTES, 1 << (total // (4 * threads)).bit_length()))
+            threads = threads_for(total // _BYTES_PER_THREAD, _READERS if self.reading else _WRITERS)
+        size = max(_LEAST_CHUNK_BYTES, min(CHUNK_BYTES, 1 << (total // (4 * threads)).bit_length()))
         waiting = deque(chunks_of(extents, size))
-        with _helped(threads - 1, lambda: self._take(waiting, mover, helper=True), waiting.clear):
-            self._take(waiting, mover, helper=False)
+        tasks = [functools.partial(self._take, waiting, mover, helper=each > 0) for each in range(threads)]
+        run_together(tasks, _helpers(os.getpid()), stop=waiting.clear)
         self._report()
 
     def _take(self, waiting: deque[Chunk], mover: _Mover, helper: bool) -> None:
+        if helper and not waiting:
+            return
         with contextlib.ExitStack() as stack:
             try:
                 move_chunk = stack.enter_context(mover())
@@ -248,39 +248,6 @@ def _helpers(process: int) -> Any:
     from concurrent.futures import ThreadPoolExecutor
 
     return ThreadPoolExecutor(2 * _READERS, "baracuda-file")
-
-
-@contextlib.contextmanager
-def _helped(count: int, work: Callable[[], None], stop: Callable[[], None]) -> Iterator[None]:
-    """Run a function on more threads during the block. None outlasts it, since the memory and the file may then go."""
-    if not count:
-        yield
-        return
-    errors: list[BaseException] = []
-    started = []
-
-    def run() -> None:
-        try:
-            work()
-        except BaseException as error:
-            errors.append(error)
-            stop()
-
-    try:
-        with Hold(), contextlib.suppress(RuntimeError):  # there may be no threads to be had, as at exit
-            for _ in range(count):
-                started.append(_helpers(os.getpid()).submit(run))
-        yield
-    finally:
-        with Hold():
-            stop()
-            for each in [each for each in started if not each.cancel()]:
-                each.result()
-    if errors:
-        try:
-            raise errors[0]
-        finally:
-            errors.clear()  # a cycle would keep the array's memory
 
 
 def read_arrays(

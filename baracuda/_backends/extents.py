@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 from baracuda._backends.ports import Port
 
+CHUNK_BYTES = 4 << 20  # the most that a thread moves at once, and so what a pinned buffer holds
+
 
 class Extent(NamedTuple):
     port: Port

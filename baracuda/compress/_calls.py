@@ -14,6 +14,7 @@ from baracuda._array.exchange import card_of, check_library
 from baracuda._array.host_copies import check_host_work, warn_of_host_work
 from baracuda._array.operands import common_engine
 from baracuda._array.transfer import upload
+from baracuda._backends.workers import share
 from baracuda._compiler.layout import Shape, intern
 from baracuda._engine.devices import get_engine
 from baracuda._engine.engine import Engine
@@ -139,7 +140,7 @@ def compress(buffers: Iterable[Any], name: Any, level: Any, device: Any) -> list
         write = _cpu_function(_cpu.WRITERS, "write", codec)
         cores = _cpu.cores_for(sum(each.nbytes for each in sources))
         each_has = max(1, cores // max(1, len(sources)))
-        made = _cpu.in_parallel(lambda data: write(data, level, each_has), list(map(_on_host, sources)), cores)
+        made = share(lambda data, _: write(data, level, each_has), list(map(_on_host, sources)), cores)
         return [_joined(parts, engine) for parts in made]
     results: list[Any] = [None] * len(sources)
     types = {dtype: _elements(dtype, codec) for dtype in {each.dtype for each in sources}}

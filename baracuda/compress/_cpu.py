@@ -9,17 +9,16 @@ import struct
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
-from baracuda._backends.cpu.threads import run_together, usable_cores
+from baracuda._backends.cpu.threads import usable_cores
+from baracuda._backends.workers import share
 from baracuda.compress import _formats as formats
 from baracuda.compress._formats import Allowance, Codec, Damage
 from baracuda.errors import LimitError, UnavailableError
 
-T = TypeVar("T")
-R = TypeVar("R")
 Reader = Callable[[memoryview, Allowance], Iterator[Any]]
 
 _STEP = 1 << 22  # how much is decompressed between checks of the limit
@@ -39,18 +38,6 @@ def _package(module: str, codec: str) -> Any:
         raise UnavailableError(f"{codec} on the CPU takes the package {name}; run `pip install {name}`") from error
 
 
-def in_parallel(function: Callable[[T], R], items: Sequence[T], cores: int) -> list[R]:
-    results: list[Any] = [None] * len(items)
-    count = max(1, min(cores, len(items)))
-
-    def share(first: int) -> None:
-        for index in range(first, len(items), count):
-            results[index] = function(items[index])
-
-    run_together([partial(share, first) for first in range(count)])
-    return results
-
-
 def cores_for(nbytes: int) -> int:
     return min(usable_cores(), 1 + nbytes // _DEFLATE_CHUNK)
 
@@ -64,13 +51,13 @@ def read_each(read: Reader, codec: Codec, inputs: Sequence[memoryview], allowanc
     total = sum(map(len, inputs))
 
     def run(within: Allowance, keep: Callable[[Iterator[Any]], Any]) -> list[Any]:
-        def attempt(data: memoryview) -> Any:
+        def attempt(data: memoryview, thread: int) -> Any:
             try:
                 return keep(read(data, within))
             except Damage as damage:
                 return damage
 
-        return in_parallel(attempt, inputs, cores_for(total))
+        return share(attempt, inputs, cores_for(total))
 
     if allowance.expected < allowance.left < codec.most_ratio * total:
         with contextlib.suppress(LimitError):
@@ -84,11 +71,11 @@ def read_each(read: Reader, codec: Codec, inputs: Sequence[memoryview], allowanc
 
 
 def _write_deflate(data: memoryview, level: int | None, cores: int) -> list[Any]:
-    def chunk(start: int) -> bytes:
+    def chunk(start: int, thread: int) -> bytes:
         writer, end = zlib.compressobj(-1 if level is None else level, wbits=-15), start + _DEFLATE_CHUNK
         return writer.compress(data[start:end]) + writer.flush(zlib.Z_FULL_FLUSH if end < len(data) else zlib.Z_FINISH)
 
-    return in_parallel(chunk, range(0, len(data) or 1, _DEFLATE_CHUNK), cores)
+    return share(chunk, range(0, len(data) or 1, _DEFLATE_CHUNK), cores)
 
 
 def _write_zlib(data: memoryview, level: int | None, cores: int) -> list[Any]:

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from baracuda._backends.workers import share
 from baracuda.bindings.nvcomp import _cpu_library, _Page
 from baracuda.compress import _container as container
 from baracuda.compress._container import CRC_BYTES, HEADER, Header
-from baracuda.compress._cpu import in_parallel
 from baracuda.compress._formats import BAD_CHECKSUM, CHUNK, CODECS, CORRUPT, Allowance, Damage
 from baracuda.compress._work import ALIGNMENT
 from baracuda.errors import OutOfMemoryError
@@ -32,7 +32,7 @@ def _made(handle: int | None) -> int:
 def write(data: memoryview, level: int | None, cores: int) -> list[Any]:
     library, source = _cpu_library(), np.frombuffer(data, np.uint8)
 
-    def some(first: int) -> list[Any]:
+    def some(first: int, thread: int) -> list[Any]:
         chunks = [source[at : at + CHUNK] for at in range(first, source.size, CHUNK)[:_CHUNKS_AT_ONCE]]
         if level == 0:
             return chunks
@@ -47,7 +47,7 @@ def write(data: memoryview, level: int | None, cores: int) -> list[Any]:
             library.libdeflate_free_gdeflate_compressor(writer)
         return chunks
 
-    groups = in_parallel(some, range(0, source.size, _CHUNKS_AT_ONCE * CHUNK), cores)
+    groups = share(some, range(0, source.size, _CHUNKS_AT_ONCE * CHUNK), cores)
     chunks = [chunk for group in groups for chunk in group]
     table = np.array([each.size for each in chunks], "<u4").view(np.uint8)
     body = b"".join(part for each in (table, *chunks) for part in (each.data, bytes(-each.size % ALIGNMENT)))

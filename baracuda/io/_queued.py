@@ -4,7 +4,6 @@ cuFile queues its own. Otherwise each piece is a host function, which moves it b
 a copy between that and the device.
 """
 
-import contextlib
 import ctypes
 import functools
 from concurrent.futures import ThreadPoolExecutor
@@ -13,9 +12,9 @@ from typing import Any, cast
 from baracuda import _counters
 from baracuda._array.exchange import card_of
 from baracuda._array.file_transfer import settle
-from baracuda._backends.cpu.threads import usable_cores
 from baracuda._backends.cuda.file_lanes import uses_cufile, within_file
 from baracuda._backends.extents import Chunk, Extent, chunks_of, move_on_host
+from baracuda._backends.workers import run_together, threads_for
 from baracuda._driver import cufile
 from baracuda._driver.device import Context
 from baracuda._driver.event import Event
@@ -57,7 +56,7 @@ def _side_stream(context: Context) -> Stream:
 @functools.cache
 def _readers() -> ThreadPoolExecutor:
     """Not those of the reads that are done at once, which may be waiting for this very stream."""
-    return ThreadPoolExecutor(min(_PIECE_BYTES // _SHARE_BYTES, usable_cores()), "baracuda-stream-file")
+    return ThreadPoolExecutor(threads_for(_PIECE_BYTES // _SHARE_BYTES), "baracuda-stream-file")
 
 
 def queue(transfer: Transfer, reading: bool, method: str, stream: Any, aside: bool) -> Work:
@@ -68,9 +67,8 @@ def queue(transfer: Transfer, reading: bool, method: str, stream: Any, aside: bo
     card = cast(Any, card_of(engine))
     device = Device(card.ordinal)
     buffer = transfer.array._buffer
-    if (
-        aside and not buffer.shared and buffer.note is not Mark.BORROWED
-    ):  # another library would not know to wait for that stream
+    # Another library would not know to wait for a stream on the side.
+    if aside and not buffer.shared and buffer.note is not Mark.BORROWED:
         stream = _side_stream(card.context)
     elif stream is not None:
         stream = Stream.wrap(stream, device)
@@ -165,16 +163,8 @@ class _Tally:
             self.error, self.stopped = error, True
 
     def _move(self, shares: list[Chunk]) -> list[int]:
-        started = []
-        with contextlib.suppress(RuntimeError):  # at exit, no more work starts on threads
-            for share in shares[1:] if shares[0].port.parallel else ():
-                started.append(_readers().submit(move_on_host, self.reading, share))
-        try:
-            own = [move_on_host(self.reading, share) for share in (shares[0], *shares[len(started) + 1 :])]
-        finally:
-            for each in started:
-                each.exception()  # none may still be writing when the stream goes on
-        return [own[0], *(each.result() for each in started), *own[1:]]
+        tasks = [functools.partial(move_on_host, self.reading, share) for share in shares]
+        return run_together(tasks, _readers()) if shares[0].port.parallel else [task() for task in tasks]
 
 
 class _Staged(_Queued):

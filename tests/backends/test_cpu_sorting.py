@@ -1,9 +1,7 @@
-import threading
-
 import numpy as np
 import pytest
 
-from baracuda._backends.cpu import sorting, threads
+from baracuda._backends.cpu import sorting
 
 
 def _samples(rng, shape):
@@ -34,16 +32,3 @@ def test_sorts_are_numpys_stable_ones_on_any_number_of_cores(monkeypatch, cores)
             sorting.search(order, row, values, right=True)
             np.testing.assert_array_equal(order, np.searchsorted(row, values, "right"))
             assert values.tobytes() == kept.tobytes()
-
-
-def test_an_error_is_raised_only_when_every_thread_has_ended():
-    failed, ended = threading.Event(), []
-
-    def fail():
-        failed.set()
-        raise MemoryError
-
-    for tasks in [fail, lambda: ended.append(failed.wait())], [lambda: ended.append(failed.wait()), fail]:
-        with pytest.raises(MemoryError):
-            threads.run_together(tasks)
-    assert ended == [True, True]

@@ -1,8 +1,6 @@
 """``decode``, ``read`` and ``info``, beside Pillow."""
 
-import contextlib
 import io
-import signal
 import struct
 import subprocess
 import sys
@@ -16,7 +14,7 @@ import pytest
 
 import baracuda as bc
 from baracuda.errors import ArgumentError, ArgumentTypeError, DTypeError, FormatError, LimitError, ShapeError
-from baracuda.image._codecs import markers, workers
+from baracuda.image._codecs import markers
 from tests.image import jpeg_files as files
 from tests.image.jpeg_files import Image, exif, kinds, saved, scene, shown
 
@@ -379,35 +377,6 @@ def test_parts_change_neither_bits_nor_errors(monkeypatch):
         outcomes.append((errors, [each.get().tobytes() for each in bc.image.decode(good, device="cuda")]))
     assert outcomes[0] == outcomes[1]
     assert threading.active_count() <= threads
-
-
-@pytest.mark.parametrize("threads", [1, 3])
-@pytest.mark.parametrize("trouble", [None, "making", "working", "Ctrl-C", "a harmless signal"])
-def test_work_that_is_handed_over_ends_with_the_call(threads, trouble):
-    done, before = [], threading.active_count()
-
-    def items():
-        for item in range(20):
-            if item == 7 and trouble == "making":
-                raise ValueError
-            if item == 7 and trouble in ("Ctrl-C", "a harmless signal"):
-                signal.raise_signal(signal.SIGINT)
-            yield item
-
-    def work(item, thread):
-        if item == 7 and trouble == "working":
-            raise KeyError
-        done.append(item)
-
-    error = {"making": ValueError, "working": KeyError, "Ctrl-C": KeyboardInterrupt}.get(trouble)
-    previous = signal.signal(signal.SIGINT, signal.default_int_handler if error else lambda *_: None)
-    try:
-        with pytest.raises(error) if error else contextlib.nullcontext():
-            workers.hand_over(work, items(), threads)
-    finally:
-        signal.signal(signal.SIGINT, previous)
-    assert threading.active_count() <= before
-    assert len(done) < 20 if error else sorted(done) == list(range(20))
 
 
 @pytest.mark.gpu

@@ -4,10 +4,8 @@ import ctypes
 import functools
 import math
 import os
-import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
-from baracuda._backends.cpu import toolchain
 from baracuda._backends.cpu.memory import cgroup_folders, read_limits
 
 _run_range = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_longlong, ctypes.c_longlong)
@@ -32,37 +30,6 @@ def pool_address() -> int:
     return ctypes.cast(_pool(), ctypes.c_void_p).value or 0  # type: ignore[arg-type]
 
 
-def run_together(tasks: Sequence[Callable[[], None]]) -> None:
-    """Run Python functions on threads of their own, and return only when all have ended."""
-    errors: list[BaseException] = []
-
-    def run(task: Callable[[], None]) -> None:
-        try:
-            task()
-        except BaseException as error:
-            errors.append(error)
-
-    threads = []
-    try:
-        for task in tasks[1:]:
-            thread = threading.Thread(target=run, args=(task,), name="baracuda-worker")
-            try:
-                thread.start()
-                threads.append(thread)
-            except RuntimeError:  # there are no threads to be had, as when the interpreter is exiting
-                task()
-        tasks[0]()
-    finally:
-        for thread in threads:
-            try:
-                thread.join()
-            except BaseException as interruption:  # the caller would free the memory that the thread is writing
-                errors.insert(0, interruption)
-                thread.join()
-    if errors:
-        raise errors[0]
-
-
 @functools.cache
 def usable_cores() -> int:
     """The number of cores that the affinity mask and the container's quota allow."""
@@ -76,6 +43,8 @@ def usable_cores() -> int:
 
 @functools.cache
 def _pool() -> Callable[[int, int, int, int, int], None]:
+    from baracuda._backends.cpu import toolchain  # which a process that only uses a GPU need not load
+
     _pools.extend(toolchain.build(['#include "thread_pool.cpp"\n'], ["-pthread", "-lpthread"]))
     entry = _pools[0].parallel_for
     entry.argtypes = (ctypes.c_void_p, ctypes.c_void_p, ctypes.c_longlong, ctypes.c_longlong, ctypes.c_int)

@@ -7,38 +7,26 @@ import contextlib
 import os
 from collections.abc import Callable, Iterator, Sequence
 
+from baracuda._backends.cuda.lanes import Lane
 from baracuda._backends.extents import Chunk, Extent, view_of
 from baracuda._backends.ports import Port
 from baracuda._driver import cufile
-from baracuda._driver.device import Context
-from baracuda._driver.event import Event
 from baracuda._driver.libraries import per_device
-from baracuda._driver.pinned import PinnedBlock
 from baracuda._driver.status import check
 from baracuda._driver.stream import Stream
 from baracuda.errors import CufileError, UnavailableError
 
-CHUNK_BYTES = 4 << 20
 DIRECT_BYTES = 1 << 20  # for less, registering the file takes longer than the copy through the host
 
 _LANES_KEPT = 16
 _SAMPLED_PAGES = 8
 
 
-class _Lane:
-    """Two pinned buffers, so that a file fills one while the bus drains the other."""
-
-    def __init__(self, context: Context) -> None:
-        self._copy = context.cuda.cuMemcpyAsync
-        self._memory = PinnedBlock(context, 2 * CHUNK_BYTES)
-        self._buffers = [(self._memory.ptr + half * CHUNK_BYTES, Event(context)) for half in range(2)]
-
+class _Lane(Lane):
     def read(self, chunk: Chunk, stream: Stream) -> int:
-        self._buffers.reverse()
-        buffer, drained = self._buffers[0]
-        drained.synchronize()
+        buffer, drained = self.next_buffer()
         count = chunk.port.read(view_of(buffer, chunk.nbytes), chunk.offset)
-        copy, handle, end = self._copy, stream.handle, chunk.offset + count
+        copy, handle, end = self._context.cuda.cuMemcpyAsync, stream.handle, chunk.offset + count
         for _, offset, address, nbytes in chunk.parts:
             if offset < end:
                 check(
@@ -49,9 +37,9 @@ class _Lane:
 
     def write(self, chunk: Chunk, stream: Stream) -> int:
         """One buffer is enough: other lanes copy while this one writes, and the copy is much the shorter."""
-        buffer, filled = self._buffers[0]
+        copy, (buffer, filled) = self._context.cuda.cuMemcpyAsync, self._buffers[0]
         for _, offset, address, nbytes in chunk.parts:
-            check(self._copy(buffer + offset - chunk.offset, address, nbytes, stream.handle), "writing a file")
+            check(copy(buffer + offset - chunk.offset, address, nbytes, stream.handle), "writing a file")
         filled.record(stream)
         filled.synchronize()
         return chunk.port.write(view_of(buffer, chunk.nbytes), chunk.offset)
@@ -62,6 +50,7 @@ class _Lane:
         done.synchronize()
 
 
+# Apart from those of array copies, which belong to whoever holds the device's lock.
 _idle_lanes = per_device(lambda context: list[_Lane](), 1)
 
 

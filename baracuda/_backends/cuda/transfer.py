@@ -5,14 +5,16 @@ copy is split among lanes: each is a thread that fills one pinned buffer while t
 """
 
 import ctypes
-import os
-import threading
+import functools
 from collections.abc import Callable
 from concurrent import futures
 from typing import NamedTuple
 
 import numpy as np
 
+from baracuda._backends.cuda.lanes import Lane
+from baracuda._backends.extents import CHUNK_BYTES
+from baracuda._backends.workers import run_together, threads_for
 from baracuda._driver.device import Context
 from baracuda._driver.event import Event
 from baracuda._driver.pinned import PinnedBlock, is_pageable
@@ -24,7 +26,6 @@ SMALL_BYTES = 64 << 10
 STAGED_BYTES = 12 << 20  # below this, waking the lanes' threads takes longer than they save
 # Lanes speed a download up by faulting in its new pages. Below this, glibc hands out pages that it has used before.
 STAGED_DOWNLOAD_BYTES = 32 << 20
-CHUNK_BYTES = 4 << 20
 
 _LEAST_PER_LANE = 2 << 20
 _LANDING_BYTES = 256
@@ -48,48 +49,35 @@ def split(nbytes: int, lanes: int) -> list[list[Chunk]]:
     return [chunks[first : first + each] for first in range(0, len(chunks), each)]
 
 
-class _Lane:
-    """Two pinned buffers, each with an event that marks the end of the device's last use of it."""
-
-    def __init__(self, context: Context) -> None:
-        self._context = context
-        self._memory = PinnedBlock(context, 2 * CHUNK_BYTES)
-        self._buffers = [(self._memory.ptr + half * CHUNK_BYTES, Event(context)) for half in range(2)]
-        self._busy = threading.Lock()  # Ctrl-C can leave a worker running when the next copy starts
-
+class _Lane(Lane):
     def upload(self, ptr: int, host: np.ndarray, chunks: list[Chunk], stream: Stream) -> None:
         copy = self._context.cuda.cuMemcpyHtoDAsync
         source = host.ctypes.data
-        with self._busy:
-            self._context.bind()
-            for index, (offset, nbytes) in enumerate(chunks):
-                buffer, drained = self._buffers[index % 2]
-                drained.synchronize()
-                ctypes.memmove(buffer, source + offset, nbytes)
-                check(copy(ptr + offset, buffer, nbytes, stream.handle), "copying to the device")
-                drained.record(stream)
+        self._context.bind()
+        for offset, nbytes in chunks:
+            buffer, drained = self.next_buffer()
+            ctypes.memmove(buffer, source + offset, nbytes)
+            check(copy(ptr + offset, buffer, nbytes, stream.handle), "copying to the device")
+            drained.record(stream)
 
     def download(self, ptr: int, host: np.ndarray, chunks: list[Chunk], stream: Stream) -> None:
         copy = self._context.cuda.cuMemcpyDtoHAsync
         destination = host.ctypes.data
 
-        def request(index: int) -> None:
-            buffer, filled = self._buffers[index % 2]
-            offset, nbytes = chunks[index]
+        def request(offset: int, nbytes: int) -> tuple[int, Event]:
+            buffer, filled = self.next_buffer()
             check(copy(buffer, ptr + offset, nbytes, stream.handle), "copying from the device")
             filled.record(stream)
+            return buffer, filled
 
-        with self._busy:
-            self._context.bind()
-            for _, drained in self._buffers:
-                drained.synchronize()  # an upload on another stream may still be reading
-            request(0)
-            for index, (offset, nbytes) in enumerate(chunks):
-                if index + 1 < len(chunks):
-                    request(index + 1)
-                buffer, filled = self._buffers[index % 2]
-                filled.synchronize()
-                ctypes.memmove(destination + offset, buffer, nbytes)
+        self._context.bind()
+        ahead = request(*chunks[0])
+        for following, (offset, nbytes) in enumerate(chunks, 1):
+            buffer, filled = ahead
+            if following < len(chunks):
+                ahead = request(*chunks[following])
+            filled.synchronize()
+            ctypes.memmove(destination + offset, buffer, nbytes)
 
 
 _LaneCopy = Callable[[_Lane, int, np.ndarray, list[Chunk], Stream], None]
@@ -105,8 +93,6 @@ class Transfers:
         self._small_bytes = np.asarray(self._small).data
         self.landing = PinnedBlock(context, _LANDING_BYTES)  # kernels write to it, so a download from it only waits
         self._landing_bytes = np.asarray(self.landing).data
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-        self._max_lanes = min(cores, _MAX_LANES)
         self._lanes: list[_Lane] = []
         self._workers = _new_workers()
 
@@ -164,36 +150,19 @@ class Transfers:
     def _stage(self, copy: _LaneCopy, ptr: int, host: np.ndarray, stream: Stream) -> bool:
         """Copy through the lanes, or return False if the host has no memory to pin."""
         lanes = max(min(_CHEAP_LANES, host.nbytes // _LEAST_PER_LANE), host.nbytes // _LEAST_PER_FURTHER_LANE)
-        shares = split(host.nbytes, min(self._max_lanes, lanes))
+        shares = split(host.nbytes, threads_for(lanes, _MAX_LANES))
         try:
             while len(self._lanes) < len(shares):
                 self._lanes.append(_Lane(self._context))
         except OutOfMemoryError:
             return False
 
-        started = []
-        try:
-            for lane, chunks in zip(self._lanes[1:], shares[1:], strict=False):
-                try:
-                    started.append(self._workers.submit(copy, lane, ptr, host, chunks, stream))
-                except RuntimeError:  # the interpreter is exiting, and starts no more work on threads
-                    copy(lane, ptr, host, chunks, stream)
-            copy(self._lanes[0], ptr, host, shares[0], stream)
-        finally:
-            _wait_through_interrupts(started)
-        for future in started:
-            future.result()
+        pairs = zip(self._lanes, shares, strict=False)
+        run_together(
+            [functools.partial(copy, lane, ptr, host, chunks, stream) for lane, chunks in pairs], self._workers
+        )
         return True
 
 
 def _new_workers() -> futures.ThreadPoolExecutor:
     return futures.ThreadPoolExecutor(_MAX_LANES, "baracuda-copy")
-
-
-def _wait_through_interrupts(started: list[futures.Future[None]]) -> None:
-    """The caller frees the device memory when it is interrupted, so no worker may still be queuing copies."""
-    try:
-        futures.wait(started)
-    except KeyboardInterrupt:
-        futures.wait(started)
-        raise

@@ -10,8 +10,8 @@ import numpy as np
 
 from baracuda import _counters
 from baracuda._backends.launching import job_launcher
+from baracuda._backends.workers import share, threads_for
 from baracuda.image._codecs.markers import Jpeg, Tables
-from baracuda.image._codecs.workers import share, threads_for
 
 if TYPE_CHECKING:
     from baracuda._backends.cuda.gpu import Gpu

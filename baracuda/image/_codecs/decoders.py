@@ -9,6 +9,7 @@ import itertools
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from baracuda._backends.workers import hand_over, share, threads_for
 from baracuda._driver.device import Context
 from baracuda._driver.libraries import per_device, runtime_stream
 from baracuda._driver.stream import Stream
@@ -16,7 +17,6 @@ from baracuda.bindings.nvjpeg import Backend, Image, OutputFormat, Status, Subsa
 from baracuda.errors import NvjpegError
 from baracuda.image._codecs.library import Library
 from baracuda.image._codecs.markers import PROGRESSIVE, Frame
-from baracuda.image._codecs.workers import hand_over, share, threads_for
 
 _DECODING = "decoding JPEG"
 _MOST_LANES = 16

@@ -11,13 +11,13 @@ import numpy as np
 
 from baracuda._array.core import DeviceArray
 from baracuda._array.exchange import card_of
+from baracuda._backends.workers import share, threads_for
 from baracuda._engine.devices import get_engine
 from baracuda._routines.conversion import as_array
 from baracuda.errors import ArgumentError, ArgumentTypeError, FormatError, LimitError
 from baracuda.image._codecs.markers import SIGNATURE
 from baracuda.image._codecs.pictures import ImageInfo, Picture, Region, Wanted, decode_on_host, read_header
 from baracuda.image._codecs.sources import Source, as_sources, contents, is_path
-from baracuda.image._codecs.workers import share, threads_for
 from baracuda.image._layout import as_choice, is_planar
 
 MAX_PIXELS = 178_956_970  # past which Pillow, too, refuses a file

@@ -10,13 +10,13 @@ import numpy as np
 from baracuda._array.core import DeviceArray
 from baracuda._array.exchange import card_of
 from baracuda._array.host_copies import warn_of_host_work
+from baracuda._backends.workers import in_groups, share, threads_for
 from baracuda._routines.replacing import replacing
 from baracuda.dtypes import UINT8
 from baracuda.errors import ArgumentError, ArgumentTypeError, DTypeError, ShapeError
 from baracuda.image._codecs import pillow
 from baracuda.image._codecs.markers import MAX_SIDE
 from baracuda.image._codecs.sources import Source, is_path
-from baracuda.image._codecs.workers import in_groups, share, threads_for
 from baracuda.image._layout import as_batch
 
 _JPEG_NAMES = ("jpeg", "jpg", "jpe", "jfif")

@@ -13,6 +13,7 @@ from baracuda._array.core import DeviceArray
 from baracuda._array.exchange import card_of
 from baracuda._array.host_copies import warn_of_host_work
 from baracuda._backends.protocol import Block
+from baracuda._backends.workers import in_groups
 from baracuda._compiler.layout import intern
 from baracuda._driver.device import Context
 from baracuda._driver.libraries import per_device
@@ -27,7 +28,6 @@ from baracuda.image._codecs.library import MOST_PIXELS, with_room
 from baracuda.image._codecs.markers import Jpeg
 from baracuda.image._codecs.pictures import Picture, decode_on_host
 from baracuda.image._codecs.planes import Plane, assemble, lay_out
-from baracuda.image._codecs.workers import in_groups
 
 if TYPE_CHECKING:
     from baracuda._backends.cuda.card import Card

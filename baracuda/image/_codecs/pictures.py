@@ -8,6 +8,7 @@ import numpy as np
 
 from baracuda._array.core import DeviceArray
 from baracuda._array.transfer import upload
+from baracuda._backends.workers import in_groups, share, threads_for
 from baracuda._engine.engine import Engine
 from baracuda.dtypes import UINT8, DType
 from baracuda.errors import ArgumentError, FormatError, LimitError
@@ -15,7 +16,6 @@ from baracuda.image._codecs import pillow
 from baracuda.image._codecs.markers import MAX_SIDE, PROGRESSIVE, SIGNATURE, Colours, Jpeg
 from baracuda.image._codecs.orientation import TURNS, orientation_in
 from baracuda.image._codecs.sources import Source
-from baracuda.image._codecs.workers import in_groups, share, threads_for
 
 Region = tuple[int, int, int, int]
 

@@ -1,12 +1,17 @@
-"""Sharing a batch among host threads. Pillow, nvJPEG and file reads all let go of the interpreter's lock."""
+"""Sharing work among host threads, which pays if it lets go of the interpreter's lock, as copies and codecs do.
 
+No work outlasts its call, even after Ctrl-C, so nothing is left to write to freed memory or to delay an exit.
+"""
+
+import contextlib
 import itertools
-import os
 import queue
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Executor, ThreadPoolExecutor
 from typing import Any, TypeVar
 
+from baracuda._backends.cpu.threads import usable_cores
 from baracuda._interrupts import Hold
 
 Item = TypeVar("Item")
@@ -16,8 +21,7 @@ _MOST_THREADS = 16
 
 
 def threads_for(count: int, most: int = _MOST_THREADS) -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return max(1, min(count, cores, most))
+    return max(1, min(count, usable_cores(), most))
 
 
 def in_groups(items: Sequence[Item], sizes: Sequence[int], most: int) -> Iterator[list[Item]]:
@@ -34,12 +38,59 @@ def in_groups(items: Sequence[Item], sizes: Sequence[int], most: int) -> Iterato
         yield group
 
 
-def share(work: Callable[[Item, int], Result], items: Sequence[Item], threads: int) -> list[Result]:
-    """Return ``work(item, number of the thread)`` for each item, or raise the error of the first item that has one.
+def run_together(
+    tasks: Sequence[Callable[[], Result]], pool: Executor | None = None, stop: Callable[[], None] = lambda: None
+) -> list[Result]:
+    """Return each task's result. This thread runs the first, and then any that the pool has not begun.
 
-    No thread outlasts the call, even after Ctrl-C, so nothing is left to write to freed memory or to delay an exit.
+    A pool that is kept saves starting threads. Once a task fails, no other begins, and ``stop`` may hurry the rest.
     """
-    if threads == 1:
+    if len(tasks) == 1:
+        return [tasks[0]()]
+    if pool is None:
+        with ThreadPoolExecutor(len(tasks), "baracuda-worker") as own:
+            return run_together(tasks, own, stop)
+    results: list[Any] = [None] * len(tasks)
+    errors: list[BaseException] = []
+    # The pool's futures would not do: one that cannot start a thread raises, but may still run the task later.
+    left, running = dict(enumerate(tasks)), [threading.RLock() for _ in tasks]
+
+    def run(index: int) -> None:
+        with running[index]:
+            if (task := left.pop(index, None)) is not None:
+                results[index] = task()
+
+    def assist(index: int) -> None:
+        with running[index]:
+            try:
+                run(index)
+            except BaseException as error:
+                errors.append(error)
+                left.clear()
+                stop()
+
+    try:
+        with Hold(), contextlib.suppress(RuntimeError):  # there may be no threads to be had, as at exit
+            for index in range(1, len(tasks)):
+                pool.submit(assist, index)
+        for index in range(len(tasks)):
+            run(index)
+        if errors:
+            raise errors[0]
+    except BaseException:
+        with Hold():
+            left.clear()
+            stop()
+            for index in range(len(tasks)):
+                run(index)  # which now only waits
+        errors.clear()  # a cycle would keep the tasks' memory
+        raise
+    return results
+
+
+def share(work: Callable[[Item, int], Result], items: Sequence[Item], threads: int) -> list[Result]:
+    """Return ``work(item, number of the thread)`` for each item, or raise the error of the first item that has one."""
+    if (threads := min(threads, len(items))) <= 1:
         return [work(item, 0) for item in items]
     results: list[Any] = [None] * len(items)
     errors: dict[int, BaseException] = {}
@@ -71,7 +122,7 @@ def share(work: Callable[[Item, int], Result], items: Sequence[Item], threads: i
 def hand_over(work: Callable[[Item, int], None], items: Iterator[Item], threads: int) -> None:
     """Have other threads call ``work(item, number of the thread)``, while this one makes the next items.
 
-    An error on either side stops both, and is raised. As with ``share``, no thread outlasts the call.
+    An error on either side stops both, and is raised.
     """
     waiting: queue.SimpleQueue[Item | None] = queue.SimpleQueue()
     errors: list[BaseException] = []
@@ -108,7 +159,7 @@ def hand_over(work: Callable[[Item, int], None], items: Iterator[Item], threads:
 def _start(run: Callable[[int], None], numbers: Iterable[int]) -> list[threading.Thread]:
     started = []
     for number in numbers:
-        thread = threading.Thread(target=run, args=(number,), name="baracuda-image")
+        thread = threading.Thread(target=run, args=(number,), name="baracuda-worker")
         try:
             thread.start()
         except RuntimeError:  # the interpreter is exiting, or the system has no more
