@@ -81,7 +81,6 @@ template <class R> BC_INLINE complex<R> multiply(complex<R> a, complex<R> b) {
     return {lib::fma(a.re, b.re, -(a.im * b.im)), lib::fma(a.re, b.im, a.im * b.re)};
 }
 
-template <class R> BC_INLINE complex<R> square(complex<R> z) { return op::multiply(z, z); }
 
 // Smith's method, which avoids squaring the divisor.
 template <class R> BC_INLINE complex<R> divide(complex<R> a, complex<R> b) {
@@ -217,10 +216,10 @@ template <class R> BC_INLINE complex<R> power(complex<R> base, complex<R> expone
     // NumPy multiplies these out, which keeps a power of a Gaussian integer exact.
     if ((exponent.im == 0) & (lib::fabs(exponent.re) < 100) & (exponent.re == lib::trunc(exponent.re))) {
         int rest = int(lib::fabs(exponent.re));
-        for (; rest % 2 == 0; rest /= 2) base = op::square(base);
+        for (; rest % 2 == 0; rest /= 2) base = op::multiply(base, base);
         complex<R> product = base;
         for (rest /= 2; rest != 0; rest /= 2) {
-            base = op::square(base);
+            base = op::multiply(base, base);
             if (rest % 2 != 0) product = op::multiply(product, base);
         }
         return exponent.re < 0 ? op::divide(complex<R>{1, 0}, product) : product;
@@ -369,6 +368,11 @@ template <class R> BC_INLINE complex<R> power(complex<R> base, complex<R> expone
 template <class R> BC_INLINE complex<R> float_power(complex<R> base, complex<R> exponent) {
     return op::power(base, exponent);
 }
+
+#define BC_COMPOSED(name, formula) \
+    template <class R, class T = complex<R>> BC_INLINE auto name(complex<R> x, complex<R> y = {}) { return formula; }
+#include "composed.h"
+#undef BC_COMPOSED
 
 }  // namespace op
 }  // namespace bc

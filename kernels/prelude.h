@@ -126,7 +126,6 @@ template <class T> BC_INLINE T absolute(T x) {
     else return T(detail::magnitude(x));
 }
 
-template <class T> BC_INLINE T fabs(T x) { return op::absolute(x); }
 template <class T> BC_INLINE T positive(T x) { return x; }
 template <class T> BC_INLINE T conjugate(T x) { return x; }
 
@@ -228,7 +227,6 @@ template <class T> BC_INLINE T multiply(T a, T b) {
 
 template <class T> BC_INLINE T subtract(T a, T b) { return cast<T>(detail::ring(a) - detail::ring(b)); }
 template <class T> BC_INLINE T divide(T a, T b) { return cast<T>(widen(a) / widen(b)); }
-template <class T> BC_INLINE T square(T x) { return op::multiply(x, x); }
 
 template <class T> BC_INLINE T reciprocal(T x) {
     if constexpr (is_float<T>) return cast<T>(1 / widen(x));
@@ -357,8 +355,10 @@ template <class T> BC_INLINE T rad2deg(T x) {
     return cast<T>(widen(x) * (180 / F(lib::pi)));
 }
 
-template <class T> BC_INLINE T radians(T x) { return op::deg2rad(x); }
-template <class T> BC_INLINE T degrees(T x) { return op::rad2deg(x); }
+#define BC_COMPOSED(name, formula) \
+    template <class T> BC_INLINE auto name(T x, T y = {}) { return formula; }
+#include "composed.h"
+#undef BC_COMPOSED
 
 }  // namespace op
 }  // namespace bc

@@ -1,4 +1,7 @@
-"""One row per scalar operation. Its C++ is ``bc::op::<name>``, in ``kernels/``."""
+"""One row per scalar operation. Its C++ is ``bc::op::<name>``, in ``kernels/``.
+
+A ufunc that is a formula of others needs no row here, only a line in ``kernels/composed.h``.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -7,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from baracuda._ops import twins
+from baracuda._ops.composed import FORMULAS, rows_in
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,10 +80,8 @@ _ROWS = (
     _ufunc(np.positive, 0),
     _ufunc(np.conjugate, 1),
     _ufunc(np.absolute, 1),
-    _ufunc(np.fabs, 1),
     _ufunc(np.sign, 3),
     _ufunc(np.heaviside, 3),
-    _ufunc(np.square, 1),
     _ufunc(np.reciprocal, 8),
     _ufunc(np.sqrt, 8),
     _ufunc(np.gcd, 200),
@@ -154,11 +156,11 @@ _ROWS = (
     _ufunc(np.arccosh, 40, vector=True),
     _ufunc(np.arctanh, 35, vector=True),
     _ufunc(np.deg2rad, 1),
-    _ufunc(np.radians, 1),
     _ufunc(np.rad2deg, 1),
-    _ufunc(np.degrees, 1),
     # The one special function that is NumPy's
     Op("i0", twins.i0, 1, 120, header="special/modified_bessel.h"),
 )
 
 OPS: dict[str, Op] = {op.name: op for op in _ROWS}
+for _name, _formula in FORMULAS.items():
+    OPS[_name] = _ufunc(getattr(np, _name), sum(OPS[row].cost for row in rows_in(_formula)))

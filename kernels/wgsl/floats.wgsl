@@ -10,7 +10,6 @@ fn signbit_T(x: T) -> bool { return bits_T(x) >= sign_mask_T; }
 fn copysign_T(x: T, y: T) -> T { return from_bits_T(size_bits_T(x) | (bits_T(y) & sign_mask_T)); }
 fn negative_T(x: T) -> T { return from_bits_T(bits_T(x) ^ sign_mask_T); }
 fn absolute_T(x: T) -> T { return from_bits_T(size_bits_T(x)); }
-fn fabs_T(x: T) -> T { return absolute_T(x); }
 fn sign_T(x: T) -> T { return select(select(copysign_T(1.0, x), T(0), iszero_T(x)), x, isnan_T(x)); }
 
 fn heaviside_T(x: T, at_zero: T) -> T {
@@ -40,8 +39,6 @@ fn reciprocal_T(x: T) -> T { return divide_T(1.0, x); }
 
 fn deg2rad_T(x: T) -> T { return multiply_T(x, T(pi) / 180.0); }
 fn rad2deg_T(x: T) -> T { return multiply_T(x, 180.0 / T(pi)); }
-fn radians_T(x: T) -> T { return deg2rad_T(x); }
-fn degrees_T(x: T) -> T { return rad2deg_T(x); }
 
 // Some drivers build their float64 roundings of other steps, and lose a sign or a large number on the way.
 fn rint_T(x: T) -> T {

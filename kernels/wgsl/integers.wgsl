@@ -11,7 +11,6 @@ fn logical_not_T(x: T) -> bool { return !cast_bool_T(x); }
 fn not_equal_T(a: T, b: T) -> bool { return !equal_T(a, b); }
 fn greater_T(a: T, b: T) -> bool { return less_T(b, a); }
 fn greater_equal_T(a: T, b: T) -> bool { return less_equal_T(b, a); }
-fn square_T(x: T) -> T { return multiply_T(x, x); }
 
 #for T in bool integers floats
 fn real_T(x: T) -> T { return x; }

@@ -14,14 +14,20 @@ import functools
 import itertools
 import re
 from collections.abc import Iterator, Mapping
+from typing import Any
 
 import numpy as np
 
 from baracuda import config
-from baracuda.dtypes import FACTS, FLOAT8, DType
+from baracuda._ops.composed import FORMULAS, Call, Formula
+from baracuda._ops.table import OPS
+from baracuda._ops.typing_rules import resolve
+from baracuda.dtypes import FACTS, FLOAT8, DType, kind
+from baracuda.errors import DTypeError
 
 _GROUPS = {"integers": "i32 u32 i64 u64", "floats": "f32 f64", "complexes": "c64 c128"}
 _HOLDERS = {"i8": "i32", "i16": "i32", "u8": "u32", "u16": "u32", "f16": "f32", "bf16": "f32"}
+_SUFFIXES = {"i32": "i", "u32": "u", "i64": "li", "u64": "lu"}
 _PARTS = {"c64": "f32", "c128": "f64"}
 # A function that a type lacks is that of the next wider one, with its result rounded.
 _WIDER = _HOLDERS | {"f32": "f64", "c64": "c128"}
@@ -50,6 +56,27 @@ def held_as(name: str) -> str:
 def spelled(name: str) -> str:
     """Return WGSL's type for a variable of this one."""
     return f"vec2<{_PARTS[name]}>" if name in _PARTS else held_as(name)
+
+
+def constant(value: Any) -> str:
+    """Spell a NumPy scalar."""
+    letter, name = kind(value.dtype), type_name(value.dtype)
+    if letter == "b":
+        return "true" if value else "false"
+    if letter == "c":
+        return f"vec2({constant(value.real)}, {constant(value.imag)})"
+    if letter in "iu":
+        suffix = _SUFFIXES[held_as(name)]
+        text = f"{value}{suffix}" if value >= 0 else f"(~{~int(value)}{suffix})"
+        return f"copy_{name}({text})" if value.itemsize == 8 else text  # wgpu fails to fold casts of these
+    # As bits, since WGSL has no infinity, and would simplify or refuse arithmetic on what it knows.
+    bits = f"{int.from_bytes(value.tobytes(), 'little'):#x}{'lu' if value.itemsize == 8 else 'u'}"
+    return f"{'decode' if value.itemsize < 4 else 'from_bits'}_{name}({bits} /* {value} */)"
+
+
+def kept(text: str, dtype: DType) -> str:
+    """Hide a float's origin from the compiler, so that it is rounded as it would be if it were stored."""
+    return f"keep_{type_name(dtype)}({text})" if kind(dtype) in "fc" and dtype.itemsize > 2 else text
 
 
 def words_for(name: str) -> dict[str, str]:
@@ -101,6 +128,31 @@ def template(name: str, words: Words) -> dict[str, str]:
     return {_filled(own, words): _filled(text, words) for own, text in definitions}
 
 
+def _composed(name: str) -> str | None:
+    """Return the function of this name, if it is one loop of a formula in ``kernels/composed.h``."""
+    row, _, own = name.rpartition("_")
+    if row not in FORMULAS or own not in _DTYPES:
+        return None
+    try:
+        *operands, result = resolve(OPS[row], [_DTYPES[own]] * OPS[row].arity)
+    except DTypeError:
+        return None
+    if function_name(row, tuple(operands)) != name:
+        return None
+    parameters = ", ".join(f"{each}: {spelled(own)}" for each in "xy"[: len(operands)])
+    value, _ = _evaluated(FORMULAS[row], _DTYPES[own])
+    return f"fn {name}({parameters}) -> {spelled(type_name(result))} {{ return {value}; }}\n"
+
+
+def _evaluated(formula: Formula, dtype: DType) -> tuple[str, DType]:
+    """Return a formula's text and dtype, for operands of this one."""
+    if not isinstance(formula, Call):
+        return formula if isinstance(formula, str) else constant(dtype.type(formula)), dtype
+    texts, dtypes = zip(*(_evaluated(each, dtype) for each in formula.operands), strict=True)
+    result = resolve(OPS[formula.row], dtypes)[-1]
+    return kept(f"{function_name(formula.row, dtypes)}({', '.join(texts)})", result), result
+
+
 class Library:
     """What can be written for an adapter that has, or lacks, WGSL's 64-bit types."""
 
@@ -112,10 +164,10 @@ class Library:
         )
         self._sources: dict[str, tuple[str, Words]] = {}
         for directive, definitions in _sections():
-            kind, _, rest = directive.partition(" ")
-            if kind == "template" or (kind == "unless" and rest not in self._absent):
+            word, _, rest = directive.partition(" ")
+            if word == "template" or (word == "unless" and rest not in self._absent):
                 continue
-            for words in _choices(directive) if kind == "for" else [{}]:
+            for words in _choices(directive) if word == "for" else [{}]:
                 for name, text in definitions:
                     self._sources.setdefault(_filled(name, words), (text, words))
         self._definitions: dict[str, str] = {}
@@ -126,7 +178,7 @@ class Library:
 
     def _definition(self, name: str) -> str | None:
         if name not in self._definitions:
-            text = _filled(*self._sources[name]) if name in self._sources else self._widened(name)
+            text = _filled(*self._sources[name]) if name in self._sources else _composed(name) or self._widened(name)
             if text is None:
                 return None
             self._definitions[name] = text
@@ -141,8 +193,8 @@ class Library:
             return None
         parameters, result = signature(definition)
         narrow, wide = spelled(own), spelled(wider)
-        declared = ", ".join(f"{each}: {narrow if kind == wide else kind}" for each, kind in parameters)
-        call = f"{callee}({', '.join(f'{kind}({each})' for each, kind in parameters)})"
+        declared = ", ".join(f"{each}: {narrow if type_ == wide else type_}" for each, type_ in parameters)
+        call = f"{callee}({', '.join(f'{type_}({each})' for each, type_ in parameters)})"
         if result == wide:
             result, call = narrow, f"narrow_{own}({call})" if own in _HOLDERS else f"{narrow}({call})"
         return f"fn {name}({declared}) -> {result} {{ return {call}; }}\n"

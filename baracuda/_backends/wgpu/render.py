@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from baracuda._backends.wgpu.library import Library, function_name, held_as, spelled, type_name
+from baracuda._backends.wgpu.library import Library, constant, function_name, held_as, kept, spelled, type_name
 from baracuda._backends.wgpu.storage import Use, shared_definitions
 from baracuda._compiler import ir
 from baracuda._ops.reductions import ASSOCIATIVE
@@ -28,7 +28,6 @@ _BARRIERS = ("barrier", "sync_warp", "fence_block")
 _COLLECTIVE = {f"lang::{name}" for name in (*_BARRIERS, "barrier_count", "ballot")}
 _COLLECTIVE |= {f"lang::shuffle{way}" for way in ("", "_up", "_down", "_xor")}
 _OPERATIONS = {reduction: reduction.twin.__name__ for reduction in ASSOCIATIVE.values()}
-_SUFFIXES = {"i32": "i", "u32": "u", "i64": "li", "u64": "lu"}
 _INDENT = "    "
 
 # The arguments begin with the first block of a dispatch, a zero, the size of the grid, and another zero.
@@ -86,21 +85,6 @@ def _decoded(dtype: DType, words: list[str]) -> str:
         part, half = np.finfo(dtype).dtype, len(words) // 2
         return f"vec2({_decoded(part, words[:half])}, {_decoded(part, words[half:])})"
     return f"decode_{type_name(dtype)}({words[0] if len(words) == 1 else f'join({words[0]}, {words[1]})'})"
-
-
-def _constant(value: Any) -> str:
-    letter, name = kind(value.dtype), type_name(value.dtype)
-    if letter == "b":
-        return "true" if value else "false"
-    if letter == "c":
-        return f"vec2({_constant(value.real)}, {_constant(value.imag)})"
-    if letter in "iu":
-        suffix = _SUFFIXES[held_as(name)]
-        text = f"{value}{suffix}" if value >= 0 else f"(~{~int(value)}{suffix})"
-        return f"copy_{name}({text})" if value.itemsize == 8 else text  # wgpu fails to fold casts of these
-    # As bits, since WGSL has no infinity, and would simplify or refuse arithmetic on what it knows.
-    bits = f"{int.from_bytes(value.tobytes(), 'little'):#x}{'lu' if value.itemsize == 8 else 'u'}"
-    return f"{'decode' if value.itemsize < 4 else 'from_bits'}_{name}({bits} /* {value} */)"
 
 
 def parts_of(node: Any) -> Iterator[Any]:
@@ -200,9 +184,9 @@ class _Renderer:
             case ir.Parameter():
                 return f"p_{value.name}"
             case ir.Literal():
-                return _constant(self.dtype(value.type).type(value.value))
+                return constant(self.dtype(value.type).type(value.value))
             case ir.Constant():
-                return _constant(value.value)
+                return constant(value.value)
             case ir.Builtin():
                 name, _, axis = value.name.partition(".")
                 return f"{self._type(value.type)}({_BUILTINS[name]}.{axis or 'x'})"
@@ -241,21 +225,17 @@ class _Renderer:
         if name == "bit_cast":
             return self._bit_cast(arguments[0], dtypes[0], call.type)
         if space == "op" or name == "fma":
-            return self._kept(f"{function_name(name, dtypes)}({', '.join(arguments)})", call.type)
+            return kept(f"{function_name(name, dtypes)}({', '.join(arguments)})", call.type)
         if name.startswith("shuffle"):
             return f"{name}_{type_name(dtypes[1])}({', '.join(arguments[1:])})"
         if name in _BARRIERS:
             return "barrier()"
         return f"{name}({', '.join(arguments[name == 'barrier_count' :])})"
 
-    def _kept(self, text: str, dtype: DType) -> str:
-        """Hide a float's origin from the compiler, so that it is rounded as it would be if it were stored."""
-        return f"keep_{type_name(dtype)}({text})" if kind(dtype) in "fc" and dtype.itemsize > 2 else text
-
     def _cast(self, text: str, source: DType, target: DType) -> str:
         if source == target:
             return text
-        return self._kept(f"cast_{type_name(target)}_{held_as(type_name(source))}({text})", target)
+        return kept(f"cast_{type_name(target)}_{held_as(type_name(source))}({text})", target)
 
     def _bit_cast(self, text: str, source: DType, target: DType) -> str:
         return text if source == target else f"decode_{type_name(target)}(encode_{type_name(source)}({text}))"
@@ -276,7 +256,7 @@ class _Renderer:
         if not self._library.has(function):
             function = f"{_OPERATIONS[reduction] if name == 'combine' else f'{reduction.struct}_start'}_{own}"
         text = f"{function}({', '.join(texts)})"
-        return text if reduction.positional else self._kept(text, reducer.dtype)
+        return text if reduction.positional else kept(text, reducer.dtype)
 
     def _together(self, statement: ir.Statement) -> bool:
         """Whether all of a block's threads must go through it."""
