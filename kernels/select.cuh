@@ -195,12 +195,7 @@ struct Selector {
                 sizes[digit] = totals[leaders[own] * radix + lane * run + digit];
                 size_of_run += sizes[digit];
             }
-            u64 through_run = size_of_run;
-#pragma unroll
-            for (u32 distance = 1; distance < 32; distance *= 2) {
-                const u64 earlier = __shfl_up_sync(whole_warp, through_run, distance);
-                if (lane >= distance) through_run += earlier;
-            }
+            const u64 through_run = sum_through_lane(size_of_run);
             __syncwarp();
             u64 before = through_run - size_of_run;
 #pragma unroll

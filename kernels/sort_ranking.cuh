@@ -2,6 +2,7 @@
 #pragma once
 
 #include "sort_keys.cuh"
+#include "warp_sums.cuh"
 
 namespace sorting {
 
@@ -59,11 +60,7 @@ __device__ __forceinline__ Count sum_of_lower_digits(Count value) {
     const u32 lane = threadIdx.x % 32, warp = threadIdx.x / 32;
     Count sum = value;
     if (threadIdx.x < radix) {
-#pragma unroll
-        for (u32 distance = 1; distance < 32; distance *= 2) {
-            const Count earlier = __shfl_up_sync(whole_warp, sum, distance);
-            if (lane >= distance) sum += earlier;
-        }
+        sum = sum_through_lane(value);
         if (lane == 31) warp_sums[warp] = sum;
     }
     __syncthreads();

@@ -5,6 +5,7 @@
 // row, in the order that SciPy does, and put the sums that are not zero into its first slots, sorted by column.
 #pragma once
 #include "sparse/rows.cuh"
+#include "warp_sums.cuh"
 
 namespace sparse {
 
@@ -57,12 +58,7 @@ template <class Counts> struct Counting {
 BC_INLINE i64 sum_before(i64 value, i64& total) {
     __shared__ i64 of_warps[block_warps];
     const int lane = threadIdx.x % 32, warp = threadIdx.x / 32;
-    i64 sum = value;
-#pragma unroll
-    for (int step = 1; step < 32; step *= 2) {
-        const i64 earlier = __shfl_up_sync(whole_warp, sum, step);
-        if (lane >= step) sum += earlier;
-    }
+    i64 sum = sum_through_lane(value);
     __syncthreads();
     if (lane == 31) of_warps[warp] = sum;
     __syncthreads();
