@@ -61,7 +61,7 @@ def eigh(a: Any, UPLO: str = "L") -> EighResult:
 
 
 def _hermitian(a: Any, triangle: Any, vectors: bool) -> list[DeviceArray]:
-    if triangle not in ("L", "U", "l", "u"):
+    if not isinstance(triangle, str) or triangle not in ("L", "U", "l", "u"):
         raise ArgumentError(f"UPLO argument must be 'L' or 'U', not {triangle!r}")
     a = as_square_matrices(a)
     dtype = result_dtype(a)

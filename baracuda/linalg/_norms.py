@@ -31,7 +31,7 @@ def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> D
 
     The matrix orders 2, -2 and "nuc" need singular values, and so wait. The others fuse with what computes ``x``.
     """
-    if ord is None and type(x) is DeviceArray and x._layout.dtype.kind == "f" and keepdims is False:
+    if ord is None and type(x) is DeviceArray and x._layout.dtype.char in "fde" and keepdims is False:
         if axis is None:
             return _length(x, None)
         if type(axis) is int:

@@ -115,7 +115,11 @@ def eigvals(
     check_finite: bool = True,
     homogeneous_eigvals: bool = False,
     *,
+    overwrite_b: bool = False,
     method: str | None = None,
 ) -> DeviceArray:
-    """Return the eigenvalues that ``eig`` does."""
+    """Return the eigenvalues that ``eig`` does.
+
+    Name the arguments after ``overwrite_a``: their order is SciPy 1.17's, and 1.18 put ``overwrite_b`` before them.
+    """
     return eig(a, b, right=False, check_finite=check_finite, homogeneous_eigvals=homogeneous_eigvals, method=method)

@@ -9,7 +9,7 @@ from baracuda._array.data_errors import is_captured, raise_if
 from baracuda._array.elementwise import full
 from baracuda._array.operands import runs_kernels
 from baracuda._compiler.layout import intern
-from baracuda._routines import reductions
+from baracuda._routines import reductions, ufuncs
 from baracuda._routines.arguments import as_choice, check_cast
 from baracuda._routines.conversion import as_array, as_arrays, cast
 from baracuda._routines.manipulation import broadcast_to
@@ -164,8 +164,9 @@ def _relative_cutoff(value: Any, a: DeviceArray) -> DeviceArray:
     check_cast(cutoff.dtype, FLOAT64, "same_kind")
     if cutoff.ndim:
         raise ShapeError(f"the cutoff for singular values must be one number, not an array of shape {cutoff.shape}")
-    # LAPACK takes any value outside of (0, 1) to mean the unit roundoff.
-    return where((cutoff <= 0) | (cutoff >= 1), float(np.finfo(a.dtype).eps) / 2, cast(cutoff, FLOAT64))
+    # LAPACK takes any number outside of (0, 1) to mean the unit roundoff, and for NaN drops nothing.
+    roundoff = float(np.finfo(a.dtype).eps) / 2
+    return where((cutoff <= 0) | (cutoff >= 1), roundoff, ufuncs.fmax(cast(cutoff, FLOAT64), 0))
 
 
 def lstsq(

@@ -23,7 +23,7 @@ def test_a_long_fit():
     agree(lambda la, a, b: la.lstsq(a, b), np.vander(x, 4), np.cos(3 * x), atol=1e-8)
 
 
-@pytest.mark.parametrize("rcond", [None, -1, 0, 1, 1e-4, 0.5, np.float32(0.5)], ids=repr)
+@pytest.mark.parametrize("rcond", [None, -1, 0, 1, 1e-4, 0.5, np.float32(0.5), np.nan], ids=repr)
 def test_rcond(rcond):
     a = np.diag([1, 1e-3, 2e-16, 1e-17])
     agree(lambda la, a, b: la.lstsq(a, b, rcond), a, a.diagonal())

@@ -87,6 +87,11 @@ def test_cond_of_singular_matrices_and_nan(order):
     agree(lambda la, a: (la.cond(a, order), la.cond(a[0], order), la.cond(a[1:3])), a)
 
 
+@pytest.mark.parametrize("dtype", ["bfloat16", "float8_e4m3fn", "float8_e5m2"])
+def test_floats_that_numpy_does_not_know_are_widened(dtype):
+    agree(lambda la, a: (la.norm(a), la.norm(a, axis=0), la.vector_norm(a)), np.array([1, 2, 3, 7]).astype(dtype))
+
+
 @pytest.mark.parametrize(
     "function",
     cases(

@@ -14,13 +14,16 @@ from tests.solver.support import agree, on_host, scipy_linalg
 
 @pytest.mark.parametrize("name", [each for each in bc.solver.__all__ if each.islower()])
 def test_functions_take_scipy_s_arguments(name):
-    if name in ("eigvals", "qr") and np.lib.NumpyVersion(sys.modules["scipy"].__version__) >= "1.18.0":
-        pytest.skip("SciPy 1.18 changed this signature, and ours keeps to 1.17's")
     ours, theirs = (inspect.signature(getattr(each, name)).parameters for each in (bc.solver, scipy_linalg))
-    shared = [each for each in ours.values() if each.name not in ("method", "devices")]
-    assert [(each.name, each.kind, each.default) for each in shared] == [
-        (each.name, each.kind, each.default) for each in theirs.values()
-    ][: len(shared)]
+    assert theirs.keys() <= ours.keys()
+
+    def described(parameters):
+        # SciPy 1.18 put overwrite_b among those of eigvals, and gave lwork a private default.
+        others = ("method", "devices", *["overwrite_b"] * (name == "eigvals"))
+        shared = [each for each in parameters.values() if each.name not in others]
+        return [(each.name, each.kind, None if each.name == "lwork" else each.default) for each in shared]
+
+    assert described(ours) == described(theirs)
 
 
 def test_linalg_needs_no_scipy_and_what_does_says_so(monkeypatch):
