@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, ParamSpec, Self
 import numpy as np
 
 from baracuda._array.core import DeviceArray
-from baracuda._array.tracing import Trace, replay_result, summarize, thrifty
+from baracuda._array.tracing import Trace, is_new, replay_result, summarize, thrifty
 from baracuda._engine.buffer import TapeEntry
 from baracuda._engine.engine import MAX_ENTRIES
 
@@ -67,6 +67,21 @@ def _key(value: Any, room: int = _MOST_NUMBERS) -> object:
     raise _NoKey
 
 
+def _call_key(images: list[DeviceArray], arguments: tuple[Any, ...], keywords: dict[str, Any]) -> object:
+    """Return None if no recording can serve the call."""
+    count = len(images)
+    if not count or images[-1] is not arguments[count - 1] or len({each._buffer for each in images}) < count:
+        return None
+    # What is uploaded during a capture belongs to the graph, and a complex image may have to warn of a promotion.
+    if images[0]._layout.engine.capture is not None or images[0]._layout.dtype.kind == "c":
+        return None
+    try:
+        settings = map(_key, (*arguments[count:], *keywords.values()))
+        return *[(each._layout, each._flags) for each in images], *keywords, None, *settings
+    except _NoKey:
+        return None
+
+
 def _recording(entries: list[TapeEntry], images: list[DeviceArray], result: DeviceArray) -> _Recording | None:
     known = {entry[1] for entry in entries} | {each._buffer for each in images}
     # A table that no array holds may have been overwritten since.
@@ -87,31 +102,13 @@ def repeatable(images: int = 1) -> Callable[[_Operator[_Parameters]], _Operator[
 
         @functools.wraps(operator)
         def run(*arguments: _Parameters.args, **keywords: _Parameters.kwargs) -> DeviceArray:
-            given: list[Any] = [each for each in arguments[:images] if type(each) is DeviceArray and each._layout.size]
-            # What is uploaded during a capture belongs to the graph.
-            if not given or given[0]._layout.engine.capture is not None:
-                return operator(*arguments, **keywords)
-            count = len(given)
-            if id(given[-1]) != id(arguments[count - 1]) or len({each._buffer for each in given}) < count:
-                return operator(*arguments, **keywords)
-            if given[0]._layout.dtype.kind == "c":  # which may have to warn of a promotion
-                return operator(*arguments, **keywords)
-            try:
-                settings = map(_key, (*arguments[count:], *keywords.values()))
-                key = *[(each._layout, each._flags) for each in given], *keywords, None, *settings
-            except _NoKey:
-                key = None
-            if key is None:
+            given = [each for each in arguments[:images] if type(each) is DeviceArray and each._layout.size]
+            if (key := _call_key(given, arguments, keywords)) is None:
                 return operator(*arguments, **keywords)
             if (recording := calls.get(key)) is not None:
                 return replay_result(recording.trace, given + recording.tables)
-            if key not in calls:  # arguments that come only once are not worth a trace
-                if len(calls) >= _MOST_CALLS:
-                    calls.clear()
-                calls[key] = None
-                return operator(*arguments, **keywords)
             engine = given[0]._layout.engine
-            if engine.replays:  # the caller's own trace needs every entry
+            if is_new(calls, key, _MOST_CALLS) or engine.replays:  # a caller's own trace needs every entry
                 return operator(*arguments, **keywords)
             with engine.tracing(entries := _Entries(engine.tape)):
                 result = operator(*arguments, **keywords)

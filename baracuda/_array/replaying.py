@@ -1,8 +1,4 @@
-"""Recording a routine's entries again without running its Python, which takes longer than small work does.
-
-``traced`` does this for functions of two arrays that write nothing. These have more, may write to them, and may return
-a tuple of arrays.
-"""
+"""Traces of routines that take any number of arrays, may write to them, and may return a tuple. See ``tracing.py``."""
 
 import functools
 from collections.abc import Callable
@@ -12,7 +8,7 @@ import numpy as np
 
 from baracuda._array.core import DeviceArray
 from baracuda._array.methods import NO_VALUE
-from baracuda._array.tracing import Trace, replay, replay_result, summarize
+from baracuda._array.tracing import Trace, is_new, replay, replay_result, summarize, summarize_all
 from baracuda._compiler.layout import Layout
 from baracuda._engine.buffer import Mark
 from baracuda.dtypes import FACTS
@@ -26,8 +22,7 @@ _ALIGNMENT = 16  # cuBLASLt is told how its operands are aligned
 _SETTINGS = frozenset((type(None), bool, int, str, type, type(NO_VALUE), Layout, *map(type, FACTS)))
 _REALS = frozenset((float, np.float32, np.float64))
 
-# For a tuple of results there is a trace of each, and the first has all the steps.
-TRACES: dict[Any, Trace | list[Trace] | None] = {}
+TRACES: dict[Any, Trace | list[Any] | None] = {}  # a list, for a tuple of results
 
 
 def replayed(routine: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
@@ -47,19 +42,14 @@ def replayed(routine: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Re
         first = arrays[0]._layout if arrays else next(iter(args), None)
         if key is None or type(first) is not Layout or not all(each._layout.size for each in arrays):
             return routine(*args, **kwargs)
-        if key not in TRACES:  # what is seen only once is not worth a trace
-            if len(TRACES) >= _MAX_TRACES:
-                TRACES.clear()
-            TRACES[key] = None
+        if is_new(TRACES, key, _MAX_TRACES):
             return routine(*args, **kwargs)
         with first.engine.tracing() as entries:
             result = routine(*args, **kwargs)
         if isinstance(result, DeviceArray):
             TRACES[key] = summarize(entries, arrays, result)
         else:
-            traces = [trace for each in result if (trace := summarize(entries, arrays, each)) is not None]
-            if 0 < len(traces) == len(result):
-                TRACES[key] = [traces[0], *[each._replace(steps=()) for each in traces[1:]]]
+            TRACES[key] = summarize_all(entries, arrays, result) or None
         return result
 
     return run

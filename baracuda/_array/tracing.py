@@ -2,11 +2,17 @@
 
 A routine such as ``std`` or ``matmul`` checks arguments and works out layouts before it records a few entries. All
 of that is the same whenever the layouts are, and it costs ten times as much as the entries do.
+
+Traces are taken and replayed here. Their callers differ in the key that they make of a call, which is most of its cost:
+
+- ``traced``, the quickest, is for one or two arrays and hashable settings, and writes nothing.
+- ``replaying.replayed`` takes any arguments, may write to them, and may return several arrays.
+- ``repeating.repeatable`` takes lists and small host arrays as settings, and keeps the tables that were uploaded.
 """
 
 import functools
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from baracuda._array.core import DeviceArray, record, record_pair, record_write
@@ -52,11 +58,7 @@ def traced(routine: Callable[..., DeviceArray]) -> Callable[..., DeviceArray]:
             key += (b._layout, b._flags, b._offset - a._offset if b._buffer is a._buffer else None)
         trace = traces.get(key)
         if trace is None:
-            # Layouts that are seen only once are not worth a trace.
-            if key not in traces or not a.size or (b is not None and not b.size):
-                if len(traces) >= _MAX_TRACES:
-                    traces.clear()
-                traces[key] = None
+            if is_new(traces, key, _MAX_TRACES) or not a.size or (b is not None and not b.size):
                 return routine(a, b, *settings)
             with a._layout.engine.tracing() as entries:
                 result = routine(a, b, *settings)
@@ -77,6 +79,16 @@ def traced(routine: Callable[..., DeviceArray]) -> Callable[..., DeviceArray]:
         return result
 
     return run
+
+
+def is_new(traces: dict[Any, Any], key: Any, most: int) -> bool:
+    """Note a key, and return whether it has not come before. A call that is seen only once is not worth a trace."""
+    if key in traces:
+        return False
+    if len(traces) >= most:
+        traces.clear()
+    traces[key] = None
+    return True
 
 
 def summarize(entries: list[TapeEntry], operands: list[DeviceArray], result: DeviceArray) -> Trace | None:
@@ -114,6 +126,19 @@ def summarize(entries: list[TapeEntry], operands: list[DeviceArray], result: Dev
         if whole
         else None
     )
+
+
+def summarize_all(
+    entries: list[TapeEntry], operands: list[DeviceArray], results: Sequence[DeviceArray | None]
+) -> list[Trace | None]:
+    """Return a trace for each result that is not None, to ``replay`` in turn on one list; or none if one has none."""
+    traces: list[Trace | None] = []
+    for result in results:
+        trace = None if result is None else summarize(entries, operands, result)
+        if trace is None and result is not None:
+            return []
+        traces.append(trace._replace(steps=()) if trace and any(traces) else trace)  # the first records them all
+    return traces
 
 
 def thrifty(trace: Trace, operands: int) -> Trace:

@@ -11,7 +11,7 @@ import numpy as np
 
 from baracuda._array.core import DeviceArray
 from baracuda._array.operands import is_aligned
-from baracuda._array.tracing import Trace, replay, summarize
+from baracuda._array.tracing import Trace, replay, summarize_all
 from baracuda._routines.arguments import CACHE_SIZE
 from baracuda.dnn._cudnn.operations import ALIGNMENT
 from baracuda.dnn._options import get_options
@@ -22,7 +22,7 @@ _CONSTANTS = (type(None), int, float, str, np.generic)
 
 @functools.lru_cache(CACHE_SIZE, typed=True)
 def _traces(*key: Any) -> list[Trace | None]:
-    """Return the place for a trace of each result. The first that is not None has all the steps."""
+    """Return the place for a trace of each result."""
     return []
 
 
@@ -58,8 +58,5 @@ def repeated(routine: Callable[..., Results], operands: tuple[Any, ...], setting
         return routine(*operands, *settings)
     with arrays[0]._layout.engine.tracing() as entries:
         results = routine(*operands, *settings)
-    found = {place: summarize(entries, arrays, each) for place, each in enumerate(results) if each is not None}
-    if all(found.values()):
-        later = {place: trace._replace(steps=()) for place, trace in list(found.items())[1:] if trace}
-        traces[:] = map((found | later).get, range(len(results)))
+    traces[:] = summarize_all(entries, arrays, results)
     return results
