@@ -9,7 +9,7 @@ from baracuda._array.core import DeviceArray
 from baracuda._array.operands import PYTHON_SCALARS, common_engine
 from baracuda._array.primitives import accumulator
 from baracuda._compiler.layout import Layout, Shape, broadcast_shapes, intern
-from baracuda._routines.arguments import CACHE_SIZE, as_output, check_fits
+from baracuda._routines.arguments import CACHE_SIZE, as_choice, as_output, check_fits
 from baracuda._routines.conversion import as_arrays, cast, check_numeric, where_it_is
 from baracuda.dtypes import COMPLEX64, FLOAT64, DType, as_dtype, from_argument, kind, to_argument
 from baracuda.errors import ArgumentError, DeviceError, DTypeError, ShapeError
@@ -94,9 +94,7 @@ def as_trans(value: Any, dtype: DType, name: str = "trans") -> str:
 
 
 def is_right(side: Any) -> bool:
-    if not isinstance(side, str) or side not in ("left", "right"):
-        raise ArgumentError(f"side must be 'left' or 'right', not {side!r}")
-    return side == "right"
+    return as_choice(side, "side", ("left", "right")) == "right"
 
 
 def vector_length(x: DeviceArray, name: str, wanted: int | None = None) -> int:

@@ -14,7 +14,7 @@ from baracuda._array.primitives import accumulator
 from baracuda._array.replaying import replayed
 from baracuda._compiler.layout import Layout, Shape, intern
 from baracuda._routines import ufuncs
-from baracuda._routines.arguments import CACHE_SIZE, as_flag, deliver
+from baracuda._routines.arguments import CACHE_SIZE, as_choice, as_flag, deliver
 from baracuda._routines.conversion import cast, host_data
 from baracuda.blas._arguments import (
     as_operands,
@@ -31,7 +31,7 @@ from baracuda.blas._arguments import (
 from baracuda.blas._gemm import multiply
 from baracuda.blas._storage import on_gpu, stacked, unrepeated
 from baracuda.dtypes import BFLOAT16, COMPLEX64, FLOAT8, FLOAT16, FLOAT32, FLOAT64, INT32, INT64, DType, as_dtype, kind
-from baracuda.errors import ArgumentError, DTypeError, ShapeError
+from baracuda.errors import DTypeError, ShapeError
 
 if TYPE_CHECKING:
     from baracuda.blas._lt import Chooser
@@ -104,8 +104,7 @@ def checked(
     a, b, bias = as_operands(a, b, bias, out=out)
     (m, k), (inner, n) = matrix_shape(a, "a"), matrix_shape(b, "b")
     check_aligned(a, k, b, inner)
-    if activation is not None and not (isinstance(activation, str) and activation in _ACTIVATIONS):
-        raise ArgumentError(f"activation must be None, 'relu' or 'gelu', not {activation!r}")
+    as_choice(activation, "activation", (None, *_ACTIVATIONS))
     plain = scale_a is scale_b is bias is activation is None
     types = _types(a.dtype, b.dtype, plain, None if dtype is None else as_dtype(dtype))
     if activation is not None and kind(types.result) == "c":

@@ -9,7 +9,7 @@ from baracuda._array.replaying import replayed
 from baracuda._compiler.layout import Shape
 from baracuda._routines.arguments import as_flag
 from baracuda.dnn._arguments import as_float, as_gradient, as_number, narrow, widen
-from baracuda.dnn._masks import Mask, repeatable
+from baracuda.dnn._masks import Mask, fixed_seed
 from baracuda.dnn._results import written
 from baracuda.dnn._saved import Saved, recall
 from baracuda.errors import ShapeError
@@ -61,7 +61,7 @@ class _Dropout(NamedTuple):
         shape, p = self._mask_shape(x, channels_last), p if as_flag(training, "training") else 0
         if saved is not None:
             return _masked(grad, recall(saved, (self.name, shape, p), (x,)).drawn)
-        return _masked(grad, Mask.draw(repeatable(seed), x._layout.engine, shape, p) if p else None)
+        return _masked(grad, Mask.draw(fixed_seed(seed), x._layout.engine, shape, p) if p else None)
 
     def _mask_shape(self, x: DeviceArray, channels_last: bool) -> Shape:
         channels_last = as_flag(channels_last, "channels_last")

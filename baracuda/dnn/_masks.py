@@ -54,7 +54,7 @@ def _stream(seed: Any) -> Any:
     return get_bit_generator() if seed is None else default_rng(seed).bit_generator
 
 
-def repeatable(seed: Any) -> Any:
+def fixed_seed(seed: Any) -> Any:
     """Return the seed of a backward pass that was given nothing saved, if it draws what it drew going forward."""
     if not isinstance(seed, numbers.Integral):
         raise ArgumentError(

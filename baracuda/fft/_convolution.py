@@ -8,7 +8,7 @@ from baracuda._array.elementwise import blank
 from baracuda._array.tracing import traced
 from baracuda._compiler.layout import Shape, intern
 from baracuda._rounding import ceil_div, power_of_two
-from baracuda._routines.arguments import check_fits
+from baracuda._routines.arguments import as_choice, check_fits
 from baracuda._routines.conversion import as_arrays
 from baracuda._routines.manipulation import narrow
 from baracuda.dtypes import FLOAT32, FLOAT64, DType, kind
@@ -26,8 +26,7 @@ def fftconvolve(in1: Any, in2: Any, mode: str = "full", axes: Any = None) -> Dev
     ("valid"). As in ``scipy.signal``, the result is empty if either array is.
     """
     a, b = as_arrays(in1, in2)
-    if not isinstance(mode, str) or mode not in ("full", "same", "valid"):
-        raise ArgumentError(f'mode must be "full", "same" or "valid", not {mode!r}')
+    as_choice(mode, "mode", ("full", "same", "valid"))
     if a.ndim != b.ndim:
         raise ShapeError(f"in1 and in2 must have the same number of axes, but have shapes {a.shape} and {b.shape}")
     if not a.ndim:

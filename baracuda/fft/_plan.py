@@ -77,18 +77,22 @@ class Plan(Handle[Any]):
 
     @property
     def input_shape(self) -> Shape:
+        """The shape that a call takes."""
         return self._input.shape
 
     @property
     def input_dtype(self) -> DType:
+        """The dtype that a call takes."""
         return self._input.dtype
 
     @property
     def output_shape(self) -> Shape:
+        """The shape that a call gives."""
         return self._output.shape
 
     @property
     def output_dtype(self) -> DType:
+        """The dtype that a call gives."""
         return self._output.dtype
 
     @property

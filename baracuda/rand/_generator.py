@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from baracuda._array.core import DeviceArray
-from baracuda.errors import ArgumentError, ArgumentTypeError
+from baracuda._routines.arguments import as_choice
+from baracuda.errors import ArgumentTypeError
 from baracuda.rand import _integers, _multivariate, _shuffling
 from baracuda.rand._bit_generator import PCG64, BitGenerator, as_bit_generator
 from baracuda.rand._distributions import Distributions
@@ -50,8 +51,7 @@ class Generator(Distributions):
         self, size: Any = None, dtype: Any = np.float64, method: str = "zig", out: Any = None
     ) -> DeviceArray:
         """Draw waiting times whose mean is 1. Both of NumPy's methods give the same numbers."""
-        if method not in ("zig", "inv"):
-            raise ArgumentError(f"method must be 'zig' or 'inv', not {method!r}")
+        as_choice(method, "method", ("zig", "inv"))
         return self._standard(Draws.exponential, size, dtype, out)
 
     def standard_gamma(self, shape: Any, size: Any = None, dtype: Any = np.float64, out: Any = None) -> DeviceArray:

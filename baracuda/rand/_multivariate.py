@@ -8,7 +8,7 @@ import numpy as np
 
 from baracuda._array.core import DeviceArray
 from baracuda._compiler.layout import Shape
-from baracuda._routines.arguments import as_int, as_shape, never_scalar
+from baracuda._routines.arguments import as_choice, as_int, as_shape, never_scalar
 from baracuda._routines.conversion import asarray, where_it_is
 from baracuda._routines.joining import concatenate, stack
 from baracuda._routines.manipulation import broadcast_to
@@ -31,10 +31,8 @@ def _leading(size: Any) -> Shape:
 def multivariate_normal(
     reserve: Reserve, device: str | None, mean: Any, cov: Any, size: Any, check_valid: str, tol: float, method: str
 ) -> DeviceArray:
-    if method not in ("eigh", "svd", "cholesky"):
-        raise ArgumentError(f"method must be one of 'eigh', 'svd' and 'cholesky', not {method!r}")
-    if check_valid not in ("warn", "raise", "ignore"):
-        raise ArgumentError(f"check_valid must equal 'warn', 'raise', or 'ignore', not {check_valid!r}")
+    as_choice(method, "method", ("eigh", "svd", "cholesky"))
+    as_choice(check_valid, "check_valid", ("warn", "raise", "ignore"))
     mean, cov = real("mean", mean), real("cov", cov)
     if mean.ndim != 1 or cov.shape != mean.shape * 2:
         raise ShapeError(
@@ -105,8 +103,7 @@ def multinomial(reserve: Reserve, device: str | None, n: Any, pvals: Any, size: 
 def multivariate_hypergeometric(
     reserve: Reserve, device: str | None, colors: Any, nsample: Any, size: Any, method: str
 ) -> DeviceArray:
-    if method not in ("count", "marginals"):
-        raise ArgumentError(f'method must be "count" or "marginals", not {method!r}')
+    as_choice(method, "method", ("count", "marginals"))
     colors = where_it_is(colors)
     if colors.ndim != 1 or (colors.size and colors.dtype.kind not in "iu"):
         raise ArgumentError(f"colors must be a vector of integers, not {colors.dtype} of shape {colors.shape}")

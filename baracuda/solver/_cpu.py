@@ -1,24 +1,16 @@
 """The host forms of ``_procedures``. What ``bc.linalg`` needs runs on NumPy's LAPACK, and the rest on SciPy's."""
 
-import importlib
 from typing import Any
 
 import numpy as np
 
-from baracuda.errors import UnavailableError
+from baracuda._backends.cpu.scipy_modules import scipy_module
 from baracuda.solver._arguments import SAFE_EXPONENTS
 from baracuda.solver._methods import STANDARD
 
 
-def scipy_linalg() -> Any:
-    try:
-        return importlib.import_module("scipy.linalg")
-    except ImportError as error:
-        raise UnavailableError("on the CPU this function needs SciPy; run `pip install scipy`") from error
-
-
 def _lapack(name: str, a: np.ndarray) -> Any:
-    return scipy_linalg().get_lapack_funcs(name, dtype=a.dtype)
+    return scipy_module("linalg").get_lapack_funcs(name, dtype=a.dtype)
 
 
 def lu(a: np.ndarray, pivots: np.ndarray, info: np.ndarray, method: str) -> None:
@@ -49,7 +41,7 @@ def reflectors(a: np.ndarray, tau: np.ndarray, order: np.ndarray, info: np.ndarr
         a.mT[...], tau[...] = np.linalg.qr(a, "raw")
         return
     for i in np.ndindex(info.shape):
-        (a[i], tau[i]), _, order[i] = scipy_linalg().qr(a[i], mode="raw", pivoting=True, check_finite=False)
+        (a[i], tau[i]), _, order[i] = scipy_module("linalg").qr(a[i], mode="raw", pivoting=True, check_finite=False)
 
 
 def qr(a: np.ndarray, q: np.ndarray, info: np.ndarray, method: str) -> None:

@@ -63,6 +63,7 @@ class Factorization(abc.ABC):
 
     @property
     def device(self) -> str:
+        """The name of the device that holds the factors."""
         return self._factors.device
 
     def __repr__(self) -> str:

@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from baracuda._array.primitives import accumulator
+from baracuda._backends.cpu.scipy_modules import scipy_module
 from baracuda._engine.devices import get_engine
 from baracuda._routines.conversion import asarray, asnumpy
 from baracuda._routines.files import _with_suffix, savez, savez_compressed
@@ -23,9 +24,8 @@ from baracuda.errors import ArgumentError, ArgumentTypeError, ShapeError, transl
 from baracuda.sparse._arguments import as_format, as_sparse_shape, is_scipy_sparse
 from baracuda.sparse._building import from_parts
 from baracuda.sparse._construction import spdiags
-from baracuda.sparse._formats import as_sparse, coo_array, sparray
+from baracuda.sparse._formats import as_sparse, coo_array, is_any_sparse, sparray
 from baracuda.sparse._matrix_market import read_matrix
-from baracuda.sparse._scipy import scipy_module
 
 _COMPRESSORS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open}
 # What the readers raise for a file that is cut short or is something else.
@@ -44,7 +44,7 @@ def _reading(file: Any, what: str) -> Iterator[None]:
 
 def save_npz(file: Any, matrix: Any, compressed: bool = True) -> None:
     """Write a sparse array to a ``.npz`` file. If that fails, a file that had the name is left as it was."""
-    if not isinstance(matrix, sparray) and not is_scipy_sparse(matrix):
+    if not is_any_sparse(matrix):
         raise ArgumentTypeError(f"save_npz takes a sparse array, not {type(matrix).__name__}; use bc.save")
     array = as_sparse(matrix, "cpu")
     indices = [each.get() for each in array._pattern().arrays]

@@ -186,6 +186,7 @@ class bsr_array(_compressed):
 
     @property
     def blocksize(self) -> Shape:
+        """The rows and columns of each block."""
         return self._data.shape[1:]
 
 
@@ -237,6 +238,10 @@ FORMATS.update(csr=csr_array, csc=csc_array, coo=coo_array, bsr=bsr_array)
 def issparse(x: Any) -> bool:
     """Whether this is one of this module's sparse arrays. SciPy's are not."""
     return isinstance(x, sparray)
+
+
+def is_any_sparse(value: Any) -> bool:
+    return isinstance(value, sparray) or is_scipy_sparse(value)
 
 
 def as_sparse(x: Any, device: Any = None) -> Any:

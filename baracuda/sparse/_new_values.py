@@ -5,9 +5,8 @@ from typing import Any
 from baracuda._array.core import DeviceArray
 from baracuda._routines.conversion import as_arrays
 from baracuda.errors import ArgumentError, ShapeError
-from baracuda.sparse._arguments import is_scipy_sparse
 from baracuda.sparse._coordinates import spread
-from baracuda.sparse._formats import as_sparse, sparray
+from baracuda.sparse._formats import as_sparse, is_any_sparse, sparray
 from baracuda.sparse._locating import locate
 from baracuda.sparse._pattern import Compressed
 from baracuda.sparse._products import check_together, engine_of
@@ -18,7 +17,7 @@ def values_on(pattern: Compressed, first: sparray, new: Any) -> DeviceArray:
 
     ``new`` is an array to stand for ``first.data``, or a sparse matrix. That may lack entries, since sums drop zeros.
     """
-    if isinstance(new, sparray) or is_scipy_sparse(new):
+    if is_any_sparse(new):
         new = as_sparse(new, first.device)
         check_together(engine_of(first), engine_of(new))
     else:

@@ -45,6 +45,7 @@ def _relaid(coords: Coords, old: Shape, new: Shape) -> Coords:
 class Shapes(Conversions):
     @property
     def T(self) -> Any:
+        """The array with its axes reversed. See ``transpose``."""
         return self.transpose()
 
     def transpose(self, axes: Any = None, copy: bool = False) -> Any:

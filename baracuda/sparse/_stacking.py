@@ -14,10 +14,10 @@ from baracuda._routines.joining import concatenate
 from baracuda._routines.searching import pick
 from baracuda.dtypes import INT64, DType
 from baracuda.errors import ShapeError
-from baracuda.sparse._arguments import as_format, as_sparse_shape, as_value_dtype, is_scalar, is_scipy_sparse
+from baracuda.sparse._arguments import as_format, as_sparse_shape, as_value_dtype, is_scalar
 from baracuda.sparse._conversion import from_entries
 from baracuda.sparse._coordinates import filled, index_dtype, owners, typed
-from baracuda.sparse._formats import as_sparse_arrays, coo_array, sparray
+from baracuda.sparse._formats import as_sparse_arrays, coo_array, is_any_sparse
 from baracuda.sparse._pattern import Compressed
 from baracuda.sparse._storage import FORMATS, grid_of
 
@@ -63,7 +63,7 @@ def _placed(blocks: Sequence[Any], corners: Sequence[Shape], shape: Shape, forma
 
 
 def _rows(blocks: Any) -> list[Any]:
-    if isinstance(blocks, sparray) or is_scipy_sparse(blocks) or not np.iterable(blocks):
+    if is_any_sparse(blocks) or not np.iterable(blocks):
         raise ShapeError(f"blocks must be 2-D, as a list of lists, and a {type(blocks).__name__} is not a list")
     return list(blocks)
 

@@ -129,14 +129,17 @@ class Storage(Sparse):
 
     @property
     def shape(self) -> Shape:
+        """The shape of the dense array."""
         return self._shape
 
     @property
     def ndim(self) -> int:
+        """The number of axes."""
         return len(self._shape)
 
     @property
     def dtype(self) -> DType:
+        """The dtype of the values."""
         return self._data.dtype
 
     @property
@@ -152,6 +155,7 @@ class Storage(Sparse):
     size = nnz
 
     def copy(self) -> Self:
+        """Return an array that can be changed without changing this one."""
         return self._with_data(self._stored().copy())
 
     def __copy__(self) -> Self:

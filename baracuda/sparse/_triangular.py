@@ -13,6 +13,7 @@ from baracuda._array.data_errors import is_captured
 from baracuda._array.elementwise import blank
 from baracuda._array.exchange import check_library
 from baracuda._array.operands import runs_kernels
+from baracuda._backends.cpu.scipy_modules import scipy_module, scipy_sparse
 from baracuda._backends.procedures import Procedure
 from baracuda._compiler.layout import intern
 from baracuda._routines.arguments import as_flag, check_fits
@@ -28,7 +29,6 @@ from baracuda.sparse._launching import packed
 from baracuda.sparse._new_values import values_on
 from baracuda.sparse._pattern import Compressed, Plan
 from baracuda.sparse._row_view import Rows
-from baracuda.sparse._scipy import scipy_module, scipy_sparse
 
 _ANALYSES_KEPT = 6
 # cuSPARSE's workspace has room for all the right-hand sides, which it lays along a short side of its grid.
@@ -90,6 +90,7 @@ class TriangularSolver:
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """That of the matrix."""
         return self._given.shape
 
     @property

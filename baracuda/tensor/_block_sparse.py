@@ -117,22 +117,27 @@ class BlockSparseTensor:
 
     @property
     def sections(self) -> tuple[Shape, ...]:
+        """For each mode, the lengths that it is cut into."""
         return self._pattern.sections
 
     @property
     def shape(self) -> Shape:
+        """The shape of the dense tensor."""
         return self._pattern.shape
 
     @property
     def ndim(self) -> int:
+        """The number of modes."""
         return len(self.shape)
 
     @property
     def dtype(self) -> DType:
+        """The dtype of the blocks."""
         return self._data.dtype
 
     @property
     def device(self) -> str:
+        """The name of the device that holds the blocks."""
         return self._data.device
 
     def __array__(self, *arguments: Any, **options: Any) -> np.ndarray:

@@ -16,6 +16,7 @@ from baracuda._routines.data_types import result_type
 from baracuda._routines.networks import Path, Plan, as_path, diagonal, evaluate, make_plan
 from baracuda._routines.paths import MAX_OPTIMAL
 from baracuda._routines.subscripts import Modes, resolve
+from baracuda.blas._arguments import is_number
 from baracuda.dtypes import DType, as_dtype
 from baracuda.errors import ArgumentError, ArgumentTypeError, ShapeError
 from baracuda.tensor import _cutensor
@@ -23,10 +24,10 @@ from baracuda.tensor._arguments import one_each, split_modes
 from baracuda.tensor._block_products import contract_blocks
 from baracuda.tensor._block_sparse import BlockSparseTensor
 from baracuda.tensor._path import ContractionPath, describe
-from baracuda.tensor._scaling import as_factor, check_kind, check_output, equals, finish, scaled, widened_by
+from baracuda.tensor._scaling import as_factor, check_kind, check_output, finish, scaled, widened_by
 
 _BACKENDS = {"native": pairwise.contract, "cutensor": _cutensor.contract}
-_STRATEGIES = {name: name for name in ("auto", "greedy", "optimal")}
+_STRATEGIES = ("auto", "greedy", "optimal")
 
 
 def contract(
@@ -122,7 +123,7 @@ class ContractionPlan:
     def _run(self, tensors: list[Any], alpha: Any, beta: Any, out: Any) -> Any:
         plan, exact = self._plan, self._dtype is not None
         alpha, beta = as_factor(alpha, "alpha"), as_factor(beta, "beta")
-        plain = equals(alpha, 1) and equals(beta, 0)
+        plain = is_number(alpha, 1) and is_number(beta, 0)
         dtypes = tuple([each.dtype for each in tensors])
         dtype, working = _dtypes(dtypes, None if out is None else out.dtype, self._dtype, plain)
         if any(self._conj):
@@ -167,9 +168,7 @@ def _as_optimize(optimize: Any, count: int) -> Path | str:
         return as_path(optimize[1:] if named else optimize, count)
     if isinstance(optimize, str) and optimize == "optimal" and count > MAX_OPTIMAL:
         raise ArgumentError(f"optimize='optimal' would take too long for more than {MAX_OPTIMAL} operands; use 'auto'")
-    return _STRATEGIES[
-        as_choice("auto" if optimize is True else optimize, "optimize, unless it is a path,", _STRATEGIES)
-    ]
+    return as_choice("auto" if optimize is True else optimize, "optimize, unless it is a path,", _STRATEGIES)
 
 
 def _shape(operand: Any) -> Shape:

@@ -106,10 +106,8 @@ def reduce(
     if dtype is None and out is not None:
         terms = cast(terms, accumulator(widened_by(terms.dtype, out.dtype)), copy=False)
     loop = _along(terms, term, equation, reduced)
-    result = scaled(
-        REDUCTIONS[as_choice(op, "op", REDUCTIONS)](loop, tuple(range(len(shape), loop.ndim))),
-        as_factor(alpha, "alpha"),
-    )
+    reduction = REDUCTIONS[as_choice(op, "op", REDUCTIONS)]
+    result = scaled(reduction(loop, tuple(range(len(shape), loop.ndim))), as_factor(alpha, "alpha"))
     if out is None and not result._layout.c_contiguous:
         result = cast(result, result.dtype, "C")
     return finish(result, as_factor(beta, "beta"), out, common, dtype is not None)

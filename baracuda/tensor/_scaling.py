@@ -13,6 +13,7 @@ from baracuda._routines.arguments import check_cast, deliver, layout_like, relab
 from baracuda._routines.conversion import cast
 from baracuda._routines.data_types import result_type
 from baracuda._routines.searching import where
+from baracuda.blas._arguments import is_number
 from baracuda.dtypes import FACTS, DType, kind
 from baracuda.errors import ArgumentError, ArgumentTypeError, ShapeError
 
@@ -28,11 +29,6 @@ def as_factor(value: Any, name: str) -> Factor:
     if isinstance(value, np.generic | np.ndarray) and not value.ndim and value.dtype in FACTS:
         return value.item()
     raise ArgumentTypeError(f"{name} must be a number or a 0-d array, not {type(value).__name__}")
-
-
-def equals(factor: Factor, number: int) -> bool:
-    """Whether a factor is known, without waiting for the device, to be this number."""
-    return not isinstance(factor, DeviceArray) and factor == number
 
 
 def check_output(out: Any, shape: Shape) -> None:
@@ -71,10 +67,10 @@ def finish(result: DeviceArray, beta: Factor, out: DeviceArray | None, dtype: DT
     Unless ``exact``, ``dtype`` is only that of the operands, and a result that has become another kind stays so.
     """
     if out is not None:
-        total = result if equals(beta, 0) else widened(result) + scaled(out, beta)
+        total = result if is_number(beta, 0) else widened(result) + scaled(out, beta)
         check_kind(total.dtype, out.dtype)
         return deliver(total, out)
-    if not equals(beta, 0):
+    if not is_number(beta, 0):
         raise ArgumentError("beta scales what is in out, so it needs out=")
     if result.dtype == dtype or not (exact or result.dtype == accumulator(dtype)):
         return result

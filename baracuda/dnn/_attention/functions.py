@@ -14,7 +14,7 @@ from baracuda._routines.conversion import beside
 from baracuda.dnn._arguments import as_floats, as_gradient, as_number, as_skipped, narrow
 from baracuda.dnn._attention import blocks, fused
 from baracuda.dnn._attention.problem import Attention, Shapes, dense_like, shapes
-from baracuda.dnn._masks import draw_key, repeatable
+from baracuda.dnn._masks import draw_key, fixed_seed
 from baracuda.dnn._results import owning
 from baracuda.dnn._saved import Saved, recall
 from baracuda.dnn._shortcuts import Results, repeated
@@ -146,7 +146,7 @@ def scaled_dot_product_attention_backward(
         work, dropout_key = recall(saved, call.settings, call.arrays)
         job, known = job._replace(seed=dropout_key), fused.Known(*work) if work else None
     elif job.dropout_p:
-        job = job._replace(seed=draw_key(engine, repeatable(seed)))
+        job = job._replace(seed=draw_key(engine, fixed_seed(seed)))
     of_mask = "attn_mask" not in skip and job.mask is not None and job.mask.dtype != BOOL
 
     if call.is_empty:

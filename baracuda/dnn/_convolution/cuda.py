@@ -28,9 +28,7 @@ class Method(NamedTuple):
 
     executable: Executable
     geometry: Geometry
-    x_start: (
-        Shape | None
-    )  # where x starts in the one that cuDNN sees, which has more or fewer elements; None if it is x
+    x_start: Shape | None  # where x starts in the padded or cut one that cuDNN sees; None if it sees x itself
 
     def run(self, a: DeviceArray, b: DeviceArray, direction: str, x_shape: Shape, *bias: DeviceArray) -> DeviceArray:
         """The result may have any strides."""

@@ -37,14 +37,17 @@ class GraphTensor:
 
     @property
     def shape(self) -> Shape:
+        """The shape of the value."""
         return self._shape
 
     @property
     def dtype(self) -> DType:
+        """The dtype that the value has as a result, or as an operand of a product."""
         return self._dtype
 
     @property
     def ndim(self) -> int:
+        """The number of axes."""
         return len(self._shape)
 
     def astype(self, dtype: Any) -> "GraphTensor":

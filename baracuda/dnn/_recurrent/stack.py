@@ -14,7 +14,7 @@ from baracuda._routines.joining import concatenate
 from baracuda._routines.searching import where
 from baracuda.dnn._arguments import as_floats, as_gradient, as_number, as_skipped, check_shape, narrow, widen
 from baracuda.dnn._cudnn.execution import has_cudnn
-from baracuda.dnn._masks import draw_key, dropped, repeatable
+from baracuda.dnn._masks import draw_key, dropped, fixed_seed
 from baracuda.dnn._recurrent.cuda import CudnnRun, plan_for
 from baracuda.dnn._recurrent.network import GATES, Lengths, Network, Operands
 from baracuda.dnn._recurrent.steps import SteppedRun
@@ -211,7 +211,7 @@ class Stack:
         grad, last = self._given_gradients(grad)
         runs, key = recall(saved, self._settings, self._arrays)
         if saved is None and self._dropout:
-            key = draw_key(self._engine, repeatable(self._seed))
+            key = draw_key(self._engine, fixed_seed(self._seed))
         if self._output.size:
             found: list[Operands] = []
             for stage, run in reversed(list(enumerate(runs or self._run(key, True)))):

@@ -9,12 +9,13 @@ from baracuda._array.core import DeviceArray
 from baracuda._array.primitives import accumulator
 from baracuda._backends.launching import instance, job_launcher, kernel_only
 from baracuda._backends.protocol import Task
-from baracuda._compiler.layout import Layout, Shape, dense_strides, intern
+from baracuda._compiler.layout import Layout, Shape, intern
 from baracuda._rounding import ceil_div
 from baracuda._routines import ufuncs as u
 from baracuda._routines.conversion import cast
 from baracuda._routines.searching import where
 from baracuda.dnn._arguments import channels_as_given, channels_first, narrow, widen
+from baracuda.dnn._convolution.geometry import strides_of
 from baracuda.dnn._results import over, owning
 from baracuda.dnn._sampling.taps import TAPS, Rule
 from baracuda.dtypes import FLOAT64, INT32, INT64, DType
@@ -43,8 +44,7 @@ class Kernels:
         return array.reshape(*array.shape[:2], math.prod(array.shape[2:]))
 
     def _dense(self, dtype: DType, shape: Shape) -> Layout:
-        order = (0, *range(2, len(shape)), 1) if self._interleaved else range(len(shape))
-        return intern(self._x._layout.engine, dtype, shape, dense_strides(shape, order))
+        return intern(self._x._layout.engine, dtype, shape, strides_of(shape, self._interleaved))
 
     def interpolated(self) -> Array:
         x = self._x

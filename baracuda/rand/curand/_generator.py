@@ -100,10 +100,12 @@ class Generator(Handle[list[State]]):
 
     @property
     def algorithm(self) -> str:
+        """The name of the algorithm, in lower case."""
         return self._algorithm
 
     @property
     def seed(self) -> int:
+        """The seed, whether it was given or taken from the system."""
         return self._seed
 
     @property
@@ -113,10 +115,12 @@ class Generator(Handle[list[State]]):
 
     @property
     def ordering(self) -> str:
+        """The name of the ordering, in lower case."""
         return self._ordering
 
     @property
     def device(self) -> str:
+        """The name of the device that the numbers are made on."""
         return self._engine.name
 
     def random_raw(self, size: Any = None) -> DeviceArray:

@@ -45,9 +45,7 @@ class Sobol:
         seed: int | None = None,
         device: Any = None,
     ) -> None:
-        d, bits = whole_number(d, "d", 1), whole_number(bits, "bits")
-        if d > _directions.MAX_DIMENSIONS:
-            raise ArgumentError(f"d must be at most {_directions.MAX_DIMENSIONS:,}, not {d}")
+        d, bits = whole_number(d, "d", 1, _directions.MAX_DIMENSIONS), whole_number(bits, "bits")
         if bits not in (32, 64):
             raise ArgumentError(f"bits must be 32 or 64, not {bits}")
         if isinstance(scramble, str) and scramble == "curand":
@@ -68,14 +66,17 @@ class Sobol:
 
     @property
     def d(self) -> int:
+        """The number of dimensions."""
         return self._first.size
 
     @property
     def bits(self) -> int:
+        """The binary digits of each coordinate: 32 or 64."""
         return len(self._directions)
 
     @property
     def device(self) -> str:
+        """The name of the device that the points are made on."""
         return self._first.device
 
     @property

@@ -14,8 +14,7 @@ from baracuda._routines.arguments import as_int
 from baracuda._routines.conversion import as_array
 from baracuda.dtypes import FLOAT64, DType
 from baracuda.errors import ArgumentError, ArgumentTypeError, DeviceError, ShapeError
-from baracuda.sparse._arguments import is_scipy_sparse
-from baracuda.sparse._formats import as_sparse, sparray
+from baracuda.sparse._formats import as_sparse, is_any_sparse, sparray
 
 Matrix = DeviceArray | sparray
 
@@ -30,10 +29,6 @@ def engine_of(*operands: Any) -> Engine | None:
                 raise DeviceError(f"operands are on {found.name} and {engine.name}; move one with to_device")
             found = engine
     return found
-
-
-def is_any_sparse(value: Any) -> bool:
-    return isinstance(value, sparray) or is_scipy_sparse(value)
 
 
 def as_matrix(value: Any, engine: Engine | None) -> Matrix:

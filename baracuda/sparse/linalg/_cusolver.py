@@ -11,6 +11,7 @@ from baracuda import _counters
 from baracuda._array.core import DeviceArray
 from baracuda._array.elementwise import blank
 from baracuda._array.exchange import card_of
+from baracuda._backends.cpu.scipy_modules import scipy_module
 from baracuda._backends.cuda.cublas_calls import LETTERS
 from baracuda._compiler.layout import intern
 from baracuda._driver.device import Context
@@ -24,7 +25,6 @@ from baracuda.dtypes import FLOAT32, INT32, INT64, UINT8
 from baracuda.errors import SingularError
 from baracuda.sparse._coordinates import filled
 from baracuda.sparse._formats import coo_array, sparray
-from baracuda.sparse._scipy import scipy_module
 from baracuda.sparse.linalg._arguments import announce_host_work
 from baracuda.sparse.linalg._superlu import NOT_DEFINITE
 

@@ -18,8 +18,8 @@ from baracuda._routines.conversion import as_array
 from baracuda._routines.joining import concatenate
 from baracuda._routines.ranges import arange
 from baracuda.errors import OutOfMemoryError, ShapeError, SingularError
-from baracuda.sparse._formats import as_sparse, coo_array, csc_array, sparray
-from baracuda.sparse.linalg._arguments import as_count, as_matrix, check_square, engine_of, is_any_sparse, working_dtype
+from baracuda.sparse._formats import as_sparse, coo_array, csc_array, is_any_sparse, sparray
+from baracuda.sparse.linalg._arguments import as_count, as_matrix, check_square, engine_of, working_dtype
 from baracuda.sparse.linalg._factor import Factor, Method, inverts
 from baracuda.sparse.linalg._superlu import NOT_DEFINITE, HostCholesky, HostLeastSquares, HostLU
 
@@ -151,11 +151,11 @@ class SuperLU(Factor):
     def _permutation(self, name: str) -> DeviceArray:
         return as_array(np.empty(0, np.int32) if self._method is None else self._method.permutation(name), self._engine)
 
-    L = property(lambda self: self._triangle("L"))
-    U = property(lambda self: self._triangle("U"))
-    perm_r = property(lambda self: self._permutation("perm_r"))
-    perm_c = property(lambda self: self._permutation("perm_c"))
-    nnz = property(lambda self: self.L.nnz + self.U.nnz)
+    L = property(lambda self: self._triangle("L"), doc="The lower triangular factor, with ones on its diagonal.")
+    U = property(lambda self: self._triangle("U"), doc="The upper triangular factor.")
+    perm_r = property(lambda self: self._permutation("perm_r"), doc="The new place of each row.")
+    perm_c = property(lambda self: self._permutation("perm_c"), doc="The new place of each column.")
+    nnz = property(lambda self: self.L.nnz + self.U.nnz, doc="The number of entries in both factors.")
 
 
 def splu(

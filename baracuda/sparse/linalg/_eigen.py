@@ -25,7 +25,7 @@ from baracuda.sparse.linalg._arguments import as_count, as_real, as_vector, chec
 from baracuda.sparse.linalg._basis import Map
 from baracuda.sparse.linalg._direct import cholesky, splu
 from baracuda.sparse.linalg._gmres import gmres
-from baracuda.sparse.linalg._iterating import dtype_of, product, safe_scale, squared_norm
+from baracuda.sparse.linalg._iterating import dtype_of, product, read_norm, safe_scale
 from baracuda.sparse.linalg._lanczos import SCORES, Lanczos, Problem
 from baracuda.sparse.linalg._matrices import MatrixOperator, as_operator, prepared
 from baracuda.sparse.linalg._operator import LinearOperator
@@ -92,7 +92,7 @@ def eigsh(
         return parts.view(dtype).reshape(n)
 
     probe = apply(random())
-    scale = safe_scale(probe, math.sqrt(float(squared_norm(probe))))
+    scale = safe_scale(probe, read_norm(probe))
     scaled = apply if scale == 1 else lambda x: apply(x) * scale
     lanczos = Lanczos(
         Problem(engine, dtype, n, scaled, weight, sigma is not None, random), k, which, ncv, tol, restarts

@@ -19,9 +19,9 @@ from baracuda.dtypes import DType, kind
 from baracuda.errors import ArgumentTypeError, DTypeError, Error, ShapeError, SingularError
 from baracuda.rand import default_rng
 from baracuda.solver._arguments import not_finite_error, real_dtype
-from baracuda.sparse._formats import as_sparse, sparray
+from baracuda.sparse._formats import as_sparse, is_any_sparse, sparray
 from baracuda.sparse._new_values import values_on
-from baracuda.sparse.linalg._arguments import as_matrix, engine_of, is_any_sparse, working_dtype
+from baracuda.sparse.linalg._arguments import as_matrix, engine_of, working_dtype
 
 _INDEX_LIMIT = 2**31 - 1
 _TRIALS = 4

@@ -12,7 +12,7 @@ from baracuda._routines.arguments import as_choice
 from baracuda.errors import ArgumentError
 from baracuda.sparse.linalg._arguments import as_count
 from baracuda.sparse.linalg._basis import Basis
-from baracuda.sparse.linalg._iterating import System, squared_norm, steps_before_looking
+from baracuda.sparse.linalg._iterating import System, read_norm, steps_before_looking
 
 
 class _LeastSquares:
@@ -86,14 +86,14 @@ def gmres(
     if maxiter is not None and not limit:
         raise ArgumentError("maxiter must be at least 1, not 0")
     restart = min(as_count(restart, "restart", 20), system.size)
-    if not system.b_norm or (norm := _norm(r)) < tolerance or not norm:
+    if not system.b_norm or (norm := read_norm(r)) < tolerance or not norm:
         return system.answer(), 0
 
     eps = float(np.finfo(system.dtype).eps)
     basis = Basis(system.engine, system.dtype, restart + 1, system.size)
     # The inner loop sees only the preconditioned residual, so its goal is tightened until the true one is small enough.
     caution, done = 1.0, 0
-    goal = _norm(system.precondition(system.b)) * min(caution, tolerance / system.b_norm)
+    goal = read_norm(system.precondition(system.b)) * min(caution, tolerance / system.b_norm)
     for _ in range(limit):
         basis.put(0, system.precondition(r))
         columns = _arnoldi(system, basis, min(restart, limit - done) if reports == "legacy" else restart, done)
@@ -110,7 +110,7 @@ def gmres(
         with np.errstate(all="ignore"):
             x += basis.combine(problem.solve()[None])[0]
         r = system.residual()
-        norm = _norm(r)
+        norm = read_norm(r)
         if callback is not None and reports == "x":
             callback(system.answer())
         if exhausted or not norm > tolerance or (reports == "legacy" and done == limit):
@@ -118,7 +118,3 @@ def gmres(
         caution = max(eps, 0.25 * caution) if estimate <= goal else min(1.0, 1.5 * caution)
         goal = estimate * min(caution, tolerance / norm)
     return system.answer(), 0 if norm <= tolerance else limit
-
-
-def _norm(x: DeviceArray) -> float:
-    return math.sqrt(float(squared_norm(x)))

@@ -57,6 +57,10 @@ def squared_norm(x: DeviceArray) -> DeviceArray:
     return squared_magnitude(x).sum()
 
 
+def read_norm(x: DeviceArray) -> float:
+    return math.sqrt(float(squared_norm(x)))
+
+
 def safe_scale(b: DeviceArray, norm: float) -> float:
     """Return 1, or a power of two that keeps the squares of ``b`` and of small residuals in range."""
     limits = np.finfo(b.dtype)
@@ -119,11 +123,11 @@ class System:
             self.x = variable(self.precondition(self.b))
         else:
             raise ArgumentError(f"x0 must be an array or 'Mb', not {x0!r}")
-        self.b_norm = math.sqrt(float(squared_norm(self.b)))
+        self.b_norm = read_norm(self.b)
         self._scale = safe_scale(self.b, self.b_norm)
         if self._scale != 1:
             self.b, self.x = self.b * self._scale, self.x * self._scale
-            self.b_norm = math.sqrt(float(squared_norm(self.b)))
+            self.b_norm = read_norm(self.b)
         self.tolerance = max(atol * self._scale, rtol * self.b_norm)
         if not self.b_norm:
             self.x = variable(self.b)

@@ -18,7 +18,7 @@ from baracuda.dtypes import FLOAT64
 from baracuda.solver._arguments import double_dtype
 from baracuda.sparse.linalg import _iterating
 from baracuda.sparse.linalg._arguments import as_count, as_real, as_tolerance, as_vector, engine_of, working_dtype
-from baracuda.sparse.linalg._iterating import dtype_of, iterate, product, safe_scale, squared_norm, variable
+from baracuda.sparse.linalg._iterating import dtype_of, iterate, product, read_norm, safe_scale, squared_norm, variable
 from baracuda.sparse.linalg._matrices import as_operator, prepared
 from baracuda.sparse.linalg._operator import LinearOperator
 
@@ -175,10 +175,10 @@ def lsqr(
     dtype = working_dtype(dtype_of(operator), b.dtype, *([] if x0 is None else [x0.dtype]))
     operator, b = prepared(operator, dtype), cast(b, dtype, copy=False)
     tests = SimpleNamespace(atol=as_tolerance(atol, "atol"), btol=as_tolerance(btol, "btol"))
-    scale = safe_scale(b, bnorm := math.sqrt(float(squared_norm(b))))
+    scale = safe_scale(b, bnorm := read_norm(b))
     if scale != 1:
         b, x0 = b * scale, None if x0 is None else cast(x0, double_dtype(dtype)) * scale
-        bnorm = math.sqrt(float(squared_norm(b)))
+        bnorm = read_norm(b)
     tests.ctol, tests.bnorm = 1 / conlim if conlim > 0 else 0.0, bnorm
 
     x = full(intern(engine, double_dtype(dtype), (n,)), 0) if x0 is None else cast(x0, double_dtype(dtype), "C")

@@ -13,14 +13,13 @@ from baracuda._routines.conversion import as_array
 from baracuda._routines.manipulation import atleast_2d
 from baracuda.dtypes import DType
 from baracuda.errors import ArgumentTypeError, SingularError
-from baracuda.sparse._formats import sparray
+from baracuda.sparse._formats import is_any_sparse, sparray
 from baracuda.sparse.linalg._arguments import (
     Matrix,
     announce_host_work,
     as_matrix,
     check_square,
     engine_of,
-    is_any_sparse,
     working_dtype,
 )
 from baracuda.sparse.linalg._operator import LinearOperator

@@ -10,8 +10,8 @@ from baracuda._array.core import DeviceArray
 from baracuda._routines.arguments import as_axes
 from baracuda.dtypes import FLOAT64, INT64, kind
 from baracuda.errors import ArgumentError, ArgumentTypeError, UnsupportedError
-from baracuda.sparse._formats import as_sparse, sparray
-from baracuda.sparse.linalg._arguments import is_any_sparse, working_dtype
+from baracuda.sparse._formats import as_sparse, is_any_sparse, sparray
+from baracuda.sparse.linalg._arguments import working_dtype
 from baracuda.sparse.linalg._eigen import eigsh
 from baracuda.sparse.linalg._matrices import MatrixOperator
 

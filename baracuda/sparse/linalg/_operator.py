@@ -18,7 +18,8 @@ from baracuda._routines.conversion import as_array
 from baracuda._routines.joining import hstack
 from baracuda.dtypes import as_dtype
 from baracuda.errors import ArgumentError, ArgumentTypeError, DeviceError, ShapeError, UnsupportedError
-from baracuda.sparse.linalg._arguments import check_square, engine_of, is_any_sparse
+from baracuda.sparse._formats import is_any_sparse
+from baracuda.sparse.linalg._arguments import check_square, engine_of
 
 Product = Callable[[DeviceArray], Any]
 

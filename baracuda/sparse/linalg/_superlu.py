@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 
 from baracuda._array.core import DeviceArray
+from baracuda._backends.cpu.scipy_modules import scipy_module, scipy_sparse
 from baracuda._routines.conversion import as_array
 from baracuda.errors import SingularError, translated
 from baracuda.sparse._formats import sparray
-from baracuda.sparse._scipy import scipy_module, scipy_sparse
 
 NOT_DEFINITE = "the matrix is not positive definite; use splu or qr"
 # The corner of the augmented matrix, beside entries up to one, and how far over the least singular value it may be.
