@@ -26,17 +26,18 @@ _new = object.__new__
 _latest: list[Callable[[], Buffer | None]] = [lambda: None]  # the buffer of the selection that was compressed last
 
 
-def compress_into(result: DeviceArray, state: "Deferred") -> None:
-    """Give a buffer, a layout and an offset to an array that has none."""
+def compressed(owner: DeviceArray, state: "Deferred") -> tuple[Buffer, Layout]:
+    """Return a buffer of the selected elements, and their layout. The state's ``values`` may then be gone."""
     whole, axis = state.values._layout, state.axis
     order = _memory_order[whole,]
     _run_earlier_work(state)
 
-    def pack(values: DeviceArray, condition: DeviceArray) -> None:
+    def pack(values: DeviceArray, condition: DeviceArray) -> tuple[Buffer, Layout]:
         shape = (*whole.shape[:axis], state.mask.count(), *whole.shape[axis + 1 :])
         layout = intern(state.engine, whole.dtype, shape, dense_strides(shape, order))
-        result._buffer, result._layout, result._offset = _packed(result, values, condition, layout.size), layout, 0
-        _latest[0] = weakref.ref(result._buffer)
+        buffer = _packed(owner, values, condition, layout.size)
+        _latest[0] = weakref.ref(buffer)
+        return buffer, layout
 
     def in_order(array: DeviceArray) -> DeviceArray:
         axes = [(array.shape[each], array._layout.strides[each]) for each in order]
@@ -47,17 +48,16 @@ def compress_into(result: DeviceArray, state: "Deferred") -> None:
         condition = state.mask.flat._view(intern(state.engine, BOOL, source.shape[:masked]))
         try:
             state.values = blank(whole)  # with the copy gone, no flush stores it or keeps track of it
-            pack(source, pad(condition, source.ndim - masked))
+            return pack(source, pad(condition, source.ndim - masked))
         except BaseException:
             state.values = frozen(source, intern(state.engine, whole.dtype, source.shape), whole)
             raise
-        return
     buffer = state.values._buffer
     if buffer.block is None and buffer.note is None and whole.size >= liveness.PARK_FROM:
         # The count's flush would store a value that nothing has read yet. This unused reader lets it stay pending, so
         # that the compress reads its sources instead.
         frozen(state.values, intern(state.engine, whole.dtype, whole.shape), whole)
-    pack(in_order(state.values), in_order(state.condition()))
+    return pack(in_order(state.values), in_order(state.condition()))
 
 
 def select_now(array: DeviceArray, mask: DeviceArray) -> DeviceArray:

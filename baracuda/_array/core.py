@@ -76,7 +76,6 @@ def record_write(
     site: Site, buffer: Buffer, inputs: tuple[Buffer, ...], offsets: tuple[int, ...], scalars: tuple[Any, ...]
 ) -> None:
     """Record an entry that writes to an existing buffer. No input may overlap the output, unless it is that view."""
-    buffer.version += 1
     engine = site.engine
     tape = engine.tape
     for each in inputs:
@@ -84,6 +83,7 @@ def record_write(
             break
     else:
         if len(tape) < engine.limit and not buffer.shared:
+            buffer.version += 1  # with no call between these, no other thread sees the new version before the entry
             tape.append((site, buffer, inputs, offsets, scalars))
             return
     engine.record((site, buffer, inputs, offsets, scalars))

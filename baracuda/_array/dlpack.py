@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from baracuda._compiler.layout import Shape, dense_strides
+from baracuda._interrupts import rerunnable
 from baracuda.dtypes import BFLOAT16, FACTS, FLOAT8, DType
 from baracuda.errors import ExchangeError
 
@@ -131,17 +132,23 @@ def pack(memory: Memory, device: tuple[int, int], versioned: bool, copied: bool)
 
 
 class _Consumed:
-    """A managed tensor that is ours to delete."""
+    """The managed tensor of a capsule, which this marks as used. It is then ours to delete."""
 
     __slots__ = ("_address", "_deleter")
 
-    def __init__(self, address: int, deleter: int | None) -> None:
-        self._address = address
-        self._deleter = _Deleter(deleter) if deleter else None
+    def __init__(self, capsule: Any, name: bytes, managed: Any) -> None:
+        self._address = ctypes.addressof(managed)
+        deleter = _Deleter(managed.deleter) if managed.deleter else None
+        try:
+            _set_name(capsule, _USED_NAMES[name])
+        finally:  # Ctrl-C can land only after that call
+            self._deleter = deleter
 
+    @rerunnable
     def __del__(self, exiting: Any = sys.is_finalizing) -> None:
         # At exit the producer may have been torn down first.
         if not exiting() and (deleter := getattr(self, "_deleter", None)) is not None:
+            self._deleter = None
             deleter(self._address)
 
 
@@ -179,7 +186,5 @@ def unpack(capsule: Any) -> Memory:
     steps = tensor.strides[: tensor.ndim] if tensor.strides else dense_strides(shape, range(len(shape)))
     strides = tuple(step * dtype.itemsize for step in steps)
     read_only = name is _VERSIONED_NAME and bool(managed.flags & _READ_ONLY)
-
-    _set_name(capsule, _USED_NAMES[name])
-    owner = _Consumed(ctypes.addressof(managed), managed.deleter)
+    owner = _Consumed(capsule, name, managed)
     return Memory((tensor.data or 0) + tensor.byte_offset, dtype, shape, strides, read_only, owner)

@@ -12,6 +12,7 @@ from baracuda._array import containers, dlpack, late
 from baracuda._array.host_copies import check_host_copy
 from baracuda._engine.buffer import Buffer
 from baracuda._engine.engine import Engine
+from baracuda._interrupts import rerunnable
 from baracuda.dtypes import FACTS
 from baracuda.errors import (
     ArgumentError,
@@ -203,6 +204,7 @@ class _Export:
             array._buffer.shared += 1
             self._array = array  # a buffer whose array has died counts as dead
 
+    @rerunnable
     def __del__(self) -> None:
         if not hasattr(self, "_array"):
             return

@@ -18,7 +18,7 @@ from baracuda._compiler.layout import Layout, dense_strides, intern
 from baracuda._engine.buffer import Buffer, Mark
 from baracuda._engine.devices import get_engine
 from baracuda._engine.engine import Engine
-from baracuda._interrupts import Hold
+from baracuda._interrupts import guarded
 from baracuda.dtypes import FACTS, kind
 from baracuda.errors import ArgumentError, CopyNeededError, ExchangeError, NoProtocolError
 
@@ -261,6 +261,7 @@ class _Loan:
 _open_loans: dict[Engine, list[_Loan]] = {}
 
 
+@guarded
 class borrow:
     """Use other libraries' arrays in place, with operations on them fused as on our own.
 
@@ -298,7 +299,7 @@ class borrow:
         except BaseException:
             self.__exit__()
             raise
-        if len(views) == 1 and not _unpacks_result(sys._getframe(1)):
+        if len(views) == 1 and not _unpacks_result(sys._getframe(2)):  # past the frame of ``guarded``
             return views[0]
         return tuple(views[place] for place in range(len(views)))
 
@@ -309,13 +310,12 @@ class borrow:
             # The planner takes different buffers to be disjoint, so those that are not must both be eager.
             rivals = [other for other in others if other.overlaps(loan)]
             _settle(engine, rivals)
-            with Hold():
-                if engine not in self._loans:
-                    engine.borrowed += 1
-                self._loans.setdefault(engine, []).append(loan)
-                others.append(loan)
-                if not rivals:
-                    loan.defer()
+            if engine not in self._loans:
+                engine.borrowed += 1
+            self._loans.setdefault(engine, []).append(loan)
+            others.append(loan)
+            if not rivals:
+                loan.defer()
 
     def __exit__(self, *exception: object) -> None:
         if not self._loans:

@@ -49,8 +49,10 @@ def check_indices(checks: Sequence[tuple[Any, int, int]]) -> None:
                 raise error
             refuse_indices(_farthest(index) >= length, error)
     elif unknown:
-        for (index, length, axis), reach in zip(unknown, _measure([check[0] for check in unknown]), strict=True):
-            promise_reach(index, reach)
+        versions = [check[0]._buffer.version for check in unknown]
+        reaches = _measure([check[0] for check in unknown])
+        for (index, length, axis), reach, version in zip(unknown, reaches, versions, strict=True):
+            promise_reach(index, reach, version)
             if reach > length:
                 check_range(*primitives.value_range(_signed(index)), length, axis)
 
@@ -78,13 +80,18 @@ def check_range(least: int, greatest: int, length: int, axis: int) -> None:
         raise IndexingError(f"index {culprit} is out of bounds for axis {axis} with size {length}")
 
 
-def promise_reach(index: DeviceArray, length: int) -> DeviceArray:
-    """Return ``index``, noting that it can index an axis of this length, so that doing so needs no wait."""
+def promise_reach(index: DeviceArray, length: int, version: int | None = None) -> DeviceArray:
+    """Return ``index``, noting that it can index an axis of this length, so that doing so needs no wait.
+
+    If another thread could have written to it since that was found, give its buffer's ``version`` from before.
+    """
     buffer, layout = index._buffer, index._layout
+    if version is None:
+        version = buffer.version
     if not buffer.shared and buffer.note is not Mark.BORROWED:
         known = getattr(buffer, "reach", None)
-        if known is None or known[0] != buffer.version or len(known[1]) >= _MAX_VIEWS:
-            known = buffer.reach = buffer.version, {}
+        if known is None or known[0] != version or len(known[1]) >= _MAX_VIEWS:
+            known = buffer.reach = version, {}
         whole = layout.dense and layout.size == buffer.layout.size and layout.dtype == buffer.layout.dtype
         known[1][None if whole else (layout, index._offset)] = length
     return index
@@ -141,9 +148,10 @@ def is_computed_within(index: DeviceArray, start: int, stop: int) -> bool:
     """Whether the operations that are to compute an array, if they are still pending, keep it in this range."""
     if index._layout.engine.capture is not None or not stamp(index):
         return False
+    version = index._buffer.version
     least, greatest = interval(index, _known_interval)
     if start <= least and greatest < stop:
-        promise_reach(index, max(greatest + 1, -least))
+        promise_reach(index, max(greatest + 1, -least), version)
         return True
     return False
 

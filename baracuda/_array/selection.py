@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from baracuda._array import late
-from baracuda._array.compressing import compress_into, select_now
+from baracuda._array.compressing import compressed, select_now
 from baracuda._array.core import READ_ONLY, DeviceArray, record, record_write
 from baracuda._array.elementwise import Fixed, apply, operate, raised
 from baracuda._array.masks import Snapshot, frozen_site, snapshot, thinning
@@ -26,6 +26,7 @@ from baracuda._compiler.site import Input, Kind, Site, Source
 from baracuda._engine.buffer import Buffer, Mark
 from baracuda._engine.engine import Engine
 from baracuda._engine.scopes import Scope
+from baracuda._interrupts import Hold
 from baracuda._ops.table import OPS, Op
 from baracuda.dtypes import BOOL, DType, from_argument, to_argument
 from baracuda.errors import Error, ShapeError
@@ -256,17 +257,26 @@ def materialize(selection: Any) -> None:
             materialize(state.viewed[0])
         if deferred(selection) is None:
             return
-        if state.viewed is None:
-            compress_into(selection, state)
+        if state.views:
+            with Hold():  # a view that was left behind would no longer share the elements
+                _make_ordinary(selection, state)
+                for each in state.views:
+                    materialize(each())
         else:
-            view = state.viewed[0][state.viewed[1]]
-            selection._buffer, selection._layout, selection._offset = view._buffer, view._layout, view._offset
-        # Ctrl-C lands only at a call, so none may come between these: the state's values may be gone by now.
-        key = id(selection)
-        selection.__class__ = DeviceArray
-        del _deferred[key]
-        for each in state.views:
-            materialize(each())
+            _make_ordinary(selection, state)
+
+
+def _make_ordinary(selection: Any, state: Deferred) -> None:
+    key = id(selection)
+    if state.viewed is None:
+        (buffer, layout), offset = compressed(selection, state), 0
+    else:
+        view = state.viewed[0][state.viewed[1]]
+        buffer, layout, offset = view._buffer, view._layout, view._offset
+    # The state's values may be gone by now, so nothing here may be a call, at which Ctrl-C could land.
+    selection._buffer, selection._layout, selection._offset = buffer, layout, offset
+    selection.__class__ = DeviceArray
+    del _deferred[key]
 
 
 def _is_uniform(operand: Any, after: int) -> bool:

@@ -16,6 +16,7 @@ from baracuda._driver.memory import Pool
 from baracuda._driver.owned import Owned
 from baracuda._driver.status import check, process
 from baracuda._driver.stream import LEGACY, Stream
+from baracuda._interrupts import Hold
 from baracuda.errors import ClosedError, DeviceError, DriverError, Error, UnavailableError
 
 
@@ -246,11 +247,14 @@ class Context:
 
     def tidy(self) -> None:
         """Run the chores, and let go of what finished work was holding."""
-        if not self.tidying.acquire(blocking=False):
+        (taken,) = map(self.tidying.acquire, (False,))  # after a call of acquire, Ctrl-C could leave it held
+        if not taken:
             return
         try:
-            while self.chores:
-                self.chores.popleft()()
+            if self.chores:
+                with Hold():
+                    while self.chores:
+                        self.chores.popleft()()
             while self._held and self._held[0][0].query():
                 self._held.popleft()[0].close()
                 self.bind()  # the owner's finalizer is another library's code

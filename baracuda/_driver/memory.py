@@ -17,6 +17,7 @@ from baracuda import _counters
 from baracuda._driver import status
 from baracuda._driver.status import check
 from baracuda._driver.stream import LEGACY, Stream, take_all
+from baracuda._interrupts import Hold, rerunnable, uninterrupted
 from baracuda._shortage import advice, collect_garbage, describe
 from baracuda.errors import OutOfMemoryError
 
@@ -52,18 +53,16 @@ class Block:
 
     __slots__ = ("_size", "nbytes", "ptr", "stream")
 
-    def __init__(self, ptr: int, nbytes: int, stream: Stream, size: int) -> None:
-        self.ptr = ptr
-        self.nbytes = nbytes
-        self.stream = stream
-        self._size = size
+    # ``Pool.allocate`` sets these, the address last.
+    nbytes: int
+    stream: Stream
+    _size: int
+    ptr: int
 
     def __del__(self, counters: Any = _counters) -> None:  # bound early, since globals vanish at exit
         try:
             self.stream.free_lists[self._size].append(self.ptr)
-        except KeyError:
-            self.stream.free_lists.setdefault(self._size, []).append(self.ptr)
-        except AttributeError:  # Ctrl-C cut __init__ short
+        except AttributeError:  # it never got an address
             return
         if counters.listeners:
             counters.report("memory", -self.nbytes)
@@ -83,14 +82,15 @@ class ForeignBlock:
         self.stream = stream
         self._owners[id(self)] = owner
 
+    @rerunnable
     def __del__(self, exiting: Any = sys.is_finalizing) -> None:
-        if exiting() or status.process.forked:
+        if exiting() or status.process.forked or id(self) not in self._owners:
             return
-        owner = self._owners.pop(id(self), None)
         context = self.stream.context
         # Any other stream could be closed by another thread in the middle of the query.
         if self.stream.raw != LEGACY or not context.legacy_is_idle():
-            context.chores.append(partial(context.hold, owner, self.stream))
+            context.chores.append(partial(context.hold, self._owners[id(self)], self.stream))
+        del self._owners[id(self)]
 
 
 class Pool:
@@ -111,16 +111,18 @@ class Pool:
 
     def allocate(self, nbytes: int, stream: Stream) -> Block:
         """Return memory that work queued on ``stream`` from now on may use."""
+        block = Block()
+        block.nbytes, block.stream = nbytes, stream
         try:
             last = nbytes - 1
-            size = (last | _MASKS[last.bit_length()]) + 1  # rounded(nbytes), without the call
-            ptr = stream.free_lists[size].pop()
+            block._size = size = (last | _MASKS[last.bit_length()]) + 1  # rounded(nbytes), without the call
+            (block.ptr,) = map(list.pop, (stream.free_lists[size],))  # after a call of pop, Ctrl-C could lose it
         except LookupError:
             if stream.capture is not None:  # such a stream has no free memory but the graph's
                 return stream.capture.allocate(nbytes)
-            size = rounded(nbytes)
-            ptr = 0
-        block = Block(ptr or self._obtain(nbytes, size, stream), nbytes, stream, size)
+            with Hold():
+                block._size = size = rounded(nbytes)
+                block.ptr = self._obtain(nbytes, size, stream)
         if _counters.listeners:
             _counters.report("memory", nbytes)
         return block
@@ -135,6 +137,7 @@ class Pool:
         with self._lock:
             return self.reserved_bytes - self.cached_bytes()
 
+    @uninterrupted
     def release(self) -> None:
         """Give the driver every free large block, and every slab with no live block. Waits for the device."""
         self._context.chores.extend(self._context.reclaimers)
@@ -175,7 +178,7 @@ class Pool:
                 self._free(slab, SLAB_BYTES)
         for stream, size, addresses in taken:
             kept = [ptr for ptr in addresses if slab_of(ptr) in self._carved]
-            stream.free_lists.setdefault(size, []).extend(kept)
+            stream.free_lists[size].extend(kept)
 
     def _obtain(self, nbytes: int, size: int, stream: Stream) -> int:
         if size <= self._total:
@@ -241,7 +244,7 @@ class Pool:
             if ptr := _pop(other, size):
                 if other.is_known_idle():
                     return ptr
-                other.free_lists.setdefault(size, []).append(ptr)
+                other.free_lists[size].append(ptr)
         with self._lock:
             return self._carve(size) if size <= LARGEST_CARVED else self._reserve(size)
 
@@ -276,6 +279,6 @@ class Pool:
 
 def _pop(stream: Stream, size: int) -> int:
     try:
-        return stream.free_lists[size].pop()
-    except LookupError:
+        return stream.free_lists.get(size, []).pop()
+    except IndexError:
         return 0

@@ -4,6 +4,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar
 
+from baracuda._interrupts import rerunnable
+
 if TYPE_CHECKING:
     from baracuda._driver.device import Context
 
@@ -50,8 +52,11 @@ class Owned:
             if home is context and (ending := cls._endings.pop(key, None)):
                 context.chores.append(ending[1])
 
+    @rerunnable
     def __del__(self) -> None:
-        if ending := self._endings.pop(id(self), None):
+        key = id(self)
+        if ending := self._endings.get(key):
+            del self._endings[key]
             ending[0].chores.append(ending[1])
 
 

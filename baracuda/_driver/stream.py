@@ -1,10 +1,12 @@
 """Streams: queues of device work, each with the free memory that is safe to reuse on it."""
 
 import threading
+from collections import defaultdict
 from typing import TYPE_CHECKING, Any
 
 from baracuda._driver.owned import Owned
 from baracuda._driver.status import NOT_READY, check
+from baracuda._interrupts import uninterrupted
 from baracuda.errors import CaptureError, DeviceError
 
 if TYPE_CHECKING:
@@ -30,7 +32,7 @@ class Stream:
         self.context = context
         self.raw = raw
         self.handle = context.cuda.CUstream(raw)
-        self.free_lists: dict[int, list[int]] = {}  # the pool's addresses, by rounded size
+        self.free_lists: dict[int, list[int]] = defaultdict(list)  # the pool's addresses, by rounded size
         self.capture: Any = None  # the ``Capture`` that takes this stream's work, if it is one of theirs
         self._owner = owner
         self._owned = False
@@ -86,6 +88,7 @@ class Stream:
         with self.context.stream_lock:
             order(self.context, other.raw, self.raw)
 
+    @uninterrupted
     def close(self) -> None:
         context = self.context
         legacy = context.legacy
@@ -115,7 +118,7 @@ class Stream:
         self.context.streams.discard(self)
         if free_lists is not legacy.free_lists:
             for size, addresses in list(free_lists.items()):
-                legacy.free_lists.setdefault(size, []).extend(take_all(addresses))
+                legacy.free_lists[size].extend(take_all(addresses))
 
 
 class PerThreadStream(Stream):

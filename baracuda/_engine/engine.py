@@ -1,6 +1,7 @@
 """One device's tape, and the decisions of when to run it."""
 
 import contextlib
+import functools
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, ClassVar
@@ -19,7 +20,7 @@ from baracuda._engine.runner import Runner
 from baracuda._engine.scopes import bring_forward, here, running
 from baracuda._engine.signature import Signature
 from baracuda._engine.unused import unused_values
-from baracuda._interrupts import Hold
+from baracuda._interrupts import Hold, guarded_context, locked
 from baracuda.errors import (
     CaptureError,
     ClosedError,
@@ -89,7 +90,7 @@ class Engine:
         """Whether what is recorded now may be run again on other values, and so must not depend on these."""
         return self.capture is not None or self._trace is not None
 
-    @contextlib.contextmanager
+    @guarded_context
     def tracing(self, entries: list[TapeEntry] | None = None) -> Iterator[list[TapeEntry]]:
         """Collect the entries that this thread records meanwhile. Other threads wait for the lock in ``record``."""
         with self.lock:
@@ -106,11 +107,13 @@ class Engine:
 
     def record(self, entry: TapeEntry) -> None:
         """Add an entry, and run whatever must not wait."""
-        shared = entry[1].shared or any(each.shared for each in entry[2])
+        out, writes = entry[1], not entry[0].fresh
+        shared = out.shared or any(each.shared for each in entry[2])
         if running and (scope := here.scope) is not None:
             # A task that waited for the lock at each step would hand the interpreter to another each time.
-            roomy = scope.adopt(entry[1], self) < MAX_ENTRIES
+            roomy = scope.adopt(out, self) < MAX_ENTRIES
             if roomy and self.fusion and not (shared or self.replays or _counters.listeners):
+                out.version += writes
                 self.tape.append(entry)
                 return
         with self.lock:
@@ -123,15 +126,33 @@ class Engine:
                 self.runner.lines[id(entry)] = calling_line()
             if self._trace is not None:
                 self._trace.append(entry)
+            if shared:
+                self._run_at_once(entry)
+                return
+            out.version += writes
             self.tape.append(entry)
-            if shared or not self.fusion:
-                self.flush((entry[1],))
+            if not self.fusion:
+                self.flush((out,))
             elif running:
                 self._cut_own_share()
             elif len(self.tape) >= MAX_ENTRIES:
                 self.flush(count=self._cutter.cut(self.tape, _OPENING))
             elif not (self.limit or self.runner.captured or _counters.listeners) and self._trace is None:
                 self.update_limit()  # the last scope may have closed
+
+    def _run_at_once(self, entry: TapeEntry) -> None:
+        """Another library may use the memory next, and would not know of work that is left pending, or has failed."""
+        out = entry[1]
+        try:
+            out.version += not entry[0].fresh
+            self.tape.append(entry)
+            self.flush((out,))
+        except BaseException:
+            if count := _count_through(self.tape, entry):
+                del self.tape[count - 1]
+            raise
+        if out.shared and type(out.note) is Failure:
+            self._ready(out)
 
     def _cut_own_share(self) -> None:
         """While scopes are open, each has the room of a whole tape."""
@@ -384,12 +405,9 @@ class Engine:
             self.backend.acquire(buffer.block)
         return buffer.block
 
-    @contextlib.contextmanager
-    def access(self, buffers: Sequence[Buffer]) -> Iterator[None]:
+    def access(self, buffers: Sequence[Buffer]) -> contextlib.AbstractContextManager[None]:
         """Let code outside the engine read and write these buffers' memory, on the current stream."""
-        with self.lock:
-            self.expose(buffers)
-            yield
+        return locked(self.lock, functools.partial(self.expose, buffers))
 
     def expose(self, buffers: Sequence[Buffer], writes: bool = True, source: object = None) -> None:
         """Run the pending readers and writers of these buffers, and give them memory. The caller holds the lock.

@@ -1,10 +1,13 @@
 """Reading, capping and releasing the memory of any device."""
 
 import contextlib
+import functools
 from typing import Any, NamedTuple
 
 from baracuda import config
 from baracuda._engine.devices import get_engine, open_engines
+from baracuda._engine.engine import Engine
+from baracuda._interrupts import undoing
 from baracuda._shortage import collect_garbage, describe
 
 
@@ -49,11 +52,20 @@ def set_memory_limit(limit: int | str | None, device: Any = None) -> contextlib.
     engine = get_engine(device)
     backend = engine.backend
     nbytes = None if limit is None else config.as_bytes(limit, backend.total_memory, "a memory limit")
+    before = backend.pool.limit
+    block = undoing(functools.partial(_cap, engine, before))
+    try:
+        _cap(engine, nbytes)
+    except BaseException:
+        engine.cap_memory(before)
+        raise
+    return block
+
+
+def _cap(engine: Engine, nbytes: int | None) -> None:
+    backend = engine.backend
     with engine.lock:
-        restore = contextlib.ExitStack()
-        restore.callback(set_memory_limit, backend.pool.limit, engine.name)
         engine.cap_memory(nbytes)
         if nbytes is not None and backend.pool.used_bytes() + backend.pool.cached_bytes() > nbytes:
             backend.activate()
             backend.release_memory()
-    return restore

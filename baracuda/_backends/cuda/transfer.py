@@ -123,8 +123,12 @@ class Transfers:
             if 0 <= offset < _LANDING_BYTES:
                 result, landed = 0, np.ndarray(host.shape, host.dtype, self._landing_bytes, offset)
             else:
-                result = cuda.cuMemcpyDtoHAsync(self._small.ptr, ptr, nbytes, handle)[0] if nbytes else 0
-                landed = np.ndarray(host.shape, host.dtype, self._small_bytes)  # made while the device works
+                try:
+                    result = cuda.cuMemcpyDtoHAsync(self._small.ptr, ptr, nbytes, handle)[0] if nbytes else 0
+                    landed = np.ndarray(host.shape, host.dtype, self._small_bytes)  # made while the device works
+                except BaseException:  # Ctrl-C. The copy could otherwise overwrite a later one, on another stream
+                    cuda.cuStreamSynchronize(handle)
+                    raise
             if result := result or cuda.cuStreamSynchronize(handle)[0]:
                 raise failure(result, "copying from the device")
             host[...] = landed
