@@ -25,6 +25,7 @@ from baracuda.cuda._device import (
     mem_info,
     set_device,
 )
+from baracuda.cuda._event import Event
 from baracuda.cuda._external import ExternalMemory, ExternalSemaphore
 from baracuda.cuda._fatbin import make_fatbin
 from baracuda.cuda._geometry import Occupancy
@@ -47,7 +48,7 @@ from baracuda.cuda._module import Module
 from baracuda.cuda._multicast import Multicast
 from baracuda.cuda._pitched import copy_peer, copy_pitched, pitched_empty
 from baracuda.cuda._pools import MemoryPool, PoolUse
-from baracuda.cuda._stream import Event, Stream
+from baracuda.cuda._stream import Stream
 from baracuda.cuda._structs import Struct
 from baracuda.cuda._surface import Surface
 from baracuda.cuda._tensor_map import TensorMap

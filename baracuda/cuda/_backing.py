@@ -1,17 +1,28 @@
-"""Arrays over memory that is not the pool's."""
+"""Arrays over memory that is not the pool's, and the checks of arrays whose memory is used directly."""
 
 from typing import Any
 
 import numpy as np
 
 from baracuda._array.core import READ_ONLY, DeviceArray
+from baracuda._array.exchange import card_of
+from baracuda._backends.cuda.card import Card
 from baracuda._backends.protocol import Block
 from baracuda._compiler.layout import Layout, intern
 from baracuda._engine.buffer import Mark
 from baracuda._engine.devices import get_engine
 from baracuda._routines.arguments import as_shape, whole_number
+from baracuda.cuda._device import Device
 from baracuda.dtypes import as_dtype
-from baracuda.errors import ArgumentError, ArgumentTypeError, DTypeError, ShapeError, translate
+from baracuda.errors import (
+    ArgumentError,
+    ArgumentTypeError,
+    DeviceError,
+    DTypeError,
+    ReadOnlyError,
+    ShapeError,
+    translate,
+)
 
 
 def dense_layout(ordinal: int, shape: Any, dtype: Any) -> Layout:
@@ -68,6 +79,28 @@ def check_host(array: np.ndarray) -> None:
     if not isinstance(array, np.ndarray):
         raise ArgumentTypeError(f"expected a NumPy array, not {type(array).__name__}")
     plain_dtype(array.dtype)
+
+
+def check_host_destination(array: np.ndarray) -> None:
+    if not array.flags.writeable:
+        raise ReadOnlyError("the destination array is read-only")
+
+
+def card_holding(array: Any, what: str = "the array") -> Card:
+    """Check an argument that must be an array on a GPU, in any of its contexts."""
+    if not isinstance(array, DeviceArray):
+        raise ArgumentTypeError(f"{what} must be an array on a GPU, not {type(array).__name__}; use bc.asarray")
+    array._layout.engine.check_open()
+    card = card_of(array._layout.engine)
+    if card is None:
+        raise DeviceError(f"{what} is on {array.device}; move it to a GPU with to_device")
+    return card
+
+
+def device_holding(array: Any, what: str = "the array") -> Device:
+    """As ``card_holding``, for one that must be in the primary context."""
+    card_holding(array, what)
+    return Device(array.device)
 
 
 def check_alike(destination: Any, shape: tuple[int, ...], dtype: Any) -> None:

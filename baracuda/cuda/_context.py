@@ -74,6 +74,7 @@ class Context(RawHandle):
 
     @property
     def is_primary(self) -> bool:
+        """Whether this is the device's primary context."""
         return self.raw == int(self._open().context.handle)
 
     def limit(self, name: str) -> int:

@@ -14,7 +14,8 @@ from baracuda._driver import status
 from baracuda._driver.status import check
 from baracuda._engine.devices import get_engine
 from baracuda._routines.arguments import whole_number
-from baracuda.cuda import _ordering, _passing
+from baracuda.cuda import _ordering
+from baracuda.cuda._backing import device_holding
 from baracuda.cuda._device import Device, DeviceLike
 from baracuda.cuda._handle import raw_address
 from baracuda.cuda._passing import DeviceHandle, InUse
@@ -158,18 +159,22 @@ class _Texels(DeviceHandle):
 
     @property
     def dtype(self) -> dtypes.DType:
+        """The type of each channel."""
         return self._form.dtype
 
     @property
     def channels(self) -> int:
+        """The numbers in a texel: 1, 2 or 4."""
         return self._form.channels
 
     @property
     def layered(self) -> bool:
+        """Whether the first axis counts layers."""
         return bool(self._form.flags & _LAYERED)
 
     @property
     def cubemap(self) -> bool:
+        """Whether the first axis counts the faces of cubes."""
         return bool(self._form.flags & _CUBEMAP)
 
     @property
@@ -210,7 +215,7 @@ class CudaArray(_Texels):
     def from_array(cls, array: DeviceArray | np.ndarray, *, channels: int = 1, **options: Any) -> Self:
         """Return a CUDA array that holds a copy of an array. The ``options`` are the constructor's."""
         if not isinstance(array, np.ndarray):
-            options.setdefault("device", _passing.ordinal_of(array, "the array"))
+            options.setdefault("device", device_holding(array))
         made = cls(without_channels(array.shape, channels), array.dtype, channels=channels, **options)
         made.copy_from(array)
         return made
@@ -251,7 +256,7 @@ class CudaArray(_Texels):
         return out
 
     def _region(self, array: DeviceArray, origin: Any) -> tuple[Shape, Shape]:
-        if _passing.ordinal_of(array, "the array") != self.device.ordinal:
+        if device_holding(array) != self.device:
             raise DeviceError(f"the array is on {array.device}, but the CUDA array is on {self.device}; move it there")
         if array.dtype != self.dtype:
             raise DTypeError(f"the array holds {array.dtype}, but the CUDA array holds {self.dtype}; use astype")

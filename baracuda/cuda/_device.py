@@ -80,6 +80,7 @@ class Device:
 
     @property
     def ordinal(self) -> int:
+        """CUDA's number for it in this process."""
         return self._ordinal
 
     @property
@@ -94,6 +95,7 @@ class Device:
 
     @property
     def compute_capability(self) -> tuple[int, int]:
+        """The major and minor versions, such as ``(9, 0)``."""
         return driver.capability(self._ordinal)
 
     @property
@@ -103,10 +105,12 @@ class Device:
 
     @property
     def multiprocessors(self) -> int:
+        """How many multiprocessors it has."""
         return self.attribute("multiprocessor_count")
 
     @property
     def total_memory(self) -> int:
+        """Its memory, in bytes."""
         return driver.total_memory(self._ordinal)
 
     @property
@@ -118,6 +122,7 @@ class Device:
 
     @property
     def pci_bus_id(self) -> str:
+        """Its place on the bus, such as ``"0000:3B:00.0"``."""
         padded: bytes = check(status.driver().cuDeviceGetPCIBusId(32, self._raw), "reading a bus address")
         return padded.partition(b"\0")[0].decode()
 
@@ -242,6 +247,11 @@ class Device:
 
     def __repr__(self) -> str:
         return f"Device({self._ordinal})"
+
+
+def ordinal_with(uuid: str) -> int | None:
+    """Return this process's number for the GPU that has that ``uuid``, or None if it sees no such one."""
+    return next((each for each in range(device_count()) if Device(each).uuid == uuid), None)
 
 
 def _ordinal(device: DeviceLike) -> int:

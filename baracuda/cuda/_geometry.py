@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from baracuda._driver import features
 from baracuda._driver.module import Function
 from baracuda._driver.status import check
+from baracuda._rounding import round_up
 from baracuda._routines.arguments import whole_number
 from baracuda.cuda._device import Device
 from baracuda.cuda._launch import Configuration, Triple
@@ -70,8 +71,7 @@ class Geometry:
 
     def remember(self, given: tuple[Any, ...], configuration: Configuration, cuda: Any) -> Any:
         """Have ``known`` answer for these arguments of its, which ``configure`` passed, and return that answer."""
-        grid, block, shared_memory, cooperative, cluster = configuration
-        shape = configuration.native(cuda) if cooperative or cluster else (*grid, *block, shared_memory)
+        shape = configuration.for_driver(cuda)
         if len(self._shapes) >= _SHAPES_KEPT:
             self._shapes.clear()
         with contextlib.suppress(TypeError):  # a list
@@ -105,7 +105,7 @@ class Geometry:
         threads, shared_memory = math.prod(self._block(block)), self._shared(function, shared_memory)
         ask = function.module.context.cuda.cuOccupancyMaxActiveBlocksPerMultiprocessor
         blocks = int(check(ask(function.handle, threads, shared_memory), "working out occupancy"))
-        rounded = threads + -threads % self.device.attribute("warp_size")
+        rounded = round_up(threads, self.device.attribute("warp_size"))
         fraction = blocks * rounded / self.device.attribute("max_threads_per_multiprocessor")
         return Occupancy(threads, blocks, blocks * self.device.multiprocessors, fraction)
 

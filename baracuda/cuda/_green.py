@@ -9,6 +9,7 @@ from baracuda._driver import stream as driver_stream
 from baracuda._driver.capturing import refusal
 from baracuda._driver.owned import Owned
 from baracuda._driver.status import check
+from baracuda._rounding import ceil_div
 from baracuda._routines.arguments import whole_number
 from baracuda.cuda import _ordering
 from baracuda.cuda._device import Device, DeviceLike
@@ -53,7 +54,7 @@ class GreenContext(RawHandle):
         too_few = ArgumentError(f"{device} has {len(groups)} groups of {size} multiprocessors, too few for {wanted}")
         shares = []
         for count in wanted:
-            needed = -(-(count or 0) // size)
+            needed = ceil_div(count or 0, size)
             if needed > len(groups):
                 raise too_few
             shares.append([groups.pop(0) for _ in range(needed)])

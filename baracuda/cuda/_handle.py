@@ -30,6 +30,7 @@ class Handle(Generic[Resource]):
 
     @property
     def closed(self) -> bool:
+        """Whether it has been closed, or its device has been reset since it was made."""
         return self._resource is None or _was_reset(self._resource)
 
     def close(self) -> None:

@@ -7,9 +7,7 @@ import numpy as np
 
 from baracuda._array import dlpack
 from baracuda._array.core import READ_ONLY, SCALAR, DeviceArray
-from baracuda._array.exchange import card_of
 from baracuda._array.foreign import over_memory
-from baracuda._backends.cuda.card import Card
 from baracuda._driver import features
 from baracuda._driver.capturing import refusal
 from baracuda._driver.pinned import PORTABLE_AND_MAPPED, host_bytes
@@ -18,13 +16,13 @@ from baracuda._driver.status import OUT_OF_MEMORY, check
 from baracuda._engine.devices import get_engine
 from baracuda._shortage import describe
 from baracuda.cuda import _ordering
-from baracuda.cuda._backing import check_host
+from baracuda.cuda._backing import card_holding, check_host
 from baracuda.cuda._device import Device, DeviceLike
 from baracuda.cuda._memory import PinnedMemory, check_reachable
 from baracuda.cuda._passing import Pin
 from baracuda.cuda._stream import Stream
 from baracuda.dtypes import as_dtype
-from baracuda.errors import ArgumentError, ArgumentTypeError, DeviceError, DTypeError, OutOfMemoryError
+from baracuda.errors import ArgumentError, DTypeError, OutOfMemoryError
 
 _DEVICE_READS_ONLY = 8
 _ALREADY_REGISTERED = 712
@@ -141,14 +139,3 @@ def wait_for_host(context: Any, block: Any) -> None:
         context.synchronize()  # any running kernel has all managed memory to itself
     else:
         block.stream.synchronize()
-
-
-def card_holding(array: DeviceArray) -> Card:
-    """Check an argument that must be an array on a GPU."""
-    if not isinstance(array, DeviceArray):
-        raise ArgumentTypeError(f"expected a DeviceArray, not {type(array).__name__}")
-    array._layout.engine.check_open()
-    card = card_of(array._layout.engine)
-    if card is None:
-        raise DeviceError(f"the array is on {array.device}; move it to a GPU with to_device")
-    return card

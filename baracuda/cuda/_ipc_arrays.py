@@ -20,8 +20,8 @@ from baracuda._driver.virtual import AddressRange, Pages
 from baracuda._engine.buffer import Failure
 from baracuda._engine.devices import get_engine
 from baracuda.cuda import _ordering
-from baracuda.cuda._device import Device
-from baracuda.cuda._host_memory import card_holding
+from baracuda.cuda._backing import card_holding
+from baracuda.cuda._device import Device, ordinal_with
 from baracuda.dtypes import as_dtype
 from baracuda.errors import DeviceError, Error, ExchangeError
 
@@ -157,7 +157,6 @@ def context_of(gpu: str) -> Context:
     """Return the context of the device with that UUID, made current."""
     if process.forked or not device_count():
         get_context(0)  # raises the reason
-    for ordinal in range(device_count()):
-        if Device(ordinal).uuid == gpu:
-            return _ordering.activate(ordinal)
-    raise DeviceError(f"it is on {gpu}, which this process cannot see; check CUDA_VISIBLE_DEVICES")
+    if (ordinal := ordinal_with(gpu)) is None:
+        raise DeviceError(f"it is on {gpu}, which this process cannot see; check CUDA_VISIBLE_DEVICES")
+    return _ordering.activate(ordinal)

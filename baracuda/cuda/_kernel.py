@@ -6,12 +6,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from baracuda import _counters
+from baracuda._driver import status
 from baracuda._driver.module import Function
-from baracuda._routines.arguments import whole_number
-from baracuda.cuda import _arguments, _relaunch, _structs
+from baracuda._routines.arguments import as_choice, whole_number
+from baracuda.cuda import _arguments, _relaunch, _settings, _structs
 from baracuda.cuda._device import DeviceLike
 from baracuda.cuda._geometry import Dimensions, Geometry, Occupancy
-from baracuda.cuda._launch import Launch
+from baracuda.cuda._launch import Parts, submit
 from baracuda.cuda._passing import Value
 from baracuda.cuda._relaunch import Relaunch
 from baracuda.cuda._signature import Parameter
@@ -47,7 +48,6 @@ class Kernel:
         self.max_threads_per_block = facts.geometry.max_threads
         self._facts = facts
         self._home = str(self.device)
-        self._handle = facts.handle
         self._geometry = facts.geometry
 
     @staticmethod
@@ -61,7 +61,7 @@ class Kernel:
     def raw(self) -> int:
         """The ``CUfunction``."""
         self.module._open()
-        return int(self._handle)
+        return int(self._facts.handle)
 
     @property
     def parameter_sizes(self) -> tuple[int | None, ...] | None:
@@ -117,9 +117,9 @@ class Kernel:
             if shape is not None and relaunch(self, shape, arguments):
                 facts.latest = relaunch
                 return
-        launch = self._prepare(given[0], given[1], arguments, *given[2:])
-        if not launch.empty:
-            launch.submit()
+        configuration, checked = self._geometry.configure(self._function(), *given), self._check_all(arguments)
+        if 0 not in configuration.grid:
+            submit(self, configuration, checked)
         if relaunch is None and facts.parameters is not None:
             if len(facts.relaunches) >= _KINDS_KEPT:
                 facts.relaunches.clear()
@@ -127,15 +127,14 @@ class Kernel:
 
     def attribute(self, name: str) -> int:
         """Return a ``CU_FUNC_ATTRIBUTE_*``, named without that prefix: ``kernel.attribute("num_regs")``."""
-        function = self._function()
-        return function.attribute(_attribute_name(function, name))
+        return self._function().attribute(_attribute_name(name))
 
     def set_attribute(self, name: str, value: int) -> None:
         """Set an attribute, such as ``"preferred_shared_memory_carveout"``. A launch sets those that it needs."""
         function = self._function()
         value = whole_number(value, "an attribute's value", -1)
         try:
-            function.set_attribute(_attribute_name(function, name), value)
+            function.set_attribute(_attribute_name(name), value)
         except (DriverError, OverflowError) as error:
             raise ArgumentError(f"{name!r} of {self.name!r} is read-only, or cannot be {value}: {error}") from None
         self._geometry.refresh(function)
@@ -164,31 +163,17 @@ class Kernel:
         return self._geometry.active_clusters(self._function(), cluster, block, shared_memory)
 
     def _function(self) -> Function:
-        return Function(self.module._activated(), self.name, self._handle)
+        return Function(self.module._activated(), self.name, self._facts.handle)
 
-    def _prepare(
-        self,
-        grid: Dimensions,
-        block: Dimensions,
-        arguments: Sequence[Any],
-        shared_memory: int = 0,
-        cooperative: bool = False,
-        cluster: Dimensions | None = None,
-    ) -> Launch:
-        """Check everything about a launch, and queue nothing."""
-        configuration = self._geometry.configure(self._function(), grid, block, shared_memory, cooperative, cluster)
+    def _check_all(self, arguments: Sequence[Any]) -> list[Parts]:
         parameters = self._facts.parameters
         if parameters is None:
             parameters = [Parameter()] * len(arguments)
         if len(arguments) != len(parameters):
             raise ArgumentTypeError(f"{self.name!r} takes {len(parameters)} arguments, but got {len(arguments)}")
-        return Launch(
-            self,
-            configuration,
-            [self._check(index, *pair) for index, pair in enumerate(zip(arguments, parameters, strict=True))],
-        )
+        return [self._check(index, *pair) for index, pair in enumerate(zip(arguments, parameters, strict=True))]
 
-    def _check(self, index: int, argument: Any, parameter: Parameter) -> list[tuple[int, Value]]:
+    def _check(self, index: int, argument: Any, parameter: Parameter) -> Parts:
         where = f"argument {index + 1} of {self.name!r}"
         if isinstance(argument, Struct):
             _structs.check_size(argument.dtype, parameter, where)
@@ -227,10 +212,6 @@ class Kernel:
         return f"<Kernel {self.name!r} on {self.device}>"
 
 
-def _attribute_name(function: Function, name: str) -> str:
-    prefix = "CU_FUNC_ATTRIBUTE_"
-    known = [each.name.removeprefix(prefix) for each in function.module.context.cuda.CUfunction_attribute]
-    known.remove("MAX")
-    if str(name).upper() not in known:
-        raise ArgumentError(f"{name!r} is not an attribute of a kernel; give one of {', '.join(known).lower()}")
-    return str(name).upper()
+def _attribute_name(name: str) -> str:
+    known = _settings.members(status.driver().CUfunction_attribute, "CU_FUNC_ATTRIBUTE_")
+    return as_choice(str(name).lower(), "a kernel's attribute", known).upper()

@@ -1,6 +1,7 @@
-"""A launch that has been checked, for a stream or for a graph's node."""
+"""Packing a kernel's checked arguments, and launching it."""
 
 import ctypes
+import itertools
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -26,6 +27,10 @@ class Configuration(NamedTuple):
     shared_memory: int = 0
     cooperative: bool = False
     cluster: Triple | None = None
+
+    def for_driver(self, cuda: Any) -> Any:
+        """Return the seven sizes that ``cuLaunchKernel`` takes, or if they do not say it all, the ``native`` form."""
+        return self.native(cuda) if self.cooperative or self.cluster else (*self.grid, *self.block, self.shared_memory)
 
     def native(self, cuda: Any) -> Any:
         """Return the ``CUlaunchConfig``, with no stream."""
@@ -59,6 +64,12 @@ class Packed:
         self._pointers = (ctypes.c_void_p * len(sizes))(*[start + offset for offset in self.offsets])
         self.address = ctypes.addressof(self._pointers) if sizes else 0
 
+    @classmethod
+    def of(cls, contents: Sequence[bytearray]) -> "Packed":
+        packed = cls([len(content) for content in contents])
+        packed.data.raw = b"".join(content + bytes(cls.padding(len(content))) for content in contents)
+        return packed
+
     @staticmethod
     def padding(size: int) -> int:
         return -size % _STEP
@@ -85,45 +96,24 @@ def bytes_of(parts: Parts, card: Card) -> bytearray:
     return data
 
 
-class Launch:
-    """``buffers`` are those that the kernel may touch, and ``held`` must live for as long as it can be launched."""
-
-    def __init__(self, kernel: "Kernel", configuration: Configuration, arguments: Sequence[Parts]) -> None:
-        self.kernel = kernel
-        self.function = kernel._handle
-        self.configuration = configuration
-        self.grid, self.block, self.shared_memory, self.cooperative, self.cluster = configuration
-        self.empty = 0 in self.grid
-        self._arguments = arguments
-        values = [value for parts in arguments for _, value in parts]
-        variables = list(kernel.module._variables.values())
-        buffers = [buffer for parts in arguments for buffer in buffers_of(parts)]
-        self.buffers = list(dict.fromkeys([*buffers, *(array._buffer for array in variables)]))
-        self.held = [kernel.module._open(), *variables, *(array for value in values for _, array in value.arrays)]
-        self.held += [each for value in values for each in value.held]
-
-    def pack(self, card: Card) -> Packed:
-        """Lay out the arguments. See ``bytes_of``."""
-        contents = [bytes_of(parts, card) for parts in self._arguments]
-        packed = Packed([len(content) for content in contents])
-        packed.data.raw = b"".join(content + bytes(Packed.padding(len(content))) for content in contents)
-        return packed
-
-    def submit(self) -> None:
-        """Queue the kernel on the current stream."""
-        name = self.kernel.name
-        with _ordering.access(self.kernel.device.ordinal, self.buffers) as card:
-            cuda = self.kernel.module._open().context.cuda
-            packed = self.pack(card)
-            with _counters.timed("kernel", name, stream=card.stream):
-                if self.cooperative or self.cluster is not None:
-                    config = self.configuration.native(cuda)
-                    config.hStream = card.stream.handle
-                    result = cuda.cuLaunchKernelEx(config, self.function, packed.address, 0)
-                else:
-                    sizes = (*self.grid, *self.block, self.shared_memory)
-                    result = cuda.cuLaunchKernel(self.function, *sizes, card.stream.handle, packed.address, 0)
-            check(result, f"launching {name!r}")
-            if card.capture is not None:
-                card.capture.keep(*self.held)
-        _counters.report("launches")
+def submit(kernel: "Kernel", configuration: Configuration, arguments: Sequence[Parts]) -> None:
+    """Queue a kernel on the current stream."""
+    variables = list(kernel.module._variables.values())
+    buffers = [buffer for parts in arguments for buffer in buffers_of(parts)] + [each._buffer for each in variables]
+    with _ordering.access(kernel.device.ordinal, list(dict.fromkeys(buffers))) as card:
+        module = kernel.module._open()
+        cuda, function, stream = module.context.cuda, kernel._facts.handle, card.stream
+        packed = Packed.of([bytes_of(parts, card) for parts in arguments])
+        with _counters.timed("kernel", kernel.name, stream=stream):
+            shape = configuration.for_driver(cuda)
+            if type(shape) is tuple:
+                result = cuda.cuLaunchKernel(function, *shape, stream.handle, packed.address, 0)
+            else:
+                shape.hStream = stream.handle
+                result = cuda.cuLaunchKernelEx(shape, function, packed.address, 0)
+        check(result, f"launching {kernel.name!r}")
+        if card.capture is not None:
+            card.capture.keep(module, *variables)
+            for _, value in itertools.chain(*arguments):
+                card.capture.keep(*[array for _, array in value.arrays], *value.held)
+    _counters.report("launches")

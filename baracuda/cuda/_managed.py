@@ -16,10 +16,10 @@ from baracuda._driver.regions import Region, obtain, pointer_attribute, set_loca
 from baracuda._driver.status import check
 from baracuda._routines.arguments import whole_number
 from baracuda.cuda import _ordering
-from baracuda.cuda._backing import dense_layout, elements
+from baracuda.cuda._backing import dense_layout, device_holding, elements
 from baracuda.cuda._device import Device, DeviceLike
 from baracuda.cuda._handle import choice
-from baracuda.cuda._host_memory import card_holding, wait_for_host
+from baracuda.cuda._host_memory import wait_for_host
 from baracuda.cuda._memory import Memory
 from baracuda.cuda._stream import Stream, using
 from baracuda.errors import ArgumentError, ArgumentTypeError
@@ -121,7 +121,7 @@ def _pages(memory: Managed, stream: Stream | None) -> Iterator[tuple[Any, int, i
     """Give the card, with earlier work on the memory ordered on its stream, and the range that the memory spans."""
     buffers = []
     if isinstance(memory, DeviceArray):
-        device, buffers = Device(card_holding(memory).ordinal), [memory._buffer]
+        device, buffers = device_holding(memory), [memory._buffer]
     elif isinstance(memory, Memory):
         device = memory.device
     elif isinstance(memory, np.ndarray):

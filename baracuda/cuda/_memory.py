@@ -14,10 +14,16 @@ from baracuda._driver.pinned import PinnedBlock, host_bytes
 from baracuda._driver.regions import Region, pointer_attribute
 from baracuda._routines.arguments import whole_number
 from baracuda.cuda import _ordering
-from baracuda.cuda._backing import check_host, elements, plain_dtype, shared_array
+from baracuda.cuda._backing import (
+    check_host,
+    check_host_destination,
+    elements,
+    plain_dtype,
+    shared_array,
+)
 from baracuda.cuda._device import Device, DeviceLike
 from baracuda.cuda._handle import CountedHandle, lasting, raw_value
-from baracuda.errors import ArgumentError, DeviceError, ReadOnlyError, ShapeError
+from baracuda.errors import ArgumentError, DeviceError, ShapeError
 
 
 class Memory(CountedHandle[Block]):
@@ -83,8 +89,7 @@ class Memory(CountedHandle[Block]):
             host[...] = self.array(host.shape, host.dtype)
             return
         block = self._fitting(host)
-        if not host.flags.writeable:
-            raise ReadOnlyError("the destination array is read-only")
+        check_host_destination(host)
         if not host.flags.c_contiguous:
             raise ArgumentError(f"the destination must be C-contiguous, but has strides {host.strides}")
         with _ordering.access(self.device.ordinal) as card:

@@ -12,9 +12,9 @@ from baracuda._driver.owned import Owned
 from baracuda._driver.status import check
 from baracuda._engine.buffer import Buffer
 from baracuda.cuda import _ordering
+from baracuda.cuda._backing import device_holding
 from baracuda.cuda._device import Device, DeviceLike
 from baracuda.cuda._handle import RawHandle, lasting, raw_value
-from baracuda.errors import ArgumentTypeError, DeviceError
 
 
 class Value(NamedTuple):
@@ -32,21 +32,12 @@ def word(number: int) -> bytes:
     return number.to_bytes(8, "little")
 
 
-def ordinal_of(array: Any, what: str) -> int:
-    """Return the GPU that holds an array."""
-    if not isinstance(array, DeviceArray):
-        raise ArgumentTypeError(f"{what} must be an array on the device, not {type(array).__name__}; use bc.asarray")
-    if not array.device.startswith("cuda:"):
-        raise DeviceError(f"{what} is on {array.device}; move it to a GPU with to_device")
-    return Device(array.device).ordinal
-
-
 class Pin:
     """While this lives, an array's memory is neither swapped nor freed, and work on it runs at once."""
 
     def __init__(self, array: DeviceArray) -> None:
         buffer = array._buffer
-        with _ordering.access(ordinal_of(array, "the array"), [buffer]):
+        with _ordering.access(device_holding(array).ordinal, [buffer]):
             buffer.shared += 1
             self.buffer = buffer
             self.array = array  # a buffer whose array has died counts as dead

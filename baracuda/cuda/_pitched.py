@@ -18,11 +18,17 @@ from baracuda._driver.status import INVALID_VALUE, check
 from baracuda._engine.buffer import Mark
 from baracuda._routines.memory import shares_memory
 from baracuda.cuda import _ordering
-from baracuda.cuda._backing import check_alike, dense_layout, sole_array
+from baracuda.cuda._backing import (
+    card_holding,
+    check_alike,
+    check_host_destination,
+    dense_layout,
+    device_holding,
+    sole_array,
+)
 from baracuda.cuda._device import Device, DeviceLike
-from baracuda.cuda._host_memory import card_holding
 from baracuda.cuda._stream import Stream, using
-from baracuda.errors import ArgumentError, ArgumentTypeError, DriverError, ReadOnlyError, ShapeError
+from baracuda.errors import ArgumentError, ArgumentTypeError, DriverError, ShapeError
 
 _WIDEST_ACCESS = 16
 _MAX_PITCH = (1 << 31) - 1
@@ -100,7 +106,7 @@ def copy_pitched(
     arrays = [each for each in (destination, source) if isinstance(each, DeviceArray)]
     if not arrays:
         raise ArgumentTypeError("both arrays are NumPy's; use numpy.copyto")
-    device = Device(card_holding(arrays[0]).ordinal)
+    device = device_holding(arrays[0])
     if not source.size:
         return
     if isinstance(source, np.ndarray) and source.dtype == bool and source.view(np.uint8).max() > 1:
@@ -182,5 +188,5 @@ def _check_pair(destination: Any, source: Any, kinds: tuple[type, ...]) -> None:
     check_alike(destination, source.shape, source.dtype)
     if isinstance(destination, DeviceArray):
         check_writable(destination)
-    elif not destination.flags.writeable:
-        raise ReadOnlyError("the destination array is read-only")
+    else:
+        check_host_destination(destination)

@@ -118,11 +118,13 @@ class MemoryPool(RawHandle):
         return PoolUse(*(self._read(f"{what}_MEM_{when}") for when in ("CURRENT", "HIGH") for what in _MEASURES))
 
     def reset_peaks(self) -> None:
+        """Start the peaks that ``use`` reports anew."""
         for what in _MEASURES:
             self._write(f"{what}_MEM_HIGH", 0)
 
     @property
     def release_threshold(self) -> int | None:
+        """The free bytes that it keeps when the host waits for the device, or None for all. It may be set."""
         threshold = self._read("RELEASE_THRESHOLD")
         return None if threshold == _NEVER else threshold
 

@@ -38,7 +38,8 @@ def relaunch(kernel, shape, arguments):
         stream = activate()
         if module._resource is None or stream.capture is not None:
             return False
-        if engine.tape or engine.recipes.used or engine.doubts or module._variables or {unready}:
+        busy = engine.tape or engine.recipes.used or engine.doubts or landing.tenant
+        if busy or module._variables or {unready}:
             engine.expose([{buffers} *[each._buffer for each in module._variables.values()]])
         else:
             {writes}
@@ -110,8 +111,9 @@ def make(kernel: "Kernel", arguments: Sequence[Any], parameters: Sequence[Parame
         engine=engine,
         card=card,
         lock=engine.lock,
+        landing=engine.runner.landing,
         activate=card.activate,
-        function=kernel._handle,
+        function=kernel._facts.handle,
         launch=card.context.cuda.cuLaunchKernel,
         launch_configured=card.context.cuda.cuLaunchKernelEx,
         pack=struct.Struct("=" + "".join(map("{}{}x".format, codes, map(Packed.padding, sizes)))).pack_into,

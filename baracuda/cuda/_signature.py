@@ -2,12 +2,11 @@
 
 import re
 from collections.abc import Sequence
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from baracuda import dtypes
+from baracuda import config, dtypes
 from baracuda.cuda._compile import Program
 from baracuda.errors import CompileError
 
@@ -65,7 +64,7 @@ class Declarations(NamedTuple):
         program = self.program
         if not _NAME.fullmatch(name) or program.files_now() != program.fingerprint:  # a header has changed since
             return None
-        probe = Path(__file__).with_name("signature.cuh").read_text(encoding="utf-8")
+        probe = (config.kernels_dir() / "signature.cuh").read_text(encoding="utf-8")
         program = program._replace(
             source=f'{program.source}\n\n{probe}{definitions}extern "C" __global__ void bc_probe() {{{statements}}}',
             options=tuple(option for option in program.options if option not in ("-dlto", "--dlink-time-opt")),

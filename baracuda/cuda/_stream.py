@@ -16,8 +16,7 @@ from baracuda._driver.status import check, process
 from baracuda._routines.arguments import whole_number
 from baracuda.cuda import _callbacks, _ordering
 from baracuda.cuda._device import Device, DeviceLike
-from baracuda.cuda._event import EXTERNAL
-from baracuda.cuda._event import Event as Event
+from baracuda.cuda._event import EXTERNAL, Event
 from baracuda.cuda._handle import Handle, lasting, raw_address
 from baracuda.errors import ArgumentError, ArgumentTypeError, DeviceError
 
@@ -59,6 +58,7 @@ class Stream(Handle[driver.Stream]):
 
     @property
     def priority(self) -> int:
+        """One of ``priority_range``. A lower number starts first."""
         stream = self._open()
         stream.context.activate()
         return int(check(stream.context.cuda.cuStreamGetPriority(stream.handle), "reading a stream's priority"))

@@ -14,8 +14,10 @@ from baracuda import dtypes
 from baracuda._array.core import DeviceArray
 from baracuda._driver import features
 from baracuda._driver.status import check
+from baracuda._rounding import ceil_div, round_up
 from baracuda._routines.arguments import whole_number
-from baracuda.cuda import _ordering, _passing
+from baracuda.cuda import _ordering
+from baracuda.cuda._backing import device_holding
 from baracuda.cuda._device import Device
 from baracuda.cuda._handle import choice
 from baracuda.cuda._passing import InUse, Opaque, Pin
@@ -115,7 +117,7 @@ class Tensor:
             inner *= length
         strides: list[int] = []
         for length, stride in reversed(axes[: self.rank - 1]):
-            stride = stride if length > 1 else inner + -inner % self.alignment  # any will do for a length of one
+            stride = stride if length > 1 else round_up(inner, self.alignment)  # any will do for a length of one
             if stride % self.alignment or not 0 <= stride < 1 << 40:
                 raise ArgumentError(
                     f"a tensor map's strides (globalStrides) must be multiples of {self.alignment} bytes from 0 to "
@@ -194,7 +196,7 @@ class TensorMap(Opaque):
                 f"with interleave a copy takes one slice of channels, so box[1] must be 1, not {sizes[1]}"
             )
         tensor.check_row(sizes[-1], "the box's last axis (boxDim)")
-        moved = tuple(-(-size // step) for size, step in zip(sizes, tensor.steps, strict=True))
+        moved = tuple(map(ceil_div, sizes, tensor.steps))
         nbytes = tensor.nbytes(math.prod(moved))
         made = cls._encode(tensor, nbytes, "cuTensorMapEncodeTiled", lambda u32: [[u32(n) for n in sizes[::-1]]])
         made._form = tensor.form(moved, False)
@@ -255,7 +257,7 @@ class TensorMap(Opaque):
 
     @classmethod
     def _encode(cls, tensor: Tensor, box_bytes: int, function: str, particular: Any) -> Self:
-        device = Device(_passing.ordinal_of(tensor.array, "the array"))
+        device = device_holding(tensor.array)
         features.require("a tensor map", ordinal=device.ordinal, capability=(9, 0))
         if tensor.element.bits < 8 or "ATOM" in tensor.swizzle:
             feature = "a tensor map with packed elements, or with a swizzle in atoms,"
@@ -289,7 +291,7 @@ class TensorMap(Opaque):
         made = cls.__new__(cls)
         made.device, made.box_bytes, made._content = Device(pin.array.device), box_bytes, content
         room = ctypes.create_string_buffer(2 * cls._nbytes)
-        address = ctypes.addressof(room) + -ctypes.addressof(room) % cls._nbytes
+        address = round_up(ctypes.addressof(room), cls._nbytes)
         ctypes.memmove(address, content, cls._nbytes)
         made._resource = InUse(_ordering.activate(made.device.ordinal), address, None, room, pin=pin)
         return made

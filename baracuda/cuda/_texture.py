@@ -1,6 +1,5 @@
 """Textures: reading CUDA arrays and ordinary ones through the hardware that filters and clamps."""
 
-import math
 from collections.abc import Sequence
 from numbers import Real
 from typing import Any, Self
@@ -9,8 +8,10 @@ from baracuda import dtypes
 from baracuda._array.core import DeviceArray
 from baracuda._driver.memory import ALIGNMENT
 from baracuda._driver.status import check
+from baracuda._rounding import round_up
 from baracuda._routines.arguments import whole_number
-from baracuda.cuda import _ordering, _passing
+from baracuda.cuda import _ordering
+from baracuda.cuda._backing import device_holding
 from baracuda.cuda._cuda_array import CudaArray, MipmappedArray, check_texel, texel_format, without_channels
 from baracuda.cuda._device import Device, DeviceLike
 from baracuda.cuda._handle import choice
@@ -55,25 +56,11 @@ class Texture(Opaque):
         mipmap_range: tuple[float, float] | None = None,
         anisotropy: int = 1,
     ) -> None:
-        if isinstance(source, CudaArray | MipmappedArray):
-            if channels not in (None, source.channels):
-                raise ArgumentError(f"the CUDA array has {source.channels} channels, not {channels}")
-            self.device, channels, axes = source.device, source.channels, len(source.shape) - source._form.stacked
-        elif isinstance(source, DeviceArray):
-            self.device, channels = (
-                Device(_passing.ordinal_of(source, "the source")),
-                1 if channels is None else channels,
-            )
-            check_texel(source.dtype, channels)
-            axes = len(without_channels(source.shape, channels))
-            if axes == 1 and (filter != "point" or normalized or address != "clamp"):
-                raise ArgumentError(
-                    "a texture of a vector is only fetched by index; for filters, address modes or normalized "
-                    "coordinates, copy it with CudaArray.from_array"
-                )
-        else:
-            raise ArgumentTypeError(
-                f"a texture reads a CudaArray, a MipmappedArray or an array on the device, not {type(source).__name__}"
+        self.device, channels, axes = _examined(source, channels)
+        if isinstance(source, DeviceArray) and axes == 1 and (filter != "point" or normalized or address != "clamp"):
+            raise ArgumentError(
+                "a texture of a vector is only fetched by index; for filters, address modes or normalized "
+                "coordinates, copy it with CudaArray.from_array"
             )
         levels = source.levels if isinstance(source, MipmappedArray) else 0
         if not levels and (mipmap_filter, mipmap_bias, mipmap_range) != ("point", 0, None):
@@ -129,6 +116,21 @@ def describe(cuda: Any, array: CudaArray | MipmappedArray) -> Any:
         description.resType = cuda.CUresourcetype.CU_RESOURCE_TYPE_MIPMAPPED_ARRAY
         description.res.mipmap.hMipmappedArray = array._open().handle
     return description
+
+
+def _examined(source: Any, channels: int | None) -> tuple[Device, int, int]:
+    """Check a texture's source. Return its device, its channels, and how many coordinates it takes."""
+    if isinstance(source, CudaArray | MipmappedArray):
+        if channels not in (None, source.channels):
+            raise ArgumentError(f"the CUDA array has {source.channels} channels, not {channels}")
+        return source.device, source.channels, len(source.shape) - source._form.stacked
+    if not isinstance(source, DeviceArray):
+        raise ArgumentTypeError(
+            f"a texture reads a CudaArray, a MipmappedArray or an array on the device, not {type(source).__name__}"
+        )
+    device, channels = device_holding(source, "the source"), 1 if channels is None else channels
+    check_texel(source.dtype, channels)
+    return device, channels, len(without_channels(source.shape, channels))
 
 
 def _address_modes(address: Any, axes: int, normalized: bool) -> list[int]:
@@ -195,7 +197,7 @@ def _in_place(cuda: Any, array: DeviceArray, channels: int, device: Device) -> t
 
 def _pitch(array: DeviceArray, row_bytes: int, device: Device) -> int:
     step, most = device.attribute("texture_pitch_alignment"), device.attribute("maximum_texture2d_linear_pitch")
-    pitch = array.strides[0] if len(array) > 1 else math.ceil(row_bytes / step) * step
+    pitch = array.strides[0] if len(array) > 1 else round_up(row_bytes, step)
     if pitch % step or not row_bytes <= pitch <= most:
         raise ArgumentError(
             f"a texture's rows must follow each other at a multiple of {step} bytes, up to {most}, but these are "

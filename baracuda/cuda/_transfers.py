@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Generator
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
@@ -19,13 +19,13 @@ from baracuda._driver.regions import in_one_allocation
 from baracuda._driver.status import check
 from baracuda._engine.devices import get_engine
 from baracuda.cuda import _ordering
-from baracuda.cuda._backing import check_alike
+from baracuda.cuda._backing import card_holding, check_alike, check_host_destination, device_holding
 from baracuda.cuda._device import Device, DeviceLike
 from baracuda.cuda._event import Event
 from baracuda.cuda._host_memory import pins_of
 from baracuda.cuda._stream import Stream, using
 from baracuda.dtypes import as_dtype
-from baracuda.errors import ArgumentError, ArgumentTypeError, CaptureError, ReadOnlyError
+from baracuda.errors import ArgumentError, ArgumentTypeError, CaptureError
 
 # Pinning takes far longer than copying, and unpinning waits for the device.
 _MAX_SPARE_BYTES = 512 << 20
@@ -42,11 +42,12 @@ def upload(
     if not isinstance(host, np.ndarray):
         raise ArgumentTypeError(f"upload takes a NumPy array, not {type(host).__name__}; see baracuda.asarray")
     dtype = as_dtype(host.dtype)
-    if out is not None:
-        _check_array(out, "out")
+    if out is None:
+        place = Device(stream.device if isinstance(stream, Stream) else device)
+    else:
+        place = device_holding(out, "out")
         check_writable(out)
         check_alike(out, host.shape, dtype)
-    place = Device(out.device if out is not None else stream.device if isinstance(stream, Stream) else device)
     if device is not None and Device(device) != place:
         raise ArgumentError(f"the copy is to {place}, but device={device!r}; leave that out")
     with using(stream, place):
@@ -72,8 +73,7 @@ def download(array: DeviceArray, *, out: np.ndarray | None = None, stream: Strea
     It goes straight into an ``out`` that is pinned and C-contiguous. Any other ``out`` is filled when the result is
     asked for. With none, the result is a new C-ordered array in pinned memory.
     """
-    _check_array(array, "what is downloaded")
-    place = Device(array.device)
+    place = device_holding(array)
     with using(stream, place):
         landing = queue_download(array, out)
         return Download(Event(place, timing=False).record(), landing, landing if out is None else out)
@@ -84,11 +84,10 @@ def queue_download(array: DeviceArray, out: np.ndarray | None) -> np.ndarray:
     if out is not None:
         if not isinstance(out, np.ndarray):
             raise ArgumentTypeError(f"out must be a NumPy array, not {type(out).__name__}")
-        if not out.flags.writeable:
-            raise ReadOnlyError("the destination array is read-only")
+        check_host_destination(out)
         check_alike(out, array.shape, array.dtype)
     layout, engine = array._layout, array._layout.engine
-    card: Card = cast(Any, engine.backend).gpu
+    card = card_holding(array)
     stream = card.context.activate()
     if out is not None and is_direct(out, card.context):
         landing = out
@@ -137,11 +136,6 @@ class Download:
 
     def __repr__(self) -> str:
         return f"<Download of {self._out.dtype} {self._out.shape} from {self.event.device}>"
-
-
-def _check_array(array: Any, name: str) -> None:
-    if not isinstance(array, DeviceArray):
-        raise ArgumentTypeError(f"{name} must be an array on a GPU, not {type(array).__name__}")
 
 
 def is_direct(host: np.ndarray, context: Context) -> bool:

@@ -11,9 +11,7 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple, Self
 
 from baracuda._driver import nvml
-from baracuda._driver.device import device_handle
 from baracuda._driver.nvml import call, optional
-from baracuda._driver.status import check, driver
 from baracuda._routines.arguments import whole_number
 from baracuda.cuda._device import Device, DeviceLike
 from baracuda.cuda._handle import Handle, chosen, lasting
@@ -76,6 +74,8 @@ class Temperature(NamedTuple):
 
 
 class Power(NamedTuple):
+    """The power that the card draws, and its limit in watts."""
+
     watts: float
     limit: float | None
     joules: float | None  # since the driver was loaded
@@ -102,6 +102,8 @@ class Ecc(NamedTuple):
 
 
 class Pcie(NamedTuple):
+    """The link to the host, as it is now and at its best."""
+
     generation: int
     width: int
     max_generation: int | None
@@ -123,6 +125,8 @@ class Link(NamedTuple):
 
 
 class Process(NamedTuple):
+    """A process that has a context on the card. ``memory`` is in bytes."""
+
     pid: int  # in a container, it may be the host's
     name: str | None
     memory: int | None
@@ -130,6 +134,8 @@ class Process(NamedTuple):
 
 
 class Event(NamedTuple):
+    """Something that the card reported. ``xid`` is the driver's number for an error of the kind "xid"."""
+
     kind: str
     xid: int | None
 
@@ -144,8 +150,7 @@ class Monitor:
 
     def __init__(self, device: DeviceLike = None) -> None:
         nvml.binding()
-        bus: bytes = check(driver().cuDeviceGetPCIBusId(32, device_handle(Device(device).ordinal)), "finding the card")
-        self._handle = call("nvmlDeviceGetHandleByPciBusId", bus.partition(b"\0")[0].decode())
+        self._handle = call("nvmlDeviceGetHandleByPciBusId", Device(device).pci_bus_id)
 
     @classmethod
     def wrap(cls, handle: Any) -> Self:
@@ -174,10 +179,12 @@ class Monitor:
 
     @property
     def name(self) -> str:
+        """The product's name."""
         return str(self._get("Name"))
 
     @property
     def uuid(self) -> str:
+        """The card's UUID, as nvidia-smi spells it."""
         return str(self._get("UUID"))
 
     def _get(self, what: str, *arguments: Any) -> Any:
@@ -188,22 +195,27 @@ class Monitor:
         return value if value is None or scale == 1 else value * scale
 
     def memory(self) -> Memory:
+        """Return the memory that is used and free."""
         memory = self._try("MemoryInfo", nvml.binding().nvmlMemory_v2) or self._get("MemoryInfo")
         return Memory(memory.used, memory.free, memory.total)
 
     def utilization(self) -> Utilization:
+        """Return how busy the card has lately been."""
         rates = self._get("UtilizationRates")
         return Utilization(rates.gpu, rates.memory)
 
     def temperature(self) -> Temperature:
+        """Return the temperature, and those at which the card protects itself."""
         shutdown, slowdown = (self._try("TemperatureThreshold", which) for which in range(2))
         return Temperature(self._get("Temperature", 0), slowdown, shutdown)
 
     def power(self) -> Power:
+        """Return the power that the card draws, and the energy that it has used."""
         limit, joules = (self._try(what, scale=1e-3) for what in ("EnforcedPowerLimit", "TotalEnergyConsumption"))
         return Power(self._get("PowerUsage") / 1e3, limit, joules)
 
     def clocks(self) -> Clocks:
+        """Return the clocks, and what holds them down."""
         bits = self._try("CurrentClocksEventReasons") or self._try("CurrentClocksThrottleReasons") or 0
         return Clocks(
             self._get("ClockInfo", _SM_CLOCK),
@@ -214,6 +226,7 @@ class Monitor:
         )
 
     def ecc(self) -> Ecc:
+        """Return the counts of memory errors."""
         counts = (self._try("TotalEccErrors", uncorrected, lifetime) for lifetime in (0, 1) for uncorrected in (0, 1))
         return Ecc(bool(self._get("EccMode")[0]), *counts)
 
@@ -263,6 +276,7 @@ class Monitor:
     # These change the card for every process, need an administrator's rights, and have never been run.
 
     def set_power_limit(self, watts: float) -> None:
+        """Limit the card's power, for every process. It needs an administrator's rights."""
         if not isinstance(watts, numbers.Real) or not 0 < watts < 1e6:
             raise ArgumentError(f"a power limit is a positive number of watts, not {watts!r}")
         call("nvmlDeviceSetPowerManagementLimit", self._handle, round(1e3 * watts))
@@ -273,9 +287,11 @@ class Monitor:
         call("nvmlDeviceSetGpuLockedClocks", self._handle, least, whole_number(most, "the greatest clock", least))
 
     def unlock_clocks(self) -> None:
+        """Undo ``lock_clocks``."""
         call("nvmlDeviceResetGpuLockedClocks", self._handle)
 
     def set_persistence(self, enabled: bool) -> None:
+        """Set whether the driver stays loaded while no process uses the card. It needs an administrator's rights."""
         call("nvmlDeviceSetPersistenceMode", self._handle, int(bool(enabled)))
 
     def __repr__(self) -> str:

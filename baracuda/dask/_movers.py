@@ -20,6 +20,7 @@ from baracuda._driver.memory import rounded
 from baracuda._driver.status import check
 from baracuda._driver.stream import Stream
 from baracuda._engine.engine import Engine
+from baracuda._rounding import round_up
 from baracuda.dask._host_copy import Form, HostCopy, span
 
 _ROOM_FROM = 1 << 20
@@ -71,7 +72,7 @@ class _Room:
         self.nbytes = nbytes
         self.copies = 0
         self._memory = np.empty(nbytes + mmap.PAGESIZE, np.uint8)
-        self.ptr = -(-self._memory.ctypes.data // mmap.PAGESIZE) * mmap.PAGESIZE  # two rooms must not share a page
+        self.ptr = round_up(self._memory.ctypes.data, mmap.PAGESIZE)  # two rooms must not share a page
 
     def pin(self) -> bool:
         copied = Event(self.context)

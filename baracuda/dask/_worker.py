@@ -12,11 +12,10 @@ from distributed import WorkerPlugin
 from baracuda import config
 from baracuda._array.exchange import card_of
 from baracuda._backends.cpu.memory import total_memory
-from baracuda._driver.device import device_count
 from baracuda._engine.devices import get_engine, set_default
 from baracuda._engine.engine import Engine
 from baracuda._engine.memory_use import set_memory_limit
-from baracuda.cuda import Device
+from baracuda.cuda._device import ordinal_with
 from baracuda.dask._host_copy import fetching
 from baracuda.dask._movers import Mover, PinnedMover
 from baracuda.dask._spilling import SpillingStore, serving
@@ -105,10 +104,9 @@ def _by_name(device: str | None) -> str | None:
     """Return this process's name for a device, which may be given by its UUID."""
     if device is None or not device.startswith("GPU-"):
         return device
-    for ordinal in range(device_count()):
-        if Device(ordinal).uuid == device:
-            return f"cuda:{ordinal}" if ordinal else "cuda"
-    raise DeviceError(f"this worker does not see {device}; check its CUDA_VISIBLE_DEVICES")
+    if (ordinal := ordinal_with(device)) is None:
+        raise DeviceError(f"this worker does not see {device}; check its CUDA_VISIBLE_DEVICES")
+    return f"cuda:{ordinal}" if ordinal else "cuda"
 
 
 def _install(worker: Any, engine: Engine) -> SpillingStore:
