@@ -50,6 +50,47 @@ HANDLES = {
 }
 
 
+# The driver's functions that make and destroy the handles which are too small for a leak to show in the census.
+CALLS = {
+    "stream": ("cuStreamCreateWithPriority", "cuStreamDestroy"),
+    "event": ("cuEventCreate", "cuEventDestroy"),
+    "pool's memory": ("cuMemAllocFromPoolAsync", "cuMemFreeAsync"),
+    "pinned memory": ("cuMemHostAlloc", "cuMemFreeHost"),
+    "texture": ("cuTexObjectCreate", "cuTexObjectDestroy"),
+    "surface": ("cuSurfObjectCreate", "cuSurfObjectDestroy"),
+    "graph": ("cuGraphCreate", "cuGraphDestroy"),
+}
+
+
+class Ledger:
+    """Passes calls on to the driver, and notes which handles it has given out and not had back.
+
+    The values alone would not tell, since CUDA does not promise to use one again.
+    """
+
+    def __init__(self, monkeypatch, create, destroy):
+        driver = get_context(0).cuda
+        self.made, self.outstanding, self.refusals = 0, set(), set()
+        self._create, self._destroy = getattr(driver, create), getattr(driver, destroy)
+        monkeypatch.setattr(driver, create, self.create)
+        monkeypatch.setattr(driver, destroy, self.destroy)
+
+    def create(self, *arguments):
+        status, handle = self._create(*arguments)
+        if not status:
+            self.made += 1
+            self.outstanding.add(int(handle))
+        return status, handle
+
+    def destroy(self, handle, *arguments):
+        (status,) = self._destroy(handle, *arguments)
+        if status:
+            self.refusals.add(status)
+        else:
+            self.outstanding.discard(int(handle))
+        return (status,)
+
+
 def foundations():
     return SimpleNamespace(
         stream=cuda.Stream(),
@@ -89,23 +130,23 @@ def census():
 
 
 @pytest.mark.parametrize("kind", HANDLES)
-def test_making_and_dropping_leaks_nothing(kind, on):
+def test_making_and_dropping_leaks_nothing(kind, on, monkeypatch):
     make, cycles = HANDLES[kind]
     for _ in range(cycles // 20 + 1):
         make(on)
-    before, addresses = census(), set()
+    before, retired = census(), any(get_context(0).retired_streams.values())
+    ledger = Ledger(monkeypatch, *CALLS[kind]) if kind in CALLS else None
     for cycle in range(cycles):
-        addresses.add(make(on).raw)
+        make(on)
         if cycle % 100 == 0:
             settle()
-    distinct = len(addresses)
-    del addresses
     grown = census() - before
     if kind == "green context":  # driver 580 keeps 1.6 MB of each, with bare calls of the bindings too
         grown[-1] = 0
     assert (grown <= [0, 0, 0, 0, 0, 1000, 4 << 20]).all(), grown
-    if cycles == CYCLES:
-        assert distinct < CYCLES / 4  # the driver hands out a value again only if it had it back
+    if ledger is not None:
+        assert (len(ledger.outstanding), ledger.refusals) == (0, set())
+        assert ledger.made >= cycles or (kind == "stream" and retired)  # a stream that a library has used serves again
 
 
 def test_handles_close_in_any_order_with_work_queued():
