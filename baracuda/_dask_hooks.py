@@ -1,16 +1,10 @@
-"""Teaches Dask our arrays, whichever of the two packages is imported first.
-
-Dask has no entry point for a chunk type. Importing it here would slow every import of Baracuda, so a finder watches
-for its packages instead.
-"""
+"""Teaches Dask our arrays, whichever of the two is imported first. It has no entry point for a chunk type."""
 
 import contextlib
 import importlib
-import sys
 import warnings
-from importlib.machinery import ModuleSpec
-from types import ModuleType
-from typing import Any
+
+from baracuda._import_watch import after_import
 
 # For each package, the modules of ours that register with it as they are imported. A worker may import any of ours
 # first, to unpickle a task, and that one is then unfinished as these run. So they import each other as modules.
@@ -38,38 +32,6 @@ def _follow(package: str) -> None:
             )
 
 
-class _Loader:
-    """Stands in for a package's loader until the package is run."""
-
-    def __init__(self, loader: Any) -> None:
-        self._loader = loader
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._loader, name)
-
-    def exec_module(self, module: ModuleType) -> None:
-        assert module.__spec__ is not None
-        module.__loader__ = module.__spec__.loader = self._loader
-        self._loader.exec_module(module)
-        _follow(module.__name__)
-
-
-class _Watcher:
-    @staticmethod
-    def find_spec(name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
-        if name not in _FOLLOWERS:
-            return None
-        for finder in sys.meta_path[sys.meta_path.index(_Watcher) + 1 :]:
-            if hasattr(finder, "find_spec") and (spec := finder.find_spec(name, path, target)) is not None:
-                if hasattr(spec.loader, "exec_module"):
-                    spec.loader = _Loader(spec.loader)  # type: ignore[assignment]
-                return spec
-        return None
-
-
 def watch() -> None:
-    if _Watcher not in sys.meta_path:  # after a reload, two would call each other
-        sys.meta_path.insert(0, _Watcher)
     for package in _FOLLOWERS:
-        if sys.modules.get(package) is not None:
-            _follow(package)
+        after_import(package, _follow)

@@ -1,12 +1,13 @@
 """Teaches einops our arrays, whichever of the two packages is imported first.
 
-einops has no entry point: it looks through the subclasses of its back ends. Importing it here would slow every import
-of Baracuda, so a finder that finds nothing watches for it instead.
+einops has no entry point: it looks through the subclasses of its back ends.
 """
 
 import functools
 import sys
 from typing import Any
+
+from baracuda._import_watch import after_import
 
 
 @functools.cache  # which also keeps the class alive
@@ -26,18 +27,10 @@ def _define_backend(numpy_backend: Any) -> type:
     return BaracudaBackend
 
 
-def _register() -> bool:
-    numpy_backend = getattr(sys.modules.get("einops._backends"), "NumpyBackend", None)
-    return numpy_backend is not None and bool(_define_backend(numpy_backend))
-
-
-class _Watcher:
-    @staticmethod
-    def find_spec(name: str, path: Any = None, target: Any = None) -> None:
-        if name.startswith("einops."):  # the package imports more of its modules after the back ends
-            _register()
+def _register(name: str) -> None:
+    if numpy_backend := getattr(sys.modules[name], "NumpyBackend", None):
+        _define_backend(numpy_backend)
 
 
 def watch() -> None:
-    if not _register():
-        sys.meta_path.insert(0, _Watcher)
+    after_import("einops._backends", _register)

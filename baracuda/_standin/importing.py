@@ -12,6 +12,7 @@ from pathlib import Path
 from types import CodeType, ModuleType
 from typing import Any
 
+from baracuda._import_watch import later_spec
 from baracuda._standin import hooks
 from baracuda._standin.ownership import HOOKS
 from baracuda._standin.rewriting import rewrite, room_to_recurse
@@ -52,13 +53,10 @@ class Finder:
         self._installed = [_PACKAGE, *(Path(each).resolve() for each in installed if each != sys.prefix)]
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
-        for finder in sys.meta_path[sys.meta_path.index(self) + 1 :]:
-            spec = finder.find_spec(name, path, target) if hasattr(finder, "find_spec") else None
-            if spec is not None:
-                if type(spec.loader) is SourceFileLoader and spec.origin and self._is_users(name, spec.origin):
-                    spec.loader = _Loader(name, spec.origin)
-                return spec
-        return None
+        spec = later_spec(self, name, path, target)
+        if spec and type(spec.loader) is SourceFileLoader and spec.origin and self._is_users(name, spec.origin):
+            spec.loader = _Loader(name, spec.origin)
+        return spec
 
     def _is_users(self, name: str, origin: str) -> bool:
         if name.partition(".")[0] == self._package:
