@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 
 from baracuda import dtypes
-from baracuda._backends.cuda import card as card_module
 from baracuda._backends.cuda import transfer
 from baracuda._backends.cuda.card import Card, ordinal_of
 from baracuda._driver import nvrtc
@@ -110,7 +109,7 @@ def test_a_refused_launch_is_a_typed_error(card):
 
 @pytest.mark.gpu
 def test_an_evicted_kernel_lives_as_long_as_its_launcher(card, monkeypatch):
-    monkeypatch.setattr(card_module, "KERNELS_KEPT", 1)
+    monkeypatch.setattr(card._kernels, "most", 1)
     block = card.allocate(4)
     first, second = card.build([STORE + "// evicted"] * 2)
     assert first is second

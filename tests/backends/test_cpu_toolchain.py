@@ -12,6 +12,7 @@ import pytest
 
 from baracuda import _counters, _disk_cache
 from baracuda._backends.cpu import toolchain
+from baracuda._backends.loaded import Loaded
 from baracuda.errors import CompileError, UnavailableError
 
 pytestmark = pytest.mark.skipif(toolchain.find_compiler() is None, reason="needs a C++ compiler")
@@ -28,7 +29,7 @@ class Compiles(list):
 @pytest.fixture
 def compiles(monkeypatch, tmp_path):
     monkeypatch.setenv("BARACUDA_CACHE_DIR", str(tmp_path / "cache"))
-    monkeypatch.setattr(toolchain, "_loaded", {})
+    monkeypatch.setattr(toolchain, "_loaded", Loaded(toolchain._loaded.most))
     monkeypatch.setattr(_counters, "listeners", [Compiles()])
     return _counters.listeners[0]
 
@@ -90,7 +91,7 @@ def test_products_are_rounded_before_they_are_added(compiles):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 def test_a_library_is_unloaded_with_its_last_reference(compiles, monkeypatch):
-    monkeypatch.setattr(toolchain, "_MAX_LOADED", 1)
+    monkeypatch.setattr(toolchain._loaded, "most", 1)
     source = "inline int& counter() { static int n; return n; }" + returning("++counter()")
     function = toolchain.build([source])[0].answer
     name = toolchain.build([source])[0]._name

@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 
 import baracuda as bc
-from baracuda._backends.hip import card
 from baracuda._cli import doctor
 from baracuda._engine.devices import get_engine
 from baracuda.bindings import _rocm, hip
@@ -85,8 +84,8 @@ def test_a_full_device_gives_up_its_cache_and_its_garbage_first(stand_in):
 
 
 def test_a_kernel_is_unloaded_only_when_dropped_and_done(stand_in, monkeypatch):
-    monkeypatch.setattr(card, "KERNELS_KEPT", 1)
     gpu = get_engine().backend.gpu
+    monkeypatch.setattr(gpu._kernels, "most", 1)
     held, _ = gpu.build([" run(1)", " run(2)"])
     del _
     gpu.build([" run(3)"])

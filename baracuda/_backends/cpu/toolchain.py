@@ -21,9 +21,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from baracuda import _counters, _disk_cache, config
+from baracuda._backends.loaded import Loaded
 from baracuda.errors import CompileError, UnavailableError
 
-_MAX_LOADED = 256
 _FEATURE_FIELDS = ("vendor_id", "model", "flags", "Features", "CPU implementer", "CPU part", "cpu\t", "isa")
 
 # The compiler would fold these with its own arithmetic, so a result would depend on what was fused with what.
@@ -42,7 +42,7 @@ extern "C" double exp(double);
 extern "C" double probe(double x) { return exp(x); }
 """
 
-_loaded: dict[tuple[str, tuple[str, ...]], ctypes.CDLL] = {}  # least recently used first
+_loaded: Loaded[tuple[str, tuple[str, ...]], ctypes.CDLL] = Loaded(256)  # by source and extra flags
 
 
 class Compiler(NamedTuple):
@@ -69,19 +69,11 @@ def build(sources: Sequence[str], extra_flags: Sequence[str] = ()) -> list[ctype
     A library is unloaded when its last reference goes, so keep it for as long as an address in it is in use.
     """
     extra = tuple(extra_flags)
-    found = {source: library for source in sources if (library := _loaded.get((source, extra)))}
-    if missing := [source for source in dict.fromkeys(sources) if source not in found]:
-        found.update(_build_missing(missing, extra))
-    for source, library in found.items():
-        _loaded.pop((source, extra), None)
-        _loaded[source, extra] = library
-    if len(_loaded) > _MAX_LOADED:
-        for oldest in list(_loaded)[:-_MAX_LOADED]:
-            _loaded.pop(oldest, None)
-    return [found[source] for source in sources]
+    keys = [(source, extra) for source in sources]
+    return _loaded.fetch(keys, lambda missing: _build_missing([source for source, _ in missing], extra))
 
 
-def _build_missing(sources: list[str], extra_flags: tuple[str, ...]) -> dict[str, ctypes.CDLL]:
+def _build_missing(sources: list[str], extra_flags: tuple[str, ...]) -> list[ctypes.CDLL]:
     compiler = find_compiler()
     if compiler is None:
         raise UnavailableError("no working C++ compiler was found: install g++ or clang++, or name one in $CXX")
@@ -113,7 +105,7 @@ def _build_missing(sources: list[str], extra_flags: tuple[str, ...]) -> dict[str
             _counters.report("compiles")
     finally:
         executor.shutdown(wait=False, cancel_futures=True)
-    return libraries
+    return [libraries[source] for source in sources]
 
 
 def _cache_key(compiler: Compiler, subject: str) -> str:

@@ -2,13 +2,14 @@
 
 import contextlib
 import ctypes
-from collections import OrderedDict
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
+from baracuda._backends.cuda.gpu import KERNELS_KEPT
 from baracuda._backends.cuda.transfer import Transfers
+from baracuda._backends.loaded import Loaded
 from baracuda._backends.protocol import Block
 from baracuda._driver import device, nvrtc, status
 from baracuda._driver.memory import ForeignBlock
@@ -16,8 +17,6 @@ from baracuda._driver.module import Function, Module
 from baracuda._driver.status import check, failure
 from baracuda._driver.stream import LEGACY, Stream, order
 from baracuda.errors import ExchangeError
-
-KERNELS_KEPT = 2048
 
 
 class Card:
@@ -35,7 +34,7 @@ class Card:
         self.pool = self.context.pool
         self._transfers = Transfers(self.context)
         self.landing = self._transfers.landing
-        self._kernels: OrderedDict[str, Function] = OrderedDict()
+        self._kernels: Loaded[str, Function] = Loaded(KERNELS_KEPT)
 
     def activate(self) -> Stream:
         self.stream = stream = self.context.activate()
@@ -76,18 +75,13 @@ class Card:
             self.activate()
 
     def build(self, sources: Sequence[str]) -> list[Any]:
-        kernels = self._kernels
-        missing = [source for source in dict.fromkeys(sources) if source not in kernels]
-        if missing:
-            for source, image in zip(missing, nvrtc.compile_many(missing, self.arch), strict=True):
-                kernels[source] = Module(self.context, image).function("run")
-                self.context.lasting.add(kernels[source].module)
-        built = [kernels[source] for source in sources]
-        for source in sources:
-            kernels.move_to_end(source)
-        while len(kernels) > KERNELS_KEPT:
-            kernels.popitem(last=False)
-        return built
+        return self._kernels.fetch(sources, self._load)
+
+    def _load(self, sources: list[str]) -> Iterator[Function]:
+        for image in nvrtc.compile_many(sources, self.arch):
+            module = Module(self.context, image)
+            self.context.lasting.add(module)
+            yield module.function("run")
 
     def launcher(self, kernel: Any, blocks: int, threads: int, arguments: ctypes.Array[Any]) -> Callable[..., None]:
         # The bindings pass a CUfunction, a CUstream and an integer address through without converting them.

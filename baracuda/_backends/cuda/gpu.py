@@ -8,6 +8,8 @@ import numpy as np
 
 from baracuda._backends.protocol import Block, Pool
 
+KERNELS_KEPT = 2048
+
 
 class Gpu(Protocol):
     """All work is queued on the calling thread's current stream for this device.

@@ -2,21 +2,21 @@
 
 import ctypes
 import os
-from collections import OrderedDict
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from baracuda import _counters
+from baracuda._backends.cuda.gpu import KERNELS_KEPT
 from baracuda._backends.hip import compiler
 from baracuda._backends.hip.devices import describe_device
 from baracuda._backends.hip.memory import Pool
+from baracuda._backends.loaded import Loaded
 from baracuda._backends.protocol import Block
 from baracuda.bindings import hip
 from baracuda.errors import UnavailableError, UnsupportedError
 
-KERNELS_KEPT = 2048
 # A dispatch gives the size of each axis of its grid in threads, as 32 bits.
 MOST_THREADS_ALONG_AN_AXIS = (1 << 32) - 1
 
@@ -54,7 +54,7 @@ class AmdCard:
         self.allocate = self.pool.allocate
         self._runtime = hip.library()
         self._process = os.getpid()
-        self._kernels: OrderedDict[str, Function] = OrderedDict()
+        self._kernels: Loaded[str, Function] = Loaded(KERNELS_KEPT)
         self._retired: list[Any] = []
 
     def activate(self) -> None:
@@ -74,16 +74,7 @@ class AmdCard:
         return Function(image, self._retired)
 
     def build(self, sources: Sequence[str]) -> list[Any]:
-        kernels = self._kernels
-        if missing := [source for source in dict.fromkeys(sources) if source not in kernels]:
-            for source, image in zip(missing, compiler.compile_many(missing, self.arch), strict=True):
-                kernels[source] = self.load(image)
-        built = [kernels[source] for source in sources]
-        for source in sources:
-            kernels.move_to_end(source)
-        while len(kernels) > KERNELS_KEPT:
-            kernels.popitem(last=False)
-        return built
+        return self._kernels.fetch(sources, lambda missing: map(self.load, compiler.compile_many(missing, self.arch)))
 
     def launcher(self, kernel: Any, blocks: int, threads: int, arguments: ctypes.Array[Any]) -> Callable[..., None]:
         pointer = ctypes.c_void_p(ctypes.addressof(arguments))
