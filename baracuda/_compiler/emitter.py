@@ -110,9 +110,7 @@ class Emitter:
             for argument, coefficient in zip(node.arguments, node.detail[1:], strict=True):
                 result = result + self.index(argument, place) * self.number(coefficient)
         elif node.role is Role.LOOKUP:
-            chosen = self.code.let(
-                ir.call(ir.INDEX, "cast", self.value(node.arguments[0], place), generics=(ir.INDEX,))
-            )
+            chosen = self.code.let(ir.cast(self.value(node.arguments[0], place), ir.INDEX))
             result = ir.select(chosen < 0, chosen + self.number(node.detail), chosen)
         else:
             whole, modulus = self.index(node.arguments[0], place), self.number(node.detail)
@@ -170,10 +168,10 @@ class Emitter:
             return self.apply(detail, dtype, [self.value(each, place) for each in arguments])
         if role is Role.POSITION:
             return self.position(arguments[0], dtype, place)
-        return self.code.let(ir.call(dtype, "cast", self.value(arguments[0], place), generics=(dtype,)))
+        return self.code.let(ir.cast(self.value(arguments[0], place), dtype))
 
     def position(self, index: int, dtype: DType, place: Place) -> Expression:
-        return self.code.let(ir.call(dtype, "cast", self.index(index, place), generics=(dtype,)))
+        return self.code.let(ir.cast(self.index(index, place), dtype))
 
     def load(self, binding: int, index: int, place: Place) -> Expression:
         return self.code.let(ir.element(self.bindings[binding], self.index(index, place)))

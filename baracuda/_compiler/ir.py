@@ -180,6 +180,10 @@ def call(result: Type, function: str, *arguments: Operand, generics: tuple[Any, 
     return Call(result, any(each.varying for each in values), function, generics, values)
 
 
+def cast(value: Expression, to: Type) -> Expression:
+    return call(to, "cast", value, generics=(to,))
+
+
 def method(reducer: Reducer, name: str, *arguments: Operand, result: Type = None) -> Expression:
     values = tuple(map(index, arguments))
     return Call(reducer if result is None else result, any(each.varying for each in values), name, (), values, reducer)

@@ -18,13 +18,6 @@ _HINTS = {
     "independent": "BC_INDEPENDENT",
     "compact": "BC_COMPACT",
 }
-_CPU_HINT = """#if defined(__clang__)
-#define BC_INDEPENDENT _Pragma("clang loop vectorize(assume_safety)")
-#define BC_COMPACT BC_INDEPENDENT
-#else
-#define BC_INDEPENDENT _Pragma("GCC ivdep")
-#define BC_COMPACT BC_INDEPENDENT _Pragma("GCC unroll 1")
-#endif"""
 
 
 def argument_layout(function: ir.Function) -> list[tuple[int, str]]:
@@ -46,8 +39,7 @@ def argument_layout(function: ir.Function) -> list[tuple[int, str]]:
 
 def render(function: ir.Function) -> str:
     """A function with ``threads`` is a CUDA kernel. Any other runs a range of items on the CPU."""
-    lines = [] if function.threads else [_CPU_HINT]
-    lines += [*map(render_routine, function.routines), *_arguments(function)]
+    lines = [*map(render_routine, function.routines), *_arguments(function)]
     if function.threads:
         bounds = f"{function.threads}, {function.resident}" if function.resident else function.threads
         lines.append(f'extern "C" __global__ void __launch_bounds__({bounds}) run(const Arguments p) {{')
@@ -55,7 +47,7 @@ def render(function: ir.Function) -> str:
         lines.append('extern "C" __attribute__((visibility("default")))')
         lines.append("void run(const Arguments* arguments, Index begin, Index end) {")
         lines.append("    Arguments p;\n    __builtin_memcpy(&p, arguments, sizeof p);")
-    return _whole(lines, function.body, function.headers)
+    return _whole(lines, function.body, function.headers if function.threads else [*function.headers, "cpu_loops.h"])
 
 
 def render_kernel(function: ir.Function, platform: str) -> str:

@@ -79,7 +79,7 @@ class LaneCode(Code):
         if value.type is ir.INDEX and _terms(value) <= _MAX_INDEX_TERMS:
             return value  # it stays an expression, so that the compiler can see when it is contiguous
         if value.type is BOOL:
-            return _cast(self.variable(_cast(value, UINT8), True), BOOL)
+            return ir.cast(self.variable(ir.cast(value, UINT8), True), BOOL)
         return self.variable(value, True)
 
     def variable(self, value: Expression, varying: bool = False) -> Expression:
@@ -88,10 +88,6 @@ class LaneCode(Code):
         target = ir.element(self.array(value.type, LANES), LANE)
         self.assign(target, value)
         return target
-
-
-def _cast(value: Expression, dtype: DType) -> Expression:
-    return ir.call(dtype, "cast", value, generics=(dtype,))
 
 
 def _terms(value: Expression) -> int:
@@ -145,7 +141,7 @@ class CpuEmitter(Emitter):
             return super().load(binding, index, place)
         # GCC does not vectorize a loop that loads a bool, so bools are bytes in memory, here and in local arrays.
         as_bytes = ir.Reinterpret(ir.Pointer(UINT8), False, self.bindings[binding], ir.index(0))
-        return self.code.let(_cast(ir.element(as_bytes, self.index(index, place)), BOOL))
+        return self.code.let(ir.cast(ir.element(as_bytes, self.index(index, place)), BOOL))
 
     def write(self, store: Store, target: Expression, value: Expression, condition: Expression | None) -> None:
         # A scatter may hit the same place from every lane.

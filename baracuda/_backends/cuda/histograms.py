@@ -105,7 +105,7 @@ def in_shared_bins(emitter: CudaEmitter, count: int) -> Iterator[Callable[[list[
         with code.loop(0, last_copy + 1, 1, "rolled") as copy:
             slot = (place << bits) + (place + copy & last_copy)  # each thread begins in another bank
             code.assign(total, ir.method(reducer, "combine", total, ir.element(bins, slot)))
-        amount = code.let(ir.call(dtype, "cast", total, generics=(dtype,)))
+        amount = code.let(ir.cast(total, dtype))
         if counting:
             emitter.evaluate([store.value], [{}])
             amount = ir.call(dtype, "op::multiply", amount, emitter.value(store.value, {}))

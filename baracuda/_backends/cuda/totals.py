@@ -62,14 +62,14 @@ class _NarrowTotal(Total):
         super().__init__(emitter, number, place)
 
     def _start(self) -> Expression:
-        return self._code.variable(_cast(ir.method(self._reducer, "start"), INT32))
+        return self._code.variable(ir.cast(ir.method(self._reducer, "start"), INT32))
 
     def _with(self, state: Expression, place: Place, position: Expression) -> Expression:
         value = self._emitter.value(self._narrow, place)
         extreme_of_bytes = self._wide.reduction in (MAX, MIN) and value.type.itemsize == 1
         if extreme_of_bytes and isinstance(value, ir.Element) and isinstance(value.array.type, ir.Pack):
             value = ir.call(INT32, "widened_byte", value.array, value.offset)
-        return ir.method(self._wide, "combine", state, _cast(value, INT32), result=INT32)
+        return ir.method(self._wide, "combine", state, ir.cast(value, INT32), result=INT32)
 
     def _keep(self, taken: Round, state: Expression) -> None:
         # A round outside the loop repeats elements of the same result, which changes no extreme, unless their own
@@ -80,7 +80,7 @@ class _NarrowTotal(Total):
         )
 
     def result(self) -> Expression:
-        return _cast(self.state, self._reducer.dtype)
+        return ir.cast(self.state, self._reducer.dtype)
 
 
 class _NarrowPosition(Total):
@@ -90,12 +90,12 @@ class _NarrowPosition(Total):
         code, last = self._code, len(taken.places) - 1
         greatest = self._reducer.reduction is ARGMAX
         wide = ir.Reducer(MAX if greatest else MIN, INT32)
-        values = [_cast(self._emitter.value(self._source, self._place | each), INT32) for each in taken.places]
+        values = [ir.cast(self._emitter.value(self._source, self._place | each), INT32) for each in taken.places]
         best, *keys = (value * 256 + (last - i if greatest else i) for i, value in enumerate(values))
         for key in keys:
             best = code.let(ir.method(wide, "combine", best, key, result=INT32))
         position = taken.position + last - (best & 255) if greatest else taken.position + (best & 255)
-        lifted = ir.method(self._reducer, "lift", _cast(best >> 8, self._reducer.dtype), position)
+        lifted = ir.method(self._reducer, "lift", ir.cast(best >> 8, self._reducer.dtype), position)
         self._keep(taken, ir.method(self._reducer, "combine", self.state, lifted))
 
 
@@ -136,7 +136,3 @@ def step_total(emitter: Emitter, number: int, place: Place, pack: int) -> Total:
 
 def _is_narrow(dtype: DType) -> bool:
     return kind(dtype) in "biu" and dtype.itemsize <= 2
-
-
-def _cast(value: Expression, dtype: DType) -> Expression:
-    return ir.call(dtype, "cast", value, generics=(dtype,))

@@ -7,7 +7,7 @@ from baracuda._backends.folds import FAN, Step
 from baracuda._backends.protocol import Task
 from baracuda._backends.wgpu.queue import Queue
 from baracuda._backends.wgpu.schedules import ROUNDS, Scratch, rounds_of
-from baracuda._backends.wgpu.shader_code import ShaderCode, cast, launcher, sorted_place
+from baracuda._backends.wgpu.shader_code import ShaderCode, launcher, sorted_place
 from baracuda._compiler import ir
 from baracuda._compiler.ir import Expression
 from baracuda._compiler.layout import Layout
@@ -16,10 +16,10 @@ from baracuda.dtypes import BOOL, INT64, DType
 
 
 def _apply(code: ShaderCode, step: Step, state: Expression, value: Expression) -> None:
-    operands = (cast(state, step.dtype), value)[: step.op.arity]
+    operands = (ir.cast(state, step.dtype), value)[: step.op.arity]
     code.routines = routines = step.op.routines
     result = routines[-1].result if routines else resolve(step.op, tuple(each.type for each in operands))[-1]
-    code.assign(state, cast(ir.call(result, f"op::{step.op.name}", *operands), state.type))
+    code.assign(state, ir.cast(ir.call(result, f"op::{step.op.name}", *operands), state.type))
 
 
 def _window(code: ShaderCode, begin: Expression, end: Expression) -> tuple[Expression, Expression]:
@@ -51,7 +51,7 @@ def _write_rows(
         first = code.let(outer * length * inner + column)
         start, stop = _window(code, ir.index(int(not seeded)), length)
         state = code.variable(
-            code.at("seed", dtype, ir.index(0)) if seeded else cast(code.at("values", values, first), dtype)
+            code.at("seed", dtype, ir.index(0)) if seeded else ir.cast(code.at("values", values, first), dtype)
         )
         last = code.at("out", dtype, first + (start - 1) * inner if running else thread)
         with code.when(code.number("done").equals(0)):
@@ -133,8 +133,8 @@ def _write_segments(code: ShaderCode, step: Step, dtype: DType, levels: int) -> 
 
     with code.places("inner") as (thread, row, column):
         outer, segment = code.let(row // count), code.let(row % count)
-        begin = code.let(cast(code.at("starts", INT64, segment), ir.INDEX))
-        following = cast(code.at("starts", INT64, ir.least(segment + 1, count - 1)), ir.INDEX)
+        begin = code.let(ir.cast(code.at("starts", INT64, segment), ir.INDEX))
+        following = ir.cast(code.at("starts", INT64, ir.least(segment + 1, count - 1)), ir.INDEX)
         end, out = code.let(ir.select(segment + 1 < count, following, length)), code.at("out", dtype, thread)
         state = code.variable(ir.select(code.number("done").equals(0), element(0, begin), out))
         climb(0, *((code.let(begin + 1), end) if levels else _window(code, begin + 1, end)))

@@ -9,7 +9,7 @@ from baracuda._backends.protocol import Task
 from baracuda._backends.wgpu import folds
 from baracuda._backends.wgpu.queue import Queue
 from baracuda._backends.wgpu.schedules import Scratch, each_thread
-from baracuda._backends.wgpu.shader_code import ShaderCode, cast, launcher, sorted_place
+from baracuda._backends.wgpu.shader_code import ShaderCode, launcher, sorted_place
 from baracuda._compiler import ir
 from baracuda._compiler.layout import Layout
 from baracuda._rounding import ceil_div
@@ -31,7 +31,7 @@ def _write_merge(code: ShaderCode, dtype: DType, indices: bool) -> None:
         place = code.let(ir.select(second, thread - width, thread) + before)
         code.assign(code.at("new_keys", dtype, place), key)
         if indices:
-            index = ir.select(width.equals(1), cast(column, INT64), code.at("order", INT64, thread))
+            index = ir.select(width.equals(1), ir.cast(column, INT64), code.at("order", INT64, thread))
             code.assign(code.at("new_order", INT64, place), index)
 
 
@@ -59,12 +59,12 @@ def _plan_sort(queue: Queue, out: Layout, values: Layout, *ranks: Layout, indice
 def _write_search(code: ShaderCode, out: DType, ordered: DType, values: DType, compared: DType) -> None:
     length = code.number("length")
     with code.places("width") as (thread, row, _):
-        key = code.let(cast(code.at("values", values, thread), compared))
+        key = code.let(ir.cast(code.at("values", values, thread), compared))
         right = code.number("right").equals(1)
         place = sorted_place(
-            code, lambda i: cast(code.at("ordered", ordered, row * length + i), compared), length, key, right
+            code, lambda i: ir.cast(code.at("ordered", ordered, row * length + i), compared), length, key, right
         )
-        code.assign(code.at("out", out, thread), cast(place, out))
+        code.assign(code.at("out", out, thread), ir.cast(place, out))
 
 
 def _plan_search(queue: Queue, out: Layout, ordered: Layout, values: Layout, compared: DType, side: str) -> Task:
@@ -81,7 +81,7 @@ def _plan_search(queue: Queue, out: Layout, ordered: Layout, values: Layout, com
 
 def _write_pick(code: ShaderCode, dtype: DType) -> None:
     with code.places("width") as (thread, row, column):
-        rank = cast(code.at("ranks", INT64, row * code.number("step") + column), ir.INDEX)
+        rank = ir.cast(code.at("ranks", INT64, row * code.number("step") + column), ir.INDEX)
         code.assign(code.at("out", dtype, thread), code.at("ordered", dtype, row * code.number("length") + rank))
 
 

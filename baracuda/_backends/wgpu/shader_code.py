@@ -56,10 +56,6 @@ def sorted_place(
     return low
 
 
-def cast(value: Expression, dtype: ir.Type) -> Expression:
-    return ir.call(dtype, "cast", value, generics=(dtype,))
-
-
 @functools.lru_cache(256)
 def launcher(queue: Queue, write: Callable[..., None], *choices: Any) -> Callable[..., None]:
     """Return ``launch(threads=..., ...)``. A buffer is small enough for 32-bit indices."""
