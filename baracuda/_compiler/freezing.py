@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 from baracuda._compiler.graph import Index, Term
 from baracuda._compiler.kernel import Form, Kernel, Node, Number, Role, Size, Store, Structure
 from baracuda._compiler.lowering import Lowering, Write, squeeze
+from baracuda._compiler.segment import ALIGNMENT
 from baracuda._compiler.site import Kind
 from baracuda._compiler.target import SHORT_REDUCTION, Order
 from baracuda._compiler.values import Memory
 
-_ALIGNMENT = 16
 _NONE: frozenset[int] = frozenset()
 _SERIAL = attrgetter("serial")
 
@@ -78,7 +78,7 @@ class _Freezer:
             tuple((nest.outer, nest.inner, len(nest.stores)) for nest in nests if len(nests) > 1),
         )
         bindings = [(memory, offset) for memory, offset, _ in self._bindings]
-        alignments = tuple((_alignment(memory) + offset) % _ALIGNMENT for memory, offset in bindings)
+        alignments = tuple((_alignment(memory) + offset) % ALIGNMENT for memory, offset in bindings)
         reach = max([self._reach, *map(abs, self._sizes)])
         low, high = self._writes[0].address.index.bounds()
         span = high + 1 if form is Form.SCATTER and low == 0 else 0

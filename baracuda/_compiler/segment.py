@@ -4,7 +4,9 @@ import enum
 from typing import NamedTuple
 
 from baracuda._compiler.layout import Layout, may_overlap
-from baracuda._compiler.site import Site, Source
+from baracuda._compiler.site import Site, count_scalars
+
+ALIGNMENT = 16  # a plan knows each address modulo this, which is the widest load
 
 
 class Demand(enum.IntEnum):
@@ -20,7 +22,7 @@ class Existing(NamedTuple):
 
     number: int
     layout: Layout
-    alignment: int | None  # its address modulo 16; None if it has no memory yet
+    alignment: int | None  # its address modulo ALIGNMENT; None if it has no memory yet
     pinned: bool  # others hold its address
     windowed: bool  # its offsets count from some place within it, so its ends are not known
 
@@ -32,7 +34,7 @@ class View(NamedTuple):
 
 
 # A view whose place is known only at launch is in a window. Its offset is this times the window's number, plus its
-# distance from the window's base, which is a multiple of 16. See ``_engine/windows.py``.
+# distance from the window's base, which is a multiple of ALIGNMENT. See ``_engine/windows.py``.
 WINDOW = 1 << 56
 
 
@@ -59,6 +61,11 @@ class Entry(NamedTuple):
     reads: tuple[View, ...]
     first_scalar: int  # where its scalars begin, among the segment's
 
+    @property
+    def scalars(self) -> range:
+        """Their numbers."""
+        return range(self.first_scalar, self.first_scalar + count_scalars(self.site.inputs))
+
 
 class Segment(NamedTuple):
     sites: tuple[Site, ...]
@@ -79,5 +86,5 @@ class Segment(NamedTuple):
             out = View(output, next(offsets, 0), site.out)
             reads = tuple(View(next(inputs), next(offsets, 0), layout) for layout in site.layouts)
             entries.append(Entry(position, site, out, reads, scalars))
-            scalars += sum(each.source is Source.SCALAR for each in site.inputs)
+            scalars += count_scalars(site.inputs)
         return entries

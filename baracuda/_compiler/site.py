@@ -40,6 +40,10 @@ class Input(NamedTuple):
     value: Any = None  # for FIXED, as ``dtypes.to_argument`` gives it
 
 
+def count_scalars(inputs: tuple[Input, ...]) -> int:
+    return sum(each.source is Source.SCALAR for each in inputs)
+
+
 class Site:
     """An entry on the tape is a site, with the buffers, offsets and scalars of one use. Hashes by identity."""
 

@@ -3,7 +3,7 @@
 from baracuda._compiler.layout import Layout
 from baracuda._compiler.overwriting import MAX_PARTS, Box, beside, box_of, covers, is_pointwise, without_overwritten
 from baracuda._compiler.segment import Entry, Existing, Segment, View, overlap, same_view
-from baracuda._compiler.site import Kind, Site, Source
+from baracuda._compiler.site import Kind, Site
 from baracuda._compiler.target import Target
 
 # Where a map is not split, each of its elements pays for every part.
@@ -116,7 +116,7 @@ def number_values(
         site, buffer = entry.site, entry.out.buffer
         value = Value(entry, Memory(site.out.nbytes), tuple(_seen(current[view.buffer], view) for view in entry.reads))
         if site.fresh:
-            if buffer not in rewritten and all(each.source is not Source.SCALAR for each in site.inputs):
+            if buffer not in rewritten and not entry.scalars:
                 # The site does not settle the layouts, since ``without_overwritten`` redirects reads.
                 places = tuple((view.offset, view.layout) for view in entry.reads)
                 twin = known.setdefault((site, value.sources, places), value)

@@ -21,7 +21,7 @@ from baracuda._backends.protocol import Backend, Direct
 from baracuda._compiler.by_size import remember
 from baracuda._compiler.generic import Terms, fixed_scalars
 from baracuda._compiler.layout import Layout
-from baracuda._compiler.site import Kind, Source
+from baracuda._compiler.site import Kind, count_scalars
 from baracuda._engine.buffer import Buffer, TapeEntry
 
 Members = tuple[TapeEntry, ...]
@@ -101,7 +101,7 @@ def _write(terms: Terms, launches: bool) -> Iterator[str]:
         site, split = f"site{len(entries)}", len(stack) - len(term.dtypes) + 1
         taken, stack[split:] = stack[split:], [None]
         b, o, layouts = (["_" if each is None else f"{letter}{each}" for each in taken] for letter in "bol")
-        own = [f"c{len(scalars) + n}" for n in range(sum(each.source is Source.SCALAR for each in term.inputs))]
+        own = [f"c{len(scalars) + n}" for n in range(count_scalars(term.inputs))]
         out, start = ("out", "start") if place == len(terms) else "__"
         entries.append(_tuple([site, out, _tuple(b), _tuple([start, *o]), _tuple(own)]))
         reads += [f" {_tuple(layouts)} = {site}.reads"] * (taken.count(None) < len(taken))

@@ -8,7 +8,7 @@ from baracuda._backends.protocol import Backend, Direct
 from baracuda._compiler.kernel import Kernel
 from baracuda._compiler.planner import Plan, Step
 from baracuda._compiler.segment import Entry
-from baracuda._compiler.site import Site, Source
+from baracuda._compiler.site import Site
 from baracuda._engine import profile
 from baracuda._engine.buffer import Buffer, TapeEntry
 from baracuda._engine.recipes import Recipes
@@ -158,8 +158,7 @@ def _direct(entry: Entry, backend: Backend) -> Direct:
 def _bind_direct(direct: Direct, step: Step) -> Callable[..., None]:
     entry = step.work
     assert isinstance(entry, Entry)
-    count = sum(each.source is Source.SCALAR for each in entry.site.inputs)
-    own = slice(entry.first_scalar, entry.first_scalar + count)
+    own = slice(entry.scalars.start, entry.scalars.stop)
     bindings = step.bindings
 
     def run(blocks: list[Any], bases: list[int], scalars: list[Any], scratch: int) -> None:

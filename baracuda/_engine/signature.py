@@ -9,10 +9,9 @@ from operator import call, is_not
 from sys import is_finalizing
 from typing import Any
 
-from baracuda._compiler.segment import Demand, Existing, Segment
+from baracuda._compiler.segment import ALIGNMENT, Demand, Existing, Segment
 from baracuda._engine.buffer import Buffer, Failure, Mark, TapeEntry, collector
 
-ALIGNMENT = 16
 _flatten = chain.from_iterable
 
 

@@ -32,13 +32,11 @@ from typing import Any
 from baracuda._backends.protocol import Direct
 from baracuda._compiler.kernel import Form, Kernel
 from baracuda._compiler.planner import Plan
-from baracuda._compiler.segment import WINDOW, Entry, Existing, Segment, window_of
-from baracuda._compiler.site import Source
+from baracuda._compiler.segment import ALIGNMENT, WINDOW, Entry, Existing, Segment, window_of
 from baracuda._engine.buffer import Buffer, Mark, TapeEntry, collector
 from baracuda._engine.landing import Landing
 from baracuda._engine.picking import picker
 from baracuda._engine.replay import Replay
-from baracuda._engine.signature import ALIGNMENT
 from baracuda._interrupts import Hold
 
 Names = dict[str, Any]  # the objects that the text refers to
@@ -134,8 +132,7 @@ def _unless(mismatches: list[str]) -> list[str]:
 
 
 def _scalars(entry: Entry) -> list[str]:
-    count = sum(each.source is Source.SCALAR for each in entry.site.inputs)
-    return [f"c{entry.first_scalar + number}" for number in range(count)]
+    return [f"c{number}" for number in entry.scalars]
 
 
 def _match_entries(entries: list[Entry], existing: set[int], windowed: set[int], names: Names) -> Iterator[str]:

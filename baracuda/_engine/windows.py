@@ -8,8 +8,8 @@ everything else in its buffer.
 from collections import Counter
 from typing import Any
 
-from baracuda._compiler.segment import WINDOW, Segment
-from baracuda._engine.signature import ALIGNMENT, Signature
+from baracuda._compiler.segment import ALIGNMENT, WINDOW, Segment
+from baracuda._engine.signature import Signature
 
 _MAX_LOOPS = 256
 _MAX_LESSONS = 2
