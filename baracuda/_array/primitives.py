@@ -12,7 +12,8 @@ from baracuda._array.core import READ_ONLY, SCALAR, DeviceArray, record, record_
 from baracuda._array.data_errors import confined, has_unchecked_indices
 from baracuda._array.elementwise import apply, assign, blank, check_writable, copy, full
 from baracuda._array.operands import common_engine, is_aligned, overlaps, stamp
-from baracuda._backends.procedures import ARGSORT, MATMUL, SORT, Procedure
+from baracuda._backends.ordering import ARGSORT, SORT
+from baracuda._backends.procedures import MATMUL, Procedure
 from baracuda._compiler.by_size import remember
 from baracuda._compiler.layout import Layout, Shape, dense_strides, intern, memory_order
 from baracuda._compiler.site import Input, Kind, Site, Source

@@ -1,7 +1,8 @@
-"""The procedures that search, select and partition along the last axis, in the order of a sort.
+"""The procedures that sort, search, select and partition along the last axis, all in the order of NumPy's sort.
 
 Every operand is C-contiguous and not empty.
 
+- ``SORT(values)`` and ``ARGSORT`` are stable.
 - ``SEARCH(ordered, values, compared, side)`` gives the place of each value in the sorted row of the same number, as any
   integer dtype that holds it. Both are read as the dtype ``compared``. With one sorted row, the values have any shape.
 - ``SELECT(values, ranks)`` gives the elements that a sort of each row of real numbers would put at ``ranks``. Those are
@@ -13,15 +14,44 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from baracuda._backends.procedures import Procedure, sortable
+from baracuda._backends.procedures import Procedure
 from baracuda._backends.protocol import Task
 from baracuda._compiler.layout import Layout
-from baracuda.dtypes import DType
+from baracuda.dtypes import DType, kind
 
 if TYPE_CHECKING:
     from baracuda._backends.cuda.gpu import Gpu
 
 MAX_RANKS = 32
+
+
+def sortable(values: np.ndarray) -> np.ndarray:
+    """Widen the floats that NumPy's sorts do not treat as they do float32's, whose NaNs go last."""
+    return values.astype(np.float32) if kind(values.dtype) == "f" and values.itemsize < 4 else values
+
+
+def _sort_on_host(out: np.ndarray, values: np.ndarray) -> None:
+    from baracuda._backends.cpu.sorting import sort
+
+    keys = sortable(values)
+    if keys is values:
+        sort(out, keys)
+    else:
+        sort(keys, keys)
+        out[...] = keys
+
+
+def _argsort_on_host(out: np.ndarray, values: np.ndarray) -> None:
+    from baracuda._backends.cpu.sorting import argsort
+
+    argsort(out, sortable(values))
+
+
+def _sort_on_cuda(gpu: "Gpu", out: Layout, values: Layout, indices: bool = False) -> Task:
+    from baracuda._backends.cuda.sort import plan_sort
+
+    length = values.shape[-1]
+    return plan_sort(gpu, values.dtype, values.size // length, length, indices)
 
 
 def _search_on_host(out: np.ndarray, ordered: np.ndarray, values: np.ndarray, compared: DType, side: str) -> None:
@@ -97,6 +127,8 @@ def _argpartition_on_cuda(gpu: "Gpu", out: Layout, values: Layout, ranks: Layout
     return plan_argpartition(gpu, values, ranks)
 
 
+SORT = Procedure("sort", _sort_on_host, _sort_on_cuda)
+ARGSORT = Procedure("argsort", _argsort_on_host, lambda gpu, out, values: _sort_on_cuda(gpu, out, values, True))
 SEARCH = Procedure("search", _search_on_host, _search_on_cuda)
 SELECT = Procedure("select", _select_on_host, _select_on_cuda)
 PARTITION = Procedure("partition", _partition_on_host, _partition_on_cuda)

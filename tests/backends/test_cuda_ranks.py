@@ -3,8 +3,7 @@ import pytest
 
 from baracuda import dtypes
 from baracuda._backends.cuda import ranks
-from baracuda._backends.ordering import ARGPARTITION, MAX_RANKS, PARTITION, SEARCH, SELECT
-from baracuda._backends.procedures import sortable
+from baracuda._backends.ordering import ARGPARTITION, MAX_RANKS, PARTITION, SEARCH, SELECT, sortable
 from baracuda._compiler.layout import intern
 from tests.backends.test_cuda_sort import CompilingOnly, awkward
 from tests.backends.test_cuda_sort import card as card
