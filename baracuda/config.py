@@ -1,4 +1,4 @@
-"""Settings, read from the environment when they are first needed."""
+"""Settings. Each is read from its ``BARACUDA_`` variable in the environment when it is needed."""
 
 import contextlib
 import os
@@ -7,6 +7,8 @@ import sys
 from pathlib import Path
 
 from baracuda.errors import ArgumentError
+
+__all__ = ["host_copies", "set_host_copies"]
 
 _HOST_COPY_MODES = ("allow", "warn", "error")
 _SIZE = re.compile(r"\s*(?P<number>\d{1,30}(\.\d{0,30})?(e\+?\d\d?)?)\s*(?P<unit>[a-z%]*)\s*")

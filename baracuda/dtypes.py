@@ -13,6 +13,8 @@ from numpy.dtypes import *  # noqa: F403
 
 from baracuda.errors import DTypeError, translate
 
+__all__ = np.dtypes.__all__
+
 DType = np.dtype[Any]
 
 BOOL = np.dtype(np.bool_)
@@ -68,7 +70,7 @@ def as_dtype(spelling: Any) -> DType:
     """Return the supported, native-endian dtype that ``spelling`` names."""
     try:
         dtype = np.dtype(spelling)
-    except TypeError as error:
+    except (TypeError, ValueError) as error:
         raise translate(error) from None
     facts = FACTS.get(dtype if dtype.isnative else dtype.newbyteorder("="))
     if facts is None:

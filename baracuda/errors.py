@@ -291,3 +291,5 @@ _TWINS: tuple[tuple[type[Exception], type[Error]], ...] = (
     (ValueError, ArgumentError),
     (MemoryError, OutOfMemoryError),
 )
+
+__all__ = [name for name, each in vars().items() if isinstance(each, type) and issubclass(each, Error)]
