@@ -20,6 +20,7 @@ from baracuda._compiler.layout import Layout
 from baracuda._compiler.site import Site
 from baracuda._engine.buffer import Buffer, Mark, TapeEntry
 from baracuda._engine.picking import picker
+from baracuda._interrupts import Hold
 
 _MAX_TRACES = 1024
 
@@ -39,6 +40,7 @@ class Trace(NamedTuple):
     # If each step makes a new array, and the last is the result: its site, what picks its inputs from the buffers so
     # far, its offsets when those of the operands are zero, and its scalars.
     straight: tuple[tuple[Site, Callable[..., Any], tuple[int, ...], tuple[Any, ...]], ...]
+    delicate: bool  # whether it writes to its operands more than once, and so must not be cut short
     spent: tuple[tuple[int, ...], ...] = ()  # for each step, the arrays that ``replay`` lets go of after it
 
 
@@ -121,8 +123,9 @@ def summarize(entries: list[TapeEntry], operands: list[DeviceArray], result: Dev
     if not blanks and number == len(operands) + len(steps) - 1 and all(step[1] is None for step in steps):
         for site, _, reads, scalars in steps:
             straight.append((site, picker([each[0] for each in reads]), (0, *[each[1] for each in reads]), scalars))
+    delicate = sum(step[1] is not None and step[1][0] < count for step in steps) > 1
     return (
-        Trace(tuple(steps), number, result._layout, result._flags, lone, pair, layouts, tuple(straight))
+        Trace(tuple(steps), number, result._layout, result._flags, lone, pair, layouts, tuple(straight), delicate)
         if whole
         else None
     )
@@ -182,6 +185,13 @@ def replay_result(trace: Trace, arrays: list[DeviceArray]) -> DeviceArray:
 
 def replay(trace: Trace, arrays: list[DeviceArray]) -> DeviceArray:
     """Record the steps on these operands, and return the result."""
+    if not trace.delicate:
+        return _record_steps(trace, arrays)
+    with Hold():
+        return _record_steps(trace, arrays)
+
+
+def _record_steps(trace: Trace, arrays: list[DeviceArray]) -> DeviceArray:
     for layout in trace.blanks:
         arrays.append(DeviceArray._over(layout, note=Mark.BLANK))
     spent = iter(trace.spent)

@@ -10,6 +10,7 @@ from baracuda._array.number_methods import MissingAttributeError
 from baracuda._array.operands import common_engine, distance_between
 from baracuda._compiler.layout import Layout, intern
 from baracuda._engine.buffer import Mark, new_buffer
+from baracuda._interrupts import uninterrupted
 from baracuda._routines.arguments import (
     as_int,
     as_ints,
@@ -190,6 +191,7 @@ def _reinterpreted(layout: Layout, dtype: DType) -> Layout:
     return intern(layout.engine, dtype, (*outer, last * old // new), (*strides, 1))
 
 
+@uninterrupted
 def byteswap(a: DeviceArray, in_place: bool) -> DeviceArray:
     """Reverse the bytes of each element, or of each part of a complex one."""
     if in_place:
@@ -221,6 +223,7 @@ def set_shape(a: DeviceArray, shape: Any) -> None:
     a._layout = reshaped._layout
 
 
+@uninterrupted
 def resize(a: DeviceArray, shape: Any) -> None:
     """Change the shape and size in place."""
     old, buffer = a._layout, a._buffer

@@ -1,5 +1,6 @@
 """The callable objects behind ``sin``, ``add`` and the rest, and the keywords that they share."""
 
+import contextlib
 import functools
 from collections.abc import Sequence
 from typing import Any, TypedDict, Unpack
@@ -15,6 +16,7 @@ from baracuda._array.operands import PYTHON_SCALARS, common_engine
 from baracuda._array.selection import Selection, on_values
 from baracuda._array.sparse_operands import Sparse, apply_ufunc
 from baracuda._compiler.layout import broadcast_shapes
+from baracuda._interrupts import Hold
 from baracuda._ops.table import OPS, Op
 from baracuda._routines.arguments import as_order, check_cast, has_order, never_scalar, ordered_layout
 from baracuda._routines.conversion import as_arrays, as_mask, as_operands, cast
@@ -121,7 +123,8 @@ class Ufunc:
             operands = [copy(each) if isinstance(each, DeviceArray) else each for each in operands]
             if isinstance(options.get("where"), DeviceArray):
                 options["where"] = copy(options["where"])
-        return tuple(call(op, operands, each, **options) for op, each in zip(self._ops, outs, strict=True))
+        with Hold() if type(out) is tuple else contextlib.nullcontext():
+            return tuple(call(op, operands, each, **options) for op, each in zip(self._ops, outs, strict=True))
 
     def _call(self, operands: Sequence[Any], out: Any, options: Options) -> Any:
         if out is None and not options and (isinstance(operands[0], Sparse) or isinstance(operands[-1], Sparse)):

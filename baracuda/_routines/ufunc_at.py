@@ -14,6 +14,7 @@ from baracuda._array.operands import common_engine
 from baracuda._array.reach import check_indices
 from baracuda._backends.folds import REDUCE_RUNS, UPDATE_IN_TURN, Step
 from baracuda._compiler.layout import MAX_DIMENSIONS, intern
+from baracuda._interrupts import Hold
 from baracuda._ops.reductions import ASSOCIATIVE, FMAX, FMIN, MAX, MIN, PROD, SUM, Reduction
 from baracuda._ops.table import Op
 from baracuda._ops.typing_rules import resolve
@@ -123,8 +124,12 @@ def _scattered(
         return False
     wide = asarray(view, dtype)
     target, places = advanced_indexing._arrange(wide, picks, axes)
-    for part, amounts in ((target.real, values.real), (target.imag, values.imag)) if by_parts else ((target, values),):
-        primitives.scatter(part, places, amounts, reduction)
+    if by_parts:
+        with Hold():
+            primitives.scatter(target.real, places, values.real, reduction)
+            primitives.scatter(target.imag, places, values.imag, reduction)
+    else:
+        primitives.scatter(target, places, values, reduction)
     assign(view, wide)
     return True
 

@@ -10,6 +10,7 @@ from baracuda._array.primitives import accumulator
 from baracuda._array.replaying import replayed
 from baracuda._backends.cuda.small_matmul import is_small_stack
 from baracuda._compiler.layout import Layout, Shape, intern
+from baracuda._interrupts import uninterrupted
 from baracuda._routines.arguments import as_flag, deliver, relabel
 from baracuda.blas._arguments import (
     Scalar,
@@ -151,6 +152,7 @@ def symmetric_product(
     return product.conj() if conjugate else product
 
 
+@uninterrupted
 def multiply(
     alpha: Scalar,
     left: Factor,

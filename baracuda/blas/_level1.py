@@ -8,6 +8,7 @@ from baracuda._array.elementwise import assign, check_writable
 from baracuda._array.elementwise import copy as snapshot
 from baracuda._array.replaying import replayed
 from baracuda._array.tracing import traced
+from baracuda._interrupts import Hold
 from baracuda._ops.reductions import SUM
 from baracuda._routines import reductions, ufuncs
 from baracuda._routines.arguments import deliver
@@ -182,8 +183,9 @@ def swap(x: DeviceArray, y: DeviceArray) -> tuple[DeviceArray, DeviceArray]:
     check_holds(x.dtype, y.dtype)
     check_holds(y.dtype, x.dtype)
     old_x = snapshot(x)
-    assign(x, y)
-    assign(y, old_x)
+    with Hold():
+        assign(x, y)
+        assign(y, old_x)
     return x, y
 
 
@@ -198,6 +200,7 @@ def rot(x: DeviceArray, y: DeviceArray, c: Any, s: Any) -> tuple[DeviceArray, De
     c, s = converted(c, dtype), converted(s, dtype)
     old_x, old_y = cast(x, dtype, copy=False), cast(y, dtype, copy=False)
     new_x, new_y = old_x * c + old_y * s, old_y * c - old_x * s.conj()
-    assign(x, new_x)
-    assign(y, new_y)
+    with Hold():
+        assign(x, new_x)
+        assign(y, new_y)
     return x, y

@@ -7,6 +7,7 @@ from baracuda._array.core import DeviceArray
 from baracuda._array.elementwise import assign, copy, full
 from baracuda._array.replaying import replayed
 from baracuda._compiler.layout import Layout
+from baracuda._interrupts import uninterrupted
 from baracuda._routines.arguments import as_flag, deliver, relabel
 from baracuda._routines.conversion import cast
 from baracuda._routines.searching import where
@@ -132,6 +133,7 @@ def trsv(
     return deliver(relabel(_solve(dtype.type(1), a, x[..., None], triangle, columns, None), result), out)
 
 
+@uninterrupted
 def _solve(
     alpha: Scalar, a: DeviceArray, b: DeviceArray, triangle: Triangle, result: Layout, out: DeviceArray | None
 ) -> DeviceArray:

@@ -8,6 +8,7 @@ from baracuda._array.core import DeviceArray
 from baracuda._array.elementwise import assign, check_writable
 from baracuda._array.primitives import accumulator
 from baracuda._array.replaying import replayed
+from baracuda._interrupts import Hold
 from baracuda._routines.arguments import as_flag, as_int, as_shape
 from baracuda.dnn._arguments import as_floats, as_gradient, as_number, check_shape, widen
 from baracuda.dnn._norms import standardizing
@@ -223,8 +224,9 @@ def _statistics(call: _Call, momentum: float = 0.0) -> Statistics:
     else:
         mean, variance = standardizing.moments(x, axes)
         if momentum and x.size:
-            for old, new in zip(call.running, (mean, variance * (axes.count / (axes.count - 1))), strict=True):
-                assign(old, widen(old) * (1 - momentum) + new.reshape(old.shape) * momentum)
+            with Hold():
+                for old, new in zip(call.running, (mean, variance * (axes.count / (axes.count - 1))), strict=True):
+                    assign(old, widen(old) * (1 - momentum) + new.reshape(old.shape) * momentum)
     return Statistics(standardizing.inverse_deviation(variance, eps), mean)
 
 
