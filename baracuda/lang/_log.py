@@ -103,5 +103,10 @@ def _error(header: np.ndarray) -> Exception:
 
 
 def describe(what: str, kernel: str, thread: tuple[int, ...], block: tuple[int, ...], places: tuple[Place, ...]) -> str:
+    return located(what, f"in thread {thread} of block {block} of kernel {kernel!r}", places)
+
+
+def located(what: str, where: str, places: tuple[Place, ...]) -> str:
+    """Return an error's text, with the user's lines that led to it."""
     line = f" at line {places[-1].lineno}" if places else ""
-    return "\n".join([f"{what}{line}, in thread {thread} of block {block} of kernel {kernel!r}", *map(str, places)])
+    return "\n".join([f"{what}{line}, {where}", *map(str, places)])

@@ -10,12 +10,23 @@ from baracuda._compiler import ir
 from baracuda._routines import conversion, creation
 from baracuda.dtypes import INT32, UINT8, DType
 from baracuda.errors import IndexingError
-from baracuda.lang._front import arithmetic, arrays, attributes, operators
+from baracuda.lang._front import arithmetic, arrays, attributes
 from baracuda.lang._front.attributes import dtype_of
+from baracuda.lang._front.containers import contents
 from baracuda.lang._front.interpreter import Interpreter
 from baracuda.lang._front.intrinsics import handles, intrinsic
-from baracuda.lang._front.merging import contents
-from baracuda.lang._front.values import Array, Refusal, Value, constant, describe, is_number, kinds_of, letter, promoted
+from baracuda.lang._front.values import (
+    Array,
+    Refusal,
+    Value,
+    as_tuple,
+    constant,
+    describe,
+    is_number,
+    kinds_of,
+    letter,
+    promoted,
+)
 
 _MOST_SHARED = 1 << 20
 _DYNAMIC = ir.Builtin(ir.Pointer(UINT8), False, "dynamic_shared")
@@ -95,30 +106,30 @@ def dynamic_shared_array(t: Interpreter, dtype: Any, shape: Any = None, offset: 
     rest = arrays.view(t, whole, slice(first, None), False)
     if shape is None:
         return rest
-    sizes = [arithmetic.integer(t, each, "a size") for each in (shape if isinstance(shape, tuple) else [shape])]
+    sizes = arrays.sizes_of(t, shape)
     needed = functools.reduce(functools.partial(operate, "multiply"), sizes, 1)
     _require(t, operate("less_equal", needed, rest.shape[0]), "a dynamic shared array does not fit in shared_memory")
-    return arrays.reshape(t, arrays.view(t, rest, slice(needed), False), [operate("maximum", n, 0) for n in sizes])
+    return arrays.reshape(t, arrays.view(t, rest, slice(needed), False), tuple(operate("maximum", n, 0) for n in sizes))
 
 
 def _require(t: Interpreter, condition: Value, otherwise: str) -> None:
-    if condition is not True:
-        failed = t.builder.convert(arithmetic.negate(t, condition), t.builder.storage(bool))
-        t.builder.fail_if(failed, IndexingError, otherwise)
+    arithmetic.fail_if(t, arithmetic.negate(t, condition), IndexingError, otherwise)
 
 
 def _all_dynamic(t: Interpreter, dtype: DType, length: Value) -> Array:
-    builder = t.builder
+    builder, known = t.builder, t.dynamic_shared
     if "pointers" in builder.dialect.features:
         memory = ir.Reinterpret(ir.Pointer(dtype), False, _DYNAMIC, builder.literal(0, INT32))
-        memory = t.notes.setdefault(("dynamic shared", dtype), memory)
-        return Array("", dtype, memory, (memory,), "shared", INT32, (length,), (1,))
-    whole: Array | None = t.notes.get("dynamic shared")
-    if whole is None or whole.memory.name not in builder.arrays:  # type: ignore[attr-defined]
-        whole = t.notes["dynamic shared"] = arrays.declare(t, length, dtype, "shared")
-    if whole.dtype != dtype:
-        raise Refusal(f"{builder.dialect.name} lacks pointers, so dynamic shared memory can have only one dtype")
-    return whole
+        memory = known.setdefault(dtype, memory)
+    else:
+        # A loop that is written again forgets the arrays that it declared.
+        if not any(each.name in builder.arrays for each in known.values()):
+            known.clear()
+            known[dtype] = arrays.declare(t, length, dtype, "shared").memory
+        if dtype not in known:
+            raise Refusal(f"{builder.dialect.name} lacks pointers, so dynamic shared memory can have only one dtype")
+        memory, length = known[dtype], constant(length, "the size of shared memory")
+    return Array("", dtype, memory, (memory,), "shared", INT32, (length,), (1,))
 
 
 def _atomic(t: Interpreter, name: str, array: Value, index: Value, *operands: Value, kinds: str = "iuf") -> Value:
@@ -133,11 +144,14 @@ def _atomic(t: Interpreter, name: str, array: Value, index: Value, *operands: Va
         raise Refusal(f"atomic_{name} takes {allowed} of 16, 32 or 64 bits, not {dtype}")
     if array.space == "local":
         raise Refusal("no other thread can see a local array, so it takes no atomics; use ordinary operators")
-    view = arrays.view(t, array, operators.as_tuple(index), t.request.checked)
+    view = arrays.view(t, array, as_tuple(index), t.request.checked)
     if view.shape:
         raise Refusal(f"atomic_{name} needs an index for each of the array's {len(array.shape)} axes")
     if name != "load":
         t.inputs.write_to(array)
+    if name == "sub":  # which no platform has for every dtype
+        amount = builder.scalar(arithmetic.convert(t, operands[0], dtype))
+        name, operands = "add", (arithmetic.operate(t, "negative", amount),)
     arguments = arrays.element(builder, view), *(arithmetic.convert(t, each, dtype) for each in operands)
     if name == "store":
         builder.run("lang::atomic_store", *arguments)
@@ -155,20 +169,13 @@ def _update(name: str, summary: str, kinds: str = "iuf") -> Callable[[Any, Any, 
 
 
 atomic_add = _update("add", "Add a value to ``array[index]``")
+atomic_sub = _update("sub", "Subtract a value from ``array[index]``")
 atomic_min = _update("min", "Make ``array[index]`` the ``minimum`` of itself and a value")
 atomic_max = _update("max", "Make ``array[index]`` the ``maximum`` of itself and a value")
 atomic_and = _update("and", "Do ``array[index] &= value``", "iu")
 atomic_or = _update("or", "Do ``array[index] |= value``", "iu")
 atomic_xor = _update("xor", "Do ``array[index] ^= value``", "iu")
 atomic_exchange = _update("exchange", "Store a value in ``array[index]``")
-
-
-@intrinsic()
-def atomic_sub(t: Interpreter, array: Any, index: Any, value: Any) -> Any:
-    """Subtract a value from ``array[index]``, as one step, and return what the element was before."""
-    if isinstance(array, Array) and letter(array.dtype) != "b":
-        value = arithmetic.operate(t, "negative", t.builder.scalar(arithmetic.convert(t, value, array.dtype)))
-    return _atomic(t, "add", array, index, value)
 
 
 @intrinsic()

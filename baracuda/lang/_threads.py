@@ -10,8 +10,8 @@ from baracuda.lang._front.attributes import Reader
 from baracuda.lang._front.interpreter import Interpreter
 from baracuda.lang._front.intrinsics import intrinsic
 from baracuda.lang._front.values import NARROW, Refusal, Scalar, Value, constant
+from baracuda.lang._targets.limits import MOST_BLOCKS, MOST_THREADS
 
-_MOST_THREADS, _MOST_BLOCKS = 1024, (1 << 31) - 1
 _BUILTINS = {
     (name, axis): ir.Builtin(INT32, False, f"{name}.{letter}")
     for name in ("thread", "block", "block_size", "grid_size")
@@ -19,22 +19,22 @@ _BUILTINS = {
 }
 
 
-def _axis(given: Value) -> int:
+def as_axis(given: Value) -> int:
     axis = constant(given, "an axis")
     if axis not in (0, 1, 2, "x", "y", "z"):
         raise Refusal(f"an axis is 0, 1 or 2, for x, y or z, not {axis!r}")
     return "xyz".index(axis) if isinstance(axis, str) else int(axis)
 
 
-def _in_a_kernel(t: Interpreter) -> None:
+def require_threads(t: Interpreter) -> None:
     if t.request.scalar:
         raise Refusal("this function works on single numbers, so it has no threads or blocks")
 
 
 def _block_size(t: Interpreter, axis: int) -> Value:
-    _in_a_kernel(t)
+    require_threads(t)
     size = t.request.shape and t.request.shape.block[axis]
-    return t.inputs.launch_size(f"shape.block[{axis}]", size, _BUILTINS["block_size", axis], 1, _MOST_THREADS)
+    return t.inputs.launch_size(f"shape.block[{axis}]", size, _BUILTINS["block_size", axis], 1, MOST_THREADS)
 
 
 def _along_grid(t: Interpreter, axis: int, blocks: str, with_thread: bool) -> Value:
@@ -49,55 +49,55 @@ def _along_grid(t: Interpreter, axis: int, blocks: str, with_thread: bool) -> Va
     if with_thread:
         code += builder.cast(_BUILTINS["thread", axis], dtype)
     return builder.integer(
-        code, int(not with_thread), (NARROW - 1 if narrow else _MOST_BLOCKS * _MOST_THREADS) - with_thread
+        code, int(not with_thread), (NARROW - 1 if narrow else MOST_BLOCKS * MOST_THREADS) - with_thread
     )
 
 
 @intrinsic()
 def thread_index(t: Interpreter, axis: int = 0) -> Any:
     """Return the thread's position in its block. The axes 0, 1 and 2 are x, y and z."""
-    size = _block_size(t, axis := _axis(axis))
-    return Scalar(_BUILTINS["thread", axis], int, 0, (size if isinstance(size, int) else _MOST_THREADS) - 1)
+    size = _block_size(t, axis := as_axis(axis))
+    return Scalar(_BUILTINS["thread", axis], int, 0, (size if isinstance(size, int) else MOST_THREADS) - 1)
 
 
 @intrinsic()
 def block_index(t: Interpreter, axis: int = 0) -> Any:
     """Return the block's position in the grid."""
-    _in_a_kernel(t)
-    return Scalar(_BUILTINS["block", axis := _axis(axis)], int, 0, _most_blocks(t, axis) - 1)
+    require_threads(t)
+    return Scalar(_BUILTINS["block", axis := as_axis(axis)], int, 0, most_blocks(t, axis) - 1)
 
 
-def _most_blocks(t: Interpreter, axis: int) -> int:
+def most_blocks(t: Interpreter, axis: int) -> int:
     """Nearly every grid is small enough that a block's index times a tile's size fits 32 bits."""
     shape, few = t.request.shape, 1 << 16 if axis else 1 << 22
     small = shape is None or shape.grid[axis] <= few
     t.inputs.require_once(f"shape.grid[{axis}] {'<=' if small else '>'} {few}")
-    return few if small else _MOST_BLOCKS
+    return few if small else MOST_BLOCKS
 
 
 @intrinsic()
 def block_size(t: Interpreter, axis: int = 0) -> Any:
     """Return the number of threads in a block along an axis. It can be the size of a shared array."""
-    return _block_size(t, _axis(axis))
+    return _block_size(t, as_axis(axis))
 
 
 @intrinsic()
 def grid_size(t: Interpreter, axis: int = 0) -> Any:
     """Return the number of blocks in the grid along an axis."""
-    _in_a_kernel(t)
-    return Scalar(_BUILTINS["grid_size", axis := _axis(axis)], int, 1, _most_blocks(t, axis))
+    require_threads(t)
+    return Scalar(_BUILTINS["grid_size", axis := as_axis(axis)], int, 1, most_blocks(t, axis))
 
 
 @intrinsic()
 def global_index(t: Interpreter, axis: int = 0) -> Any:
     """Return the thread's position in the grid: ``block_index(axis) * block_size(axis) + thread_index(axis)``."""
-    return _along_grid(t, _axis(axis), "block", True)
+    return _along_grid(t, as_axis(axis), "block", True)
 
 
 @intrinsic()
 def global_size(t: Interpreter, axis: int = 0) -> Any:
     """Return the number of threads in the grid along an axis, which is the step of a loop over a longer array."""
-    return _along_grid(t, _axis(axis), "grid_size", False)
+    return _along_grid(t, as_axis(axis), "grid_size", False)
 
 
 def _for_axes(t: Interpreter, function: Callable[..., Any], ndim: Value) -> Value:
@@ -132,14 +132,11 @@ threadIdx, blockIdx, blockDim, gridDim = map(Axes, (thread_index, block_index, b
 
 
 def _barrier_number(t: Interpreter) -> ir.Expression:
-    _in_a_kernel(t)
-    places = t.notes.setdefault("barriers", [])
+    require_threads(t)
     # Code can be written twice for one call, and all that a thread can tell is which call it is in.
-    calls = t.notes.setdefault("barrier calls", {})
-    if (key := tuple(id(frame.node) for frame in t.frames)) not in calls:
-        calls[key] = len(places)
-        places.append(t.places())
-    return t.builder.literal(calls[key], UINT32)
+    barriers, call = t.notes.barriers, tuple(id(frame.node) for frame in t.frames)
+    barriers.setdefault(call, t.places())
+    return t.builder.literal(list(barriers).index(call), UINT32)
 
 
 @intrinsic()
@@ -152,7 +149,7 @@ def barrier(t: Interpreter) -> None:
 def barrier_count(t: Interpreter, condition: Any) -> Any:
     """As ``barrier``, and return the number of the block's threads whose condition is true."""
     vote = t.builder.convert(operators.truth(t, condition), BOOL)
-    return t.builder.integer(t.builder.call(INT32, "lang::barrier_count", _barrier_number(t), vote), 0, _MOST_THREADS)
+    return t.builder.integer(t.builder.call(INT32, "lang::barrier_count", _barrier_number(t), vote), 0, MOST_THREADS)
 
 
 @intrinsic()

@@ -28,6 +28,7 @@ from baracuda.lang._front import pruning, syntax
 from baracuda.lang._front.interpreter import Request
 from baracuda.lang._front.translate import ScalarFunction, translate_scalar_function
 from baracuda.lang._front.values import Kind, Refusal, is_weak
+from baracuda.lang._log import located
 from baracuda.lang._routines import Routines
 from baracuda.lang._targets import target_of
 from baracuda.lang._targets.protocol import Dialect
@@ -77,10 +78,7 @@ class _Variant:
             raise self._error(site, site.text(values), f"element {place}")
 
     def _error(self, site: Any, what: str, element: str) -> Exception:
-        line = f" at line {site.places[-1].lineno}" if site.places else ""
-        error: Exception = site.error(
-            "\n".join([f"{what}{line}, for {element} of {self.name!r}", *map(str, site.places)])
-        )
+        error: Exception = site.error(located(what, f"for {element} of {self.name!r}", site.places))
         return error
 
     def fold(self, captured: Sequence[Any], method: str) -> Op:
@@ -137,6 +135,7 @@ class PythonUfunc(Ufunc):
 
     @property
     def nargs(self) -> int:
+        """``nin + nout``."""
         return self.nin + self.nout
 
     @property

@@ -162,7 +162,7 @@ def test_bad_arguments_are_refused_and_harm_nothing():
         for error, words, call in [
             (errors.ArgumentError, "op must be", lambda: comm.all_reduce(x, "xor")),
             (errors.ArgumentTypeError, "out=", lambda: comm.all_reduce(x, x)),
-            (errors.ArgumentError, "root must be from 0 to 1", lambda: comm.broadcast(x, 2)),
+            (errors.ArgumentError, "root must be at most 1", lambda: comm.broadcast(x, 2)),
             (errors.ArgumentTypeError, "peer must be an integer", lambda: comm.send(x, 1.0)),
             (errors.ArgumentError, "wait for itself", lambda: comm.send(x, 0)),
             (errors.ArgumentError, "needs x on the root", lambda: comm.broadcast(None, out=x)),

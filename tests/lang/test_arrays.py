@@ -1,5 +1,8 @@
 """Arrays in kernels: indexing, views, attributes, and local arrays."""
 
+import dataclasses
+import functools
+
 import numpy as np
 import pytest
 
@@ -123,6 +126,42 @@ def test_scalars_empty_arrays_and_numpys_tables(kernel_device):
         table[0] = first
         share[1, 3](bc.ones(5, np.float32).sum(), bc.zeros(0, np.float32), out)
         assert out.tolist() == [first / 5, 4, 6]
+
+
+@dataclasses.dataclass
+class Counter:
+    count: int
+
+    def plus(self, other):
+        return self.count + other.count
+
+    def __add__(self, amount):
+        return Counter(self.count + amount)
+
+    def __iadd__(self, amount):
+        self.count += amount
+        return self
+
+
+def test_values_held_in_others_keep_their_meaning(on_cpu):
+    tables = {"{odd}": bc.zeros(2)}
+
+    @bc.kernel
+    def run(rows, shifted, out, last):
+        rows[:] += (rows[1], rows[0])
+        shifted[1 : None if last else 0] = shifted[:3] if last else None
+        lang.atomic_sub(out if out[1] == 0 else None, 0, 3)
+        counter = Counter(1)
+        total = functools.partial(counter.plus, other=counter)
+        either = counter if last else 0
+        either += 4
+        out[1] = total() + tables["{odd}"][last]
+
+    rows, shifted, out = bc.arange(4).reshape(2, 2), bc.arange(4), bc.zeros(2)
+    run[1, 1](rows, shifted, out, 1)
+    assert (rows.tolist(), shifted.tolist(), out.tolist()) == ([[2, 4], [2, 4]], [0, 0, 1, 2], [-3, 10])
+    with pytest.raises(IndexError, match=r"index 2 is out of bounds for axis 0 of '\{odd\}'"):
+        run[1, 1](rows, shifted, bc.zeros(2), 2)
 
 
 @pytest.mark.gpu

@@ -11,13 +11,13 @@ from baracuda.lang._front import arithmetic
 from baracuda.lang._front.interpreter import Interpreter
 from baracuda.lang._front.intrinsics import intrinsic
 from baracuda.lang._front.values import Scalar, Value
-from baracuda.lang._threads import _axis, _in_a_kernel, _most_blocks
+from baracuda.lang._threads import as_axis, most_blocks, require_threads
 
 _MOST_BLOCKS = 16
 
 
 def _register(t: Interpreter, name: str, low: int, high: int) -> Scalar:
-    _in_a_kernel(t)
+    require_threads(t)
     local = operands.variable(t, t.builder.literal(0, INT32))
     operands.assemble(t, f"mov.u32 %0, %%{name};", [("=r", local)])
     return t.builder.integer(local, low, high)
@@ -26,30 +26,32 @@ def _register(t: Interpreter, name: str, low: int, high: int) -> Scalar:
 @intrinsic("clusters", 90)
 def cluster_rank(t: Interpreter, axis: int | None = None) -> Any:
     """Return the block's position in its cluster: along an axis, or as one number in which x changes fastest."""
-    name = "cluster_ctarank" if axis is None else f"cluster_ctaid.{'xyz'[_axis(axis)]}"
+    name = "cluster_ctarank" if axis is None else f"cluster_ctaid.{'xyz'[as_axis(axis)]}"
     return _register(t, name, 0, _MOST_BLOCKS - 1)
 
 
 @intrinsic("clusters", 90)
 def cluster_size(t: Interpreter, axis: int | None = None) -> Any:
     """Return the number of blocks in a cluster: along an axis, or in all."""
-    return _register(t, "cluster_nctarank" if axis is None else f"cluster_nctaid.{'xyz'[_axis(axis)]}", 1, _MOST_BLOCKS)
+    return _register(
+        t, "cluster_nctarank" if axis is None else f"cluster_nctaid.{'xyz'[as_axis(axis)]}", 1, _MOST_BLOCKS
+    )
 
 
 @intrinsic("clusters", 90)
 def cluster_index(t: Interpreter, axis: int = 0) -> Any:
     """Return the cluster's position in the grid."""
-    return _register(t, f"clusterid.{'xyz'[_axis(axis)]}", 0, _most_blocks(t, _axis(axis)) - 1)
+    return _register(t, f"clusterid.{'xyz'[as_axis(axis)]}", 0, most_blocks(t, as_axis(axis)) - 1)
 
 
 @intrinsic("clusters", 90)
 def cluster_count(t: Interpreter, axis: int = 0) -> Any:
     """Return the number of clusters in the grid along an axis."""
-    return _register(t, f"nclusterid.{'xyz'[_axis(axis)]}", 1, _most_blocks(t, _axis(axis)))
+    return _register(t, f"nclusterid.{'xyz'[as_axis(axis)]}", 1, most_blocks(t, as_axis(axis)))
 
 
 def _run(t: Interpreter, *functions: str) -> None:
-    _in_a_kernel(t)
+    require_threads(t)
     t.builder.headers["lang/clusters.cuh"] = None
     for function in functions:
         t.builder.run(f"lang::cluster_{function}")
@@ -76,9 +78,9 @@ def cluster_wait(t: Interpreter) -> None:
 def reach_others(t: Interpreter) -> None:
     """Note that the kernel touches other blocks' shared memory."""
     _run(t)
-    t.builder.macros["BC_CLUSTERS"] = None
+    t.notes.macros["BC_CLUSTERS"] = None
     if t.request.checked:
-        t.builder.macros["BC_ATTENDANCE"] = None
+        t.notes.macros["BC_ATTENDANCE"] = None
 
 
 def checked_rank(t: Interpreter, rank: Value) -> ir.Expression:

@@ -73,7 +73,7 @@ def ptx(t: Interpreter, text: str, results: Any = None, *operands: Any, readonly
 
     text = _PERCENT.sub(escaped, text)
     checks.assemble(t, text, [*outputs, *given])
-    t.notes.setdefault("ptx", {}).setdefault(text, t.places())
-    t.notes["exact architecture"] = True
+    t.notes.ptx.setdefault(text, t.places())
+    t.notes.exact_architecture = True
     values = tuple(builder.scalar(_as(t, local, dtype)) for (_, local), dtype in zip(outputs, dtypes, strict=True))
     return values if isinstance(results, tuple) else values[0] if values else None

@@ -101,7 +101,7 @@ def _call(t: Interpreter, function: Extern, *arguments: Value) -> Value:
         _argument(t, parameter, value, f"argument {number} of {name}")
         for number, (parameter, value) in enumerate(zip(function.parameters, arguments, strict=True), 1)
     ]
-    t.notes.setdefault("externs", {}).setdefault(function, t.places())
+    t.notes.externs.setdefault(function, t.places())
     if function.result is None:
         builder.run(f"lang::linked::{name}", *codes)
         return None

@@ -12,7 +12,7 @@ from baracuda.lang._front.builder import LOG
 from baracuda.lang._front.interpreter import Interpreter
 from baracuda.lang._front.intrinsics import intrinsic
 from baracuda.lang._front.values import Refusal, Value, constant
-from baracuda.lang._threads import _in_a_kernel
+from baracuda.lang._threads import require_threads
 
 HEADER = "lang/mbarriers.cuh"
 _MOST = (1 << 20) - 1  # arrivals or bytes
@@ -54,7 +54,7 @@ def mbarrier(t: Interpreter, arrivals: Any = 1, shape: Any = ()) -> Any:
 
     All of the block's threads call this, once, and wait for each other in it.
     """
-    _in_a_kernel(t)
+    require_threads(t)
     builder, memory = t.builder, arrays.named(arrays.declare(t, shape, UINT64, "shared"), "mbarrier")
     count = builder.convert(arrays.product(builder, memory.shape, INT32), INT32)
     builder.headers[HEADER] = None

@@ -7,10 +7,10 @@ from typing import Any
 from baracuda._compiler import ir
 from baracuda.dtypes import BOOL, INT32, UINT32, UINT64
 from baracuda.errors import ArgumentError
-from baracuda.lang._front import arithmetic, arrays, operators
+from baracuda.lang._front import arithmetic, arrays
 from baracuda.lang._front.builder import compare
 from baracuda.lang._front.interpreter import Interpreter
-from baracuda.lang._front.values import Array, Refusal, Scalar, Struct, Value, constant, describe, is_constant
+from baracuda.lang._front.values import Array, Refusal, Scalar, Struct, Value, as_tuple, constant, describe, is_constant
 
 _SPACES = {"cluster": "another block's shared"}
 
@@ -35,7 +35,7 @@ def within(t: Interpreter, value: Value, low: int, high: int, what: str) -> ir.E
 
 
 def integers(t: Interpreter, given: Value, count: int, what: str) -> tuple[Value, ...]:
-    items = given if isinstance(given := operators.as_tuple(given), tuple) else (given,)
+    items = given if isinstance(given := as_tuple(given), tuple) else (given,)
     if len(items) != count:
         raise Refusal(f"{what} must be {count} {'integer' if count == 1 else 'integers'}, not {len(items)}")
     return tuple(arithmetic.integer(t, each, what) for each in items)

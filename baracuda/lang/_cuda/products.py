@@ -128,6 +128,6 @@ def warpgroup_mma(t: Interpreter, a: Any, b: Any, c: Any = None) -> Any:
     ]
     places = _descriptors(t, left, flips[0]) + _descriptors(t, right, flips[1], panel_bytes)
     operands.assemble(t, "\n".join(lines), [*(("+f", each) for each in sums), *(("l", each) for each in places)])
-    t.builder.macros["BC_TMA"] = None
-    t.notes["exact architecture"] = True
+    t.notes.macros["BC_TMA"] = None
+    t.notes.exact_architecture = True
     return tiles.made(t, layout, sums)

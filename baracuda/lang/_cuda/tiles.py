@@ -87,6 +87,7 @@ class Tile:
         return _with_values(self, values, None)
 
     def astype(self, dtype: Any) -> Any:
+        """Return the tile in another dtype. Both have one byte, or both have more."""
         return _with_values(self, self.values, dtype)
 
     def map(self, function: Callable[..., Any], *others: Any) -> Any:

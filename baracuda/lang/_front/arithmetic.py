@@ -183,6 +183,12 @@ def negate(flow: Flow, condition: Value) -> Value:
     return Scalar(code, bool, sources=condition.sources, if_true=condition.if_false, if_false=condition.if_true)
 
 
+def fail_if(flow: Flow, fault: Value, error: type[Exception], text: str, *details: ir.Expression) -> None:
+    """As ``Builder.fail_if``, for a Python bool, which may be known at compile time."""
+    if fault is not False:
+        flow.builder.fail_if(flow.builder.convert(fault, BOOL), error, text, *details)
+
+
 def operate(flow: Flow, name: str, *operands: Value) -> Value:
     """Apply one of Python's operators, whose result is a Python number if its operands are."""
     operands = tuple(number(flow, each) for each in operands)
@@ -219,7 +225,7 @@ def _on_python_numbers(flow: Flow, name: str, operands: tuple[Value, ...]) -> Va
         kind = float
     elif kind is complex and name in COMPARISONS and name not in ("equal", "not_equal"):
         raise Refusal("Python's complex numbers have no order; compare their parts, or their abs()")
-    return weakened(flow, _call(flow, OPS[name], _loop(OPS[name], (builder.storage(kind),) * len(operands)), operands))
+    return weakened(flow, _call(flow, OPS[name], _loop(OPS[name], *[builder.storage(kind)] * len(operands)), operands))
 
 
 def _whole_power(flow: Flow, base: Value, exponent: Value) -> Value:
@@ -240,18 +246,14 @@ def weakened(flow: Flow, value: Value) -> Value:
 
 
 @functools.lru_cache(4096, typed=True)
-def _resolved(op: Op, *kinds: Kind) -> Loop:
+def _loop(op: Op, *kinds: Kind) -> Loop:
     return resolve(op, kinds)
-
-
-def _loop(op: Op, kinds: Sequence[Kind]) -> Loop:
-    return _resolved(op, *kinds)
 
 
 def apply(flow: Flow, op: Op, *operands: Value) -> Value:
     """Apply a ufunc, whose result is one of NumPy's scalars."""
     operands = tuple(number(flow, each) for each in operands)
-    loops = {_loop(op, kinds) for kinds in itertools.product(*map(kinds_of, operands))}
+    loops = {_loop(op, *kinds) for kinds in itertools.product(*map(kinds_of, operands))}
     if len(loops) > 1:
         return _for_each_type(flow, operands, functools.partial(apply, flow, op))
     (loop,) = loops

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from baracuda._compiler import ir
+from baracuda._rounding import round_up
 from baracuda.dtypes import INT32, DType
 from baracuda.errors import IndexingError, ShapeError
 from baracuda.lang._front import arithmetic
@@ -15,6 +16,7 @@ from baracuda.lang._front.flow import Flow
 from baracuda.lang._front.values import (
     NARROW,
     Array,
+    Mixed,
     Refusal,
     Scalar,
     Value,
@@ -88,9 +90,8 @@ def position(flow: Flow, index: Value, length: Value, where: str, checked: bool)
         if checked:
             outside = compare(">=", builder.cast(wrapped, unsigned(dtype)), builder.cast(size, unsigned(dtype)))
             shown = index.code if isinstance(index, Scalar) and index.code.type.kind == "u" else given
-            builder.fail_if(
-                outside, IndexingError, f"index {{}} is out of bounds for {where} with size {{}}", shown, size
-            )
+            text = "index {} is out of bounds for {where} with size {}"  # ``where`` may have braces of its own
+            builder.fail_if(outside, IndexingError, text, shown, size, where=where)
     return Scalar(wrapped, int, 0, max(longest - 1, 0), sources_of(index, length))
 
 
@@ -143,6 +144,8 @@ def _span(flow: Flow, key: slice, length: Value) -> tuple[Value, Value, int]:
     def end(given: Value, default: Value) -> Value:
         if given is None:
             return default
+        if isinstance(given, Mixed) and not is_number(given):  # it may be None
+            return flow.split(given, lambda option: end(option, default))
         given = arithmetic.integer(flow, given, "a slice's bound")
         return flow.choose(
             operate("less", given, 0),
@@ -184,11 +187,16 @@ def element(builder: Builder, array: Array) -> ir.Expression:
     return ir.element(array.memory, builder.convert(array.offset, array.index, True))
 
 
-def reshape(flow: Flow, array: Array, sizes: Sequence[Value]) -> Array:
+def sizes_of(flow: Flow, shape: Value) -> tuple[Value, ...]:
+    """Check a shape, which is an integer or a tuple of them."""
+    return tuple(arithmetic.integer(flow, each, "a size") for each in (shape if isinstance(shape, tuple) else [shape]))
+
+
+def reshape(flow: Flow, array: Array, sizes: Value) -> Array:
     builder, operate = flow.builder, functools.partial(arithmetic.operate, flow)
     if not array.contiguous:
         raise Refusal(f"{_title(array)} is not contiguous, so a kernel cannot reshape it; pass a contiguous array")
-    shape = [arithmetic.integer(flow, each, "a size") for each in sizes]
+    shape = list(sizes_of(flow, sizes))
     size = product(builder, array.shape, array.index)
     if unknown := [axis for axis, each in enumerate(shape) if _is(each, -1)]:
         others = [each for axis, each in enumerate(shape) if axis != unknown[0]]
@@ -203,19 +211,15 @@ def reshape(flow: Flow, array: Array, sizes: Sequence[Value]) -> Array:
     wrong = operate("not_equal", total, size)
     if wrong is True and type(size) is int:
         raise Refusal(f"cannot reshape an array of size {size} into that shape")
-    if wrong is not False:
-        message = "cannot reshape an array of size {} into that shape"
-        builder.fail_if(
-            builder.convert(wrong, builder.storage(bool)), ShapeError, message, builder.convert(size, array.index)
-        )
+    message = "cannot reshape an array of size {} into that shape"
+    arithmetic.fail_if(flow, wrong, ShapeError, message, builder.convert(size, array.index))
     return dataclasses.replace(array, shape=tuple(shape), strides=dense_strides(builder, shape, array.index))
 
 
 def declare(flow: Flow, shape: Value, dtype: DType, space: str, alignment: int = ALIGNMENT) -> Array:
     """Return a new local or shared array, whose shape is known at compile time."""
     builder = flow.builder
-    sizes = tuple(arithmetic.integer(flow, each, "a size") for each in (shape if isinstance(shape, tuple) else [shape]))
-    sizes = constant(sizes, f"the shape of a {space} array")
+    sizes = constant(sizes_of(flow, shape), f"the shape of a {space} array")
     if min(sizes, default=0) < 0:
         raise Refusal(f"negative dimensions are not allowed, and the shape is {sizes}")
     memory = builder.fresh(ir.Pointer(builder.supported(dtype)), space)
@@ -243,4 +247,4 @@ def bytes_in(declarations: Any, shared: bool) -> int:
         for each in declarations
         if each.shared == shared
     )
-    return sum(size + -size % alignment for size, alignment in sizes)
+    return sum(round_up(size, alignment) for size, alignment in sizes)

@@ -18,10 +18,11 @@ from baracuda.dtypes import as_dtype
 from baracuda.errors import IndexingError
 from baracuda.lang._front import arithmetic, arrays, integers, loops, portable, structs
 from baracuda.lang._front.builder import python_type, unsigned
+from baracuda.lang._front.containers import rebuilt
 from baracuda.lang._front.inputs import is_fixed
 from baracuda.lang._front.interpreter import Interpreter, usable
 from baracuda.lang._front.intrinsics import handles
-from baracuda.lang._front.operators import as_tuple, operate, truth
+from baracuda.lang._front.operators import operate, truth
 from baracuda.lang._front.values import (
     Array,
     Host,
@@ -33,6 +34,7 @@ from baracuda.lang._front.values import (
     Struct,
     Table,
     Value,
+    as_tuple,
     constant,
     describe,
     is_constant,
@@ -73,7 +75,7 @@ def _transpose(t: Interpreter, array: Array, *axes: Value) -> Array:
 
 
 def _reshape(t: Interpreter, array: Array, *sizes: Value) -> Array:
-    return arrays.reshape(t, array, sizes[0] if len(sizes) == 1 and isinstance(sizes[0], tuple) else sizes)
+    return arrays.reshape(t, array, sizes[0] if len(sizes) == 1 else sizes)
 
 
 def _part(name: str) -> Callable[[Interpreter, Value], Value]:
@@ -274,6 +276,8 @@ def store(t: Interpreter, view: Array, value: Value) -> None:
     t.inputs.write_to(view)
     if not view.shape:
         t.builder.add(ir.Assign(arrays.element(t.builder, view), arithmetic.convert(t, value, view.dtype)))
+    elif isinstance(value, Mixed) and not is_number(value):
+        t.split(arithmetic.present(t, value), functools.partial(store, t, view))
     elif isinstance(value, Array) and value.shape:
         if len(value.shape) > len(view.shape):
             raise Refusal(f"cannot assign a {describe(value)} to a {describe(view)}")
@@ -294,9 +298,7 @@ def update(t: Interpreter, view: Array, name: str, operand: Value) -> None:
     rank = len(shape_of(operand))
     if name not in arithmetic.OPERATORS or rank > len(view.shape):
         raise Refusal(f"cannot {name.replace('_', ' ')} a {describe(view)} in place by {describe(operand)}")
-    if isinstance(operand, Array):
-        operand = _apart(t, view, operand) if rank else arithmetic.number(t, operand)
-    t.call(portable.update, view, arithmetic.OPERATORS[name], operand, rank)
+    t.call(portable.update, view, arithmetic.OPERATORS[name], _apart(t, view, operand), rank)
 
 
 def shape_of(value: Value) -> tuple[Value, ...]:
@@ -315,11 +317,19 @@ def _moves_along(a: Array, b: Array) -> bool:
     return len(a.shape) == len(b.shape) == 1 and a.memory is b.memory and a.strides == b.strides
 
 
-def _apart(t: Interpreter, view: Array, source: Array) -> Array:
-    """Return the source, or a copy of it if writing to the view could change it."""
-    if not _may_overlap(view, source):
+def _apart(t: Interpreter, view: Array, source: Value, listed: bool = False) -> Value:
+    """Return the source, with a copy of each array in it that writing to the view could change.
+
+    A copy needs a constant shape. The kernel is compiled for each shape of one that is ``listed`` in a tuple.
+    """
+    if isinstance(source := as_tuple(source), tuple):
+        return rebuilt(source, functools.partial(_apart, t, view, listed=True))
+    if isinstance(source, Mixed) and not is_number(source):
+        return t.split(source, functools.partial(_apart, t, view, listed=listed))
+    if isinstance(source, Array) and not source.shape:
+        return arithmetic.number(t, source)
+    if not isinstance(source, Array) or not _may_overlap(view, source):
         return source
-    if not is_constant(source.shape):
+    if not (listed or is_constant(source.shape)):
         raise Refusal("these two views may overlap, so the order of the copy matters; write it as a loop")
-    copy: Array = t.call(portable.duplicate, source)
-    return copy
+    return t.call(portable.duplicate, source)

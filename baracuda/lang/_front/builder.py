@@ -1,5 +1,6 @@
 """Writing the IR of a kernel, within what its target has."""
 
+import re
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from typing import Any
@@ -23,7 +24,7 @@ from baracuda.dtypes import (
 )
 from baracuda.lang._front.values import Kind, Mixed, Refusal, Scalar, Sources, Value, is_weak, letter, limits
 from baracuda.lang._log import Place, Site
-from baracuda.lang._targets.protocol import Dialect
+from baracuda.lang._targets.protocol import Dialect, Notes
 
 FIRST_SITE = ir.Parameter(UINT32, False, "first_site")
 LOG = ir.Parameter(ir.Pointer(UINT32), False, "log")
@@ -54,7 +55,7 @@ class Builder(Code):
         # For a Python float's parameter, another that the host has rounded. Many GPUs are very slow at that.
         self.as_float32: dict[ir.Expression, ir.Parameter] = {}
         self.headers: dict[str, None] = {}
-        self.macros: dict[str, None] = {}  # which turn on parts of the headers
+        self.notes = Notes()
         self.ops: dict[str, Op] = {}  # those that were applied, which need not be in the table
         self.sites: list[Site] = []
         self._tags: dict[Any, ir.Expression] = {}
@@ -182,9 +183,11 @@ class Builder(Code):
             words[position] = self.cast(detail, integer)
         return ir.Fail(self.site(text, tuple(each.type for each in details), error), *words)
 
-    def fail_if(self, condition: ir.Expression, error: type[Exception], text: str, *details: ir.Expression) -> None:
-        """``text`` has a ``{}`` for each detail."""
-        self.add(ir.Branch(condition, [self.failure(error, lambda values: text.format(*values), *details)]))
+    def fail_if(
+        self, condition: ir.Expression, error: type[Exception], text: str, *details: ir.Expression, **names: str
+    ) -> None:
+        """``text`` has a ``{}`` for each detail, and a field for each of ``names``."""
+        self.add(ir.Branch(condition, [self.failure(error, lambda values: text.format(*values, **names), *details)]))
 
 
 def fits(low: int, high: int, dtype: DType) -> bool:
@@ -206,12 +209,7 @@ def unsigned(dtype: DType) -> DType:
 
 def identifier(name: str) -> str:
     """Return a name that every target's language takes, once a number is appended. Capitals might make a macro's."""
-    return (
-        "_".join(
-            filter(None, "".join(c if c.isascii() and c.isalnum() else "_" for c in name.lower()).split("_"))
-        ).lstrip("0123456789_")
-        or "v"
-    )
+    return "_".join(re.findall("[a-z0-9]+", name.lower())).lstrip("0123456789_") or "v"
 
 
 def python_type(kind: Kind) -> type:

@@ -15,7 +15,8 @@ from baracuda._compiler import ir
 from baracuda.dtypes import BOOL
 from baracuda.errors import KernelCompileError
 from baracuda.lang._front.builder import Builder
-from baracuda.lang._front.merging import Merger, Misfit, contents
+from baracuda.lang._front.containers import contents
+from baracuda.lang._front.merging import Merger, Misfit
 from baracuda.lang._front.values import (
     Array,
     Bound,

@@ -358,7 +358,7 @@ class Inputs:
                 "swizzle other than the bytes in a row of its box"
             )
         self.require(f"{v}._form == {value._form}")
-        builder.headers["lang/addresses.h"] = builder.macros["BC_TMA"] = None
+        builder.headers["lang/addresses.h"] = builder.notes.macros["BC_TMA"] = None
         content = self._parameter(ir.TENSOR_MAP, label, f"{v}._content")
         with builder.inside(self.prologue):
             address = builder.scalar(ir.call(UINT64, "lang::address", content))

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from baracuda._engine.engine import Engine
+from baracuda.dtypes import DType
 from baracuda.errors import ClosedError, DeviceError, Error, KernelCompileError, ReadOnlyError
 from baracuda.lang._front.builder import Builder
 from baracuda.lang._front.flow import Exit, Flow, Key
@@ -87,7 +88,8 @@ class Interpreter(Flow):
         self.request = request
         self.inputs = Inputs(self.builder, request.pinned, request.engine, request.settled, request.scalar)
         self.frames: list[Frame] = []
-        self.notes: dict[Any, Any] = {"macros": self.builder.macros}  # for intrinsics that must remember something
+        self.notes = self.builder.notes
+        self.dynamic_shared: dict[DType, Any] = {}  # the memory that stands for a launch's shared memory
         self._numbers = itertools.count()
 
     @property

@@ -19,8 +19,8 @@ from baracuda.lang._front.values import (
     Refusal,
     Scalar,
     Series,
-    Struct,
     Value,
+    as_tuple,
     bounds,
     constant,
     describe,
@@ -47,8 +47,7 @@ def series(t: Interpreter, value: Value) -> Series:
         return Series(value.shape[0], lambda k, use: use(subscript(t, value, k, checked=False)))
     if (method := structs.special(t, value, "__iter__")) is not None:
         return series(t, t.call(method))
-    if isinstance(value, Struct) and issubclass(value.cls, tuple):
-        value = tuple(value.fields.values())
+    value = as_tuple(value)
     if isinstance(value, tuple | str) or (isinstance(value, type) and issubclass(value, enum.Enum)):
         latest = t.hold(listed := tuple(value))
         return Series(len(listed), lambda k, use: use(arithmetic.pick(t, k, latest())), unrolled=True)

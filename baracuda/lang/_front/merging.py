@@ -9,6 +9,7 @@ from baracuda._compiler import ir
 from baracuda.dtypes import BOOL, INT32
 from baracuda.lang._front import integers
 from baracuda.lang._front.builder import Builder, unsigned
+from baracuda.lang._front.containers import parts_of, rebuilt, with_parts
 from baracuda.lang._front.values import (
     Array,
     Birth,
@@ -60,42 +61,6 @@ def family(value: Value) -> Any:
     return ("constant", value) if value is None or isinstance(value, str) else ("object", id(value))
 
 
-def _parts(value: Value) -> tuple[Value, ...] | None:
-    """Return the values that a container holds, or None if it is not one."""
-    match value:
-        case tuple():
-            return value
-        case Range() | slice():
-            return value.start, value.stop, value.step
-        case Partial():
-            return value.function, *value.arguments, *value.keywords.values()
-        case Closure():
-            return tuple(value.defaults.values())
-    return None
-
-
-def contents(value: Value) -> Iterator[Value]:
-    """Yield a value, and all that it holds."""
-    yield value
-    named = value.fields if isinstance(value, Struct) else value.options if isinstance(value, Mixed) else {}
-    for part in _parts(value) or named.values():
-        yield from contents(part)
-
-
-def _with_parts(value: Value, parts: tuple[Value, ...]) -> Value:
-    match value:
-        case Range() | slice():
-            return type(value)(*parts)
-        case Partial():
-            count = 1 + len(value.arguments)
-            return Partial(parts[0], parts[1:count], dict(zip(value.keywords, parts[count:], strict=True)))
-        case Closure():
-            return dataclasses.replace(value, defaults=dict(zip(value.defaults, parts, strict=True)))
-        case Table():
-            return Table(parts)
-    return parts
-
-
 def position_of(member: Value) -> Value:
     return member.position if isinstance(member, Member) else list(family(member)).index(member)
 
@@ -135,8 +100,8 @@ class Merger:
             return self._mixed(values, name)
         if is_number(first):
             return self._number(values, name, varies)
-        if _parts(first) is not None:
-            return _with_parts(first, self._each([_parts(each) for each in values], name))
+        if parts_of(first) is not None:
+            return with_parts(first, self._each([parts_of(each) for each in values], name))
         if isinstance(first, Array):
             return self._array(values, name)
         if isinstance(first, Struct):
@@ -252,8 +217,8 @@ class Merger:
             raise Misfit
         elif is_number(joined):
             yield from self._assign_number(joined, value)
-        elif (parts := _parts(joined)) is not None:
-            for pair in zip(parts, _parts(value) or (), strict=True):
+        elif (parts := parts_of(joined)) is not None:
+            for pair in zip(parts, parts_of(value) or (), strict=True):
                 yield from self.assignments(*pair)
         elif isinstance(joined, Array):
             yield from self._assign_array(joined, value)
@@ -332,16 +297,14 @@ def _with_codes(value: Value, change: Callable[[ir.Expression], ir.Expression]) 
     def inner(part: Value) -> Value:
         return _with_codes(part, change)
 
-    match value:
+    match value := rebuilt(value, inner):
         case Scalar():
             return dataclasses.replace(value, code=change(value.code), wrapped=tuple(map(change, value.wrapped)))
         case Mixed():
-            return Mixed(change(value.tag), {key: inner(each) for key, each in value.options.items()}, value.widest)
+            return Mixed(change(value.tag), value.options, value.widest)
         case Array():
             layout = {name: inner(getattr(value, name)) for name in ("shape", "strides", "offset")}
             return dataclasses.replace(value, memory=change(value.memory), **layout)
-        case Struct():
-            return dataclasses.replace(value, fields={key: inner(each) for key, each in value.fields.items()})
         case Member():
             return Member(value.cls, inner(value.position))
-    return value if (parts := _parts(value)) is None else _with_parts(value, tuple(map(inner, parts)))
+    return value

@@ -21,6 +21,7 @@ from baracuda.lang._front.values import (
     Struct,
     Table,
     Value,
+    as_tuple,
     constant,
     describe,
     is_constant,
@@ -85,7 +86,7 @@ def operate(t: Interpreter, name: str, *operands: Value, in_place: bool = False)
     for place, operand in enumerate(operands):
         if isinstance(operand, Mixed) and not is_number(operand):
             before, after = operands[:place], operands[place + 1 :]
-            return t.split(operand, lambda option: operate(t, name, *before, option, *after))  # noqa: B023
+            return t.split(operand, lambda option: operate(t, name, *before, option, *after, in_place=in_place))  # noqa: B023
     stem = OPERATORS[name].__name__.rstrip("_") if name in OPERATORS else name
     attempts = [(f"i{stem}", operands)] * in_place + [(stem, operands)]
     attempts += [(_MIRRORED.get(stem, f"r{stem}"), operands[::-1])] * (len(operands) == 2)
@@ -117,11 +118,6 @@ def _are_members(a: Value, b: Value) -> bool:
     """Whether both are of one enum that is not a number."""
     cls = structs.class_of(a)
     return issubclass(cls, enum.Enum) and cls is structs.class_of(b) and not issubclass(cls, int | float)
-
-
-def as_tuple(value: Value) -> Value:
-    """A named tuple is a tuple too."""
-    return tuple(value.fields.values()) if isinstance(value, Struct) and issubclass(value.cls, tuple) else value
 
 
 def _compare(t: Interpreter, name: str, a: Value, b: Value) -> Value:

@@ -14,7 +14,18 @@ from baracuda.lang._front.builder import python_type
 from baracuda.lang._front.expressions import condition
 from baracuda.lang._front.flow import Exit
 from baracuda.lang._front.interpreter import Interpreter, translates
-from baracuda.lang._front.values import Array, Closure, Mixed, Refusal, Table, Value, constant, is_number, kind_of
+from baracuda.lang._front.values import (
+    Array,
+    Closure,
+    Mixed,
+    Refusal,
+    Table,
+    Value,
+    as_tuple,
+    constant,
+    is_number,
+    kind_of,
+)
 
 _MATCH_THEMSELVES = (bool, int, float, str, tuple)
 
@@ -77,7 +88,7 @@ def _matches(t: Interpreter, pattern: ast.pattern, subject: Value) -> Value:
     if isinstance(subject, Mixed):
         return t.split(subject, functools.partial(_matches, t, pattern))
     if isinstance(pattern, ast.MatchSequence):
-        return _matches_sequence(t, pattern.patterns, operators.as_tuple(subject))
+        return _matches_sequence(t, pattern.patterns, as_tuple(subject))
     assert isinstance(pattern, ast.MatchClass)
     return _matches_class(t, pattern, subject)
 

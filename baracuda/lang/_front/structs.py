@@ -11,13 +11,12 @@ from typing import Any
 from baracuda._compiler import ir
 from baracuda.errors import ArgumentError
 from baracuda.lang._front import arithmetic
+from baracuda.lang._front.containers import rebuilt
 from baracuda.lang._front.inputs import field_names, is_fixed
 from baracuda.lang._front.interpreter import Interpreter, usable
 from baracuda.lang._front.values import (
-    Closure,
     Host,
     Member,
-    Mixed,
     Partial,
     Refusal,
     Scalar,
@@ -142,31 +141,11 @@ def assign(t: Interpreter, struct: Struct, name: str, value: Value, forced: bool
                 return dataclasses.replace(held, fields=held.fields | {name: value})
             if held.may_be(struct):
                 return Unusable(f"it may or may not be the {cls.__name__} whose {name!r} was assigned to")
-            parts = {key: updated(each) for key, each in held.fields.items()}
-            return held if _unchanged(parts.values(), held.fields.values()) else dataclasses.replace(held, fields=parts)
-        if isinstance(held, tuple):
-            items = tuple(map(updated, held))
-            return held if _unchanged(items, held) else items
-        if isinstance(held, Partial):
-            arguments = updated(held.arguments)
-            return held if arguments is held.arguments else dataclasses.replace(held, arguments=arguments)
-        if isinstance(held, Closure):
-            defaults = {key: updated(each) for key, each in held.defaults.items()}
-            same = _unchanged(defaults.values(), held.defaults.values())
-            return held if same else dataclasses.replace(held, defaults=defaults)
-        if isinstance(held, Mixed):
-            options = {key: updated(each) for key, each in held.options.items()}
-            same = _unchanged(options.values(), held.options.values())
-            return held if same else dataclasses.replace(held, options=options)
-        return held
+        return rebuilt(held, updated)
 
     if struct.origins & t.inputs.captured_structs:
         raise Refusal(f"a kernel cannot change a {cls.__name__} that it captured; change a copy, from replace()")
     t.variables = {key: updated(held) for key, held in t.variables.items()}
-
-
-def _unchanged(new: Any, old: Any) -> bool:
-    return all(a is b for a, b in zip(new, old, strict=True))
 
 
 def field(t: Interpreter, struct: Struct, name: str) -> Value:
@@ -205,6 +184,5 @@ def position_among(t: Interpreter, tests: Iterable[Value], error: Any, text: str
     position: Value = -1
     for place, test in enumerate(tests):
         position = t.choose(test, lambda: place, lambda: position)  # noqa: B023
-    if (missing := arithmetic.operate(t, "less", position, 0)) is not False:
-        t.builder.fail_if(t.builder.convert(missing, t.builder.storage(bool)), error, text, *details)
+    arithmetic.fail_if(t, arithmetic.operate(t, "less", position, 0), error, text, *details)
     return arithmetic.operate(t, "maximum", position, 0)

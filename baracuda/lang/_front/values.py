@@ -224,6 +224,11 @@ def is_number(value: Value) -> bool:
     return isinstance(value, Scalar) or is_literal(value)
 
 
+def as_tuple(value: Value) -> Value:
+    """A named tuple is a tuple too."""
+    return tuple(value.fields.values()) if isinstance(value, Struct) and issubclass(value.cls, tuple) else value
+
+
 def kind_of(number: Value) -> Kind:
     if isinstance(number, Scalar):
         return number.kind

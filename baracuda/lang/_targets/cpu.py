@@ -74,7 +74,7 @@ class CpuTarget:
 class CpuProgram:
     def __init__(self, translation: Translation, library: ctypes.CDLL, log: np.ndarray) -> None:
         self._name = translation.name
-        self._barriers = translation.notes.get("barriers", ())
+        self._barriers = list(translation.notes.barriers.values())
         self._shared_bytes = _SHARED_BYTES - translation.shared_bytes
         self._stack_bytes = _STACK_BYTES + 2 * translation.local_bytes
         self._library = library

@@ -24,8 +24,8 @@ static_assert(bc::signatures::agree<{0}, decltype({1})>, "{1} does not have the 
 
 
 def source_of(translation: Translation) -> str:
-    lines = [f"#define {macro}" for macro in translation.notes.get("macros", ())]
-    if externs := translation.notes.get("externs"):
+    lines = [f"#define {macro}" for macro in translation.notes.macros]
+    if externs := translation.notes.externs:
         lines += ['#include "scalar_types.h"', "namespace bc::lang::linked {"]
         lines += [f'extern "C" __device__ {each._prototype(each.__name__, "void*")};' for each in externs]
         lines.append("}")
@@ -34,10 +34,10 @@ def source_of(translation: Translation) -> str:
 
 def build(translation: Translation, source: str, arch: str) -> bytes:
     notes = translation.notes
-    if "exact architecture" in notes and re.fullmatch(r"sm_(90|\d{3})", nvrtc.target(arch)):
-        arch += "a"  # which has the instructions that later GPUs may lack
+    if notes.exact_architecture and re.fullmatch(r"sm_(90|\d{3})", nvrtc.target(arch)):
+        arch += "a"
     try:
-        return _linked(notes["externs"], source, arch) if "externs" in notes else nvrtc.compile_cubin(source, arch)
+        return _linked(notes.externs, source, arch) if notes.externs else nvrtc.compile_cubin(source, arch)
     except CompileError as error:
         if isinstance(error, KernelCompileError) or not (places := _culprit(translation, source, arch, str(error))):
             raise
@@ -46,7 +46,7 @@ def build(translation: Translation, source: str, arch: str) -> bytes:
 
 def _culprit(translation: Translation, source: str, arch: str, log: str) -> tuple[Place, ...] | None:
     """The log names a function, but gives only the assembler's own line for PTX. So that is found by trial."""
-    externs, snippets = translation.notes.get("externs", {}), translation.notes.get("ptx", {})
+    externs, snippets = translation.notes.externs, translation.notes.ptx
     for function, places in externs.items():
         if re.search(rf"['\"]{function.__name__}['\"]", log):
             return tuple(places)

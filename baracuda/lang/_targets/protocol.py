@@ -1,11 +1,13 @@
 """What Python kernels ask of a back end."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
 from baracuda._array.core import DeviceArray
 from baracuda._compiler import ir
 from baracuda.dtypes import FACTS, FLOAT64, INT64, DType
+from baracuda.lang._log import Place
 
 Triple = tuple[int, int, int]
 
@@ -30,6 +32,17 @@ class Dialect(NamedTuple):
     capability: int = 0  # CUDA's, such as 90
 
 
+@dataclass
+class Notes:
+    """What intrinsics leave for the target. With each call are the user's lines that led to it, for errors to show."""
+
+    macros: dict[str, None] = field(default_factory=dict)  # which turn on parts of the headers
+    barriers: dict[tuple[int, ...], tuple[Place, ...]] = field(default_factory=dict)  # in the order of their numbers
+    ptx: dict[str, tuple[Place, ...]] = field(default_factory=dict)
+    externs: dict[Any, tuple[Place, ...]] = field(default_factory=dict)
+    exact_architecture: bool = False  # whether it has instructions that later GPUs may lack
+
+
 class Translation(NamedTuple):
     """A kernel in the IR, for one set of argument types.
 
@@ -44,7 +57,7 @@ class Translation(NamedTuple):
     calls: frozenset[str]  # the ``lang::`` functions that it uses
     shared_bytes: int
     local_bytes: int
-    notes: dict[Any, Any]  # what intrinsics have left for the target
+    notes: Notes
 
 
 class Shape(NamedTuple):

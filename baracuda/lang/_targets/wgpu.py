@@ -11,16 +11,17 @@ from baracuda._backends.wgpu.render import ALARM, Body, render
 from baracuda._backends.wgpu.shader import Shader, source_of
 from baracuda._compiler import ir
 from baracuda._engine.engine import Engine
+from baracuda._rounding import round_up
 from baracuda.dtypes import FLOAT32, FLOAT64, INT32, INT64, DType
 from baracuda.errors import ArgumentError, UnsupportedError
 from baracuda.lang import _log
+from baracuda.lang._targets.limits import MOST_BLOCKS
 from baracuda.lang._targets.protocol import Dialect, Shape, Translation
 from baracuda.lang._targets.waiting import giving_up
 
 _WARP = 32
 _VOTE_BYTES = 16
 _LOCAL_BYTES = 8 << 10  # the least that WGSL promises a function
-_MAX_BLOCKS = (1 << 31) - 1
 _SHOWN_BLOCK = (256, 1, 1)
 _FENCES = ("lang::fence", "lang::fence_system")
 
@@ -92,12 +93,11 @@ class _Program:
             raise ArgumentError(
                 f"a block on wgpu has at most {most} threads, within {sizes}; this one is {shape.block}"
             )
-        if max(shape.grid) > _MAX_BLOCKS:
-            raise ArgumentError(f"a grid on wgpu has at most {_MAX_BLOCKS:,} blocks each way; this one is {shape.grid}")
-        own = 4 * -(-threads // _WARP) * _WARP * self._uses_warps
-        if (needed := max(self._shared_bytes + own, shape.shared_memory)) > (
-            room := limits["max-compute-workgroup-storage-size"]
-        ):
+        if max(shape.grid) > MOST_BLOCKS:
+            raise ArgumentError(f"a grid on wgpu has at most {MOST_BLOCKS:,} blocks each way; this one is {shape.grid}")
+        own = 4 * round_up(threads, _WARP) * self._uses_warps
+        needed, room = max(self._shared_bytes + own, shape.shared_memory), limits["max-compute-workgroup-storage-size"]
+        if needed > room:
             raise ArgumentError(
                 f"a block on wgpu has {room:,} bytes of shared memory, and this one needs {needed:,}, counting what "
                 "its barriers and warp operations take"
