@@ -12,8 +12,8 @@ from baracuda._driver.tracing import tracer
 from baracuda.bindings import cupti
 from baracuda.bindings.cupti import ActivityKind, Domain
 from baracuda.cuda import _ordering
+from baracuda.cuda._counters import Counters, metrics
 from baracuda.cuda._handle import chosen
-from baracuda.cuda._hardware_counters import Counters, metrics
 from baracuda.errors import ArgumentError, ArgumentTypeError
 
 __all__ = ["Activity", "Call", "Callback", "Counters", "Record", "library_path", "metrics"]

@@ -122,7 +122,7 @@ def test_statuses_become_errors(answers):
 
 
 def test_a_chips_metrics_are_listed_and_checked_with_no_device(answers):
-    from baracuda.cuda._hardware_counters import _Catalogue
+    from baracuda.cuda._counters import _Catalogue
 
     if not answers:
         pytest.skip("this CUPTI needs a driver")
