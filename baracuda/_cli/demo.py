@@ -11,11 +11,11 @@ import numpy as np
 
 import baracuda as bc
 from baracuda import config
-from baracuda._backends.cpu.threads import usable_cores
 from baracuda._backends.cpu.toolchain import find_compiler
 from baracuda._cli.programs import PROGRAMS, Program
 from baracuda._driver.device import product_name, unusable_reason
 from baracuda._engine.devices import get_engine
+from baracuda._host import usable_cores
 
 _GPU_WORK = 4  # times the CPU's, so that launching is a small part of the time
 _MIN_RUNS, _MAX_RUNS = 3, 25

@@ -14,8 +14,6 @@ from pathlib import Path
 
 import baracuda as bc
 from baracuda import _disk_cache, config
-from baracuda._backends.cpu.memory import total_memory
-from baracuda._backends.cpu.threads import usable_cores
 from baracuda._backends.cpu.toolchain import find_compiler
 from baracuda._backends.hip import compiler as hip_compiler
 from baracuda._backends.hip import devices as hip_devices
@@ -23,6 +21,7 @@ from baracuda._backends.wgpu.adapter import Adapter
 from baracuda._cli import cache, vendor_libraries
 from baracuda._driver import device, hardware, nvrtc
 from baracuda._engine.devices import get_engine
+from baracuda._host import total_memory, usable_cores
 from baracuda._shortage import describe
 from baracuda.dtypes import FLOAT64, INT64
 from baracuda.errors import Error

@@ -4,13 +4,13 @@ import contextlib
 import functools
 import os
 import re
-import threading
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from baracuda import _counters, _disk_cache, config
 from baracuda._driver import status
 from baracuda._driver.miscompiles import is_miscompiled
+from baracuda._workers import share, threads_for
 from baracuda.errors import ArgumentError, CompileError, NvrtcError, UnavailableError
 
 # Fusion must not change a bit, so arithmetic is IEEE's, one rounding to each operation.
@@ -95,42 +95,14 @@ def compile_cached(sources: Sequence[str], arch: str, options: Sequence[str]) ->
     keys = {source: _disk_cache.key("nvrtc", str(version()), target(arch), *options, source) for source in sources}
     images = {source: image for source, key in keys.items() if (image := _disk_cache.load(key)) is not None}
     missing = [source for source in keys if source not in images]
+    threads = threads_for(len(missing), _MAX_THREADS)
     with _counters.timed("compile", "compile") if missing else contextlib.nullcontext():
-        compiled = _compile_in_parallel(missing, arch, options)
-    for source, image in compiled.items():
+        compiled = share(lambda source, _: _compile(source, arch, options), missing, threads)
+    for source, image in zip(missing, compiled, strict=True):
         _counters.report("compiles")
         _disk_cache.store(keys[source], image)
         images[source] = image
     return [images[source] for source in sources]
-
-
-def _compile_in_parallel(sources: list[str], arch: str, options: Sequence[str]) -> dict[str, bytes]:
-    # Plain threads, because an executor refuses work once the interpreter has begun to exit.
-    waiting = iter(sources)
-    images: dict[str, bytes] = {}
-    errors: list[Exception] = []
-
-    def work() -> None:
-        try:
-            for source in waiting:
-                images[source] = _compile(source, arch, options)
-        except Exception as error:
-            errors.append(error)
-
-    threads = []
-    for _ in range(min(len(sources), os.cpu_count() or 1, _MAX_THREADS) - 1):
-        thread = threading.Thread(target=work, name="baracuda-nvrtc")
-        try:
-            thread.start()
-        except RuntimeError:
-            break
-        threads.append(thread)
-    work()
-    for thread in threads:
-        thread.join()
-    if errors:
-        raise errors[0]
-    return images
 
 
 def _compile(source: str, arch: str, options: Sequence[str]) -> bytes:

@@ -14,12 +14,12 @@ from baracuda._array.exchange import card_of, check_library
 from baracuda._array.host_copies import check_host_work, warn_of_host_work
 from baracuda._array.operands import common_engine
 from baracuda._array.transfer import upload
-from baracuda._backends.workers import share
 from baracuda._compiler.layout import Shape, intern
 from baracuda._engine.devices import get_engine
 from baracuda._engine.engine import Engine
 from baracuda._routines.arguments import as_int, as_ints, as_native_dtype
 from baracuda._routines.conversion import asarray
+from baracuda._workers import share
 from baracuda.compress import _cpu
 from baracuda.compress import _formats as formats
 from baracuda.compress._formats import CODECS, Allowance, Codec, Damage, as_codec

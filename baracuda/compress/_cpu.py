@@ -3,7 +3,6 @@
 import collections
 import contextlib
 import copy
-import importlib
 import re
 import struct
 import zlib
@@ -13,11 +12,12 @@ from typing import Any
 
 import numpy as np
 
-from baracuda._backends.cpu.threads import usable_cores
-from baracuda._backends.workers import share
+from baracuda._host import usable_cores
+from baracuda._optional import optional_module
+from baracuda._workers import share
 from baracuda.compress import _formats as formats
 from baracuda.compress._formats import Allowance, Codec, Damage
-from baracuda.errors import LimitError, UnavailableError
+from baracuda.errors import LimitError
 
 Reader = Callable[[memoryview, Allowance], Iterator[Any]]
 
@@ -31,11 +31,7 @@ _NOT_ZERO, _NOT_255 = re.compile(b"[^\0]"), re.compile(b"[^\xff]")
 
 
 def _package(module: str, codec: str) -> Any:
-    try:
-        return importlib.import_module(module)
-    except ImportError as error:
-        name = module.partition(".")[0]
-        raise UnavailableError(f"{codec} on the CPU takes the package {name}; run `pip install {name}`") from error
+    return optional_module(module, f"{codec} on the CPU")
 
 
 def cores_for(nbytes: int) -> int:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from baracuda._backends.workers import share
+from baracuda._workers import share
 from baracuda.bindings.nvcomp import _cpu_library, _Page
 from baracuda.compress import _container as container
 from baracuda.compress._container import CRC_BYTES, HEADER, Header

@@ -11,10 +11,10 @@ from distributed import WorkerPlugin
 
 from baracuda import config
 from baracuda._array.exchange import card_of
-from baracuda._backends.cpu.memory import total_memory
 from baracuda._engine.devices import get_engine, set_default
 from baracuda._engine.engine import Engine
 from baracuda._engine.memory_use import set_memory_limit
+from baracuda._host import total_memory
 from baracuda.cuda._device import ordinal_with
 from baracuda.dask._host_copy import fetching
 from baracuda.dask._movers import Mover, PinnedMover

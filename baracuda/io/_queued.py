@@ -14,7 +14,6 @@ from baracuda._array.exchange import card_of
 from baracuda._array.file_transfer import settle
 from baracuda._backends.cuda.file_lanes import uses_cufile, within_file
 from baracuda._backends.extents import Chunk, Extent, chunks_of, move_on_host
-from baracuda._backends.workers import run_together, threads_for
 from baracuda._driver import cufile
 from baracuda._driver.device import Context
 from baracuda._driver.event import Event
@@ -24,6 +23,7 @@ from baracuda._driver.status import check
 from baracuda._driver.stream import Stream as DriverStream
 from baracuda._engine.buffer import Mark
 from baracuda._interrupts import Hold
+from baracuda._workers import run_together, threads_for
 from baracuda.cuda._callbacks import Failures, HostFunction
 from baracuda.cuda._device import Device
 from baracuda.cuda._stream import Stream, using

@@ -3,8 +3,8 @@ import weakref
 import numpy as np
 import pytest
 
-from baracuda import _counters
-from baracuda._backends.cpu import memory, threads
+from baracuda import _counters, _host
+from baracuda._backends.cpu import memory
 from baracuda.errors import OutOfMemoryError
 
 MEGABYTE = 1 << 20
@@ -104,7 +104,7 @@ def test_container_limits_bind(files, monkeypatch, tmp_path):
     for name, text in files.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
-    monkeypatch.setattr(memory, "_CGROUP_ROOT", tmp_path)
-    monkeypatch.setattr(memory, "_OWN_CGROUPS", tmp_path / "own")
-    assert threads.usable_cores.__wrapped__() == 1
-    assert memory.total_memory.__wrapped__() == 4096
+    monkeypatch.setattr(_host, "_CGROUP_ROOT", tmp_path)
+    monkeypatch.setattr(_host, "_OWN_CGROUPS", tmp_path / "own")
+    assert _host.usable_cores.__wrapped__() == 1
+    assert _host.total_memory.__wrapped__() == 4096

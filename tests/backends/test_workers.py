@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from baracuda._backends import workers
+from baracuda import _workers as workers
 
 
 @pytest.mark.parametrize("failing", [0, 1])

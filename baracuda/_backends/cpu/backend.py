@@ -17,6 +17,7 @@ from baracuda._compiler.kernel import Form, Kernel
 from baracuda._compiler.layout import Layout
 from baracuda._compiler.site import Kind, Site
 from baracuda._compiler.target import Target
+from baracuda._host import total_memory
 from baracuda._rounding import ceil_div
 from baracuda.dtypes import DType, kind
 from baracuda.errors import UnavailableError
@@ -35,7 +36,7 @@ class CpuBackend:
     def __init__(self, jit: str) -> None:
         if jit == "always" and toolchain.find_compiler() is None:
             raise UnavailableError("BARACUDA_CPU_JIT=always needs a C++ compiler: install g++ or clang++, or set CXX")
-        self.total_memory = memory.total_memory()
+        self.total_memory = total_memory()
         self.target = Target(order_of, self._opaque, _BYTES_PER_OPERATION)
         self.pool = memory.pool
         self.allocate = memory.allocate

@@ -1,9 +1,7 @@
 """Aligned host memory. A block's bytes stay valid while the block, or any NumPy view of its array, is alive."""
 
 import contextlib
-import functools
 import itertools
-import os
 import re
 import weakref
 from collections.abc import Callable
@@ -15,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from baracuda._counters import listeners, report
+from baracuda._host import total_memory
 from baracuda._shortage import advice, collect_garbage, describe
 from baracuda.errors import OutOfMemoryError
 
@@ -22,12 +21,8 @@ _ALIGNMENT = 64
 _LARGE = 128 << 10  # from here up, malloc may take fresh pages from the system, and each one faults
 _MAX_IDLE_BLOCKS = 128
 _IDLE_SHARE = 8  # idle blocks hold at most one part in this many of the machine's memory
-_CGROUP_ROOT = Path("/sys/fs/cgroup")
-_OWN_CGROUPS = Path("/proc/self/cgroup")
 _MEMORY_FACTS = Path("/proc/meminfo")
 _ASK_FROM = 64 << 20  # for a block this large, asking the system what is free costs nothing beside touching it
-_ASSUMED_MEMORY = 8 << 30  # where the system does not say
-
 _BYTE = np.dtype(np.uint8)
 _first_byte: Any = c_char.from_buffer  # with addressof, several times as fast as ndarray.ctypes.data
 
@@ -125,39 +120,6 @@ def wrap(ptr: int, nbytes: int, owner: Any) -> HostBlock:
 def release() -> None:
     """Give idle memory back to the system."""
     _idle.clear()
-
-
-@functools.cache
-def total_memory() -> int:
-    """The bytes of memory that the machine has, or the container's limit if that is lower."""
-    try:
-        limits = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")]
-    except (AttributeError, OSError, ValueError):
-        limits = [_ASSUMED_MEMORY]
-    for folder in cgroup_folders("memory"):
-        limits += read_limits(folder / "memory.max", folder / "memory.limit_in_bytes")
-    return min(limits)
-
-
-def cgroup_folders(controller: str) -> list[Path]:
-    """Return this process's control groups, of either version, and their ancestors, whose limits also bind."""
-    folders = []
-    with contextlib.suppress(OSError, ValueError):
-        for line in _OWN_CGROUPS.read_text().splitlines():
-            _, controllers, path = line.split(":", 2)
-            if not controllers or controller in controllers.split(","):
-                group = Path(path.lstrip("/"))
-                folders += [_CGROUP_ROOT / controllers / ancestor for ancestor in (group, *group.parents)]
-    return folders
-
-
-def read_limits(*paths: Path) -> list[int]:
-    """Return the positive numbers in some files. No limit is spelled "max" or "-1", or has no file."""
-    words = []
-    for path in paths:
-        with contextlib.suppress(OSError):
-            words += path.read_text().split()
-    return [int(word) for word in words if word.isdigit() and int(word) > 0]
 
 
 def _storage(nbytes: int) -> np.ndarray:

@@ -6,8 +6,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from baracuda._backends.cpu.threads import usable_cores
-from baracuda._backends.workers import run_together
+from baracuda._host import usable_cores
+from baracuda._workers import run_together
 
 _LEAST_PER_CORE = 1 << 16
 _LEAST_PACKED_ROW = 64

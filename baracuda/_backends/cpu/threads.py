@@ -2,11 +2,9 @@
 
 import ctypes
 import functools
-import math
-import os
 from collections.abc import Callable
 
-from baracuda._backends.cpu.memory import cgroup_folders, read_limits
+from baracuda._host import usable_cores
 
 _run_range = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_longlong, ctypes.c_longlong)
 
@@ -28,17 +26,6 @@ def parallel_for(function_address: int, arguments_address: int, items: int, grai
 def pool_address() -> int:
     """Return the address of ``parallel_for`` in ``kernels/thread_pool.cpp``, for compiled code to call."""
     return ctypes.cast(_pool(), ctypes.c_void_p).value or 0  # type: ignore[arg-type]
-
-
-@functools.cache
-def usable_cores() -> int:
-    """The number of cores that the affinity mask and the container's quota allow."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    for folder in cgroup_folders("cpu"):
-        match read_limits(folder / "cpu.max", folder / "cpu.cfs_quota_us", folder / "cpu.cfs_period_us"):
-            case [quota, period]:
-                cores = min(cores, math.ceil(quota / period))
-    return cores
 
 
 @functools.cache

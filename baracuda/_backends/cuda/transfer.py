@@ -14,12 +14,12 @@ import numpy as np
 
 from baracuda._backends.cuda.lanes import Lane
 from baracuda._backends.extents import CHUNK_BYTES
-from baracuda._backends.workers import run_together, threads_for
 from baracuda._driver.device import Context
 from baracuda._driver.event import Event
 from baracuda._driver.pinned import PinnedBlock, is_pageable
 from baracuda._driver.status import INVALID_VALUE, check, failure
 from baracuda._driver.stream import Stream
+from baracuda._workers import run_together, threads_for
 from baracuda.errors import OutOfMemoryError
 
 SMALL_BYTES = 64 << 10

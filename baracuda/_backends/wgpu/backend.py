@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from baracuda._backends.cpu.memory import total_memory
 from baracuda._backends.protocol import Direct, Program
 from baracuda._backends.wgpu import support
 from baracuda._backends.wgpu.adapter import Adapter
@@ -20,6 +19,7 @@ from baracuda._compiler.kernel import Kernel, Structure
 from baracuda._compiler.layout import Layout
 from baracuda._compiler.site import Kind, Site
 from baracuda._compiler.target import Target
+from baracuda._host import total_memory
 from baracuda._rounding import ceil_div
 from baracuda.dtypes import DType
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from baracuda import _counters
 from baracuda._backends.launching import job_launcher
-from baracuda._backends.workers import share, threads_for
+from baracuda._workers import share, threads_for
 from baracuda.image._codecs.markers import Jpeg, Tables
 
 if TYPE_CHECKING:

@@ -9,10 +9,11 @@ import itertools
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from baracuda._backends.workers import hand_over, share, threads_for
 from baracuda._driver.device import Context
 from baracuda._driver.libraries import per_device, runtime_stream
 from baracuda._driver.stream import Stream
+from baracuda._rounding import ceil_div
+from baracuda._workers import hand_over, share, threads_for
 from baracuda.bindings.nvjpeg import Backend, Image, OutputFormat, Status, Subsampling, check
 from baracuda.errors import NvjpegError
 from baracuda.image._codecs.library import Library
@@ -173,7 +174,7 @@ class _Lanes(Library):
         return _Lane(self.make_stream(), self.make("JpegStream"), parameters, decoders, pinned, memory)
 
     def decode(self, jobs: Sequence[Job]) -> list[Job]:
-        count = threads_for(-(-len(jobs) // 2), _MOST_LANES)
+        count = threads_for(ceil_div(len(jobs), 2), _MOST_LANES)
         while len(self._lanes) < count:
             self._lanes.append(self._new_lane())
         done = share(lambda job, thread: self._decode(self._lanes[thread], job), jobs, count)

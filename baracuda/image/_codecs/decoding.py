@@ -11,14 +11,14 @@ import numpy as np
 
 from baracuda._array.core import DeviceArray
 from baracuda._array.exchange import card_of
-from baracuda._backends.workers import share, threads_for
 from baracuda._engine.devices import get_engine
 from baracuda._routines.conversion import as_array
+from baracuda._workers import share, threads_for
 from baracuda.errors import ArgumentError, ArgumentTypeError, FormatError, LimitError
 from baracuda.image._codecs.markers import SIGNATURE
 from baracuda.image._codecs.pictures import ImageInfo, Picture, Region, Wanted, decode_on_host, read_header
 from baracuda.image._codecs.sources import Source, as_sources, contents, is_path
-from baracuda.image._layout import as_choice, is_planar
+from baracuda.image._layout import as_option, is_planar
 
 MAX_PIXELS = 178_956_970  # past which Pillow, too, refuses a file
 
@@ -71,7 +71,7 @@ def decode(
     A damaged file raises ``FormatError``, and one that claims more than ``max_pixels`` raises ``LimitError``. For a
     batch, the error's ``index`` says which. On an NVIDIA GPU, nvJPEG decodes JPEG; all else is Pillow's work.
     """
-    chosen = None if mode is None else _MODES[as_choice(mode, "mode", _MODES)]
+    chosen = None if mode is None else _MODES[as_option(mode, "mode", _MODES)]
     wanted = Wanted(chosen, is_planar(layout), bool(exif_transpose), _as_limit(max_pixels))
     sources, batch = as_sources(source)
     regions = _as_regions(region, len(sources))

@@ -10,8 +10,8 @@ import numpy as np
 from baracuda._array.core import DeviceArray
 from baracuda._array.exchange import card_of
 from baracuda._array.host_copies import warn_of_host_work
-from baracuda._backends.workers import in_groups, share, threads_for
 from baracuda._routines.replacing import replacing
+from baracuda._workers import in_groups, share, threads_for
 from baracuda.dtypes import UINT8
 from baracuda.errors import ArgumentError, ArgumentTypeError, DTypeError, ShapeError
 from baracuda.image._codecs import pillow
@@ -54,7 +54,9 @@ def encode(
     images, batch = _as_images(image, layout)
     name = _as_format(format)
     options = _options(name, quality, subsampling, progressive, optimize, options)
-    _check_images(images, batch, name)
+    for index, each in enumerate(images):
+        with Source(None, index if batch else None).blamed():
+            _check_image(each, name)
     files = list(_encoded(images, name, options))
     return files if batch else files[0]
 
@@ -154,12 +156,6 @@ def _options(
         "progressive": bool(progressive),
         "optimize": bool(optimize or progressive),  # the standard's tables lack codes that a progressive file needs
     }
-
-
-def _check_images(images: list[DeviceArray], batch: bool, format: str) -> None:
-    for index, each in enumerate(images):
-        with Source(None, index if batch else None).blamed():
-            _check_image(each, format)
 
 
 def _check_image(image: DeviceArray, format: str) -> None:

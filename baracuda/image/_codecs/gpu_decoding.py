@@ -13,12 +13,12 @@ from baracuda._array.core import DeviceArray
 from baracuda._array.exchange import card_of
 from baracuda._array.host_copies import warn_of_host_work
 from baracuda._backends.protocol import Block
-from baracuda._backends.workers import in_groups
 from baracuda._compiler.layout import intern
 from baracuda._driver.device import Context
 from baracuda._driver.libraries import per_device
 from baracuda._driver.pinned import PinnedBlock
 from baracuda._engine.engine import Engine
+from baracuda._workers import in_groups
 from baracuda.bindings.nvjpeg import Image, library
 from baracuda.dtypes import UINT8
 from baracuda.errors import FormatError, OutOfMemoryError

@@ -8,11 +8,11 @@ from baracuda import _counters
 from baracuda._array.core import DeviceArray
 from baracuda._array.elementwise import copy
 from baracuda._array.exchange import card_of
-from baracuda._backends.workers import share, threads_for
 from baracuda._compiler.layout import intern
 from baracuda._driver.device import Context
 from baracuda._driver.libraries import per_device, runtime_stream
 from baracuda._driver.stream import Stream
+from baracuda._workers import share, threads_for
 from baracuda.bindings.nvjpeg import Encoding, Image, InputFormat, Subsampling, check
 from baracuda.image._codecs.library import Library, with_room
 

@@ -8,8 +8,8 @@ import numpy as np
 
 from baracuda._array.core import DeviceArray
 from baracuda._array.transfer import upload
-from baracuda._backends.workers import in_groups, share, threads_for
 from baracuda._engine.engine import Engine
+from baracuda._workers import in_groups, share, threads_for
 from baracuda.dtypes import UINT8, DType
 from baracuda.errors import ArgumentError, FormatError, LimitError
 from baracuda.image._codecs import pillow

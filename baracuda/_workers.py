@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from typing import Any, TypeVar
 
-from baracuda._backends.cpu.threads import usable_cores
+from baracuda._host import usable_cores
 from baracuda._interrupts import Hold
 
 Item = TypeVar("Item")
