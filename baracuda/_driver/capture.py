@@ -1,6 +1,8 @@
 """Finding out whether a stream is being captured into a graph, and words of memory that outlast any graph."""
 
+import contextlib
 import functools
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from baracuda._driver.device import Context
@@ -33,6 +35,19 @@ def capture_of(stream: Stream) -> int | None:
     return int(result[2]) if result[1] == cuda.CUstreamCaptureStatus.CU_STREAM_CAPTURE_STATUS_ACTIVE else None
 
 
+@contextlib.contextmanager
+def beside_captures(context: Context) -> Iterator[None]:
+    """Let this thread allocate, wait or ask about events, which would otherwise end a capture on any stream."""
+    cuda = context.cuda
+    context.bind()
+    relaxed = cuda.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
+    mode = check(cuda.cuThreadExchangeStreamCaptureMode(relaxed), "working beside a capture")
+    try:
+        yield
+    finally:
+        cuda.cuThreadExchangeStreamCaptureMode(mode)
+
+
 @functools.cache
 def _unused(context: Context) -> list[int]:
     return []
@@ -49,10 +64,8 @@ def zero_word(stream: Stream) -> Word:
 
 def _zero_slab(context: Context) -> int:
     cuda, action = context.cuda, "making a counter for a graph"
-    # Allocating and waiting would otherwise end the capture. Another stream keeps the zeroing out of the graph.
-    relaxed = cuda.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
-    mode = check(cuda.cuThreadExchangeStreamCaptureMode(relaxed), action)
-    try:
+    with beside_captures(context):
+        # Another stream keeps the zeroing out of the graph.
         aside = check(cuda.cuStreamCreate(int(cuda.CUstream_flags.CU_STREAM_NON_BLOCKING)), action)
         try:
             ptr = int(check(cuda.cuMemAlloc(_SLAB_BYTES), action))
@@ -60,6 +73,4 @@ def _zero_slab(context: Context) -> int:
             check(cuda.cuStreamSynchronize(aside), action)
         finally:
             cuda.cuStreamDestroy(aside)
-    finally:
-        cuda.cuThreadExchangeStreamCaptureMode(mode)
     return ptr

@@ -7,14 +7,13 @@ import contextlib
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import NamedTuple
 
-from baracuda._driver.capture import capture_of
+from baracuda._driver.capture import beside_captures, capture_of
 from baracuda._driver.device import Context
 from baracuda._driver.event import Event
 from baracuda._driver.kernel_times import kernel_times
-from baracuda._driver.status import check
 from baracuda._driver.stream import Stream
 from baracuda.errors import Error
 
@@ -78,7 +77,7 @@ class Stopwatch:
                     self._anchor = self._new_anchor()
                 anchor = self._anchor
             if by_cupti and not kernel_times.tried:
-                with self._beside_captures():
+                with beside_captures(self._context):
                     kernel_times.start()
             return Started(anchor, self._mark(stream), kernel_times.begin() if by_cupti else None)
         except Error:
@@ -102,7 +101,7 @@ class Stopwatch:
         deadline = time.perf_counter() + _LINGER_SECONDS
         with self._lock, contextlib.suppress(Error):
             if ends := [lap.end for lap in self._unread if lap.tag is not None]:
-                with self._beside_captures():
+                with beside_captures(self._context):
                     for end in reversed(ends):
                         while not end.query() and time.perf_counter() < deadline:
                             time.sleep(_POLL_SECONDS)
@@ -114,7 +113,7 @@ class Stopwatch:
             if not unread:
                 return
             try:
-                with self._beside_captures():
+                with beside_captures(self._context):
                     for _ in range(self._finished(least)):
                         anchor, start, tag, end, receive = unread.popleft()
                         if tag is not None and (recorded := kernel_times.pop(tag)):
@@ -152,20 +151,8 @@ class Stopwatch:
         return event
 
     def _new_anchor(self) -> _Anchor:
-        with self._beside_captures():
+        with beside_captures(self._context):
             self._idle = self._idle or Stream.create(self._context)
             event = self._mark(self._idle)
             event.synchronize()
             return _Anchor(event, time.perf_counter())
-
-    @contextlib.contextmanager
-    def _beside_captures(self) -> Iterator[None]:
-        """Asking about an event would otherwise end any capture that is under way, even on another stream."""
-        cuda = self._context.cuda
-        self._context.bind()
-        relaxed = cuda.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
-        mode = check(cuda.cuThreadExchangeStreamCaptureMode(relaxed), "timing kernels")
-        try:
-            yield
-        finally:
-            cuda.cuThreadExchangeStreamCaptureMode(mode)
