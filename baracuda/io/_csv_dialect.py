@@ -1,10 +1,13 @@
 """Finds from a CSV file's first rows its delimiter, its header, and any title above that."""
 
-import csv
+import _csv
+import functools
+import importlib.util
 import itertools
 import re
 from collections import Counter
-from typing import NamedTuple
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 from baracuda._routines.claims import DamagedFileError
 from baracuda.errors import ArgumentError
@@ -12,6 +15,7 @@ from baracuda.errors import ArgumentError
 _DELIMITERS = "\t;|,"  # on a tie the comma loses, since numbers and prose have them too
 _SAMPLE_BYTES = 1 << 17
 _SAMPLE_ROWS = 200
+_SAMPLE_LINES = 100_000  # or a stray quote would have all of a file read for each delimiter
 _MAX_TITLE_ROWS = 30
 _LINE = re.compile(rb"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 _HINT = re.compile(rb'"?sep=(.)"?[,;]*\s*\Z')  # which Excel reads
@@ -49,21 +53,21 @@ class Dialect(NamedTuple):
 
 def find_dialect(data: bytes, name: str, delimiter: str | None, header: bool | None, skip: int | None) -> Dialect:
     """``header`` and ``skip`` are None if the file is to say."""
-    found = _LINE.finditer(data)
-    offset = sum(len(line[0]) for line in itertools.islice(found, skip or 0))
-    lines, size = [], 0
-    for line in found:
-        lines.append(line[0])
-        if (size := size + len(line[0])) > _SAMPLE_BYTES and len(lines) > _MAX_TITLE_ROWS:
-            break
     skipped = skip or 0
-    if lines and (hint := _HINT.match(lines[0])):
-        delimiter, offset, skipped = delimiter or hint[1].decode("latin-1"), offset + len(lines.pop(0)), skipped + 1
-    text = [line.decode(errors="replace") for line in lines]
-    tried = {each: _rows(text, each) for each in delimiter or _DELIMITERS}
+    offset = _after(data, 0, skipped)
+    if hint := _HINT.match(data, offset, end := _after(data, offset, 1)):
+        delimiter, offset, skipped = delimiter or hint[1].decode("latin-1"), end, skipped + 1
+
+    tried = {each: _rows(data, offset, each) for each in delimiter or _DELIMITERS}
     delimiter = delimiter or _best_delimiter(tried)
     rows = [row for row in tried[delimiter] if row.filled]
     if not rows:
+        blank = tried[delimiter][-1].stop if tried[delimiter] else 0
+        if blank < _SAMPLE_ROWS and b'"' in data[_after(data, offset, blank) : _after(data, offset, blank + 1)]:
+            raise DamagedFileError(
+                f"a quote in line {skipped + blank + 1:,} of {name} is never closed, or its cell has more than "
+                f"{_SAMPLE_LINES:,} lines"
+            )
         raise DamagedFileError(f"{name} has no rows" + (f" after the {skip} that are skipped" if skip else ""))
     top = 0 if header is False or skip is not None else _header_place(rows)
     first = rows[top]
@@ -81,16 +85,41 @@ def find_dialect(data: bytes, name: str, delimiter: str | None, header: bool | N
     before = first.start if header is False else first.stop
     names = [""] * len(cells) if header is False else [cell.strip() for cell in cells]
     spaced = len(cells) > 1 and not cells[0].startswith(" ") and all(cell.startswith(" ") for cell in cells[1:])
-    return Dialect(delimiter, names, skipped + before, offset + sum(map(len, lines[:before])), spaced)
+    return Dialect(delimiter, names, skipped + before, _after(data, offset, before), spaced)
 
 
-def _rows(lines: list[str], delimiter: str) -> list[Row]:
-    reader, rows = csv.reader(lines, delimiter=delimiter), list[Row]()
-    try:
-        for cells in itertools.islice(reader, _SAMPLE_ROWS):
-            rows.append(Row(cells, rows[-1].stop if rows else 0, reader.line_num))
-    except csv.Error:  # a very long field, which pyarrow can read
-        pass
+def _after(data: bytes, offset: int, count: int) -> int:
+    """Return the offset that is so many lines further on."""
+    return offset + sum(len(line[0]) for line in itertools.islice(_LINE.finditer(data, offset), count))
+
+
+@functools.cache
+def _splitter() -> Any:
+    """Return our own instance of the module behind ``csv``, whose limit on a cell's length is everyone's to change."""
+    module = importlib.util.module_from_spec(_csv.__spec__)
+    _csv.__spec__.loader.exec_module(module)  # type: ignore[union-attr]
+    module.field_size_limit((1 << 31) - 1)
+    return module
+
+
+def _rows(data: bytes, offset: int, delimiter: str) -> list[Row]:
+    """Return the first rows from an offset on. One whose quote stays open is left out."""
+    end, exhausted = offset, False
+
+    def lines() -> Iterator[str]:
+        nonlocal end, exhausted
+        for line in itertools.islice(_LINE.finditer(data, offset), _SAMPLE_LINES):
+            end = line.end()
+            yield line[0].decode(errors="replace")
+        exhausted = True
+
+    reader, rows = _splitter().reader(lines(), delimiter=delimiter), list[Row]()
+    for cells in itertools.islice(reader, _SAMPLE_ROWS):
+        if exhausted:
+            break
+        rows.append(Row(cells, rows[-1].stop if rows else 0, reader.line_num))
+        if end - offset > _SAMPLE_BYTES and len(rows) > _MAX_TITLE_ROWS:
+            break
     return rows
 
 

@@ -1,3 +1,4 @@
+import csv
 import gzip
 import io
 
@@ -228,3 +229,17 @@ def test_a_failed_write_leaves_the_old_file(tmp_path):
     with pytest.raises(errors.DTypeError, match="'rows'"):
         bc.io.write_csv(path, {"x": bc.ones(2), "rows": bc.ones((2, 2))})
     assert path.read_text() == "old"
+
+
+@pytest.mark.parametrize("cell", ["x" * 200_000, "some, words\n" * 15_000 + "end"], ids=["one line", "many lines"])
+def test_a_cell_of_the_first_row_may_be_long(cell):
+    limit, text = csv.field_size_limit(), f'"{cell}",b\nq,r\n'
+    assert plain(read(text)) == {cell: ["q"], "b": ["r"]}
+    assert plain(read(text, header=False)) == {"0": [cell, "q"], "1": ["b", "r"]}
+    assert csv.field_size_limit() == limit
+
+
+@pytest.mark.parametrize(("text", "line"), [('"a,b\n1,2\n', 1), ('\na,"b\n1,2\n3,4\n', 2)])
+def test_a_quote_that_the_header_never_closes_is_an_error(text, line):
+    with pytest.raises(errors.FormatError, match=f"quote in line {line} .* never closed"):
+        read(text)
