@@ -23,6 +23,12 @@ def instance(template: str, *parameters: DType | int | str) -> str:
     return f"{template}<{', '.join(words)}>"
 
 
+def divisor(value: int, bits: int = 32) -> tuple[int, int, int]:
+    """Return a value with the multiplier and the shift that divide by it, as ``kernels/addressing.cuh`` explains."""
+    shift = (value - 1).bit_length()
+    return value, (((1 << shift) - value) << bits) // value + 1, shift
+
+
 def job_launcher(
     gpu: "Gpu",
     header: str,

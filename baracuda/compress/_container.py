@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from baracuda._rounding import ceil_div
 from baracuda.compress._formats import CHUNK, CONTAINER_MAGIC, CORRUPT, TRAILING, TRUNCATED, Codec, Damage
 from baracuda.compress._work import ALIGNMENT, before, rounded
 
@@ -26,7 +27,7 @@ class Header(NamedTuple):
 
     @property
     def chunks(self) -> int:
-        return -(-self.size // self.chunk)
+        return ceil_div(self.size, self.chunk)
 
     def pack(self, codec: Codec) -> bytes:
         return HEADER.pack(CONTAINER_MAGIC, VERSION, codec.number, self.kind.encode(), *self[1:])

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from baracuda._rounding import ceil_div
 from baracuda.compress import _container as container
 from baracuda.compress._checksums import crc32
 from baracuda.compress._chunks import Chunks
@@ -25,7 +26,7 @@ _SPELLINGS = {"gdeflate": "Gdeflate", "bitcomp": "Bitcomp", "ans": "ANS", "casca
 def write(codec: Codec, elements: tuple[str, int], work: Nvcomp, buffers: Spans, level: int | None) -> Spans:
     chunks = Chunks(work, buffers, None if level == 0 else Method(_SPELLINGS[codec.name], level, *elements))
     data, zeros = chunks.smaller(), work.constant(bytes(ALIGNMENT)).addresses
-    counts = -(-buffers.lengths // CHUNK)
+    counts = ceil_div(buffers.lengths, CHUNK)
     lengths = container.container_length(counts, totals(chunks.owners, rounded(data.lengths), chunks.count))
     fixed = Header(*elements, work.version, CHUNK, 0, 0).pack(codec)[:-16]
     headers = work.records(fixed, (buffers.lengths, 8), (lengths, 8))

@@ -80,7 +80,7 @@ class Streams:
         """Allocate the results. Return them, and where in them each piece goes."""
         self.allow(sizes)
         results = self.work.reserve(totals(owners, sizes, self.count))
-        return results, Spans(results.addresses[owners] + offsets_within(owners, sizes), sizes)
+        return results, self.contents(results, owners, sizes)
 
     def decode(self, method: Method, pieces: Spans, targets: Spans, owners: np.ndarray, stored: np.ndarray) -> None:
         """Fill the targets, by copying the pieces that are stored and decompressing the others."""
@@ -96,5 +96,5 @@ class Streams:
         self.refuse(checksum(self.work, spans.take(rows)) != stated[rows], owners[rows], formats.BAD_CHECKSUM)
 
     def contents(self, results: Spans, owners: np.ndarray, sizes: np.ndarray) -> Spans:
-        """Return where in the results the contents of frames or members of these sizes are."""
+        """Return where in the results the contents of pieces, frames or members of these sizes are."""
         return Spans(results.addresses[owners] + offsets_within(owners, sizes), sizes)

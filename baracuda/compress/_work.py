@@ -12,6 +12,7 @@ from baracuda import _counters
 from baracuda._backends.launching import job_launcher
 from baracuda._backends.protocol import Block
 from baracuda._engine.engine import Engine
+from baracuda._rounding import ceil_div, round_up
 
 Numbers = np.ndarray | int  # one for each row, or one for all
 
@@ -41,7 +42,7 @@ class Tiles(NamedTuple):
 
 
 def rounded(sizes: Any, multiple: int = ALIGNMENT) -> Any:
-    return -(-sizes // multiple) * multiple
+    return round_up(sizes, multiple)
 
 
 def before(sizes: np.ndarray) -> np.ndarray:
@@ -63,7 +64,7 @@ def offsets_within(owners: np.ndarray, sizes: np.ndarray) -> np.ndarray:
 
 
 def tiles_of(spans: Spans, size: int = _TILE, at_least: int = 0) -> Tiles:
-    counts = np.maximum(-(-spans.lengths // size), at_least)
+    counts = np.maximum(ceil_div(spans.lengths, size), at_least)
     owners = np.repeat(np.arange(counts.size), counts)
     offsets = (np.arange(owners.size) - before(counts)[owners]) * size
     lengths = np.minimum(spans.lengths[owners] - offsets, size)

@@ -15,6 +15,7 @@ from baracuda._array.repeating import repeatable
 from baracuda._backends.launching import instance, job_launcher, kernel_only
 from baracuda._backends.protocol import Task
 from baracuda._compiler.layout import Layout
+from baracuda._rounding import ceil_div
 from baracuda._routines import ufuncs as u
 from baracuda._routines.conversion import as_arrays, cast, on_host
 from baracuda._routines.joining import stack
@@ -160,7 +161,7 @@ def _plan(
     function = instance("filter", source.dtype, guide.dtype, settings.dtype, channels, guides, rows, span)
     stride = settings.strides[0] * (settings.shape[0] > 1)
     fields = *(0,) * 5, height, width, reach, stride, *out.strides, *source.strides, *guide.strides
-    blocks = count * -(-height // (_DOWN * rows)) * -(-width // _ACROSS)
+    blocks = count * ceil_div(height, _DOWN * rows) * ceil_div(width, _ACROSS)
     launch = job_launcher(gpu, "image/bilateral.cuh", "bilateral", "Job", function, fields, blocks, _ACROSS * _DOWN)
     return Task(lambda *addresses: launch(*addresses[:5]))
 

@@ -13,6 +13,7 @@ from baracuda._backends.launching import instance, job_launcher, kernel_only
 from baracuda._backends.procedures import Procedure
 from baracuda._backends.protocol import Task
 from baracuda._compiler.layout import Layout, intern
+from baracuda._rounding import ceil_div
 from baracuda._routines import ufuncs as u
 from baracuda._routines.arguments import as_int
 from baracuda._routines.conversion import cast
@@ -119,8 +120,8 @@ def _plan_ridges(gpu: "Gpu", out: Layout, source: Layout, low: Layout, high: Lay
     count, height, width, channels = source.shape
     function = instance("classify", source.dtype, low.dtype, channels, taps, squared, source.strides[3] == 1)
     fields = *(0,) * 4, *out.shape, *source.strides, *(each.strides[0] * (each.size > 1) for each in (low, high))
-    strips = count * -(-height // _STRIP[0]) * -(-width // _STRIP[1])
-    blocks = -(-strips // _STRIPS_PER_BLOCK)
+    strips = count * ceil_div(height, _STRIP[0]) * ceil_div(width, _STRIP[1])
+    blocks = ceil_div(strips, _STRIPS_PER_BLOCK)
     launch = job_launcher(gpu, "image/ridges.cuh", "ridges", "Job", function, fields, blocks, 32 * _STRIPS_PER_BLOCK)
     return Task(lambda *addresses: launch(*addresses[:4]))
 
@@ -135,7 +136,7 @@ def _follow_on_host(out: np.ndarray, classes: np.ndarray) -> None:
 
 
 def _plan_following(gpu: "Gpu", out: Layout, classes: Layout) -> Task:
-    fields, blocks = (0, 0, 0, *out.shape[1:], out.size), -(-out.size // (_THREADS * _RUN))
+    fields, blocks = (0, 0, 0, *out.shape[1:], out.size), ceil_div(out.size, _THREADS * _RUN)
     steps = [
         job_launcher(
             gpu, "image/hysteresis.cuh", "hysteresis", "Job", instance("follow", step), fields, blocks, _THREADS

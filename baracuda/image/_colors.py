@@ -16,7 +16,7 @@ from baracuda.errors import ArgumentError, ArgumentTypeError, ShapeError
 from baracuda.image import _color_spaces as spaces
 from baracuda.image import _subsampled
 from baracuda.image._color_spaces import Planes, mix
-from baracuda.image._layout import as_batch, as_choice, compute_dtype, saturate
+from baracuda.image._layout import as_batch, as_option, compute_dtype, saturate
 from baracuda.image._parameters import as_numbers, on_device
 from baracuda.image._pixels import check_channels, clamp, handed_over, joined, planes, ratio, white, widen
 
@@ -42,7 +42,7 @@ def convert_color(
     if not isinstance(code, str):
         raise ArgumentTypeError(f"code must be a name such as 'rgb2gray' or 'COLOR_BGR2HSV', not {code!r}")
     source, target = _parsed(code)
-    standard = as_choice(standard, "standard", spaces.STANDARDS)
+    standard = as_option(standard, "standard", spaces.STANDARDS)
     batch, form = as_batch(image, layout)
     dtype = batch.dtype
     alpha: Any = white(dtype)

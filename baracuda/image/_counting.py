@@ -11,6 +11,7 @@ from baracuda._backends.launching import instance, job_launcher, kernel_only
 from baracuda._backends.protocol import Task
 from baracuda._compiler.layout import Layout, dense_strides, intern
 from baracuda._ops.reductions import SUM
+from baracuda._rounding import ceil_div
 from baracuda._routines import ufuncs as u
 from baracuda._routines.arguments import check_fits
 from baracuda.dtypes import INT64, UINT8
@@ -63,10 +64,10 @@ def _plan(gpu: "Gpu", out: Layout, levels: Layout) -> Task:
         rows, length = 1, rows * length
     slots = _FEW_SLOTS if channels * bins <= _FEW_SLOTS else _MANY_SLOTS
     assert levels.dtype != UINT8 or bins == 256
-    windows, chunks = -(-channels * bins // slots), (length * levels.dtype.itemsize + 2 * _CHUNK - 2) // _CHUNK
-    wanted = -(-2 * gpu.multiprocessors // (math.prod(groups) * windows))
-    shares = max(-(-rows * chunks // (slots * _CHUNKS_PER_SLOT)), min(wanted, -(-rows * chunks // _THREADS)))
-    per_share = -(-rows * chunks // (shares * _THREADS)) * _THREADS
+    windows, chunks = ceil_div(channels * bins, slots), (length * levels.dtype.itemsize + 2 * _CHUNK - 2) // _CHUNK
+    wanted = ceil_div(2 * gpu.multiprocessors, math.prod(groups) * windows)
+    shares = max(ceil_div(rows * chunks, slots * _CHUNKS_PER_SLOT), min(wanted, ceil_div(rows * chunks, _THREADS)))
+    per_share = ceil_div(rows * chunks, shares * _THREADS) * _THREADS
     fields = 0, 0, *groups, *steps, channel_stride, rows, row_stride, length, chunks, bins, windows, shares, per_share
     function, blocks = instance("count", levels.dtype, channels, slots), math.prod(groups) * shares * windows
     launch = job_launcher(gpu, "image/counting.cuh", "counting", "Job", function, fields, blocks, _THREADS)

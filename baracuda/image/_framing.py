@@ -15,7 +15,7 @@ from baracuda._routines.padding import pad as pad_array
 from baracuda._routines.searching import where as select
 from baracuda.dtypes import BOOL, FLOAT64, kind
 from baracuda.errors import ArgumentError, ArgumentTypeError, ShapeError
-from baracuda.image._layout import as_batch, as_choice, as_size
+from baracuda.image._layout import as_batch, as_option, as_size
 from baracuda.image._matrices import together
 from baracuda.image._pixels import handed_over
 from baracuda.image._sampling.sources import MOVABLE, Images
@@ -146,7 +146,7 @@ def flip(image: Any, direction: Any = "horizontal", *, where: Any = None, layout
 def as_direction(direction: Any) -> str:
     if isinstance(direction, numbers.Integral):
         direction = _FLIP_CODES.get(int(direction), direction)
-    return as_choice(direction, "direction", _FLIPS)
+    return as_option(direction, "direction", _FLIPS)
 
 
 def _corner(value: Any, name: str) -> Any:

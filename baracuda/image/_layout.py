@@ -9,7 +9,7 @@ import numpy as np
 from baracuda._array.core import DeviceArray
 from baracuda._compiler.layout import Layout, Shape, dense_strides, intern
 from baracuda._routines import ufuncs as u
-from baracuda._routines.arguments import as_ints
+from baracuda._routines.arguments import as_choice, as_ints
 from baracuda._routines.conversion import as_array, cast, where_it_is
 from baracuda._routines.searching import where
 from baracuda.dtypes import FLOAT16, FLOAT32, FLOAT64, UINT8, DType, kind
@@ -45,22 +45,20 @@ BORDERS = {
 }
 
 
-def as_choice(value: Any, name: str, choices: Collection[str]) -> str:
+def as_option(value: Any, name: str, choices: Collection[str]) -> str:
     """Return one of ``choices``, given it in any case, or as a member of another library's enum."""
     if isinstance(value, enum.Enum):
         value = value.name
-    if not isinstance(value, str) or value.lower() not in choices:
-        raise ArgumentError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
-    return value.lower()
+    return as_choice(value.lower() if isinstance(value, str) else value, name, choices)
 
 
 def as_border(border: Any) -> Border:
-    return BORDERS[as_choice(border, "border", BORDERS)]
+    return BORDERS[as_option(border, "border", BORDERS)]
 
 
 def is_planar(layout: Any) -> bool:
     """Check a ``layout=`` argument, and return whether channels come before rows."""
-    return as_choice(layout, "layout", ("hwc", "chw", "nhwc", "nchw")).endswith("chw")
+    return as_option(layout, "layout", ("hwc", "chw", "nhwc", "nchw")).endswith("chw")
 
 
 def as_size(size: Any, name: str = "size") -> tuple[int, int]:

@@ -27,12 +27,7 @@ def get_rotation_matrix_2d(center: Any, angle: Any, scale: Any = 1.0) -> Numbers
 
     Any argument may have an entry for each of N matrices. The result is an ndarray unless one is on a device.
     """
-    centre = _finite(center, "center")
-    if centre.ndim not in (1, 2) or centre.shape[-1] != 2:
-        raise ShapeError(f"center must be (x, y) or have shape (N, 2), not {centre.shape}")
-    x, y, angle, scale = together(
-        centre[..., 0], centre[..., 1], per_matrix(angle, "angle"), per_matrix(scale, "scale")
-    )
+    x, y, angle, scale = together(*as_centre(center), per_matrix(angle, "angle"), per_matrix(scale, "scale"))
     cosine, sine = turn(angle)
     return packed(about(cosine * scale, sine * scale, (x, y), (x, y))[:2])
 
@@ -77,6 +72,14 @@ def per_matrix(value: Any, name: str) -> Any:
     if numbers.ndim > 1:
         raise ShapeError(f"{name} must be a number or have shape (N,), not {numbers.shape}")
     return numbers if numbers.ndim or isinstance(numbers, DeviceArray) else float(numbers)
+
+
+def as_centre(center: Any) -> list[Any]:
+    """Return x and y, each as ``per_matrix`` does."""
+    centre = as_numbers(center, "center")
+    if centre.ndim not in (1, 2) or centre.shape[-1] != 2:
+        raise ShapeError(f"center must be (x, y) or have shape (N, 2), not {centre.shape}")
+    return [per_matrix(centre[..., axis], "center") for axis in (0, 1)]
 
 
 def together(*values: Any) -> list[Any]:

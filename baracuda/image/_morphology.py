@@ -13,7 +13,7 @@ from baracuda._routines.arguments import as_int
 from baracuda._routines.conversion import cast, on_host
 from baracuda.dtypes import BOOL, INT32, UINT8, DType, kind
 from baracuda.errors import ArgumentError
-from baracuda.image._layout import CONSTANT, DTYPES, REPLICATE, as_batch, as_choice, as_size, saturate
+from baracuda.image._layout import CONSTANT, DTYPES, REPLICATE, as_batch, as_option, as_size, saturate
 from baracuda.image._pixels import handed_over
 from baracuda.image._windows import WIDEST_WINDOW, Frame, Size, as_anchor, as_frame, as_kernels, as_sizes, grouped
 from baracuda.ndimage import maximum_filter, minimum_filter
@@ -32,7 +32,7 @@ def structuring_element(shape: str, ksize: Any) -> np.ndarray:
 
     It stays on the host because it decides which kernel runs.
     """
-    shape, (height, width) = as_choice(shape, "shape", ("rect", "cross", "ellipse")), as_size(ksize, "ksize")
+    shape, (height, width) = as_option(shape, "shape", ("rect", "cross", "ellipse")), as_size(ksize, "ksize")
     if max(height, width) > WIDEST_WINDOW:
         raise ArgumentError(f"ksize must be at most {WIDEST_WINDOW}, not {ksize!r}")
     down, across = abs(np.arange(height) - height // 2)[:, None], abs(np.arange(width) - width // 2)
@@ -107,7 +107,7 @@ def morphology(
     With no ``border``, what is outside the image is ignored. Masks of bool are taken too.
     """
     batch, form = as_batch(image, layout, dtypes=(BOOL, *DTYPES))
-    op = as_choice(op.replace("_", "") if isinstance(op, str) else op, "op", _OPERATIONS)
+    op = as_option(op.replace("_", "") if isinstance(op, str) else op, "op", _OPERATIONS)
     rounds, pixels = as_int(iterations), batch.view(UINT8) if batch.dtype == BOOL else batch
     if rounds < 0:
         raise ArgumentError(f"iterations must not be negative, and is {iterations}")

@@ -113,10 +113,8 @@ def as_pixels(numbers: Numbers, batch: DeviceArray) -> Operand:
     dtype = batch.dtype
     if isinstance(numbers, DeviceArray):
         return saturate(on_device(numbers, batch, numbers.dtype), dtype)
-    if kind(dtype) != "f":
-        numbers = np.clip(np.rint(np.nan_to_num(numbers)), np.iinfo(dtype).min, np.iinfo(dtype).max)
-    with np.errstate(over="ignore"):
-        return dtype.type(numbers.item()) if numbers.size == 1 else on_device(numbers, batch, dtype)
+    pixels = saturate_on_host(numbers, dtype)
+    return pixels.flat[0] if pixels.size == 1 else on_device(pixels, batch, dtype)
 
 
 def as_fill(fill: Any, dtype: DType, channels: int) -> np.ndarray:

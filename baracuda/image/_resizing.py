@@ -11,7 +11,7 @@ from baracuda._routines.conversion import as_array, ascontiguousarray, on_host, 
 from baracuda._routines.searching import where
 from baracuda.dtypes import FLOAT64, INT64, DType, as_dtype, kind
 from baracuda.errors import ArgumentError, ArgumentTypeError, IndexingError, ShapeError
-from baracuda.image._layout import DTYPES, MAX_SIDE, Form, as_choice, as_size, check_dtype
+from baracuda.image._layout import DTYPES, MAX_SIDE, Form, as_option, as_size, check_dtype
 from baracuda.image._parameters import as_numbers, on_device
 from baracuda.image._sampling.filters import FILTERS, NEAREST, Filter
 from baracuda.image._sampling.resizing import resized
@@ -95,7 +95,7 @@ def crop_and_resize(
 
 
 def _arguments(image: Any, interpolation: Any, antialias: Any, dtype: Any, layout: Any) -> tuple[Images, Filter, DType]:
-    how = FILTERS[as_choice(interpolation, "interpolation", FILTERS)][bool(antialias)]
+    how = FILTERS[as_option(interpolation, "interpolation", FILTERS)][bool(antialias)]
     images = as_images(image, layout, MOVABLE if how in NEAREST else DTYPES)
     if dtype is None or (dtype := as_dtype(dtype)) == images.dtype:
         return images, how, images.dtype

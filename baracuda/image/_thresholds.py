@@ -15,7 +15,7 @@ from baracuda.dtypes import FLOAT64, INT32, kind
 from baracuda.errors import ArgumentError
 from baracuda.image._filters import averaged, blurred
 from baracuda.image._histograms import as_levels, by_form, counted, first_greatest, running_totals
-from baracuda.image._layout import REPLICATE, Form, as_batch, as_choice, saturate
+from baracuda.image._layout import REPLICATE, Form, as_batch, as_option, saturate
 from baracuda.image._parameters import Operand, as_limit, as_numbers, as_pixels, by_image
 from baracuda.image._pixels import handed_over, places, white, widen
 from baracuda.image._windows import Frame, as_sizes
@@ -99,9 +99,9 @@ def threshold(image: Any, thresh: Any, maxval: Any = None, type: str = "binary",
     ============  ==========  ==========
     """
     batch, form = as_batch(image, layout)
-    type, maxval = as_choice(type, "type", _TYPES), _as_maxval(maxval, batch, form)
+    type, maxval = as_option(type, "type", _TYPES), _as_maxval(maxval, batch, form)
     if isinstance(thresh, str):
-        numbers: Any = _found(batch, _METHODS[as_choice(thresh, "thresh", _METHODS)])
+        numbers: Any = _found(batch, _METHODS[as_option(thresh, "thresh", _METHODS)])
     else:
         numbers = by_image(as_numbers(thresh, "thresh"), batch, form, "thresh")
     whole = kind(batch.dtype) != "f"
@@ -129,8 +129,8 @@ def adaptive_threshold(
     """
     batch, form = as_batch(image, layout)
     method, inverted = (
-        as_choice(method, "method", ("mean", "gaussian")),
-        as_choice(type, "type", _TYPES[:2]) != "binary",
+        as_option(method, "method", ("mean", "gaussian")),
+        as_option(type, "type", _TYPES[:2]) != "binary",
     )
     sizes, maxval = as_sizes(block_size, batch, "block_size", odd=True), _as_maxval(maxval, batch, form)
     if (1, 1) in sizes:

@@ -11,9 +11,9 @@ from baracuda._array.repeating import repeatable
 from baracuda._routines.conversion import as_array, ascontiguousarray, cast, on_host
 from baracuda.dtypes import FLOAT32, FLOAT64, kind
 from baracuda.errors import ArgumentError, DTypeError, ShapeError
-from baracuda.image._layout import DTYPES, as_border, as_choice, as_size
-from baracuda.image._matrices import Matrix, about, as_matrix, inverted, packed, per_matrix, together, turn
-from baracuda.image._parameters import as_fill, as_numbers, on_device
+from baracuda.image._layout import DTYPES, as_border, as_option, as_size
+from baracuda.image._matrices import Matrix, about, as_centre, as_matrix, inverted, packed, per_matrix, together, turn
+from baracuda.image._parameters import as_fill, on_device
 from baracuda.image._sampling.sources import MOVABLE, Images, as_images
 from baracuda.image._sampling.warping import TAPS, Sampling, warped
 
@@ -77,15 +77,10 @@ def rotate(
     pivot: Any = ((width - 1) / 2, (height - 1) / 2)
     if expand:
         size = _expanded(*together(height, width, angle if type(angle) is float else on_host(angle)))
-        moved = ((size[1] - 1) / 2, (size[0] - 1) / 2)
+        moved: Any = ((size[1] - 1) / 2, (size[0] - 1) / 2)
     else:
         size = images.one_size("pass expand=True, or resize them first")
-        if center is not None:
-            centre = as_numbers(center, "center")
-            if centre.ndim not in (1, 2) or centre.shape[-1] != 2:
-                raise ShapeError(f"center must be (x, y) or have shape (N, 2), not {centre.shape}")
-            pivot = [per_matrix(centre[..., axis], "center") for axis in (0, 1)]
-        moved = pivot
+        moved = pivot = pivot if center is None else as_centre(center)
     if type(angle) is not float or type(pivot[0]) is not float:
         angle, *points = together(angle, *moved, *pivot)
         moved, pivot = (points[0], points[1]), points[2:]
@@ -134,7 +129,7 @@ def remap(
 
 def sampled(image: Any, interpolation: Any, border: Any, fill: Any, layout: Any) -> tuple[Images, Sampling]:
     """Check the arguments that all warps take."""
-    taps = TAPS[as_choice(interpolation, "interpolation", TAPS)]
+    taps = TAPS[as_option(interpolation, "interpolation", TAPS)]
     images = as_images(image, layout, MOVABLE if taps == 1 else DTYPES)
     return images, Sampling(taps, as_border(border), as_fill(fill, images.dtype, images.channels))
 

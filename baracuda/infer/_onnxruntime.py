@@ -1,6 +1,5 @@
 """ONNX models on the CPU."""
 
-import importlib
 import os
 from collections.abc import Mapping
 from typing import Any
@@ -10,8 +9,9 @@ import numpy as np
 from baracuda._array.core import DeviceArray
 from baracuda._array.transfer import upload
 from baracuda._engine.engine import Engine
+from baracuda._optional import optional_module
 from baracuda._routines.conversion import asnumpy
-from baracuda.errors import ArgumentError, FormatError, OutOfMemoryError, UnavailableError, UnsupportedError
+from baracuda.errors import ArgumentError, FormatError, OutOfMemoryError, UnsupportedError
 from baracuda.infer._signature import Range, TensorInfo, as_bounds, as_profiles
 from baracuda.infer._sources import Source
 
@@ -23,10 +23,7 @@ _FATAL_ONLY = 4  # its log would repeat each error that it raises
 def _library() -> Any:
     # Its builds report their use to their maker unless this is set first, and Baracuda opens no connection.
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
-    try:
-        return importlib.import_module("onnxruntime")
-    except ImportError as error:
-        raise UnavailableError("on the CPU, a model runs by ONNX Runtime; run `pip install onnxruntime`") from error
+    return optional_module("onnxruntime", "a model on the CPU")
 
 
 def _describe(tensor: Any) -> TensorInfo:

@@ -12,6 +12,7 @@ from baracuda import _counters
 from baracuda._array.core import DeviceArray
 from baracuda._array.elementwise import blank, copy
 from baracuda._array.exchange import card_of
+from baracuda._array.primitives import conformed
 from baracuda._array.transfer import upload
 from baracuda._compiler.layout import Shape, intern
 from baracuda._engine.engine import Engine
@@ -113,10 +114,7 @@ class Runner:
             return placed
         if isinstance(value, np.ndarray):
             return upload(np.asarray(value, order="C"), self._engine)
-        block = value._buffer.block  # memory that it does not have yet will come from the pool, which aligns it
-        if value._layout.c_contiguous and not ((0 if block is None else block.ptr) + value._offset) % _ALIGNMENT:
-            return value
-        return copy(value, intern(self._engine, value.dtype, value.shape))
+        return conformed(value, intern(self._engine, value.dtype, value.shape), _ALIGNMENT)
 
     def _bind(self, tensors: Mapping[str, Any], writes: bool) -> None:
         arrays = [each for each in tensors.values() if isinstance(each, DeviceArray) and each.size]

@@ -1,34 +1,19 @@
-"""pyarrow and its neighbours, which are optional, and are imported at first use."""
+"""pyarrow, which is optional, and is imported at first use."""
 
 import contextlib
-import importlib
 from collections.abc import Iterator
 from typing import Any
 
-from baracuda.errors import Error, OutOfMemoryError, UnavailableError
-
-_ADVICE = {
-    "pyarrow": "install Baracuda's extra `io`, or run `pip install pyarrow`",
-    "pandas": "run `pip install pandas`",
-    "cudf": "run `pip install cudf-cu13`, or `cudf-cu12` if nvidia-smi shows CUDA 12",
-    "cupy": "cuDF installs it",
-}
-
-
-def package(name: str) -> Any:
-    try:
-        return importlib.import_module(name)
-    except ImportError as error:
-        top = name.partition(".")[0]
-        raise UnavailableError(f"this function needs {top}; {_ADVICE[top]}") from error
+from baracuda._optional import optional_module
+from baracuda.errors import Error, OutOfMemoryError
 
 
 def arrow() -> Any:
-    return package("pyarrow")
+    return optional_module("pyarrow")
 
 
 def compute() -> Any:
-    return package("pyarrow.compute")
+    return optional_module("pyarrow.compute")
 
 
 @contextlib.contextmanager

@@ -11,7 +11,7 @@ from baracuda._array.foreign import from_dlpack
 from baracuda._array.transfer import upload
 from baracuda._backends.ports import Port
 from baracuda._compiler.layout import intern
-from baracuda._routines.arguments import as_int
+from baracuda._routines.arguments import whole_number
 from baracuda._routines.conversion import asarray
 from baracuda.dtypes import BOOL, UINT8
 from baracuda.errors import ArgumentError, ArgumentTypeError, DTypeError, ReadOnlyError
@@ -41,22 +41,16 @@ class Transfer:
 def check_request(buf: Any, reading: bool, size: Any, file_offset: Any, dev_offset: Any) -> tuple[Any, int, int, int]:
     """Return the array, and the three numbers."""
     array = _as_array(buf, reading)
-    skipped = _count(dev_offset, "dev_offset")
-    nbytes = max(array.nbytes - skipped, 0) if size is None else _count(size, "size")
+    skipped = whole_number(dev_offset, "dev_offset")
+    nbytes = max(array.nbytes - skipped, 0) if size is None else whole_number(size, "size")
     if skipped + nbytes > array.nbytes:
         beyond = f" from byte {skipped:,}" if skipped else ""
         raise ArgumentError(f"{nbytes:,} bytes{beyond} do not fit the buffer, which has {array.nbytes:,}")
-    if (offset := _count(file_offset, "file_offset")) + nbytes > _LAST_OFFSET:
+    if (offset := whole_number(file_offset, "file_offset")) + nbytes > _LAST_OFFSET:
         raise ArgumentError(f"file_offset={offset:,} is past the largest size that a file can have")
     if isinstance(array, DeviceArray):
         refuse_capture(array._layout.engine)
     return array, nbytes, offset, skipped
-
-
-def _count(value: Any, name: str) -> int:
-    if (number := as_int(value)) < 0:
-        raise ArgumentError(f"{name} cannot be negative, and is {number}")
-    return number
 
 
 def _as_array(buf: Any, reading: bool) -> DeviceArray | np.ndarray:

@@ -9,6 +9,7 @@ import numpy as np
 
 from baracuda._array.core import DeviceArray
 from baracuda._engine.devices import get_engine
+from baracuda._routines.arguments import as_choice
 from baracuda._routines.conversion import asarray
 from baracuda._routines.searching import where
 from baracuda.errors import ArgumentError, DTypeError, NoProtocolError, ShapeError
@@ -85,12 +86,8 @@ class Policy(NamedTuple):
 
     @classmethod
     def checked(cls, nulls: Any, text: Any, device: Any) -> "Policy":
-        for name, value, choices in (
-            ("nulls", nulls, ("keep", "nan", "error")),
-            ("text", text, ("keep", "codes", "error")),
-        ):
-            if not isinstance(value, str) or value not in choices:
-                raise ArgumentError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
+        as_choice(nulls, "nulls", ("keep", "nan", "error"))
+        as_choice(text, "text", ("keep", "codes", "error"))
         return cls(nulls, text, get_engine(device).name)
 
 

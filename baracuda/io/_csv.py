@@ -6,6 +6,7 @@ from typing import Any, TypeGuard
 
 import numpy as np
 
+from baracuda._optional import optional_module
 from baracuda._routines.arguments import as_int
 from baracuda._routines.claims import check_limit
 from baracuda._routines.compressed_files import through_compressor
@@ -14,7 +15,7 @@ from baracuda._routines.replacing import replacing
 from baracuda.dtypes import as_dtype
 from baracuda.errors import ArgumentError, ArgumentTypeError, DTypeError, ShapeError
 from baracuda.io import _csv_cells
-from baracuda.io._arrow import arrow, arrow_errors, compute, package
+from baracuda.io._arrow import arrow, arrow_errors, compute
 from baracuda.io._columns import Nullable, Policy, from_arrow_column, is_number
 from baracuda.io._csv_dialect import find_dialect
 from baracuda.io._csv_source import text_source
@@ -77,7 +78,7 @@ def read_csv(
     )
     if delimiter is not None:
         _check_delimiter(delimiter)
-    package("pyarrow.csv")
+    optional_module("pyarrow.csv")
 
     with text_source(file, encoding, max_bytes, progress) as source:
         data = source.read(_csv_cells.PIECE_BYTES)

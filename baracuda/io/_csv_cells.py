@@ -5,8 +5,9 @@ import re
 import warnings
 from typing import Any, NamedTuple
 
+from baracuda._optional import optional_module
 from baracuda._routines.claims import DamagedFileError
-from baracuda.io._arrow import arrow, arrow_errors, compute, package
+from baracuda.io._arrow import arrow, arrow_errors, compute
 from baracuda.io._csv_dialect import Dialect
 from baracuda.io._csv_source import Source
 
@@ -84,7 +85,7 @@ def _last_row_end(data: bytes) -> int:
 
 def _parse(piece: bytes, dialect: Dialect, wanted: Rows, name: str, line: int) -> tuple[Any, Exception | None]:
     """Return a table of strings, or None if the piece ends within quotes; and the error of a bad row that ends it."""
-    pa, csv, delimiter, width = arrow(), package("pyarrow.csv"), dialect.delimiter, len(dialect.header)
+    pa, csv, delimiter, width = arrow(), optional_module("pyarrow.csv"), dialect.delimiter, len(dialect.header)
     names, bad = [str(place) for place in range(width)], list[Any]()
 
     def judge(row: Any) -> str:

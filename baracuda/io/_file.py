@@ -60,9 +60,11 @@ class CuFile:
 
     @property
     def closed(self) -> bool:
+        """Whether ``close`` has been called."""
         return self._closed
 
     def fileno(self) -> int:
+        """Return the descriptor, which stays the file's own."""
         with self._using(None):
             return self._stream.fileno()
 
@@ -128,7 +130,7 @@ class CuFile:
 
     def _finish(self, transfer: Transfer, reading: bool, progress: ProgressLike = False) -> int:
         self._drain()
-        total = None if progress is False else expected(transfer.request)
+        total = None if progress is False else _expected(transfer.request)
         with Progress(progress, total, self.name) as shown:
             (count,) = move([transfer.request], reading, self._method, shown.advance)
         transfer.finish()
@@ -223,7 +225,7 @@ class CuFile:
         return f"<{'closed ' * self._closed}CuFile {self.name!r}, {self._mode!r}>"
 
 
-def expected(request: Request) -> int:
+def _expected(request: Request) -> int:
     """Return how many bytes a read should find."""
     size = request.port.size()
     return request.nbytes if size is None else max(0, min(request.nbytes, size - request.offset))

@@ -3,12 +3,13 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from baracuda._optional import optional_module
 from baracuda._routines.claims import DamagedFileError, check_claim, check_limit
 from baracuda._routines.files import opened
 from baracuda._routines.progress import Progress, ProgressLike, check_progress, name_of
 from baracuda._routines.replacing import replacing
 from baracuda.errors import ArgumentError
-from baracuda.io._arrow import arrow, arrow_errors, package
+from baracuda.io._arrow import arrow, arrow_errors
 from baracuda.io._columns import Policy
 from baracuda.io._tables import Table, chosen_columns, index_ranges, taken, to_arrow
 
@@ -30,7 +31,7 @@ def read_parquet(
 
     Columns that claim, or come to, more than ``max_bytes`` in all are refused: by default, more than 16 GiB.
     """
-    policy, parquet = Policy.checked(nulls, text, device), package("pyarrow.parquet")
+    policy, parquet = Policy.checked(nulls, text, device), optional_module("pyarrow.parquet")
     max_bytes = None if max_bytes is None else check_limit(max_bytes, "max_bytes")
     check_progress(progress)
     with opened(file) as stream, arrow_errors(DamagedFileError, f"{name_of(file)} is not a whole Parquet file"):
@@ -71,6 +72,6 @@ def write_parquet(file: Any, table: Mapping[Any, Any], *, compression: str | Non
 
     The ``options`` are those of ``pyarrow.parquet.write_table``.
     """
-    parquet, converted = package("pyarrow.parquet"), to_arrow(table)
+    parquet, converted = optional_module("pyarrow.parquet"), to_arrow(table)
     with replacing(file) as stream, arrow_errors(ArgumentError, "the table cannot be written as Parquet"):
         parquet.write_table(converted, stream, compression=compression, **{"write_page_checksum": True, **options})

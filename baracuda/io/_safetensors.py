@@ -149,6 +149,7 @@ class TensorSlice:
         self.dtype: DType = stored.dtype
 
     def get_shape(self) -> list[int]:
+        """Return the shape of the whole tensor, as a list."""
         return list(self.shape)
 
     def get_dtype(self) -> str:

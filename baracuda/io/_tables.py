@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from baracuda._array.core import DeviceArray
+from baracuda._optional import optional_module
 from baracuda._routines.conversion import array
 from baracuda.errors import ArgumentError, ArgumentTypeError, DTypeError, Error, ShapeError
-from baracuda.io._arrow import arrow, arrow_errors, package
+from baracuda.io._arrow import arrow, arrow_errors
 from baracuda.io._columns import Nullable, Policy, from_arrow_column, host_parts, is_number, to_arrow_column
 
 Table = dict[Any, Any]
@@ -116,7 +117,7 @@ def _with_index(frame: Any) -> Any:
 
 
 def _check_frame(frame: Any, library: str) -> None:
-    if not isinstance(frame, package(library).DataFrame):
+    if not isinstance(frame, optional_module(library).DataFrame):
         raise ArgumentTypeError(f"expected a DataFrame of {library}, not {type(frame).__name__}")
 
 
@@ -147,7 +148,7 @@ def from_pandas(
 def to_pandas(table: Mapping[Any, Any]) -> Any:
     """Return a copy on the host, as a DataFrame. Numbers with nulls take pandas's nullable dtypes, such as Int64."""
     _check_table(table)
-    pandas = package("pandas")
+    pandas = optional_module("pandas")
     columns = {name: _pandas_column(pandas, name, column) for name, column in table.items()}
     _check_lengths(columns)
     return pandas.DataFrame(columns, copy=False)
@@ -186,11 +187,11 @@ def from_cudf(
 def to_cudf(table: Mapping[Any, Any]) -> Any:
     """Return a copy as cuDF's DataFrame. Vectors on a GPU stay there; the rest pass through Arrow."""
     _check_table(table)
-    cudf, columns = package("cudf"), {}
+    cudf, columns = optional_module("cudf"), {}
     for name, column in table.items():
         on_gpu = isinstance(column, DeviceArray) and str(column.device).startswith("cuda")
         if on_gpu and column.ndim == 1 and (column.dtype.kind in "biu" or column.dtype in (np.float32, np.float64)):
-            columns[name] = cudf.Series(package("cupy").from_dlpack(column.copy()), nan_as_null=False)
+            columns[name] = cudf.Series(optional_module("cupy").from_dlpack(column.copy()), nan_as_null=False)
         else:
             columns[name] = cudf.Series(to_arrow_column(name, column), nan_as_null=False)
     _check_lengths(columns)

@@ -1,7 +1,6 @@
 """Checking the arguments that SciPy's functions share: axes, values for each axis, edge modes and ``output``."""
 
 import functools
-import importlib
 import operator
 import warnings
 from collections.abc import Iterable, Sequence
@@ -10,13 +9,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from baracuda._array.core import DeviceArray
-from baracuda._array.elementwise import assign, check_writable
+from baracuda._array.elementwise import assign, blank, check_writable
 from baracuda._array.operands import common_engine
-from baracuda._compiler.layout import Shape
+from baracuda._compiler.layout import Shape, intern
+from baracuda._optional import optional_module
 from baracuda._routines.arguments import as_int, as_ints, never_scalar
 from baracuda._routines.conversion import as_array, cast
 from baracuda.dtypes import COMPLEX64, DType, as_dtype, kind
-from baracuda.errors import ArgumentError, ArgumentTypeError, AxisError, DTypeError, UnavailableError
+from baracuda.errors import ArgumentError, ArgumentTypeError, AxisError, DTypeError
 
 # In the order of ``Mode`` in kernels/ndimage/edges.cuh.
 MODES = ("reflect", "mirror", "wrap", "nearest", "constant")
@@ -31,10 +31,7 @@ class UsageError(ArgumentError, RuntimeError):
 
 @functools.cache
 def scipy_ndimage() -> Any:
-    try:
-        return importlib.import_module("scipy.ndimage")
-    except ImportError as error:
-        raise UnavailableError("on the CPU, baracuda.ndimage needs SciPy; run `pip install scipy`") from error
+    return optional_module("scipy.ndimage", "baracuda.ndimage on the CPU")
 
 
 def as_real(input: Any) -> DeviceArray:
@@ -134,6 +131,13 @@ class Output(NamedTuple):
         if result is not self.array:
             assign(self.array, result)
         return self.array
+
+    def joined(self, real: DeviceArray, imaginary: DeviceArray) -> DeviceArray:
+        """Deliver a complex result from its parts."""
+        result = blank(intern(real._layout.engine, self.dtype, real.shape)) if self.array is None else self.array
+        assign(result.real, real)
+        assign(result.imag, imaginary)
+        return result
 
     def copy_of(self, x: DeviceArray) -> DeviceArray:
         return self.deliver(cast(x, self.dtype, "C") if self.array is None else x)

@@ -12,13 +12,13 @@ import numpy as np
 
 from baracuda._array import primitives
 from baracuda._array.core import DeviceArray
-from baracuda._array.elementwise import apply, full
+from baracuda._array.elementwise import full
 from baracuda._array.operands import runs_kernels
 from baracuda._backends.procedures import Procedure
 from baracuda._compiler.layout import intern
-from baracuda._ops.table import OPS
 from baracuda._routines.arguments import as_int
 from baracuda._routines.conversion import as_array, beside
+from baracuda._routines.searching import where
 from baracuda.dtypes import BOOL
 from baracuda.errors import ConvergenceError, DTypeError
 from baracuda.ndimage import _components
@@ -53,7 +53,7 @@ class _Step(NamedTuple):
             result = extreme(x, operation, None, footprint, None, None, *edges, None, reflects=self.dilates)
         else:
             result = full(intern(x._layout.engine, BOOL, x.shape), not self.dilates)
-        return result if mask is None else apply(OPS["where"], (mask, result, x))
+        return result if mask is None else where(mask, result, x)
 
     def connections(self) -> np.ndarray | None:
         """Return the structure as ``label`` would take it, if it would."""

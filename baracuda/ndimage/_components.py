@@ -13,6 +13,7 @@ from baracuda._backends.protocol import Task
 from baracuda._compiler.layout import Layout, Shape, dense_strides, intern
 from baracuda._ops.reductions import SUM
 from baracuda._ops.table import OPS
+from baracuda._rounding import ceil_div
 from baracuda._routines.arguments import check_fits
 from baracuda.dtypes import INT32, INT64, UINT32
 from baracuda.ndimage._operands import Table, dense, on_device
@@ -50,13 +51,15 @@ def roots(x: DeviceArray, structure: np.ndarray) -> DeviceArray:
 
 def numbered(found: DeviceArray) -> tuple[DeviceArray, DeviceArray]:
     """Return the labels that some roots give, and their number."""
-    marks = primitives.call(_MARKS, intern(found._layout.engine, UINT32, (-(-found.size // 32),)), (found,))
+    marks = primitives.call(_MARKS, intern(found._layout.engine, UINT32, (ceil_div(found.size, 32),)), (found,))
     totals = primitives.scan(SUM, apply(OPS["bitwise_count"], (marks,)), 0, found.dtype)
     return primitives.call(_LABELS, found._layout, (found, marks, totals)), totals[-1]
 
 
 def _launcher(gpu: "Gpu", job: str, function: str, fields: Sequence[int], size: int) -> Callable[..., None]:
-    return job_launcher(gpu, "ndimage/label.cuh", "labelling", job, function, fields, -(-size // _THREADS), _THREADS)
+    return job_launcher(
+        gpu, "ndimage/label.cuh", "labelling", job, function, fields, ceil_div(size, _THREADS), _THREADS
+    )
 
 
 def _plan_roots(gpu: "Gpu", out: Layout, x: Layout, _: Layout, shape: Shape, rows: int, joins: bool) -> Task:

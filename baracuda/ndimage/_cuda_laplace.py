@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING
 
 from baracuda._array.core import DeviceArray
 from baracuda._array.operands import runs_kernels
-from baracuda._backends.launching import instance, kernel_only
+from baracuda._backends.launching import divisor, instance, kernel_only
 from baracuda._backends.protocol import Task
 from baracuda._compiler.layout import Layout, Shape
+from baracuda._rounding import ceil_div
 from baracuda.dtypes import DType, kind
 from baracuda.ndimage import _launching
 from baracuda.ndimage._arguments import MODES, Output
@@ -17,8 +18,6 @@ from baracuda.ndimage._launching import (
     THREADS,
     TILE_ROWS,
     bits_of,
-    ceil_div,
-    divisor,
     even_columns,
     launcher,
     passes_fields,

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from baracuda._backends.launching import instance
 from baracuda._backends.protocol import Task
 from baracuda._compiler.layout import Layout, Shape
+from baracuda._rounding import ceil_div, round_up
 from baracuda.dtypes import INT32, DType
 from baracuda.ndimage import _launching
 from baracuda.ndimage._arguments import MODES
@@ -19,7 +20,6 @@ from baracuda.ndimage._launching import (
     TILE_ROWS,
     Columns,
     bits_of,
-    ceil_div,
     cut_columns,
     entries_type,
     even_columns,
@@ -208,7 +208,7 @@ def plan_series(gpu: "Gpu", out: Layout, x: Layout, series: Series, entries: lis
         has_constant = any(each.of.mode == "constant" for each in group)
         types = instance("Types", source, target, working, series.rounded, has_constant)
         launches.append(_Planner(gpu, shape, types, source.itemsize, per_set).plan(group, tiled))
-    room = 256 * ceil_div(x.size * between.itemsize, 256)
+    room = round_up(x.size * between.itemsize, 256)
 
     def run(out: int, source: int, *rest: Any) -> None:
         cval, scratch = bits_of(rest[tables]), rest[tables + 1]

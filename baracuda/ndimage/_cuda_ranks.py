@@ -6,12 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from baracuda._backends.launching import instance
+from baracuda._rounding import ceil_div
 from baracuda.dtypes import DType, kind
 from baracuda.ndimage._launching import (
     MOST_THREADS,
     SHARED_BYTES,
     Columns,
-    ceil_div,
     cut_columns,
     index_type,
     whole_warps,

@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING, Any
 from baracuda._backends.launching import instance
 from baracuda._backends.protocol import Task
 from baracuda._compiler.layout import Layout
+from baracuda._rounding import ceil_div
 from baracuda.ndimage._cuda_passes import plan_series
 from baracuda.ndimage._cuda_ranks import plan_rank
 from baracuda.ndimage._launching import (
     bits_of,
-    ceil_div,
     cut_columns,
     entries_type,
     even_columns,

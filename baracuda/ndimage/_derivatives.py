@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 
 from baracuda._array.core import DeviceArray
-from baracuda._array.elementwise import apply
 from baracuda._array.repeating import repeatable
-from baracuda._ops.table import OPS
+from baracuda._routines import ufuncs as u
 from baracuda._routines.arguments import as_axis
 from baracuda._routines.conversion import as_array, cast
 from baracuda.ndimage import _cuda_laplace
@@ -150,7 +149,7 @@ def generic_gradient_magnitude(
         return derivative(x, axis, target.dtype, edge, cval, *extra_arguments, **(extra_keywords or {}))
 
     total = _sum(each * each for each in _terms(x, target, axes, mode, term))
-    return target.copy_of(x) if total is None else target.deliver(apply(OPS["sqrt"], (total,)))
+    return target.copy_of(x) if total is None else target.deliver(u.sqrt(total))
 
 
 @repeatable()

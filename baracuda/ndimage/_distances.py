@@ -8,22 +8,24 @@ import numpy as np
 
 from baracuda._array import primitives
 from baracuda._array.core import DeviceArray
-from baracuda._array.elementwise import apply, assign, blank
+from baracuda._array.elementwise import assign, blank
 from baracuda._array.operands import runs_kernels
 from baracuda._backends.launching import instance, job_launcher, kernel_only
 from baracuda._backends.procedures import Procedure
 from baracuda._backends.protocol import Task
 from baracuda._compiler.layout import Layout, Shape, intern
 from baracuda._ops.reductions import MAX, MIN
-from baracuda._ops.table import OPS
+from baracuda._rounding import ceil_div
+from baracuda._routines import ufuncs as u
 from baracuda._routines.arguments import check_fits
 from baracuda._routines.conversion import as_array, cast
+from baracuda._routines.searching import where
 from baracuda.dtypes import FLOAT64, INT32, DType
 from baracuda.errors import ArgumentError, ShapeError
 from baracuda.ndimage._arguments import Output, UsageError, as_number, as_output, per_axis, scipy_ndimage
-from baracuda.ndimage._launching import THREADS, bits_of, ceil_div, index_type
+from baracuda.ndimage._launching import THREADS, bits_of, index_type
 from baracuda.ndimage._operands import as_footprint, dense
-from baracuda.ndimage._regions import coordinates, take, where
+from baracuda.ndimage._places import coordinates, take
 from baracuda.ndimage._structures import connectivity_structure
 
 if TYPE_CHECKING:
@@ -40,7 +42,7 @@ def _cost(metric: str, steps: Array, further: Array | None = None) -> Array:
     own = steps * steps if metric == "Euclidean" else abs(steps)
     if further is None:
         return own
-    return apply(OPS["maximum"], (own, further)) if metric == "Chessboard" else further + own
+    return u.maximum(own, further) if metric == "Chessboard" else further + own
 
 
 def _plan(gpu: "Gpu", out: Layout, costs: Layout, metric: str, axis: int) -> Task:
@@ -119,7 +121,7 @@ def _transform(x: Array, metric: str, spacings: list[float], wanted: tuple[bool,
     if distances is not None:
         steps = [move * spacing for move, spacing in zip(moves, spacings, strict=True)]
         cost = functools.reduce(lambda total, each: _cost(metric, each, total), steps[1:], _cost(metric, steps[0]))
-        found = apply(OPS["sqrt"], (cost,)) if metric == "Euclidean" else where(background.any(), cost, -1)
+        found = u.sqrt(cost) if metric == "Euclidean" else where(background.any(), cost, -1)
         results.append((distances, distances.deliver(dense(found))))
     if indices is not None:
         stacked = blank(check_fits(intern(x._layout.engine, INT32, (x.ndim, *x.shape))))

@@ -11,22 +11,18 @@ from typing import Any
 import numpy as np
 
 from baracuda._array.core import DeviceArray
-from baracuda._array.elementwise import apply
-from baracuda._ops.table import OPS
+from baracuda._routines import ufuncs as u
 from baracuda._routines.arguments import as_axis, as_int
 from baracuda._routines.conversion import as_array, cast
+from baracuda._routines.searching import where
 from baracuda.dtypes import COMPLEX64, COMPLEX128, FLOAT32, FLOAT64
 from baracuda.errors import ArgumentError, UnsupportedError
 from baracuda.ndimage._arguments import UsageError, as_number, as_output, per_axis
 from baracuda.ndimage._operands import dense
-from baracuda.ndimage._regions import coordinates, where
+from baracuda.ndimage._places import coordinates
 from baracuda.special import j1
 
 Array = DeviceArray
-
-
-def _call(name: str, x: Array) -> Array:
-    return apply(OPS[name], (x,))
 
 
 def _multiplied(
@@ -56,7 +52,7 @@ def _multiplied(
 
 
 def _sinc(angle: Array) -> Array:
-    return where(angle == 0, 1, _call("sin", angle) / angle)
+    return where(angle == 0, 1, u.sin(angle) / angle)
 
 
 def _squares(angles: list[Array]) -> Array:
@@ -68,14 +64,14 @@ def _ball(angles: list[Array]) -> Array:
         return _sinc(angles[0])
     if len(angles) > 3:
         raise UnsupportedError(f"Only 1d, 2d and 3d inputs are supported, not one of {len(angles)} dimensions")
-    r = _call("sqrt", _squares(angles))
-    inside = 2 * j1(r) / r if len(angles) == 2 else 3 * (_call("sin", r) - r * _call("cos", r)) / (r * r * r)
+    r = u.sqrt(_squares(angles))
+    inside = 2 * j1(r) / r if len(angles) == 2 else 3 * (u.sin(r) - r * u.cos(r)) / (r * r * r)
     return where(r > 0, inside, 1)
 
 
 def fourier_gaussian(input: Any, sigma: Any, n: int = -1, axis: int = -1, output: Any = None) -> Array:
     """Multiply by the transform of a Gaussian, with one ``sigma`` or one for each axis."""
-    return _multiplied(input, sigma, n, axis, output, lambda angles: _call("exp", -2 * _squares(angles)))
+    return _multiplied(input, sigma, n, axis, output, lambda angles: u.exp(-2 * _squares(angles)))
 
 
 def fourier_uniform(input: Any, size: Any, n: int = -1, axis: int = -1, output: Any = None) -> Array:
@@ -92,6 +88,6 @@ def fourier_shift(input: Any, shift: Any, n: int = -1, axis: int = -1, output: A
     """Multiply by the phases that shift the signal, by one amount or one for each axis."""
 
     def phases(angles: list[Array]) -> Array:
-        return _call("exp", -2j * functools.reduce(operator.add, angles))
+        return u.exp(-2j * functools.reduce(operator.add, angles))
 
     return _multiplied(input, shift, n, axis, output, phases, rotates=True)

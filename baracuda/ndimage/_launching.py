@@ -4,8 +4,9 @@ import struct
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from baracuda._backends.launching import instance, job_launcher
+from baracuda._backends.launching import divisor, instance, job_launcher
 from baracuda._compiler.layout import Layout
+from baracuda._rounding import ceil_div, round_up
 from baracuda.dtypes import INT32, INT64, DType
 from baracuda.ndimage._operands import step_through
 
@@ -31,18 +32,8 @@ def bits_of(cval: float) -> int:
     return word
 
 
-def ceil_div(count: int, unit: int) -> int:
-    return -(-count // unit)
-
-
 def whole_warps(threads: int) -> int:
-    return 32 * ceil_div(threads, 32)
-
-
-def divisor(value: int) -> tuple[int, int, int]:
-    """Return the fields of a ``Divisor``."""
-    shift = (value - 1).bit_length()
-    return value, (((1 << shift) - value) << 32) // value + 1, shift
+    return round_up(threads, 32)
 
 
 def index_type(size: int, taps: int) -> DType:

@@ -9,10 +9,8 @@ from typing import Any
 import numpy as np
 
 from baracuda._array.core import DeviceArray
-from baracuda._array.elementwise import assign, blank
 from baracuda._array.operands import common_engine
 from baracuda._array.repeating import repeatable
-from baracuda._compiler.layout import intern
 from baracuda._routines.arguments import ZeroStepError, as_axis, as_int
 from baracuda._routines.conversion import as_array, beside, check_numeric, where_it_is
 from baracuda.dtypes import BOOL, UINT8
@@ -43,7 +41,7 @@ def _linear(x: Array, output: Output, cval: Any, real_filter: RealFilter) -> Arr
     if x.dtype.kind == "c":
         real, imaginary = _parts(cval)
         part = Output(np.finfo(output.dtype).dtype)
-        return _joined(real_filter(x.real, part, real), real_filter(x.imag, part, imaginary), output)
+        return output.joined(real_filter(x.real, part, real), real_filter(x.imag, part, imaginary))
     cval = as_number(cval, "cval")
     if output.dtype.kind == "c" or output.dtype == BOOL:
         # SciPy stores into a bool as into a byte.
@@ -56,13 +54,6 @@ def _parts(cval: Any) -> tuple[float, float]:
     return as_number(getattr(cval, "real", cval), "cval"), as_number(getattr(cval, "imag", 0), "cval")
 
 
-def _joined(real: Array, imaginary: Array, output: Output) -> Array:
-    result = blank(intern(real._layout.engine, output.dtype, real.shape)) if output.array is None else output.array
-    assign(result.real, real)
-    assign(result.imag, imaginary)
-    return result
-
-
 def _with_weights(x: Array, weights: Any, output: Any, cval: Any, filter_of: Callable[[Any], RealFilter]) -> Array:
     """Apply the filter of some weights. Complex ones take two filters, or four."""
     target = as_output(output, x, complex_result="c" in (x.dtype.kind, weights.dtype.kind))
@@ -73,12 +64,11 @@ def _with_weights(x: Array, weights: Any, output: Any, cval: Any, filter_of: Cal
     if x.dtype.kind != "c":
         if np.iscomplexobj(cval):
             raise ArgumentError("Cannot provide a complex-valued cval when the input is real")
-        return _joined(by_real(x, part, real), by_imaginary(x, part, real), target)
+        return target.joined(by_real(x, part, real), by_imaginary(x, part, real))
     own = Output(x.real.dtype)
-    return _joined(
+    return target.joined(
         by_real(x.real, part, real) - by_imaginary(x.imag, own, imaginary),
         by_imaginary(x.real, part, real) + by_real(x.imag, own, imaginary),
-        target,
     )
 
 

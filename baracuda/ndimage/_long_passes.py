@@ -14,10 +14,11 @@ from baracuda._array.elementwise import apply
 from baracuda._compiler.layout import intern
 from baracuda._ops.reductions import FMAX, FMIN, SUM
 from baracuda._ops.table import OPS
+from baracuda._rounding import round_up
 from baracuda._routines.arguments import check_fits
 from baracuda._routines.conversion import cast
+from baracuda._routines.searching import where
 from baracuda.dtypes import FLOAT64
-from baracuda.ndimage._regions import where
 
 if TYPE_CHECKING:
     from baracuda.ndimage._passes import Pass
@@ -47,7 +48,7 @@ def long_pass(x: DeviceArray, step: "Pass", cval: float) -> DeviceArray:
     dtype = FLOAT64 if scan is SUM else primitives.accumulator(x.dtype)
     lines = x.swapaxes(step.axis, -1)
     *others, length = lines.shape
-    shape = check_fits(intern(engine, dtype, (*others, -(-(length + taps - 1) // taps) * taps))).shape
+    shape = check_fits(intern(engine, dtype, (*others, round_up(length + taps - 1, taps)))).shape
     places = primitives.positions(engine, shape[-1:]) - step.lead
     *outer, inner = lines._layout.strides
     source = lines._view(lines._layout.restride((*shape, length), (*outer, 0, inner)))

@@ -11,17 +11,19 @@ import numpy as np
 
 from baracuda._array import primitives
 from baracuda._array.core import DeviceArray
-from baracuda._array.elementwise import apply, assign, full
+from baracuda._array.elementwise import assign, full
 from baracuda._compiler.layout import Shape, broadcast_shapes, intern
 from baracuda._ops.reductions import MAX, MIN, SUM, Reduction
-from baracuda._ops.table import OPS
 from baracuda._routines import histograms, quantiles
+from baracuda._routines import ufuncs as u
 from baracuda._routines.arguments import as_int
 from baracuda._routines.conversion import as_array, as_arrays, cast, on_host
+from baracuda._routines.searching import where
 from baracuda.dtypes import FLOAT64, INT64, as_dtype, kind
 from baracuda.errors import ArgumentError, DTypeError
 from baracuda.ndimage._arguments import as_real
-from baracuda.ndimage._regions import Regions, coordinates, take, tally, where
+from baracuda.ndimage._places import coordinates, take
+from baracuda.ndimage._regions import Regions, tally
 
 Array = DeviceArray
 
@@ -115,7 +117,7 @@ def variance(input: Any, labels: Any = None, index: Any = None) -> Array:
 
 def standard_deviation(input: Any, labels: Any = None, index: Any = None) -> Array:
     """Return the root of ``variance``."""
-    return apply(OPS["sqrt"], (variance(input, labels, index),))
+    return u.sqrt(variance(input, labels, index))
 
 
 def minimum(input: Any, labels: Any = None, index: Any = None) -> Array:

@@ -7,28 +7,20 @@ import numpy as np
 
 from baracuda._array import primitives
 from baracuda._array.core import DeviceArray
-from baracuda._array.elementwise import apply, full
+from baracuda._array.elementwise import full
 from baracuda._compiler.layout import intern
 from baracuda._ops.reductions import MAX, MIN, SUM, Reduction
-from baracuda._ops.table import OPS
 from baracuda._routines.arguments import check_fits
 from baracuda._routines.conversion import as_array, cast, check_numeric, where_it_is
+from baracuda._routines.searching import where
 from baracuda.dtypes import FLOAT32, FLOAT64, INT32, INT64, UINT64, DType, kind
 from baracuda.errors import DTypeError
+from baracuda.ndimage._places import take
 
 Array = DeviceArray
 
 _SMALL_TABLE = 1 << 16
 _SPREAD_FROM = 6001  # slots. Fewer are tallied in shared memory
-
-
-def where(condition: Array, a: Any, b: Any) -> Array:
-    return apply(OPS["where"], (condition, a, b))
-
-
-def coordinates(like: Array, axis: int) -> Array:
-    """Return the indices along an axis, which broadcast to the array."""
-    return primitives.positions(like._layout.engine, (like.shape[axis],) + (1,) * (like.ndim - axis - 1))
 
 
 def tally(op: Reduction, slots: Array, count: int, values: Any, chosen: Array, dtype: DType, start: Any) -> Array:
@@ -49,11 +41,6 @@ def _tally(op: Reduction, slots: Array, count: int, values: Any, chosen: Array, 
             table._view(table._layout.broadcast((*slots.shape, count))), (slots,), values, op, where=chosen
         )
     return table
-
-
-def take(table: Array, slots: Array) -> Array:
-    """Index a vector with slots that are known to be in range."""
-    return primitives.gather(table._view(table._layout.broadcast((*slots.shape, table.size))), (slots,))
 
 
 def _is_whole(dtype: DType) -> bool:

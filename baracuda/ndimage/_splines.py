@@ -18,7 +18,7 @@ from baracuda.dtypes import FLOAT16, FLOAT32, FLOAT64, DType, kind
 from baracuda.errors import UnsupportedError
 from baracuda.ndimage import _splines_cpu as cpu
 from baracuda.ndimage import _splines_cuda as cuda
-from baracuda.ndimage._arguments import scipy_ndimage
+from baracuda.ndimage._arguments import Output, scipy_ndimage
 from baracuda.ndimage._operands import dense
 
 # SciPy's margin for the modes whose prefilter has no rule at the edge.
@@ -62,11 +62,8 @@ def by_parts(real: Callable[[DeviceArray, DType, bool], DeviceArray], x: DeviceA
     if kind(x.dtype) != "c":
         taken = kind(dtype) != "c" and _is_taken(dtype, runs_kernels(x))
         return cast(real(_readable(x), dtype if taken else FLOAT64, False), dtype, copy=False)
-    parts = [real(part, np.finfo(dtype).dtype, bool(i)) for i, part in enumerate((x.real, x.imag))]
-    result = blank(intern(x._layout.engine, dtype, parts[0].shape))
-    assign(result.real, parts[0])
-    assign(result.imag, parts[1])
-    return result
+    part = np.finfo(dtype).dtype
+    return Output(dtype).joined(real(x.real, part, False), real(x.imag, part, True))
 
 
 def coefficients(x: DeviceArray, axes: Iterable[int], order: int, mode: str, dtype: DType) -> DeviceArray:

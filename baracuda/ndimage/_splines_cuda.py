@@ -5,9 +5,10 @@ import math
 import struct
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from baracuda._backends.launching import instance, job_launcher, kernel_only
+from baracuda._backends.launching import divisor, instance, job_launcher, kernel_only
 from baracuda._backends.protocol import Task
 from baracuda._compiler.layout import Layout
+from baracuda._rounding import ceil_div
 from baracuda.dtypes import INT32, INT64
 
 if TYPE_CHECKING:
@@ -34,9 +35,9 @@ class Rule(NamedTuple):
 
 def _plan_prefilter(gpu: "Gpu", out: Layout, x: Layout, axis: int, order: int, mode: str) -> Task:
     outer, length, inner = math.prod(x.shape[:axis]), x.shape[axis], math.prod(x.shape[axis + 1 :])
-    bands, runs = -(-inner // _WARP), -(-length // _RUN)
-    lanes = -(-inner // bands)
-    blocks = -(-outer * bands * runs // (_THREADS // lanes))
+    bands, runs = ceil_div(inner, _WARP), ceil_div(length, _RUN)
+    lanes = ceil_div(inner, bands)
+    blocks = ceil_div(outer * bands * runs, _THREADS // lanes)
     index = INT32 if x.size < _NARROW else INT64
     fields = 0, 0, 0, outer, length, inner, lanes, bands, runs
     extension = _EXTENSIONS.get(mode, "mirror")
@@ -57,12 +58,6 @@ def _plan_prefilter(gpu: "Gpu", out: Layout, x: Layout, axis: int, order: int, m
     return Task(run, outer * inner, len(launches))
 
 
-def _length(value: int, bits: int) -> tuple[int, int, int]:
-    """Return a ``Length``, for ``divide`` in ``kernels/addressing.cuh``."""
-    shift = (value - 1).bit_length()
-    return value, (((1 << shift) - value) << bits) // value + 1, shift
-
-
 def _plan_interpolation(gpu: "Gpu", out: Layout, x: Layout, *rest: Any) -> Task:
     """Coordinates are (rank, rows, columns), and then the result has those two axes."""
     *given, rule = rest
@@ -74,16 +69,16 @@ def _plan_interpolation(gpu: "Gpu", out: Layout, x: Layout, *rest: Any) -> Task:
     if math.prod(shape[:split]) < _FEWEST_ROWS:
         split = 0  # too much of the tiles would be empty
     rows, columns = math.prod(shape[:split]), math.prod(shape[split:])
-    across = -(-columns // _TILE_WIDTH)
+    across = ceil_div(columns, _TILE_WIDTH)
     # More turns spread the cost of setting a thread up. Where there are few taps, it takes four at a time.
     least = 4 if (rule.order + 1) ** len(moving) <= 8 else 1
     turns = max([n for n in (2, 4, 8, 16) if n * _ENOUGH_THREADS <= out.size] + [least])
-    blocks = across * -(-rows * _TILE_WIDTH // (turns * _THREADS)) if split else -(-columns // (turns * _THREADS))
+    blocks = across * ceil_div(rows * _TILE_WIDTH, turns * _THREADS) if split else ceil_div(columns, turns * _THREADS)
     spans = [(each.high - each.low) // each.dtype.itemsize for each in (out, x, *given)]
     index = INT32 if max(*spans, *x.shape) < _NARROW else INT64
 
     fields = [0] * (5 + count) + [turns, rows, columns, *(given[0].strides if given else (0, 0, 0))]
-    fields += [word for n in (across, *shape) for word in _length(n, 8 * index.itemsize)]
+    fields += [word for n in (across, *shape) for word in divisor(n, 8 * index.itemsize)]
     fields += [x.strides[axis] if axis in carried else 0 for axis in range(len(shape))]
     fields += [x.shape[axis] for axis in moving] + [x.strides[axis] for axis in moving]
     mapping = instance("Given", given[0].dtype) if given else rule.mapping

@@ -4,8 +4,9 @@ import math
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from baracuda._backends.launching import instance
+from baracuda._backends.launching import divisor, instance
 from baracuda._compiler.layout import Layout
+from baracuda._rounding import ceil_div
 from baracuda.dtypes import DType
 from baracuda.ndimage import _launching
 from baracuda.ndimage._arguments import MODES
@@ -15,8 +16,6 @@ from baracuda.ndimage._launching import (
     THREADS,
     TILE_ROWS,
     Columns,
-    ceil_div,
-    divisor,
     launcher,
 )
 from baracuda.ndimage._windows import Filter

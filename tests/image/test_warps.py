@@ -32,7 +32,9 @@ def cv2():
 
 @pytest.mark.parametrize("border", BORDERS)
 @pytest.mark.parametrize("interpolation", INTERPOLATIONS)
-def test_affine_warps_are_opencvs(device, cv2, interpolation, border):
+def test_affine_warps_are_opencvs(device, cv2, interpolation, border, monkeypatch):
+    if border != "constant":  # Lanczos's taps are enough work to be compiled, for each border and dtype
+        monkeypatch.setattr("baracuda._backends.cpu.backend.COMPILE_FROM", 1 << 20)
     for dtype, tolerance in (("uint8", 1), ("float32", 1e-5)):
         picture, fill = noise(23, 31, 3, dtype=dtype), (1, 0, 1) if dtype == "float32" else (10, 200, 255)
         flags = INTERPOLATIONS[interpolation] | cv2.WARP_INVERSE_MAP

@@ -11,6 +11,7 @@ from typing import IO, Any
 import numpy as np
 
 from baracuda._interrupts import is_interruption
+from baracuda._optional import optional_module
 from baracuda.errors import ArgumentError, Error, FormatError, LimitError, OutOfMemoryError, UnavailableError
 from baracuda.image._codecs.orientation import TAG, TURNS
 
@@ -23,12 +24,9 @@ _enlarging = threading.Lock()
 
 @functools.cache
 def _pillow() -> Any:
-    try:
-        from PIL import Image
-    except ImportError as error:
-        raise UnavailableError("Pillow was not found; run `pip install pillow`") from error
-    Image.preinit()
-    return Image
+    image = optional_module("PIL.Image", "reading or writing this image")
+    image.preinit()
+    return image
 
 
 @contextlib.contextmanager

@@ -18,8 +18,8 @@ class Source(NamedTuple):
 
     def __str__(self) -> str:
         given = self.given
-        path = given if is_path(given) else getattr(given, "name", None)
-        name = repr(os.fspath(path)) if isinstance(path, str | os.PathLike) else ""
+        path: Any = given if is_path(given) else getattr(given, "name", None)
+        name = repr(os.fspath(path)) if is_path(path) else ""
         if self.place is None:
             return name
         return f"image {self.place} of the batch" + (name and f", {name}")
@@ -41,6 +41,7 @@ class Source(NamedTuple):
 
 
 def is_path(given: Any) -> bool:
+    """Unlike for other files, bytes are not one: they are the contents."""
     return isinstance(given, str | os.PathLike)
 
 

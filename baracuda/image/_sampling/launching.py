@@ -13,11 +13,12 @@ from baracuda._array.core import DeviceArray, record
 from baracuda._array.elementwise import blank
 from baracuda._array.operands import common_engine
 from baracuda._array.transfer import upload
-from baracuda._backends.launching import instance
+from baracuda._backends.launching import divisor, instance
 from baracuda._backends.procedures import Procedure
 from baracuda._backends.protocol import Task
 from baracuda._compiler.layout import Layout, intern
 from baracuda._compiler.site import Input, Kind, Site, Source
+from baracuda._rounding import ceil_div
 from baracuda._routines.arguments import check_fits, relabel
 from baracuda.dtypes import FLOAT64, INT32, INT64, DType
 from baracuda.image._layout import Form
@@ -71,11 +72,6 @@ def launcher(gpu: Any, header: str, job: str, function: str, words: ctypes.Array
     return launch
 
 
-def _divisor(value: int) -> tuple[int, int, int]:
-    shift = (value - 1).bit_length()
-    return value, (((1 << shift) - value) << 32) // value + 1, shift
-
-
 class Tiles:
     """The launches of a kernel whose job is a ``Target``, then ``fields``, then ``Sources``.
 
@@ -100,11 +96,11 @@ class Tiles:
     ) -> None:
         self._count, height, width, channels = out.shape
         group = min(channels, 4)
-        across, bands, groups = -(-width // _TILE_WIDTH), -(-height // _BAND_HEIGHT), -(-channels // group)
+        across, bands, groups = ceil_div(width, _TILE_WIDTH), ceil_div(height, _BAND_HEIGHT), ceil_div(channels, group)
         # More bands in a tile spread the cost of setting a thread up.
         most = min(max(self._count * across * bands * groups // _ENOUGH_BLOCKS, 1), 8)
-        counts = across, -(-bands // most), groups
-        tile_height = -(-bands // counts[1]) * _BAND_HEIGHT
+        counts = across, ceil_div(bands, most), groups
+        tile_height = ceil_div(bands, counts[1]) * _BAND_HEIGHT
         self._blocks = math.prod(counts)
         self._apart = listing is not None and not listing.shared
         self._most = min(_ADDRESSES if self._apart else self._count, ((1 << 31) - 1) // self._blocks)
@@ -117,20 +113,13 @@ class Tiles:
         # Pixels that are only moved need one compile for each size.
         dtypes = [np.dtype(f"u{each.dtype.itemsize}") if moves else each.dtype for each in (image, out)]
         index = INT32 if narrow and is_narrow(out) and not wide else INT64
-        target = (
-            0,
-            0,
-            tile_height,
-            *out.shape[1:],
-            *out.strides,
-            *[word for count in counts for word in _divisor(count)],
-        )
+        target = 0, 0, tile_height, *out.shape[1:], *out.strides, *[word for n in counts for word in divisor(n)]
         self._sources = len(target) + len(fields)
         self.words = (ctypes.c_int64 * (self._sources + 8 + max(capacity, 1)))(*target, *fields, 0, 0, *shape)
         name, *parameters = function
         spelled = instance(name, instance("Format", *dtypes, group, index, packed, is_packed(out)), *parameters)
         self._launch = launcher(gpu, header, instance(job, capacity), spelled, self.words)
-        self.launches = -(-self._count // self._most)
+        self.launches = ceil_div(self._count, self._most)
 
     def run(self, out: int, named: Mapping[str, int], images: Sequence[int]) -> None:
         words, sources = self.words, self._sources

@@ -11,6 +11,7 @@ from baracuda._array.core import DeviceArray
 from baracuda._backends.launching import instance
 from baracuda._backends.protocol import Task
 from baracuda._compiler.layout import Layout
+from baracuda._rounding import ceil_div, power_of_two, round_up
 from baracuda.dtypes import FLOAT32, FLOAT64, INT32, UINT8, DType, kind
 from baracuda.image._layout import Form, compute_dtype, saturate_on_host
 from baracuda.image._sampling.filters import NEAREST, Filter, clipped, goes_down_first, taps_of
@@ -55,7 +56,7 @@ def resized(
         down, across = (1 if n == m else taps for taps, n, m in zip((down, across), extents, size, strict=True))
     elif max(down, across) > 12:
         # These are part of a plan, and would otherwise differ with each list, or each set of boxes.
-        down, across = (1 << (taps - 1).bit_length() for taps in (down, across))
+        down, across = (power_of_two(taps) for taps in (down, across))
     if max(down, across) > _MOST_SHORT_SUM or FLOAT64 in (images.dtype, dtype):
         weights: DType = FLOAT64
     else:
@@ -74,13 +75,13 @@ def _plan(
     most, across = max(rule.taps), rule.taps[1]
     for length, taps in zip(out.shape[1:3], (2, 2) if most == 2 else rule.taps, strict=True):
         starts.append((scratch, scratch + 8 * sets * length, length, taps))
-        scratch += sets * length * (8 + -(-taps * rule.weights.itemsize // 8) * 8)
+        scratch += sets * length * (8 + round_up(taps * rule.weights.itemsize, 8))
 
     how, sizes = rule.filter, image.shape[1:3] if listing is None else (0, 0)
     weighing = (ctypes.c_int64 * 18)()
     struct.pack_into("6qd", weighing, 88, box_step, *sizes, sets, how.code, how.stretches, how.reach)
     weigh = launcher(gpu, "resize.h", "Weighing", instance("weigh", rule.weights), weighing)
-    blocks = -(-sets * sum(out.shape[1:3]) // THREADS)
+    blocks = ceil_div(sets * sum(out.shape[1:3]), THREADS)
 
     unrolled = most if most <= 2 else next((n for n in (4, 6, 8, 12) if across <= n), 0)
     moves = most == 1 and image.dtype == out.dtype

@@ -11,6 +11,7 @@ from baracuda._array.transfer import upload
 from baracuda._backends.launching import instance
 from baracuda._backends.protocol import Task
 from baracuda._compiler.layout import Layout
+from baracuda._rounding import ceil_div
 from baracuda.image._layout import CONSTANT, REFLECT, REPLICATE, WRAP, Border, compute_dtype, saturate_on_host
 from baracuda.image._sampling.filters import cubic, lanczos, triangle
 from baracuda.image._sampling.launching import Tiles, procedure, resampled
@@ -88,7 +89,7 @@ def _in_numpy(out: np.ndarray, named: Mapping[str, np.ndarray], images: Any, mat
     fill = named.get("fills", np.frombuffer(rule.fill, out.dtype))
     matrices = named.get("matrices", [matrix])
     height, width = out.shape[1:3]
-    step, columns = -(-_NUMPY_PIXELS // width), np.arange(width)
+    step, columns = ceil_div(_NUMPY_PIXELS, width), np.arange(width)
     for number, image in enumerate(images):
         for top in range(0, height, step):
             part = slice(top, top + step)

@@ -17,8 +17,8 @@ from baracuda._routines.searching import where
 from baracuda.bindings import npp
 from baracuda.dtypes import UINT8, DType
 from baracuda.errors import ArgumentError, DTypeError, RangeError, ShapeError, translated
-from baracuda.image._layout import check_dtype
-from baracuda.image.npp._calls import CODES, caller, dense_and_aligned, dtypes, require, store
+from baracuda.image._layout import check_dtype, saturate_on_host
+from baracuda.image.npp._calls import CODES, caller, dense_and_aligned, dtypes, require
 
 _MAX_SCALE = 16
 # NPP does these in float32, and below these scale factors it misrounds some 16-bit results.
@@ -231,7 +231,8 @@ def _on_host(out: np.ndarray, *arguments: Any) -> None:
         if operation.exact or out.dtype.kind == "f":
             out[...] = operation.twin(*operands)
         else:  # float64 holds every result that does not saturate
-            store(out, np.ldexp(operation.twin(*[np.asarray(each, np.float64) for each in operands]), -scale))
+            exact = operation.twin(*[np.asarray(each, np.float64) for each in operands])
+            out[...] = saturate_on_host(np.ldexp(exact, -scale), out.dtype)
 
 
 def _on_cuda(gpu: Any, out: Layout, *arguments: Any) -> Task:

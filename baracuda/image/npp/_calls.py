@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from baracuda._array.core import DeviceArray
-from baracuda._array.elementwise import copy
 from baracuda._array.exchange import card_of, check_library
+from baracuda._array.primitives import conformed
 from baracuda._compiler.layout import Layout
 from baracuda._engine.engine import Engine
 from baracuda.bindings import npp
@@ -36,18 +36,12 @@ def require(engine: Engine, symbol: str) -> None:
         npp.function(symbol)
 
 
-def is_aligned(array: DeviceArray, nbytes: int) -> bool:
-    block = array._buffer.block  # memory that it does not have yet will come from the pool, which aligns it
-    return not ((0 if block is None else block.ptr) + array._offset) % nbytes
-
-
 def dense_and_aligned(array: DeviceArray, layout: Layout) -> DeviceArray:
     """Return the array with this C-ordered layout, at an address such as an allocation has.
 
     NPP picks its kernels by alignment. Some of the others are wrong, and a sum's order would vary.
     """
-    usable = array.shape == layout.shape and array._layout.c_contiguous and is_aligned(array, ALIGNMENT)
-    return array if usable else copy(array, layout)
+    return conformed(array, layout, ALIGNMENT)
 
 
 @functools.cache
@@ -73,11 +67,3 @@ def caller(gpu: Any, symbol: str, harmless: tuple[int, ...] = ()) -> Callable[..
             npp.check(status, symbol)
 
     return call
-
-
-def store(out: np.ndarray, values: np.ndarray) -> None:
-    """Round and saturate as ``out`` needs. NaN becomes zero in an integer."""
-    if out.dtype.kind != "f" and values.dtype.kind == "f":
-        limits = np.iinfo(out.dtype)
-        values = np.clip(np.rint(np.nan_to_num(values)), limits.min, limits.max)
-    out[...] = values

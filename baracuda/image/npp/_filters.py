@@ -19,9 +19,9 @@ from baracuda.bindings.npp import BorderType, MaskSize, Point, Size
 from baracuda.dtypes import FLOAT32, UINT8, DType
 from baracuda.errors import ArgumentError, ShapeError
 from baracuda.image._filters import as_gaussian, bells
-from baracuda.image._layout import REPLICATE, as_border, as_size, saturate
+from baracuda.image._layout import REPLICATE, as_border, as_size, saturate, saturate_on_host
 from baracuda.image._parameters import as_numbers, on_device
-from baracuda.image.npp._calls import caller, store
+from baracuda.image.npp._calls import caller
 from baracuda.image.npp._frames import Source, as_source, each_frame, measures, padded, ready, symbol_for
 
 Window = tuple[int, int]
@@ -184,7 +184,7 @@ def _on_host(out: np.ndarray, frames: np.ndarray, *arguments: Any) -> None:
         weights = _weights(name, window, *[each.astype(np.float64) for each in given])
         with np.errstate(all="ignore"):
             total: Any = sum(each * weight for each, weight in zip(shifted, weights.flat, strict=True))
-            store(out, total / weights.size if name == "Box" else total)
+            out[...] = saturate_on_host(total / weights.size if name == "Box" else total, out.dtype)
 
 
 def _weights(name: str, window: Window, *given: np.ndarray) -> np.ndarray:

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from baracuda._array.core import DeviceArray
 from baracuda._array.elementwise import copy
+from baracuda._array.operands import is_aligned
 from baracuda._backends.protocol import Task
 from baracuda._compiler.layout import Layout, intern
 from baracuda._routines.arguments import check_fits
@@ -15,7 +16,7 @@ from baracuda.dtypes import DType
 from baracuda.errors import ShapeError
 from baracuda.image._layout import CONSTANT, Border, Form, as_batch
 from baracuda.image._parameters import as_one_fill
-from baracuda.image.npp._calls import CODES, caller, dtypes, is_aligned, require
+from baracuda.image.npp._calls import CODES, caller, dtypes, require
 
 # NPP counts an image's bytes in 32 bits, and some of its kernels give each row a block of the grid's second axis.
 _MAX_BYTES = (1 << 31) - 1

@@ -19,10 +19,9 @@ from baracuda.bindings.npp import Axis, Interpolation, Status
 from baracuda.dtypes import FLOAT32, kind
 from baracuda.errors import ArgumentError, DTypeError, ShapeError, SingularError
 from baracuda.image._framing import as_direction
-from baracuda.image._layout import CONSTANT, as_choice, as_size
+from baracuda.image._layout import CONSTANT, as_option, as_size, saturate_on_host
 from baracuda.image._matrices import as_matrix
 from baracuda.image._parameters import as_number
-from baracuda.image.npp._calls import store
 from baracuda.image.npp._frames import Source, as_source, each_frame, measures, padded, ready, symbol_for
 
 _MOVED, _SAMPLED, _WARPED = "8u 16u 16s 32s 32f", "8u 16u 16s 32f", "8u 16u 32f"
@@ -136,7 +135,7 @@ def remap(
 
 
 def _as_interpolation(name: Any) -> Interpolation:
-    return _INTERPOLATIONS[as_choice(name, "interpolation", _INTERPOLATIONS)]
+    return _INTERPOLATIONS[as_option(name, "interpolation", _INTERPOLATIONS)]
 
 
 def _record(procedure: Procedure, stem: str, source: Source, size: Any, *settings: Any) -> DeviceArray:
@@ -180,7 +179,7 @@ def _sample(out: np.ndarray, frames: np.ndarray, x: np.ndarray, y: np.ndarray, m
     across, down = (x - left)[..., None], (y - top)[..., None]
     with np.errstate(all="ignore"):
         upper, lower = (frames[:, row, left] * (1 - across) + frames[:, row, right] * across for row in (top, bottom))
-        store(out, upper * (1 - down) + lower * down)
+        out[...] = saturate_on_host(upper * (1 - down) + lower * down, out.dtype)
 
 
 def _mirror_on_host(out: np.ndarray, frames: np.ndarray, axis: Axis) -> None:
