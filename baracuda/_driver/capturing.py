@@ -4,7 +4,6 @@ The capture is relaxed, so loading code and allocating are allowed in it. Waitin
 driver's capture is ended, and later begun again after the same nodes.
 """
 
-import contextlib
 import functools
 import itertools
 import threading
@@ -16,6 +15,7 @@ from baracuda._driver.graph import Template
 from baracuda._driver.memory import Block, rounded
 from baracuda._driver.status import check
 from baracuda._driver.stream import Stream
+from baracuda._interrupts import guarded_context
 from baracuda.errors import CaptureError
 
 _numbers = itertools.count(-1, -1)  # apart from the driver's own
@@ -130,7 +130,7 @@ class Capture:
             self.stream.close()
             self._spare.clear()
 
-    @contextlib.contextmanager
+    @guarded_context
     def paused(self) -> Iterator[None]:
         """Let the block use the device as if there were no capture, or change the graph by other means."""
         if not self._running:

@@ -4,7 +4,6 @@ A replay uses the addresses that were captured. So a buffer from outside is give
 marked so that it keeps that memory. One that is made inside, and is still alive at the end, is an output.
 """
 
-import contextlib
 import weakref
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
@@ -15,6 +14,7 @@ from baracuda._compiler.site import Kind
 from baracuda._engine.buffer import Buffer, Failure, Mark, TapeEntry
 from baracuda._engine.engine import Engine
 from baracuda._engine.recipes import Recipes
+from baracuda._interrupts import guarded_context
 from baracuda.errors import CaptureError
 
 UNLAUNCHED = Failure(CaptureError("this array is the result of a graph that has not been launched yet"))
@@ -178,7 +178,7 @@ class Section:
             with self.aside():
                 self.engine.expose([buffer])
 
-    @contextlib.contextmanager
+    @guarded_context
     def aside(self) -> Iterator[None]:
         """Have the block's array code run at once. It must use no array that was made or written in the capture."""
         engine = self.engine

@@ -11,6 +11,7 @@ from baracuda._driver import features, status
 from baracuda._driver.owned import Owned
 from baracuda._driver.status import check
 from baracuda._engine.devices import open_engines
+from baracuda._interrupts import guarded
 from baracuda.cuda import _ordering, _reset, _settings
 from baracuda.cuda._device import Device, DeviceLike
 from baracuda.cuda._handle import RawHandle, choice, lasting, raw_address
@@ -26,6 +27,7 @@ class _Entered(threading.local):
 _entered = _Entered()
 
 
+@guarded
 class Context(RawHandle):
     """A CUDA context with memory, limits and modules of its own. ``Context.primary()`` is the one that libraries share.
 

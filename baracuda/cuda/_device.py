@@ -9,6 +9,7 @@ from baracuda import _counters
 from baracuda._driver import device as driver
 from baracuda._driver import status
 from baracuda._driver.status import check
+from baracuda._interrupts import guarded
 from baracuda._routines.arguments import whole_number
 from baracuda.cuda import _ordering, _reset, _settings
 from baracuda.cuda._handle import choice
@@ -68,6 +69,7 @@ class _Previous(threading.local):
 _previous = _Previous()
 
 
+@guarded
 class Device:
     """A GPU, named by its ordinal or as ``"cuda:0"``. With no argument, the calling thread's current one.
 

@@ -9,6 +9,7 @@ from baracuda._driver import stream as driver_stream
 from baracuda._driver.capturing import refusal
 from baracuda._driver.owned import Owned
 from baracuda._driver.status import check
+from baracuda._interrupts import guarded
 from baracuda._rounding import ceil_div
 from baracuda._routines.arguments import whole_number
 from baracuda.cuda import _ordering
@@ -20,6 +21,7 @@ from baracuda.errors import ArgumentError, ArgumentTypeError
 _WITH_DEFAULT_STREAM = _NON_BLOCKING = 1  # both are required
 
 
+@guarded
 class GreenContext(RawHandle):
     """At least that many of a device's multiprocessors. It shares arrays and kernels with the rest of the process.
 

@@ -1,6 +1,5 @@
 """Managed memory, whose pages the driver moves to whichever processor touches them."""
 
-import contextlib
 from collections.abc import Iterator
 from typing import Any, NamedTuple, TypeAlias
 
@@ -14,6 +13,7 @@ from baracuda._driver.device import device_count
 from baracuda._driver.pinned import host_bytes
 from baracuda._driver.regions import Region, obtain, pointer_attribute, set_location
 from baracuda._driver.status import check
+from baracuda._interrupts import guarded_context
 from baracuda._routines.arguments import whole_number
 from baracuda.cuda import _ordering
 from baracuda.cuda._backing import dense_layout, device_holding, elements
@@ -116,7 +116,7 @@ def advice_of(memory: Managed) -> Advice:
         return Advice(bool(read("READ_MOSTLY")), preferred, readers, prefetched)
 
 
-@contextlib.contextmanager
+@guarded_context
 def _pages(memory: Managed, stream: Stream | None) -> Iterator[tuple[Any, int, int]]:
     """Give the card, with earlier work on the memory ordered on its stream, and the range that the memory spans."""
     buffers = []

@@ -1,13 +1,14 @@
 """Orders direct use of a device with the array operations that are pending on it."""
 
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any, cast
 
 from baracuda._backends.cuda.card import Card
 from baracuda._driver.device import Context, get_context
 from baracuda._engine.devices import get_engine, open_engines
 from baracuda._engine.engine import Engine
+from baracuda._interrupts import locked
 
 
 def activate(ordinal: int) -> Context:
@@ -50,11 +51,14 @@ def _on_gpus() -> list[Engine]:
     return [engine for engine in open_engines() if engine.name.startswith("cuda")]
 
 
-@contextlib.contextmanager
-def access(ordinal: int, buffers: Sequence[Any] = ()) -> Iterator[Card]:
+def access(ordinal: int, buffers: Sequence[Any] = ()) -> contextlib.AbstractContextManager[Card]:
     """Hold the device's lock, with the buffers ready to be read and written on the current stream."""
     engine = get_engine(f"cuda:{ordinal}")
-    with engine.access(list(buffers)):
+
+    def prepare() -> Card:
+        engine.expose(list(buffers))
         card: Card = cast(Any, engine.backend).gpu
         card.activate()
-        yield card
+        return card
+
+    return locked(engine.lock, prepare)

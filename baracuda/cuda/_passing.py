@@ -11,6 +11,7 @@ from baracuda._driver.memory import ForeignBlock
 from baracuda._driver.owned import Owned
 from baracuda._driver.status import check
 from baracuda._engine.buffer import Buffer
+from baracuda._interrupts import rerunnable
 from baracuda.cuda import _ordering
 from baracuda.cuda._backing import device_holding
 from baracuda.cuda._device import Device, DeviceLike
@@ -43,6 +44,7 @@ class Pin:
             self.array = array  # a buffer whose array has died counts as dead
             self.address = array._address()
 
+    @rerunnable
     def __del__(self) -> None:
         if hasattr(self, "buffer"):
             self.buffer.version += 1

@@ -13,6 +13,7 @@ from baracuda._driver import stream as driver
 from baracuda._driver.capturing import refusal
 from baracuda._driver.device import Context, get_context
 from baracuda._driver.status import check, process
+from baracuda._interrupts import guarded, uninterrupted
 from baracuda._routines.arguments import whole_number
 from baracuda.cuda import _callbacks, _ordering
 from baracuda.cuda._device import Device, DeviceLike
@@ -32,6 +33,7 @@ _defaults: dict[int, "Stream"] = {}
 _per_thread = _PerThread()
 
 
+@guarded
 class Stream(Handle[driver.Stream]):
     """A queue of work on one device, which may run at the same time as other streams' work.
 
@@ -185,6 +187,7 @@ class Stream(Handle[driver.Stream]):
             capture.keep(event := other._open())
             check(stream.context.cuda.cuStreamWaitEvent(stream.handle, event.handle, EXTERNAL), "capturing a wait")
 
+    @uninterrupted
     def close(self) -> None:
         """Give up the stream. Its queued work still finishes, and arrays that used it stay valid."""
         if self.closed or process.forked:

@@ -16,6 +16,7 @@ from baracuda._driver.memory import ForeignBlock
 from baracuda._driver.module import Function, Module
 from baracuda._driver.status import check, failure
 from baracuda._driver.stream import LEGACY, Stream, order
+from baracuda._interrupts import guarded_context
 from baracuda.errors import ExchangeError
 
 
@@ -60,13 +61,13 @@ class Card:
         """The ``Capture`` that takes what is launched now, or None."""
         return self.stream.capture
 
-    @contextlib.contextmanager
-    def aside(self) -> Iterator[None]:
+    def aside(self) -> contextlib.AbstractContextManager[None]:
         """Have the block's work done at once, even if a graph is being captured."""
         capture = self.context.current.get().capture
-        if capture is None:
-            yield
-            return
+        return contextlib.nullcontext() if capture is None else self._pausing(capture)
+
+    @guarded_context
+    def _pausing(self, capture: Any) -> Iterator[None]:
         try:
             with capture.paused():
                 self.activate()

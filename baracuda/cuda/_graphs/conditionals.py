@@ -11,6 +11,7 @@ from baracuda._compiler.layout import intern
 from baracuda._driver import features
 from baracuda._driver.graph import Template
 from baracuda._engine.section import Section
+from baracuda._interrupts import guarded_context
 from baracuda._ops.table import OPS
 from baracuda.cuda._graphs.contents import Recording
 from baracuda.cuda._graphs.rebinding import names_of_function
@@ -52,6 +53,7 @@ def add_while(recording: Recording, condition: DeviceArray | Body, body: Body, l
 
     first = goes_on()
     with _conditional(recording, "while", first, 1) as (handle, (template,)), _body(recording, template, body) as inner:
+        _refuse_result(body(), inner.section)
         if rounds is not None:
             assign(rounds, rounds + 1)
         elif isinstance(condition, DeviceArray) and condition._buffer not in inner.section.written:
@@ -82,11 +84,11 @@ def _one_element(value: Any, recording: Recording) -> DeviceArray:
 def _branch(recording: Recording, kind: str, value: DeviceArray, bodies: Sequence[Body]) -> None:
     with _conditional(recording, kind, value, len(bodies)) as (_, templates):
         for template, body in zip(templates, bodies, strict=True):
-            with _body(recording, template, body):
-                pass
+            with _body(recording, template, body) as inner:
+                _refuse_result(body(), inner.section)
 
 
-@contextlib.contextmanager
+@guarded_context
 def _conditional(
     recording: Recording, kind: str, value: DeviceArray, count: int
 ) -> Iterator[tuple[int, list[Template]]]:
@@ -105,13 +107,9 @@ def _conditional(
     recording.part.unfinished -= 1
 
 
-@contextlib.contextmanager
-def _body(recording: Recording, template: Template, body: Body) -> Iterator[Recording]:
-    """Capture a call of ``body``, and then the block."""
-    names = names_of_function(body)
-    with recording.contents.recording(recording.part, template, [], names, recording.section) as inner:
-        _refuse_result(body(), inner.section)
-        yield inner
+def _body(recording: Recording, template: Template, body: Body) -> contextlib.AbstractContextManager[Recording]:
+    """Return a context that captures into a body's template. The block is to call ``body``."""
+    return recording.contents.recording(recording.part, template, [], names_of_function(body), recording.section)
 
 
 def _refuse_result(result: Any, section: Section) -> None:

@@ -13,6 +13,7 @@ from baracuda._driver.status import check
 from baracuda._engine.buffer import Buffer
 from baracuda._engine.engine import Engine
 from baracuda._engine.section import Footprint, Section
+from baracuda._interrupts import guarded_context
 from baracuda.cuda._graphs.rebinding import Bindings, Names
 from baracuda.errors import ArgumentError, CaptureError, LibraryError
 
@@ -113,7 +114,7 @@ class Contents:
                 self._discard(part)
                 raise
 
-    @contextlib.contextmanager
+    @guarded_context
     def recording(
         self, part: Part, template: Template, after: Sequence[int], names: Names | None, parent: Section | None = None
     ) -> Iterator[Recording]:

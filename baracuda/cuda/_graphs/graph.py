@@ -1,6 +1,5 @@
 """The public ``Graph`` and its nodes."""
 
-import contextlib
 import sys
 import weakref
 from collections.abc import Callable, Iterator, Sequence
@@ -12,6 +11,7 @@ from baracuda._driver import features
 from baracuda._driver.capturing import refusal
 from baracuda._driver.graph import Template
 from baracuda._engine.devices import get_engine
+from baracuda._interrupts import guarded_context
 from baracuda._routines.arguments import whole_number
 from baracuda.cuda import _ordering
 from baracuda.cuda._device import Device, DeviceLike
@@ -91,7 +91,7 @@ class Graph(Handle[Contents]):
             raise CaptureError("a capture into this graph failed in a way that the driver cannot undo; make a new one")
         return contents
 
-    @contextlib.contextmanager
+    @guarded_context
     def _at_rest(self) -> Iterator[Contents]:
         contents = self._open()
         with contents.engine.lock:
@@ -109,7 +109,7 @@ class Graph(Handle[Contents]):
         """
         return self._capture(Node, after, label, names_of_frame(sys._getframe(1)))
 
-    @contextlib.contextmanager
+    @guarded_context
     def _capture(self, kind: Any, after: Any, label: str | None, names: Names | None = None) -> Iterator[Any]:
         contents = self._open()
         if not isinstance(label, str | None):

@@ -53,6 +53,8 @@ class Replay:
                 contents.engine.expose([buffer])  # which raises
         if stream is not self.stream or any(block.stream is not stream for block in self._blocks):
             self._move_to(stream)
+        for buffer in self._written:  # first, since Ctrl-C may come just after the launch
+            buffer.version += 1
         if _counters.listeners:
             with _counters.timed("kernel", "graph", stream=stream):
                 (result,) = self._launch(self.executable.handle, stream.handle)
@@ -61,8 +63,6 @@ class Replay:
             (result,) = self._launch(self.executable.handle, stream.handle)
         if result:
             raise failure(result, "launching a graph")
-        for buffer in self._written:
-            buffer.version += 1
         for buffer in unusual:
             if buffer.note is not Mark.BORROWED:
                 buffer.note = captured
