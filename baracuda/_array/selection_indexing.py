@@ -15,6 +15,9 @@ from baracuda.errors import Error
 _ALL = slice(None)
 # What a selection of indices picks is looked up for the unselected too, so it must be small.
 _MAX_PICKED_ROW = 4
+# Each view of an uncounted selection is taken again when that is counted, and so is each view of a view.
+_MAX_VIEWS = 32
+_MAX_NESTED_VIEWS = 8
 
 
 def getitem(array: DeviceArray, key: Any) -> DeviceArray:
@@ -56,7 +59,7 @@ def _get(array: DeviceArray, state: Deferred, key: Any) -> DeviceArray | None:
     lists = [each for each in items if not _is_basic(each)]
     if lists and (len(lists) > 1 or int in map(type, items) or not _is_host_vector(lists[0])):
         return None
-    if (axis := _new_axis(state, items)) is None:
+    if (axis := _new_axis(state, items)) is None or not (lists or _has_room_for_view(state)):
         return None
     try:
         values = state.values[key]
@@ -65,6 +68,16 @@ def _get(array: DeviceArray, state: Deferred, key: Any) -> DeviceArray | None:
     if not values.size or values.size > state.values.size * _MAX_PICKED_ROW:
         return None
     return defer(values, state.mask, axis, None if lists else (array, key))
+
+
+def _has_room_for_view(state: Deferred | None) -> bool:
+    for _ in range(_MAX_NESTED_VIEWS):
+        if state is None or len(state.views) >= _MAX_VIEWS:
+            return False
+        if state.viewed is None:
+            return True
+        state = deferred(state.viewed[0])
+    return False
 
 
 def _set(state: Deferred, key: Any, value: Any) -> bool:
