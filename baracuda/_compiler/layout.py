@@ -15,6 +15,10 @@ _MAX_BYTES = 1 << 63
 _new = object.__new__
 
 
+class TooBigError(ShapeError, MemoryError):
+    """No address space could hold the array. Which class NumPy raises depends on what it tries to make first."""
+
+
 class Layout:
     """A device, dtype, shape and strides (in elements). Get one from ``intern``.
 
@@ -65,7 +69,7 @@ class Layout:
         self.nbytes = nbytes = size * itemsize
         if not 0 < nbytes < _MAX_BYTES:
             if _too_big(shape, strides, itemsize):
-                raise ShapeError(f"array is too big: shape {shape} of {dtype} is past the largest possible size")
+                raise TooBigError(f"array is too big: shape {shape} of {dtype} is past the largest possible size")
             if not size:
                 low, high, packed = 0, 0, True
         self.low = low * itemsize

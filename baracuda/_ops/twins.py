@@ -31,7 +31,10 @@ def imag(z: Any, out: np.ndarray | None = None) -> Any:
 
 def make_complex(re: Any, im: Any, out: np.ndarray | None = None) -> Any:
     # re + 1j * im would turn an infinite imaginary part into a NaN real part.
-    result = np.empty(np.broadcast(re, im).shape, np.promote_types(np.result_type(re, im), np.complex64))
+    shape = (
+        np.shape(re) if np.shape(re) == np.shape(im) else np.shape(np.equal(re, im))
+    )  # np.broadcast stops at 32 axes
+    result = np.empty(shape, np.promote_types(np.result_type(re, im), np.complex64))
     result.real = re
     result.imag = im
     return _deliver(result, out)

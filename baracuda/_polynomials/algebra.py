@@ -10,8 +10,9 @@ import numpy as np
 
 from baracuda._array.core import DeviceArray
 from baracuda._array.operands import common_engine
+from baracuda._compiler.layout import intern
 from baracuda._routines import creation, reductions, ufuncs
-from baracuda._routines.arguments import as_int
+from baracuda._routines.arguments import as_int, check_fits
 from baracuda._routines.conversion import as_array, as_arrays, asarray, cast, host_data
 from baracuda._routines.data_types import result_type
 from baracuda._routines.editing import trim_zeros
@@ -335,6 +336,7 @@ class poly1d:
         if not isscalar(exponent) or int(exponent) != exponent or exponent < 0:
             raise ArgumentError(f"a polynomial takes powers to non-negative integers only, not {exponent}")
         base, result = self._beside(self), creation.ones(1, int, device=self._coeffs.device)
+        check_fits(intern(base._layout.engine, base.dtype, (as_int(exponent) * (base.size - 1) + 1,)))
         for _ in range(as_int(exponent)):
             result = convolve(base, result)
         return poly1d(result)

@@ -13,6 +13,7 @@ from baracuda._array.exchange import card_of, check_library
 from baracuda._compiler.layout import Layout, Shape, dense_strides, intern
 from baracuda._engine.devices import get_engine
 from baracuda._engine.engine import Engine
+from baracuda._host import total_memory
 from baracuda.dtypes import DType, as_dtype
 from baracuda.errors import (
     ArgumentError,
@@ -26,6 +27,7 @@ from baracuda.errors import (
 
 # The bound on each cache that is keyed by layouts.
 CACHE_SIZE = 2048
+_OBJECT_BYTES = 64  # with the reference to it, no array or generator takes less
 _INTEGERS = frozenset((int, np.int64, np.int32))
 _Choice = TypeVar("_Choice", bound=str | int | None)
 
@@ -157,6 +159,13 @@ def check_fits(layout: Layout) -> Layout:
             f"and {engine.name} has {engine.backend.total_memory:,} in all"
         )
     return layout
+
+
+def check_count(count: int, what: str) -> int:
+    """Refuse to make more Python objects than the host could hold, which would otherwise end with a killed process."""
+    if count * _OBJECT_BYTES > total_memory():
+        raise OutOfMemoryError(f"{count:,} {what} do not fit in the host's {total_memory():,} bytes")
+    return count
 
 
 def ordered_layout(engine: Any, dtype: DType, shape: Shape, order: str) -> Layout:

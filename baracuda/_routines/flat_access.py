@@ -55,7 +55,7 @@ def as_values(values: Any, target: DeviceArray) -> DeviceArray:
     engine, dtype = target._layout.engine, target.dtype
     values = as_numbers(values, dtype)
     if isinstance(values, np.ndarray) and values.size == 1:
-        return full(intern(engine, dtype, (1,)), values.flat[0])
+        return full(intern(engine, dtype, (1,)), values.ravel()[0])
     values = as_array(values, engine)
     common_engine((target, values))
     return reshape(cast(values, dtype, copy=False), -1)

@@ -58,8 +58,9 @@ def indices(dimensions: Any, dtype: Any = int, sparse: bool = False) -> Any:
     if not np.iterable(dimensions):
         raise ArgumentTypeError(f"dimensions must be a sequence of lengths, not {type(dimensions).__name__}")
     engine, dtype, shape = get_engine(), as_dtype(dtype), as_shape(tuple(dimensions))
+    whole = None if sparse else intern(engine, dtype, (len(shape), *shape))
     lines = [reshape(arange(n, dtype=dtype), _line_shape(n, axis, len(shape))) for axis, n in enumerate(shape)]
-    return tuple(lines) if sparse else _stacked(lines, intern(engine, dtype, (len(shape), *shape)))
+    return tuple(lines) if whole is None else _stacked(lines, whole)
 
 
 def _line_shape(length: int, axis: int, rank: int) -> Shape:
@@ -111,9 +112,10 @@ class Grid:
         if any(stop is None for _, stop, _, _ in bounds):
             raise ArgumentTypeError(f"each slice of a grid needs a stop, unlike those in {key}")
         dtype = as_dtype(result_type(0, *(number for each in bounds for number in each[:3])))
-        lines = []
-        for axis, each in enumerate(bounds):
-            start, count, step = _spacing(*each)
+        lines, spacings = [], [_spacing(*each) for each in bounds]
+        if not self.sparse:  # NumPy finds the whole too big before it finds that a line does not fit
+            intern(engine, dtype, tuple(max(count, 0) for _, count, _ in spacings))
+        for axis, (start, count, step) in enumerate(spacings):
             if count < 0 and items is key and not self.sparse:
                 raise ShapeError(f"negative dimensions are not allowed: {items[axis]} has {count} points")
             line = arange(count, dtype=dtype, device=engine.name)

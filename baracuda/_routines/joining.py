@@ -21,6 +21,7 @@ from baracuda._routines.arguments import (
     as_ints,
     as_shape,
     check_cast,
+    check_count,
     check_fits,
     deliver,
     ordered_layout,
@@ -294,7 +295,7 @@ def array_split(ary: Any, indices_or_sections: Any, axis: int = 0) -> list[Devic
         sections = int(indices_or_sections)
         if sections <= 0:
             raise ArgumentError(f"number sections must be larger than 0, not {sections}")
-        length, longer = divmod(ary.shape[axis], sections)
+        length, longer = divmod(ary.shape[axis], check_count(sections, "sections"))
         cuts: Shape = tuple(part * length + min(part, longer) for part in range(1, sections))
     else:
         cuts = as_ints(indices_or_sections)
@@ -338,9 +339,12 @@ def tile(A: Any, reps: Any) -> DeviceArray:
     layout = source._layout
     reps = (1,) * (source.ndim - len(reps)) + reps
     # Each axis becomes two: the repeat, which does not move in the source, and the position within it.
-    paired = tuple(itertools.chain.from_iterable(zip(reps, layout.shape, strict=True)))
-    strides = tuple(itertools.chain.from_iterable((0, stride) for stride in layout.strides))
+    axes = zip(reps, layout.shape, layout.strides, strict=True)
+    pairs = [pair for count, n, stride in axes for pair in ((count, 0), (n, stride)) if pair[0] != 1]
+    paired, strides = zip(*pairs, strict=True)
     shape = tuple(count * n for count, n in zip(reps, layout.shape, strict=True))
     result = check_fits(intern(layout.engine, layout.dtype, shape))
+    if not result.size:
+        return elementwise.blank(result)
     repeated = source._view(layout.restride(paired, strides), flags=READ_ONLY)
     return relabel(elementwise.copy(repeated, intern(layout.engine, layout.dtype, paired)), result)

@@ -1,5 +1,6 @@
 """The filters on the CPU, which are SciPy's."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -51,7 +52,19 @@ def run_passes(out: np.ndarray, x: np.ndarray, *rest: Any) -> None:
 def _run_pass(out: np.ndarray, x: np.ndarray, step: Pass, weights: np.ndarray | None, cval: float) -> None:
     name = {"weights": "correlate1d", "mean": "uniform_filter1d"}.get(step.operation, f"{step.operation}_filter1d")
     window, origin = step.taps if weights is None else weights, step.lead - step.taps // 2
-    getattr(scipy_ndimage(), name)(x, window, step.axis, out, step.mode, float(cval), origin)
+    function = getattr(scipy_ndimage(), name)
+    for source, axis, target in line_stacks(x, step.axis, out):
+        function(source, window, axis, target, step.mode, float(cval), origin)
+
+
+def line_stacks(x: np.ndarray, axis: int, out: np.ndarray) -> Iterator[tuple[np.ndarray, int, np.ndarray]]:
+    """Yield parts with whole lines and few axes. SciPy notes axes in a 32-bit mask, and with more it skips lines."""
+    if x.ndim <= 32:
+        yield x, axis, out
+        return
+    other = 0 if axis else 1
+    for source, target in zip(np.moveaxis(x, other, 0), np.moveaxis(out, other, 0), strict=True):
+        yield from line_stacks(source, max(axis - 1, 0), target)
 
 
 def run_window(out: np.ndarray, x: np.ndarray, *rest: Any) -> None:

@@ -29,6 +29,7 @@ from baracuda.ndimage._arguments import (
     scipy_ndimage,
     spread,
 )
+from baracuda.ndimage._cpu import line_stacks
 from baracuda.ndimage._operands import as_footprint
 from baracuda.ndimage._order import box_footprint, warn_if_both
 from baracuda.ndimage._windows import as_window
@@ -115,7 +116,12 @@ def _by_scipy(name: str, x: Array, output: Any, function: Any, **options: Any) -
         check_host_work(f"ndimage.{name}", reason)
         warn_of_host_work(f"ndimage.{name}", reason, "vectorized_filter stays on the device")
     result = np.zeros(x.shape, target.dtype)
-    getattr(scipy_ndimage(), name)(x.get(), function, output=result, **options)
+    run = getattr(scipy_ndimage(), name)
+    if "axis" in options:
+        for source, axis, part in line_stacks(x.get(), options.pop("axis"), result):
+            run(source, function, axis=axis, output=part, **options)
+    else:
+        run(x.get(), function, output=result, **options)
     return target.deliver(as_array(result, x._layout.engine))
 
 

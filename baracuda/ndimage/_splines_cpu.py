@@ -7,6 +7,7 @@ import numpy as np
 
 from baracuda._backends.procedures import Procedure
 from baracuda.ndimage._arguments import scipy_ndimage
+from baracuda.ndimage._cpu import line_stacks
 
 # From here on a float64 has no fraction, and soon no place in a period. SciPy reads outside the array for such places.
 HUGE = 2.0**52
@@ -38,7 +39,8 @@ def _at_coordinates(out: np.ndarray, x: np.ndarray, places: np.ndarray, options:
 
 
 def _prefilter(out: np.ndarray, x: np.ndarray, axis: int, order: int, mode: str) -> None:
-    scipy_ndimage().spline_filter1d(x, order, axis, out, mode)
+    for source, along, target in line_stacks(x, axis, out):
+        scipy_ndimage().spline_filter1d(source, order, along, target, mode)
 
 
 INTERPOLATE = Procedure("spline interpolation", _interpolate, NotImplemented)

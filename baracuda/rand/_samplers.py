@@ -37,7 +37,7 @@ def _sampler(name: str, header: str, cost: int, dtype: DType, shift: int, *param
 def _as_twin(operation: Callable[..., np.ndarray]) -> Callable[..., np.ndarray]:
     def twin(positions: Any, key: Any, low: Any, high: Any, *parameters: Any, out: np.ndarray) -> np.ndarray:
         positions, *arrays = (_flat(each, out) for each in (positions, *parameters))
-        stream = (int(each.flat[0]) for each in (key, low, high))
+        stream = (int(each.item(0)) for each in (key, low, high))
         out[...] = operation(positions, *stream, *arrays).reshape(out.shape)
         return out
 

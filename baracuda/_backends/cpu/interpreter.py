@@ -15,6 +15,7 @@ from baracuda.dtypes import DType, from_argument, kind
 
 # NumPy sums pairwise only along the axis that is fastest in memory, and then only beyond this length.
 _PAIRWISE_BLOCK = 128
+_MOST_INDEXED = 32  # with more axes, ufunc.at crashes
 # Entering ``np.errstate`` takes longer than a small ufunc does, and running in a context that has it set takes no time.
 _QUIET = contextvars.Context()
 _QUIET.run(np.seterr, all="ignore")
@@ -99,25 +100,30 @@ def _scan(site: Site, values: np.ndarray, out: np.ndarray) -> None:
     out[...] = site.op.twin.accumulate(values, site.detail, values.dtype)
 
 
-def _subscript(array: np.ndarray, shape: tuple[int, ...], indices: Sequence[Any]) -> tuple[Any, ...]:
-    """Return the index that picks ``array[i, j, ..., indices[0][i, j, ...], ...]`` for each place in ``shape``."""
+def _subscripted(array: np.ndarray, shape: tuple[int, ...], indices: Sequence[Any]) -> tuple[Any, Sequence[Any]]:
+    """Return a view, and an index that picks ``array[i, j, ..., indices[0][i, j, ...], ...]`` all over ``shape``."""
     grid = [
         np.arange(n).reshape((n,) + (1,) * (len(shape) - axis - 1)) if array.strides[axis] and n > 1 else 0
         for axis, n in enumerate(shape)
     ]
-    return (*grid, *indices)
+    subscript = (*grid, *indices)
+    if array.ndim <= _MOST_INDEXED:
+        return array, subscript
+    kept = [axis for axis, n in enumerate(array.shape) if n > 1 and array.strides[axis]] or [array.ndim - 1]
+    view = array[tuple(slice(None) if axis in kept else 0 for axis in range(array.ndim))]
+    return view, tuple(subscript[axis] for axis in kept)
 
 
 def _gather(site: Site, source: np.ndarray, *indices: np.ndarray, out: np.ndarray) -> None:
-    out[...] = source[_subscript(source, site.shape, indices)]
+    source, subscript = _subscripted(source, site.shape, indices)
+    out[...] = source[subscript]
 
 
 def _scatter(site: Site, value: Any, condition: Any, *indices: np.ndarray, out: np.ndarray) -> None:
     # Flat, so that the order of the writes is that of the loop, whatever the layouts.
     chosen = np.broadcast_to(condition, site.shape)
-    value, *subscript = (
-        np.broadcast_to(each, site.shape)[chosen] for each in (value, *_subscript(out, site.shape, indices))
-    )
+    out, subscript = _subscripted(out, site.shape, indices)
+    value, *subscript = (np.broadcast_to(each, site.shape)[chosen] for each in (value, *subscript))
     if site.op is None:
         out[tuple(subscript)] = value
     else:
