@@ -194,7 +194,7 @@ class _Job:
 
     def _share(self, extents: list[Extent], mover: _Mover) -> None:
         """Have threads take chunks in turn, so that a disk sees nearly one sweep. This thread is one of them."""
-        from baracuda._workers import run_together, threads_for
+        from baracuda._workers import run_together, threads_for  # which would slow `import baracuda`
 
         threads, total = 1, sum(each.nbytes for each in extents if each.nbytes >= _SHARED_BYTES)
         if all(each.port.parallel for each in extents):

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from time import monotonic
 from typing import Any, Self
 
+from baracuda._optional import optional_module
 from baracuda.errors import ArgumentTypeError, UnavailableError
 
 QUIET_SECONDS = 2.0
@@ -60,10 +61,7 @@ class Progress:
 
     def _show(self) -> None:
         widgets = _in_notebook() and importlib.util.find_spec("ipywidgets") is not None
-        try:
-            tqdm = importlib.import_module("tqdm.auto" if widgets else "tqdm").tqdm
-        except ImportError:
-            raise UnavailableError("a progress bar needs tqdm; run `pip install tqdm`") from None
+        tqdm = optional_module("tqdm.auto" if widgets else "tqdm", "a progress bar").tqdm
         label = "".join(each if each.isprintable() else "?" for each in os.path.basename(name_of(self._file)))
         unit = self._unit if self._unit == "B" else f" {self._unit}"
         self._bar = tqdm(

@@ -1,11 +1,10 @@
 """SciPy, which is optional, and is imported at first use."""
 
 import functools
-import importlib
 import importlib.util
 from typing import Any
 
-from baracuda.errors import UnavailableError
+from baracuda._optional import optional_module
 
 
 @functools.cache
@@ -14,10 +13,7 @@ def has_scipy() -> bool:
 
 
 def scipy_module(name: str) -> Any:
-    try:
-        return importlib.import_module(f"scipy.{name}")
-    except ImportError as error:
-        raise UnavailableError(f"this function needs scipy.{name}; run `pip install scipy`") from error
+    return optional_module(f"scipy.{name}")
 
 
 @functools.cache

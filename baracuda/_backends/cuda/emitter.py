@@ -5,6 +5,7 @@ import functools
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
+from baracuda._backends import launching
 from baracuda._backends.cuda.packs import FLAT, POSITIONS, Access, Packs, plan_loads, plan_stores
 from baracuda._compiler import ir
 from baracuda._compiler.code import Code
@@ -40,8 +41,8 @@ def is_wide(kernel: Kernel) -> bool:
     return kernel.reach >= _NARROW_REACH
 
 
-def _multiplier(bits: int, divisor: int) -> int:
-    multiplier = (((1 << (divisor - 1).bit_length()) - divisor) << bits) // divisor + 1
+def _multiplier(bits: int, value: int) -> int:
+    multiplier = launching.divisor(value, bits)[1]
     return multiplier - (multiplier >> (bits - 1) << bits)  # as a signed number
 
 
