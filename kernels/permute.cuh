@@ -1,5 +1,6 @@
 // Permutes an array whose fastest axes are short, through tiles that span several axes of the source and of the target.
 #pragma once
+#include "warp_sums.cuh"
 
 namespace permuting {
 
@@ -31,9 +32,7 @@ __device__ __forceinline__ unsigned slot(unsigned rank) { return rank + (rank >>
 
 template <class Index>
 __device__ __forceinline__ Index warp_sum(Index value) {
-#pragma unroll
-    for (int bit = 16; bit; bit >>= 1) value += __shfl_xor_sync(0xffffffffu, value, bit);
-    return value;
+    return over_warp(value, [](Index a, Index b) { return a + b; });
 }
 
 // A block takes many tiles, so that it reads the table once. Each lane of a warp finds a tile's place along one axis.

@@ -57,15 +57,6 @@ struct Selection {
     u64 pass;
 };
 
-template <class T, class Combine>
-__device__ __forceinline__ T over_warp(T value, Combine combine) {
-#pragma unroll
-    for (int distance = 16; distance; distance /= 2) {
-        value = combine(value, __shfl_xor_sync(whole_warp, value, distance));
-    }
-    return value;
-}
-
 // Lives in shared memory. Key is u32 or u64, whichever holds an ordinal. Answers that are still the same share the
 // counts of the first of them, their leader.
 template <class Order, class Key, int threads, int items>

@@ -1,7 +1,6 @@
 """Searching, selecting and partitioning rows. The kernels are ``kernels/search.cuh`` and ``select.cuh``."""
 
 import ctypes
-import itertools
 
 from baracuda._backends.cuda.gpu import Gpu
 from baracuda._backends.cuda.sort import (
@@ -14,9 +13,9 @@ from baracuda._backends.cuda.sort import (
     plan_sort,
 )
 from baracuda._backends.protocol import Task
+from baracuda._backends.sections import carving
 from baracuda._compiler.layout import Layout, intern
-from baracuda._driver.memory import ALIGNMENT
-from baracuda._rounding import ceil_div, round_up
+from baracuda._rounding import ceil_div
 from baracuda.dtypes import FACTS, UINT8, DType, kind
 
 _SEARCHING = Tile(256, 4, 4)
@@ -95,14 +94,13 @@ def plan_argpartition(gpu: Gpu, values: Layout, ranks: Layout) -> Task:
     grade = plan_search(gpu, grades, pivots, values, dtype, "graded")
     sort = plan_sort(gpu, UINT8, rows, length, True)
     sizes = (max(select.scratch, sort.scratch), pivots.nbytes, grades.nbytes)
-    at_pivots, at_grades, total = itertools.accumulate(round_up(size, ALIGNMENT) for size in sizes)
 
-    def run(out: int, values: int, ranks: int, scratch: int) -> None:
-        select.run(scratch + at_pivots, values, ranks, scratch)
-        grade.run(scratch + at_grades, scratch + at_pivots, values, scratch)
-        sort.run(out, scratch + at_grades, scratch)
+    def run(out: int, values: int, ranks: int, scratch: int, pivots: int, grades: int) -> None:
+        select.run(pivots, values, ranks, scratch)
+        grade.run(grades, pivots, values, scratch)
+        sort.run(out, grades, scratch)
 
-    return Task(run, total, select.launches + grade.launches + sort.launches)
+    return carving(run, sizes, select.launches + grade.launches + sort.launches)
 
 
 def plan_as_sort(gpu: Gpu, values: Layout, indices: bool) -> Task:

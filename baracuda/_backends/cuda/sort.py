@@ -1,7 +1,6 @@
 """Stable sorts along the last axis, in NumPy's order. The kernels are ``kernels/sort_*.cuh``."""
 
 import ctypes
-import itertools
 from typing import NamedTuple
 
 import numpy as np
@@ -9,8 +8,8 @@ import numpy as np
 from baracuda import dtypes
 from baracuda._backends.cuda.gpu import Gpu
 from baracuda._backends.protocol import Task
-from baracuda._driver.memory import ALIGNMENT
-from baracuda._rounding import ceil_div, round_up
+from baracuda._backends.sections import carving
+from baracuda._rounding import ceil_div
 from baracuda.dtypes import DType
 
 
@@ -98,11 +97,10 @@ def _plan_long(gpu: Gpu, dtype: DType, rows: int, length: int, indices: bool) ->
         spare_elements * places,
         spare_elements * count_bytes if indices else 0,
     )
-    *offsets, total = itertools.accumulate((round_up(size, ALIGNMENT) for size in sizes), initial=0)
 
-    def run(out: int, source: int, scratch: int) -> None:
-        progress, starts, statuses, even_keys, odd_keys, odd_indices = (scratch + offset for offset in offsets)
-        gpu.clear(scratch, even_keys - scratch)
+    def run(out: int, source: int, *parts: int) -> None:
+        progress, starts, statuses, even_keys, odd_keys, odd_indices = parts
+        gpu.clear(progress, even_keys - progress)
         arguments[:8] = [out, source, progress, starts, statuses, even_keys if indices else out, odd_keys, odd_indices]
         count_digits()
         find_starts()
@@ -110,7 +108,7 @@ def _plan_long(gpu: Gpu, dtype: DType, rows: int, length: int, indices: bool) ->
             arguments[-1] = place
             move_by_digit()
 
-    return Task(run, total, 2 + places)
+    return carving(run, sizes, 2 + places)
 
 
 def _moving_tile(key_bytes: int, count_bytes: int, indices: bool) -> Tile:
