@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from baracuda._backends.cpu.scipy_modules import scipy_module
+from baracuda._optional import optional_module
 from baracuda.solver._arguments import SAFE_EXPONENTS
 from baracuda.solver._methods import STANDARD
 
 
 def _lapack(name: str, a: np.ndarray) -> Any:
-    return scipy_module("linalg").get_lapack_funcs(name, dtype=a.dtype)
+    return optional_module("scipy.linalg").get_lapack_funcs(name, dtype=a.dtype)
 
 
 def lu(a: np.ndarray, pivots: np.ndarray, info: np.ndarray, method: str) -> None:
@@ -41,7 +41,9 @@ def reflectors(a: np.ndarray, tau: np.ndarray, order: np.ndarray, info: np.ndarr
         a.mT[...], tau[...] = np.linalg.qr(a, "raw")
         return
     for i in np.ndindex(info.shape):
-        (a[i], tau[i]), _, order[i] = scipy_module("linalg").qr(a[i], mode="raw", pivoting=True, check_finite=False)
+        (a[i], tau[i]), _, order[i] = optional_module("scipy.linalg").qr(
+            a[i], mode="raw", pivoting=True, check_finite=False
+        )
 
 
 def qr(a: np.ndarray, q: np.ndarray, info: np.ndarray, method: str) -> None:

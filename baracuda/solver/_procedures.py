@@ -9,9 +9,9 @@ from baracuda._array.core import DeviceArray
 from baracuda._array.elementwise import copy
 from baracuda._array.operands import runs_kernels
 from baracuda._array.primitives import conformed
-from baracuda._backends.cpu.scipy_modules import scipy_module
 from baracuda._compiler.layout import Layout, intern
 from baracuda._driver.memory import ALIGNMENT
+from baracuda._optional import optional_module
 from baracuda._routines.arguments import check_fits
 from baracuda.blas._storage import dense
 from baracuda.dtypes import INT32, INT64, DType
@@ -66,7 +66,7 @@ def _check_size(a: DeviceArray, method: str | None) -> None:
 
 def _need_scipy(a: DeviceArray) -> None:
     if not runs_kernels(a):
-        scipy_module("linalg")
+        optional_module("scipy.linalg")
 
 
 def lu(a: DeviceArray, method: str | None) -> list[DeviceArray]:

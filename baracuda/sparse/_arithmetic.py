@@ -11,7 +11,6 @@ import numpy as np
 
 from baracuda._array.core import DeviceArray
 from baracuda._array.operands import common_engine
-from baracuda._backends.cpu.scipy_modules import has_scipy
 from baracuda._compiler.layout import Shape, broadcast_shapes
 from baracuda._routines import ufuncs
 from baracuda._routines.arguments import ZeroStepError
@@ -24,6 +23,7 @@ from baracuda.sparse._arguments import as_value_dtype, is_scalar, is_scipy_spars
 from baracuda.sparse._conversion import from_dense, from_entries
 from baracuda.sparse._coordinates import Coords, elements_at, filled, joined, spread, suits_host, typed
 from baracuda.sparse._locating import locate
+from baracuda.sparse._scipy import has_scipy
 from baracuda.sparse._shapes import Shapes
 from baracuda.sparse._storage import FORMATS
 

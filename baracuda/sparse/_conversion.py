@@ -5,7 +5,6 @@ from typing import Any, Self
 from baracuda._array.core import DeviceArray
 from baracuda._array.elementwise import assign, check_writable
 from baracuda._array.primitives import accumulator
-from baracuda._backends.cpu.scipy_modules import scipy_sparse
 from baracuda._compiler.layout import Shape
 from baracuda._routines.arguments import as_order
 from baracuda._routines.conversion import cast
@@ -18,6 +17,7 @@ from baracuda.errors import ArgumentError
 from baracuda.sparse._arguments import as_blocksize, as_format, as_sparse_shape, as_value_dtype
 from baracuda.sparse._coordinates import Coords, index_dtype, keys_of, numbers, put, spread, typed, unraveled
 from baracuda.sparse._pattern import Compressed, Pattern, Plan
+from baracuda.sparse._scipy import scipy_sparse
 from baracuda.sparse._storage import FORMATS, Storage, grid_of
 
 # SciPy's thresholds for the share of a block that is filled: to be worth having, and to try a larger one.

@@ -13,7 +13,6 @@ from baracuda._array.core import DeviceArray, record
 from baracuda._array.data_errors import outside_capture
 from baracuda._array.elementwise import copy, full
 from baracuda._array.operands import runs_kernels
-from baracuda._backends.cpu.scipy_modules import scipy_sparse
 from baracuda._backends.launching import instance, kernel_only
 from baracuda._backends.procedures import Procedure
 from baracuda._backends.protocol import Task
@@ -23,6 +22,7 @@ from baracuda._routines.joining import concatenate
 from baracuda.dtypes import INT64, DType
 from baracuda.sparse._launching import launcher, pack_width, packed
 from baracuda.sparse._row_view import Rows
+from baracuda.sparse._scipy import scipy_sparse
 
 if TYPE_CHECKING:
     from baracuda._backends.cuda.gpu import Gpu

@@ -14,8 +14,8 @@ from typing import Any
 import numpy as np
 
 from baracuda._array.primitives import accumulator
-from baracuda._backends.cpu.scipy_modules import scipy_module
 from baracuda._engine.devices import get_engine
+from baracuda._optional import optional_module
 from baracuda._routines.conversion import asarray, asnumpy
 from baracuda._routines.files import _with_suffix, savez, savez_compressed
 from baracuda._routines.replacing import replacing
@@ -107,7 +107,7 @@ def mmwrite(
 
     A name that ends in ``.gz`` or ``.bz2`` is compressed; any other gets the suffix ``.mtx`` if it lacks it.
     """
-    io = scipy_module("io")
+    io = optional_module("scipy.io")
     host = a.get() if isinstance(a, sparray) else a if is_scipy_sparse(a) else asnumpy(a)
     if host.ndim != 2:
         raise ShapeError(f"a Matrix Market file holds a matrix, not an array of shape {host.shape}")

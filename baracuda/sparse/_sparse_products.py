@@ -11,7 +11,6 @@ import numpy as np
 from baracuda._array.core import DeviceArray
 from baracuda._array.operands import runs_kernels
 from baracuda._array.transfer import upload
-from baracuda._backends.cpu.scipy_modules import scipy_sparse
 from baracuda._rounding import ceil_div
 from baracuda._routines.joining import concatenate
 from baracuda._routines.searching import pick
@@ -20,6 +19,7 @@ from baracuda.dtypes import INT32, INT64, DType
 from baracuda.errors import OutOfMemoryError
 from baracuda.sparse._coordinates import filled, numbers
 from baracuda.sparse._launching import Csr, packed
+from baracuda.sparse._scipy import scipy_sparse
 
 # A batch has about this many terms, each of which may take 100 bytes for a while.
 MOST_TERMS = 1 << 27

@@ -13,9 +13,9 @@ from baracuda._array.data_errors import is_captured
 from baracuda._array.elementwise import blank
 from baracuda._array.exchange import check_library
 from baracuda._array.operands import runs_kernels
-from baracuda._backends.cpu.scipy_modules import scipy_module, scipy_sparse
 from baracuda._backends.procedures import Procedure
 from baracuda._compiler.layout import intern
+from baracuda._optional import optional_module
 from baracuda._routines.arguments import as_flag, check_fits
 from baracuda._routines.conversion import as_arrays, cast
 from baracuda._routines.joining import concatenate
@@ -29,6 +29,7 @@ from baracuda.sparse._launching import packed
 from baracuda.sparse._new_values import values_on
 from baracuda.sparse._pattern import Compressed, Plan
 from baracuda.sparse._row_view import Rows
+from baracuda.sparse._scipy import scipy_sparse
 
 _ANALYSES_KEPT = 6
 # cuSPARSE's workspace has room for all the right-hand sides, which it lays along a short side of its grid.
@@ -40,7 +41,7 @@ _generations = itertools.count()
 def _solve_on_host(x: np.ndarray, values: np.ndarray, indices: np.ndarray, indptr: np.ndarray, *rest: Any) -> None:
     b, lower = rest
     a = scipy_sparse().csr_array((values, indices, indptr), shape=(len(b), len(b)))
-    solve = scipy_module("sparse.linalg").spsolve_triangular
+    solve = optional_module("scipy.sparse.linalg").spsolve_triangular
     x[...] = solve(a, b, lower)
 
 

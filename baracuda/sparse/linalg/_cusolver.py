@@ -11,11 +11,11 @@ from baracuda import _counters
 from baracuda._array.core import DeviceArray
 from baracuda._array.elementwise import blank
 from baracuda._array.exchange import card_of
-from baracuda._backends.cpu.scipy_modules import scipy_module
 from baracuda._backends.cuda.cublas_calls import LETTERS
 from baracuda._compiler.layout import intern
 from baracuda._driver.device import Context
 from baracuda._driver.libraries import LibraryObject, PerThread, runtime_stream
+from baracuda._optional import optional_module
 from baracuda._routines.arguments import check_fits
 from baracuda._routines.conversion import as_array, cast
 from baracuda._routines.joining import concatenate
@@ -173,7 +173,7 @@ def _partners(ones: sparray) -> DeviceArray:
     m, n = ones.shape
     if ones.diagonal().all():
         return arange(m, device=ones.device)
-    matched = scipy_module("sparse.csgraph").maximum_bipartite_matching(ones.get(), perm_type="row")
+    matched = optional_module("scipy.sparse.csgraph").maximum_bipartite_matching(ones.get(), perm_type="row")
     if matched.min() < 0:
         raise SingularError(f"the matrix lacks full rank, since its pattern has rank {(matched >= 0).sum()} of {n}")
     return as_array(np.concatenate([matched, np.setdiff1d(np.arange(m), matched)]), ones._values()._layout.engine)

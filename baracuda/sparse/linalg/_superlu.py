@@ -5,10 +5,11 @@ from typing import Any
 import numpy as np
 
 from baracuda._array.core import DeviceArray
-from baracuda._backends.cpu.scipy_modules import scipy_module, scipy_sparse
+from baracuda._optional import optional_module
 from baracuda._routines.conversion import as_array
 from baracuda.errors import SingularError, translated
 from baracuda.sparse._formats import sparray
+from baracuda.sparse._scipy import scipy_sparse
 
 NOT_DEFINITE = "the matrix is not positive definite; use splu or qr"
 # The corner of the augmented matrix, beside entries up to one, and how far over the least singular value it may be.
@@ -17,7 +18,7 @@ _FIRST_CORNER, _SLACK = 1e-3, 100.0
 
 def superlu(matrix: Any, **options: Any) -> Any:
     """Return SciPy's factorization of one of its own matrices."""
-    splu = scipy_module("sparse.linalg").splu
+    splu = optional_module("scipy.sparse.linalg").splu
     try:
         with translated():
             return splu(matrix.tocsc(), **options)

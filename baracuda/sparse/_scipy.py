@@ -1,4 +1,4 @@
-"""SciPy, which is optional, and is imported at first use."""
+"""SciPy's sparse arrays, which are optional, and are imported at first use."""
 
 import functools
 import importlib.util
@@ -12,10 +12,6 @@ def has_scipy() -> bool:
     return importlib.util.find_spec("scipy") is not None
 
 
-def scipy_module(name: str) -> Any:
-    return optional_module(f"scipy.{name}")
-
-
 @functools.cache
 def scipy_sparse() -> Any:
-    return scipy_module("sparse")
+    return optional_module("scipy.sparse")
