@@ -2,7 +2,7 @@
 
 import numpy as np
 
-DTYPES = ["f4", "f4", "f4", "f8", "f8", "f2", "i4", "i4", "i8", "i1", "u1", "u2", "?"]
+DTYPES = ("f4", "f4", "f4", "f8", "f8", "f2", "i4", "i4", "i8", "i1", "u1", "u2", "?")
 
 _UNARY = ["(-{})", "abs({})", "xp.sign({})", "xp.copy({})", "({} * 2)", "({} + 1)", "(3 - {})", "({} % 5)", "({} // 2)"]
 _BINARY = ["({} + {})", "({} + {})", "({} - {})", "({} * {})", "xp.maximum({}, {})", "xp.minimum({}, {})"]
@@ -12,8 +12,9 @@ _FORMS = {"unary": 3, "binary": 8, "number": 2, "cast": 2, "where": 2, "roll": 1
 
 
 class Expressions:
-    def __init__(self, model):
+    def __init__(self, model, palette):
         self.model = model
+        self.palette = palette
         self.rng = None
         self.in_loop = False  # whether there is a counter, ``i``
 
@@ -87,7 +88,7 @@ class Expressions:
         choice = self.weighted(_FORMS)
         inexact = not self.model.exact and self.chance(0.5)
         if choice == "cast" or self.model.evaluate(a).dtype.kind == "b":
-            return f"xp.astype({a}, {self.rng.choice(DTYPES[:-1])!r})"
+            return f"xp.astype({a}, {self.rng.choice([each for each in self.palette if each != '?'])!r})"
         if choice == "unary":
             return self.rng.choice(_INEXACT_UNARY if inexact else _UNARY).format(a)
         if choice == "number":

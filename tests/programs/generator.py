@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tests.programs.expressions import DTYPES, Expressions
+from tests.programs.calls import Calls, has_axes, writable
+from tests.programs.expressions import DTYPES
 from tests.programs.model import INVALID, Model
 
 # Either side of the 32 elements up to which a reduction counts as short.
@@ -18,43 +19,40 @@ _MAX_NAMES = 9
 
 class Program(NamedTuple):
     statements: tuple[str, ...]
-    exact: bool  # whether NumPy's results are the only right ones; if not, fused is compared with unfused
+    exact: bool  # whether its data are whole numbers, whose sums do not depend on their order
 
 
-def generate(seeds, exact, large=False, long_loops=True):
-    """Return a program with a statement for each seed but the first, which chooses its inputs."""
-    writer = _Writer(Model(exact), seeds[0], large, long_loops)
+def generate(seeds, exact, large=False, long_loops=True, palette=DTYPES, libraries=False):
+    """Return a program with a statement for each seed but the first, which chooses its inputs.
+
+    Its inputs and casts have the dtypes of ``palette``. With ``libraries``, it may call a vendor's.
+    """
+    writer = _Writer(Model(exact), seeds[0], large, long_loops, palette, _ANYWHERE | (_LIBRARIES if libraries else {}))
     for seed in seeds[1:]:
         writer.rng = random.Random(seed)
-        writer.add(_ANYWHERE | _OUTSIDE_LOOPS)
-    names = list(writer.model.arrays)
+        writer.add(writer.anywhere | _OUTSIDE_LOOPS | (_WHILE_EXPORTED if writer.model.consumers else {}))
+    names = [*writer.model.arrays, *(f"{name}.get()" for name in writer.model.consumers)]
     writer.rng.shuffle(names)
     return Program((*writer.model.statements, *(f"read({name})" for name in names)), exact)
-
-
-def _writable(array):
-    return isinstance(array, np.ndarray) and array.flags.writeable
 
 
 def _base(array):
     return array if array.base is None else array.base
 
 
-def _has_axes(array):
-    return array.ndim > 0
-
-
-class _Writer(Expressions):
+class _Writer(Calls):
     """Each method named in the tables below returns a statement, which the model may still refuse."""
 
-    def __init__(self, model, seed, large, long_loops):
-        super().__init__(model)
+    def __init__(self, model, seed, large, long_loops, palette, anywhere):
+        super().__init__(model, palette)
+        self.anywhere = anywhere
         self.rng = random.Random(seed)
         self.large = large
         self.long_loops = long_loops
         self.max_size = 400_000 if large else 3000
         self.lengths = self.rng.sample(_LARGE_LENGTHS if large else _LENGTHS, 3)
-        self.dtypes = [self.rng.choice(DTYPES if model.exact else ["f4", "f8"]), "f4", self.rng.choice(DTYPES)]
+        floats = [each for each in ("f4", "f8") if each in palette]
+        self.dtypes = [self.rng.choice(palette if model.exact else floats), "f4", self.rng.choice(palette)]
         self.count = 0
         for _ in range(3):
             self.add({"upload": 1})
@@ -71,9 +69,9 @@ class _Writer(Expressions):
             if self.model.accept(statement):
                 return
 
-    def new_name(self):
+    def new_name(self, letter="v"):
         self.count += 1
-        return f"v{self.count}"
+        return f"{letter}{self.count}"
 
     def bind(self, source):
         if np.size(self.model.evaluate(source)) > self.max_size:
@@ -90,7 +88,7 @@ class _Writer(Expressions):
 
     def target(self, suits=lambda array: True):
         """Return the name of an array that can be written to, and the array."""
-        name = self.name(lambda array: _writable(array) and suits(array))
+        name = self.name(lambda array: writable(array) and suits(array))
         return name, self.model.names[name]
 
     def part(self):
@@ -128,7 +126,7 @@ class _Writer(Expressions):
         return "\n".join([f"{name} = xp.empty({shape}, {dtype.name!r})", *lines])
 
     def view(self):
-        name = self.name(_has_axes)
+        name = self.name(has_axes)
         shape = self.model.names[name].shape
         size = math.prod(shape)
         factor = self.rng.choice([n for n in (1, 2, 3, 4, 8, *shape) if size % n == 0])
@@ -152,7 +150,7 @@ class _Writer(Expressions):
         return self.bind(self.reduction(self.full(self.shape(), self.rng.randint(0, 2))))
 
     def normalize(self):
-        name = self.name(_has_axes)
+        name = self.name(has_axes)
         centred, axis = self.new_name(), self.rng.choice([-1, -1, 0])
         total = f"xp.sum(abs({centred}), axis={axis}, keepdims=True)"
         return (
@@ -195,11 +193,11 @@ class _Writer(Expressions):
         return ":, " * axis + index
 
     def gather(self):
-        source = self.full(self.model.names[self.name(_has_axes)].shape, self.rng.randint(0, 1))
+        source = self.full(self.model.names[self.name(has_axes)].shape, self.rng.randint(0, 1))
         return self.bind(f"{source}[{self.integer_key(self.shape_of(source))}]")
 
     def select(self):
-        shape = self.model.names[self.name(_has_axes)].shape
+        shape = self.model.names[self.name(has_axes)].shape
         source = f"{self.full(shape, 1)}[{self.mask(shape[: self.rng.choice([1, len(shape)])])}]"
         # Only in an exact program does the model know the length.
         return self.bind(source) if self.model.exact and not self.in_loop else f"read({source})"
@@ -208,7 +206,10 @@ class _Writer(Expressions):
         name = self.name(lambda array: array.ndim and array.dtype.kind in "iuf")
         dtype = self.model.names[name].dtype
         if dtype.kind != "f":
-            return self.bind(f"{name}.view({self.rng.choice(['i1', 'u1', 'u2', 'i4', 'i8'])!r})")
+            others = [each for each in self.palette if each[0] in "iu"]
+            # The model checks alignment after a statement, and so would see only a loop's last round.
+            others = [each for each in others if not self.in_loop or int(each[1]) <= dtype.itemsize]
+            return self.bind(f"{name}.view({self.rng.choice(others)!r})")
         # Complex arrays get no name, since most expressions are not defined for them.
         a, b = self.new_name(), self.new_name()
         wide = "c16" if dtype.itemsize == 8 else "c8"
@@ -225,7 +226,7 @@ class _Writer(Expressions):
 
     def repeat(self):
         """The same expression twice, perhaps with a write between or after."""
-        name = self.name(_has_axes)
+        name = self.name(has_axes)
         shape = self.model.names[name].shape
         source = self.rng.choice(["abs({0})", "({0} + {1})", "xp.maximum({0}, {1})", "xp.copy({0})", "(-{0})"])
         source = source.format(name, self.fitted(self.name(), shape))
@@ -242,9 +243,6 @@ class _Writer(Expressions):
         value = self.suited(self.value(self.shape_of(f"xp.empty({shape})[{key}]")), dtype)
         name = self.new_name()
         return f"{name} = xp.empty({shape}, {dtype.name!r})[{key}]\n{name}[...] = {value}"
-
-    def export(self):
-        return self.bind(f"share({self.part()[0]})")
 
     # Writes
 
@@ -291,7 +289,7 @@ class _Writer(Expressions):
         return f"{box()} = {self.suited(value, array.dtype)}"
 
     def update_rows(self):
-        name, array = self.target(_has_axes)
+        name, array = self.target(has_axes)
         axis = self.rng.choice([-1, -1, 0])
         operand = name if self.chance(0.6) else self.full(array.shape, 1)
         total = f"xp.{self.rng.choice(['max', 'sum'])}({operand}, axis={axis}, keepdims=True)"
@@ -306,6 +304,7 @@ class _Writer(Expressions):
         name, array = self.target(lambda array: array.ndim and len(array) > 3)
         width = self.rng.choice([1, 1, 2, len(array) // 4])
         rounds = min(len(array) - width - 1, 9)
+        self.model.names["j"] = 0
         here, before, after = (f"{name}[j + {step}:j + {step + width}]" for step in (1, 0, 2))
         source = self.rng.choice([before, after, f"{name}[:{width}]", f"{after}[::-1]", f"xp.max({name}, axis=0)"])
         value = self.suited(f"xp.maximum({source}, {self.value((width, *array.shape[1:]), 1)})", array.dtype)
@@ -315,6 +314,7 @@ class _Writer(Expressions):
     def pivot(self):
         """Flush once a round, with views that move apart, of an array that may be pending or updated."""
         name, array = self.target(lambda array: array.ndim and min(array.shape) > 3)
+        self.model.names["j"] = 0
         ahead, behind = f"{name}[j:j + 1]", f"{name}[..., ::-1][..., j:j + 1]"
         value = self.suited(f"xp.maximum({ahead}, {behind})", array.dtype)
         updates = [f"{name} = xp.minimum({name}, {value})", f"{name} -= {value}", f"{ahead} = {name}[-2 - j:-1 - j]"]
@@ -344,9 +344,8 @@ class _Writer(Expressions):
             to, origin = (":, " * axis + key for axis in [self.rng.randrange(array.ndim)] for key in keys)
             operator = self.rng.choice(["=", "^=" if array.dtype.kind == "b" else "-="])
             lines.append(f"{new}[{to}] {operator} {self.rng.choice([name, name, new])}[{origin}]")
-        used = self.rng.choice(
-            [self.reduction(new), f"{new}[1:]", f"xp.roll({new}, 1, 0)", f"xp.maximum({new}, {name})"]
-        )
+        total = self.reduction(name).replace(name, new)  # the model does not know the new name yet
+        used = self.rng.choice([total, f"{new}[1:]", f"xp.roll({new}, 1, 0)", f"xp.maximum({new}, {name})"])
         return "\n".join([*lines, f"{new} = {used}"])
 
     def lend(self):
@@ -362,11 +361,11 @@ class _Writer(Expressions):
         for _ in range(self.rng.randint(1, 5)):
             self.add(_IN_PLACE)
         body = textwrap.indent("\n".join(self.model.statements[len(before) + 1 :]) or "pass", "    ")
-        self.model.rewind(before)
+        self.model.rewind(before, checked=False)
         return f"with borrow({source}) as {name}:\n{body}"
 
     def swap(self):
-        name, array = self.target(_has_axes)
+        name, array = self.target(has_axes)
         if self.chance(0.5):
             other = self.name(lambda each: (each.shape, each.dtype) == (array.shape, array.dtype))
             return f"{name}, {other} = {other}, {name}"
@@ -382,13 +381,13 @@ class _Writer(Expressions):
         return f"{name} = {value}"
 
     def scatter(self):
-        name, array = self.target(_has_axes)
+        name, array = self.target(has_axes)
         source = f"{name}[{self.integer_key(array.shape)}]"
         value = self.suited(self.value(self.shape_of(source), 1), array.dtype)
         return f"{source} {self.rng.choice(['=', '=', '+='])} {self.number() if self.chance(0.2) else value}"
 
     def write_masked(self):
-        name, array = self.target(_has_axes)
+        name, array = self.target(has_axes)
         shape = array.shape[: self.rng.choice([1, array.ndim, array.ndim])]
         mask, chosen = self.new_name(), self.new_name()
         other = self.suited(self.full(array.shape, 1), array.dtype)
@@ -405,7 +404,7 @@ class _Writer(Expressions):
 
     def write_along_mask(self):
         """A mask of one axis, which may be written out again at each use, with work on the other axes between."""
-        name, array = self.target(_has_axes)
+        name, array = self.target(has_axes)
         axis = self.rng.randrange(array.ndim)
         mask = self.mask(array.shape[axis : axis + 1])
         others = [self.rng.choice([":", ":", "::-1", "1:", "0"]) for _ in array.shape]
@@ -417,9 +416,6 @@ class _Writer(Expressions):
             return "\n".join([*lines, f"del {chosen}"])
         return f"{name}[{key}] = xp.maximum({value}, {name}[{key}])"
 
-    def write_from_outside(self):
-        return f"poke({self.part()[0]}, {self.number()})"
-
     # Liveness, and when work runs
 
     def delete(self):
@@ -430,6 +426,12 @@ class _Writer(Expressions):
     def read(self):
         return f"read({self.name() if self.chance(0.5) else self.value(self.shape(), 1)})"
 
+    def read_number(self):
+        name = self.name()
+        element = f"{name}[{', '.join(map(self.position, self.model.names[name].shape)) or '()'}]"
+        options = [f"{element}.item()", f"bool({element} > 1)", f"float({name}.max())", f"len({name}[{name} > 1])"]
+        return f"read({self.rng.choice(options)})"
+
     def wait(self):
         return "synchronize()"
 
@@ -438,10 +440,10 @@ class _Writer(Expressions):
         self.model.accept("i = 0")
         self.in_loop = True
         for _ in range(self.rng.randint(1, 4)):
-            self.add(_ANYWHERE | _FAVOURED_IN_LOOPS)
+            self.add(self.anywhere | _FAVOURED_IN_LOOPS | ({"use_export": 15} if self.model.consumers else {}))
         self.in_loop = False
         body = textwrap.indent("\n".join(self.model.statements[len(before) + 1 :]) or "pass", "    ")
-        self.model.rewind(before)
+        self.model.rewind(before, checked=False)
         # The long ones fill the tape several times.
         rounds = self.rng.choice([2, 3, 6, 6, 50] if self.large else [3, 8, 40, 90])
         rounds = rounds if self.long_loops else min(rounds, 5)
@@ -455,8 +457,12 @@ _ANYWHERE = {
     **{"write_masked": 4, "write_along_mask": 3, "read": 4, "wait": 1},
     **{"reinterpret": 2, "repeat": 3, "fill_some": 1, "shift": 5, "update_rows": 4},
     **{"update_planes": 3, "update_slices": 4, "surround": 3},
+    **{"function": 9, "search": 1, "write_by_function": 4, "refused": 1, "read_number": 2, "rounded": 2},
+    **{"draw": 2, "python_ufunc": 1, "python_kernel": 1},
 }
-_OUTSIDE_LOOPS = {"upload": 2, "delete": 8, "loop": 3, "export": 1, "write_from_outside": 1, "sweep": 3, "lend": 1}
-_OUTSIDE_LOOPS |= {"pivot": 3}
+_LIBRARIES = {"blas": 2, "blas_in_place": 2, "transform": 2, "solve": 2, "sparse": 1}
+_OUTSIDE_LOOPS = {"upload": 2, "delete": 8, "loop": 3, "export": 3, "write_from_outside": 1, "sweep": 3, "lend": 1}
+_OUTSIDE_LOOPS |= {"pivot": 3, "import_back": 1}
+_WHILE_EXPORTED = {"use_export": 25, "end_export": 8, "import_back": 8}
 _IN_PLACE = {"assign": 3, "update": 3, "shift": 2, "update_rows": 1, "compute": 2, "reduce": 1, "read": 1}
 _FAVOURED_IN_LOOPS = {"assign": 20, "update": 15, "stencil": 12, "swap": 6, "rebind": 15}

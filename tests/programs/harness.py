@@ -1,6 +1,8 @@
 """Running a random program on a device, judging what it reads, and reporting a failure."""
 
+import collections
 import contextlib
+import textwrap
 import traceback
 from typing import NamedTuple
 from unittest import mock
@@ -13,57 +15,10 @@ from baracuda._engine import devices
 from baracuda._engine import engine as engine_module
 from baracuda._engine.tiers import Verdict
 from tests.conftest import open_device
-from tests.programs.model import INVALID, Model, data
+from tests.programs import compiled, rounding, sharing
+from tests.programs.model import INVALID, Model, Unspecified, data, raises
 
-
-class _Foreign:
-    """Hides that an array is ours, so that importing it makes a second buffer over the same memory."""
-
-    def __init__(self, array):
-        self._array = array
-
-    def __dlpack__(self, **options):
-        return self._array.__dlpack__(**options)
-
-    def __dlpack_device__(self):
-        return self._array.__dlpack_device__()
-
-
-def _importing(array):
-    """Return a context in which host memory is imported to the device of ``array``."""
-    return mock.patch.dict(devices._engines, {} if _on_gpu(array) else {"cpu": devices.get_engine(array.device)})
-
-
-def _on_gpu(array):
-    return array.device.startswith("cuda")
-
-
-def _can_import(array):
-    return array.device.startswith(("cpu", "planned")) or (_on_gpu(array) and "/" not in array.device)
-
-
-def share(array):
-    """Return an alias of ``array`` that has been through DLPack, where the device can import it again."""
-    with _importing(array):
-        return bc.from_dlpack(_Foreign(array)) if _can_import(array) else array[...]
-
-
-@contextlib.contextmanager
-def borrow(array):
-    """The same for ``bc.borrow``."""
-    if _can_import(array):
-        with _importing(array), bc.borrow(_Foreign(array)) as alias:
-            yield alias
-    else:
-        yield array[...]
-
-
-def poke(array, value):
-    """Fill ``array`` as another library would."""
-    if array.device.startswith(("cpu", "planned")) and (alias := np.from_dlpack(array)).flags.writeable:
-        alias[...] = value
-    else:
-        share(array)[...] = value
+tally = collections.Counter()  # of what has been run and compared
 
 
 class Strain(NamedTuple):
@@ -99,15 +54,48 @@ def using(device, parking=False, tape=None, chained=False):
         yield engine
 
 
-def _run(program, device, strain):
+@contextlib.contextmanager
+def fusing(engine, fusion):
+    """Plan every segment, whatever the time that takes; or as with ``BARACUDA_FUSION=0``, run each entry at once."""
+    tiers, before = engine.runner._tiers, engine.fusion
+
+    def should_fuse(*facts):
+        tally["plans"] += fusion
+        return fusion
+
+    with contextlib.ExitStack() as stack:
+        stack.callback(engine.update_limit)
+        stack.callback(setattr, engine, "fusion", before)
+        stack.callback(setattr, tiers, "should_fuse", tiers.should_fuse)
+        engine.fusion, tiers.should_fuse = fusion, should_fuse
+        engine.update_limit()
+        yield
+
+
+def namespace(read, xp=bc):
+    """Return the names that a program uses."""
+    functions = sharing.adopt, sharing.borrow, sharing.consume, sharing.share, data, raises, compiled.add_twice
+    names = {"xp": xp, "read": read, "synchronize": bc.synchronize, "reduce_by": compiled.reduce_by}
+    return names | {function.__name__: function for function in functions}
+
+
+def _run(code, device, strain, logged=None):
+    """Return what a program reads. Given a list, run it unfused, and log its rounded calls there."""
     reads = []
-    names = {"xp": bc, "data": data, "synchronize": bc.synchronize, "share": share, "poke": poke, "borrow": borrow}
-    names["read"] = lambda array: reads.append(array.get())
-    source = "\n".join(program.statements)
-    with using(device, *strain) as engine:
+
+    def read(value):
+        reads.append(value.get() if isinstance(value, bc.ndarray) else np.array(value))
+
+    def log(name, function, *arguments, **options):
+        result = function(*arguments, **options)
+        logged.append(result.get())
+        return result
+
+    names = namespace(read, bc if logged is None else rounding.Intercepted(bc, log))
+    with using(device, *strain) as engine, fusing(engine, logged is None):
         try:
-            with mock.patch.object(engine.backend, "allows_unwritten", "xp.empty" in source, create=True):
-                exec(compile(source, "<program>", "exec"), names)
+            with mock.patch.object(engine.backend, "allows_unwritten", "empty" in code.co_names, create=True):
+                exec(code, names)
         except BaseException:
             engine.tape.clear()  # or the next program would meet the same fault
             raise
@@ -126,22 +114,36 @@ def _differs(actual, expected, bitwise):
     return bitwise and bool(np.any((np.signbit(actual) != np.signbit(expected)) & ~np.isnan(actual)))
 
 
+def _first_difference(run, reads, judge, wanted, bitwise):
+    for number, (actual, expected) in enumerate(zip(reads, wanted, strict=True), 1):
+        if _differs(actual, expected, bitwise):
+            return f"Read {number} of {run} gave\n{actual!r}\nbut {judge} gives\n{expected!r}"
+    return None
+
+
 def find_fault(program, device, strain=_USUAL, runs=2):
-    """Return what went wrong, or None. Later runs meet the plans of the first, and count as repeated work."""
+    """Return what went wrong, or None.
+
+    An unfused run must read NumPy's values, and each fused run the same bits as that, but for those of a NaN.
+    Later runs meet the plans of the first, and count as repeated work.
+    """
     try:
-        if program.exact:
-            model = Model(exact=True)
-            model.rewind(program.statements)
-            judge, wanted = "NumPy", model.reads
-        else:
-            judge, wanted = "the unfused device", _run(program, f"{device}/unfused", _USUAL)
+        code, logged = compile("\n".join(program.statements), "<program>", "exec"), []
+        unfused = _run(code, device, _USUAL, logged)
+        model = Model(program.exact, logged)
+        try:
+            model.rewind(program.statements, checked=False)
+        except Unspecified:  # other last bits than the generator saw have led to a cast that is out of range
+            tally["cut short"] += 1
+        tally.update({"statements": len(program.statements), "reads": len(model.reads), "rounded calls": len(logged)})
+        fault = _first_difference("the unfused run", unfused[: len(model.reads)], "NumPy", model.reads, bitwise=False)
         for run in range(1, runs + 1):
-            for number, (actual, expected) in enumerate(zip(_run(program, device, strain), wanted, strict=True), 1):
-                if _differs(actual, expected, bitwise=not program.exact):
-                    return f"Read {number} of run {run} gave\n{actual!r}\nbut {judge} gives\n{expected!r}"
+            fault = fault or _first_difference(
+                f"run {run}", _run(code, device, strain), "the unfused run", unfused, True
+            )
     except Exception:
         return traceback.format_exc()
-    return None
+    return fault
 
 
 def shrink(program, fails):
@@ -159,19 +161,18 @@ def shrink(program, fails):
 
 def as_script(program, device, strain=_USUAL, runs=2):
     """Return Python that runs the program from the repository's root, and prints what it reads."""
+    source = textwrap.indent("\n".join(program.statements), "    ")
     lines = [
-        "import baracuda as xp",
-        "from baracuda import synchronize",
-        "from tests.programs.harness import borrow, data, poke, share, using",
+        "from tests.programs.harness import fusing, namespace, using",
         "",
-        "read = print",
+        "globals().update(namespace(read=print))",
         "",
-        "def program():",
-        *(f"    {line}" for statement in program.statements for line in statement.splitlines()),
+        f"def program():\n{source}",
         "",
-        f"with using({device!r}, parking={strain.parking}, tape={strain.tape}, chained={strain.chained}):",
-        f"    for run in range({runs}):",
-        "        program()",
+        f"with using({device!r}, parking={strain.parking}, tape={strain.tape}, chained={strain.chained}) as engine:",
+        f"    for fusion in {[False] + [True] * runs}:",
+        "        with fusing(engine, fusion):",
+        "            program()",
     ]
     return "\n".join(lines) + "\n"
 

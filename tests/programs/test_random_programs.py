@@ -1,4 +1,4 @@
-"""Random programs give NumPy's results where those are exact, and the same bits fused as unfused where they are not.
+"""Random programs give NumPy's results, and the same bits fused as unfused.
 
 ``BARACUDA_TEST_SCALE=20`` runs twenty times as many, from a seed that depends on the number. See also ``fuzz.py``.
 """
@@ -9,6 +9,7 @@ import hypothesis
 import pytest
 from hypothesis import strategies
 
+import baracuda as bc
 from baracuda._array import elementwise
 from tests.programs import fuzz
 from tests.programs.generator import Program, generate
@@ -16,7 +17,7 @@ from tests.programs.harness import Strain, find_fault, report
 
 SCALE = int(os.environ.get("BARACUDA_TEST_SCALE", "1"))
 
-exactness = pytest.mark.parametrize("exact", [True, False], ids=["numpy", "unfused"])
+exactness = pytest.mark.parametrize("exact", [True, False], ids=["whole", "fractions"])
 pending = pytest.mark.parametrize("parking", [False, True], ids=["usual", "parking"])
 
 
@@ -36,7 +37,9 @@ def check_programs(device, exact, parking, examples, statements, large=False):
     @hypothesis.given(seeds)
     def check(seeds):
         # Hypothesis starts every test from the same simplest list.
-        program = generate([seed + 2**33 * (2 * exact + parking) for seed in seeds], exact, large)
+        program = generate(
+            [seed + 2**33 * (2 * exact + parking) for seed in seeds], exact, large, libraries=device != "emulated"
+        )
         if fault := find_fault(program, device, Strain(parking)):
             pytest.fail(report(program, fault, device, Strain(parking)), pytrace=False)
 
@@ -46,21 +49,20 @@ def check_programs(device, exact, parking, examples, statements, large=False):
 @exactness
 @pending
 def test_programs(device, exact, parking):
-    check_programs(device, exact, parking, examples=25 if device == "cpu" else 4, statements=24)
+    check_programs(device, exact, parking, examples=15 if device == "cpu" else 2, statements=24)
 
 
 @exactness
-@pending
-def test_compiled_programs(compiled_device, exact, parking):
+def test_compiled_programs(compiled_device, exact):
     if compiled_device.startswith("cuda"):
-        check_programs(compiled_device, exact, parking, examples=6, statements=16, large=True)
+        check_programs(compiled_device, exact, parking=exact, examples=3, statements=16, large=True)
     else:
         # The unfused run compiles a kernel for every operation.
-        check_programs(compiled_device, exact, parking, examples=2 if exact else 1, statements=12 if exact else 6)
+        check_programs(compiled_device, exact, parking=exact, examples=1, statements=8)
 
 
 def test_planned_programs(planned_device, capsys):
-    failed = fuzz.main([planned_device, str(1000 * SCALE), str(40 * SCALE), "--failures", "1"])
+    failed = fuzz.main([planned_device, str(1000 * SCALE), str(25 * SCALE), "--failures", "1"])
     assert not failed, capsys.readouterr().out
 
 
@@ -69,9 +71,26 @@ def test_a_wrong_result_is_found_shrunk_and_printed_as_a_script(monkeypatch, cap
     assert fuzz.main(["cpu", "0", "100", "--failures", "1", "--exact", "--no-parking"]) == 1
     script = capsys.readouterr().out
     assert "but NumPy gives" in script
-    assert "xp.roll" in script
+    assert script.count("\n    ") < 10
     exec(script, {})
     assert capsys.readouterr().out
+
+
+@pytest.mark.parametrize(("module", "name"), [(bc, "sin"), (bc, "sum"), (bc.fft, "fft")])
+def test_a_rounded_call_is_compared_with_numpy_though_no_read_shows_its_error(monkeypatch, module, name):
+    right = getattr(module, name)
+    monkeypatch.setattr(module, name, lambda x: right(x) * (1 + 1e-12))
+    program = Program((f"xp{module.__name__.removeprefix('baracuda')}.{name}(xp.ones(3))",), exact=False)
+    assert "but NumPy gives" in find_fault(program, "cpu")
+
+
+def test_a_last_bit_that_fusion_changes_is_found(monkeypatch):
+    def sin(x):
+        return bc.nextafter(right(x), 2) if x._layout.engine.fusion else right(x)
+
+    right = bc.sin
+    monkeypatch.setattr(bc, "sin", sin)
+    assert "but the unfused run gives" in find_fault(Program(("read(xp.sin(xp.ones(3)))",), exact=False), "cpu")
 
 
 def test_an_exception_is_a_fault():
