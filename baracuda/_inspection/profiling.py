@@ -13,7 +13,7 @@ from baracuda._engine import profile
 from baracuda._engine.buffer import Buffer
 from baracuda._engine.devices import open_engines
 from baracuda._engine.profile import Line, Span
-from baracuda._interrupts import Hold
+from baracuda._interrupts import Hold, guarded
 from baracuda.errors import ArgumentError
 
 # A trace keeps the latest events of each sort. Totals take in all of them.
@@ -49,6 +49,7 @@ class LineCost(NamedTuple):
 _COUNTS = LineCost._field_defaults
 
 
+@guarded
 class Profile:
     """Counts and times, over all threads and devices, for the work recorded within a ``with`` block.
 
@@ -79,26 +80,20 @@ class Profile:
             raise ArgumentError("this profile is open already; to nest profiles, call bc.profile() again")
         self._earlier = _issue(None)
         self._opened = time.perf_counter()
-        try:
-            with Hold():
-                profile.watch(self._recorder)
-                _counters.listeners.append(self._recorder)
-                _tell_engines()
-        except BaseException:  # Ctrl-C, after which nothing else would close it
-            self._close()
-            raise
+        profile.watch(self._recorder)
+        _counters.listeners.append(self._recorder)
+        _tell_engines()
         return self
 
     def __exit__(self, kind: object, *exception: object) -> None:
         try:
             if kind is None:
                 _issue(self._earlier)
-            self._close()
         finally:
-            self._close()  # again, since Ctrl-C may come before the first holds it back
+            self._close()
 
     def __del__(self) -> None:
-        self._close()  # Ctrl-C can even come before the first line of ``__exit__``
+        self._close()
 
     def _close(self) -> None:
         if self._opened is None:

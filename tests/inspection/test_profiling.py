@@ -198,17 +198,8 @@ def test_ctrl_c_as_a_profile_opens_closes_it(engine, monkeypatch):
     assert engine.limit > 0
 
 
-def test_ctrl_c_as_a_profile_ends_closes_it(engine, monkeypatch):
-    def interrupt():
-        monkeypatch.setattr(profiling, "Hold", hold)
-        raise KeyboardInterrupt
-
-    hold = profiling.Hold
-    with pytest.raises(KeyboardInterrupt), bc.profile() as p:
-        monkeypatch.setattr(profiling, "Hold", interrupt)
-    assert not _counters.listeners
-    p.__enter__()  # as if ``__exit__`` were interrupted before its first line
-    del p
+def test_a_profile_that_is_dropped_while_open_closes(engine):
+    bc.profile().__enter__()
     gc.collect()
     assert not (_counters.listeners or _counters.timers or profile.watchers)
     assert engine.limit > 0

@@ -91,7 +91,7 @@ class Contents:
         self.template = Template.create(self.context)
         self._owned = Owned(self.context, self.template, Template.destroy)
 
-    @contextlib.contextmanager
+    @guarded_context
     def adding(self, part: Part, after: Sequence[Part] | None, names: Names | None = None) -> Iterator[Recording]:
         """Make a part of what the block launches. It follows ``after``, by default all the others."""
         with self.engine.lock:
