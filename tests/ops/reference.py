@@ -49,7 +49,8 @@ def right_answer(case, inputs):
 
 
 def _is_rounded(case):
-    return case.name in {"f": ROUNDED_REAL, "c": _ROUNDED_COMPLEX}.get(kind(case.loop[0]), ())
+    rounded = {"f": ROUNDED_REAL, "c": _ROUNDED_COMPLEX}.get(kind(case.loop[0]), ())
+    return case.name in rounded and kind(case.loop[-1]) in "fc"
 
 
 def differs(a, b, signed_zeros=True):
