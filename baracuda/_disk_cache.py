@@ -20,6 +20,8 @@ _SUFFIX = ".bckernel"
 _OUR_NAMES = re.compile(r"[0-9a-f]{64}\.bckernel(\.[0-9a-f]{16}\.partial)?")
 _CHECKSUM_BYTES = 32
 _DISK_BLOCK = 4096
+_OPENING_BYTES = 1 << 16
+_PLAIN_FILE = getattr(os, "O_NOFOLLOW", 0) | getattr(os, "O_NONBLOCK", 0)  # opening a pipe would wait for ever
 
 # Listing the directory costs more than a store, so it is done once a process and then once per this share of the limit.
 _TRIMS_PER_LIMIT = 16
@@ -32,9 +34,23 @@ class _Entry(NamedTuple):
     path: str
 
 
+class _Kernels(NamedTuple):
+    digest: bytes
+    stamps: dict[str, tuple[int, int]]
+
+
 def key(*parts: str) -> str:
     """Return a name for whatever is built from ``parts`` and the files of ``kernels/``."""
-    return _digest([_kernels_digest(), *(part.encode(errors="surrogatepass") for part in parts)]).hex()
+    return _digest([_kernels().digest, *(part.encode(errors="surrogatepass") for part in parts)]).hex()
+
+
+def build_of(path: str) -> str:
+    """Return what tells a program or library from others of the same version. A build's id lies near its start."""
+    try:
+        with open(path, "rb") as file:
+            return f"{os.fstat(file.fileno()).st_size} {_digest([file.read(_OPENING_BYTES)]).hex()}"
+    except OSError:
+        return ""
 
 
 def load(key: str) -> bytes | None:
@@ -42,9 +58,14 @@ def load(key: str) -> bytes | None:
     folder = config.cache_dir()
     path = folder / (key + _SUFFIX)
     try:
-        if not _is_private(folder):
+        if not _is_private(folder.stat()):
             return None
-        content = path.read_bytes()
+        # An entry may date from a time when the folder was open to others, or the folder may since have been swapped.
+        with open(path, "rb", opener=lambda name, flags: os.open(name, flags | _PLAIN_FILE)) as file:
+            status = os.fstat(file.fileno())
+            if not (stat.S_ISREG(status.st_mode) and _is_private(status)):
+                return None
+            content = file.read()
     except OSError:
         return None
     data = content[_CHECKSUM_BYTES:]
@@ -57,16 +78,26 @@ def load(key: str) -> bytes | None:
 
 def store(key: str, data: bytes) -> None:
     """Keep ``data`` under ``key``, if the disk allows."""
-    folder = config.cache_dir()
     with contextlib.suppress(OSError):
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        if not _is_private(folder):
+        folder = private_folder()
+        # After an upgrade under a running process, its keys name the old headers, but its compiler reads the new.
+        if folder is None or _kernels().stamps != _stamps():
             return
         _write_atomically(folder / (key + _SUFFIX), _checksum(key, data) + data)
         _allowance[folder] = _allowance.get(folder, 0) - _on_disk(_CHECKSUM_BYTES + len(data))
         if _allowance[folder] < 0:
             _allowance[folder] = LIMIT_BYTES // _TRIMS_PER_LIMIT
             _trim(LIMIT_BYTES - _allowance[folder])
+
+
+def private_folder() -> Path | None:
+    """Make the cache's folder, and return it unless that fails or others can write to it."""
+    folder = config.cache_dir()
+    with contextlib.suppress(OSError):
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if _is_private(folder.stat()):
+            return folder
+    return None
 
 
 def usage() -> tuple[int, int]:
@@ -91,7 +122,7 @@ def fault() -> Fault | None:
     elsewhere = 'export BARACUDA_CACHE_DIR="$HOME/baracuda-kernels"'
     try:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        if not _is_private(folder):
+        if not _is_private(folder.stat()):
             if sys.platform != "win32" and folder.stat().st_uid != os.geteuid():
                 return Fault(f"{folder} belongs to another user", elsewhere)
             is_common = folder.stat().st_mode & stat.S_ISVTX  # as /tmp is, which others need to write to
@@ -118,18 +149,26 @@ def _checksum(key: str, data: bytes) -> bytes:
 
 
 @functools.cache
-def _kernels_digest() -> bytes:
-    root = config.kernels_dir()
-    parts = []
-    for path in sorted(root.rglob("*")):
-        if path.is_file():
-            parts += [os.fsencode(path.relative_to(root)), path.read_bytes()]
-    return _digest(parts)
+def _kernels() -> _Kernels:
+    root, stamps = config.kernels_dir(), _stamps()
+    parts = (part for name in sorted(stamps) for part in (os.fsencode(name), (root / name).read_bytes()))
+    return _Kernels(_digest(parts), stamps)
 
 
-def _is_private(folder: Path) -> bool:
-    """Entries are executed, so a folder in which someone else could plant one is not used."""
-    status = folder.stat()
+def _stamps(folder: str = "") -> dict[str, tuple[int, int]]:
+    """Return the size and the time of each file of ``kernels/``."""
+    stamps = {}
+    with os.scandir(config.kernels_dir() / folder) as listing:
+        for each in listing:
+            if each.is_dir():
+                stamps.update(_stamps(f"{folder}{each.name}/"))
+            elif each.is_file():
+                stamps[folder + each.name] = each.stat().st_size, each.stat().st_mtime_ns
+    return stamps
+
+
+def _is_private(status: os.stat_result) -> bool:
+    """Entries are executed, so neither a file nor a folder is used if someone else could have written to it."""
     if sys.platform == "win32":
         return True
     return status.st_uid == os.geteuid() and not status.st_mode & (stat.S_IWGRP | stat.S_IWOTH)
@@ -153,7 +192,7 @@ def _entries() -> list[_Entry]:
     folder = config.cache_dir()
     entries = []
     with contextlib.suppress(OSError), os.scandir(folder) as listing:
-        if not _is_private(folder):
+        if not _is_private(folder.stat()):
             return []
         for file in listing:
             if _OUR_NAMES.fullmatch(file.name) and file.is_file(follow_symlinks=False):

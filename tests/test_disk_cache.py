@@ -1,3 +1,4 @@
+import functools
 import os
 import stat
 import sys
@@ -33,12 +34,29 @@ def test_keys_tell_apart_where_parts_end():
 
 def test_keys_cover_the_kernels_folder(tmp_path, monkeypatch):
     monkeypatch.setattr(config, "kernels_dir", lambda: tmp_path)
-    monkeypatch.setattr(cache, "_kernels_digest", cache._kernels_digest.__wrapped__)
+    monkeypatch.setattr(cache, "_kernels", cache._kernels.__wrapped__)
     (tmp_path / "prelude.h").write_text("one")
     before = cache.key("source")
     assert cache.key("source") == before
     (tmp_path / "prelude.h").write_text("two")
     assert cache.key("source") != before
+
+
+def test_nothing_is_stored_once_the_kernels_have_changed_under_a_process(tmp_path, monkeypatch):
+    (header := tmp_path / "kernels" / "lang" / "cpu.h").parent.mkdir(parents=True)
+    header.write_text("old")
+    monkeypatch.setattr(config, "kernels_dir", lambda: tmp_path / "kernels")
+    monkeypatch.setattr(cache, "_kernels", functools.cache(cache._kernels.__wrapped__))
+    cache.store(cache.key("a"), b"from the old header")
+    header.write_text("newer")
+    cache.store(cache.key("b"), b"from the newer one")
+    assert (cache.load(cache.key("a")), cache.load(cache.key("b"))) == (b"from the old header", None)
+
+
+def test_builds_of_one_size_are_told_apart(tmp_path):
+    for name in "ab":
+        (tmp_path / name).write_text(name)
+    assert len({cache.build_of(str(tmp_path / name)) for name in ("a", "b", "missing")}) == 3
 
 
 @pytest.mark.parametrize("damage", [lambda b: b[:-1], lambda b: b[:5], lambda b: b"", lambda b: b[:-1] + b"!"])
@@ -70,6 +88,28 @@ def test_a_folder_that_others_control_is_ignored(folder, monkeypatch, flaw):
     cache.store(cache.key("b"), b"code")
     cache.clear()
     assert len(list(folder.iterdir())) == 1
+
+
+@posix_only
+@pytest.mark.parametrize("flaw", ["writable", "owner", "link", "pipe"])
+def test_an_entry_that_others_could_have_planted_is_replaced(folder, flaw):
+    key = cache.key("a")
+    cache.store(key, b"planted")
+    (entry,) = folder.iterdir()
+    if flaw == "writable":
+        entry.chmod(0o606)
+    elif flaw == "owner":
+        if os.geteuid():
+            pytest.skip("only root can give a file away")
+        os.chown(entry, 1234, 1234)
+    elif flaw == "link":
+        entry.symlink_to(entry.rename(folder.parent / "elsewhere"))
+    else:
+        entry.unlink()
+        os.mkfifo(entry, 0o600)
+    assert cache.load(key) is None
+    cache.store(key, b"ours")
+    assert cache.load(key) == b"ours"
 
 
 def test_a_folder_that_cannot_be_made_is_silent(folder):

@@ -4,8 +4,10 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
+from baracuda import _disk_cache
 from baracuda._driver import status
 from baracuda._driver.images import Kind
+from baracuda.bindings._loader import path_of
 from baracuda.errors import LinkError, UnavailableError
 
 _INPUT_TYPES = {"archive": "LIBRARY"}  # the rest have the names of our kinds
@@ -28,6 +30,12 @@ def version() -> tuple[int, int]:
     """Return nvJitLink's major and minor version, or raise UnavailableError."""
     major, minor = _library().version()
     return major, minor
+
+
+@functools.cache
+def identity() -> str:
+    """Return what tells this linker from any other, updates included."""
+    return f"{version()} {_disk_cache.build_of(path_of('nvJitLink'))}"
 
 
 def link(inputs: Sequence[tuple[str, Kind, bytes]], options: Sequence[str]) -> tuple[bytes, str]:

@@ -13,6 +13,7 @@ from baracuda._driver import images
 _OPERATION, _VIMNMX = 0x1FF, 0x48
 _RELU, _PREDICATES = 1 << 12, 0x3F << 17  # all of the latter are set if it writes none
 _FROM_CAPABILITY = 90
+CHECKS = "VIMNMX.RELU"  # in the disk cache's keys, so that a check which is added here sees every kernel
 
 
 def is_miscompiled(image: bytes, capability: int) -> bool:

@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 
 from baracuda import _counters, _disk_cache, config
 from baracuda._driver import status
-from baracuda._driver.miscompiles import is_miscompiled
+from baracuda._driver.miscompiles import CHECKS, is_miscompiled
 from baracuda._workers import share, threads_for
+from baracuda.bindings._loader import path_of
 from baracuda.errors import ArgumentError, CompileError, NvrtcError, UnavailableError
 
 # Fusion must not change a bit, so arithmetic is IEEE's, one rounding to each operation.
@@ -45,6 +46,12 @@ def version() -> tuple[int, int]:
     """Return NVRTC's major and minor version, or raise UnavailableError."""
     major, minor = _check(_library().nvrtcVersion(), "reading NVRTC's version")
     return major, minor
+
+
+@functools.cache
+def identity() -> str:
+    """Return what tells this compiler from any other. Its version leaves out the updates, which mend wrong code."""
+    return f"{version()} {_disk_cache.build_of(path_of('nvrtc'))}"
 
 
 @functools.cache
@@ -92,7 +99,8 @@ def compile_many(sources: Sequence[str], arch: str, options: Sequence[str] = ())
 
 def compile_cached(sources: Sequence[str], arch: str, options: Sequence[str]) -> list[bytes]:
     """Compile with just these options; with ``-dlto``, to LTO-IR. The cache sees no header but ``kernels/``'s."""
-    keys = {source: _disk_cache.key("nvrtc", str(version()), target(arch), *options, source) for source in sources}
+    settings = "nvrtc", identity(), CHECKS, target(arch), *options
+    keys = {source: _disk_cache.key(*settings, source) for source in sources}
     images = {source: image for source, key in keys.items() if (image := _disk_cache.load(key)) is not None}
     missing = [source for source in keys if source not in images]
     threads = threads_for(len(missing), _MAX_THREADS)

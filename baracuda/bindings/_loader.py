@@ -27,6 +27,14 @@ def load(
     return declare(library, prototypes, install)
 
 
+def path_of(name: str) -> str:
+    """Return the file of a library that is already loaded, or nothing if cuda-pathfinder cannot tell."""
+    try:
+        return importlib.import_module("cuda.pathfinder").load_nvidia_dynamic_lib(name).abs_path or ""
+    except (ImportError, RuntimeError, OSError):
+        return ""
+
+
 def declare(library: ctypes.CDLL, prototypes: Mapping[str, Prototype], install: str = INSTALL) -> ctypes.CDLL:
     for symbol, prototype in prototypes.items():
         try:

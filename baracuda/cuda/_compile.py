@@ -92,7 +92,7 @@ class Program(NamedTuple):
     def compile(self, arch: str) -> Image:
         """Return the image, from the disk cache if neither the program nor any header has changed."""
         target = nvrtc.target(arch)
-        key = _disk_cache.key("program", str(nvrtc.version()), target, json.dumps(self))
+        key = _disk_cache.key("program", nvrtc.identity(), target, json.dumps(self))
         if self.fingerprint is not None and (stored := _disk_cache.load(key)) is not None:
             return restore(stored)
         with _counters.timed("compile", "compile"):

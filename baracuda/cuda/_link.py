@@ -48,7 +48,7 @@ def link(images: Sequence[ImageLike], *, arch: str | None = None, options: Seque
     if any(_DEVICE_RUNTIME_CALL in part for part in parts) and not any(part.kind == "archive" for part in parts):
         inputs.append(("the device runtime", "archive", _device_runtime().read_bytes()))
     digests = [f"{label} {hashlib.sha256(data).hexdigest()}" for label, _, data in inputs]
-    key = _disk_cache.key("link", str(linker.version()), repr(joint_names(parts)), *flags, *digests)
+    key = _disk_cache.key("link", linker.identity(), repr(joint_names(parts)), *flags, *digests)
     if (stored := _disk_cache.load(key)) is not None:
         return restore(stored)
     with _counters.timed("compile", "link"):

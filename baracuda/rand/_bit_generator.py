@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.random import SeedSequence
 
-from baracuda._routines.arguments import as_int
+from baracuda._routines.arguments import as_int, check_count
 from baracuda._routines.conversion import asnumpy, host_data
 from baracuda.dtypes import UINT64
 from baracuda.errors import ArgumentError, ArgumentTypeError, translated
@@ -106,7 +106,7 @@ class BitGenerator:
         if as_int(n_children) < 0:
             raise ArgumentError(f"n_children must be non-negative, not {n_children}")
         with _lock, translated():
-            seeds = self._seed_seq.spawn(as_int(n_children))
+            seeds = self._seed_seq.spawn(check_count(as_int(n_children), "streams"))
         return [type(self)(each) for each in seeds]
 
     def random_raw(self, size: Any = None, output: bool = True) -> Any:

@@ -45,7 +45,9 @@ def identity() -> str:
     library = hiprtc.library()
     major, minor = ctypes.c_int(), ctypes.c_int()
     hiprtc.check(library.hiprtcVersion(ctypes.byref(major), ctypes.byref(minor)), "reading hiprtc's version")
-    return f"{major.value}.{minor.value} {path_of(library.hiprtcVersion)}"
+    # The code itself is made by comgr, which is packaged apart.
+    paths = path_of(library.hiprtcVersion), path_of(comgr.library().amd_comgr_get_isa_metadata)
+    return " ".join([f"{major.value}.{minor.value}", *paths, *map(_disk_cache.build_of, paths)])
 
 
 def path_of(function: Any) -> str:
