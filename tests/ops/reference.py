@@ -6,7 +6,7 @@ import warnings
 import ml_dtypes
 import numpy as np
 
-from baracuda._ops.composed import FORMULAS, rows_in
+from baracuda._ops.composed import FORMULAS
 from baracuda._ops.table import FIXED_POWERS, OPS
 from baracuda.dtypes import BFLOAT16, COMPLEX128, FLOAT16, kind
 from tests.ops.samples import component
@@ -18,9 +18,9 @@ _IS_X86 = platform.machine() == "x86_64"
 ROUNDED_REAL = {op.name for op in OPS.values() if op.vector} | {op.name for op in FIXED_POWERS.values()}
 ROUNDED_REAL |= {"logaddexp", "logaddexp2", "deg2rad", "rad2deg"}
 _ROUNDED_COMPLEX = ROUNDED_REAL | {"multiply", "divide", "reciprocal", "sqrt", "absolute", "sign"}
-for _name, _formula in FORMULAS.items():  # one is exact only if it is a single call of an exact row
+for _name, _formula in FORMULAS.items():  # one is exact only if it is an exact row, called on the operands alone
     for _inexact in (ROUNDED_REAL, _ROUNDED_COMPLEX):
-        if len(rows_in(_formula)) > 1 or _formula.row in _inexact:
+        if _formula.row in _inexact or not set(_formula.operands) <= {"x", "y"}:
             _inexact.add(_name)
 _ARITHMETIC = {"multiply", "square", "divide", "reciprocal", "power", "float_power"}
 
