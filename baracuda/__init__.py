@@ -1,6 +1,6 @@
 """NumPy on the GPU, with operations fused and no decorator: ``import baracuda as bc``.
 
-Each file of ``_routines`` is a chapter of NumPy's reference, and lists its public names in ``__all__``.
+A file of ``_routines`` that defines public names lists them in its ``__all__``, and nothing else lists them.
 """
 
 import importlib as _importlib
@@ -34,6 +34,7 @@ from baracuda._routines.floating_errors import *
 from baracuda._routines.functional import *
 from baracuda._routines.grids import *
 from baracuda._routines.histograms import *
+from baracuda._routines.interpolation import *
 from baracuda._routines.iteration import *
 from baracuda._routines.joining import *
 from baracuda._routines.logic import *
@@ -42,10 +43,14 @@ from baracuda._routines.mathematical import *
 from baracuda._routines.matrices import *
 from baracuda._routines.memory import *
 from baracuda._routines.nan_functions import *
+from baracuda._routines.nditer import *
 from baracuda._routines.padding import *
 from baracuda._routines.pickling import unpickle as _unpickle  # noqa: F401
+from baracuda._routines.product_ufuncs import *
 from baracuda._routines.products import *
 from baracuda._routines.quantiles import *
+from baracuda._routines.ranges import *
+from baracuda._routines.raveling import *
 from baracuda._routines.reductions import *
 from baracuda._routines.scalar_types import *
 from baracuda._routines.searching import *
@@ -55,7 +60,9 @@ from baracuda._routines.sorting import *
 from baracuda._routines.statistics import *
 from baracuda._routines.taking import *
 from baracuda._routines.text import *
+from baracuda._routines.text_files import *
 from baracuda._routines.ufuncs import *
+from baracuda._routines.vectorizing import *
 from baracuda.errors import Error as Error
 
 if _typing.TYPE_CHECKING:

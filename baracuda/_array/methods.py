@@ -274,13 +274,13 @@ class ArrayMethods:
                 return NotImplemented
             if (theirs := delegate(np.matmul, self, other)) is not NotImplemented:
                 return theirs
-        return late.products.matmul(self, other)
+        return late.product_ufuncs.matmul(self, other)
 
     def __rmatmul__(self, other: Any) -> "DeviceArray":
-        return NotImplemented if defers(other, reflected=True) else late.products.matmul(other, self)
+        return NotImplemented if defers(other, reflected=True) else late.product_ufuncs.matmul(other, self)
 
     def __imatmul__(self: Any, other: Any) -> "DeviceArray":
-        return NotImplemented if defers(other) else late.products.matmul_in_place(self, other)
+        return NotImplemented if defers(other) else late.product_ufuncs.matmul_in_place(self, other)
 
     # Sorting
 

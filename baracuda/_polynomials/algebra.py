@@ -11,7 +11,7 @@ import numpy as np
 from baracuda._array.core import DeviceArray
 from baracuda._array.operands import common_engine
 from baracuda._compiler.layout import intern
-from baracuda._routines import creation, reductions, ufuncs
+from baracuda._routines import creation, ranges, reductions, ufuncs
 from baracuda._routines.arguments import as_int, check_fits
 from baracuda._routines.conversion import as_array, as_arrays, asarray, cast, host_data
 from baracuda._routines.data_types import result_type
@@ -148,7 +148,7 @@ def polyder(p: Any, m: int = 1) -> Any:
     """Return the derivative of order ``m``."""
     result = _sequence(as_array(_bare(p)))
     for _ in range(min(_order(m, "a derivative"), len(result) + 1)):
-        result = result[:-1] * creation.arange(len(result) - 1, 0, -1, device=result.device)
+        result = result[:-1] * ranges.arange(len(result) - 1, 0, -1, device=result.device)
     return _like(result, p)
 
 
@@ -162,7 +162,7 @@ def polyint(p: Any, m: int = 1, k: Any = None) -> Any:
     if len(constants) < times:
         raise ArgumentError(f"k must be one constant or at least {times}, not {len(constants)}")
     for step in range(times):
-        powers = creation.arange(len(_sequence(result)), 0, -1, device=result.device)
+        powers = ranges.arange(len(_sequence(result)), 0, -1, device=result.device)
         result = concatenate((result / powers, constants[step : step + 1]))
     return _like(result, p)
 

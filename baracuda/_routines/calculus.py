@@ -15,14 +15,13 @@ from baracuda._routines import reductions, ufuncs
 from baracuda._routines.arguments import ZeroStepError, as_axes, as_axis, as_int, check_cast, layout_like, with_length
 from baracuda._routines.conversion import as_array, as_arrays, as_operands, beside, cast, host_data
 from baracuda._routines.data_types import result_type
-from baracuda._routines.interpolation import interp
 from baracuda._routines.joining import concatenate
 from baracuda._routines.manipulation import narrow, ravel, reshape
 from baracuda._routines.mathematical import check_number
 from baracuda.dtypes import BOOL, FLOAT64, as_dtype, kind
 from baracuda.errors import ArgumentError, ArgumentTypeError, ShapeError
 
-__all__ = ["diff", "ediff1d", "gradient", "interp", "trapezoid", "unwrap"]
+__all__ = ["diff", "ediff1d", "gradient", "trapezoid", "unwrap"]
 
 _WHERE = OPS["where"]
 

@@ -23,12 +23,10 @@ from baracuda._routines.arguments import (
     ordered_layout,
 )
 from baracuda._routines.conversion import as_array, asarray, check_numeric, device_like
-from baracuda._routines.ranges import arange, geomspace, linspace, logspace
 from baracuda.dtypes import FACTS, as_dtype
 from baracuda.errors import ShapeError, translate
 
 __all__ = [
-    "arange",
     "empty",
     "empty_like",
     "frombuffer",
@@ -36,9 +34,6 @@ __all__ = [
     "fromiter",
     "full",
     "full_like",
-    "geomspace",
-    "linspace",
-    "logspace",
     "ones",
     "ones_like",
     "zeros",

@@ -27,7 +27,7 @@ _RENAMED = {
     "numpy.lib._scimath_impl": "baracuda.emath",
     "numpy.lib._stride_tricks_impl": "baracuda.lib.stride_tricks",
 }
-# These change their first argument, which has this name.
+# NumPy's functions that change their first argument, which has this name, whether or not we have them.
 _IN_PLACE = {"copyto": "dst", "fill_diagonal": "a", "place": "arr", "put": "a", "put_along_axis": "arr", "putmask": "a"}
 _PLAIN = frozenset((DeviceArray, np.ndarray, np.memmap, *PYTHON_SCALARS, *(dtype.type for dtype in FACTS)))
 _OWN = frozenset((DeviceArray, *PYTHON_SCALARS))

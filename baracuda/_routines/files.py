@@ -29,11 +29,11 @@ from baracuda._routines.claims import DamagedFileError, check_limit, cut_short
 from baracuda._routines.conversion import asarray, asnumpy, device_like
 from baracuda._routines.progress import Progress, ProgressLike, check_progress, name_of
 from baracuda._routines.replacing import replacing
-from baracuda._routines.text_files import fromstring, genfromtxt, loadtxt, read_separated, savetxt
+from baracuda._routines.text_files import read_separated
 from baracuda.dtypes import FACTS
 from baracuda.errors import ArgumentError, FormatError, translated
 
-__all__ = ["fromfile", "fromstring", "genfromtxt", "load", "loadtxt", "save", "savetxt", "savez", "savez_compressed"]
+__all__ = ["fromfile", "load", "save", "savez", "savez_compressed"]
 
 _ZIP_MAGIC = (b"PK\x03\x04", b"PK\x05\x06")  # the second begins an empty one
 

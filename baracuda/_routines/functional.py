@@ -13,11 +13,10 @@ from baracuda._routines.arguments import as_axis, as_ints, check_fits
 from baracuda._routines.conversion import as_array, asarray
 from baracuda._routines.creation import zeros_like
 from baracuda._routines.manipulation import expand_dims, moveaxis
-from baracuda._routines.vectorizing import vectorize
 from baracuda.dtypes import BOOL
 from baracuda.errors import ArgumentError, IndexingError, ShapeError, translate
 
-__all__ = ["apply_along_axis", "apply_over_axes", "frompyfunc", "piecewise", "vectorize"]
+__all__ = ["apply_along_axis", "apply_over_axes", "frompyfunc", "piecewise"]
 
 # NumPy's and our functions of these names do to every row at once, given ``axis=-1``, what they do to one.
 _ROW_WISE = frozenset(

@@ -18,12 +18,12 @@ from baracuda._engine.engine import Engine
 from baracuda._ops.table import OPS
 from baracuda._routines.arguments import ZeroStepError, as_int, as_shape, check_fits
 from baracuda._routines.conversion import as_array, cast
-from baracuda._routines.creation import arange, linspace, ones
+from baracuda._routines.creation import ones
 from baracuda._routines.data_types import result_type
 from baracuda._routines.index_arguments import as_numbers
 from baracuda._routines.joining import concatenate
 from baracuda._routines.manipulation import reshape, swapaxes, transpose, with_rank
-from baracuda._routines.raveling import ravel_multi_index, unravel_index
+from baracuda._routines.ranges import arange, linspace
 from baracuda._routines.searching import nonzero
 from baracuda._routines.taking import check_cubical
 from baracuda.dtypes import INT64, as_dtype
@@ -40,13 +40,11 @@ __all__ = [
     "mgrid",
     "ogrid",
     "r_",
-    "ravel_multi_index",
     "s_",
     "tril_indices",
     "tril_indices_from",
     "triu_indices",
     "triu_indices_from",
-    "unravel_index",
 ]
 
 

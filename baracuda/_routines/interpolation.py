@@ -17,6 +17,8 @@ from baracuda._routines.searching import pick
 from baracuda.dtypes import COMPLEX128, FLOAT64, DType, from_argument, kind, to_argument
 from baracuda.errors import ArgumentError, ArgumentTypeError, ShapeError
 
+__all__ = ["interp"]
+
 
 def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period: Any = None) -> DeviceArray:
     """Return, at ``x``, the straight lines through the points ``(xp, fp)``, where ``xp`` increases.

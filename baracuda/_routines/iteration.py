@@ -19,11 +19,10 @@ from baracuda._routines.conversion import as_array, as_arrays, asarray
 from baracuda._routines.flat_access import as_values, fill_cyclically, flat_view, read_flat, write_flat
 from baracuda._routines.index_arguments import in_range
 from baracuda._routines.manipulation import broadcast_to, flatten, reshape
-from baracuda._routines.nditer import nditer, nested_iters
 from baracuda._routines.taking import place
 from baracuda.errors import ArgumentTypeError, IndexingError, translate
 
-__all__ = ["broadcast", "flatiter", "iterable", "ndenumerate", "ndindex", "nditer", "nested_iters"]
+__all__ = ["broadcast", "flatiter", "iterable", "ndenumerate", "ndindex"]
 
 
 def _coordinates(position: int, shape: Shape) -> Shape:

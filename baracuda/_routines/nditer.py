@@ -14,6 +14,8 @@ from baracuda._routines.data_types import result_type
 from baracuda.dtypes import as_dtype
 from baracuda.errors import ArgumentError, DTypeError, translated
 
+__all__ = ["nditer", "nested_iters"]
+
 # These would have NumPy walk copies of the stand-ins. Casts are made here instead, of whole arrays.
 _COPYING = {"buffered", "common_dtype", "copy_if_overlap", "delay_bufalloc", "grow_inner"}
 _OPERAND_COPYING = {"contig", "copy", "updateifcopy"}

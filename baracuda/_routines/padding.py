@@ -19,8 +19,8 @@ from baracuda._ops.table import OPS
 from baracuda._routines import quantiles, reductions, statistics, ufuncs
 from baracuda._routines.arguments import as_axis, check_fits, is_fortran, never_scalar, ordered_layout, relabel
 from baracuda._routines.conversion import as_array, cast, on_host, where_it_is
-from baracuda._routines.creation import linspace
 from baracuda._routines.manipulation import flip, moveaxis, narrow, squeeze, transpose
+from baracuda._routines.ranges import linspace
 from baracuda.dtypes import DType, kind
 from baracuda.errors import ArgumentError, ArgumentTypeError, ShapeError, translate
 

@@ -36,6 +36,8 @@ from baracuda._routines.ufuncs import conjugate
 from baracuda.dtypes import DType, as_dtype, kind
 from baracuda.errors import ArgumentError, ArgumentTypeError, AxisError, ShapeError
 
+__all__ = ["matmul", "matvec", "vecdot", "vecmat"]
+
 _ROW, _INNER, _COLUMN = -3, -2, -1  # the labels of core axes; the others count from zero
 
 

@@ -1,4 +1,4 @@
-"""Matrix and vector products."""
+"""Matrix and vector products. Those that are ufuncs are in ``product_ufuncs``."""
 
 import warnings
 from typing import Any
@@ -26,12 +26,11 @@ from baracuda._routines.data_types import result_type
 from baracuda._routines.joining import stack
 from baracuda._routines.manipulation import moveaxis, reshape, with_rank
 from baracuda._routines.pairwise import contract
-from baracuda._routines.product_ufuncs import matmul, matrix_product, matvec, vecdot, vecmat
-from baracuda._routines.product_ufuncs import matmul_in_place as matmul_in_place
+from baracuda._routines.product_ufuncs import matrix_product
 from baracuda.dtypes import as_dtype, kind
 from baracuda.errors import ArgumentError, AxisError, ShapeError
 
-__all__ = ["cross", "dot", "inner", "kron", "matmul", "matvec", "outer", "tensordot", "vdot", "vecdot", "vecmat"]
+__all__ = ["cross", "dot", "inner", "kron", "outer", "tensordot", "vdot"]
 
 
 @traced

@@ -35,6 +35,8 @@ from baracuda._routines.searching import where
 from baracuda.dtypes import FLOAT32, FLOAT64, INT64, DType, as_dtype, kind
 from baracuda.errors import ArgumentError, ArgumentTypeError, ShapeError, translate
 
+__all__ = ["arange", "geomspace", "linspace", "logspace"]
+
 _MODEST = 1 << 40  # NumPy finds a range's length in floats, which is exact for integers below this
 
 

@@ -18,6 +18,8 @@ from baracuda._routines.searching import interleave
 from baracuda.dtypes import INT64
 from baracuda.errors import ArgumentError, ArgumentTypeError, DTypeError, ShapeError
 
+__all__ = ["ravel_multi_index", "unravel_index"]
+
 
 def ravel_multi_index(multi_index: Any, dims: Any, mode: Any = "raise", order: Any = "C") -> DeviceArray:
     """Return the flat positions, in an array of shape ``dims``, of the places given by an index for each axis.

@@ -12,7 +12,7 @@ from baracuda._array.elementwise import copy
 from baracuda._backends.procedures import Procedure
 from baracuda._backends.protocol import Task
 from baracuda._compiler.layout import Layout, intern
-from baracuda._routines import creation, mathematical, ufuncs
+from baracuda._routines import creation, mathematical, ranges, ufuncs
 from baracuda._routines.arguments import check_fits
 from baracuda._routines.conversion import as_arrays, asnumpy, cast
 from baracuda._routines.data_types import result_type
@@ -93,7 +93,7 @@ def _window(points: Any, shape: Callable[[DeviceArray, float], DeviceArray]) -> 
     length = _number(points, "length")
     if length <= 1:
         return creation.ones(int(length == 1))
-    return shape(creation.arange(1 - length, length, 2, FLOAT64), length - 1)
+    return shape(ranges.arange(1 - length, length, 2, FLOAT64), length - 1)
 
 
 def bartlett(M: Any) -> DeviceArray:
@@ -124,5 +124,5 @@ def kaiser(M: Any, beta: Any) -> DeviceArray:
     if length == 1:
         return creation.ones(1)
     middle = (length - 1) / 2
-    across = (creation.arange(0, length, dtype=FLOAT64) - middle) / middle
+    across = (ranges.arange(0, length, dtype=FLOAT64) - middle) / middle
     return mathematical.i0(beta * ufuncs.sqrt(1 - across * across)) / mathematical.i0(beta)

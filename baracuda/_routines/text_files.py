@@ -21,6 +21,8 @@ from baracuda._routines.replacing import replacing
 from baracuda.dtypes import DType, as_dtype
 from baracuda.errors import ArgumentError, DTypeError, translated
 
+__all__ = ["fromstring", "genfromtxt", "loadtxt", "savetxt"]
+
 _SAMPLED_ROWS = 200  # a table's way of writing numbers shows in its first rows
 _STEP_CHARACTERS = 1 << 20  # between reports of progress
 _NOT_WORDS = re.compile(r"[^a-df-zA-DF-Z]*")  # "e" may begin an exponent

@@ -23,6 +23,8 @@ from baracuda._routines.python_numbers import Unprovable
 from baracuda.dtypes import DType, as_dtype
 from baracuda.errors import ArgumentError, ArgumentTypeError, DTypeError, ShapeError
 
+__all__ = ["vectorize"]
+
 Cores = list[tuple[str, ...]]
 
 _CORE = r"\((?:\w+(?:,\w+)*)?\)"

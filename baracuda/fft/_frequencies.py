@@ -7,8 +7,8 @@ import numpy as np
 from baracuda._array.core import DeviceArray
 from baracuda._routines.arguments import ZeroStepError, as_axis, as_ints
 from baracuda._routines.conversion import as_array
-from baracuda._routines.creation import arange
 from baracuda._routines.manipulation import roll
+from baracuda._routines.ranges import arange
 from baracuda._routines.searching import where
 from baracuda.dtypes import as_dtype, kind
 from baracuda.errors import ArgumentError, DTypeError, ShapeError, translate

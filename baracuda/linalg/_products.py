@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from baracuda._array.core import DeviceArray
-from baracuda._routines import manipulation, matrices, products
+from baracuda._routines import manipulation, matrices, product_ufuncs, products
 from baracuda._routines.arguments import as_axis
 from baracuda._routines.conversion import as_arrays
 from baracuda.errors import ArgumentError, ArgumentTypeError, ShapeError
@@ -55,12 +55,12 @@ def _cheapest_splits(sides: list[int]) -> dict[tuple[int, int], int]:
 
 def matmul(x1: Any, x2: Any, /) -> DeviceArray:
     """Return ``x1 @ x2``."""
-    return products.matmul(x1, x2)
+    return product_ufuncs.matmul(x1, x2)
 
 
 def vecdot(x1: Any, x2: Any, /, *, axis: int = -1) -> DeviceArray:
     """Return the dot products of the vectors along ``axis``, with the first conjugated."""
-    return products.vecdot(x1, x2, axis=axis)
+    return product_ufuncs.vecdot(x1, x2, axis=axis)
 
 
 def tensordot(x1: Any, x2: Any, /, *, axes: Any = 2) -> DeviceArray:

@@ -8,7 +8,7 @@ from baracuda._array.core import DeviceArray
 from baracuda._array.methods import NO_VALUE
 from baracuda._routines import reductions, ufuncs
 from baracuda._routines.conversion import as_array, as_arrays, beside, cast
-from baracuda._routines.products import matmul
+from baracuda._routines.product_ufuncs import matmul
 from baracuda._routines.searching import where
 from baracuda._routines.sorting import argsort, sort
 from baracuda._routines.taking import pick_along

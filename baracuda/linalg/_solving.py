@@ -8,7 +8,7 @@ from baracuda._array.elementwise import copy
 from baracuda._routines.arguments import as_int, as_ints, layout_like
 from baracuda._routines.conversion import as_array, as_arrays, asarray
 from baracuda._routines.manipulation import ravel, reshape, transpose
-from baracuda._routines.products import matmul
+from baracuda._routines.product_ufuncs import matmul
 from baracuda.errors import ArgumentError, LinAlgError
 from baracuda.linalg._arguments import arranged, as_result, result_dtype
 from baracuda.solver import _elimination

@@ -3,7 +3,7 @@
 from typing import Any, ClassVar, Self
 
 from baracuda._array.core import DeviceArray
-from baracuda._routines import creation
+from baracuda._routines import ranges
 from baracuda._routines.conversion import as_arrays
 from baracuda.errors import translate
 from baracuda.polynomial._basis import SERIES, Basis
@@ -41,7 +41,7 @@ class Series:
     def linspace(self, n: int = 100, domain: Any = None) -> tuple[DeviceArray, DeviceArray]:
         """Return ``n`` evenly spaced points across the domain, and the values there."""
         start, stop = self.domain if domain is None else to_host(domain)
-        x = creation.linspace(start, stop, n)
+        x = ranges.linspace(start, stop, n)
         return x, self(x)
 
     @classmethod

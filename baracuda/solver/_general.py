@@ -8,7 +8,7 @@ from baracuda._array.elementwise import assign, full
 from baracuda._routines import reductions, ufuncs
 from baracuda._routines.conversion import as_arrays
 from baracuda._routines.joining import stack
-from baracuda._routines.products import matmul
+from baracuda._routines.product_ufuncs import matmul
 from baracuda._routines.searching import where
 from baracuda._routines.statistics import squared_magnitude
 from baracuda.errors import LinAlgError

@@ -14,7 +14,7 @@ from baracuda._routines import reductions
 from baracuda._routines.conversion import as_arrays, cast
 from baracuda._routines.manipulation import broadcast_to
 from baracuda._routines.matrices import tril, triu
-from baracuda._routines.products import matmul
+from baracuda._routines.product_ufuncs import matmul
 from baracuda._routines.searching import where
 from baracuda._routines.taking import pick_along
 from baracuda.blas._arguments import as_trans

@@ -14,7 +14,7 @@ from baracuda._routines.arguments import as_choice, check_cast
 from baracuda._routines.conversion import as_array, as_arrays, cast
 from baracuda._routines.manipulation import broadcast_to
 from baracuda._routines.matrices import triu
-from baracuda._routines.products import matmul
+from baracuda._routines.product_ufuncs import matmul
 from baracuda._routines.searching import where
 from baracuda._routines.statistics import squared_magnitude
 from baracuda.dtypes import FLOAT64, INT32

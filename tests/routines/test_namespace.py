@@ -1,4 +1,6 @@
+import importlib
 import inspect
+import pkgutil
 import subprocess
 import sys
 from pathlib import Path
@@ -19,6 +21,16 @@ def test_all_lists_every_public_name():
     assert {"cuda", "bindings", "sin"} <= set(dir(bc))
     with pytest.raises(AttributeError, match="no_such_name"):
         _ = bc.no_such_name
+
+
+def test_a_routine_is_exported_by_the_one_file_that_defines_it():
+    for found in pkgutil.iter_modules(bc._routines.__path__, "baracuda._routines."):
+        module = importlib.import_module(found.name)
+        for name in getattr(module, "__all__", ()):
+            value = getattr(module, name)
+            assert getattr(bc, name, None) is value, f"baracuda/__init__.py must import {found.name}"
+            if inspect.isfunction(value) and value.__module__.startswith("baracuda."):
+                assert value.__module__ == found.name, f"list {name} in the __all__ of {value.__module__}"
 
 
 def test_importing_loads_nothing_of_cuda():
