@@ -3,15 +3,7 @@
 // The threads of a block are fibers, each of which runs until it must wait. Blocks run one after another, in
 // increasing order, so atomics are plain operations and shared memory is static. One launch at a time.
 #pragma once
-
-#if defined(__x86_64__) && defined(__ELF__) && !defined(BC_USE_UCONTEXT)
-#define BC_OWN_SWITCH 1
-#else
-#if defined(__APPLE__) && !defined(_XOPEN_SOURCE)
-#define _XOPEN_SOURCE 700
-#endif
-#include <ucontext.h>
-#endif
+#include "fibers.h"
 
 // kernels/lang/cpu.h runs a block on each core, and so makes this thread_local.
 #ifndef BC_PER_CORE
@@ -42,43 +34,6 @@ using Word = unsigned long long;
 constexpr int max_threads = 1024;
 constexpr int max_sleeps = 1 << 22;
 constexpr Word garbage = 0xcdcdcdcdcdcdcdcd;
-
-#ifdef BC_OWN_SWITCH
-using Context = void*;  // the stack pointer; the registers that a call preserves are on the stack
-
-extern "C" __attribute__((visibility("hidden"))) void bc_switch_context(Context* from, Context* to);
-asm(R"(
-    .pushsection .text
-    .globl bc_switch_context
-    .hidden bc_switch_context
-    .type bc_switch_context, @function
-bc_switch_context:
-    push %rbp; push %rbx; push %r12; push %r13; push %r14; push %r15
-    mov %rsp, (%rdi)
-    mov (%rsi), %rsp
-    pop %r15; pop %r14; pop %r13; pop %r12; pop %rbx; pop %rbp
-    ret
-    .popsection
-)");
-
-inline void make_context(Context& context, char* stack, Word bytes, void (*start)()) {
-    void** top = reinterpret_cast<void**>(stack + bytes);
-    top[-1] = nullptr;
-    top[-2] = reinterpret_cast<void*>(start);
-    context = top - 8;
-}
-#else
-using Context = ucontext_t;
-
-inline void bc_switch_context(Context* from, Context* to) { swapcontext(from, to); }
-
-inline void make_context(Context& context, char* stack, Word bytes, void (*start)()) {
-    getcontext(&context);
-    context.uc_stack.ss_sp = stack;
-    context.uc_stack.ss_size = bytes;
-    makecontext(&context, start, 0);
-}
-#endif
 
 enum class Collective { sync, shuffle, ballot, match };
 

@@ -65,13 +65,25 @@ template <class T> constexpr bits_of<T> sign_mask = bits_of<T>(1) << (8 * sizeof
 template <class T> constexpr bits_of<T> exponent_mask = sign_mask<T> - (bits_of<T>(1) << format<T>::fraction);
 template <class T> constexpr bits_of<T> bits_of_one = exponent_mask<T> >> 1 & exponent_mask<T>;
 
+#if !BC_DEVICE
+template <class To, class From> BC_INLINE To same_bits(From x) {
+#if defined(__clang__) || __GNUC__ >= 11
+    return __builtin_bit_cast(To, x);
+#else
+    To copy;
+    __builtin_memcpy(&copy, &x, sizeof copy);
+    return copy;
+#endif
+}
+#endif
+
 template <class T> BC_INLINE bits_of<T> to_bits(T x) {
     if constexpr (is_narrow<T>) return x.bits;
 #if BC_DEVICE
     else if constexpr (is_same<T, f32>) return __float_as_uint(x);
     else return u64(__double_as_longlong(x));
 #else
-    else return __builtin_bit_cast(bits_of<T>, x);
+    else return same_bits<bits_of<T>>(x);
 #endif
 }
 
@@ -81,7 +93,7 @@ template <class T> BC_INLINE T from_bits(bits_of<T> bits) {
     else if constexpr (is_same<T, f32>) return __uint_as_float(bits);
     else return __longlong_as_double(i64(bits));
 #else
-    else return __builtin_bit_cast(T, bits);
+    else return same_bits<T>(bits);
 #endif
 }
 

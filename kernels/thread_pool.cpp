@@ -106,9 +106,11 @@ void* work(void*) {
 
 // If the system refuses a thread, the loop runs on those that there are.
 void start_workers(long long wanted) {
+#ifndef _WIN32
     sigset_t all, before;
     sigfillset(&all);
     pthread_sigmask(SIG_BLOCK, &all, &before);  // workers inherit this, and leave signals to the interpreter
+#endif
     pthread_attr_t attributes;
     pthread_attr_init(&attributes);
     pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
@@ -116,13 +118,17 @@ void start_workers(long long wanted) {
     pthread_t thread;
     while (pool.workers < wanted && pthread_create(&thread, &attributes, work, nullptr) == 0) ++pool.workers;
     pthread_attr_destroy(&attributes);
+#ifndef _WIN32
     pthread_sigmask(SIG_SETMASK, &before, nullptr);
+#endif
 }
 
+#ifndef _WIN32
 // The child of a fork has none of the workers, and starts its own when it needs them.
 __attribute__((constructor)) void prepare_for_forks() {
     pthread_atfork(nullptr, nullptr, [] { pool = Pool(); });
 }
+#endif
 
 }  // namespace
 

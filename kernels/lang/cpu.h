@@ -3,9 +3,7 @@
 // Each core takes whole blocks. If BC_FIBERS is set, a block's threads are the fibers of cuda_on_cpu.h, so that they
 // can wait for each other. Otherwise they are the rounds of a loop.
 #pragma once
-#include <signal.h>
-#include <sys/mman.h>
-#include <time.h>
+#include "system.h"
 
 #define BC_PER_CORE thread_local
 #include "../cuda_on_cpu.h"
@@ -37,7 +35,6 @@ struct Job {
 constexpr u32 idle_rounds = 1 << 14;
 constexpr i64 patience_nanoseconds = 1000000000;
 
-static volatile sig_atomic_t stopping;
 static thread_local struct Worker {
     Job* job;
     const void* arguments;
@@ -69,9 +66,7 @@ static void note_idleness() {
         worker.all_stalled_since = 0;
     } else {
         // Another core may not yet have seen that what it waits for has happened.
-        timespec time;
-        clock_gettime(CLOCK_MONOTONIC, &time);
-        const i64 now = time.tv_sec * 1000000000LL + time.tv_nsec;
+        const i64 now = nanoseconds();
         if (!worker.all_stalled_since) worker.all_stalled_since = now;
         if (now - worker.all_stalled_since > patience_nanoseconds) {
             cuda_on_cpu::stop("deadlock: a loop waits for something that no running thread will do");

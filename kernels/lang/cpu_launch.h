@@ -32,8 +32,8 @@ static void run_fiber(const void* arguments) {
 static void run_blocks(Job& job, u64 blocks) {
     const u32 threads = job.block.x * job.block.y * job.block.z;
     const u64 bytes = threads * job.stack_bytes;
-    void* stacks = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANON | MAP_NORESERVE, -1, 0);
-    if (stacks == MAP_FAILED) return give_up(job, "there is no memory for the stacks of a block's threads", {0, 0, 0});
+    void* stacks = allocate_stacks(bytes);
+    if (!stacks) return give_up(job, "there is no memory for the stacks of a block's threads", {0, 0, 0});
     cuda_on_cpu::block.body = run_fiber;
     cuda_on_cpu::block.arguments = job.arguments;
     blockDim.x = threads;
@@ -45,7 +45,7 @@ static void run_blocks(Job& job, u64 blocks) {
         if (const char* reason = cuda_on_cpu::block.failure) give_up(job, reason, position_of(threadIdx.x, job.block));
         note_progress();
     }
-    munmap(stacks, bytes);
+    free_stacks(stacks, bytes);
 }
 
 #else
@@ -79,28 +79,13 @@ static void work(const void* shared, i64, i64) {
     __atomic_fetch_sub(&job.busy, 1, __ATOMIC_RELAXED);
 }
 
-// Python only notes a signal, and acts on it after the kernel. So the kernel must be told too.
-static struct sigaction pythons_action;
-
-static void on_interrupt(int number) {
-    stopping = 1;
-    pythons_action.sa_handler(number);
-}
-
 }  // namespace bc::lang
 
 extern "C" __attribute__((visibility("default"))) void launch(bc::lang::Job* job) {
     using namespace bc::lang;
     stopping = 0;
-    const bool listens = job->interruptible && sigaction(SIGINT, nullptr, &pythons_action) == 0 &&
-                         !(pythons_action.sa_flags & SA_SIGINFO) && pythons_action.sa_handler != SIG_DFL &&
-                         pythons_action.sa_handler != SIG_IGN;
-    if (listens) {
-        struct sigaction ours = pythons_action;
-        ours.sa_handler = on_interrupt;
-        sigaction(SIGINT, &ours, nullptr);
-    }
+    const bool listens = job->interruptible && start_listening();
     if (job->workers > 1) job->parallel_for(work, job, job->workers, 1, job->workers);
     else work(job, 0, 1);
-    if (listens) sigaction(SIGINT, &pythons_action, nullptr);
+    if (listens) stop_listening();
 }

@@ -14,6 +14,7 @@ import signal
 import subprocess
 import sys
 import tempfile
+import time
 import weakref
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -24,6 +25,8 @@ from baracuda import _counters, _disk_cache, config
 from baracuda._backends.loaded import Loaded
 from baracuda.errors import CompileError, UnavailableError
 
+_LOADING = "baracuda-library-"
+_ABANDONED_SECONDS = 60
 _FEATURE_FIELDS = ("vendor_id", "model", "flags", "Features", "CPU implementer", "CPU part", "cpu\t", "isa")
 
 # The compiler would fold these with its own arithmetic, so a result would depend on what was fused with what.
@@ -36,10 +39,11 @@ _REQUIRED_FLAGS = (
     *("-std=c++17", "-O3", "-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math", "-fwrapv"),
     *("-fno-strict-aliasing", "-fno-exceptions", "-fno-rtti", "-fno-threadsafe-statics", "-fPIC", "-shared", "-pipe"),
     *(f"-fno-builtin-{name}{suffix}" for name in _INEXACT for suffix in ("", "f")),
+    *(["-static"] if sys.platform == "win32" else []),  # Python does not look on the PATH for the compiler's own DLLs
 )
 _PROBE = """
-extern "C" double exp(double);
-extern "C" double probe(double x) { return exp(x); }
+#include "prelude.h"
+extern "C" double probe(double x) { return bc::op::exp(bc::cast<double>(bc::cast<bc::f16>(x))); }
 """
 
 _loaded: Loaded[tuple[str, tuple[str, ...]], ctypes.CDLL] = Loaded(256)  # by source and extra flags
@@ -56,7 +60,8 @@ def find_compiler() -> Compiler | None:
     """Return the first of ``$CXX``, g++, clang++ and c++ that makes a library which this process can load."""
     for spelling in (os.environ.get("CXX", ""), "g++", "clang++", "c++"):
         with contextlib.suppress(OSError, ValueError):
-            words = shlex.split(spelling)
+            words = shlex.split(spelling.replace("\\", "/") if sys.platform == "win32" else spelling)
+            words = [spelling] if os.path.isfile(spelling) else words  # a path may have spaces
             program = shutil.which(words[0]) if words else None
             if program and (compiler := _examine((program, *words[1:]))):
                 return compiler
@@ -136,6 +141,8 @@ def _optional_flags() -> list[tuple[str, ...]]:
     """Return groups of flags, each of which is used if the compiler takes it."""
     x86 = platform.machine().lower() in ("x86_64", "amd64")
     groups: list[tuple[str, ...]] = [("-march=native",), ("-mprefer-vector-width=512",)] if x86 else [("-mcpu=native",)]
+    if x86 and sys.platform == "win32":
+        groups[0] += ("-Wa,-muse-unaligned-vector-move",)  # GCC there spills AVX registers to an unaligned stack
     groups.append(("-fno-gnu-unique",))  # unique symbols are shared between libraries, and prevent unloading
     groups.append(("-fno-semantic-interposition",))
     # GCC 12 splits a loop that copies structs (complex numbers, halves) into memcpy calls in the wrong order.
@@ -185,8 +192,11 @@ def _run(command: list[str]) -> tuple[int, str]:
         try:
             output, _ = process.communicate()
         except BaseException:
-            with contextlib.suppress(OSError, AttributeError):
-                os.killpg(process.pid, signal.SIGTERM)
+            with contextlib.suppress(OSError):
+                if sys.platform == "win32":
+                    process.terminate()
+                else:
+                    os.killpg(process.pid, signal.SIGTERM)
             raise
     return process.returncode, output.decode(errors="replace")
 
@@ -211,19 +221,34 @@ def _load(image: bytes) -> ctypes.CDLL:
     failures = []
     for parent in (None, config.cache_dir()):  # the temporary folder may be mounted noexec
         try:
-            with tempfile.TemporaryDirectory(prefix="baracuda-", dir=parent, ignore_cleanup_errors=True) as folder:
+            with tempfile.TemporaryDirectory(prefix=_LOADING, dir=parent, ignore_cleanup_errors=True) as folder:
                 path = Path(folder, "kernel.so")
                 path.write_bytes(image)
                 library = ctypes.CDLL(str(path))
         except OSError as error:
             failures.append(str(error))
             continue
+        weakref.finalize(library, _unload, library._handle, folder).atexit = False  # other threads may be running it
         if sys.platform == "win32":
-            unload = _ctypes.FreeLibrary
-        else:
-            unload = _ctypes.dlclose
-        weakref.finalize(library, unload, library._handle).atexit = False  # other threads may be running it then
+            _remove_abandoned(Path(folder).parent)
         return library
     raise UnavailableError(
         f"a compiled kernel could not be loaded ({failures[0]}): set TMPDIR to a folder that allows execution"
     )
+
+
+def _unload(handle: int, folder: str) -> None:
+    if sys.platform == "win32":
+        _ctypes.FreeLibrary(handle)
+        shutil.rmtree(folder, ignore_errors=True)
+    else:
+        _ctypes.dlclose(handle)
+
+
+@functools.cache
+def _remove_abandoned(parent: Path) -> None:
+    """Windows deletes no library while it is loaded, so each process leaves its last ones to the next."""
+    for folder in parent.glob(f"{_LOADING}*"):
+        with contextlib.suppress(OSError):
+            if time.time() - folder.stat().st_mtime > _ABANDONED_SECONDS:  # a newer one may be about to be loaded
+                shutil.rmtree(folder)
