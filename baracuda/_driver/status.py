@@ -1,9 +1,13 @@
 """Reaches ``cuda.bindings`` at first use, and turns the driver's status codes into typed errors."""
 
+import contextlib
+import ctypes
 import functools
 import importlib
 import os
-from typing import Any
+import sys
+import types
+from typing import Any, NoReturn
 
 from baracuda.errors import CaptureError, DeviceError, DriverError, Error, OutOfMemoryError, UnavailableError
 
@@ -22,6 +26,10 @@ OUT_OF_MEMORY = 2
 NOT_INITIALIZED = 3
 NOT_FOUND = 500
 NOT_READY = 600
+
+_OLDEST_DRIVER = 12000
+# CUDA 13's bindings gave these names to later forms of the functions, which came with these versions of the driver.
+_REPLACED_IN_13 = {"cuMemAdvise": 12020, "cuMemPrefetchAsync": 12020, "cuCtxCreate": 12050, "cuEventElapsedTime": 12080}
 
 _FAULT = "a kernel faulted, and this process can no longer use the device; check its indices, and restart Python"
 _OLD_DRIVER = "the driver is older than NVRTC; update the driver, or install the extra for its CUDA version"
@@ -81,10 +89,48 @@ def _start() -> Any:
     try:
         result = cuda.cuInit(0)
     except (RuntimeError, OSError) as error:
+        _refuse_old_driver(_installed_version())
         raise UnavailableError(f"no CUDA driver was found; {INSTALL_DRIVER}") from error
     check(result, "starting the CUDA driver")
     process.started = True
-    return cuda
+    version = check(cuda.cuDriverGetVersion(), "reading the driver's version")
+    _refuse_old_driver(version)
+    return _with_refusals(cuda, version) if version < 13000 <= cuda.CUDA_VERSION else cuda
+
+
+def _installed_version() -> int:
+    """Ask the driver itself, since most releases of the bindings cannot load one for CUDA 11. With none, this is 0."""
+    version = ctypes.c_int()
+    with contextlib.suppress(OSError, AttributeError):
+        library = ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+        library.cuDriverGetVersion(ctypes.byref(version))
+    return version.value
+
+
+def _refuse_old_driver(version: int) -> None:
+    if 0 < version < _OLDEST_DRIVER:
+        raise UnavailableError(
+            f"the driver is for CUDA {_dotted(version)}, and Baracuda needs CUDA 12 or later; {INSTALL_DRIVER}"
+        )
+
+
+def _with_refusals(cuda: Any, version: int) -> Any:
+    """Return a copy of CUDA 13's bindings, in which a function that this older driver lacks says what to install."""
+
+    def refuse(name: str, *arguments: Any) -> NoReturn:
+        raise UnavailableError(
+            f"with cuda-bindings 13, {name} needs a driver for CUDA {_dotted(_REPLACED_IN_13[name])} or later, but "
+            f'this one is for {_dotted(version)}; run `pip install "cuda-bindings==12.*"`'
+        )
+
+    copy = types.ModuleType(cuda.__name__)
+    absent = {name: functools.partial(refuse, name) for name, since in _REPLACED_IN_13.items() if version < since}
+    vars(copy).update(vars(cuda) | absent)
+    return copy
+
+
+def _dotted(version: int) -> str:
+    return f"{version // 1000}.{version % 1000 // 10}"
 
 
 def check(result: tuple[Any, ...], action: str) -> Any:

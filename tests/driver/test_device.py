@@ -1,7 +1,10 @@
 import os
+import subprocess
+import sys
 
 import pytest
 
+from baracuda._backends.cpu.toolchain import find_compiler
 from baracuda._driver import device, status
 from baracuda.errors import DeviceError, DriverError, OutOfMemoryError, UnavailableError
 from tests.driver.support import run_python
@@ -35,6 +38,65 @@ def test_missing_bindings_say_what_to_install():
                 print(error)
     """)
     assert printed.count('pip install ".[cuda13]"') == 3
+
+
+# It only starts and tells its version, which is enough to see what the real bindings and our messages make of that.
+_OLD_DRIVER = """
+#include <string.h>
+int cuInit(unsigned flags) { return 0; }
+int cuDriverGetVersion(int* version) { *version = VERSION; return 0; }
+#if VERSION >= 12000
+int cuGetProcAddress_v2(const char* name, void** found, int version, unsigned long long flags, int* status) {
+    *found = 0;
+    if (!strcmp(name, "cuInit")) *found = (void*)cuInit;
+    if (!strcmp(name, "cuDriverGetVersion")) *found = (void*)cuDriverGetVersion;
+    return 0;
+}
+#endif
+"""
+
+
+def with_a_driver_for(version, folder, program):
+    pytest.importorskip("cuda.bindings")
+    if sys.platform != "linux" or (compiler := find_compiler()) is None or device.device_count():
+        pytest.skip("needs Linux, a compiler and no GPU")
+    command = [*compiler.command, "-xc", "-shared", "-fPIC", f"-DVERSION={version}", "-Wl,-soname,libcuda.so.1", "-"]
+    subprocess.run([*command, "-o", folder / "libcuda.so.1"], input=_OLD_DRIVER.encode(), check=True)
+    return run_python(program, LD_PRELOAD=str(folder / "libcuda.so.1"), BARACUDA_DEVICE="", CUDA_VISIBLE_DEVICES="0")
+
+
+def test_a_driver_for_cuda_11_is_named_and_arrays_go_to_the_cpu(tmp_path):
+    program = """
+        import warnings, baracuda as bc
+        from baracuda._cli import doctor
+        from baracuda._driver import hardware
+        hardware.has_gpu = lambda: True
+        with warnings.catch_warnings(record=True) as caught:
+            print(bc.zeros(1).device, caught[0].message)
+        try:
+            bc.zeros(1, device="cuda")
+        except bc.errors.UnavailableError as error:
+            print(error)
+        doctor._check_driver(findings := doctor._Findings(), True)
+        findings.conclude()
+    """
+    printed = with_a_driver_for(11040, tmp_path, program)
+    assert printed.startswith("cpu this machine has an NVIDIA GPU, but arrays will be on the CPU")
+    assert printed.count("the driver is for CUDA 11.4, and Baracuda needs CUDA 12 or later; install") == 3
+
+
+def test_bindings_newer_than_the_driver_say_what_to_install(tmp_path):
+    if pytest.importorskip("cuda.bindings.driver").CUDA_VERSION < 13000:
+        pytest.skip("needs cuda-bindings 13")
+    program = """
+        from baracuda._driver import device, status
+        try:
+            status.driver().cuEventElapsedTime(0, 0)
+        except status.UnavailableError as error:
+            print(device.driver_version(), error)
+    """
+    printed = with_a_driver_for(12040, tmp_path, program)
+    assert printed.startswith("(12, 4) ") and "CUDA 12.8 or later" in printed and '"cuda-bindings==12.*"' in printed
 
 
 def test_with_no_visible_gpu_there_is_a_reason():
