@@ -9,6 +9,7 @@ from typing import Any
 from baracuda._backends.cuda.card import Card
 from baracuda._backends.sections import sections
 from baracuda._driver.libraries import LibraryObject
+from baracuda._rounding import round_up
 from baracuda.bindings import cudnn
 from baracuda.bindings.cudnn import Attribute, BehaviorNote, DescriptorType, HeurMode, NumericalNote, Status
 from baracuda.dnn._cudnn.handle import Descriptor, cudnn_handle
@@ -42,7 +43,10 @@ class ExecutionPlan(LibraryObject):
         own = self._plan.numbers(Attribute.EXECUTION_PLAN_WORKSPACE_SIZE, int)
         _, *self._scratch_offsets, self.workspace = sections([*own, *sizes])
         self._uids = [each.uid for role in ("output", "input", "scalar", "scratch") for each in graph.having(role)]
-        self._scalars = [(ctypes.c_longdouble * 1)() for _ in graph.having("scalar")]  # aligned as tensors are
+        count = len(graph.having("scalar"))
+        self._room = ctypes.create_string_buffer(ALIGNMENT * (count + 1))
+        start = round_up(ctypes.addressof(self._room), ALIGNMENT)
+        self._scalars = tuple(range(start, start + ALIGNMENT * count, ALIGNMENT))  # addresses, aligned as tensors are
         self._packs: dict[tuple[int, ...], Descriptor] = {}
 
     def run(self, *arguments: Any) -> None:
@@ -51,7 +55,7 @@ class ExecutionPlan(LibraryObject):
             first = -1 - len(self._scalars)
             for room, value in zip(self._scalars, arguments[first:], strict=False):
                 ctypes.memmove(room, value.tobytes(), value.itemsize)
-            arguments = (*arguments[:first], *map(ctypes.addressof, self._scalars), arguments[-1])
+            arguments = (*arguments[:first], *self._scalars, arguments[-1])
         # A finalized pack cannot be changed, but the pool gives a loop the same few addresses again and again.
         pack = self._packs.get(arguments) or self._pack(arguments)
         if status := self._execute(cudnn_handle(self._card), self._plan._as_parameter_, pack._as_parameter_):
