@@ -1,6 +1,7 @@
 """Importing a package that only some functions need."""
 
 import importlib
+import sys
 from typing import Any
 
 from baracuda.errors import UnavailableError
@@ -20,3 +21,8 @@ def optional_module(name: str, user: str = "this function") -> Any:
     except ImportError as error:
         top = name.partition(".")[0]
         raise UnavailableError(f"{user} needs {top}; " + _ADVICE.get(top, f"run `pip install {top}`")) from error
+
+
+def current_shell() -> Any:
+    """Return IPython's shell if one is running. This imports nothing."""
+    return getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)()

@@ -3,6 +3,7 @@
 import argparse
 
 from baracuda import _disk_cache, config
+from baracuda._inspection.display import counted
 from baracuda._shortage import describe
 
 
@@ -16,7 +17,7 @@ def run(arguments: argparse.Namespace) -> int:
     if clearing:
         before, _ = _disk_cache.usage()
         _disk_cache.clear()
-        print(f"Removed {_kernels(before - _disk_cache.usage()[0])}.")
+        print(f"Removed {counted(before - _disk_cache.usage()[0], 'kernel')}.")
     print(summary())
     if fault := _disk_cache.fault():
         print(f"It is not in use: {fault.what}. To mend it, run: {fault.cure}")
@@ -25,8 +26,5 @@ def run(arguments: argparse.Namespace) -> int:
 
 def summary() -> str:
     count, nbytes = _disk_cache.usage()
-    return f"{config.cache_dir()}: {_kernels(count)}, {describe(nbytes)} of at most {describe(_disk_cache.LIMIT_BYTES)}"
-
-
-def _kernels(count: int) -> str:
-    return f"{count:,} kernel{'' if count == 1 else 's'}"
+    size = f"{describe(nbytes)} of at most {describe(_disk_cache.LIMIT_BYTES)}"
+    return f"{config.cache_dir()}: {counted(count, 'kernel')}, {size}"

@@ -1,7 +1,6 @@
 """Run a few NumPy programs on the best device present, checked against NumPy and timed beside it."""
 
 import argparse
-import math
 import statistics
 import time
 from collections.abc import Callable
@@ -12,6 +11,7 @@ import numpy as np
 import baracuda as bc
 from baracuda import config
 from baracuda._backends.cpu.toolchain import find_compiler
+from baracuda._cli.options import positive
 from baracuda._cli.programs import PROGRAMS, Program
 from baracuda._driver.device import product_name, unusable_reason
 from baracuda._engine.devices import get_engine
@@ -29,16 +29,7 @@ The first call also compiles, unless the kernels are in the disk cache."""
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--device", help="cpu, cuda or cuda:N (default: BARACUDA_DEVICE, or the best one present)")
-    parser.add_argument("--scale", type=_positive, default=1.0, help="multiply the work by this (default: 1)")
-
-
-def _positive(text: str) -> float:
-    try:
-        if 0 < float(text) < math.inf:
-            return float(text)
-    except ValueError:
-        pass
-    raise argparse.ArgumentTypeError(f"{text!r} is not a positive number")
+    parser.add_argument("--scale", type=positive(float), default=1.0, help="multiply the work by this (default: 1)")
 
 
 def run(arguments: argparse.Namespace) -> int:

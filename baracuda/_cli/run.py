@@ -5,14 +5,9 @@ import contextlib
 import os
 
 from baracuda import config
+from baracuda._cli.options import positive
 from baracuda._engine.devices import get_engine
 from baracuda._standin import policy
-
-
-def _size(text: str) -> int:
-    if not text.isdecimal() or int(text) < 1:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a positive whole number")
-    return int(text)
 
 
 class _Program(argparse.Action):
@@ -38,7 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument(
         "--min-size",
-        type=_size,
+        type=positive(int),
         default=policy.DEFAULT_MIN_SIZE,
         metavar="N",
         help="leave work on fewer elements to NumPy (default: %(default)s)",

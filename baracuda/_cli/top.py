@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+from baracuda._cli.options import positive
 from baracuda._shortage import describe
 from baracuda.errors import Error
 
@@ -17,21 +18,16 @@ if TYPE_CHECKING:
 
 _HOME_AND_CLEAR = "\x1b[H\x1b[2J"
 _BAR = 20
+_ENDLESS = 1e9  # seconds or readings. Far more would overflow
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("-i", "--interval", type=_positive(float), default=1.0, help="seconds between readings")
-    parser.add_argument("-n", "--count", type=_positive(int), help="stop after this many (one, if not at a terminal)")
-
-
-def _positive(convert: Callable[[str], Any]) -> Callable[[str], Any]:
-    def positive(text: str) -> Any:
-        if not 0 < (value := convert(text)) < 1e9:
-            raise ValueError(text)
-        return value
-
-    positive.__name__ = f"positive {convert.__name__}"  # argparse's message has it
-    return positive
+    parser.add_argument(
+        "-i", "--interval", type=positive(float, _ENDLESS), default=1.0, help="seconds between readings"
+    )
+    parser.add_argument(
+        "-n", "--count", type=positive(int, _ENDLESS), help="stop after this many (one, if not at a terminal)"
+    )
 
 
 def run(arguments: argparse.Namespace) -> int:

@@ -13,7 +13,7 @@ class Library(NamedTuple):
     requirement: str  # pip's, given CUDA's major version
     needed_for: str
     optional: bool = False  # whether the extras cuda12 and cuda13 leave it out
-    suffix: str = ""  # of the functions that create and destroy a handle
+    handle: str = ""  # the name of the functions that make and end one, with a place for "Create" or "Destroy"
 
 
 def _in_toolkit(part: str) -> str:
@@ -24,23 +24,22 @@ NVRTC = Library("NVRTC", "nvrtc", _in_toolkit("nvrtc,cudart"), "every kernel")
 LIBRARIES = (
     NVRTC,
     Library("nvJitLink", "nvJitLink", _in_toolkit("nvjitlink"), "the libraries below"),
-    Library("cuBLAS", "cublas", _in_toolkit("cublas"), "matrix products", suffix="_v2"),
-    Library("cuBLASLt", "cublasLt", _in_toolkit("cublas"), "blas.matmul"),
-    Library("cuFFT", "cufft", _in_toolkit("cufft"), "fft"),
+    Library("cuBLAS", "cublas", _in_toolkit("cublas"), "matrix products", handle="cublas{}_v2"),
+    Library("cuBLASLt", "cublasLt", _in_toolkit("cublas"), "blas.matmul", handle="cublasLt{}"),
+    Library("cuFFT", "cufft", _in_toolkit("cufft"), "fft", handle="cufft{}"),
     Library("cuRAND", "curand", _in_toolkit("curand"), "rand.curand"),
-    Library("cuSPARSE", "cusparse", _in_toolkit("cusparse"), "sparse"),
-    Library("cuSOLVER", "cusolver", _in_toolkit("cusolver"), "linalg"),
-    Library("cuDNN", "cudnn", "nvidia-cudnn-cu{0}==9.*", "dnn", optional=True),
-    Library("cuTENSOR", "cutensor", "cutensor-cu{0}", 'backend="cutensor" in tensor', optional=True),
+    Library("cuSPARSE", "cusparse", _in_toolkit("cusparse"), "sparse", handle="cusparse{}"),
+    Library("cuSOLVER", "cusolver", _in_toolkit("cusolver"), "linalg", handle="cusolverDn{}"),
+    Library("cuDNN", "cudnn", "nvidia-cudnn-cu{0}==9.*", "dnn", optional=True, handle="cudnn{}"),
+    Library(
+        "cuTENSOR", "cutensor", "cutensor-cu{0}", 'backend="cutensor" in tensor', optional=True, handle="cutensor{}"
+    ),
     Library("nvJPEG", "nvjpeg", _in_toolkit("nvjpeg"), "JPEG files in image", optional=True),
     Library("NPP", "npp", _in_toolkit("npp"), "image.npp", optional=True),
     Library("nvCOMP", "nvcomp", "nvidia-libnvcomp-cu{0}", "compress", optional=True),
     Library("cuFile", "cufile", _in_toolkit("cufile"), "GPUDirect Storage in io", optional=True),
     Library("NCCL", "nccl", "nvidia-nccl-cu{0}", "comm", optional=True),
 )
-# Where a handle's functions do not begin with the library's name, or there is no handle.
-_HANDLES = {"nvrtc": None, "nvJitLink": None, "curand": None, "cusolver": "cusolverDn"}
-_HANDLES |= dict.fromkeys(("nvjpeg", "npp", "nvcomp", "cufile", "nccl"))
 
 
 class Found(NamedTuple):
@@ -98,10 +97,9 @@ def fault(library: Library, found: Found, start: bool) -> str | None:
             importlib.import_module(f"baracuda.bindings.{library.name.lower()}").library()
         except Error as error:
             return str(error).partition(";")[0]
-    prefix = _HANDLES.get(library.name, library.name)
-    if start and prefix is not None:
+    if start and library.handle:
         handle = ctypes.c_void_p()
-        if status := getattr(found.functions, f"{prefix}Create{library.suffix}")(ctypes.byref(handle)):
+        if status := getattr(found.functions, library.handle.format("Create"))(ctypes.byref(handle)):
             return f"it does not start (status {status}); it may be built for another CUDA than the driver's"
-        getattr(found.functions, f"{prefix}Destroy{library.suffix}")(handle)
+        getattr(found.functions, library.handle.format("Destroy"))(handle)
     return None

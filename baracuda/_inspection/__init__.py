@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from baracuda._engine.profile import package_of
+from baracuda._optional import current_shell
 from baracuda.errors import ArgumentTypeError
 
 if TYPE_CHECKING:
@@ -57,11 +58,6 @@ def timeit(
     if globals is not None:
         raise ArgumentTypeError("globals is for source; a function has its own")
     return time_function(work, arguments, number, repeat)
-
-
-def current_shell() -> Any:
-    """Return IPython's shell if one is running. This imports nothing."""
-    return getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)()
 
 
 def offer_magics() -> None:

@@ -8,7 +8,7 @@ import os
 from html import escape
 
 from baracuda._engine.profile import Line
-from baracuda._inspection import current_shell
+from baracuda._optional import current_shell
 
 SANS = "font-family:system-ui,-apple-system,'Segoe UI',sans-serif"
 MONO = "font-family:ui-monospace,Menlo,Consolas,'DejaVu Sans Mono',monospace"

@@ -3,7 +3,6 @@
 import contextlib
 import gc
 import math
-import operator
 import statistics
 import time
 import weakref
@@ -19,7 +18,8 @@ from baracuda._engine.engine import Engine
 from baracuda._engine.recipes import Recipe
 from baracuda._inspection.display import counted, duration
 from baracuda._inspection.profiling import Profile
-from baracuda.errors import ArgumentError, ArgumentTypeError, OutOfMemoryError
+from baracuda._routines.arguments import whole_number
+from baracuda.errors import OutOfMemoryError
 
 # A batch of calls lasts about this long, so that the one wait at its end is a small part of it.
 _BATCH_SECONDS = 0.05
@@ -50,14 +50,17 @@ class Timing(NamedTuple):
 
     @property
     def median(self) -> float:
+        """The median of ``times``."""
         return statistics.median(self.times)
 
     @property
     def best(self) -> float:
+        """The least of ``times``."""
         return min(self.times)
 
     @property
     def worst(self) -> float:
+        """The greatest of ``times``."""
         return max(self.times)
 
     def __repr__(self) -> str:
@@ -80,7 +83,8 @@ def measure(
     first_call: Callable[[], Any] | None = None,
 ) -> Timing:
     """Time ``call``. ``inputs`` are what it is known to use; ``first_call`` stands in for it the first time."""
-    number, repeat = _count(number, "number"), _count(repeat, "repeat")
+    number = None if number is None else whole_number(number, "number", 1)
+    repeat = None if repeat is None else whole_number(repeat, "repeat", 1)
     bench = _Bench(inputs)
     compiled = _counters.compiles
     with _thoroughly():
@@ -102,16 +106,6 @@ def measure(
         warm = _counters.compiles
         times = tuple(bench.time(call, number) for _ in range(repeat))
     return Timing(times, number, first, warm - compiled, counts.launches, _counters.compiles - warm)
-
-
-def _count(value: Any, name: str) -> int | None:
-    if value is None:
-        return None
-    if not hasattr(value, "__index__"):
-        raise ArgumentTypeError(f"{name} must be a whole number or None, not {type(value).__name__}")
-    if operator.index(value) < 1:
-        raise ArgumentError(f"{name} must be at least 1, not {value}")
-    return operator.index(value)
 
 
 @contextlib.contextmanager

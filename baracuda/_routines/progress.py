@@ -9,7 +9,7 @@ from collections.abc import Callable
 from time import monotonic
 from typing import Any, Self
 
-from baracuda._optional import optional_module
+from baracuda._optional import current_shell, optional_module
 from baracuda.errors import ArgumentTypeError, UnavailableError
 
 QUIET_SECONDS = 2.0
@@ -79,8 +79,7 @@ def is_watched() -> bool:
 
 
 def _in_notebook() -> bool:
-    shell = getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)()
-    return hasattr(shell, "kernel")
+    return hasattr(current_shell(), "kernel")
 
 
 def _on_terminal() -> bool:

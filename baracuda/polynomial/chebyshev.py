@@ -72,3 +72,6 @@ class Chebyshev(Series, _numpy.Chebyshev):  # type: ignore[misc]
     def interpolate(cls, func: Any, deg: Any, domain: Any = None, args: Any = ()) -> "Chebyshev":
         """As ``chebinterpolate``, over ``domain``."""
         return super().interpolate(_sampled(func, args), deg, to_host(domain))
+
+
+__all__ = ["Chebyshev", *[name for name in dir() if "cheb" in name]]

@@ -53,3 +53,6 @@ class Hermite(Series, _numpy.Hermite):  # type: ignore[misc]
     """A series in the physicists' Hermite polynomials, whose ``domain`` is mapped to its ``window``."""
 
     _basis = HERMITE
+
+
+__all__ = ["Hermite", *[name for name in dir() if "herm" in name]]

@@ -53,3 +53,6 @@ class HermiteE(Series, _numpy.HermiteE):  # type: ignore[misc]
     """A series in the probabilists' Hermite polynomials, whose ``domain`` is mapped to its ``window``."""
 
     _basis = HERMITE_E
+
+
+__all__ = ["HermiteE", *[name for name in dir() if "herme" in name]]

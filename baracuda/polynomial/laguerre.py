@@ -54,3 +54,6 @@ class Laguerre(Series, _numpy.Laguerre):  # type: ignore[misc]
     """A series in Laguerre polynomials, whose ``domain`` is mapped to its ``window``."""
 
     _basis = LAGUERRE
+
+
+__all__ = ["Laguerre", *[name for name in dir() if "lag" in name]]

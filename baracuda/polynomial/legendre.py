@@ -53,3 +53,6 @@ class Legendre(Series, _numpy.Legendre):  # type: ignore[misc]
     """A series in Legendre polynomials, whose ``domain`` is mapped to its ``window``."""
 
     _basis = LEGENDRE
+
+
+__all__ = ["Legendre", *[name for name in dir() if "leg" in name]]

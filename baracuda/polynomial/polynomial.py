@@ -56,3 +56,6 @@ class Polynomial(Series, _numpy.Polynomial):  # type: ignore[misc]
     """A series in powers of the variable, whose ``domain`` is mapped to its ``window``."""
 
     _basis = POWER
+
+
+__all__ = ["Polynomial", *[name for name in dir() if "poly" in name]]

@@ -183,7 +183,7 @@ def test_errors_leave_nothing_changed(engine):
         (("1",), {"globals": []}, "must be a dict"),
         ((print,), {"globals": {}}, "has its own"),
         ((print,), {"number": 0}, "at least 1"),
-        ((print,), {"repeat": 1.5}, "whole number"),
+        ((print,), {"repeat": 1.5}, "must be an integer"),
     ]:
         with pytest.raises(bc.Error, match=message):
             bc.timeit(*arguments, **options)

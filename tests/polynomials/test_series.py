@@ -33,7 +33,7 @@ def lookup(xp, prefix):
 
 @pytest.mark.parametrize("module", [*(name for name, _ in BASES.values()), "polyutils"])
 def test_every_name_of_numpys_exists(module):
-    assert not set(getattr(np.polynomial, module).__all__) - set(dir(getattr(bc.polynomial, module)))
+    assert not set(getattr(np.polynomial, module).__all__) - set(getattr(bc.polynomial, module).__all__)
 
 
 def test_evaluation(device, prefix):
