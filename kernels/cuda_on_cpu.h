@@ -12,7 +12,6 @@
 
 #define __global__
 #define __device__
-#define __host__
 #define __constant__
 #define __grid_constant__
 #define __forceinline__ inline
@@ -247,9 +246,7 @@ static inline void __threadfence() { asm volatile("" ::: "memory"); }
 static inline void __threadfence_block() { __threadfence(); }
 static inline void __threadfence_system() { __threadfence(); }
 static inline void __nanosleep(unsigned) { cuda_on_cpu::sleep(); }
-[[noreturn]] static inline void __trap() { cuda_on_cpu::stop("the kernel trapped"); }
 
-static inline unsigned __activemask() { return 1u << cuda_on_cpu::block.lane; }  // lanes never run together
 static inline unsigned __ballot_sync(unsigned mask, int vote) {
     return cuda_on_cpu::join(cuda_on_cpu::Collective::ballot, mask, vote != 0);
 }
@@ -310,10 +307,7 @@ BC_INTEGER_ATOMICS(unsigned)
 BC_INTEGER_ATOMICS(unsigned long long)
 BC_ORDERING_ATOMICS(long long)
 BC_COMPARE_AND_SWAP(unsigned short)
-BC_ATOMIC(int, atomicSub, old - value)
-BC_ATOMIC(unsigned, atomicSub, old - value)
 BC_ATOMIC(unsigned, atomicInc, old >= value ? 0 : old + 1)
-BC_ATOMIC(unsigned, atomicDec, old == 0 || old > value ? value : old - 1)
 BC_ATOMIC(float, atomicAdd, old + value)
 BC_ATOMIC(float, atomicExch, value)
 BC_ATOMIC(double, atomicAdd, old + value)
@@ -323,10 +317,7 @@ static inline int __popcll(unsigned long long x) { return __builtin_popcountll(x
 static inline int __clz(int x) { return x ? __builtin_clz(x) : 32; }
 static inline int __clzll(long long x) { return x ? __builtin_clzll(x) : 64; }
 static inline int __ffs(int x) { return __builtin_ffs(x); }
-static inline int __ffsll(long long x) { return __builtin_ffsll(x); }
-static inline int __mulhi(int a, int b) { return (long long)a * b >> 32; }
 static inline unsigned __umulhi(unsigned a, unsigned b) { return (unsigned long long)a * b >> 32; }
-static inline long long __mul64hi(long long a, long long b) { return (__int128)a * b >> 64; }
 static inline unsigned long long __umul64hi(unsigned long long a, unsigned long long b) {
     return (unsigned __int128)a * b >> 64;
 }
@@ -353,11 +344,7 @@ static inline long long __double_as_longlong(double x) { return cuda_on_cpu::bit
 static inline double __longlong_as_double(long long x) { return cuda_on_cpu::bits_as<double>(x); }
 
 template <class T> static inline T __ldg(const T* address) { return *address; }
-template <class T> static inline T __ldcg(const T* address) { return *address; }
 template <class T> static inline T __ldcs(const T* address) { return *address; }
-template <class T> static inline T __ldcv(const T* address) { return *address; }
-template <class T> static inline void __stcg(T* address, T value) { *address = value; }
-template <class T> static inline void __stcs(T* address, T value) { *address = value; }
 
 #define BC_PAIR(name, T)                                 \
     struct alignas(2 * sizeof(T)) name##2 { T x, y; };   \
