@@ -2,7 +2,7 @@
 
 import functools
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -179,6 +179,20 @@ def copy(array: DeviceArray, layout: Layout | None = None) -> DeviceArray:
         return apply(_COPY, (array,))
     site = copy_site(array._layout, layout)
     return record(site, (array._buffer,), (0, array._offset), ()) if site.work else blank(layout)
+
+
+def in_dtype(array: DeviceArray, dtype: DType) -> DeviceArray:
+    """Return the array if it has this dtype, and otherwise a cast of it."""
+    return array if array.dtype == dtype else apply(_COPY, (array,), None, dtype, "unsafe")
+
+
+def parts_of(z: DeviceArray) -> list[DeviceArray]:
+    """Return the real and the imaginary part. Unlike views of them, these need no memory when fused."""
+    return [apply(OPS["real"], (z,)), apply(OPS["imag"], (z,))]
+
+
+def from_parts(parts: Iterable[DeviceArray]) -> DeviceArray:
+    return apply(OPS["make_complex"], tuple(parts))
 
 
 def copy_site(source: Layout, layout: Layout) -> Site:

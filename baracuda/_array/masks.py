@@ -17,7 +17,7 @@ from baracuda._compiler.site import Input, Kind, Site, Source
 from baracuda._compiler.template import Template
 from baracuda._engine.buffer import Buffer, Mark, TapeEntry
 from baracuda._ops.reductions import SUM
-from baracuda.dtypes import BOOL, INT32, INT64, DType
+from baracuda.dtypes import BOOL, DType
 
 # How many pairs of entries are compared before it is left to the device to say whether two masks are equal.
 _MAX_COMPARED = 32
@@ -90,7 +90,7 @@ def _count(mask: DeviceArray, identity: Identity | None) -> int:
         return 0
     if (count := _known_count(identity)) is not None:
         return count
-    count = read_item(primitives.reduce(SUM, mask, tuple(range(mask.ndim)), INT32 if size < 1 << 31 else INT64))
+    count = read_item(primitives.reduce(SUM, mask, tuple(range(mask.ndim)), primitives.counting_dtype(size)))
     if identity is not None:
         _counts[identity[0]] = identity[1:], count
     thinning.note_count(size, count)

@@ -8,6 +8,7 @@ from baracuda._compiler.layout import Layout, intern
 from baracuda._compiler.site import Kind
 from baracuda._engine.buffer import Buffer
 from baracuda._engine.recipes import Recipe
+from baracuda._rounding import ceil_div
 
 # A smaller array costs less to store than a kernel for some of its elements does to compile.
 _LEAVE_FROM = 1 << 22
@@ -36,7 +37,7 @@ def peek(array: DeviceArray, parts: list[tuple[Layout, int]]) -> list[np.ndarray
     with engine.lock:
         source = _stand_in(array)
         # On the CPU a short loop is NumPy's, which would need all of the array in memory. So this one repeats itself.
-        repeated = [layout.broadcast((-(-COMPILE_FROM // layout.size), *layout.shape)) for layout, _ in parts]
+        repeated = [layout.broadcast((ceil_div(COMPILE_FROM, layout.size), *layout.shape)) for layout, _ in parts]
         copies = [_gathered(source, layout, offset) for layout, (_, offset) in zip(repeated, parts, strict=True)]
         del source
     return [each[0, ...].get() for each in copies]

@@ -10,7 +10,7 @@ import numpy as np
 
 from baracuda._array.core import READ_ONLY, SCALAR, DeviceArray, record, record_write
 from baracuda._array.data_errors import confined, has_unchecked_indices
-from baracuda._array.elementwise import apply, assign, blank, check_writable, copy, full
+from baracuda._array.elementwise import apply, assign, blank, check_writable, copy, full, in_dtype
 from baracuda._array.operands import common_engine, is_aligned, overlaps, stamp
 from baracuda._backends.ordering import ARGSORT, SORT
 from baracuda._backends.procedures import MATMUL, Procedure
@@ -23,6 +23,7 @@ from baracuda._engine.buffer import Buffer, new_buffer
 from baracuda._engine.engine import Engine
 from baracuda._ops.reductions import AND, MAX, MIN, OR, PROD, SUM, XOR, Reduction
 from baracuda._ops.table import OPS
+from baracuda._rounding import round_up
 from baracuda.dtypes import BOOL, FLOAT8, FLOAT32, INT32, INT64, DType, kind, to_argument
 from baracuda.errors import ShapeError
 
@@ -72,13 +73,14 @@ def _reshaped(array: DeviceArray, layout: Layout) -> DeviceArray:
     return array
 
 
-def _cast(array: DeviceArray, dtype: DType) -> DeviceArray:
-    return array if array.dtype == dtype else apply(OPS["copy"], (array,), None, dtype, "unsafe")
-
-
 def accumulator(dtype: DType) -> DType:
     """Return the dtype in which sums and products of this one are kept."""
     return FLOAT32 if kind(dtype) == "f" and dtype.itemsize <= 2 else dtype
+
+
+def counting_dtype(greatest: int) -> DType:
+    """Return the narrower of int32 and int64 that holds a count or a position."""
+    return INT32 if greatest < 1 << 31 else INT64
 
 
 def positions(engine: Engine, shape: Shape) -> DeviceArray:
@@ -108,8 +110,8 @@ def reduce(op: Reduction, array: DeviceArray, axes: Shape, dtype: DType, keepdim
     """
     wide = accumulator(dtype)
     if wide != dtype:
-        result = reduce(op, _cast(array, dtype), axes, wide, keepdims)
-        return result if op.positional else _cast(result, dtype)
+        result = reduce(op, in_dtype(array, dtype), axes, wide, keepdims)
+        return result if op.positional else in_dtype(result, dtype)
     if 1 < len(axes) < array.ndim and array.size >= _STAGED_FROM and op in _IN_STAGES:
         array = _fold_short_lines(op, array, axes, dtype)
     site = _site(_reduce_site, op, array._layout, axes, dtype)
@@ -163,7 +165,7 @@ def scan(op: Reduction, array: DeviceArray, axis: int, dtype: DType) -> DeviceAr
     """Cast to ``dtype`` and return the running results along ``axis``. Half precision accumulates in float32."""
     assert not op.positional
     if accumulator(dtype) != dtype:
-        return _cast(scan(op, _cast(array, dtype), axis, FLOAT32), dtype)
+        return in_dtype(scan(op, in_dtype(array, dtype), axis, FLOAT32), dtype)
     return _record(_site(_scan_site, op, array._layout, axis, dtype), array)
 
 
@@ -235,6 +237,11 @@ def scatter(
         _scatter(target, indices, value, where, op)
 
 
+def scatter_to(vector: DeviceArray, index: DeviceArray, value: Any, op: Reduction | None = None, **how: Any) -> None:
+    """As ``scatter``, for ``vector[index] = value``."""
+    scatter(vector._view(vector._layout.broadcast(index.shape + vector.shape)), (index,), value, op, **how)
+
+
 def _scatter_in_order(target: DeviceArray, indices: Sequence[DeviceArray], value: DeviceArray) -> None:
     """Finding the last writes costs more than making them, so indices that come again unchanged keep the answer."""
     layout, first = target._layout, indices[0]._buffer
@@ -262,14 +269,14 @@ def _take_last_writes(target: DeviceArray, index: DeviceArray, value: DeviceArra
     """Where a vector gets about as many writes as it has elements, each element fetches the last of its own."""
     layout = target._layout
     count, length = layout.shape
-    turns = full(intern(layout.engine, INT32 if count < 1 << 31 else INT64, (length,)), -1)
+    turns = full(intern(layout.engine, counting_dtype(count), (length,)), -1)
     _scatter(
         turns._view(turns._layout.broadcast(layout.shape)), (index,), positions(layout.engine, (count,)), True, MAX
     )
     step = value._layout.broadcast((count,)).strides
     fetched = gather(value._view(value._layout.restride((length, count), (0, *step)), flags=READ_ONLY), (turns,))
     vector = target._view(layout.restride((length,), layout.strides[1:]))
-    assign(vector, apply(OPS["where"], (turns >= 0, _cast(fetched, layout.dtype), vector)))
+    assign(vector, apply(OPS["where"], (turns >= 0, in_dtype(fetched, layout.dtype), vector)))
 
 
 def combines(engine: Engine, op: Reduction, dtype: DType) -> bool:
@@ -318,7 +325,7 @@ def _last_writers(target: DeviceArray, indices: Sequence[DeviceArray]) -> Device
     turn = positions(engine, shape)
     if math.prod(owned) > max(_MAX_IDLE_TABLE, _SPARSE * turn.size):
         return _last_by_sorting(intern(engine, INT64, owned).broadcast(shape + layout.shape[rank:]), indices)
-    table = blank(intern(engine, INT32 if turn.size < 1 << 31 else INT64, owned))
+    table = blank(intern(engine, counting_dtype(turn.size), owned))
     table = table._view(table._layout.broadcast(shape + layout.shape[rank:]))
     if table._buffer.layout.size <= _SPARSE * turn.size:
         assign(table._view(table._buffer.layout), 0)
@@ -334,7 +341,7 @@ def _last_by_sorting(table: Layout, indices: Sequence[DeviceArray]) -> DeviceArr
     places = full(intern(engine, INT64, shape), 0)
     for axis, (n, stride) in enumerate(zip(table.shape, table.strides, strict=True)):
         if axis >= len(shape):
-            places = places + _cast(indices[axis - len(shape)], INT64) % n * stride
+            places = places + in_dtype(indices[axis - len(shape)], INT64) % n * stride
         elif stride:
             places = places + positions(engine, (n,) + (1,) * (len(shape) - axis - 1)) * stride
     flat = intern(engine, INT64, (places.size,))
@@ -368,7 +375,7 @@ def compress_for(owner: DeviceArray, values: DeviceArray | None, condition: Devi
     # A loop has a new count in each round. Rounded up, and launched by itself, it needs no new plan.
     apart = engine.backend.target.queued and values.size >= _COMPRESS_APART_FROM
     grain = 1 << max(count.bit_length() - _CAPACITY_BITS, 0) if apart else 1
-    site = _site(_compress_site, values._layout, condition._layout, -(-count // grain) * grain)
+    site = _site(_compress_site, values._layout, condition._layout, round_up(count, grain))
     buffer = new_buffer(owner, site.out)
     engine.record((site, buffer, (values._buffer, condition._buffer), (0, values._offset, condition._offset), ()))
     if not apart:
@@ -472,7 +479,7 @@ def matmul(a: DeviceArray, b: DeviceArray, dtype: DType) -> DeviceArray:
     if not k or 0 in shape:
         return full(intern(engine, dtype, shape), 0)
     if dtype in FLOAT8:
-        return _cast(matmul(a, b, FLOAT32), dtype)
+        return in_dtype(matmul(a, b, FLOAT32), dtype)
     # Calling a library takes far longer than such a product, and generated code shares launches with its neighbours.
     tiny = engine.backend.target.queued and k <= SHORT_REDUCTION and math.prod(shape) * k <= _MAX_TINY_PRODUCT
     if not tiny and engine.backend.multiplies(dtype, shape[-2], shape[-1], k):

@@ -9,6 +9,7 @@ from baracuda._array.peeking import corners_of, peek
 from baracuda._inspection import display
 from baracuda._inspection.display import tag, text
 from baracuda._inspection.heat_map import heat_map
+from baracuda._rounding import ceil_div
 
 _EDGE = 3  # the items shown at each end of a long axis
 _EDGE_OF_A_VECTOR = 5
@@ -61,7 +62,7 @@ def _matrix(array: DeviceArray) -> str:
     height, width = array.shape
     rows, columns = _places(height, _EDGE), _places(width, _EDGE)
     shown = [[each for each in places if each is not None] for places in (rows, columns)]
-    grid = array[:: -(-height // _MAX_SAMPLES), :: -(-width // _MAX_SAMPLES)]
+    grid = array[:: ceil_div(height, _MAX_SAMPLES), :: ceil_div(width, _MAX_SAMPLES)]
     parts = [(grid._layout, grid._offset)]
     if grid.shape == array.shape:
         (sample,) = peek(array, parts)

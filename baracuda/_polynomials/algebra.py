@@ -12,14 +12,13 @@ from baracuda._array.core import DeviceArray
 from baracuda._array.operands import common_engine
 from baracuda._compiler.layout import intern
 from baracuda._routines import creation, ranges, reductions, ufuncs
-from baracuda._routines.arguments import as_int, check_fits
+from baracuda._routines.arguments import as_int, check_fits, check_number
 from baracuda._routines.conversion import as_array, as_arrays, asarray, cast, host_data
 from baracuda._routines.data_types import result_type
 from baracuda._routines.editing import trim_zeros
 from baracuda._routines.joining import concatenate
 from baracuda._routines.logic import array_equal, isscalar
 from baracuda._routines.manipulation import with_rank
-from baracuda._routines.mathematical import check_number
 from baracuda._routines.matrices import eye
 from baracuda._routines.signal import convolve
 from baracuda._routines.sorting import sort

@@ -7,8 +7,8 @@ import numpy as np
 
 from baracuda._array.core import DeviceArray
 from baracuda._routines import products, reductions, ufuncs
+from baracuda._routines.arguments import check_number
 from baracuda._routines.conversion import as_arrays
-from baracuda._routines.mathematical import check_number
 from baracuda._routines.matrices import vander
 from baracuda.errors import ArgumentError, ArgumentTypeError
 

@@ -1,8 +1,9 @@
 """Checking and normalizing the arguments that many functions share: axes, shapes, orders and ``out``."""
 
 import functools
+import numbers
 import operator
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
@@ -70,6 +71,12 @@ def as_ints(value: Any) -> Shape:
 def are_ints(value: Any) -> bool:
     """Whether this is an integer or a tuple of them, and so can key a cache. ``True`` and ``1.0`` only equal one."""
     return type(value) in _INTEGERS or (type(value) is tuple and _INTEGERS.issuperset(map(type, value)))
+
+
+def check_number(value: Any, name: str) -> None:
+    """Refuse a setting that is neither a real number nor an array of them."""
+    if not isinstance(value, numbers.Real | np.generic | np.ndarray | DeviceArray):
+        raise ArgumentTypeError(f"{name} must be a real number, not {type(value).__name__}")
 
 
 def as_flag(value: Any, name: str) -> bool:
@@ -185,6 +192,11 @@ def with_length(shape: Shape, axis: int, length: int) -> Shape:
     return (*shape[:axis], length, *shape[axis + 1 :])
 
 
+def line_shape(length: int, axis: int, rank: int) -> Shape:
+    """Return the shape in which a vector broadcasts along one of ``rank`` axes."""
+    return with_length((1,) * rank, axis, length)
+
+
 def layout_along(layout: Layout, dtype: DType, axis: int, length: int) -> Layout:
     """Return the layout of a result that differs in the length of one axis. It keeps Fortran's order, and no other."""
     order = "F" if is_fortran(layout) else "C"
@@ -244,3 +256,8 @@ def as_output(out: Any) -> DeviceArray:
         (out,) = out
     check_writable(out)
     return out
+
+
+def one_or_all(results: Sequence[DeviceArray]) -> Any:
+    """Return a lone result as it is, and several as a tuple."""
+    return results[0] if len(results) == 1 else tuple(results)

@@ -8,7 +8,7 @@ import numpy as np
 
 from baracuda._array import primitives
 from baracuda._array.core import DeviceArray
-from baracuda._array.elementwise import apply, full
+from baracuda._array.elementwise import apply, from_parts, full, parts_of
 from baracuda._compiler.layout import intern
 from baracuda._ops.reductions import SUM
 from baracuda._ops.table import OPS
@@ -102,10 +102,8 @@ def _as_numpy_does(keys: DeviceArray, edges: DeviceArray, limits: Limits) -> Dev
 def tally(placed: Placed, weights: DeviceArray | None, count: int) -> DeviceArray:
     """Return the number of values, or their weight, in each of ``count`` bins, in 64 bits."""
     if weights is not None and kind(weights.dtype) == "c":
-        parts = [tally(placed, apply(OPS[part], (weights,)), count) for part in ("real", "imag")]
-        return apply(OPS["make_complex"], parts)
+        return from_parts(tally(placed, part, count) for part in parts_of(weights))
     dtype = FLOAT64 if weights is not None and kind(weights.dtype) == "f" else INT64
     totals = full(check_fits(intern(placed.number._layout.engine, dtype, (count,))), 0)
-    target = totals._view(totals._layout.broadcast((placed.number.size, count)))
-    primitives.scatter(target, (placed.number,), 1 if weights is None else weights, SUM, where=placed.inside)
+    primitives.scatter_to(totals, placed.number, 1 if weights is None else weights, SUM, where=placed.inside)
     return totals

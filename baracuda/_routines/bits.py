@@ -8,6 +8,7 @@ from baracuda._array.elementwise import apply, assign, blank, copy, full
 from baracuda._compiler.layout import intern
 from baracuda._ops.reductions import SUM
 from baracuda._ops.table import OPS
+from baracuda._rounding import ceil_div
 from baracuda._routines.arguments import as_int, check_fits, is_fortran, layout_along, relabel, with_length
 from baracuda._routines.conversion import as_array, cast
 from baracuda._routines.manipulation import expand_dims, flat_or_along, narrow, transpose
@@ -63,7 +64,7 @@ def unpackbits(a: Any, /, axis: Any = None, count: int | None = None, bitorder: 
     layout = layout_along(a._layout, UINT8, axis, length + available if length < 0 else length)
     length = layout.shape[axis]
     if length <= available:
-        bits = _unpacked(narrow(a, axis, 0, -(-length // 8)), axis, big)
+        bits = _unpacked(narrow(a, axis, 0, ceil_div(length, 8)), axis, big)
         exact = bits._layout.same_elements(layout)
         return bits if exact else copy(narrow(bits, axis, 0, length), layout)
     result = full(layout, 0)

@@ -12,12 +12,22 @@ from baracuda._array.tracing import traced
 from baracuda._compiler.layout import intern
 from baracuda._ops.table import OPS
 from baracuda._routines import reductions, ufuncs
-from baracuda._routines.arguments import ZeroStepError, as_axes, as_axis, as_int, check_cast, layout_like, with_length
+from baracuda._routines.arguments import (
+    ZeroStepError,
+    as_axes,
+    as_axis,
+    as_int,
+    check_cast,
+    check_number,
+    layout_like,
+    line_shape,
+    one_or_all,
+    with_length,
+)
 from baracuda._routines.conversion import as_array, as_arrays, as_operands, beside, cast, host_data
 from baracuda._routines.data_types import result_type
 from baracuda._routines.joining import concatenate
 from baracuda._routines.manipulation import narrow, ravel, reshape
-from baracuda._routines.mathematical import check_number
 from baracuda.dtypes import BOOL, FLOAT64, as_dtype, kind
 from baracuda.errors import ArgumentError, ArgumentTypeError, ShapeError
 
@@ -86,7 +96,7 @@ def gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: int = 1) -> An
         else _derivative(f, each, spacing, edge_order == 1)
         for each, spacing in zip(axes, varargs, strict=True)
     ]
-    return results[0] if len(results) == 1 else tuple(results)
+    return one_or_all(results)
 
 
 def _control(spacing: Any, f: DeviceArray) -> Any:
@@ -186,7 +196,7 @@ def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> DeviceArr
         widths = diff(x, axis=0 if x.ndim == 1 else axis)
     along = as_axis(axis, y.ndim)
     if x is not None and x.ndim == 1:
-        widths = reshape(widths, with_length((1,) * y.ndim, along, widths.size))
+        widths = reshape(widths, line_shape(widths.size, along, y.ndim))
     return reductions.sum(widths * (narrow(y, along, 1, None) + narrow(y, along, None, -1)) / 2.0, axis)
 
 

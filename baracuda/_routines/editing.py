@@ -11,6 +11,7 @@ from baracuda._array.elementwise import assign, blank, copy, full
 from baracuda._array.tracing import traced
 from baracuda._compiler.layout import intern
 from baracuda._ops.reductions import MIN, SUM
+from baracuda._rounding import ceil_div
 from baracuda._routines.arguments import (
     as_axes,
     as_axis,
@@ -19,6 +20,7 @@ from baracuda._routines.arguments import (
     check_fits,
     is_fortran,
     layout_along,
+    line_shape,
     never_scalar,
     relabel,
     with_length,
@@ -27,7 +29,7 @@ from baracuda._routines.conversion import array, as_array, as_arrays, asarray, b
 from baracuda._routines.joining import concatenate, stack, tile
 from baracuda._routines.manipulation import broadcast_to, flat_or_along, moveaxis, narrow, reshape, transpose
 from baracuda._routines.searching import pick, where
-from baracuda.dtypes import BOOL, FLOAT64, INT32, INT64
+from baracuda.dtypes import BOOL, FLOAT64, INT64
 from baracuda.errors import ArgumentError, ArgumentTypeError, IndexingError, ShapeError, translate
 
 __all__ = ["append", "delete", "insert", "repeat", "resize", "trim_zeros"]
@@ -89,15 +91,14 @@ def _run_numbers(counts: DeviceArray, total: int) -> DeviceArray:
     Each run adds its number where it starts and takes it away where it ends, and a running sum fills the gaps.
     """
     engine, n = counts._layout.engine, counts.size
-    dtype = INT32 if n < 1 << 31 else INT64
+    dtype = primitives.counting_dtype(n)
     numbers = primitives.positions(engine, (n,))
     ends = primitives.scan(SUM, counts, 0, INT64)
     steps = full(intern(engine, dtype, (max(total, n) + 1,)), 0)
-    target = steps._view(steps._layout.broadcast((n, steps.size)))
     # Empty runs add zero at places of their own, since atomic additions to one place would queue.
     used = counts > 0
     for places, change in (ends - counts, numbers), (ends, -numbers):
-        primitives.scatter(target, (where(used, places, numbers),), where(used, change, 0), SUM)
+        primitives.scatter_to(steps, where(used, places, numbers), where(used, change, 0), SUM)
     return primitives.scan(SUM, narrow(steps, 0, 0, total), 0, dtype)
 
 
@@ -112,7 +113,7 @@ def resize(a: Any, new_shape: Any) -> DeviceArray:
     layout = check_fits(intern(flat._layout.engine, flat.dtype, shape))
     if not flat.size or not layout.size:
         return full(layout, 0)
-    cycles = tile(narrow(flat, 0, 0, layout.size), -(-layout.size // flat.size))
+    cycles = tile(narrow(flat, 0, 0, layout.size), ceil_div(layout.size, flat.size))
     return reshape(narrow(cycles, 0, 0, layout.size), shape)
 
 
@@ -154,7 +155,7 @@ def _check_range(indices: Control, n: int, last: int, axis: int) -> None:
 def _marked(places: DeviceArray, n: int) -> DeviceArray:
     """Return ``n`` booleans that are true at ``places``, which are in range."""
     marks = full(intern(places._layout.engine, BOOL, (n,)), False)
-    primitives.scatter(marks._view(marks._layout.broadcast((*places.shape, n))), (places,), True)
+    primitives.scatter_to(marks, places, True)
     return marks
 
 
@@ -261,17 +262,16 @@ def _interleaved(a: DeviceArray, indices: DeviceArray, values: DeviceArray, axis
     indices = where(indices < 0, indices + n, indices)
     order = primitives.sort(indices, indices=True)
     places = blank(intern(engine, INT64, (count,)))
-    ranks = primitives.positions(engine, (count,))
-    primitives.scatter(places._view(places._layout.broadcast((count, count))), (order,), ranks, unique=True)
+    primitives.scatter_to(places, order, primitives.positions(engine, (count,)), unique=True)
     places = places + indices
     if n:
-        before = primitives.scan(SUM, _marked(places, n + count), 0, INT32 if count < 1 << 31 else INT64)
+        before = primitives.scan(SUM, _marked(places, n + count), 0, primitives.counting_dtype(count))
         result = _picked(a, (primitives.positions(engine, (n + count,)) - before).clip(0, None), axis)
     else:
         result = blank(layout)
     strides = result._layout.strides
     target = result._view(layout.restride((*inserted, n + count), (*with_length(strides, axis, 0), strides[axis])))
-    primitives.scatter(target, (reshape(places, with_length((1,) * a.ndim, axis, count)),), values, unique=True)
+    primitives.scatter(target, (reshape(places, line_shape(count, axis, a.ndim)),), values, unique=True)
     return never_scalar(result)
 
 

@@ -12,17 +12,18 @@ from baracuda._array.core import DeviceArray
 from baracuda._array.elementwise import Fixed, apply, blank, copy, full
 from baracuda._array.operands import PYTHON_SCALARS, common_engine
 from baracuda._array.reach import promise_reach
-from baracuda._compiler.layout import Layout, Shape, intern
+from baracuda._compiler.layout import Layout, intern
 from baracuda._engine.devices import get_engine
 from baracuda._engine.engine import Engine
 from baracuda._ops.table import OPS
-from baracuda._routines.arguments import ZeroStepError, as_int, as_shape, check_fits
+from baracuda._routines.arguments import ZeroStepError, as_int, as_shape, check_fits, line_shape
 from baracuda._routines.conversion import as_array, cast
 from baracuda._routines.creation import ones
 from baracuda._routines.data_types import result_type
 from baracuda._routines.index_arguments import as_numbers
 from baracuda._routines.joining import concatenate
 from baracuda._routines.manipulation import reshape, swapaxes, transpose, with_rank
+from baracuda._routines.matrices import diagonal_numbers
 from baracuda._routines.ranges import arange, linspace
 from baracuda._routines.searching import nonzero
 from baracuda._routines.taking import check_cubical
@@ -57,19 +58,15 @@ def indices(dimensions: Any, dtype: Any = int, sparse: bool = False) -> Any:
         raise ArgumentTypeError(f"dimensions must be a sequence of lengths, not {type(dimensions).__name__}")
     engine, dtype, shape = get_engine(), as_dtype(dtype), as_shape(tuple(dimensions))
     whole = None if sparse else intern(engine, dtype, (len(shape), *shape))
-    lines = [reshape(arange(n, dtype=dtype), _line_shape(n, axis, len(shape))) for axis, n in enumerate(shape)]
+    lines = [reshape(arange(n, dtype=dtype), line_shape(n, axis, len(shape))) for axis, n in enumerate(shape)]
     return tuple(lines) if whole is None else _stacked(lines, whole)
-
-
-def _line_shape(length: int, axis: int, rank: int) -> Shape:
-    return tuple(length if each == axis else 1 for each in range(rank))
 
 
 def _stacked(lines: Sequence[DeviceArray], layout: Layout) -> DeviceArray:
     """Broadcast and stack, as an expression rather than by writes, so that the result need never be stored."""
     if not check_fits(layout).size:
         return blank(layout)
-    plane = primitives.positions(layout.engine, _line_shape(len(lines), 0, len(layout.shape)))
+    plane = primitives.positions(layout.engine, line_shape(len(lines), 0, len(layout.shape)))
     *others, result = [cast(line, layout.dtype, copy=False) for line in lines]
     for axis, line in enumerate(others):
         result = apply(OPS["where"], (apply(OPS["equal"], (plane, Fixed(axis))), line, result))
@@ -117,7 +114,7 @@ class Grid:
             if count < 0 and items is key and not self.sparse:
                 raise ShapeError(f"negative dimensions are not allowed: {items[axis]} has {count} points")
             line = arange(count, dtype=dtype, device=engine.name)
-            lines.append(reshape(line, _line_shape(line.size, axis, len(items))) * step + start)
+            lines.append(reshape(line, line_shape(line.size, axis, len(items))) * step + start)
         if items is not key:
             return lines[0]
         if self.sparse:
@@ -220,7 +217,7 @@ def ix_(*args: Any) -> tuple[DeviceArray, ...]:
         line = as_array(vector, engine)
         if isinstance(vector, np.ndarray) and vector.size and vector.dtype.kind in "iu":
             promise_reach(line, max(int(vector.max()) + 1, -int(vector.min())))
-        lines.append(reshape(line, _line_shape(line.size, axis, len(args))))
+        lines.append(reshape(line, line_shape(line.size, axis, len(args))))
     return tuple(lines)
 
 
@@ -276,7 +273,7 @@ def _triangle(rows: int, columns: int, k: int, engine: Engine, lower: bool) -> t
     whole, above, beyond = (max(side, 0) * (side + 1) // 2 for side in sides)
     count = whole - above - beyond if lower else rows * columns - (whole - above - beyond)
     check_fits(intern(engine, INT64, (2, count)))
-    diagonals = primitives.positions(engine, (columns,)) - primitives.positions(engine, (rows, 1))
+    diagonals = diagonal_numbers(engine, rows, columns)
     places = primitives.compress(None, diagonals <= last if lower else diagonals > last, count)
     return promise_reach(places // (columns or 1), rows), promise_reach(places % (columns or 1), columns)
 

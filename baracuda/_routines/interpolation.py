@@ -5,14 +5,13 @@ from typing import Any
 
 from baracuda._array import primitives
 from baracuda._array.core import DeviceArray
-from baracuda._array.elementwise import apply
+from baracuda._array.elementwise import apply, from_parts, parts_of
 from baracuda._array.replaying import replayed
 from baracuda._ops.table import OPS
 from baracuda._routines import sorting, ufuncs
-from baracuda._routines.arguments import check_cast
+from baracuda._routines.arguments import check_cast, check_number
 from baracuda._routines.conversion import as_arrays, as_operands, cast
 from baracuda._routines.joining import concatenate
-from baracuda._routines.mathematical import check_number
 from baracuda._routines.searching import pick
 from baracuda.dtypes import COMPLEX128, FLOAT64, DType, from_argument, kind, to_argument
 from baracuda.errors import ArgumentError, ArgumentTypeError, ShapeError
@@ -90,8 +89,8 @@ def _between(x: DeviceArray, xp: DeviceArray, fp: DeviceArray) -> DeviceArray:
 
     if kind(fp.dtype) == "c":
         inverse = 1 / (x1 - x0)
-        ends = [[apply(OPS[part], (each,)) for each in (y0, y1)] for part in ("real", "imag")]
-        value = apply(OPS["make_complex"], [line(start, end, lambda rise: rise * inverse) for start, end in ends])
+        ends = zip(parts_of(y0), parts_of(y1), strict=True)
+        value = from_parts(line(start, end, lambda rise: rise * inverse) for start, end in ends)
     else:
         value = line(y0, y1, lambda rise: rise / (x1 - x0))
     return _where(ufuncs.isnan(x), x, _where(x == x1, y1, _where(x == x0, y0, value)))

@@ -12,7 +12,7 @@ from baracuda._array.sparse_operands import is_sparse
 from baracuda._compiler.layout import broadcast_shapes
 from baracuda._ops.table import OPS
 from baracuda._routines import reductions, ufuncs
-from baracuda._routines.conversion import as_array, as_arrays, as_operands, cast, where_it_is
+from baracuda._routines.conversion import as_array, as_arrays, as_operands, beside, cast, where_it_is
 from baracuda._routines.data_types import result_type
 from baracuda.dtypes import BOOL, kind
 from baracuda.errors import ArgumentError, ArgumentTypeError, DTypeError, ShapeError
@@ -94,7 +94,7 @@ def isneginf(x: Any, out: Any = None) -> DeviceArray:
 
 
 def _is_infinity(x: Any, infinity: float, out: Any) -> DeviceArray:
-    x = as_array(x, out._layout.engine if isinstance(out, DeviceArray) else None)
+    x = beside(x, out)
     if kind(x.dtype) == "c":
         raise DTypeError(f"an infinity of {x.dtype} has no one sign; ask about its real or imaginary part")
     return ufuncs.equal(x, infinity, out)

@@ -1,7 +1,6 @@
 """Mathematical functions that are not ufuncs."""
 
 import builtins
-import numbers
 from typing import Any, Unpack
 
 import ml_dtypes
@@ -9,26 +8,20 @@ import numpy as np
 
 from baracuda._array import elementwise
 from baracuda._array.core import READ_ONLY, SCALAR, DeviceArray
-from baracuda._array.elementwise import apply, assign, check_writable, full
+from baracuda._array.elementwise import apply, assign, check_writable, from_parts, full, parts_of
 from baracuda._array.methods import NO_VALUE
 from baracuda._array.replaying import replayed
 from baracuda._compiler.layout import intern
 from baracuda._ops.table import OPS
 from baracuda._routines import reductions, ufuncs
-from baracuda._routines.arguments import as_int, check_cast, deliver, layout_like, never_scalar
-from baracuda._routines.conversion import as_array, as_operands, asarray, cast
+from baracuda._routines.arguments import as_int, check_cast, check_number, deliver, layout_like, never_scalar
+from baracuda._routines.conversion import as_array, as_operands, asarray, beside, cast
 from baracuda._routines.data_types import result_type
 from baracuda._routines.ufunc import Options, call
 from baracuda.dtypes import FLOAT64, as_dtype, kind
 from baracuda.errors import ArgumentError, ArgumentTypeError, DTypeError
 
 __all__ = ["angle", "around", "clip", "fix", "i0", "imag", "nan_to_num", "real", "real_if_close", "round", "sinc"]
-
-
-def check_number(value: Any, name: str) -> None:
-    """Refuse a setting that is neither a real number nor an array of them."""
-    if not isinstance(value, numbers.Real | np.generic | np.ndarray | DeviceArray):
-        raise ArgumentTypeError(f"{name} must be a real number, not {type(value).__name__}")
 
 
 def clip(
@@ -51,7 +44,7 @@ def clip(
             "Passing `min` or `max` keyword argument when `a_min` and `a_max` are provided is forbidden"
         )
     if not isinstance(a, DeviceArray):
-        a = as_array(a, next((each._layout.engine for each in (a_min, a_max) if isinstance(each, DeviceArray)), None))
+        a = beside(a, a_min, a_max)
     if a.dtype.kind in "iu":
         # A bound that the dtype cannot hold, on the side where it limits nothing, is not an overflow.
         limits = np.iinfo(a.dtype)
@@ -69,8 +62,7 @@ def round(a: Any, decimals: int = 0, out: Any = None) -> DeviceArray:
     a, decimals = as_array(a), as_int(decimals)
     letter = kind(a.dtype)
     if letter == "c":
-        parts = [round(apply(OPS[part], (a,)), decimals) for part in ("real", "imag")]
-        result = apply(OPS["make_complex"], parts)
+        result = from_parts(round(part, decimals) for part in parts_of(a))
     elif letter in "iu" and decimals >= 0:
         result = apply(OPS["copy"], (a,))
     elif decimals == 0:
@@ -167,7 +159,7 @@ def nan_to_num(x: Any, copy: bool = True, nan: Any = 0.0, posinf: Any = None, ne
         return result if result._layout is wanted else elementwise.copy(result, wanted)
 
     if kind(x.dtype) == "c":
-        result = apply(OPS["make_complex"], [replaced(apply(OPS[part], (x,))) for part in ("real", "imag")])
+        result = from_parts(map(replaced, parts_of(x)))
     elif kind(x.dtype) == "f":
         result = replaced(x)
     else:

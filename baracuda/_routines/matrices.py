@@ -11,7 +11,16 @@ from baracuda._engine.devices import get_engine
 from baracuda._engine.engine import Engine
 from baracuda._ops.reductions import PROD
 from baracuda._routines import reductions
-from baracuda._routines.arguments import as_axis, as_int, as_ints, as_order, as_shape, check_fits, ordered_layout
+from baracuda._routines.arguments import (
+    as_axis,
+    as_int,
+    as_ints,
+    as_order,
+    as_shape,
+    check_fits,
+    line_shape,
+    ordered_layout,
+)
 from baracuda._routines.conversion import as_array, as_arrays, cast, device_like
 from baracuda._routines.data_types import result_type
 from baracuda._routines.manipulation import broadcast_arrays, broadcast_to, flip, narrow, reshape, without_axes
@@ -22,7 +31,7 @@ from baracuda.errors import ArgumentError, ArgumentTypeError, ShapeError
 __all__ = ["diag", "diagflat", "diagonal", "eye", "identity", "meshgrid", "trace", "tri", "tril", "triu", "vander"]
 
 
-def _diagonal_numbers(engine: Engine, rows: int, columns: int) -> DeviceArray:
+def diagonal_numbers(engine: Engine, rows: int, columns: int) -> DeviceArray:
     """Return which diagonal each element of a matrix is on: zero for the main one, and positive above it."""
     return primitives.positions(engine, (columns,)) - primitives.positions(engine, (rows, 1))
 
@@ -48,7 +57,7 @@ def eye(
 def _eye(layout: Layout, k: int) -> DeviceArray:
     engine, (rows, columns) = layout.engine, layout.shape
     if k:
-        return copy(_diagonal_numbers(engine, rows, columns) == k, layout)
+        return copy(diagonal_numbers(engine, rows, columns) == k, layout)
     return copy(primitives.positions(engine, (columns,)) == primitives.positions(engine, (rows, 1)), layout)
 
 
@@ -64,14 +73,14 @@ def tri(
     engine = get_engine(device_like(like, device))
     rows, columns = (max(n, 0) for n in as_ints((N, N if M is None else M)))
     layout = check_fits(intern(engine, as_dtype(dtype), (rows, columns)))
-    return copy(_diagonal_numbers(engine, rows, columns) <= as_int(k), layout)
+    return copy(diagonal_numbers(engine, rows, columns) <= as_int(k), layout)
 
 
 def _triangle(m: Any) -> tuple[DeviceArray, DeviceArray]:
     m = as_array(m)
     if not m.ndim:
         raise ArgumentTypeError("a triangle needs an array of at least one dimension")
-    return m, _diagonal_numbers(m._layout.engine, m.shape[-2:][0], m.shape[-1])
+    return m, diagonal_numbers(m._layout.engine, m.shape[-2:][0], m.shape[-1])
 
 
 @replayed
@@ -154,7 +163,7 @@ def meshgrid(*xi: Any, copy: bool = True, sparse: bool = False, indexing: str = 
     if indexing == "xy":
         axes[:2] = axes[:2][::-1]
     grids = tuple(
-        reshape(vector, [vector.size if each == axis else 1 for each in range(len(xi))])
+        reshape(vector, line_shape(vector.size, axis, len(xi)))
         for vector, axis in zip(as_arrays(*xi), axes, strict=True)
     )
     if not sparse:

@@ -27,9 +27,9 @@ from baracuda._routines.manipulation import broadcast_to, moveaxis, reshape, tra
 from baracuda._routines.quantile_methods import METHODS, locate
 from baracuda._routines.ranks import checkable, order_rows, pick_in_rows, search, select
 from baracuda._routines.searching import where
-from baracuda._routines.statistics import mean
+from baracuda._routines.statistics import mean, spread_weights
 from baracuda.dtypes import BOOL, FLOAT64, kind
-from baracuda.errors import ArgumentError, ArgumentTypeError, DTypeError, IndexingError, ShapeError
+from baracuda.errors import ArgumentError, DTypeError, IndexingError, ShapeError
 
 __all__ = ["median", "nanmedian", "nanpercentile", "nanquantile", "percentile", "quantile"]
 
@@ -270,13 +270,7 @@ def _as_weights(weights: Any, a: DeviceArray, axes: Shape | None, skip_nan: bool
     weights = checkable(weights, a)
     if kind(weights.dtype) == "c":
         raise DTypeError(f"weights must be real, not {weights.dtype}")
-    if weights.shape != a.shape:
-        if axes is None:
-            raise ArgumentTypeError(f"Axis must be specified when a has shape {a.shape} and weights {weights.shape}.")
-        if weights.shape != tuple(a.shape[axis] for axis in axes):
-            raise ShapeError(f"weights of shape {weights.shape} do not match the axes {axes} of shape {a.shape}")
-        weights = weights.transpose([axes.index(axis) for axis in sorted(axes)])
-        weights = weights.reshape([n if axis in axes else 1 for axis, n in enumerate(a.shape)])
+    weights = spread_weights(weights, a.shape, axes)
     negative = (weights < 0).any()
     exempt: Any = False
     if skip_nan:

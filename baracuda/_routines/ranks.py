@@ -10,7 +10,7 @@ from baracuda._compiler.layout import intern
 from baracuda._routines.arguments import check_fits, relabel
 from baracuda._routines.conversion import as_arrays, cast, host_data
 from baracuda._routines.data_types import result_type
-from baracuda.dtypes import FLOAT32, INT32, INT64, UINT8, DType, as_dtype, kind
+from baracuda.dtypes import FLOAT32, INT64, UINT8, DType, as_dtype, kind
 
 # A block sorts shorter rows, several at a time, faster than it selects from one.
 _SELECT_FROM = 4096
@@ -59,7 +59,7 @@ def pick_in_rows(a: DeviceArray, indices: DeviceArray) -> DeviceArray:
 
 def index_dtype(greatest: int) -> DType:
     """Return a narrow dtype for the result of a search that only a kernel will read."""
-    return UINT8 if greatest < 1 << 8 else INT32 if greatest < 1 << 31 else INT64
+    return UINT8 if greatest < 1 << 8 else primitives.counting_dtype(greatest)
 
 
 def search(ordered: DeviceArray, values: DeviceArray, right: bool, dtype: DType = INT64) -> DeviceArray:

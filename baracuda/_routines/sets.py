@@ -12,7 +12,7 @@ from baracuda._array.operands import runs_kernels
 from baracuda._array.reach import promise_reach
 from baracuda._compiler.layout import intern
 from baracuda._routines import reductions, ufuncs
-from baracuda._routines.arguments import as_axis, check_fits, never_scalar
+from baracuda._routines.arguments import as_axis, check_fits, never_scalar, one_or_all
 from baracuda._routines.conversion import as_array, as_arrays, beside, cast, host_data
 from baracuda._routines.data_types import result_type
 from baracuda._routines.joining import concatenate
@@ -89,7 +89,7 @@ def unique(
     if flat and not return_index and (counted := _by_counting(items, return_inverse, return_counts)):
         if return_inverse:
             counted[1] = promise_reach(reshape(counted[1], ar.shape), len(counted[0]))
-        return counted[0] if len(counted) == 1 else tuple(counted)
+        return one_or_all(counted)
 
     if flat and not return_index and not return_inverse:
         ordered = sort_rows(items)
@@ -107,19 +107,13 @@ def unique(
         results.append(primitives.compress(permutation, starts, count))
     if return_inverse:
         inverse = blank(permutation._layout)
-        _place(inverse, permutation, reductions.cumsum(starts) - 1, unique=True)
+        primitives.scatter_to(inverse, permutation, reductions.cumsum(starts) - 1, unique=True)
         results.append(promise_reach(reshape(inverse, ar.shape) if flat else inverse, count))
     if return_counts:
         first = primitives.compress(None, starts, count)
         is_last = primitives.positions(first._layout.engine, (count,)) == count - 1
         results.append(where(is_last, len(items), primitives.roll(first, (-1,))) - first)
-    return results[0] if len(results) == 1 else tuple(results)
-
-
-def _place(target: DeviceArray, indices: DeviceArray, values: Any, unique: bool = False) -> None:
-    """Record ``target[indices] = values`` for vectors, whose indices are known to be in range."""
-    looped = target._view(target._layout.broadcast(indices.shape + target.shape))
-    primitives.scatter(looped, (indices,), values, unique=unique)
+    return one_or_all(results)
 
 
 def _by_counting(values: DeviceArray, return_inverse: bool, return_counts: bool) -> list[DeviceArray] | None:
@@ -130,18 +124,20 @@ def _by_counting(values: DeviceArray, return_inverse: bool, return_counts: bool)
     span = greatest - least + 1
     if span > values.size // 4 or greatest >= 1 << 63:
         return None
+
+    def offsets() -> DeviceArray:  # with no name, they are never stored
+        return ufuncs.subtract(values, least, dtype=INT64, casting="unsafe")
+
     if return_counts:
-        table = bincount(ufuncs.subtract(values, least, dtype=INT64, casting="unsafe"))
+        table = bincount(offsets())
     else:
         table = full(intern(values._layout.engine, BOOL, (span,)), False)
-        _place(table, ufuncs.subtract(values, least, dtype=INT64, casting="unsafe"), True)
+        primitives.scatter_to(table, offsets(), True)
     occurs = cast(table, BOOL, copy=False)
     present = nonzero_positions(occurs)
     results = [cast(present + least, values.dtype, copy=False)]
     if return_inverse:
-        results.append(
-            pick(reductions.cumsum(occurs) - 1, ufuncs.subtract(values, least, dtype=INT64, casting="unsafe"))
-        )
+        results.append(pick(reductions.cumsum(occurs) - 1, offsets()))
     if return_counts:
         results.append(pick(table, present))
     return results
@@ -243,7 +239,7 @@ def _in_table(values: DeviceArray, members: DeviceArray, least: int, greatest: i
         return cast(integers, UINT64, copy=False) - least % (1 << 64)
 
     table = full(check_fits(intern(values._layout.engine, BOOL, (greatest - least + 1,))), False)
-    _place(table, offsets(members), True)
+    primitives.scatter_to(table, offsets(members), True)
     values = cast(values, INT64) if values.dtype == BOOL else values
     inside = (values >= least) & (values <= greatest)
     return inside & pick(table, where(inside, offsets(values), 0))

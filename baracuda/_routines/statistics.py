@@ -11,7 +11,7 @@ import numpy as np
 from baracuda._array import primitives
 from baracuda._array.core import DeviceArray
 from baracuda._array.data_errors import raise_if
-from baracuda._array.elementwise import Fixed, apply, copy, full
+from baracuda._array.elementwise import Fixed, apply, copy, from_parts, full, parts_of
 from baracuda._array.reach import is_computed_within
 from baracuda._array.selection import Selection
 from baracuda._array.sparse_operands import Sparse
@@ -20,12 +20,21 @@ from baracuda._compiler.layout import Shape, intern
 from baracuda._ops.reductions import DEVIATIONS, SUM
 from baracuda._ops.table import OPS
 from baracuda._routines import products, reductions, ufuncs
-from baracuda._routines.arguments import as_axes, as_axis, as_int, as_output, check_cast, check_fits, deliver, relabel
+from baracuda._routines.arguments import (
+    as_axes,
+    as_axis,
+    as_int,
+    as_output,
+    check_cast,
+    check_fits,
+    check_number,
+    deliver,
+    relabel,
+)
 from baracuda._routines.conversion import as_array, as_arrays, as_mask, cast, host_data
 from baracuda._routines.data_types import result_type
 from baracuda._routines.joining import concatenate
-from baracuda._routines.manipulation import broadcast_to, reshape, squeeze, transpose, with_rank, without_axes
-from baracuda._routines.mathematical import check_number
+from baracuda._routines.manipulation import broadcast_to, squeeze, with_rank, without_axes
 from baracuda._routines.selected import reduce_selection
 from baracuda.dtypes import COMPLEX128, FLOAT8, FLOAT32, FLOAT64, INT64, DType, as_dtype, kind
 from baracuda.errors import ArgumentError, ArgumentTypeError, ShapeError
@@ -153,7 +162,7 @@ def _takes_one_pass(a: DeviceArray, axes: Shape) -> bool:
 
 def _squared_deviations(a: DeviceArray, axes: Shape) -> DeviceArray:
     if kind(a.dtype) == "c":
-        real, imaginary = (_squared_deviations(apply(OPS[part], (a,)), axes) for part in ("real", "imag"))
+        real, imaginary = (_squared_deviations(part, axes) for part in parts_of(a))
         return real + imaginary
     total = primitives.reduce(DEVIATIONS, a, axes, FLOAT64 if a.dtype.kind in "biu" else a.dtype, keepdims=True)
     if total.itemsize < 4:  # NumPy's mean then overflows long before ours
@@ -268,7 +277,7 @@ def average(a: Any, axis: Any = None, weights: Any = None, returned: bool = Fals
         a, weights = as_arrays(a, weights if known is None else known)
         axes = tuple(range(a.ndim)) if axis is None else as_axes(axis, a.ndim)
         dtype = result_type(a, weights, *([FLOAT64] if a.dtype.kind in "biu" else []))
-        spread = weights if weights.shape == a.shape else _along_axes(weights, a.shape, axis, axes)
+        spread = spread_weights(weights, a.shape, None if axis is None else axes)
         total = reductions.sum(spread, axes, dtype, keepdims=keepdims)
         result = reductions.sum(ufuncs.multiply(a, spread, dtype=dtype), axes, keepdims=keepdims) / total
         with np.errstate(all="ignore"):
@@ -286,13 +295,16 @@ def average(a: Any, axis: Any = None, weights: Any = None, returned: bool = Fals
     return result, total
 
 
-def _along_axes(weights: DeviceArray, shape: Shape, axis: Any, axes: Shape) -> DeviceArray:
-    if axis is None:
-        raise ArgumentTypeError(f"axis must be given, since the weights have shape {weights.shape} and not {shape}")
+def spread_weights(weights: Any, shape: Shape, axes: Shape | None) -> Any:
+    """Return weights on the host or a device, which have this shape or that of its ``axes``, so that they broadcast."""
+    if weights.shape == shape:
+        return weights
+    if axes is None:
+        raise ArgumentTypeError(f"Axis must be specified, since the weights have shape {weights.shape} and not {shape}")
     if weights.shape != tuple(shape[each] for each in axes):
         raise ShapeError(f"weights of shape {weights.shape} do not fit the axes {axes} of shape {shape}")
-    in_order = transpose(weights, sorted(range(len(axes)), key=axes.__getitem__))
-    return reshape(in_order, [n if each in axes else 1 for each, n in enumerate(shape)])
+    in_order = weights.transpose(sorted(range(len(axes)), key=axes.__getitem__))
+    return in_order.reshape([n if each in axes else 1 for each, n in enumerate(shape)])
 
 
 def cov(
@@ -395,8 +407,7 @@ def corrcoef(x: Any, y: Any = None, rowvar: bool = True, *, dtype: Any = None) -
     matrix = matrix / spread[:, None] / spread
     if kind(matrix.dtype) != "c":
         return apply(OPS["clip"], (matrix, -1, 1), None, matrix.dtype)
-    parts = [apply(OPS["clip"], (apply(OPS[part], (matrix,)), -1, 1)) for part in ("real", "imag")]
-    return apply(OPS["make_complex"], parts)
+    return from_parts(apply(OPS["clip"], (part, -1, 1)) for part in parts_of(matrix))
 
 
 def bincount(x: Any, /, weights: Any = None, minlength: int = 0) -> DeviceArray:
@@ -432,6 +443,5 @@ def bincount(x: Any, /, weights: Any = None, minlength: int = 0) -> DeviceArray:
         raise ArgumentError(f"bincount takes no negative elements, and was given {least}")
     length = max(length, greatest + 1)
     bins = full(check_fits(intern(engine, INT64 if weights is None else FLOAT64, (length,))), 0)
-    target = bins._view(bins._layout.broadcast((x.size, length)))
-    primitives.scatter(target, (x,), 1 if weights is None else weights, SUM)
+    primitives.scatter_to(bins, x, 1 if weights is None else weights, SUM)
     return bins

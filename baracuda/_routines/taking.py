@@ -18,6 +18,7 @@ from baracuda._compiler.layout import Shape, broadcast_shapes, intern, memory_or
 from baracuda._engine.engine import Engine
 from baracuda._ops.reductions import SUM
 from baracuda._ops.table import OPS
+from baracuda._rounding import ceil_div
 from baracuda._routines.arguments import (
     as_axis,
     as_output,
@@ -35,7 +36,7 @@ from baracuda._routines.flat_access import as_values, cycle, fill_cyclically, re
 from baracuda._routines.index_arguments import as_indices, as_mode, as_numbers, find_outside, in_range
 from baracuda._routines.manipulation import flat_or_along, narrow, reshape
 from baracuda._routines.searching import as_source, deliver_taken, flatnonzero, pick
-from baracuda.dtypes import BOOL, INT32, INT64, DType, as_dtype
+from baracuda.dtypes import BOOL, INT64, DType, as_dtype
 from baracuda.errors import ArgumentError, ArgumentTypeError, DTypeError, IndexingError, ShapeError, translate
 
 __all__ = [
@@ -162,7 +163,7 @@ def place(arr: DeviceArray, mask: Any, vals: Any) -> None:
     if values.size == 1:
         blend(arr, mask, reshape(values, ()))
     elif values.size:
-        turns = primitives.scan(SUM, reshape(mask, -1), 0, INT32 if max(mask.size, values.size) < 1 << 31 else INT64)
+        turns = primitives.scan(SUM, reshape(mask, -1), 0, primitives.counting_dtype(max(mask.size, values.size)))
         blend(arr, mask, pick(values, (reshape(turns, arr.shape) - 1) % values.size))
     elif count := count_true(mask):
         raise ArgumentError(f"cannot fill {count} places from an empty array of values")
@@ -190,7 +191,7 @@ def fill_diagonal(a: DeviceArray, val: Any, wrap: bool = False) -> None:
     layout = a._layout
     if wrap and a.ndim == 2 and a.shape[0] > a.shape[1]:
         step = a.shape[1] + 1
-        write_flat(a, primitives.positions(layout.engine, (-(-a.size // step),)) * step, values, unique=True)
+        write_flat(a, primitives.positions(layout.engine, (ceil_div(a.size, step),)) * step, values, unique=True)
     else:
         fill_cyclically(a._view(layout.restride((min(a.shape),), (sum(layout.strides),))), values)
 

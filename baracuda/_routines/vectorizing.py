@@ -15,7 +15,7 @@ from baracuda._array.methods import NO_VALUE
 from baracuda._array.operands import common_engine
 from baracuda._compiler.layout import Shape, broadcast_shapes, dense_strides, intern, memory_order
 from baracuda._ops.table import OPS
-from baracuda._routines.arguments import check_fits, never_scalar
+from baracuda._routines.arguments import check_fits, never_scalar, one_or_all
 from baracuda._routines.conversion import as_array, as_arrays, asarray
 from baracuda._routines.lifting import Path, explore, is_inert
 from baracuda._routines.manipulation import broadcast_to
@@ -95,7 +95,7 @@ class vectorize:
         if 0 in shape and dtypes is None:
             raise ArgumentError("cannot call `vectorize` on size 0 inputs unless `otypes` is set")
         if 0 in shape:
-            return _one_or_all([blank(intern(arrays[0]._layout.engine, dtype, shape)) for dtype in dtypes or ()])
+            return one_or_all([blank(intern(arrays[0]._layout.engine, dtype, shape)) for dtype in dtypes or ()])
         try:
             # A list that mixes ints and floats reaches the function as it is, and not as the array would.
             mixed = any(isinstance(each, list | tuple) and _is_mixed(each) for each in operands)
@@ -103,7 +103,7 @@ class vectorize:
                 raise Unprovable
             outputs, doubtful = _on_whole_arrays(self.pyfunc, call, arrays, shape, dtypes)
             if not doubtful:
-                return _one_or_all(outputs)
+                return one_or_all(outputs)
         except Unprovable:
             pass
         return self._on_host(call, operands, dtypes)
@@ -121,7 +121,7 @@ class vectorize:
 
         device = common_engine(operands).name
         results = np.vectorize(element, dtypes, cache=self.cache)(*map(_host_value, operands))
-        return _one_or_all([asarray(each, device=device) for each in _as_tuple(results)])
+        return one_or_all([asarray(each, device=device) for each in _as_tuple(results)])
 
 
 def _host_value(value: Any) -> Any:
@@ -130,10 +130,6 @@ def _host_value(value: Any) -> Any:
 
 def _as_tuple(results: Any) -> tuple[Any, ...]:
     return results if isinstance(results, tuple) else (results,)
-
-
-def _one_or_all(results: Sequence[DeviceArray]) -> Any:
-    return results[0] if len(results) == 1 else tuple(results)
 
 
 def _is_mixed(items: Any) -> bool:
@@ -229,7 +225,7 @@ def _over_cores(
     if 0 in shape:
         if dtypes is None or any(name not in sizes for core in outputs for name in core):
             raise ArgumentError("with size 0 inputs, `vectorize` needs `otypes`, and no new dimensions in the outputs")
-        return _one_or_all(allocate(dtypes))
+        return one_or_all(allocate(dtypes))
     arrays = [broadcast_to(each, whole(core)) for each, core in zip(arrays, inputs, strict=True)]
     stored: list[DeviceArray] = []
     for index in np.ndindex(shape):
@@ -242,4 +238,4 @@ def _over_cores(
             stored = allocate(dtypes or [each.dtype for each in results])
         for output, result in zip(stored, results, strict=True):
             output[index] = result
-    return _one_or_all(stored)
+    return one_or_all(stored)
