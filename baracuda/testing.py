@@ -45,6 +45,7 @@ def _on_host(assertion: Callable[_Arguments, _Result]) -> Callable[_Arguments, _
         __tracebackhide__ = True  # pytest then shows the caller's line
         return assertion(*_downloaded(args), **_downloaded(kwargs))
 
+    run.__module__ = __name__  # where pickle looks for it by name
     return run
 
 

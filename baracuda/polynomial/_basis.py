@@ -66,6 +66,10 @@ class Basis:
     gain: Callable[[int], int] = _one
     divisor: Callable[[int], int] = _one
 
+    def __reduce__(self) -> str:
+        """Its methods are the modules' functions, which are pickled by name as other functions are."""
+        return next(name for name, each in globals().items() if each is self)
+
     def val(self, x: Any, c: Any, tensor: bool = True) -> Any:
         """Return the series with coefficients ``c`` at ``x``, in one pass.
 

@@ -10,6 +10,7 @@ from baracuda._routines.conversion import as_array
 from baracuda.polynomial._basis import CHEBYSHEV
 from baracuda.polynomial._host import for_algebra, on_host, to_host
 from baracuda.polynomial._series import Series
+from baracuda.polynomial.polyutils import trimcoef
 
 chebdomain = _numpy.chebdomain
 chebone = _numpy.chebone
@@ -43,7 +44,7 @@ chebpts1 = on_host(_numpy.chebpts1)
 chebpts2 = on_host(_numpy.chebpts2)
 chebroots = on_host(_numpy.chebroots)
 chebsub = on_host(_numpy.chebsub)
-chebtrim = on_host(_numpy.chebtrim)
+chebtrim = trimcoef
 poly2cheb = on_host(_numpy.poly2cheb)
 
 

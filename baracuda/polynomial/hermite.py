@@ -9,6 +9,7 @@ from baracuda._routines import ufuncs
 from baracuda.polynomial._basis import HERMITE
 from baracuda.polynomial._host import on_host
 from baracuda.polynomial._series import Series
+from baracuda.polynomial.polyutils import trimcoef
 
 hermdomain = _numpy.hermdomain
 hermone = _numpy.hermone
@@ -40,7 +41,7 @@ hermmulx = on_host(_numpy.hermmulx)
 hermpow = on_host(_numpy.hermpow)
 hermroots = on_host(_numpy.hermroots)
 hermsub = on_host(_numpy.hermsub)
-hermtrim = on_host(_numpy.hermtrim)
+hermtrim = trimcoef
 poly2herm = on_host(_numpy.poly2herm)
 
 

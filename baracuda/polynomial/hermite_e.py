@@ -9,6 +9,7 @@ from baracuda._routines import ufuncs
 from baracuda.polynomial._basis import HERMITE_E
 from baracuda.polynomial._host import on_host
 from baracuda.polynomial._series import Series
+from baracuda.polynomial.polyutils import trimcoef
 
 hermedomain = _numpy.hermedomain
 hermeone = _numpy.hermeone
@@ -40,7 +41,7 @@ hermemulx = on_host(_numpy.hermemulx)
 hermepow = on_host(_numpy.hermepow)
 hermeroots = on_host(_numpy.hermeroots)
 hermesub = on_host(_numpy.hermesub)
-hermetrim = on_host(_numpy.hermetrim)
+hermetrim = trimcoef
 poly2herme = on_host(_numpy.poly2herme)
 
 

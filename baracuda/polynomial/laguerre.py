@@ -10,6 +10,7 @@ from baracuda._routines.conversion import as_array
 from baracuda.polynomial._basis import LAGUERRE
 from baracuda.polynomial._host import on_host
 from baracuda.polynomial._series import Series
+from baracuda.polynomial.polyutils import trimcoef
 
 lagdomain = _numpy.lagdomain
 lagone = _numpy.lagone
@@ -41,7 +42,7 @@ lagmulx = on_host(_numpy.lagmulx)
 lagpow = on_host(_numpy.lagpow)
 lagroots = on_host(_numpy.lagroots)
 lagsub = on_host(_numpy.lagsub)
-lagtrim = on_host(_numpy.lagtrim)
+lagtrim = trimcoef
 poly2lag = on_host(_numpy.poly2lag)
 
 

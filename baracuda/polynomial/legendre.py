@@ -9,6 +9,7 @@ from baracuda._routines.conversion import as_array
 from baracuda.polynomial._basis import LEGENDRE
 from baracuda.polynomial._host import on_host
 from baracuda.polynomial._series import Series
+from baracuda.polynomial.polyutils import trimcoef
 
 legdomain = _numpy.legdomain
 legone = _numpy.legone
@@ -40,7 +41,7 @@ legmulx = on_host(_numpy.legmulx)
 legpow = on_host(_numpy.legpow)
 legroots = on_host(_numpy.legroots)
 legsub = on_host(_numpy.legsub)
-legtrim = on_host(_numpy.legtrim)
+legtrim = trimcoef
 poly2leg = on_host(_numpy.poly2leg)
 
 

@@ -10,6 +10,7 @@ from baracuda.errors import ShapeError
 from baracuda.polynomial._basis import POWER, coefficients_at
 from baracuda.polynomial._host import on_host
 from baracuda.polynomial._series import Series
+from baracuda.polynomial.polyutils import trimcoef
 
 polydomain = _numpy.polydomain
 polyone = _numpy.polyone
@@ -39,7 +40,7 @@ polymulx = on_host(_numpy.polymulx)
 polypow = on_host(_numpy.polypow)
 polyroots = on_host(_numpy.polyroots)
 polysub = on_host(_numpy.polysub)
-polytrim = on_host(_numpy.polytrim)
+polytrim = trimcoef
 
 
 def polyvalfromroots(x: Any, r: Any, tensor: bool = True) -> DeviceArray:

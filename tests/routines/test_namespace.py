@@ -1,5 +1,6 @@
 import importlib
 import inspect
+import pickle
 import pkgutil
 import subprocess
 import sys
@@ -31,6 +32,14 @@ def test_a_routine_is_exported_by_the_one_file_that_defines_it():
             assert getattr(bc, name, None) is value, f"baracuda/__init__.py must import {found.name}"
             if inspect.isfunction(value) and value.__module__.startswith("baracuda."):
                 assert value.__module__ == found.name, f"list {name} in the __all__ of {value.__module__}"
+
+
+def test_functions_can_be_sent_to_another_process():
+    bases = [getattr(bc.polynomial, name) for name in bc.polynomial.__all__]
+    modules = [bc, bc.emath, bc.testing, bc.lib.array_utils, bc.lib.stride_tricks, *filter(inspect.ismodule, bases)]
+    for module in modules:
+        for function in filter(callable, [getattr(module, name) for name in module.__all__]):
+            assert pickle.loads(pickle.dumps(function)) == function
 
 
 def test_importing_loads_nothing_of_cuda():
