@@ -27,6 +27,7 @@ from baracuda._engine.buffer import Buffer, Mark
 from baracuda._engine.engine import Engine
 from baracuda._engine.scopes import Scope
 from baracuda._interrupts import Hold
+from baracuda._ops.exactness import is_exact
 from baracuda._ops.table import OPS, Op
 from baracuda.dtypes import BOOL, DType, from_argument, to_argument
 from baracuda.errors import Error, ShapeError
@@ -288,6 +289,30 @@ def _is_uniform(operand: Any, after: int) -> bool:
     return operand.ndim <= after or operand.shape[-1 - after] == 1
 
 
+def _may_be_compiled(state: Deferred, *operands: Any) -> bool:
+    """Whether a CPU might compile work on all of the elements, which it would leave to NumPy if few were selected."""
+    if not (least := state.engine.backend.target.compiled_from):
+        return False
+    sizes = [each.size for each in operands if isinstance(each, DeviceArray | np.ndarray)]
+    return math.prod(sizes) >= least and not state.engine.replays
+
+
+def _rounds_alike(state: Deferred, op: Op, operands: Sequence[Any], dtype: DType | None) -> bool:
+    """Whether work on all of the elements gives the bits of that on the selected ones. This may count them."""
+    if op is OPS["power"] and type(operands[1]) in (int, float) and operands[1] == 2:
+        op = OPS["square"]
+    dtypes = [dtype, *[getattr(each, "dtype", None) for each in operands]]
+    is_complex = complex in map(type, operands) or any(each is not None and each.kind == "c" for each in dtypes)
+    if is_exact(op, is_complex):
+        return True
+    try:
+        work = math.prod(np.broadcast_shapes(*[getattr(each, "shape", ()) for each in operands]))
+    except ValueError:
+        return False
+    least = state.engine.backend.target.compiled_from
+    return work < least or work // state.mask.flat.size * state.mask.count() >= least
+
+
 def _apply_to_all(state: Deferred, op: Op, operands: Sequence[Any], out: Any, *typing: Any) -> DeviceArray | None:
     """Apply an operation to the unselected elements too, or return None if that cannot stand for it."""
     whole = []
@@ -304,6 +329,8 @@ def _apply_to_all(state: Deferred, op: Op, operands: Sequence[Any], out: Any, *t
     if out is not None and out._flags:
         return None
     try:
+        if _may_be_compiled(state, *whole) and not _rounds_alike(state, op, whole, typing[0]):
+            return None
         values = apply(op, whole[:-1], whole[-1], *typing)
     except Error:
         return None  # an unselected element may be the cause; if not, the ordinary path raises it again
@@ -328,6 +355,8 @@ def on_values(whole: Callable[..., Any], ordinary: Callable[..., Any], in_place:
                 elif type(other) is DeviceArray:
                     operand = other if len(other._layout.shape) <= state.after else None
                 elif type(other) not in _NUMBERS and other is not _NOTHING:
+                    operand = None
+                if state.engine.backend.target.compiled_from and _may_be_compiled(state, state.values, operand):
                     operand = None
                 if operand is not None and id(array) in _deferred and not (in_place and array._flags):
                     try:

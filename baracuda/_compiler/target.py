@@ -46,6 +46,7 @@ class Target(NamedTuple):
     split_from: int = 1 << 12  # the elements from which a map gains by leaving its edges to another kernel
     keeps_row_ends: bool = False  # whether a map's schedule sees to indices that wrap or clamp at the ends of its rows
     park_scale: int = 1  # how much longer a value can be, than on a CPU, and yet cost less to store than a recipe does
+    compiled_from: int = 0  # if smaller work is left to NumPy, whose last bits can differ
 
 
 def reduction_geometry(site: Site, axes: tuple[int, ...]) -> tuple[tuple[int, ...], int, int]:

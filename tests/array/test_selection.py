@@ -193,6 +193,41 @@ def test_so_has_the_sum_of_each_selected_row(name):
         np.testing.assert_array_equal(x[mask].sum(axis).get(), counted.sum(axis).get())
 
 
+@pytest.mark.parametrize("share", [0.01, 0.9])
+def test_so_has_work_that_numpy_and_compiled_code_round_differently(share):
+    rng = np.random.default_rng(0)
+    x, y = bc.asarray(rng.standard_normal((2, 100_000), np.float32), device="cpu")
+    mask = bc.asarray(rng.random(len(x)) < share, device="cpu")
+    row = bc.asarray(rng.standard_normal(40, np.float32), device="cpu")
+
+    def results(select):
+        z = select(x + 1j * y, mask)
+        z *= z / 3
+        wide = bc.hypot(select(x[:2000, None], mask[:2000]), row)  # only the result is large
+        return bc.exp(select(x, mask)), z, wide
+
+    def counted(array, mask):
+        len(chosen := array[mask])
+        return chosen
+
+    for early, late in zip(results(counted), results(lambda array, mask: array[mask]), strict=True):
+        np.testing.assert_array_equal(late.get(), early.get())
+
+
+def test_a_complex_product_has_the_same_bits_in_place_and_alone():
+    z = bc.asarray(np.random.default_rng(0).standard_normal(40).view(complex), device="cpu")
+    together = (z * z).get()
+    for k in range(len(z)):
+        z[k : k + 1] *= z[k : k + 1]
+    np.testing.assert_array_equal(z.get(), together)
+
+
+def test_exact_work_on_a_large_selection_is_not_counted():
+    x = bc.asarray(np.arange(100_000.0), device="cpu")
+    chosen = bc.sqrt(x[x > 5] ** 2 / 3) + 1
+    assert selection.deferred(chosen).mask._count is None
+
+
 def test_a_loop_over_masks_of_many_lengths_needs_few_plans(monkeypatch):
     monkeypatch.setattr(devices, "_default", open_device("planned"))
     backend, host = devices.get_engine().backend, np.arange(20_000.0)

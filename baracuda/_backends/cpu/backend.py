@@ -37,7 +37,7 @@ class CpuBackend:
         if jit == "always" and toolchain.find_compiler() is None:
             raise UnavailableError("BARACUDA_CPU_JIT=always needs a C++ compiler: install g++ or clang++, or set CXX")
         self.total_memory = total_memory()
-        self.target = Target(order_of, self._opaque, _BYTES_PER_OPERATION)
+        self.target = Target(order_of, self._opaque, _BYTES_PER_OPERATION, compiled_from=COMPILE_FROM * (jit == "auto"))
         self.pool = memory.pool
         self.allocate = memory.allocate
         self.release_memory = memory.release

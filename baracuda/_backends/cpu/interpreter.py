@@ -34,7 +34,7 @@ def interpret(site: Site) -> Direct:
         for place, each in enumerate(site.inputs)
         if each.source is not Source.ARRAY or next(given) != each.dtype
     ]
-    plain = site.kind is Kind.MAP and not site.detail and site.result == site.out.dtype
+    plain = site.kind is Kind.MAP and not site.detail and _stores_directly(site)
     compute = site.op.twin if plain else partial(_KINDS[site.kind], site)
 
     def run(blocks: Sequence[Any], offsets: Sequence[int], scalars: Sequence[Any], scratch: int) -> None:
@@ -57,6 +57,11 @@ def interpret(site: Site) -> Direct:
     return Direct(np.errstate(all="ignore")(run) if site.kind is Kind.CALL else partial(quietly, run))
 
 
+def _stores_directly(site: Site) -> bool:
+    """NumPy rounds a lone complex product differently from all others, if it overwrites one of its operands."""
+    return site.result == site.out.dtype and (site.work > 1 or site.result.kind != "c")
+
+
 def _cast(array: Any, dtype: DType) -> Any:
     if array.dtype == dtype:
         return array
@@ -73,7 +78,7 @@ def _map(site: Site, *operands: Any, out: np.ndarray) -> None:
                 before = (slice(None),) * axis
                 rolled = np.concatenate((rolled[*before, -shift:], rolled[*before, :-shift]), axis)
         operands = (rolled,)
-    if site.result == out.dtype:
+    if _stores_directly(site):
         site.op.twin(*operands, out=out)
     else:
         result = np.empty(out.shape, site.result)
