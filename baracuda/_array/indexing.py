@@ -159,6 +159,8 @@ def setitem(array: DeviceArray, key: Any, value: Any) -> None:
     layout, offset, element = place
     buffer = array._buffer
     if type(value) is DeviceArray:
+        if value._flags and value._layout.dtype is not layout.dtype and scalar_keys.may_overflow(value, layout.dtype):
+            scalar_keys.check_no_overflow(value, layout.dtype)
         other = value._buffer
         if other is buffer and value._offset == offset and (value._layout is layout or value._layout.equals(layout)):
             return  # the second half of ``x[i:j] += y``, before which a flush may have forgotten the layout

@@ -101,7 +101,7 @@ class ArrayMethods:
 
     def fill(self: Any, value: Any) -> None:
         """Set every element to a scalar."""
-        if type(value) is float or type(value) is int:
+        if type(value) is float or type(value) is int or (type(value) is type(self) and not value.ndim):
             self[...] = value
             return
         (value, _) = late.conversion.as_operands(value, self)

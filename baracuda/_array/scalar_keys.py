@@ -1,4 +1,4 @@
-"""Keys with integers that are on the device, as in ``x[x.argmax()]``, with as few waits as possible.
+"""Integers that are on the device, as keys (``x[x.argmax()]``) and as values, with as few waits as possible.
 
 One element is gathered or scattered if the integers are certain to be in range. A view needs their values, which are
 read once.
@@ -6,13 +6,18 @@ read once.
 
 from typing import Any
 
+import numpy as np
+
 from baracuda._array import primitives
 from baracuda._array.basic_keys import locate
-from baracuda._array.core import DeviceArray, record
+from baracuda._array.core import SCALAR, DeviceArray, record
+from baracuda._array.data_errors import is_captured, raise_if
 from baracuda._array.operands import PYTHON_SCALARS, stamp
 from baracuda._array.reach import fits, pass_on_reach
 from baracuda._array.transfer import read_item
 from baracuda._compiler.layout import Layout
+from baracuda.dtypes import UINT64, DType, to_argument
+from baracuda.errors import RangeError
 
 _ALL = slice(None)
 
@@ -29,6 +34,24 @@ def read_index(scalar: DeviceArray) -> int:
 def _value_seen(scalar: DeviceArray) -> int | None:
     seen = getattr(scalar._buffer, "seen", None)
     return seen[1] if seen and seen[0] and seen[0] == stamp(scalar) else None
+
+
+def may_overflow(value: DeviceArray, dtype: DType) -> bool:
+    """Whether storing this needs a check. NumPy refuses an integer scalar that signed integers cannot hold."""
+    own = value._layout.dtype
+    if not value._flags & SCALAR or dtype.kind != "i" or own.kind not in "iu" or np.can_cast(own, dtype):
+        return False
+    return own == UINT64 or not fits(value, 1 << (8 * dtype.itemsize - 1))
+
+
+def check_no_overflow(values: DeviceArray, dtype: DType) -> None:
+    """Raise unless signed integers of this dtype hold all of these. This waits."""
+    if is_captured(values):
+        outside = (values < np.iinfo(dtype).min) | (values > np.iinfo(dtype).max)
+        raise_if(outside.any(), RangeError(f"an integer is out of bounds for {dtype}"))
+    else:
+        for each in primitives.value_range(values) if values.ndim else (read_index(values),):
+            to_argument(each, dtype)
 
 
 def gather_element(array: DeviceArray, key: tuple[Any, ...]) -> DeviceArray | None:
@@ -50,6 +73,8 @@ def scatter_element(array: DeviceArray, key: tuple[Any, ...], value: Any) -> boo
     plain = type(value) in PYTHON_SCALARS or (type(value) is DeviceArray and not value._layout.shape)
     if not plain or (found := _split(array, key)) is None:
         return False
+    if type(value) is DeviceArray and may_overflow(value, array._layout.dtype):
+        check_no_overflow(value, array._layout.dtype)
     primitives.scatter(array._view(found[0], found[1]), found[2], value, unique=True)
     return True
 

@@ -11,6 +11,7 @@ from baracuda._array.core import READ_ONLY, SCALAR, DeviceArray
 from baracuda._array.data_errors import raise_if
 from baracuda._array.foreign import from_dlpack, import_foreign
 from baracuda._array.operands import PYTHON_SCALARS, as_ndarray, common_engine
+from baracuda._array.scalar_keys import check_no_overflow, may_overflow
 from baracuda._array.tracing import traced
 from baracuda._array.transfer import upload
 from baracuda._compiler.layout import MAX_DIMENSIONS, intern
@@ -357,8 +358,16 @@ def _first_device_array(items: Sequence[Any], depth: int = 1) -> DeviceArray | N
     return None
 
 
+def _check_scalars_fit(items: Sequence[Any], dtype: DType, engine: Engine) -> None:
+    doubtful = [each for each in items if type(each) is DeviceArray and may_overflow(each, dtype)]
+    for own in {each.dtype for each in doubtful}:
+        check_no_overflow(_from_nested([each for each in doubtful if each.dtype == own], None, engine, True), dtype)
+
+
 def _from_nested(items: Sequence[Any], dtype: DType | None, engine: Engine, move: bool) -> DeviceArray:
     """Stack a list that holds device arrays, with no trip to the host."""
+    if dtype is not None and dtype.kind == "i":
+        _check_scalars_fit(items, dtype, engine)
     if are_alike(items) and (own := items[0]._layout).engine is engine:
         shape = (len(items), *own.shape)
         return pile(items, 0, check_fits(intern(engine, own.dtype if dtype is None else dtype, shape)))

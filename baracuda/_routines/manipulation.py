@@ -5,6 +5,8 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from baracuda._array import elementwise, primitives
 from baracuda._array.core import READ_ONLY, SCALAR, DeviceArray
 from baracuda._array.host_copies import changes_first
@@ -90,6 +92,8 @@ def copyto(dst: DeviceArray, src: Any, casting: str = "same_kind", where: Any = 
         check_cast(src.dtype, dst.dtype, casting)
     else:  # a bool, unlike Python's other numbers, has a type of its own
         check_cast(result_type(src) if type(src) is bool else result_type(src, dst.dtype), dst.dtype, casting)
+        if type(src) in (float, complex):
+            src = np.asarray(src)[()]  # these are cast as arrays are, where an assignment would refuse some
     if where is not True:
         mask = as_mask(where, dst._layout.engine)
         mask._layout.broadcast(dst.shape)

@@ -31,7 +31,7 @@ from baracuda._routines.conversion import as_array, as_mask, cast
 from baracuda._routines.data_types import result_type
 from baracuda._routines.manipulation import broadcast_to, narrow, ravel, without_axes
 from baracuda._routines.selected import reduce_selection
-from baracuda.dtypes import BOOL, INT64, UINT64, DType, as_dtype, from_argument, to_argument
+from baracuda.dtypes import BOOL, INT64, UINT64, DType, as_dtype, from_argument, kind, to_argument
 from baracuda.errors import ArgumentError, ArgumentTypeError, ShapeError
 
 __all__ = [
@@ -247,23 +247,48 @@ def reduce_over(
     if initial is None or (initial is NO_VALUE and op.identity is None):
         check_has_first(op.name, length, where)
         if length > 1:
-            return _reduce(op, a, axes, dtype, keepdims)
+            return (_signed_sum if op is SUM else _reduce)(op, a, axes, dtype, keepdims)
         lone = copy(a, layout_like(a._layout, dtype, "K"))
         return relabel(lone, lone._layout if keepdims else without_axes(lone._layout, axes))
     if initial is not NO_VALUE:
         initial = as_initial(initial, dtype)
+    signed = op is SUM and kind(dtype) in "fc" and initial is not NO_VALUE and _may_be_minus_zero(initial)
     if where is not True:
         mask = broadcast_to(as_mask(where, a._layout.engine), a.shape)
         neutral = initial if op.identity is None else op.identity_as(dtype)
+        neutral = -neutral if signed else neutral
         a = apply(OPS["where"], (mask, a, neutral), None, dtype, "unsafe")
     if initial is NO_VALUE:
         return _reduce(op, a, axes, dtype, keepdims)
     if not length:
         return apply(OPS["where"], (True, initial, _reduce(SUM, a, axes, dtype, keepdims)))
-    result = apply(OPS[op.twin.__name__], (initial, _reduce(op, a, axes, dtype, keepdims)))
+    result = apply(OPS[op.twin.__name__], (initial, (_signed_sum if signed else _reduce)(op, a, axes, dtype, keepdims)))
     if where is not True and op in UNSIGNING:
         return apply(OPS["where"], (_reduce(SUM, mask, axes, BOOL, keepdims), result, initial))
     return result
+
+
+def _may_be_minus_zero(value: Any) -> bool:
+    if isinstance(value, DeviceArray):
+        return True
+    number = complex(value)
+    return (0, -1) in [(part, math.copysign(1, part)) for part in (number.real, number.imag)]
+
+
+def _signed_sum(op: Reduction, a: DeviceArray, axes: Shape, dtype: DType, keepdims: bool) -> DeviceArray:
+    """As ``_reduce``, but terms that are all -0.0 add up to that. A kernel's sum starts from 0.0, as NumPy's does."""
+    total = _reduce(op, a, axes, dtype, keepdims)
+    if kind(dtype) not in "fc":
+        return total
+    terms = cast(a, dtype, copy=False)
+
+    def signed(part: DeviceArray, of: DeviceArray) -> DeviceArray:
+        negative = _reduce(PROD, apply(OPS["signbit"], (of,)), axes, BOOL, keepdims)
+        return apply(OPS["where"], (negative & (part == 0), -0.0, part), None, part.dtype)
+
+    if kind(dtype) == "f":
+        return signed(total, terms)
+    return apply(OPS["make_complex"], (signed(total.real, terms.real), signed(total.imag, terms.imag)))
 
 
 def check_has_first(name: str, length: int, where: Any) -> None:

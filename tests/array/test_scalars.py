@@ -36,6 +36,44 @@ def test_taking_and_using_an_element_does_not_wait(array):
     assert array.get().tolist() == [9, 1, 2]
 
 
+@pytest.mark.parametrize(
+    "statement",
+    [
+        *["a[0] = s", "a[...] = s", "a[a[:1].argmax()] = s", "a.fill(s)", "a[:] = [s, s // s]"],
+        *["a = xp.array([[s], [s]], a.dtype)", "a[[0]] = s", "a[a == 0] = s", "a[0] = xp.asarray(s)"],
+    ],
+)
+def test_a_scalar_that_signed_integers_cannot_hold_is_refused_where_numpy_refuses_it(device, statement):
+    def store(xp, a, values):
+        names = {"xp": xp, "a": a, "s": values[0]}
+        exec(statement, names)
+        return names["a"]
+
+    for value in np.int64(2**31), np.int64(2**31 - 1), np.int64(-(2**31) - 1), np.uint64(2**64 - 1):
+        compare(store, np.zeros(2, np.int32), np.array([value]), raises=None)
+
+
+def test_a_scalar_that_is_known_to_fit_is_stored_with_no_wait(array):
+    narrow = bc.zeros(2, np.int32)
+    with bc.profile() as profile:
+        narrow[0], narrow[1] = array.argmin(), array.sum().astype(np.int32)
+    assert profile.transfers == 0
+    assert narrow.tolist() == [1, 6]
+
+
+@pytest.mark.gpu
+def test_a_graph_finds_at_its_launch_that_a_scalar_does_not_fit():
+    wide, narrow = bc.ones(2, np.int64, device="cuda"), bc.zeros(1, np.int32, device="cuda")
+    graph = bc.cuda.Graph()
+    with graph.capture():
+        narrow[0] = wide.sum()
+    graph.launch()
+    assert narrow.tolist() == [2]
+    wide[0] = 2**31
+    with pytest.raises(OverflowError):
+        graph.launch()
+
+
 def test_an_augmented_assignment_rebinds_a_scalar(array):
     total = alias = array[0]
     total += 0.5

@@ -183,3 +183,9 @@ def test_the_device_can_be_chosen():
         made += [space(1, 2, device=name), space([1, 2], 3, device=name), space([1, 2], like)]
     made += [bc.zeros_like(like), bc.full(2, like), bc.tril(like), bc.vander(like), bc.require([1], like=like)]
     assert {each.device for each in (*made, bc.logspace(0, 1, base=like), bc.pad(like, 1, "linear_ramp"))} == {name}
+
+
+def test_a_fill_is_copied_to_the_device_of_the_result(device):
+    fill = bc.asarray([1.0, 2.0], device=open_device("planned"))
+    for filled in bc.full_like(bc.zeros(2), fill), bc.full(2, fill, device=device):
+        assert (filled.device, filled.tolist()) == (device, [1, 2])

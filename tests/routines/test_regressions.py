@@ -15,6 +15,20 @@ f16, f32 = np.float16, np.float32
 # Promotion
 
 
+def case_copyto_casts_python_numbers_as_arrays_exact(xp):
+    real, whole = xp.zeros(2, f32), xp.zeros(2, np.int32)
+    xp.copyto(real, 1 + 2j, casting="unsafe")
+    xp.copyto(whole, 3 - 2j, casting="unsafe", where=xp.asarray([True, False]))
+    return real, whole
+
+
+def case_a_sum_that_starts_from_minus_zero_exact(xp):
+    x = xp.asarray([[-0.0] * 40, [-0.0] * 39 + [0.0], [-1.0, 1.0] * 20, [-2.0] * 40], f32)
+    z = xp.asarray([complex(-0.0, -0.0), complex(-0.0, 0.0)])
+    sums = [x.sum(axis=1, initial=start) for start in (-0.0, 0.0, None, x[0, 0])]
+    return *sums, x.sum(axis=1, initial=-0.0, where=xp.signbit(x) & (x == 0)), z.sum(initial=complex(-0.0, -0.0))
+
+
 def case_python_scalars_are_weak(xp):
     """Python scalars take the array's dtype; NumPy scalars and 0-d arrays promote it."""
     x = xp.asarray([0.5, 3.25], dtype=f32)
