@@ -71,6 +71,8 @@ class _CopyBeforeWriting(ast.NodeTransformer):
 
     @staticmethod
     def _copied(node):
+        if isinstance(node, ast.Slice | ast.Tuple | ast.Constant):
+            return node
         return ast.copy_location(ast.Call(ast.copy_location(ast.Name("_copied", ast.Load()), node), [node], []), node)
 
     def visit_Assign(self, node):
@@ -83,7 +85,9 @@ class _CopyBeforeWriting(ast.NodeTransformer):
         return node  # it holds no assignment, and walking it would take a tenth of a program's time
 
     def visit_Subscript(self, node):
-        if isinstance(node.ctx, ast.Store) and isinstance(node.slice, ast.Name):
+        if isinstance(node.ctx, ast.Store):
+            if isinstance(node.slice, ast.Tuple):
+                node.slice.elts = list(map(self._copied, node.slice.elts))
             node.slice = self._copied(node.slice)
         return node
 
