@@ -133,7 +133,7 @@ def _check_mask(mask: Shape, shape: Shape, first: int) -> None:
             )
 
 
-class _Picks(NamedTuple):
+class Picks(NamedTuple):
     """A key's arrays as integers, one array for each axis that they index."""
 
     arrays: list[Any]
@@ -143,8 +143,12 @@ class _Picks(NamedTuple):
     unique: bool  # whether a mask ensures that no place is picked twice
     unchecked: list[tuple[Any, int, int]]  # as ``check_indices`` takes them
 
+    def lengths(self, view: Shape, axes: Sequence[int]) -> Shape:
+        """Return those of some axes, which are numbered as in ``arrange``."""
+        return tuple([self.shape[axis] if axis < 0 else view[axis] for axis in axes])
 
-def _pick(view: DeviceArray, key: Key) -> _Picks:
+
+def picks_of(view: DeviceArray, key: Key) -> Picks:
     common_engine((view, *(index.array for index in key.indices)))
     arrays: list[Any] = []
     axes: list[int] = []
@@ -168,7 +172,7 @@ def _pick(view: DeviceArray, key: Key) -> _Picks:
     if view.ndim + len(shape) > MAX_DIMENSIONS:
         raise IndexingError(f"an array and its indices can have at most {MAX_DIMENSIONS} dimensions between them")
     others = [axis for axis in range(view.ndim) if axis not in axes]
-    return _Picks(arrays, axes, shape, others, shape in mask_shapes, [] if 0 in shape else unchecked)
+    return Picks(arrays, axes, shape, others, shape in mask_shapes, [] if 0 in shape else unchecked)
 
 
 def _coordinates(mask: Any) -> list[Any]:
@@ -186,15 +190,15 @@ def unravel(positions: DeviceArray, shape: Shape) -> list[DeviceArray]:
     return [positions, *reversed(found)]
 
 
-def _arrange(
-    view: DeviceArray, picks: _Picks, loop: Sequence[int], flags: int = 0
+def arrange(
+    view: DeviceArray, picks: Picks, loop: Sequence[int], flags: int = 0
 ) -> tuple[DeviceArray, list[DeviceArray]]:
     """Return the view and the indices as a gather or scatter takes them.
 
     ``loop`` lists the loop's axes: the view's by their numbers, and the picks' counted from the end, as negatives.
     """
     layout = view._layout
-    shape = [picks.shape[axis] if axis < 0 else layout.shape[axis] for axis in (*loop, *picks.axes)]
+    shape = picks.lengths(layout.shape, (*loop, *picks.axes))
     strides = [0 if axis < 0 else layout.strides[axis] for axis in (*loop, *picks.axes)]
     indices = []
     for array in picks.arrays:
@@ -203,20 +207,20 @@ def _arrange(
         lengths = tuple(own.shape[axis] if -len(own.shape) <= axis < 0 else 1 for axis in loop)
         steps = tuple(own.strides[axis] if -len(own.shape) <= axis < 0 else 0 for axis in loop)
         indices.append(index._view(own.restride(lengths, steps), flags=READ_ONLY))
-    return view._view(layout.restride(tuple(shape), tuple(strides)), flags=flags), indices
+    return view._view(layout.restride(shape, tuple(strides)), flags=flags), indices
 
 
-def _result_axes(picks: _Picks, position: int) -> list[int]:
+def result_axes(picks: Picks, position: int) -> list[int]:
     return [*picks.others[:position], *range(-len(picks.shape), 0), *picks.others[position:]]
 
 
 def read(view: DeviceArray, key: Key, name: Any = None) -> DeviceArray:
     """Return what the key's arrays pick from the view that its basic part gave. ``name`` is for its route, if any."""
-    picks = _pick(view, key)
+    picks = picks_of(view, key)
     check_indices(picks.unchecked)
     layout = view._layout
-    axes = _result_axes(picks, key.position)
-    shape = tuple(picks.shape[axis] if axis < 0 else layout.shape[axis] for axis in axes)
+    axes = result_axes(picks, key.position)
+    shape = picks.lengths(layout.shape, axes)
     if 0 in shape:
         return blank(intern(layout.engine, layout.dtype, shape))
 
@@ -227,7 +231,7 @@ def read(view: DeviceArray, key: Key, name: Any = None) -> DeviceArray:
         picks = picks._replace(arrays=arrays)
         order = memory_order(picks.shape, [each._layout.broadcast(picks.shape) for each in arrays])
     loop = [axis - len(order) for axis in order] + sorted(picks.others, key=lambda axis: -abs(layout.strides[axis]))
-    operands = _arrange(view, picks, loop, READ_ONLY)
+    operands = arrange(view, picks, loop, READ_ONLY)
     result = primitives.gather(*operands)
     if loop != axes:
         strides = dict(zip(loop, result._layout.strides, strict=True))
@@ -263,14 +267,14 @@ def write(view: DeviceArray, key: Key, value: Any, name: Any = None) -> None:
             selection.blend(view, masks.pad(first, after), value)
             return
 
-    picks = _pick(view, key)
-    loop = _result_axes(picks, key.position)
-    shape = tuple(picks.shape[axis] if axis < 0 else view.shape[axis] for axis in loop)
+    picks = picks_of(view, key)
+    loop = result_axes(picks, key.position)
+    shape = picks.lengths(view.shape, loop)
     value = fit(value, shape)
     check_indices(picks.unchecked)
     if 0 not in shape:
         unique = picks.unique or (value.size > 1 and _distinct_on_host(picks, view.shape))
-        target, indices = _arrange(view, picks, loop)
+        target, indices = arrange(view, picks, loop)
         primitives.scatter(target, indices, value, unique=unique)
         routes.remember(name, picks.unchecked, target, indices, target._layout.restride(shape, (0,) * len(shape)))
 
@@ -292,7 +296,7 @@ def fit(value: Any, shape: Shape) -> Any:
     return value._view(layout.restride(layout.shape[extra:], layout.strides[extra:]), flags=READ_ONLY)
 
 
-def _distinct_on_host(picks: _Picks, shape: Shape) -> bool:
+def _distinct_on_host(picks: Picks, shape: Shape) -> bool:
     """Whether the indices are on the host and can cheaply be seen to pick no place twice."""
     if not all(isinstance(each, np.ndarray) for each in picks.arrays):
         return False

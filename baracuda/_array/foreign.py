@@ -14,7 +14,7 @@ from baracuda._array.dlpack import Memory
 from baracuda._array.elementwise import blank, copy
 from baracuda._array.exchange import LEGACY_STREAM, card_of, fences_of, fresh_copy
 from baracuda._backends.cpu import memory as host_memory
-from baracuda._compiler.layout import Layout, dense_strides, intern
+from baracuda._compiler.layout import Layout, dense_strides, intern, overlaps_itself
 from baracuda._engine.buffer import Buffer, Mark
 from baracuda._engine.devices import get_engine
 from baracuda._engine.engine import Engine
@@ -198,16 +198,6 @@ def _region(engine: Engine, memory: Memory) -> _Region:
     return _Region(memory.address + layout.low, memory.address + layout.high, layout, memory)
 
 
-def _overlaps_itself(layout: Layout) -> bool:
-    """Whether two indices might name one element. False is certain, and holds for any slice of a dense array."""
-    span = 1
-    for step, n in sorted(zip(map(abs, layout.strides), layout.shape, strict=True)):
-        if n > 1 and step < span:
-            return True
-        span += step * (n - 1)
-    return False
-
-
 def _share(regions: Sequence[_Region]) -> list[DeviceArray]:
     """Return views of one new shared buffer that spans ``regions``, whose elements have one dtype and line up."""
     first = regions[0].layout
@@ -225,7 +215,7 @@ def _share(regions: Sequence[_Region]) -> list[DeviceArray]:
     whole = DeviceArray._over(intern(engine, dtype, (nbytes // dtype.itemsize,)), block)
     whole._buffer.shared = 1
     views = [
-        whole._view(layout, memory.address - start, READ_ONLY if memory.read_only or _overlaps_itself(layout) else 0)
+        whole._view(layout, memory.address - start, READ_ONLY if memory.read_only or overlaps_itself(layout) else 0)
         for _, _, layout, memory in regions
     ]
     whole._flags = max(view._flags for view in views)  # it can be reached as ``base``

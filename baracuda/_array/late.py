@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from baracuda._routines import dispatch as dispatch
     from baracuda._routines import editing as editing
     from baracuda._routines import files as files
+    from baracuda._routines import flags as flags
     from baracuda._routines import iteration as iteration
     from baracuda._routines import manipulation as manipulation
     from baracuda._routines import mathematical as mathematical

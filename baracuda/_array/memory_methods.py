@@ -10,7 +10,7 @@ from baracuda.errors import ArgumentError, ArgumentTypeError
 
 if TYPE_CHECKING:
     from baracuda._array.core import DeviceArray
-    from baracuda._routines.memory import Flags
+    from baracuda._routines.flags import Flags
 
 
 class MemoryMethods:
@@ -31,7 +31,7 @@ class MemoryMethods:
     @property
     def flags(self: Any) -> "Flags":
         """Whether the array is ``c_contiguous``, ``f_contiguous`` or ``writeable``, and has ``owndata``."""
-        return late.memory.Flags(self)
+        return late.flags.Flags(self)
 
     def setflags(self, write: Any = None, align: Any = None, uic: Any = None) -> None:
         """Make the array read-only, or writable again."""

@@ -5,7 +5,7 @@ from typing import Any
 
 from baracuda._array import late
 from baracuda.dtypes import kind
-from baracuda.errors import ArgumentTypeError, translate
+from baracuda.errors import ArgumentTypeError, translated
 
 
 class MissingAttributeError(ArgumentTypeError, AttributeError):
@@ -45,10 +45,8 @@ class NumberMethods:
 
     def as_integer_ratio(self) -> tuple[int, int]:
         """Return the fraction in lowest terms that a real scalar equals."""
-        try:
+        with translated():
             return _value(self, "as_integer_ratio", "iuf").as_integer_ratio()
-        except (OverflowError, ValueError) as error:
-            raise translate(error) from None
 
     def hex(self) -> str:
         """Return a floating-point scalar in hexadecimal."""

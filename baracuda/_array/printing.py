@@ -9,7 +9,7 @@ import numpy as np
 from baracuda._array.core import SCALAR, DeviceArray
 from baracuda._array.peeking import corners_of, peek
 from baracuda._compiler.layout import Shape
-from baracuda.errors import ArgumentTypeError, translate
+from baracuda.errors import ArgumentTypeError, translated
 
 
 class _Summary(np.ndarray):
@@ -40,10 +40,8 @@ def array_str(array: DeviceArray) -> str:
 def array_format(array: DeviceArray, spec: str) -> str:
     if array.ndim and spec:
         raise ArgumentTypeError(f"only a 0-dimensional array takes a format such as {spec!r}, not shape {array.shape}")
-    try:
+    with translated():
         return as_text(array, lambda host: format(host, spec))
-    except (TypeError, ValueError) as error:
-        raise translate(error) from None
 
 
 def as_text(array: DeviceArray, show: Callable[[Any], str]) -> str:

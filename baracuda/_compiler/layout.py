@@ -273,6 +273,16 @@ def broadcast_shapes(shapes: Sequence[Shape]) -> Shape:
     return tuple(result)
 
 
+def overlaps_itself(layout: Layout) -> bool:
+    """Whether two indices might name one element. False is certain, and holds for any slice of a dense array."""
+    span = 1
+    for stride, n in sorted((abs(stride), n) for stride, n in zip(layout.strides, layout.shape, strict=True) if n > 1):
+        if stride < span:
+            return True
+        span += stride * (n - 1)
+    return False
+
+
 def may_overlap(a: Layout, a_offset: int, b: Layout, b_offset: int) -> bool:
     """Whether two views of one buffer might share a byte. False is certain; true is not."""
     a_start, b_start = a_offset + a.low, b_offset + b.low

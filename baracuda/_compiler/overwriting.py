@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from baracuda._compiler.layout import Layout, Shape
+from baracuda._compiler.layout import Layout, Shape, overlaps_itself
 from baracuda._compiler.segment import Entry, View, overlap, same_view, window_of
 from baracuda._compiler.site import Kind, Source
 from baracuda._compiler.target import Target
@@ -121,7 +121,7 @@ def covers(entries: list[Entry], buffers: dict[int, Layout], target: Target) -> 
             continue
         first, parts = runs.pop(out.buffer, (entry.position, []))
         whole = buffers[out.buffer]
-        if not is_pointwise(entry, target) or len(parts) >= MAX_PARTS or _repeats(out.layout):
+        if not is_pointwise(entry, target) or len(parts) >= MAX_PARTS or overlaps_itself(out.layout):
             continue
         if any(overlap(out, part) for part in parts):
             first, parts = entry.position, []
@@ -131,13 +131,3 @@ def covers(entries: list[Entry], buffers: dict[int, Layout], target: Target) -> 
         elif len(parts) > 1:
             found[first] = len(parts)
     return found
-
-
-def _repeats(layout: Layout) -> bool:
-    """Whether a view might have one element at two indices."""
-    span = 1
-    for stride, n in sorted((abs(stride), n) for stride, n in zip(layout.strides, layout.shape, strict=True) if n > 1):
-        if stride < span:
-            return True
-        span += stride * (n - 1)
-    return False

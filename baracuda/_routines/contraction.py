@@ -17,7 +17,7 @@ from baracuda._routines.networks import Path, Plan, as_path, diagonal, evaluate,
 from baracuda._routines.pairwise import aligned
 from baracuda._routines.subscripts import read, resolve, split_arguments
 from baracuda.dtypes import DType, as_dtype
-from baracuda.errors import ArgumentError, ArgumentTypeError, ShapeError, translate
+from baracuda.errors import ArgumentError, ArgumentTypeError, ShapeError, translated
 
 __all__ = ["einsum", "einsum_path"]
 
@@ -90,10 +90,8 @@ def einsum_path(*operands: Any, optimize: Any = "greedy", einsum_call: bool = Fa
     resolve(read(subscripts), [len(each) for each in shapes])
     _as_path(optimize, len(arrays))
     stand_ins = [np.broadcast_to(0, each) for each in shapes]
-    try:
+    with translated():
         path, report = np.einsum_path(subscripts, *stand_ins, optimize=optimize, einsum_call=einsum_call)  # type: ignore[arg-type]
-    except (TypeError, ValueError, IndexError) as error:
-        raise translate(error) from None
     return list(arrays) if einsum_call else path, report
 
 

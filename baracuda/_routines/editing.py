@@ -30,7 +30,7 @@ from baracuda._routines.joining import concatenate, stack, tile
 from baracuda._routines.manipulation import broadcast_to, flat_or_along, moveaxis, narrow, reshape, transpose
 from baracuda._routines.searching import pick, where
 from baracuda.dtypes import BOOL, FLOAT64, INT64
-from baracuda.errors import ArgumentError, ArgumentTypeError, IndexingError, ShapeError, translate
+from baracuda.errors import ArgumentError, ArgumentTypeError, IndexingError, ShapeError, translated
 
 __all__ = ["append", "delete", "insert", "repeat", "resize", "trim_zeros"]
 
@@ -129,10 +129,8 @@ def _picked(a: DeviceArray, indices: DeviceArray, axis: int) -> DeviceArray:
 
 
 def _slice_range(obj: slice, n: int) -> range:
-    try:
+    with translated():
         return range(n)[obj]
-    except (TypeError, ValueError) as error:
-        raise translate(error) from None
 
 
 def _as_indices(obj: Any) -> Control:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from baracuda.errors import ArgumentError, translate
+from baracuda.errors import ArgumentError, translated
 
 __all__ = ["errstate", "getbufsize", "geterrcall", "setbufsize", "seterr", "seterrcall"]
 
@@ -43,10 +43,8 @@ def geterrcall() -> Any:
 
 def seterrcall(func: Any) -> Any:
     """Set what NumPy's "call" and "log" modes report to, and return the old one. Device work never calls it."""
-    try:
+    with translated():
         return np.seterrcall(func)
-    except (TypeError, ValueError) as error:
-        raise translate(error) from None
 
 
 def getbufsize() -> int:
@@ -56,7 +54,5 @@ def getbufsize() -> int:
 
 def setbufsize(size: int) -> int:
     """Set the size of the buffer of NumPy's ufuncs, and return the old one. Kernels have none."""
-    try:
+    with translated():
         return np.setbufsize(size)
-    except (TypeError, ValueError, OverflowError) as error:
-        raise translate(error) from None

@@ -14,7 +14,7 @@ from baracuda._routines.conversion import as_array, asarray
 from baracuda._routines.creation import zeros_like
 from baracuda._routines.manipulation import expand_dims, moveaxis
 from baracuda.dtypes import BOOL
-from baracuda.errors import ArgumentError, IndexingError, ShapeError, translate
+from baracuda.errors import ArgumentError, IndexingError, ShapeError, translated
 
 __all__ = ["apply_along_axis", "apply_over_axes", "frompyfunc", "piecewise"]
 
@@ -112,7 +112,5 @@ def frompyfunc(func: Callable[..., Any], /, nin: int, nout: int, **kwargs: Any) 
 
     Given a device array, it copies that to the host, and warns once. ``vectorize`` gives device arrays.
     """
-    try:
+    with translated():
         return np.frompyfunc(func, nin, nout, **kwargs)
-    except (TypeError, ValueError) as error:
-        raise translate(error) from None

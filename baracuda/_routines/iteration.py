@@ -20,7 +20,7 @@ from baracuda._routines.flat_access import as_values, fill_cyclically, flat_view
 from baracuda._routines.index_arguments import in_range
 from baracuda._routines.manipulation import broadcast_to, flatten, reshape
 from baracuda._routines.taking import place
-from baracuda.errors import ArgumentTypeError, IndexingError, translate
+from baracuda.errors import ArgumentTypeError, IndexingError, translated
 
 __all__ = ["broadcast", "flatiter", "iterable", "ndenumerate", "ndindex"]
 
@@ -137,10 +137,8 @@ class flatiter:
         item = basic[0] if basic else ...
         if type(item) is int:
             return item % size
-        try:
+        with translated():
             (item := slice(None) if item is ... else item).indices(size)
-        except (TypeError, ValueError) as error:
-            raise translate(error) from None
         return item
 
     def _is_whole(self, item: slice) -> bool:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from baracuda._array import advanced_indexing, primitives
+from baracuda._array.advanced_indexing import Picks
 from baracuda._array.core import READ_ONLY, DeviceArray
 from baracuda._array.elementwise import apply, assign, check_writable
 from baracuda._array.host_copies import changes_first
@@ -47,15 +48,15 @@ def apply_at(a: Any, op: Op, indices: Any, b: Any) -> None:
         apply(op, (view, *[_spread(each, view.shape) for each in operands]), view, None, "unsafe")
         return
 
-    picks = advanced_indexing._pick(view, key)
+    picks = advanced_indexing.picks_of(view, key)
     check_indices(picks.unchecked)
-    axes = advanced_indexing._result_axes(picks, key.position)
-    shape = tuple(picks.shape[axis] if axis < 0 else view.shape[axis] for axis in axes)
+    axes = advanced_indexing.result_axes(picks, key.position)
+    shape = picks.lengths(view.shape, axes)
     values = _spread(operands[0] if operands else asarray(False, device=a.device), shape)
     if not values.size:
         return
     if picks.unique:
-        target, places = advanced_indexing._arrange(view, picks, axes)
+        target, places = advanced_indexing.arrange(view, picks, axes)
         results = apply(op, (primitives.gather(target, places), values)[: op.arity], None, None, "unsafe")
         primitives.scatter(target, places, results, unique=True)
     elif not operands or not _scattered(op, loop, view, picks, axes, operands[0], b):
@@ -94,7 +95,7 @@ def _spread(values: DeviceArray, shape: tuple[int, ...]) -> DeviceArray:
 
 
 def _scattered(
-    op: Op, loop: tuple[DType, ...], view: DeviceArray, picks: Any, axes: list[int], values: DeviceArray, given: Any
+    op: Op, loop: tuple[DType, ...], view: DeviceArray, picks: Picks, axes: list[int], values: DeviceArray, given: Any
 ) -> bool:
     """Record the updates as a scatter that combines, if that gives the same, and return whether it does."""
     reduction = SUM if op.name == "subtract" else ASSOCIATIVE.get(op.name)
@@ -123,7 +124,7 @@ def _scattered(
     if dtype != view.dtype and view.size > _MAX_COPIED * updates:
         return False
     wide = asarray(view, dtype)
-    target, places = advanced_indexing._arrange(wide, picks, axes)
+    target, places = advanced_indexing.arrange(wide, picks, axes)
     if by_parts:
         with Hold():
             primitives.scatter(target.real, places, values.real, reduction)
@@ -151,7 +152,7 @@ def _narrows(reduction: Reduction, loop: DType, own: DType, values: DeviceArray,
     return False
 
 
-def _in_order(step: Step, view: DeviceArray, picks: Any, axes: list[int], values: DeviceArray) -> None:
+def _in_order(step: Step, view: DeviceArray, picks: Picks, axes: list[int], values: DeviceArray) -> None:
     """Apply each place's updates in turn. A GPU sorts them by place, stably, and gives each place a thread."""
     count = math.prod(picks.shape)
     arrays = [reshape(broadcast_to(asarray(each, INT64, device=view.device), picks.shape), -1) for each in picks.arrays]
@@ -172,7 +173,7 @@ def _in_order(step: Step, view: DeviceArray, picks: Any, axes: list[int], values
     order = primitives.sort(keys, indices=True)
     keys, values = pick(keys, order), pick(values, order)
     picks = picks._replace(arrays=[pick(each, order) for each in arrays], shape=(count,))
-    target, places = advanced_indexing._arrange(view, picks, [-1, *picks.others])
+    target, places = advanced_indexing.arrange(view, picks, [-1, *picks.others])
     before = primitives.gather(target, places)
     rows = intern(view._layout.engine, view.dtype, (1, *values.shape))
     after = primitives.call(REDUCE_RUNS, rows, (values[None], keys, reshape(before, rows.shape)), step)

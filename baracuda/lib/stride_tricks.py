@@ -3,7 +3,7 @@
 from typing import Any
 
 from baracuda._array.core import READ_ONLY, DeviceArray
-from baracuda._compiler.layout import Layout, Shape, dense_strides
+from baracuda._compiler.layout import Layout, dense_strides, overlaps_itself
 from baracuda._routines.arguments import as_axis, as_ints, as_shape
 from baracuda._routines.conversion import asarray
 from baracuda.errors import ArgumentError, ShapeError
@@ -71,20 +71,10 @@ def sliding_window_view(
 
 
 def _strided(x: DeviceArray, layout: Layout, writeable: bool) -> DeviceArray:
-    if not layout.size or _nested(layout.shape, layout.strides):
+    if not layout.size or not overlaps_itself(layout):
         return x._view(layout, flags=0 if writeable else READ_ONLY)
     view = x._view(layout, flags=READ_ONLY)
     # Under a read-only base, neither this view nor any view of it can be made writable again.
     assert view._base is not None
     view._base = view._base._view(view._base._layout, flags=READ_ONLY)
     return view
-
-
-def _nested(shape: Shape, strides: Shape) -> bool:
-    """Whether each axis steps past all that the faster ones span, which keeps the elements apart."""
-    span = 1
-    for step, n in sorted((abs(stride), n) for stride, n in zip(strides, shape, strict=True) if n > 1):
-        if step < span:
-            return False
-        span += step * (n - 1)
-    return True

@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Self
 from baracuda._array.core import DeviceArray
 from baracuda._routines import ranges
 from baracuda._routines.conversion import as_arrays
-from baracuda.errors import translate
+from baracuda.errors import translated
 from baracuda.polynomial._basis import SERIES, Basis
 from baracuda.polynomial._host import for_algebra, to_host
 from baracuda.polynomial.polyutils import getdomain, mapdomain
@@ -21,10 +21,8 @@ class Series:
 
     def __init__(self, coef: Any, domain: Any = None, window: Any = None, symbol: str = "x") -> None:
         coef = for_algebra(type(self).__name__, coef)
-        try:
+        with translated():
             self._basis.twin.__init__(self, coef, to_host(domain), to_host(window), symbol)
-        except (TypeError, ValueError) as error:
-            raise translate(error) from None
 
     def __call__(self, arg: Any) -> Any:
         """Return the values at ``arg``, on the device and in one pass. Another series as ``arg`` is composed."""
