@@ -11,6 +11,11 @@ from baracuda._compiler.layout import Layout
 from baracuda._compiler.site import Site
 from baracuda._compiler.target import Target
 from baracuda.dtypes import DType
+from baracuda.errors import UnavailableError
+
+
+class StoppedCompiling(UnavailableError):
+    """A back end can compile no more, and from now on runs each entry in another way. Nothing has been launched."""
 
 
 class Block(Protocol):

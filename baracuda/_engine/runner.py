@@ -8,7 +8,7 @@ from operator import iadd, itemgetter
 from typing import Any
 
 from baracuda import _counters
-from baracuda._backends.protocol import Backend, Direct
+from baracuda._backends.protocol import Backend, Direct, StoppedCompiling
 from baracuda._compiler import by_size
 from baracuda._compiler.planner import plan_segment
 from baracuda._compiler.segment import Demand
@@ -182,7 +182,7 @@ class Runner:
             raise
         except Exception as error:
             # Running each entry finds the one at fault, and fails only what depends on it.
-            if STRICT or is_interruption(error):
+            if (STRICT and not isinstance(error, StoppedCompiling)) or is_interruption(error):
                 raise
             return None
         finally:
@@ -281,6 +281,9 @@ class Runner:
                             raise
                         if hold.interrupted and isinstance(error, CompileError):
                             break  # Ctrl-C at a terminal stops the compiler too, which is no fault of the entry's
+                        if isinstance(error, StoppedCompiling):
+                            entry[0].direct = chains = None
+                            continue
                         if STRICT:
                             entry[1].note = Failure(error)
                             del tape[:size]

@@ -5,6 +5,7 @@ import select
 import signal
 import subprocess
 import sys
+import tempfile
 import threading
 from pathlib import Path
 
@@ -69,6 +70,37 @@ def test_an_unwritable_cache_is_no_obstacle(compiles, monkeypatch, tmp_path):
     (tmp_path / "file").touch()
     monkeypatch.setenv("BARACUDA_CACHE_DIR", str(tmp_path / "file" / "cache"))
     assert toolchain.build([returning(6)])[0].answer() == 6
+
+
+def test_a_header_from_elsewhere_is_read_anew(compiles, tmp_path):
+    header, answers = tmp_path / "own.h", []
+    for value in 1, 2:
+        header.write_text(f"#define VALUE {value}")
+        answers.append(toolchain._build_missing([f'#include "{header}"\n{returning("VALUE")}'], ())[0].answer())
+    assert answers == [1, 2]
+
+
+def test_the_compilers_search_paths_are_part_of_the_key(monkeypatch):
+    before = toolchain._cache_key(toolchain.find_compiler(), "source")
+    monkeypatch.setenv("CPLUS_INCLUDE_PATH", "/elsewhere")
+    assert toolchain._cache_key(toolchain.find_compiler(), "source") != before
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX permissions")
+def test_the_cache_stands_in_for_the_temporary_folder_only_if_it_is_private(compiles, monkeypatch, tmp_path):
+    toolchain.find_compiler()
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "missing"))
+    assert toolchain.build([returning(10)])[0].answer() == 10
+    (tmp_path / "cache").chmod(0o777)
+    with pytest.raises(UnavailableError, match="TMPDIR"):
+        toolchain.build([returning(11)])
+
+
+def test_flags_are_not_remembered_as_refused_when_the_disk_was_full(compiles, monkeypatch):
+    working, verdicts = toolchain.find_compiler(), iter([None, True, None])
+    monkeypatch.setattr(toolchain, "_works", lambda compiler: next(verdicts, True))
+    monkeypatch.setenv("SDKROOT", "a key with no entry yet")
+    assert toolchain._examine(working.command).flags != toolchain._examine(working.command).flags
 
 
 def test_a_cached_library_that_does_not_load_is_rebuilt(compiles):

@@ -11,7 +11,7 @@ from baracuda._backends.cpu import memory, threads, toolchain
 from baracuda._backends.cpu.interpreter import interpret
 from baracuda._backends.cpu.maps import Schedule, schedule_map, schedule_scan
 from baracuda._backends.cpu.reductions import order_of, schedule_reduction
-from baracuda._backends.protocol import Direct, Program
+from baracuda._backends.protocol import Direct, Program, StoppedCompiling
 from baracuda._compiler.generic import Formula, generic_kernel
 from baracuda._compiler.kernel import Form, Kernel
 from baracuda._compiler.layout import Layout
@@ -53,8 +53,8 @@ class CpuBackend:
         if not found and not self._warned:
             self._warned = True
             warnings.warn(
-                "no C++ compiler was found, so operations run one by one through NumPy. Install g++ or clang++ to "
-                "fuse them, or set BARACUDA_CPU_JIT=never",
+                "no C++ compiler was found that works, so operations run one by one through NumPy. To fuse them, "
+                "install g++ or clang++, and have room in the temporary folder; or set BARACUDA_CPU_JIT=never",
                 stacklevel=1,
             )
         return found
@@ -100,7 +100,14 @@ class CpuBackend:
 
     def compile(self, kernels: Sequence[Kernel]) -> list[Program]:
         schedules = [self.schedule(kernel) for kernel in kernels]
-        libraries = toolchain.build([schedule.generated.source for schedule in schedules])
+        try:
+            libraries = toolchain.build([schedule.generated.source for schedule in schedules])
+        except UnavailableError as error:
+            if self._jit == "always":
+                raise
+            self._jit = "never"
+            warnings.warn(f"operations now run one by one through NumPy, since {error}", stacklevel=1)
+            raise StoppedCompiling(str(error)) from None
         return [_bind(*each) for each in zip(kernels, schedules, libraries, strict=True)]
 
     def direct(self, site: Site, formula: Formula | None = None) -> Direct | None:

@@ -5,6 +5,7 @@ import functools
 from collections.abc import Callable
 
 from baracuda._host import usable_cores
+from baracuda.errors import UnavailableError
 
 _run_range = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_longlong, ctypes.c_longlong)
 
@@ -17,8 +18,12 @@ def parallel_for(function_address: int, arguments_address: int, items: int, grai
     Every range starts at a multiple of ``grain`` and, unless it is the only one, holds at least ``grain`` items.
     Returns when all are done. The interpreter lock is released meanwhile.
     """
-    if items > grain:
-        _pool()(function_address, arguments_address, items, grain, usable_cores())
+    try:
+        pool = _pool() if items > grain else None
+    except UnavailableError:  # the disk has filled since the loop itself was compiled
+        pool = None
+    if pool:
+        pool(function_address, arguments_address, items, grain, usable_cores())
     elif items > 0:
         _run_range(function_address)(arguments_address, 0, items)
 

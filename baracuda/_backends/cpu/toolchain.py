@@ -8,6 +8,7 @@ import itertools
 import json
 import os
 import platform
+import re
 import shlex
 import shutil
 import signal
@@ -27,6 +28,9 @@ from baracuda.errors import CompileError, UnavailableError
 
 _LOADING = "baracuda-library-"
 _ABANDONED_SECONDS = 60
+_ROOM_BYTES = 1 << 20  # more than a compile takes
+_SEARCH_PATHS = ("CPATH", "CPLUS_INCLUDE_PATH", "LIBRARY_PATH", "COMPILER_PATH", "GCC_EXEC_PREFIX", "SDKROOT")
+_INCLUDE = re.compile(r'\binclude\b(?: (<math\.h>)| "(\w[\w/]*\.\w+)")?')
 _FEATURE_FIELDS = ("vendor_id", "model", "flags", "Features", "CPU implementer", "CPU part", "cpu\t", "isa")
 
 # The compiler would fold these with its own arithmetic, so a result would depend on what was fused with what.
@@ -47,6 +51,14 @@ extern "C" double probe(double x) { return bc::op::exp(bc::cast<double>(bc::cast
 """
 
 _loaded: Loaded[tuple[str, tuple[str, ...]], ctypes.CDLL] = Loaded(256)  # by source and extra flags
+
+
+class _NoRoomError(UnavailableError):
+    def __init__(self, failure: object) -> None:
+        super().__init__(
+            f"neither the temporary folder nor the kernel cache can hold a compiled kernel ({failure}): free some "
+            "space, or set TMPDIR to a folder that can be written"
+        )
 
 
 class Compiler(NamedTuple):
@@ -83,18 +95,19 @@ def _build_missing(sources: list[str], extra_flags: tuple[str, ...]) -> list[cty
     if compiler is None:
         raise UnavailableError("no working C++ compiler was found: install g++ or clang++, or name one in $CXX")
     compiler = compiler._replace(flags=compiler.flags + extra_flags)
-    keys = {source: _cache_key(compiler, source) for source in sources}
+    keys = {source: "" if _has_other_headers(source) else _cache_key(compiler, source) for source in sources}
 
     libraries = {}
     for source in sources:
-        if image := _disk_cache.load(keys[source]):
+        if keys[source] and (image := _disk_cache.load(keys[source])):
             # One that does not load came from a system with other libraries, and is replaced below.
             with contextlib.suppress(UnavailableError):
                 libraries[source] = _load(image)
 
     def compile_and_load(source: str) -> ctypes.CDLL:
         image = _compile(compiler, source)
-        _disk_cache.store(keys[source], image)
+        if keys[source]:
+            _disk_cache.store(keys[source], image)
         return _load(image)
 
     uncached = [source for source in sources if source not in libraries]
@@ -114,8 +127,16 @@ def _build_missing(sources: list[str], extra_flags: tuple[str, ...]) -> list[cty
 
 
 def _cache_key(compiler: Compiler, subject: str) -> str:
-    machine = (_cpu_features(), _glibc_minor_version())
+    machine = (_cpu_features(), _glibc_minor_version(), [os.environ.get(name) for name in _SEARCH_PATHS])
     return _disk_cache.key("cpu", repr(compiler), repr(machine), subject)
+
+
+def _has_other_headers(source: str) -> bool:
+    """Whether it may include a file whose changes no key would show, as a user's FFT callback can."""
+    return any(
+        not (standard or (name and (config.kernels_dir() / name).is_file()))
+        for standard, name in _INCLUDE.findall(source)
+    )
 
 
 @functools.cache
@@ -159,35 +180,46 @@ def _examine(command: tuple[str, ...]) -> Compiler | None:
     if status != 0:
         return None
     groups = _optional_flags()
-    plain = Compiler(command, version.strip(), _REQUIRED_FLAGS)
+    plain = Compiler(command, f"{version.strip()}\n{_disk_cache.build_of(command[0])}", _REQUIRED_FLAGS)
     best = plain._replace(flags=sum(groups, _REQUIRED_FLAGS))
     key = _cache_key(best, "working flags")
     if remembered := _disk_cache.load(key):
         return plain._replace(flags=tuple(json.loads(remembered)))
-    if not _works(best):
+    verdicts = [_works(best)]
+    if not verdicts[0]:
         if not _works(plain):
             return None
         best = plain
         for group in groups:
-            if _works(trial := best._replace(flags=best.flags + group)):
-                best = trial
-    _disk_cache.store(key, json.dumps(best.flags).encode())
+            verdicts.append(_works(trial := best._replace(flags=best.flags + group)))
+            best = trial if verdicts[-1] else best
+    if None not in verdicts:
+        _disk_cache.store(key, json.dumps(best.flags).encode())
     return best
 
 
-def _works(compiler: Compiler) -> bool:
+def _works(compiler: Compiler) -> bool | None:
+    """Return None if a full disk leaves that unknown, so that it does not cost every later process its flags."""
     try:
-        probe = _load(_compile(compiler, _PROBE)).probe
+        probe = _load(_compile(compiler, _PROBE))["probe"]  # as an attribute it would make a cycle, and linger
+    except _NoRoomError:
+        return None
     except (CompileError, UnavailableError, AttributeError):
         return False
     probe.restype = ctypes.c_double
     return probe(ctypes.c_double(0)) == 1
 
 
-def _run(command: list[str]) -> tuple[int, str]:
+def _run(command: list[str], folder: str | None = None) -> tuple[int, str]:
+    environment = None if folder is None else os.environ | {"TMPDIR": folder}
     # In a session of its own, the compiler does not see the terminal's Ctrl-C, which would look like a failure.
     with subprocess.Popen(
-        command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, start_new_session=True
+        command,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        env=environment,
+        start_new_session=True,
     ) as process:
         try:
             output, _ = process.communicate()
@@ -201,29 +233,48 @@ def _run(command: list[str]) -> tuple[int, str]:
     return process.returncode, output.decode(errors="replace")
 
 
+def _workplaces() -> Iterator[Path | None]:
+    """Yield the parents to try for a folder of our own. The temporary folder may be full, read-only or noexec."""
+    yield None
+    if folder := _disk_cache.private_folder():
+        yield folder
+
+
 def _compile(compiler: Compiler, source: str) -> bytes:
-    with tempfile.TemporaryDirectory(prefix="baracuda-", ignore_cleanup_errors=True) as folder:
+    failures = []
+    for parent in _workplaces():
+        try:
+            return _compile_in(parent, compiler, source)
+        except OSError as error:
+            failures.append(str(error))
+    raise _NoRoomError(failures[0])
+
+
+def _compile_in(parent: Path | None, compiler: Compiler, source: str) -> bytes:
+    with tempfile.TemporaryDirectory(prefix="baracuda-", dir=parent, ignore_cleanup_errors=True) as folder:
         text, library = Path(folder, "kernel.cpp"), Path(folder, "kernel.so")
         text.write_text(source, encoding="utf-8")
         # The source comes first: a linker drops the libraries that nothing before them needs.
         arguments = [str(text), "-o", str(library), "-I", str(config.kernels_dir()), *compiler.flags]
         try:
-            status, log = _run([*compiler.command, *arguments])
+            status, log = _run([*compiler.command, *arguments], folder)
         except OSError as error:
             raise UnavailableError(f"cannot run {compiler.command[0]} ({error}): name a compiler in $CXX") from error
         if status != 0 or not library.exists():
+            library.write_bytes(bytes(_ROOM_BYTES))  # which raises if it was the disk that failed
             raise CompileError(f"{compiler.command[0]} failed with status {status}", log)
         return library.read_bytes()
 
 
 def _load(image: bytes) -> ctypes.CDLL:
     """Load a library from a private copy, which neither a read-only cache nor its eviction can disturb."""
-    failures = []
-    for parent in (None, config.cache_dir()):  # the temporary folder may be mounted noexec
+    failures, written = [], False
+    for parent in _workplaces():
         try:
             with tempfile.TemporaryDirectory(prefix=_LOADING, dir=parent, ignore_cleanup_errors=True) as folder:
                 path = Path(folder, "kernel.so")
                 path.write_bytes(image)
+                written = True
                 library = ctypes.CDLL(str(path))
         except OSError as error:
             failures.append(str(error))
@@ -232,6 +283,8 @@ def _load(image: bytes) -> ctypes.CDLL:
         if sys.platform == "win32":
             _remove_abandoned(Path(folder).parent)
         return library
+    if not written:
+        raise _NoRoomError(failures[0])
     raise UnavailableError(
         f"a compiled kernel could not be loaded ({failures[0]}): set TMPDIR to a folder that allows execution"
     )
