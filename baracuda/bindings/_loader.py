@@ -23,7 +23,9 @@ def load(
         found = importlib.import_module("cuda.pathfinder").load_nvidia_dynamic_lib(name)
         library = ctypes.CDLL(found.abs_path, use_errno=use_errno)
     except (ImportError, RuntimeError, OSError) as error:
-        raise UnavailableError(f"{title} was not found; {install}") from error
+        is_absent = isinstance(error, ImportError) or type(error).__name__.startswith("DynamicLib")
+        reason = "was not found" if is_absent else f"could not be loaded ({error})"
+        raise UnavailableError(f"{title} {reason}; {install}") from error
     return declare(library, prototypes, install)
 
 

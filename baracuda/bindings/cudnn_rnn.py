@@ -27,7 +27,7 @@ __all__ = [
     "library",
 ]
 
-PADDED_IO_ENABLED = 1
+PADDED_IO_ENABLED = 1  # CUDNN_RNN_PADDED_IO_ENABLED
 
 
 class Algo(IntEnum):

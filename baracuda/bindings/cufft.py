@@ -16,7 +16,7 @@ __all__ = ["PROTOTYPES", "Direction", "Status", "Type", "check", "library"]
 
 
 class Status(IntEnum):
-    """``cufftResult``. The last three came with CUDA 13."""
+    """``CUFFT_*``. The last three came with CUDA 13."""
 
     SUCCESS = 0x0
     INVALID_PLAN = 0x1
@@ -38,7 +38,7 @@ class Status(IntEnum):
 
 
 class Type(IntEnum):
-    """``cufftType``: from and to real or complex single precision (R, C) or double (D, Z)."""
+    """``CUFFT_*``: from and to real or complex single precision (R, C) or double (D, Z)."""
 
     R2C = 0x2A
     C2R = 0x2C
@@ -49,7 +49,7 @@ class Type(IntEnum):
 
 
 class Direction(IntEnum):
-    """The sign of the exponent."""
+    """``CUFFT_*``: the sign of the exponent."""
 
     FORWARD = -1
     INVERSE = 1

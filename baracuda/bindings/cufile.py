@@ -12,15 +12,15 @@ from ctypes import POINTER, Structure, c_int, c_int64, c_long, c_size_t, c_ssize
 from baracuda.bindings._loader import Prototype, load
 from baracuda.errors import CufileError
 
-INSTALL = "it runs only on Linux, where Baracuda's extra `io` installs it. Or pass method='staging'"
+INSTALL = "it runs only on Linux, where `pip install nvidia-cufile` (or `-cu12`) brings it. Or pass method='staging'"
 
-BASE_ERROR = 5000  # codes below this are the system's ``errno``
-OPAQUE_FD = 1
-BATCH = 1
+BASE_ERROR = 5000  # CUFILEOP_BASE_ERR: codes below this are the system's ``errno``
+OPAQUE_FD = 1  # CU_FILE_HANDLE_TYPE_OPAQUE_FD
+BATCH = 1  # CUFILE_BATCH
 
 
 class OpError(enum.IntEnum):
-    """``CUfileOpError``: those of its codes that the calls below are documented to return."""
+    """``CU_FILE_*``: the codes that the calls below are documented to return."""
 
     DRIVER_NOT_INITIALIZED = 5001
     DRIVER_VERSION_MISMATCH = 5004
@@ -50,11 +50,15 @@ class OpError(enum.IntEnum):
 
 
 class Opcode(enum.IntEnum):
+    """``CUFILE_*``"""
+
     READ = 0
     WRITE = 1
 
 
 class Status(enum.IntEnum):
+    """``CUFILE_*``"""
+
     WAITING = 1
     PENDING = 2
     COMPLETE = 16
@@ -71,11 +75,13 @@ class _Handle(ctypes.Union):
 
 
 class Descr(Structure):
+    """``CUfileDescr_t``"""
+
     _fields_ = (("type", c_int), ("handle", _Handle), ("fs_ops", c_void_p))
 
 
 class IOParams(Structure):
-    """The header puts the four after ``mode`` in ``u.batch``."""
+    """``CUfileIOParams_t``. The header puts the four after ``mode`` in ``u.batch``."""
 
     _fields_ = (
         ("mode", c_int),
@@ -90,12 +96,14 @@ class IOParams(Structure):
 
 
 class IOEvents(Structure):
-    """The header declares ``ret`` unsigned, and puts negative codes in it."""
+    """``CUfileIOEvents_t``. The header declares ``ret`` unsigned, and puts negative codes in it."""
 
     _fields_ = (("cookie", c_void_p), ("status", c_int), ("ret", c_ssize_t))
 
 
 class Timespec(Structure):
+    """``timespec``"""
+
     _fields_ = (("tv_sec", c_long), ("tv_nsec", c_long))
 
 

@@ -34,7 +34,7 @@ __all__ = [
     "library",
 ]
 
-FLUSH_FORCED = 1
+FLUSH_FORCED = 1  # CUPTI_ACTIVITY_FLAG_FLUSH_FORCED
 CUSTOM2 = 5  # CUPTI_EXTERNAL_CORRELATION_KIND_CUSTOM2
 
 
@@ -75,6 +75,8 @@ def _fields(*groups: tuple[Any, str]) -> list[tuple[str, Any]]:
 
 
 class ActivityKernel(ctypes.Structure):
+    """The start of ``CUpti_ActivityKernel*``"""
+
     _fields_ = _fields(
         (c_int, "kind"),
         (c_uint8, "cacheConfig sharedMemoryConfig"),
@@ -93,24 +95,34 @@ _TRANSFER = (c_uint64, "bytes start end"), (c_uint32, "deviceId contextId stream
 
 
 class ActivityMemcpy(ctypes.Structure):
+    """The start of ``CUpti_ActivityMemcpy*``"""
+
     _fields_ = _fields((c_int, "kind"), (c_uint8, "copyKind srcKind dstKind flags"), *_TRANSFER)
 
 
 class ActivityMemset(ctypes.Structure):
+    """The start of ``CUpti_ActivityMemset*``"""
+
     _fields_ = _fields((c_int, "kind"), (c_uint32, "value"), *_TRANSFER)
 
 
 class ActivityApi(ctypes.Structure):
+    """The start of ``CUpti_ActivityAPI``"""
+
     _fields_ = _fields(
         (c_int, "kind"), (c_uint32, "cbid"), (c_uint64, "start end"), (c_uint32, "processId threadId correlationId")
     )
 
 
 class ActivityExternalCorrelation(ctypes.Structure):
+    """The start of ``CUpti_ActivityExternalCorrelation``"""
+
     _fields_ = _fields((c_int, "kind externalKind"), (c_uint64, "externalId"), (c_uint32, "correlationId"))
 
 
 class ActivityMarker(ctypes.Structure):
+    """The start of ``CUpti_ActivityMarker*``"""
+
     _fields_ = _fields(
         (c_int, "kind flags"),
         (c_uint64, "timestamp"),
@@ -123,6 +135,8 @@ class ActivityMarker(ctypes.Structure):
 
 
 class CallbackData(ctypes.Structure):
+    """The start of ``CUpti_CallbackData``"""
+
     _fields_ = _fields(
         (c_int, "callbackSite"),
         (c_char_p, "functionName"),

@@ -1,6 +1,6 @@
 """CUPTI's range profiler, which reads hardware counters: ``call("cuptiDeviceGetChipName", "naming", deviceIndex=0)``.
 
-Each function takes one structure, which begins with its own size and a reserved pointer. It needs CUDA 12.6 or later.
+Each function takes one structure, which begins with its own size and a reserved pointer. It needs CUDA 12.6 Update 2.
 """
 
 import ctypes
@@ -8,13 +8,13 @@ import functools
 from ctypes import POINTER, c_char_p, c_double, c_int, c_size_t, c_uint8, c_uint16, c_uint32, c_void_p
 from typing import Any
 
-from baracuda.bindings._loader import Prototype, load
+from baracuda.bindings._loader import INSTALL, Prototype, load
 from baracuda.bindings.cupti import check
 
 __all__ = ["AUTO_RANGE", "KERNEL_REPLAY", "PARAMETERS", "PROTOTYPES", "call", "library"]
 
-AUTO_RANGE = 1
-KERNEL_REPLAY = 2
+AUTO_RANGE = 1  # CUPTI_AutoRange
+KERNEL_REPLAY = 2  # CUPTI_KernelReplay
 
 _NAMES = POINTER(c_char_p)
 _HOST = {"pHostObject": c_void_p}
@@ -100,7 +100,10 @@ PARAMETERS: dict[str, Any] = {
     name: type(
         f"{name}Parameters",
         (ctypes.Structure,),
-        {"_fields_": [("structSize", c_size_t), ("pPriv", c_void_p), *fields.items()]},
+        {
+            "__doc__": f"The start of ``{name}_Params``",
+            "_fields_": [("structSize", c_size_t), ("pPriv", c_void_p), *fields.items()],
+        },
     )
     for name, fields in _FIELDS.items()
 }
@@ -110,7 +113,7 @@ PROTOTYPES: dict[str, Prototype] = {name: Prototype(c_int, [POINTER(each)]) for 
 @functools.cache
 def library() -> ctypes.CDLL:
     """Return CUPTI with the prototypes of ``PROTOTYPES`` set, or raise UnavailableError."""
-    return load("cupti", "CUPTI", PROTOTYPES)
+    return load("cupti", "CUPTI", PROTOTYPES, f"counters need CUDA 12.6 Update 2 or later: {INSTALL}")
 
 
 def call(name: str, action: str, **fields: Any) -> Any:

@@ -12,14 +12,14 @@ from baracuda.errors import HipError
 
 
 class Status(enum.IntEnum):
-    """``hipError<name>``: those that are told apart."""
+    """``hipError*``: those that are told apart."""
 
     OutOfMemory = 2
     NoDevice = 100
 
 
 class FunctionAttribute(enum.IntEnum):
-    """``HIP_FUNC_ATTRIBUTE_<name>``"""
+    """``HIP_FUNC_ATTRIBUTE_*``"""
 
     SHARED_SIZE_BYTES = 1
 

@@ -11,7 +11,7 @@ from baracuda.errors import HipError
 
 
 class Status(enum.IntEnum):
-    """``HIPRTC_ERROR_<name>``: those that are told apart."""
+    """``HIPRTC_ERROR_*``: those that are told apart."""
 
     INVALID_OPTION = 5
     COMPILATION = 6

@@ -27,11 +27,11 @@ __all__ = [
 _INSTALL = "run `pip install nvidia-nccl-cu13`, or `pip install nvidia-nccl-cu12` if nvidia-smi shows CUDA 12"
 _UNDEFINED = -(1 << 31)
 
-SPLIT_NOCOLOR = -1
+SPLIT_NOCOLOR = -1  # NCCL_SPLIT_NOCOLOR
 
 
 class Result(IntEnum):
-    """``ncclResult_t``. ``IN_PROGRESS`` comes from a communicator that does not block, and is no failure."""
+    """``nccl*``, of ``ncclResult_t``. ``IN_PROGRESS``, from a communicator that does not block, is no failure."""
 
     SUCCESS = 0
     UNHANDLED_CUDA_ERROR = 1
@@ -44,7 +44,7 @@ class Result(IntEnum):
 
 
 class RedOp(IntEnum):
-    """``ncclRedOp_t``."""
+    """``nccl*``, of ``ncclRedOp_t``."""
 
     SUM = 0
     PROD = 1
@@ -54,7 +54,7 @@ class RedOp(IntEnum):
 
 
 class DataType(IntEnum):
-    """``ncclDataType_t``."""
+    """``nccl*``, of ``ncclDataType_t``."""
 
     INT8 = 0
     UINT8 = 1
@@ -77,9 +77,10 @@ class UniqueId(ctypes.Structure):
 
 
 class Config(ctypes.Structure):
-    """``ncclConfig_t`` of NCCL 2.28. A new one is as ``NCCL_CONFIG_INITIALIZER`` leaves it, but for ``settings``.
+    """The start of ``ncclConfig_t``, as in NCCL 2.28.
 
-    It states its own size and version, so older and newer libraries take it too.
+    A new one is as ``NCCL_CONFIG_INITIALIZER`` leaves it, but for ``settings``. It states its own size and version,
+    so older and newer libraries take it too.
     """
 
     _fields_ = (

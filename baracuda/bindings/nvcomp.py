@@ -47,7 +47,7 @@ CODECS = ("LZ4", "Snappy", "Zstd", "Deflate", "Gzip", "Gdeflate", "Bitcomp", "AN
 
 
 class Status(IntEnum):
-    """``nvcompSuccess`` and ``nvcompError*``"""
+    """``nvcompError*``, and for success ``nvcomp*``"""
 
     Success = 0
     InvalidValue = 10

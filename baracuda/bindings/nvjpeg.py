@@ -31,7 +31,7 @@ _INSTALL = "run `pip install nvidia-nvjpeg`, or `pip install nvidia-nvjpeg-cu12`
 
 
 class Status(IntEnum):
-    """``nvjpegStatus_t``."""
+    """``NVJPEG_STATUS_*``"""
 
     SUCCESS = 0
     NOT_INITIALIZED = 1
@@ -47,7 +47,7 @@ class Status(IntEnum):
 
 
 class Backend(IntEnum):
-    """``nvjpegBackend_t``. Huffman codes are read by the host (``HYBRID``), by kernels, or by the JPEG engines."""
+    """``NVJPEG_BACKEND_*``. Huffman codes are read by the host (``HYBRID``), by kernels, or by the JPEG engines."""
 
     DEFAULT = 0
     HYBRID = 1
@@ -59,7 +59,7 @@ class Backend(IntEnum):
 
 
 class Flags(IntFlag):
-    """For ``nvjpegCreateEx``."""
+    """``NVJPEG_FLAGS_*``, for ``nvjpegCreateEx``."""
 
     HW_DECODE_NO_PIPELINE = 1
     ENABLE_MEMORY_POOLS = 2
@@ -70,7 +70,7 @@ class Flags(IntFlag):
 
 
 class Subsampling(IntEnum):
-    """``nvjpegChromaSubsampling_t``."""
+    """``NVJPEG_*``, of ``nvjpegChromaSubsampling_t``."""
 
     CSS_444 = 0
     CSS_422 = 1
@@ -84,7 +84,7 @@ class Subsampling(IntEnum):
 
 
 class OutputFormat(IntEnum):
-    """``nvjpegOutputFormat_t``. Those that end in I are interleaved, and the others planar."""
+    """``NVJPEG_OUTPUT_*``. Those that end in I are interleaved, and the others planar."""
 
     UNCHANGED = 0
     YUV = 1
@@ -96,7 +96,7 @@ class OutputFormat(IntEnum):
 
 
 class InputFormat(IntEnum):
-    """``nvjpegInputFormat_t``."""
+    """``NVJPEG_INPUT_*``"""
 
     RGB = 3
     BGR = 4
@@ -105,7 +105,7 @@ class InputFormat(IntEnum):
 
 
 class Encoding(IntEnum):
-    """``nvjpegJpegEncoding_t``, whose values are the markers that begin such frames."""
+    """``NVJPEG_ENCODING_*``, whose values are the markers that begin such frames."""
 
     UNKNOWN = 0
     BASELINE_DCT = 0xC0

@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import functools
+import os
 import sys
 from collections.abc import Iterator
 from ctypes import POINTER, c_char_p, c_int, c_int32, c_uint16, c_uint32, c_uint64, c_void_p
@@ -13,15 +14,17 @@ from baracuda.errors import UnavailableError
 
 __all__ = ["COLOR_ARGB", "MESSAGE_TYPE_ASCII", "PROTOTYPES", "VERSION", "EventAttributes", "library"]
 
-VERSION = 3
-COLOR_ARGB = 1
-MESSAGE_TYPE_ASCII = 1
+VERSION = 3  # NVTX_VERSION
+COLOR_ARGB = 1  # NVTX_COLOR_ARGB
+MESSAGE_TYPE_ASCII = 1  # NVTX_MESSAGE_TYPE_ASCII
 
 # The second and the last are what CUDA called it before 12.9.
 _FILES = ("libnvtx3interop.so.1", "libnvToolsExt.so.1", "nvtx3interop.dll", "nvToolsExt64_1.dll")
 
 
 class EventAttributes(ctypes.Structure):
+    """``nvtxEventAttributes_t``"""
+
     _fields_ = (
         ("version", c_uint16),
         ("size", c_uint16),
@@ -59,7 +62,8 @@ def library() -> ctypes.CDLL:
     for path in _candidates():
         with contextlib.suppress(OSError):
             return declare(ctypes.CDLL(path), PROTOTYPES)
-    raise UnavailableError(f"NVTX was not found; {INSTALL}")
+    cure = "on Windows it is not in NVIDIA's wheels, so install the CUDA toolkit" if os.name == "nt" else INSTALL
+    raise UnavailableError(f"NVTX was not found; {cure}")
 
 
 def _candidates() -> Iterator[str]:
@@ -67,4 +71,6 @@ def _candidates() -> Iterator[str]:
     for folder in sys.path:
         for name in _FILES:
             yield from map(str, sorted(Path(folder).glob(f"nvidia/*/[lb]i[bn]/{name}")))
-    yield from _FILES
+    # Python on Windows does not search the PATH for a library.
+    folders = os.get_exec_path() if os.name == "nt" else [""]
+    yield from (os.path.join(folder, name) for folder in folders for name in _FILES)

@@ -1,34 +1,18 @@
 import ctypes
 import re
 import struct
-from ctypes import POINTER, c_size_t, c_void_p
+from ctypes import c_size_t
 from pathlib import Path
 
 import pytest
 
 from baracuda.bindings import nvcomp
-from baracuda.errors import ArgumentError, NvcompError, UnavailableError
-from tests.bindings.headers import assert_enum_matches, declared_prototype
+from baracuda.errors import ArgumentError, UnavailableError
 
-STRUCTS = {
-    "nvcompProperties_t": nvcomp.Properties,
-    "nvcompAlignmentRequirements_t": nvcomp.Alignments,
-    "nvcompCRC32Spec_t": nvcomp.Crc32Spec,
-    "nvcompCRC32KernelConf_t": nvcomp.Crc32KernelConf,
-    "nvcompBatchedCRC32Opts_t": nvcomp.Crc32Options,
-}
 OPERATIONS = [codec + way for codec in nvcomp.CODECS for way in ("Compress", "Decompress")]
 NUMBERS = {
     **{name: getattr(ctypes, f"c_{name}") for name in ("int", "bool", "char", "double", "size_t")},
     **{f"{name}_t": getattr(ctypes, f"c_{name}") for name in ("uint8", "int32", "uint32", "uint64")},
-}
-C_TYPES = {
-    **NUMBERS,
-    **STRUCTS,
-    **{f"{name}*": POINTER(kind) for name, kind in STRUCTS.items()},
-    **{f"nvcompBatched{name}Opts_t": nvcomp.Options for name in OPERATIONS},
-    **dict.fromkeys(("nvcompStatus_t", "nvcompCRC32SegmentKind_t"), ctypes.c_int),
-    **dict.fromkeys(("void*", "void**", "size_t*", "uint32_t*", "nvcompStatus_t*", "cudaStream_t"), c_void_p),
 }
 
 
@@ -66,19 +50,6 @@ def leaves(structure, start=0):
         yield from leaves(kind, offset) if hasattr(kind, "_fields_") else [(name, offset, kind)]
 
 
-def test_prototypes_match_the_header(text):
-    for name, (result, parameters) in nvcomp.prototypes(nvcomp.version() // 1000).items():
-        # The reader looks for a macro of the calling convention. A header does not say where a size_t* points.
-        declaration = re.search(rf"(\w+) ({name}\(.*?;)", text, re.DOTALL).expand(r"\1 NVCOMPAPI \2")
-        plain = [c_void_p if each is POINTER(c_size_t) else each for each in parameters]
-        assert (result, plain) == declared_prototype(declaration, name, C_TYPES), name
-
-
-def test_structs_match_the_header(text):
-    for name, ours in STRUCTS.items():
-        assert list(leaves(ours)) == list(leaves(declared_struct(text, name)))
-
-
 @pytest.mark.parametrize("operation", OPERATIONS)
 def test_options_match_the_header(text, operation):
     declared = declared_struct(text, f"nvcompBatched{operation}Opts_t")
@@ -89,13 +60,6 @@ def test_options_match_the_header(text, operation):
             values[name] = (1 << 8 * ctypes.sizeof(kind) - 2) + 1 + len(values)
             struct.pack_into(kind._type_, expected, offset, values[name])
     assert bytes(nvcomp.options(nvcomp.version() // 1000, operation, **values)) == expected
-
-
-def test_constants_match_the_header(text):
-    assert_enum_matches(text.replace("nvcompError", "nvcomp"), nvcomp.Status, "nvcomp")
-    assert_enum_matches(text, nvcomp.Backend, "NVCOMP_DECOMPRESS_BACKEND_")
-    types = [each for each in nvcomp.Type if nvcomp.version() >= 6000 or not each.name.startswith("FLOAT")]
-    assert_enum_matches(text, types, "NVCOMP_TYPE_")
 
 
 def test_the_library_takes_options_by_value(library):
@@ -118,9 +82,6 @@ def test_a_missing_or_unknown_version_is_refused(library, monkeypatch):
         nvcomp.library.__wrapped__()
 
 
-def test_errors():
-    with pytest.raises(NvcompError, match="testing failed with nvcompErrorAlignment") as caught:
-        nvcomp.check(17, "testing")
-    assert caught.value.status == nvcomp.Status.Alignment
+def test_an_option_of_another_version_is_refused():
     with pytest.raises(ArgumentError, match="delta"):
         nvcomp.options(5, "BitcompCompress", delta=1.0)
