@@ -13,6 +13,7 @@ class Listener(Protocol):
 listeners: list[Listener] = []
 timers: list[Callable[..., AbstractContextManager[None]]] = []  # one for each open profile; any one tells them all
 compiles = 0  # in this process
+failures = 0  # arrays that could not be computed. A cache of arrays from before the last may hold one
 
 _UNTIMED = nullcontext()
 

@@ -252,7 +252,8 @@ def _scatter_in_order(target: DeviceArray, indices: Sequence[DeviceArray], value
         if last is None:
             last = _last_writers(target, indices)
             layout.engine.flush((last._buffer,))  # while pending, it would keep its own key alive
-            _last_writes[first] = state, last
+            if last._buffer.note is None:  # or it has failed
+                _last_writes[first] = state, last
         _scatter(target, indices, value, last, None)
         return
     if state is not None:

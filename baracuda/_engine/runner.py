@@ -372,3 +372,4 @@ def _fail(buffer: Buffer, cause: BaseException) -> None:
             error.__traceback__ = None
             linked += [each for each in (error.__cause__, error.__context__) if each not in linked]
     buffer.note = Failure(cause)
+    _counters.failures += 1

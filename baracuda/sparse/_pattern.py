@@ -8,6 +8,7 @@ import weakref
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple, Self, TypeVar
 
+from baracuda import _counters
 from baracuda._array.core import DeviceArray
 from baracuda._array.data_errors import outside_capture
 from baracuda._array.masks import count_true
@@ -52,7 +53,10 @@ class Plan(NamedTuple):
 class Pattern:
     """``sorted`` and ``canonical`` are what is known already. What is not is found when asked, which waits."""
 
-    __slots__ = ("__weakref__", "_canonical", "_holder", "_sorted", "arrays", "cache", "dtype", "nnz", "shape")
+    __slots__ = (
+        *("__weakref__", "_cache", "_canonical", "_failures", "_holder", "_sorted"),
+        *("arrays", "dtype", "nnz", "shape"),
+    )
 
     def __init__(
         self, arrays: Sequence[DeviceArray], shape: Shape, sorted: bool | None = None, canonical: bool | None = None
@@ -63,8 +67,16 @@ class Pattern:
         self.shape = shape
         self._canonical = True if self.nnz < 2 else False if sorted is False else canonical
         self._sorted = True if self._canonical else sorted
-        self.cache: dict[Any, Any] = {}
+        self._cache: dict[Any, Any] = {}
+        self._failures = _counters.failures
         self._holder: weakref.ref[Pattern] | None = None
+
+    @property
+    def cache(self) -> dict[Any, Any]:
+        """What has been worked out since any array last failed. Take it before making what is to be kept in it."""
+        if self._failures != _counters.failures:
+            self._cache, self._failures = {}, _counters.failures
+        return self._cache
 
     @property
     def coords(self) -> Coords:
@@ -101,7 +113,8 @@ class Pattern:
 
     def remember(self, key: Hashable, make: Callable[[], _Known]) -> _Known:
         """Return what ``make`` gave the first time. It must not refer to this pattern, or both would outlive use."""
-        known = self.cache.get(key)
+        cache = self.cache
+        known = cache.get(key)
         if known is None:
             with outside_capture(*self.arrays):
                 known = make()
@@ -110,7 +123,7 @@ class Pattern:
                 if self._depth() >= _MAX_DEPTH:
                     return known
                 derived._holder = weakref.ref(self)
-            self.cache[key] = known
+            cache[key] = known
         return known
 
     def _depth(self) -> int:

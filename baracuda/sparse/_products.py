@@ -87,13 +87,14 @@ def _with_dense(a: sparray, dense: DeviceArray, reverse: bool) -> DeviceArray:
     layout, dtype = _dense_result(shape, values._layout.dtype, values._layout.engine, dense._layout, reverse)
     transposed = reverse and len(shape) == 2
     by_columns = a.format == ("csr" if transposed else "csc") and not runs_kernels(values)
+    cache = a._pattern().cache
     rows = rows_of(a, transposed != by_columns)
     arranged = rows.arranged(values)
     result = rows_times_dense(rows, arranged, dense.T if reverse else dense, layout, by_columns)
     as_given = dense.dtype == layout.dtype == dtype and dense._layout.c_contiguous
     if as_given and dense.ndim == 1 and not reverse and values.size and runs_kernels(values):
         multiply = vector_multiplier(rows, arranged._layout, dense._layout, layout)
-        a._pattern().cache[_LAST_VECTOR[a.format]] = ((shape, values._layout, dense._layout), rows, multiply)
+        cache[_LAST_VECTOR[a.format]] = ((shape, values._layout, dense._layout), rows, multiply)
     if layout.dtype != dtype:
         result = cast(result, dtype)
     return result.T if reverse and len(layout.shape) == 2 else result

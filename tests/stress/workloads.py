@@ -29,7 +29,7 @@ class Workload(NamedTuple):
     body: str
     rounds: int = 5  # from its fourth use, a plan is unrolled
     side: int = 12
-    needs: str = ""  # "cuda"; or "real", for a device that is no test's; or "host", for memory that NumPy can share
+    needs: str = ""  # "cpu", "cuda", or "real" for any device that is no test's
 
 
 _ARRAYS = "a, b, v = array(0, n, n), array(1, n, n), array(2, n)\n"
@@ -207,12 +207,12 @@ WORKLOADS = {
         _ = bc.from_dlpack(data(i, n)).get()
         x[1:] = x[:-1]
         """,
-        needs="host",
+        needs="cpu",
     ),
     "loans": Workload(
         _ARRAYS + "host = data(3, n, n)",
         "with bc.borrow(host) as _x: _x += a * 2 - _x.T\nhost += 1\na += 1",
-        needs="host",
+        needs="cpu",
     ),
     "exports to a GPU": Workload(
         _ARRAYS + "x = bc.from_dlpack(Foreign(b))",
@@ -374,8 +374,9 @@ def array(seed, *shape):
 
 def suits(workload, device):
     """Whether a device, by the name of its engine, can run a workload."""
-    kinds = {"real", "cuda"} if device.startswith("cuda") else {"real", "host"} if device.startswith("cpu") else set()
-    return workload.needs in {"", *kinds} or (workload.needs == "host" and device.startswith("planned"))
+    if workload.needs == "real":
+        return device.startswith(("cpu", "cuda"))
+    return workload.needs in ("", device.partition(":")[0])
 
 
 class Statement(NamedTuple):
