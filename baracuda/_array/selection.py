@@ -17,7 +17,7 @@ import numpy as np
 from baracuda._array import late
 from baracuda._array.compressing import compressed, select_now
 from baracuda._array.core import READ_ONLY, DeviceArray, record, record_write
-from baracuda._array.elementwise import Fixed, apply, operate, raised
+from baracuda._array.elementwise import Fixed, apply, in_dtype, operate, raised
 from baracuda._array.masks import Snapshot, frozen_site, snapshot, thinning
 from baracuda._array.operands import PYTHON_SCALARS, common_engine
 from baracuda._compiler.by_size import Memo
@@ -43,10 +43,6 @@ _NOTHING = object()
 _new = object.__new__
 
 
-def cast(array: DeviceArray, dtype: DType) -> DeviceArray:
-    return array if array.dtype == dtype else apply(OPS["copy"], (array,), None, dtype, "unsafe")
-
-
 def blend(target: DeviceArray, mask: DeviceArray, value: Any) -> None:
     """Record the writing of an array, a Python number or a scalar of the target's dtype, where the mask is true."""
     layout = target._layout
@@ -58,7 +54,7 @@ def blend(target: DeviceArray, mask: DeviceArray, value: Any) -> None:
             record_write(site, buffer, (mask._buffer, buffer), (offset, mask._offset, offset), (argument,))
             return
         value = from_argument(argument, layout.dtype)
-    apply(_WHERE, (mask, cast(value, layout.dtype), target), target)
+    apply(_WHERE, (mask, in_dtype(value, layout.dtype), target), target)
 
 
 def _is_plain(target: DeviceArray, mask: DeviceArray) -> bool:

@@ -2,7 +2,6 @@
 
 import functools
 import math
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -28,6 +27,7 @@ from baracuda._routines.arguments import (
     check_cast,
     is_fortran,
     layout_like,
+    one_or_all,
     ordered_layout,
     relabel,
     with_length,
@@ -379,21 +379,17 @@ def with_rank(a: DeviceArray, rank: int) -> DeviceArray:
     return a if a.ndim >= rank else reshape(a, (1,) * (rank - a.ndim) + a.shape)
 
 
-def _one_or_all(arrays: Sequence[DeviceArray]) -> Any:
-    return arrays[0] if len(arrays) == 1 else tuple(arrays)
-
-
 def atleast_1d(*arys: Any) -> Any:
     """Return each array with at least one axis."""
-    return _one_or_all([with_rank(as_array(each), 1) for each in arys])
+    return one_or_all([with_rank(as_array(each), 1) for each in arys])
 
 
 def atleast_2d(*arys: Any) -> Any:
     """Return each array with at least two axes. A vector becomes a row."""
-    return _one_or_all([with_rank(as_array(each), 2) for each in arys])
+    return one_or_all([with_rank(as_array(each), 2) for each in arys])
 
 
 def atleast_3d(*arys: Any) -> Any:
     """Return each array with at least three axes. A matrix gains a last one."""
     arrays = [with_rank(as_array(each), 2) for each in arys]
-    return _one_or_all([expand_dims(each, 2) if each.ndim == 2 else each for each in arrays])
+    return one_or_all([expand_dims(each, 2) if each.ndim == 2 else each for each in arrays])
