@@ -120,7 +120,7 @@ class PinnedMover(Mover):
         card = card_of(engine)
         assert card is not None
         self._context = card.context
-        card.activate()
+        card.context.activate()
         self._outward = Stream.create(card.context)
         self._most = most
         self._pin_after: float = pin_after

@@ -5,12 +5,14 @@ one tape. They give way to each other at random calls. The main thread meanwhile
 """
 
 import contextlib
+import functools
 import itertools
 import queue
 import random
 import sys
 import threading
 import time
+from unittest import mock
 
 import numpy as np
 
@@ -135,6 +137,21 @@ def work(shared, script, number, rng, steps):
     script.find_state(read_all(names), done)
 
 
+@contextlib.contextmanager
+def checking_the_lock():
+    """A card has one current stream, which a thread that lacks the lock would change under another's launches."""
+    engine = get_engine()
+
+    def checked(activate):
+        assert engine.lock._is_owned(), "the device was activated without its lock"
+        return activate()
+
+    with contextlib.ExitStack() as stack:
+        for owner in {engine.backend, getattr(engine.backend, "gpu", engine.backend)}:
+            stack.enter_context(mock.patch.object(owner, "activate", functools.partial(checked, owner.activate)))
+        yield
+
+
 def giving_way(rng, chance):
     def profile(frame, event, argument):
         if event in ("call", "c_return") and rng.random() < chance:
@@ -188,7 +205,7 @@ def stress(names, seed, seconds, most_rounds=sys.maxsize, sizes=_SIZES, steps=40
     interval = sys.getswitchinterval()
     sys.setswitchinterval(1e-5)
     try:
-        with interrupts.interrupting(rng) as interrupter:
+        with interrupts.interrupting(rng) as interrupter, checking_the_lock():
             while rounds < most_rounds and time.monotonic() < deadline:
                 interrupted, found = run_round(scripts, rng, sizes, steps, interrupter)
                 rounds, count = rounds + 1, count + interrupted

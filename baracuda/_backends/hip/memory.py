@@ -8,6 +8,7 @@ from typing import Any
 
 from baracuda import _counters
 from baracuda._driver.memory import rounded
+from baracuda._interrupts import uninterrupted
 from baracuda._shortage import advice, collect_garbage, describe
 from baracuda.bindings import hip
 from baracuda.errors import OutOfMemoryError
@@ -27,10 +28,7 @@ class Block:
         self._home = home
 
     def __del__(self, counters: Any = _counters) -> None:  # bound early, since globals vanish at exit
-        try:
-            self._home.append(self.ptr)
-        except AttributeError:  # Ctrl-C cut __init__ short
-            return
+        self._home.append(self.ptr)
         if counters.listeners:
             counters.report("memory", -self.nbytes)
 
@@ -46,6 +44,7 @@ class Pool:
         self._free: dict[int, list[int]] = {}  # addresses, by size
         self._runtime = hip.library()
 
+    @uninterrupted
     def allocate(self, nbytes: int) -> Block:
         size = rounded(nbytes)
         home = self._free.setdefault(size, [])
@@ -60,6 +59,7 @@ class Pool:
     def used_bytes(self) -> int:
         return self._reserved - self.cached_bytes()
 
+    @uninterrupted
     def release(self) -> None:
         """Give the runtime every free block. ``hipFree`` waits for the work that is queued."""
         for size, addresses in self._free.copy().items():

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from baracuda import _counters
 from baracuda._backends.wgpu.adapter import Adapter
+from baracuda._interrupts import uninterrupted
 from baracuda._shortage import advice, collect_garbage, describe
 from baracuda.errors import OutOfMemoryError
 
@@ -30,10 +31,11 @@ class Block:
         self._pool = pool
 
     def __del__(self) -> None:
-        if hasattr(self, "_pool"):  # unset if Ctrl-C stopped __init__
-            self._pool.idle.append(self._pool.live.pop(self.ptr).buffer)
-            if _counters is not None and _counters.listeners:
-                _counters.report("memory", -self.nbytes)
+        buffer = self._pool.live[self.ptr].buffer
+        del self._pool.live[self.ptr]  # Ctrl-C could land after a call of pop
+        self._pool.idle.append(buffer)
+        if _counters is not None and _counters.listeners:
+            _counters.report("memory", -self.nbytes)
 
 
 class Pool:
@@ -61,6 +63,7 @@ class Pool:
         start = (address + _RANGE // 2) & -_RANGE
         return self.live[start], address - start
 
+    @uninterrupted
     def allocate(self, nbytes: int) -> Block:
         largest = self._adapter.largest_buffer
         if nbytes > largest:
