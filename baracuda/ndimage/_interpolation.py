@@ -18,7 +18,7 @@ from baracuda._routines.conversion import as_array, as_arrays, cast, on_host
 from baracuda._routines.joining import stack
 from baracuda._routines.manipulation import broadcast_to
 from baracuda.dtypes import FLOAT64, DType, kind
-from baracuda.errors import ArgumentError, ArgumentTypeError, DTypeError
+from baracuda.errors import ArgumentError, ArgumentTypeError, DTypeError, translated
 from baracuda.ndimage._arguments import Output, UsageError, as_number, as_output, is_sequence, per_axis
 from baracuda.ndimage._splines import Mapping, Spline, at_coordinates, by_parts, coefficients, evaluated
 from baracuda.ndimage._splines_cpu import HUGE
@@ -89,8 +89,9 @@ def geometric_transform(
     wanted = as_output(output, x, shape, kind(x.dtype) == "c")
     if not callable(mapping):
         raise UsageError(f"mapping must be a Python function, not {type(mapping).__name__}")
-    places = np.empty((x.ndim, *shape))
-    for index in np.ndindex(shape):
+    with translated():
+        places = np.empty((x.ndim, *shape))
+    for index in np.ndindex(shape) if places.size else ():
         place = mapping(index, *extra_arguments, **(extra_keywords or {}))
         if np.shape(place) != (x.ndim,):
             raise UsageError(f"mapping must return a number for each of the input's {x.ndim} axes, not {place!r}")

@@ -11,7 +11,7 @@ import numpy as np
 from baracuda._array.core import DeviceArray
 from baracuda._array.operands import common_engine
 from baracuda._array.repeating import repeatable
-from baracuda._routines.arguments import ZeroStepError, as_axis, as_int
+from baracuda._routines.arguments import ZeroStepError, as_axis, as_int, check_count
 from baracuda._routines.conversion import as_array, beside, check_numeric, where_it_is
 from baracuda.dtypes import BOOL, UINT8
 from baracuda.errors import ArgumentError
@@ -194,6 +194,7 @@ def _gaussian(sigma: Any, order: Any, truncate: Any, radius: Any) -> Table:
     if not width * width:
         raise ZeroStepError(f"the square of sigma must not be zero, and sigma is {width}")
     as_size(2 * int(radius) + 1)
+    check_count(order, "terms of a derivative")
     # A float32 sigma is squared as one, as in SciPy.
     make = _gaussian_weights if radius < 1 << 12 else _gaussian_weights.__wrapped__
     return make(sigma if isinstance(sigma, np.floating) else width, order, int(radius))

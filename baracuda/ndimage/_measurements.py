@@ -16,7 +16,7 @@ from baracuda._compiler.layout import Shape, broadcast_shapes, intern
 from baracuda._ops.reductions import MAX, MIN, SUM, Reduction
 from baracuda._routines import histograms, quantiles
 from baracuda._routines import ufuncs as u
-from baracuda._routines.arguments import as_int
+from baracuda._routines.arguments import as_int, check_count
 from baracuda._routines.conversion import as_array, as_arrays, cast, on_host
 from baracuda._routines.searching import where
 from baracuda.dtypes import FLOAT64, INT64, as_dtype, kind
@@ -188,7 +188,10 @@ def histogram(input: Any, min: float, max: float, bins: int, labels: Any = None,
     if (bins := as_int(bins)) < 1 or not min <= max:
         raise ArgumentError(f"bins must be positive, and min at most max; got {bins} bins from {min} to {max}")
     index, single = _as_sequence(index)
-    selection, edges = _Selection(input, labels, index), np.linspace(float(min), float(max), bins + 1)
+    selection, edges = (
+        _Selection(input, labels, index),
+        np.linspace(float(min), float(max), check_count(bins, "bins") + 1),
+    )
     values, regions = as_real(selection.values), selection.regions
     if regions is None:
         return histograms.histogram(selection.only(values), edges)[0]

@@ -6,8 +6,10 @@ from typing import Any
 import numpy as np
 
 from baracuda._array.core import DeviceArray
-from baracuda._routines.arguments import as_int
+from baracuda._compiler.layout import intern
+from baracuda._routines.arguments import as_int, check_fits
 from baracuda._routines.conversion import array, as_array
+from baracuda.dtypes import BOOL
 from baracuda.errors import ArgumentError
 from baracuda.ndimage._arguments import as_number, per_axis
 from baracuda.ndimage._operands import as_footprint, remember
@@ -45,6 +47,7 @@ def iterate_structure(structure: Any, iterations: int, origin: Any = None) -> An
     if iterations < 2:
         return source.copy()
     grown = element = as_footprint(structure)
+    check_fits(intern(source._layout.engine, BOOL, tuple(max(iterations * (n - 1) + 1, 0) for n in element.shape)))
     for _ in range(iterations - 1):
         larger = np.zeros([n + taps - 1 for n, taps in zip(grown.shape, element.shape, strict=True)], bool)
         for corner in np.argwhere(element):

@@ -208,6 +208,25 @@ def flat_indices(n):
 
 
 @case
+def an_axis_for_each_bit(n):
+    rank = n.bit_length() - 1
+    x = stored((bc.arange(1 << rank) % PERIOD).astype("i1")).reshape((2,) * rank)
+    order = np.random.default_rng(0).permutation(rank).tolist()
+
+    def moved(i):
+        return sum((i >> rank - 1 - place & 1) << rank - 1 - axis for place, axis in enumerate(order))
+
+    y = x.transpose(order)
+    assert_at(y.flatten(), lambda i: moved(i) % PERIOD)
+    assert_at(stored(bc.subtract(x, y, order="C")).ravel(), lambda i: i % PERIOD - moved(i) % PERIOD)
+    assert_at(stored(y.cumsum(-1, "u1")).ravel(), lambda i: moved(i) % PERIOD + i % 2 * (moved(i & ~1) % PERIOD))
+    halved = stored(y.sum(tuple(range(0, rank, 2))))
+    assert int(halved.sum()) == test_large_arrays.total_before(x.size)
+    assert int(halved[(1,) * halved.ndim]) == int(y[(slice(None), 1) * (rank // 2)].get().sum())
+    assert (int(y.ravel()[y.argmax()]), y[y == 0].shape) == (100, (len(range(0, x.size, PERIOD)),))
+
+
+@case
 def sums(n):
     x = ramp(n)
     count = x.size // PERIOD

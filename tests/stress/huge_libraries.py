@@ -230,6 +230,28 @@ def linalg_of_a_tall_matrix(n):
     assert_close(linalg.svdvals(linalg.qr(x, "r")), expected, 1e-2)
 
 
+def _square_system(solve):
+    def run(n):
+        side = math.isqrt(min(n, (1 << 31) + (1 << 24)))  # the time grows as the cube of this
+        a, expected = bc.ones((side, side), "f4"), (np.arange(side) % PERIOD - 50).astype("f4")
+        bc.fill_diagonal(a, side + 1)
+        assert_close(solve(stored(a), bc.asarray(side * expected + expected.sum())), expected, 1e-2)
+
+    return run
+
+
+CASES["linalg.solve of a square"] = _square_system(linalg.solve)
+CASES["cholesky of a square"] = _square_system(lambda a, b: bc.solver.Cholesky(a).solve(b))
+
+
+@case
+def gmres(n):
+    b = ramp(n, "f4")
+    doubling = sparse.linalg.LinearOperator((b.size, b.size), lambda x: 2 * x, dtype="f4")
+    x, _ = sparse.linalg.gmres(doubling, b, rtol=1e-3, restart=1, maxiter=2)
+    assert_at(bc.rint(2 * x).astype("i1"), lambda i: i % PERIOD)
+
+
 @case
 def fft_of_one_row(n):
     n = 1 << n.bit_length() - 1
