@@ -46,6 +46,7 @@ def _on_host(assertion: Callable[_Arguments, _Result]) -> Callable[_Arguments, _
         return assertion(*_downloaded(args), **_downloaded(kwargs))
 
     run.__module__ = __name__  # where pickle looks for it by name
+    run.__doc__ = f"As ``numpy.testing.{assertion.__name__}``, given copies on the host of any device arrays."
     return run
 
 
