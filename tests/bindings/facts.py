@@ -61,9 +61,13 @@ def _plain(name):
     return name.replace("_", "").upper()
 
 
+def _nvcomp_major(headers):
+    return 5 if "nvcompBatchedLZ4CompressGetTempSizeAsync" in headers.names else 6
+
+
 def prototypes_of(module, headers):
     if module is nvcomp:
-        return module.prototypes(5 if "nvcompBatchedLZ4CompressGetTempSizeAsync" in headers.names else 6)
+        return module.prototypes(_nvcomp_major(headers))
     return module.PROTOTYPES | getattr(module, "NEWER_PROTOTYPES", {})
 
 
@@ -84,6 +88,8 @@ def _members(enumeration, headers):
     prefixes = re.findall(r"``(\w+)\*``", enumeration.__doc__ or "")
     assert prefixes, f"the docstring of {enumeration} must give its members' names in C"
     for name, member in enumeration.__members__.items():
+        if enumeration is nvcomp.Type and "FLOAT" in name and _nvcomp_major(headers) == 5:
+            continue  # it numbers them otherwise, and is never given them
         c_name = next(filter(None, (headers.spelled(prefix + name) for prefix in prefixes)), None)
         yield Fact(f"{enumeration.__name__}.{name}", c_name and f"({c_name}) == {member.value}")
 
