@@ -12,6 +12,25 @@ from ctypes import POINTER, Structure, c_int, c_int64, c_long, c_size_t, c_ssize
 from baracuda.bindings._loader import Prototype, load
 from baracuda.errors import CufileError
 
+__all__ = [
+    "BASE_ERROR",
+    "BATCH",
+    "OPAQUE_FD",
+    "PROTOTYPES",
+    "Descr",
+    "IOEvents",
+    "IOParams",
+    "OpError",
+    "Opcode",
+    "Result",
+    "Status",
+    "Timespec",
+    "check",
+    "failure",
+    "library",
+    "version",
+]
+
 INSTALL = "it runs only on Linux, where `pip install nvidia-cufile` (or `-cu12`) brings it. Or pass method='staging'"
 
 BASE_ERROR = 5000  # CUFILEOP_BASE_ERR: codes below this are the system's ``errno``
@@ -157,5 +176,6 @@ def failure(code: int, action: str) -> Exception:
 
 
 def check(result: Result, action: str) -> None:
+    """Raise the error for a result met while doing ``action``, unless it is success."""
     if result.err:
         raise failure(abs(result.err), action)

@@ -10,6 +10,8 @@ from baracuda.bindings._loader import Prototype
 from baracuda.bindings._rocm import load
 from baracuda.errors import HipError
 
+__all__ = ["PROTOTYPES", "DeviceProperties", "FunctionAttribute", "Status", "check", "library"]
+
 
 class Status(enum.IntEnum):
     """``hipError*``: those that are told apart."""

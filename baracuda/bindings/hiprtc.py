@@ -9,6 +9,8 @@ from baracuda.bindings._loader import Prototype
 from baracuda.bindings._rocm import load
 from baracuda.errors import HipError
 
+__all__ = ["PROTOTYPES", "Status", "check", "library"]
+
 
 class Status(enum.IntEnum):
     """``HIPRTC_ERROR_*``: those that are told apart."""

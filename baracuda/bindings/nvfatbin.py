@@ -7,6 +7,8 @@ from ctypes import POINTER, c_char_p, c_int, c_size_t, c_void_p
 from baracuda.bindings._loader import Prototype, load
 from baracuda.errors import ImageError
 
+__all__ = ["PROTOTYPES", "check", "library"]
+
 PROTOTYPES = {
     "nvFatbinGetErrorString": Prototype(c_char_p, [c_int]),
     "nvFatbinCreate": Prototype(c_int, [POINTER(c_void_p), POINTER(c_char_p), c_size_t]),
