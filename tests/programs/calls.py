@@ -11,12 +11,13 @@ _FUNCTIONS = [
     *["xp.flip({a}, {axis})", "xp.moveaxis({a}, {axis}, 0)", "xp.swapaxes({a}, {axis}, -1)", "xp.ravel({a})"],
     *["xp.squeeze({a})", "xp.diagonal({a}, {k})", "xp.rot90({a}, {k})", "{a}.flatten('F')", "xp.asfortranarray({a})"],
     *["xp.array_split({a}, 2, {axis})[0]", "xp.tile({a}, 2)", "xp.repeat({a}, 2, {axis})", "xp.roll({a}, {k} + 1)"],
-    *["xp.tril({a}, {k})", "xp.triu({a}, -{k})", "xp.diag({v}, {k})", "xp.outer({v}, {v})", "xp.append({a}, {b})"],
+    *["xp.tril(xp.atleast_2d({a}), {k})", "xp.triu(xp.atleast_2d({a}), -{k})", "xp.diag({v}[:50], {k})"],
+    *["xp.outer({v}, {v}[:5])", "xp.add.outer({v}[:5], {v})", "xp.append({a}, {b})"],
     *["xp.pad({a}, 1)", "xp.pad({a}, ({k}, 1), 'edge')", "xp.pad({a}, 2, 'wrap')", "xp.pad({a}, {k}, 'reflect')"],
     *["xp.diff({a}, axis={axis})", "xp.clip({a}, 1, 3)", "xp.ptp({a}, {axis})", "xp.count_nonzero({a}, {axis})"],
     *["xp.floor({a})", "xp.rint({a})", "xp.square({a})", "xp.fmod({a}, 3)", "xp.divmod({a}, 3)[{k} % 2]"],
     *["({a} & {b})", "(~{a})", "({a} << {k})", "({a} >> {k})", "xp.gcd({a}, {b})", "xp.logical_xor({a}, {m})"],
-    *["xp.maximum.accumulate({a}, {axis})", "xp.minimum.reduceat({a}, [0, {k}], {axis})", "xp.add.outer({v}, {v})"],
+    *["xp.maximum.accumulate({a}, {axis})", "xp.minimum.reduceat({a}, [0, {k}], {axis})"],
     *["xp.max({a}, {axis}, where={m}, initial=0)", "xp.nanmax({a}, {axis})", "xp.isin({a}, {v})"],
     *["xp.take({a}, [{k}, 0, -1], {axis})", "xp.searchsorted(xp.sort({v}), {a})", "xp.array_equal({a}, {b})"],
     "xp.take_along_axis({a}, xp.argsort({b}, {axis}, kind='stable'), {axis})",
@@ -72,11 +73,8 @@ class Calls(Expressions):
 
     def filled(self, templates, shape, convert=str, **given):
         operands = _Operands(self, shape, convert)
-        template = self.rng.choice(templates)
-        if template.count("{v}") > 1 and "convolve" not in template and max(shape) ** 2 > self.max_size:
-            raise ValueError("too large")
         operands.update(given)
-        return template.format_map(operands)
+        return self.rng.choice(templates).format_map(operands)
 
     def some_shape(self):
         return self.model.names[self.name(has_axes)].shape

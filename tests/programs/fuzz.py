@@ -11,6 +11,7 @@ import math
 import random
 import sys
 import time
+import traceback
 
 from tests.programs.expressions import DTYPES
 from tests.programs.generator import generate
@@ -51,7 +52,10 @@ def _try_seed(seed, options, deadline):
     seeds = [rng.getrandbits(32) for _ in range(1 + rng.randint(1, options.statements))]
     large = random.Random(f"size {seed}").random() < options.large
     libraries = not options.device.startswith(_WITHOUT_LIBRARIES)
-    program = generate(seeds, exact, large, seed % 8 == 0, ("f4", *options.dtypes), libraries)
+    try:
+        program = generate(seeds, exact, large, seed % 8 == 0, ("f4", *options.dtypes), libraries)
+    except Exception:
+        return f"Seed {seed} could not be generated.\n{traceback.format_exc()}"
     chained = seed % 5 == 4 if options.chained is None else options.chained
     strain = Strain(parking, options.tape or rng.choice([None, None, None, 3, 7, 20]), chained)
     # A plan's fourth use is the first to be unrolled.
