@@ -87,9 +87,24 @@ def history(xp, x, rng):
     return table[rng.randrange(rows)] + 1
 
 
-LOOPS = {
-    each.__name__: each for each in (slices, shapes, masks, scalars, transforms, products, routines, uploads, history)
+_WEIGHTS = {
+    slices: 30,
+    shapes: 20,
+    masks: 5,
+    scalars: 20,
+    transforms: 1,
+    products: 9,
+    routines: 9,
+    uploads: 5,
+    history: 1,
 }
+
+
+def mixed(xp, x, rng):
+    return rng.choices(list(_WEIGHTS), _WEIGHTS.values())[0](xp, x, rng)
+
+
+LOOPS = {each.__name__: each for each in (mixed, *_WEIGHTS)}
 
 
 def cache_sizes():
@@ -172,6 +187,7 @@ if __name__ == "__main__":
         done, measures = run(LOOPS[name], options.steps, options.seed, options.seconds / len(chosen))
         print(f"{name}: {done} steps in {time.process_time() - began:.0f} core-seconds")
         if len(measures) >= 3:
+            print("    MiB of RSS:", *[each.get("rss", 0) >> 20 for each in measures])
             print(f"    the most in each third: {', '.join(sorted(_summary(measures)))}")
             if grown := growth(measures):
                 flat = False
