@@ -38,6 +38,7 @@ _SYSTEM_CURES = {
     "fedora": ("sudo dnf install gcc-c++", _DRIVER_DOWNLOAD),
     "suse": ("sudo zypper install gcc-c++", _DRIVER_DOWNLOAD),
     "arch": ("sudo pacman -S gcc", "sudo pacman -S nvidia-open && sudo reboot"),
+    "win32": ("winget install BrechtSanders.WinLibs.POSIX.UCRT", _DRIVER_DOWNLOAD),  # GCC; Microsoft's will not do
     "darwin": ("xcode-select --install", _DRIVER_DOWNLOAD),
 }
 _OTHER_CURES = ("conda install -c conda-forge cxx-compiler", _DRIVER_DOWNLOAD)
@@ -158,9 +159,6 @@ def _check_driver(findings: _Findings, wanted: bool) -> int:
         findings.row(f"cuda:{ordinal}", device.architecture(ordinal), device.product_name(ordinal), size)
         if device.capability(ordinal) < _OLDEST_GPU_OF_NEWEST_CUDA:
             cuda = min(cuda, _OLDEST_CUDA)
-    if cuda < _OLDEST_CUDA:
-        findings.note(f"The driver is too old: CUDA {_OLDEST_CUDA} needs version 525 or later", _system_cures()[1])
-        return _OLDEST_CUDA
     bindings = _package("cuda-bindings")
     if bindings and int(bindings[0].partition(".")[0]) > cuda:
         findings.note(

@@ -3,6 +3,7 @@
 import ctypes
 import os
 import socket
+import sys
 import threading
 import weakref
 from typing import Any, Self
@@ -20,7 +21,7 @@ from baracuda.cuda._device import Device, DeviceLike
 from baracuda.cuda._event import Event
 from baracuda.cuda._ipc_arrays import context_of, take_descriptor
 from baracuda.cuda._memory import Memory
-from baracuda.errors import ArgumentError, ArgumentTypeError, Error, ExchangeError
+from baracuda.errors import ArgumentError, ArgumentTypeError, Error, ExchangeError, UnavailableError
 
 _HANDLE_BYTES = 64
 _UNTIMED_AND_INTERPROCESS = 6
@@ -113,6 +114,8 @@ class SharedEvent(Event):
 
 
 def _reduce(event: SharedEvent) -> Any:
+    if sys.platform == "win32":
+        raise UnavailableError("sending an event to another process needs Linux; on Windows, send its ipc_handle")
     from multiprocessing.reduction import DupFd
 
     original = event._shared()

@@ -48,7 +48,6 @@ def test_a_gpu_with_no_driver_or_libraries(monkeypatch, capsys):
         ((14, 0), (9, 0), 13, None),
         ((12, 4), (9, 0), 12, "'cuda-bindings==12.*'"),
         ((13, 0), (7, 0), 12, "'cuda-bindings==12.*'"),
-        ((11, 8), (8, 0), 12, doctor._system_cures()[1]),
     ],
 )
 def test_the_version_of_cuda_suits_the_driver_and_the_gpu(monkeypatch, supported, capability, cuda, cure):
