@@ -63,12 +63,13 @@ def reference(name, function, arguments, options):
     if name in _ELEMENTWISE:
         return true, np.abs(true), 5  # one is NumPy's own
     if name in _NORMWISE:
-        return true, np.abs(true).max(), 200
-    terms = max(each.size for each in arguments if is_array(each))
+        return true, np.abs(true).max(initial=0), 200
+    longest = [max(each.shape, default=1) for each in arguments if is_array(each)]
+    terms = arguments[0].size if name in ("sum", "mean", "std") else max(longest)
     if name == "std":
-        return true, np.abs(_widened(arguments[0])).max(), 4 + min(terms, 64)
-    pairwise = name in ("sum", "mean")
-    return true, magnitude(function, arguments, options), 4 + min(terms, 64 if pairwise else 2048)
+        return true, np.abs(_widened(arguments[0])).max(initial=0), 4 + min(terms, 64)
+    # Only plain sums are promised to be pairwise. The others may add in order, as NumPy's do.
+    return true, magnitude(function, arguments, options), 4 + (min(terms, 64) if name in ("sum", "mean") else terms)
 
 
 def check(name, actual, usual, true, size, roundings):
@@ -77,7 +78,7 @@ def check(name, actual, usual, true, size, roundings):
         raise Mismatch(f"{name} gave {actual.dtype}{actual.shape}, but NumPy gives {usual.dtype}{usual.shape}")
     limits = np.finfo(usual.dtype)
     if usual.itemsize == 2 and name not in _ELEMENTWISE:
-        roundings = 4  # the rest are in float32
+        roundings = 4 + roundings / 2**13  # the rest are in float32
     least = float(limits.smallest_subnormal) ** (0.5 if name == "std" else 1)
     close = np.abs(_widened(actual) - true) <= roundings * (float(limits.eps) * size + least)
     overflows = ~np.isfinite(usual) | (size > float(limits.max))
