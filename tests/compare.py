@@ -1,5 +1,6 @@
 """One helper that makes any test a comparison with NumPy: ``compare(lambda xp, a: xp.sum(a), host)``."""
 
+import types
 import warnings
 
 import ml_dtypes
@@ -129,3 +130,12 @@ def assert_same(got, want, ulps=0, atol=0):
 def cases(*expressions):
     """Return ``compare``'s functions as pytest parameters, each named by its line."""
     return [pytest.param(each, id=f"line{each.__code__.co_firstlineno}") for each in expressions]
+
+
+def shared_with_numpy(array):
+    """``np.from_dlpack`` of an array that may be written. Older releases of NumPy make all such arrays read-only."""
+    shared = np.from_dlpack(array)
+    if np.from_dlpack(np.zeros(1)).flags.writeable:
+        return shared
+    interface = shared.__array_interface__ | {"data": (shared.ctypes.data, False)}
+    return np.asarray(types.SimpleNamespace(__array_interface__=interface, owner=shared))

@@ -31,7 +31,9 @@ def wheel(tmp_path_factory):
 def test_importing_loads_no_cuda_module():
     loaded = python("-c", "import sys, baracuda; print(*sys.modules)").split()
     assert "baracuda" in loaded
-    assert not [name for name in loaded if name.startswith(("cuda.bindings", "cuda.pathfinder", "baracuda.bindings"))]
+    assert not [
+        name for name in loaded if name.startswith(("cuda.bindings.driver", "cuda.pathfinder", "baracuda.bindings"))
+    ]
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads the process's map of its memory")

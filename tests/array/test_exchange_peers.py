@@ -10,7 +10,7 @@ import pytest
 
 import baracuda as bc
 from baracuda.errors import ReadOnlyError
-from tests.compare import DTYPES, FLOAT8_DTYPES, NUMPY_DTYPES, sample
+from tests.compare import DTYPES, FLOAT8_DTYPES, NUMPY_DTYPES, sample, shared_with_numpy
 from tests.driver.support import run_python
 
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
@@ -163,7 +163,8 @@ def test_a_read_only_array_passes(peer):
 
 def test_each_side_sees_the_others_writes(peer):
     exported, made = bc.zeros(64), peer.make(np.zeros(64))
-    for ours, theirs in (exported, peer.take(exported)), (bc.from_dlpack(made), made):
+    take = shared_with_numpy if type(peer) is NumPy else peer.take
+    for ours, theirs in (exported, take(exported)), (bc.from_dlpack(made), made):
         ours += 1
         earlier = ours * 2
         bc.synchronize()

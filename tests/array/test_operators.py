@@ -173,6 +173,6 @@ def test_a_class_that_wraps_an_array():
 
 
 def test_squared_booleans_are_int8():
-    if (np.ones(1, bool) ** 2).dtype != np.int8:
-        pytest.skip("this version of NumPy does not square them")
+    if (np.ones(1, bool) ** 2).dtype != np.int8 or (np.ones(1, bool) ** 2.0).dtype != np.float64:
+        pytest.skip("this version of NumPy does not square them, or does so for a float's power too")
     compare(lambda xp, a: (a**2, a[a] ** 2, a[0] ** 2, a**3, a**2.0, xp.power(a, 2)), sample(5, bool))

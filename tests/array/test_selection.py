@@ -10,6 +10,7 @@ import pytest
 import baracuda as bc
 from baracuda._array import selection
 from baracuda._engine import devices
+from tests.compare import shared_with_numpy
 from tests.conftest import open_device
 
 
@@ -282,7 +283,7 @@ def test_a_dropped_selection_holds_nothing(device):
 def test_a_mask_that_another_library_can_write_is_not_trusted():
     x = bc.arange(4, device="cpu")
     mask = x < 2
-    shared = np.from_dlpack(mask)
+    shared = shared_with_numpy(mask)
     chosen = x[mask]
     shared[:] = [False, False, True, True]
     x[mask] = chosen

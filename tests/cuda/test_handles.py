@@ -21,7 +21,7 @@ MAKERS = {
 
 
 def test_importing_loads_no_cuda_library():
-    assert run_python("import sys, baracuda.cuda; print('cuda.bindings' in sys.modules)").strip() == "False"
+    assert run_python("import sys, baracuda.cuda; print('cuda.bindings.driver' in sys.modules)").strip() == "False"
 
 
 @pytest.mark.skipif(cuda.device_count() > 0, reason="there is a GPU")

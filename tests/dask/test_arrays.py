@@ -8,6 +8,7 @@ import pytest
 
 import baracuda as bc
 from baracuda import config
+from tests.compare import shared_with_numpy
 
 dask = pytest.importorskip("dask")
 da = pytest.importorskip("dask.array")
@@ -224,7 +225,7 @@ def test_tokens_follow_the_elements():
 
 def test_tokens_see_a_write_by_another_library():
     x = bc.zeros(300, device="cpu")
-    shared = np.from_dlpack(x)
+    shared = shared_with_numpy(x)
     first = tokenize(x)
     shared[5] = -0.0
     assert tokenize(x) != first

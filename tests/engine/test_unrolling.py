@@ -13,6 +13,7 @@ from baracuda._compiler.segment import window_of
 from baracuda._engine import runner, unrolling
 from baracuda._engine.signature import Signature
 from baracuda.errors import DriverError, LaunchError, OutOfMemoryError
+from tests.compare import shared_with_numpy
 from tests.engine.test_failures import run_and_compare, sabotage
 from tests.engine.test_threads import interrupted_updates, no_late_interrupts, posix, signal_at, time_out  # noqa: F401
 from tests.kernel_interpreter import InterpretingBackend
@@ -58,7 +59,7 @@ def near_misses(xp, rng):
     """Yield results of segments that have the same sites, and differ in each other part of a key."""
     grids = [xp.asarray(np.arange(36.0).reshape(4, 9) + n) for n in range(3)]
     tall, shared = xp.asarray(np.arange(45.0).reshape(5, 9)), xp.asarray(np.ones((4, 9)))
-    alias = np.from_dlpack(shared)
+    alias = shared_with_numpy(shared)
     for _ in range(400):
         a, b = (rng.choice([*grids, grids[0], tall, shared])[rng.choice([0, 0, 0, 1, 2])] for _ in range(2))
         total = a + b

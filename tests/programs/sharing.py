@@ -10,6 +10,7 @@ from baracuda._array import dlpack
 from baracuda._array.exchange import in_host_memory
 from baracuda._driver import status
 from baracuda._engine import devices
+from tests.compare import shared_with_numpy
 
 
 class _Foreign:
@@ -27,7 +28,7 @@ class _Foreign:
 
 class _OnHost:
     def __init__(self, array):
-        self.foreign = np.from_dlpack(array)
+        self.foreign = shared_with_numpy(array)
 
     def get(self):
         return self.foreign.copy()

@@ -44,9 +44,9 @@ def test_functions_can_be_sent_to_another_process():
 
 def test_importing_loads_nothing_of_cuda():
     program = (
-        "import sys, baracuda\n"
+        "import sys; before = set(sys.modules); import baracuda\n"  # some releases of cuda-bindings load at startup
         "heavy = ('cuda', 'baracuda.cuda', 'baracuda.bindings', 'baracuda._driver', 'scipy')\n"
-        "assert not (found := [name for name in sys.modules if name.startswith(heavy)]), found\n"
+        "assert not (found := [name for name in sys.modules.keys() - before if name.startswith(heavy)]), found\n"
         "assert baracuda.cuda.Stream and baracuda.bindings.__name__ == 'baracuda.bindings'\n"
     )
     subprocess.run([sys.executable, "-c", program], cwd=ROOT, check=True)

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import baracuda as bc
+from tests.compare import shared_with_numpy
 
 S = bc.sparse
 
@@ -62,7 +63,7 @@ def test_writes_to_indices_are_seen_and_checked(device):
 
 def test_writes_by_another_library_are_seen():
     a = S.csr_array(([1.0], [0], [0, 1]), shape=(1, 2), device="cpu")
-    theirs, pattern = np.from_dlpack(a.indices), a._pattern()
+    theirs, pattern = shared_with_numpy(a.indices), a._pattern()
     assert a._pattern() is pattern
     theirs[0] = 1
     assert a.toarray().tolist() == [[0, 1]]

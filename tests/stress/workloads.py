@@ -20,6 +20,7 @@ from baracuda import lang
 from baracuda._engine.devices import get_engine
 from baracuda._engine.tiers import Tiers
 from baracuda._engine.windows import Windows
+from tests.compare import shared_with_numpy
 
 STATEMENT = "<statement>"  # their file's name
 
@@ -199,7 +200,7 @@ WORKLOADS = {
         x += a
         host += 1
         a += x
-        seen = np.from_dlpack(b)
+        seen = shared_with_numpy(b)
         b += a * 2
         seen *= 0.5
         seen = None
@@ -425,7 +426,7 @@ class Script:
 
 
 _GIVEN = {each.__name__: each for each in (copy, functools, pickle, array, captured, data, Foreign)}
-_GIVEN |= {"bc": bc, "np": np, "saxpy": saxpy, "halve": halve}
+_GIVEN |= {"bc": bc, "np": np, "shared_with_numpy": shared_with_numpy, "saxpy": saxpy, "halve": halve}
 
 
 def _binds(text):
