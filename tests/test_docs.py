@@ -71,3 +71,14 @@ def test_blocks_keep_their_lines_and_heed_their_needs():
     text += "<!-- needs: absent_module -->\n```python\nb\n```\n"
     text += "<!-- needs: numpy -->\n\n```python\nc\n```\n"
     assert {number: line for number, line in enumerate(script_of(text).splitlines(), 1) if line} == {2: "a", 11: "c"}
+
+
+def test_the_readmes_links_lead_somewhere():
+    """The site's build checks those of the other pages."""
+    links = re.findall(r"\]\((?!https?:)([^)#]+)#?([^)]*)\)", (ROOT / "README.md").read_text("utf-8"))
+    assert ("docs/index.md", "") in links
+    for path, anchor in links:
+        assert (ROOT / path).exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.+)", (ROOT / path).read_text("utf-8"), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings]
