@@ -4,6 +4,7 @@ An array's reach is the shortest axis that it can index: one more than the great
 buffer keeps bounds on it for one version: that of a view by its layout and offset, and that of all of it by None.
 """
 
+import weakref
 from collections.abc import Sequence
 from typing import Any
 
@@ -24,6 +25,10 @@ from baracuda.errors import IndexingError
 
 _MAX_VIEWS = 16
 _FEW = 64  # Python finds the extremes of so few sooner than NumPy begins to
+# A table that indices keep coming from is measured whole, once that many waits have cost about as much as doing so.
+_WAITS_FOR_A_TABLE, _ELEMENTS_FOR_A_WAIT = 3, 1 << 16
+
+_waits: weakref.WeakKeyDictionary[Buffer, tuple[int, int]] = weakref.WeakKeyDictionary()  # a version, and a count
 
 
 def check_indices(checks: Sequence[tuple[Any, int, int]]) -> None:
@@ -49,12 +54,39 @@ def check_indices(checks: Sequence[tuple[Any, int, int]]) -> None:
                 raise error
             refuse_indices(_farthest(index) >= length, error)
     elif unknown:
-        versions = [check[0]._buffer.version for check in unknown]
-        reaches = _measure([check[0] for check in unknown])
-        for (index, length, axis), reach, version in zip(unknown, reaches, versions, strict=True):
-            promise_reach(index, reach, version)
+        arrays = [check[0] for check in unknown]
+        arrays += _tables_to_measure(arrays)
+        versions = [each._buffer.version for each in arrays]
+        reaches = _measure(arrays)
+        for array, reach, version in zip(arrays, reaches, versions, strict=True):
+            promise_reach(array, reach, version)
+        for (index, length, axis), reach in zip(unknown, reaches, strict=False):
             if reach > length:
                 check_range(*primitives.value_range(_signed(index)), length, axis)
+
+
+def _tables_to_measure(indices: list[DeviceArray]) -> list[DeviceArray]:
+    """Count a wait against each table that these are parts of, or are computed from. Return those that are now due."""
+    tables: dict[Buffer, None] = {}
+
+    def note(buffer: Buffer) -> Interval | None:
+        known = _known_interval(buffer)
+        if known is None and buffer.block is not None and buffer.note is None and buffer.layout.dtype.kind == "i":
+            tables[buffer] = None
+        return known
+
+    for index in indices:
+        interval(index, note)
+    due = []
+    for buffer in tables:
+        version, count = _waits.get(buffer, (-1, 0))
+        count = count + 1 if version == buffer.version else 1
+        _waits[buffer] = buffer.version, count
+        owner, layout = buffer(), buffer.layout
+        enough = max(_WAITS_FOR_A_TABLE, layout.size // _ELEMENTS_FOR_A_WAIT)
+        if count == enough and type(owner) is DeviceArray and owner._buffer is buffer:
+            due.append(owner._view(layout, 0, READ_ONLY))
+    return due
 
 
 def fits(index: DeviceArray, length: int) -> bool:

@@ -8,6 +8,7 @@ from baracuda import _counters
 from baracuda._array import late
 from baracuda._array.core import SCALAR, DeviceArray
 from baracuda._array.exchange import card_of
+from baracuda._array.read_ahead import known_item
 from baracuda._compiler.layout import dense_strides, intern
 from baracuda._engine.buffer import Mark
 from baracuda._engine.devices import get_engine
@@ -59,6 +60,8 @@ def download_in_place(array: DeviceArray) -> np.ndarray:
 def read_item(array: DeviceArray) -> Any:
     """Return the element of a 0-d array as a Python number."""
     layout = array._layout
+    if array._buffer.block is None and (known := known_item(array)) is not None:
+        return known
     host = np.empty((), layout.dtype)
     layout.engine.download(host, array._buffer, array._offset)
     return host.item()
