@@ -5,8 +5,10 @@ from typing import Any
 
 from baracuda._array import primitives
 from baracuda._array.core import DeviceArray
-from baracuda._array.elementwise import apply, from_parts, parts_of
+from baracuda._array.elementwise import apply, from_parts, full, parts_of
 from baracuda._array.replaying import replayed
+from baracuda._backends.procedures import Procedure
+from baracuda._compiler.layout import intern
 from baracuda._ops.table import OPS
 from baracuda._routines import sorting, ufuncs
 from baracuda._routines.arguments import check_cast, check_number
@@ -17,6 +19,16 @@ from baracuda.dtypes import COMPLEX128, FLOAT64, DType, from_argument, kind, to_
 from baracuda.errors import ArgumentError, ArgumentTypeError, ShapeError
 
 __all__ = ["interp"]
+
+
+def _interp_on_host(*arrays: Any) -> None:
+    from baracuda._backends.cpu.sorting import interpolate
+
+    interpolate(*arrays)
+
+
+# On the CPU, NumPy's one pass has the same bits as the search and arithmetic below, and is several times quicker.
+_ON_HOST = Procedure("interp", _interp_on_host, NotImplemented)
 
 
 def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period: Any = None) -> DeviceArray:
@@ -50,9 +62,16 @@ def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period
 @replayed
 def _piecewise(x: DeviceArray, xp: DeviceArray, fp: DeviceArray, left: Any, right: Any) -> DeviceArray:
     dtype = fp.dtype
+    right = fp[-1] if right is None else _limit(right, dtype, "right")
+    left = fp[0] if left is None else _limit(left, dtype, "left")
+    if x.device == "cpu" and x.ndim:
+        engine = x._layout.engine
+        ends = [
+            each if isinstance(each, DeviceArray) else full(intern(engine, dtype, ()), each) for each in (left, right)
+        ]
+        return primitives.call(_ON_HOST, intern(engine, dtype, x.shape), (x, xp, fp, *ends))
     inside = fp[0] if xp.size == 1 else _between(x, xp, fp)
-    outside = _where(x > xp[-1], fp[-1] if right is None else _limit(right, dtype, "right"), inside)
-    return _where((x < xp[0]) & ~(x > xp[-1]), fp[0] if left is None else _limit(left, dtype, "left"), outside)
+    return _where((x < xp[0]) & ~(x > xp[-1]), left, _where(x > xp[-1], right, inside))
 
 
 def _where(condition: Any, chosen: Any, otherwise: Any) -> DeviceArray:

@@ -5,12 +5,14 @@ Their input and output are C-contiguous, of one precision, and shaped ``(outer, 
 the first ``n // 2 + 1`` terms along the last length, and ``inner`` is one unless there is a single length.
 
 ``FFT`` gives complex data, and does not scale. Its one setting is whether it is the inverse, which takes complex data.
-On a GPU, real data with ``inner`` one may also give its whole spectrum.
+On a GPU, real data with ``inner`` one may also give its whole spectrum. On the host, a second setting has the
+inverse divide by the number of points.
 
 ``TO_REAL`` is the inverse that gives real data. It ignores what is not Hermitian in its input. Its settings are a
 factor, and whether to conjugate the input.
 """
 
+import math
 from typing import Any
 
 import numpy as np
@@ -25,18 +27,22 @@ MAX_RANK = 3
 MAX_ADDRESSES = 64
 
 
-def transform_on_host(out: np.ndarray, values: np.ndarray, inverse: bool) -> None:
-    """Either transform, with no scaling."""
+def transform_on_host(out: np.ndarray, values: np.ndarray, inverse: bool, averaged: bool = False) -> None:
+    """Either transform. With no factor to apply, NumPy widens single precision, and takes four times as long."""
     axes = tuple(range(1, out.ndim - 1))
     transform: Any
     if inverse:
         transform = np.fft.ifftn if out.dtype.kind == "c" else np.fft.irfftn
     else:
         transform = np.fft.fftn if values.dtype.kind == "c" else np.fft.rfftn
-    transform(values, (out if inverse else values).shape[1:-1], axes, "forward" if inverse else "backward", out)
+    norm = "forward" if inverse and not averaged else "backward"
+    transform(values, (out if inverse else values).shape[1:-1], axes, norm, out)
 
 
 def _to_real_on_host(out: np.ndarray, values: np.ndarray, scale: float, conjugated: bool) -> None:
+    if not conjugated and scale == 1 / math.prod(out.shape[1:-1]):
+        transform_on_host(out, values, True, averaged=True)
+        return
     if scale != 1 or conjugated:
         values = (values.view(out.dtype) * scale).view(values.dtype)
     if conjugated:

@@ -1,13 +1,14 @@
 """Any transform as calls of the procedures. The padding, casts, reordering and scaling around them are maps."""
 
 import enum
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from baracuda._array import primitives
 from baracuda._array.core import DeviceArray
 from baracuda._array.elementwise import full
-from baracuda._array.exchange import card_of
+from baracuda._array.exchange import card_of, in_host_memory
 from baracuda._array.tracing import traced
 from baracuda._compiler.layout import Shape, dense_strides, intern
 from baracuda._routines.arguments import axes_in_order, check_fits, relabel, with_length
@@ -64,6 +65,10 @@ def transform(a: DeviceArray, _: None, form: Form, passes: Passes, inverse: bool
             scale = 1.0
         elif form is Form.FROM_REAL and lengths is stages[0]:
             x = from_real(resized(x, lengths), list(lengths), passes[0][0], precision, inverse)
+        elif (
+            inverse and kind(x.dtype) == "c" and in_host_memory(out.engine) and scale == 1 / math.prod(lengths.values())
+        ):
+            x, scale = to_complex(resized(x, lengths), list(lengths), precision, inverse, averaged=True), 1.0
         else:
             x = to_complex(resized(x, lengths), list(lengths), precision, inverse)
     return laid_out(x if scale == 1 else scaled(converted(x, dtype), scale), out, a)
@@ -78,8 +83,10 @@ def _stages(passes: Passes) -> list[dict[int, int]]:
     return stages
 
 
-def to_complex(x: DeviceArray, axes: Sequence[int], precision: DType, inverse: bool) -> DeviceArray:
-    """Transform along distinct axes. If each has length one, return ``x``."""
+def to_complex(
+    x: DeviceArray, axes: Sequence[int], precision: DType, inverse: bool, averaged: bool = False
+) -> DeviceArray:
+    """Transform along distinct axes. If each has length one, return ``x``. See ``FFT`` for ``averaged``."""
     order = order_of(x._layout)
     axes = [axis for axis in axes if axis in order]
     if axes and kind(x.dtype) != "c" and x.size >= _HALVE_FROM and (halved := order[-1]) in axes:
@@ -89,7 +96,7 @@ def to_complex(x: DeviceArray, axes: Sequence[int], precision: DType, inverse: b
         return _whole(from_real(x, axes, halved, precision, False), axes, halved, x.shape[halved], inverse)
     dtype = COMPLEX[precision]
     for call in complex_calls(order, axes, x.shape, dtype):
-        x = _record(call, x, dtype, x.shape, dtype, inverse)
+        x = _record(call, x, dtype, x.shape, dtype, inverse, *[True] * averaged)
     return x
 
 

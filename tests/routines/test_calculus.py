@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 import baracuda as bc
+from baracuda._engine import devices
 from tests.compare import cases, compare, noise, sample
 from tests.conftest import open_device
 
@@ -54,8 +55,11 @@ def interpolations(xp, x, knots, values):
     [noise(6), noise(6, np.complex64), sample(6, np.int8), np.array([1, np.inf, np.inf, np.nan, 2, -np.inf])],
     ids=["real", "complex", "integer", "special"],
 )
-def test_interp_rounds_as_numpy_does(device, values):
+def test_interp_rounds_as_numpy_does(device, values, monkeypatch):
     compare(interpolations, POINTS, KNOTS, values)
+    if device == "cpu":  # which is NumPy itself, so try the GPU's formula too
+        monkeypatch.setattr(devices, "_default", open_device("planned"))
+        compare(interpolations, POINTS, KNOTS, values)
 
 
 def test_interp_between_infinite_knots(device):
@@ -116,3 +120,12 @@ def test_errors(device, function):
 @pytest.mark.parametrize("dtype", [bc.bfloat16, bc.float8_e4m3fn])
 def test_the_gradient_of_a_type_from_ml_dtypes_is_float64(device, dtype):
     compare(lambda xp, a: xp.gradient(a), np.array([1, 2, 5, 7], dtype))
+
+
+def test_interp_is_one_pass_on_the_cpu():
+    x = np.linspace(-1, 9, 140_000).reshape(2, -1)
+    arrays = [bc.asarray(each, device="cpu") for each in (x, KNOTS, noise(6))]
+    with bc.profile() as profile:
+        found = bc.interp(*arrays, left=-1)
+    assert profile.launches <= 3
+    np.testing.assert_array_equal(found.get(), np.interp(x, KNOTS, noise(6), left=-1))

@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Callable
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
@@ -33,6 +34,15 @@ def search(out: np.ndarray, ordered: np.ndarray, values: np.ndarray, right: bool
         places[...] = np.searchsorted(ordered, part, "right" if right else "left")
 
     _share_rows(search_part, out.reshape(-1, 1), values.reshape(-1, 1))
+
+
+def interpolate(out: np.ndarray, x: np.ndarray, xp: np.ndarray, fp: np.ndarray, left: Any, right: Any) -> None:
+    """NumPy's ``interp``, whose search starts from where the last one ended."""
+
+    def interpolate_part(values: np.ndarray, part: np.ndarray, cores: int) -> None:
+        values[...] = np.interp(part, xp, fp, left.item(), right.item())
+
+    _share_rows(interpolate_part, out.reshape(-1, 1), x.reshape(-1, 1))
 
 
 def _share_rows(function: Callable[[np.ndarray, np.ndarray, int], None], out: np.ndarray, values: np.ndarray) -> None:
