@@ -1,8 +1,6 @@
 """Copies to the host that a program does not spell out, and the setting that reports or refuses them."""
 
 import functools
-import sys
-import warnings
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, ParamSpec
 
@@ -10,6 +8,7 @@ import numpy as np
 
 from baracuda import config
 from baracuda._array import late
+from baracuda._caller import warn_caller
 from baracuda._compiler.layout import intern
 from baracuda._engine.engine import Engine
 from baracuda.dtypes import as_dtype
@@ -33,7 +32,7 @@ def check_host_copy(cause: str) -> None:
             "copy is meant, or change BARACUDA_HOST_COPIES or config.set_host_copies"
         )
     if mode == "warn":
-        _warn(f"{cause} copies data to the host")
+        warn_caller(f"{cause} copies data to the host")
 
 
 def check_host_work(name: str, reason: str) -> None:
@@ -48,16 +47,8 @@ def warn_of_host_work(
     if name not in _warned:
         if len(_warned) >= _MAX_REMEMBERED:
             _warned.clear()
-        _warn(f"{name} runs on the host, since {reason}. {advice}")
+        warn_caller(f"{name} runs on the host, since {reason}. {advice}")
         _warned.add(name)
-
-
-def _warn(message: str) -> None:
-    """Blame the innermost line that is not Baracuda's own."""
-    frame, level = sys._getframe(), 1
-    while frame.f_back is not None and frame.f_globals.get("__name__", "").startswith("baracuda."):
-        frame, level = frame.f_back, level + 1
-    warnings.warn(message, stacklevel=level)
 
 
 def stand_in(out: np.ndarray, engine: Engine, keep: bool = False) -> "DeviceArray":

@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 
 from baracuda._array import late
-from baracuda._array.containers import computed
+from baracuda._array.containers import computed, has_mask
 from baracuda._array.core import DeviceArray
 from baracuda._array.sparse_operands import is_sparse, refuse
 from baracuda._array.transfer import upload
+from baracuda._caller import warn_caller
 from baracuda._compiler.layout import may_overlap
 from baracuda._engine.buffer import Buffer, Mark
 from baracuda._engine.devices import get_engine
@@ -55,6 +56,11 @@ def as_ndarray(value: Any, dtype: DType | None) -> np.ndarray:
     """Return host data as an ndarray."""
     if is_sparse(value):  # NumPy would take it for one object
         refuse(value)
+    if type(value) is not np.ndarray and has_mask(value) and np.ma.is_masked(value):
+        warn_caller(
+            "device arrays have no mask, so this masked array's hidden elements count like the others. Pass its "
+            ".filled(value) or .compressed(), or its .data if that is meant"
+        )
     try:
         with np.errstate(all="ignore"):
             try:

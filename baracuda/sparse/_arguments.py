@@ -1,12 +1,12 @@
 """Checking the arguments that many sparse functions share, and the errors that SciPy's callers expect."""
 
 import sys
-import warnings
 from typing import Any
 
 import numpy as np
 
 from baracuda._array.core import DeviceArray
+from baracuda._caller import warn_caller
 from baracuda._compiler.layout import MAX_DIMENSIONS, Shape
 from baracuda._routines.arguments import as_shape
 from baracuda.dtypes import FLOAT8, FLOAT64, DType, as_dtype
@@ -29,11 +29,7 @@ class SparseDTypeError(DTypeError, ValueError):
 
 
 def warn_of_cost(message: str) -> None:
-    """Warn, in the name of the nearest line outside this package."""
-    frame, level = sys._getframe(), 1
-    while frame.f_back is not None and frame.f_globals.get("__package__") == __package__:
-        frame, level = frame.f_back, level + 1
-    warnings.warn(message, SparseEfficiencyWarning, stacklevel=level)
+    warn_caller(message, SparseEfficiencyWarning)
 
 
 def as_value_dtype(spelling: Any) -> DType:

@@ -1,3 +1,5 @@
+import warnings
+
 import numpy as np
 import pytest
 
@@ -71,6 +73,15 @@ def test_a_masked_array_keeps_its_mask_on_either_side(device):
     x = bc.full(2, 3.0)
     for got, want in ((x - masked, 2), (masked - x, -2), (x > masked, True), (x**masked, 3), (x.max() / masked, 3)):
         assert got.tolist() == [want, None]
+
+
+@pytest.mark.parametrize("function", [bc.asarray, bc.mean, bc.sqrt, bc.sort, lambda x: bc.concatenate([x, x])])
+def test_a_function_warns_that_it_drops_a_mask(device, function):
+    with pytest.warns(UserWarning, match="no mask") as caught:
+        got = function(np.ma.array([1.0, 4.0], mask=[False, True]))
+    assert caught[0].filename == __file__
+    with warnings.catch_warnings(action="error"):
+        assert bc.array_equal(got, function(np.ma.array([1.0, 4.0], mask=False)))
 
 
 def test_a_container_that_declines_is_converted(device):

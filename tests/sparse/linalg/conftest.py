@@ -7,7 +7,7 @@ from baracuda.sparse.linalg import _iterating
 @pytest.fixture(autouse=True)
 def quiet_host_steps(request, monkeypatch):
     if "first_warning" not in request.fixturenames:
-        monkeypatch.setattr(host_copies, "_warn", lambda message: None)
+        monkeypatch.setattr(host_copies, "warn_caller", lambda message: None)
 
 
 @pytest.fixture
