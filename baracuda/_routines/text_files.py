@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from baracuda._array.core import DeviceArray
+from baracuda._caller import warn_caller
 from baracuda._routines.compressed_files import through_compressor
 from baracuda._routines.conversion import asarray, asnumpy
 from baracuda._routines.progress import Progress, ProgressLike, check_progress, is_watched
@@ -23,9 +24,11 @@ from baracuda.errors import ArgumentError, DTypeError, translated
 
 __all__ = ["fromstring", "genfromtxt", "loadtxt", "savetxt"]
 
+SHEET_ERRORS = ("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?", "#NULL!")
 _SAMPLED_ROWS = 200  # a table's way of writing numbers shows in its first rows
 _STEP_CHARACTERS = 1 << 20  # between reports of progress
 _NOT_WORDS = re.compile(r"[^a-df-zA-DF-Z]*")  # "e" may begin an exponent
+_COMPRESSED = (".gz", ".bz2", ".xz", ".lzma")
 _OTHER_ENCODING = "pass encoding=, such as 'utf-16' or 'cp1252'"
 
 
@@ -52,9 +55,11 @@ def loadtxt(
     with _parsing("skiprows"), contextlib.ExitStack() as stack:
         source = fname
         # NumPy reads a path a little faster than it does lines.
-        if _is_shown(progress) or (isinstance(fname, Iterable) and not _is_path(fname)):
+        if _is_shown(progress) or (_may_hide_rows(fname, max_rows) if _is_path(fname) else isinstance(fname, Iterable)):
             source = _Lines(stack.enter_context(_as_lines(fname, encoding, progress)), fname)
         host = np.loadtxt(source, dtype, *options, quotechar=quotechar)
+    if isinstance(source, _Lines):
+        source.warn_of_dropped_rows(comments)
     return asarray(host, like=like)
 
 
@@ -104,6 +109,7 @@ def genfromtxt(
     with _parsing("skip_header"), _as_lines(fname, encoding, progress) as source:
         lines = _Lines(source, fname, keep=True)
         host = np.genfromtxt(lines, dtype, *layout, *naming, *limits, ndmin=ndmin)
+    lines.warn_of_dropped_rows(comments)
     table = asarray(host, like=like)
     expects_gaps = not invalid_raise or any(each is not None for each in (converters, missing_values, filling_values))
     if not expects_gaps and ((host != host) if host.dtype.kind in "fc" else (host == -1)).any():
@@ -135,7 +141,17 @@ def fromstring(string: str | bytes, dtype: Any = float, count: int = -1, *, sep:
     """Return the numbers in a string, which ``sep`` separates."""
     dtype = as_dtype(dtype)
     with _separating(lambda: string, dtype, sep):
-        return asarray(np.fromstring(_unmarked(string), dtype, count, sep=sep), like=like)
+        return asarray(np.fromstring(_without_blanks(_unmarked(string), sep), dtype, count, sep=sep), like=like)
+
+
+def _without_blanks(text: Any, sep: Any) -> Any:
+    """Empty each field that is only white space, which NumPy would read as -1, or for integers as 0."""
+    if not (isinstance(text, str | bytes) and isinstance(sep, str) and sep):
+        return text
+    if mark := re.escape(sep.strip()):
+        blank: Any = rf"({mark})\s+(?={mark})"
+        text = re.sub(blank, r"\1", text) if isinstance(text, str) else re.sub(blank.encode(), rb"\1", text)
+    return text.strip()
 
 
 def read_separated(file: Any, dtype: Any, count: int, sep: str) -> np.ndarray:
@@ -206,6 +222,17 @@ def _unmarked(text: Any) -> Any:
     return text.removeprefix("\ufeff") if isinstance(text, str) else text
 
 
+def _may_hide_rows(path: Any, max_rows: int | None) -> bool:
+    """Whether a row may begin with a spreadsheet's error. Looking through a file takes far less than parsing it."""
+    if max_rows is not None or not os.path.isfile(path) or os.fspath(path).endswith(_COMPRESSED):
+        return True
+    with open(path, "rb") as file:
+        while block := file.read(_STEP_CHARACTERS) + file.readline():
+            if b"#" in block and any(each.encode() in block for each in SHEET_ERRORS):
+                return True
+    return False
+
+
 def _is_shown(progress: ProgressLike) -> bool:
     return is_watched() if check_progress(progress) is None else progress is not False
 
@@ -236,20 +263,33 @@ def _counted(lines: Iterator[Any], shown: Progress) -> Iterator[Any]:
 
 
 class _Lines:
-    """The lines of an open file or a list, with no byte-order mark. With ``keep``, those read are put in ``kept``."""
+    """The lines of an open file or a list, with no byte-order mark.
+
+    Those that were read and begin with "#" are put in ``kept``, and with ``keep`` all the others too.
+    """
 
     def __init__(self, source: Iterable[Any], file: Any, keep: bool = False) -> None:
         self._source, self._file, self._keep = source, file, keep
         self.kept: list[Any] = []
 
     def __iter__(self) -> Iterator[Any]:
-        rest = iter(self._source)
-        lines = itertools.chain(map(_unmarked, itertools.islice(rest, 1)), rest)
-        return map(self._noted, lines) if self._keep else lines
+        rest, keep, kept = iter(self._source), self._keep, self.kept
+        for first in itertools.islice(rest, 1):
+            mark = b"#" if isinstance(first, bytes) else "#"
+            for line in itertools.chain([_unmarked(first)], rest):
+                if keep or line[:1] == mark:
+                    kept.append(line)
+                yield line
 
-    def _noted(self, line: Any) -> Any:
-        self.kept.append(line)
-        return line
+    def warn_of_dropped_rows(self, comments: Any) -> None:
+        if not (isinstance(comments, str) and comments == "#"):
+            return
+        texts = (each.decode("latin-1") if isinstance(each, bytes) else each for each in self.kept)
+        if row := next((each for each in texts if each.startswith(SHEET_ERRORS)), None):
+            warn_caller(
+                f"the row {row.strip()[:40]!r} is left out, since '#' begins a comment. To read a spreadsheet's errors "
+                "as NaN, use genfromtxt with comments=None"
+            )
 
     def __str__(self) -> str:
         """NumPy puts this in its warning of an empty file."""

@@ -10,12 +10,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from baracuda._routines.claims import DamagedFileError
+from baracuda._routines.text_files import SHEET_ERRORS
 from baracuda.errors import ArgumentError
 from baracuda.io._arrow import arrow, compute
 from baracuda.io._columns import EXACT_IN_FLOAT64
 
-_SHEET_ERRORS = ("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?", "#NULL!")
-_MISSING = ("", "NA", "N/A", "n/a", "NULL", "null", "None", "<NA>", *_SHEET_ERRORS)
+_MISSING = ("", "NA", "N/A", "n/a", "NULL", "null", "None", "<NA>", *SHEET_ERRORS)
 _SAMPLE = 256  # cells, which rule most readings out cheaply
 _SPACES = " \u00a0\u202f\u2009'\u2019"  # between thousands
 _CURRENCIES = "$\u20ac\u00a3\u00a5\u20b9"

@@ -179,6 +179,27 @@ def test_an_open_file_is_read_no_further_than_asked(device, reader):
 
 
 @pytest.mark.parametrize("reader", [bc.loadtxt, bc.genfromtxt])
+def test_a_row_that_begins_with_a_spreadsheets_error_is_not_dropped_silently(tmp_path, reader):
+    content = b"# x,y\n1,2\n#N/A,4\n#DIV/0!,6\n"
+    (tmp_path / "sheet.csv").write_bytes(content)
+    (tmp_path / "sheet.csv.gz").write_bytes(gzip.compress(content))
+    for source in tmp_path / "sheet.csv", tmp_path / "sheet.csv.gz", io.BytesIO(content):
+        with pytest.warns(UserWarning, match="'#N/A,4' is left out") as caught:
+            assert reader(source, delimiter=",").tolist() == [1, 2]
+        assert [each.filename for each in caught] == [__file__]
+    assert bc.genfromtxt(tmp_path / "sheet.csv", delimiter=",", comments=None)[1:, 1].tolist() == [2, 4, 6]
+
+
+@pytest.mark.parametrize("spelled", [str, str.encode])
+def test_white_space_is_no_number(spelled):
+    assert bc.fromstring(spelled("1, 2,\r\n"), sep=",").tolist() == [1, 2]
+    assert bc.fromstring(spelled(" \n"), int, sep=" ").tolist() == []
+    if np.lib.NumpyVersion(np.__version__) >= "2.3.0":  # before, NumPy only warns
+        with pytest.raises(ArgumentError, match="unmatched data"):
+            bc.fromstring(spelled("1, ,2"), sep=",")
+
+
+@pytest.mark.parametrize("reader", [bc.loadtxt, bc.genfromtxt])
 def test_uneven_rows_and_empty_files_are_explained(device, tmp_path, reader):
     with pytest.raises(ArgumentError, match="commas inside numbers"):
         reader(["1,2", "3,4,000"], delimiter=",")
