@@ -14,7 +14,7 @@ from baracuda._array.methods import NO_VALUE
 from baracuda._array.operands import common_engine
 from baracuda._compiler.layout import Shape
 from baracuda._engine.devices import get_engine
-from baracuda._routines.arguments import as_axis, as_int, as_ints, check_fits
+from baracuda._routines.arguments import as_axis, as_int, as_ints, check_fits, check_number
 from baracuda._routines.conversion import asarray, where_it_is
 from baracuda._routines.creation import ones
 from baracuda._routines.data_types import result_type
@@ -22,7 +22,7 @@ from baracuda._routines.joining import concatenate
 from baracuda._routines.manipulation import broadcast_to
 from baracuda._routines.ranks import sort_rows
 from baracuda.dtypes import BOOL, FLOAT32, FLOAT64, DType, kind
-from baracuda.errors import ArgumentError, ShapeError
+from baracuda.errors import ArgumentError, ArgumentTypeError, ShapeError
 from baracuda.sparse._arguments import as_format, as_sparse_shape, as_value_dtype, is_scalar
 from baracuda.sparse._conversion import from_entries
 from baracuda.sparse._coordinates import MAX_INDEX, Coords, filled, index_dtype, numbers, typed, unraveled
@@ -201,8 +201,11 @@ def random_array(
     from baracuda import rand
 
     shape, dtype = as_sparse_shape(shape, as_format(format or "coo")), as_value_dtype(dtype)
-    if not 0 <= density <= 1:
+    check_number(density, "density")
+    if np.ndim(density) or np.iscomplexobj(density) or not 0 <= density <= 1:
         raise ArgumentError(f"density expected to be 0 <= density <= 1, not {density}")
+    if data_sampler is not None and not callable(data_sampler):
+        raise ArgumentTypeError(f"the sampler must be a function, not {data_sampler!r}")
     if rng is not None and random_state is not None:
         raise ArgumentError("pass rng or its older name random_state, not both")
     seed = random_state if rng is None else rng
@@ -259,7 +262,7 @@ def random(
         format=format,
         dtype=dtype,
         rng=rng,
-        data_sampler=data_rvs and (lambda size: data_rvs(size)),
+        data_sampler=(lambda size: data_rvs(size)) if callable(data_rvs) else data_rvs,
         random_state=random_state,
         device=device,
     )

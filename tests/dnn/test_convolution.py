@@ -256,6 +256,15 @@ def test_a_repeated_call_tells_its_operands_apart(device):
     assert dnn.conv1d(x, w, stride=[1], padding=[1]).shape == (3, 3, 3)
 
 
+@pytest.mark.parametrize("name", ["stride", "padding", "dilation", "output_padding"])
+def test_a_repeated_call_still_refuses_floats(device, name):
+    x, w, how = bc.ones((1, 1, 4, 4)), bc.ones((1, 1, 3, 3)), {"stride": 2}
+    for _ in range(2):
+        dnn.conv_transpose2d(x, w, **how | {name: (1, 1)})
+    with pytest.raises(ArgumentTypeError):
+        dnn.conv_transpose2d(x, w, **how | {name: (1, 1.0)})
+
+
 def test_a_repeated_call_reads_a_setting_that_has_changed(device):
     x, w, stride = bc.ones((1, 1, 6)), bc.ones((1, 1, 1)), pytorch().tensor(1)
     for length in 6, 3, 2:

@@ -59,6 +59,12 @@ def test_triangles_and_find(device):
     compare_all(functions, examples(2))
 
 
+@pytest.mark.parametrize("how", [{"density": "a"}, {"density": None}, {"density": np.ones(2)}, {"data_rvs": 3}])
+def test_random_names_a_bad_argument(how):
+    with pytest.raises(bc.Error, match=r"density|sampler"):
+        S.random(3, 3, **how)
+
+
 def test_random(device):
     a = S.random_array((60, 50), density=0.2, rng=1)
     assert (a.format, a.nnz, a.count_nonzero(), a.dtype) == ("coo", 600, 600, np.float64)
