@@ -7,16 +7,19 @@ A refusal must be of NumPy's class where NumPy has the function, and otherwise a
 
 import argparse
 import functools
+import os
 import re
 import resource
+import signal
 import sys
 
 import numpy as np
 
 import baracuda as bc
+from baracuda._engine import runner
 from tests.stress import absurd_calls, expressions
 from tests.stress.expressions import TooSlow, assert_same, attempt, numpys, read, shared_functions, within
-from tests.stress.isolation import outcomes, report
+from tests.stress.isolation import Skipped, outcomes, report
 
 # The low 32 or 64 bits of some are small, as a careless conversion to C would leave them.
 COUNTS = ["-2", "-2**62", "2**40+3", "2**62", "2**63-2**10", "2**64+3", "10**400"]
@@ -67,10 +70,21 @@ def run(expression, setting, alone=False):
         if isinstance(found, Exception) and not isinstance(found, refusals) and "E" not in setting:
             raise found
         return
+    if "E" in setting and not _numpy_finishes(expression, setting):
+        raise Skipped("NumPy does not finish")
     expected = numpys(expression, _names(np, setting), 1)
     if isinstance(found, TimeoutError):
         raise found
     _judge(found, expected, "E" in setting, "2**64" in setting or "10**400" in setting)
+
+
+def _numpy_finishes(expression, setting):
+    """Its loops over an empty array's long axis are in C, where only the end of the process stops them."""
+    if not (child := os.fork()):
+        signal.setitimer(signal.ITIMER_PROF, 0.2)
+        attempt(expression, np, _names(np, setting))
+        os._exit(0)
+    return os.waitpid(child, 0)[1] == 0
 
 
 def _judge(found, expected, swept, past_int64):
@@ -93,6 +107,7 @@ def _prepare(device):
     if device == "cpu":  # so that a list of 2**40 items fails here, and does not starve the machine
         resource.setrlimit(resource.RLIMIT_AS, (_HOST_BYTES, _HOST_BYTES))
     expressions.prepare(device)
+    runner.STRICT = False  # or an array that finds no memory would fail the read of any other
     bc.set_memory_limit("1 GiB")
 
 

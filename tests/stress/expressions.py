@@ -15,7 +15,7 @@ from tests.stress.isolation import Skipped, use_device
 _MOST_READ = 1 << 24
 # These print, touch files, change settings, leave elements undefined, or put them in any valid order.
 _UNCOMPARED = (
-    *("array2string", "array_repr", "array_str", "empty", "empty_like", "fromfile", "genfromtxt"),
+    *("array2string", "array_repr", "array_str", "empty", "empty_like", "frombuffer", "fromfile", "genfromtxt"),
     *("info", "load", "loadtxt", "memmap", "nditer", "ndenumerate", "ndindex"),
     *("nested_iters", "partition", "argpartition", "save", "savetxt", "savez", "savez_compressed"),
     *("set_printoptions", "setbufsize", "seterr", "seterrcall", "show_config", "show_runtime", "printoptions"),
