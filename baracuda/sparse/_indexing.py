@@ -42,6 +42,9 @@ from baracuda.sparse._keys import Key, read_key
 from baracuda.sparse._pattern import Compressed, Plan
 from baracuda.sparse._reductions import Reductions
 
+# SciPy stores each zero that it is assigned. ``A[boundary, :] = 0`` would then make those rows dense.
+_MOST_ZEROS_STORED = 1 << 16
+
 
 def _as_range(item: Any) -> Any:
     return range(item, item + 1) if isinstance(item, int) else item
@@ -207,8 +210,16 @@ class Indexing(Reductions):
             self._assign(_targets(key, selected), typed(values, self.dtype).copy(), key)
             return
         dense = self._as_values(value)
+        if math.prod(shape) > _MOST_ZEROS_STORED and dense.size == 1 and len(key.array_axes) < self.ndim and not dense:
+            self._erase(key)
+            return
         dense = broadcast_to(dense.reshape(_fitted(dense.shape, shape)), shape)
         self._assign(self._everywhere(key), dense.flatten(), key if self.format == "coo" else None, dense=True)
+
+    def _erase(self, key: Key) -> None:
+        """Set the selection to zero, as an empty sparse array does, at a cost that does not grow with its size."""
+        nowhere = filled(self._data, (0,), 0, INT64)
+        self._assign((nowhere,) * self.ndim, filled(self._data, (0,)), key)
 
     def _as_values(self, value: Any) -> DeviceArray:
         if isinstance(value, DeviceArray):

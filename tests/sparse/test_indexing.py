@@ -118,3 +118,17 @@ def test_setdiag(device):
     for a in examples(5, ("csr", "csc", "coo"), [(6, 8), (4, 2)]):
         for new, k in (9, 0), (np.arange(9.0), 1), ([1, 2], -1), (0, -3), (1, 8), ([], 0):
             compare(setdiag, a, new, k, structure=False)
+
+
+@pytest.mark.parametrize("format", ["csr", "csc", "coo", "bsr"])
+def test_zeroing_long_rows_and_columns_does_not_make_them_dense(device, format):
+    n, fixed = 1000, [*range(0, 700, 7), -1]
+    a = bc.sparse.diags_array([1.0, 2.0, 3.0], offsets=[-1, 0, 1], shape=(n, n)).asformat(format)
+    stored, free = a.nnz, bc.ones(n)
+    free[fixed] = 0
+    expected = free * (a @ free)
+    a[fixed, :] = 0
+    a[:, fixed] = 0.0
+    assert a.format == format and a.nnz <= stored and bc.array_equal(a @ bc.ones(n), expected)
+    a[:] = 0
+    assert a.count_nonzero() == 0
