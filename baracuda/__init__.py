@@ -6,7 +6,7 @@ A file of ``_routines`` that defines public names lists them in its ``__all__``,
 import importlib as _importlib
 import typing as _typing
 
-from baracuda import _dask_hooks, _einops
+from baracuda import _absent, _dask_hooks, _einops
 from baracuda import dtypes as dtypes
 from baracuda import errors as errors
 from baracuda._array.core import DeviceArray
@@ -101,7 +101,7 @@ if not _typing.TYPE_CHECKING:  # a type checker would take these to mean that ev
             return _importlib.import_module(f"baracuda.{name}")
         if name == "kernel":
             return _importlib.import_module("baracuda.lang").kernel
-        raise AttributeError(f"module 'baracuda' has no attribute {name!r}")
+        return _absent.refuse(__name__, name)
 
     __all__ = [name for name in dir() if not name.startswith("_") and not name.endswith(("config", "_extension"))]
 

@@ -3,6 +3,7 @@
 The module is itself a back end for SciPy: ``with scipy.fft.set_backend(bc.fft):``.
 """
 
+from baracuda import _absent
 from baracuda.fft import _scipy_backend
 from baracuda.fft._callbacks import Callback
 from baracuda.fft._convolution import fftconvolve
@@ -71,3 +72,5 @@ __all__ = [
 
 __ua_domain__ = _scipy_backend.DOMAIN
 __ua_function__ = _scipy_backend.answer
+
+_absent.advise(__name__)

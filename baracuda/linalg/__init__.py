@@ -1,5 +1,6 @@
 """``numpy.linalg``, computed on the device that holds the operands."""
 
+from baracuda import _absent
 from baracuda.errors import LinAlgError
 from baracuda.linalg._eigen import eig, eigh, eigvals, eigvalsh
 from baracuda.linalg._factors import cholesky, qr
@@ -52,3 +53,5 @@ __all__ = [
     "vecdot",
     "vector_norm",
 ]
+
+_absent.advise(__name__)

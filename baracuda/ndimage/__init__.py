@@ -1,5 +1,6 @@
 """SciPy's ``ndimage``: filters, morphology, interpolation and labelling in any number of dimensions."""
 
+from baracuda import _absent
 from baracuda.ndimage._binary import (
     binary_closing,
     binary_dilation,
@@ -156,3 +157,5 @@ __all__ = [
     "white_tophat",
     "zoom",
 ]
+
+_absent.advise(__name__)

@@ -3,6 +3,7 @@
 import importlib as _importlib
 import typing as _typing
 
+from baracuda import _absent
 from baracuda.sparse._arguments import SparseEfficiencyWarning, SparseWarning
 from baracuda.sparse._construction import (
     diags,
@@ -83,13 +84,7 @@ else:
     def __getattr__(name: str) -> object:
         if name == "linalg":
             return _importlib.import_module("baracuda.sparse.linalg")
-        format, _, kind = name.partition("_")
-        advice = ""
-        if kind in ("array", "matrix") and format in ("dia", "dok", "lil"):
-            advice = ". Build a coo_array from the entries, or use diags_array; a csr_array can be assigned to"
-        elif kind == "matrix" and f"{format}_array" in __all__:
-            advice = f". Use {format}_array, for which * is elementwise and @ is the matrix product"
-        raise AttributeError(f"module 'baracuda.sparse' has no attribute {name!r}{advice}")
+        return _absent.refuse(__name__, name)
 
     def __dir__() -> list[str]:
         return [*__all__, "linalg"]

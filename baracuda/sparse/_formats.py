@@ -8,6 +8,7 @@ DeviceArrays, and are pickled as such.
 from collections.abc import Sequence
 from typing import Any, NoReturn, Self
 
+from baracuda._absent import Absent
 from baracuda._array.core import DeviceArray
 from baracuda._array.operands import common_engine
 from baracuda._compiler.layout import Shape
@@ -32,6 +33,7 @@ class sparray(Indexing):
 
     __module__ = "baracuda.sparse"
     _title: str
+    A, getcol, getnnz, getrow, todia, todok, tolil = (Absent() for _ in range(7))
 
     def __init__(
         self,

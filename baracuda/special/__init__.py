@@ -1,5 +1,6 @@
 """Special functions, under the names of ``scipy.special``. They run on the device, fuse, and do not need SciPy."""
 
+from baracuda import _absent
 from baracuda.special._elementwise import (
     beta,
     betaln,
@@ -23,12 +24,14 @@ from baracuda.special._elementwise import (
     k0e,
     k1,
     k1e,
+    kl_div,
     log_expit,
     log_ndtr,
     logit,
     ndtr,
     ndtri,
     psi,
+    rel_entr,
     xlog1py,
     xlogy,
     y0,
@@ -59,6 +62,7 @@ __all__ = [
     "k0e",
     "k1",
     "k1e",
+    "kl_div",
     "log_expit",
     "log_ndtr",
     "log_softmax",
@@ -67,9 +71,12 @@ __all__ = [
     "ndtr",
     "ndtri",
     "psi",
+    "rel_entr",
     "softmax",
     "xlog1py",
     "xlogy",
     "y0",
     "y1",
 ]
+
+_absent.advise(__name__)

@@ -78,6 +78,10 @@ logit = SpecialUfunc("logit(p)", "``log(p / (1 - p))``", "logistic", 50, formula
 xlogy = SpecialUfunc("xlogy(x, y)", "``x * log(y)``, or 0 where ``x`` is", "logistic", 25, "dfDF", _twins.xlogy)
 xlog1py = SpecialUfunc("xlog1py(x, y)", "``x * log1p(y)``, or 0 where ``x`` is", "logistic", 30, "dfDF", _twins.xlog1py)
 entr = SpecialUfunc("entr(x)", "``-x * log(x)``, which is 0 at 0 and -inf below", "logistic", 25, "fd", _twins.entr)
+rel_entr = SpecialUfunc("rel_entr(x, y)", "``x * log(x / y)``, which is 0 where ``x`` is", "entropy", 150, "fd")
+kl_div = SpecialUfunc(
+    "kl_div(x, y)", "``rel_entr(x, y) - x + y``, accurately where they are close", "entropy", 150, "fd"
+)
 
 j0 = SpecialUfunc("j0(x)", "the Bessel function of the first kind and order 0", "bessel", 200)
 j1 = SpecialUfunc("j1(x)", "the Bessel function of the first kind and order 1", "bessel", 200)

@@ -15,7 +15,7 @@ import numpy as np
 from baracuda import config
 from baracuda._backends.cpu import toolchain
 from baracuda._ops.twins import Stepwise
-from baracuda.dtypes import FACTS, DType, as_dtype
+from baracuda.dtypes import FACTS, DType, as_dtype, kind
 from baracuda.errors import ArgumentError, DTypeError, UnavailableError
 
 
@@ -48,7 +48,10 @@ class Twin(Stepwise):
             loops = [loop for loop in self._loops if named == {loop}]
         else:
             loops = [loop for loop in self._loops if set(given) == {loop}]
-            loops += [loop for loop in self._loops if all(np.can_cast(each, loop) for each in given)]
+            # A Python number does not widen an array of its own kind, or of a higher one.
+            strong = [each for each in operands if not isinstance(each, type)]
+            held = strong if strong and _highest_kind(strong) == _highest_kind(given) else given
+            loops += [loop for loop in self._loops if all(np.can_cast(each, loop) for each in held)]
         if not loops:
             raise DTypeError(
                 f"{self.__name__} is not defined for {' and '.join(map(str, named or given))}: "
@@ -70,6 +73,10 @@ class Twin(Stepwise):
         library.run(ctypes.c_int64(out.size), *[ctypes.c_void_p(each.ctypes.data) for each in arrays])
         out[...] = result
         return out
+
+
+def _highest_kind(dtypes: Sequence[DType]) -> int:
+    return max("bifc".index(kind(each).replace("u", "i")) if each in FACTS else 0 for each in dtypes)
 
 
 def check_compiles(name: str) -> None:

@@ -41,6 +41,11 @@ def _beta(a, b):
     return mp.exp(max(_betaln(a, b), -2000))
 
 
+def _kl_div(x, y):
+    with mp.extraprec(120):
+        return x * mp.log(x / y) - x + y
+
+
 def _second_kind(first, order, x):
     """Y or K, as the limit of their formulas for other orders. mpmath's own limit is far slower."""
     if x > 100:
@@ -72,6 +77,8 @@ TRUE = {
     "xlogy": lambda x, y: x * mp.log(y),
     "xlog1py": lambda x, y: x * mp.log1p(y),
     "entr": lambda x: -x * mp.log(x),
+    "rel_entr": lambda x, y: x * mp.log(x / y),
+    "kl_div": _kl_div,
 }
 for _order in (0, 1):
     TRUE |= {
@@ -139,6 +146,10 @@ def arguments(name, dtype, count):
         ]
     elif name in ("xlogy", "xlog1py"):
         pairs = [(even(-5, 5), each) for each in (anywhere, even(0, 3), near(1), unit - (name == "xlog1py"))]
+    elif name in ("rel_entr", "kl_div"):
+        large = spread(1, most / 2)
+        pairs = [(unit, even(0, 1)), (anywhere, spread(least, most)), (unit, unit * near(0.6, 0.8, 1, 4 / 3, 5 / 3))]
+        pairs += [(large, large * near(1)), (large, large * even(0.3, 2)), (spread(least, info.tiny), anywhere)]
     else:
         pairs = []
     if pairs:

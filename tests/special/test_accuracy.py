@@ -90,7 +90,7 @@ def test_numpys_i0_compiles_for_narrow_floats(compiled_device):
 
 @needs_nvrtc
 def test_nvrtc_compiles_every_function():
-    headers = "".join(f'#include "special/{name}.h"\n' for name in [*make_tables.FAMILIES, "logistic"][1:])
+    headers = "".join(f'#include "special/{name}.h"\n' for name in [*make_tables.FAMILIES, "logistic", "entropy"][1:])
     calls = "".join(
         f"{x}[0] = bc::op::{name}({', '.join([f'{x}[0]'] * getattr(bc.special, name).nin)});\n"
         for name in accuracy.TRUE

@@ -27,7 +27,7 @@ def test_result_dtypes_are_scipys(name):
     # The order of SciPy's loops has changed between its versions, and decides what narrow operands become.
     same_order = ours.types[0] == theirs.types[0]
     for first in [*DTYPES, FLOAT8_DTYPES[3]] if same_order else map(np.dtype, "lfd"):
-        for second in (first, np.dtype("f"), float) if same_order else (first,):
+        for second in (first, np.dtype("f"), float, int) if same_order else (first,):
             operands = (first, second)[: ours.nin]
             if first.kind == "c" and not name.startswith("xlog"):
                 with pytest.raises(DTypeError, match="not defined for complex"):

@@ -112,7 +112,7 @@ class DeviceLU:
         self._options = options
 
     def factorize(self, matrix: sparray) -> None:
-        if not hasattr(self, "_pivots") or not self._pivots.refactor(matrix):
+        if not hasattr(self, "_pivots") or self._options.get("incomplete") or not self._pivots.refactor(matrix):
             self._pivots = _Pivots(matrix, self._options)
 
     def solve(self, columns: DeviceArray, trans: str = "N") -> DeviceArray:

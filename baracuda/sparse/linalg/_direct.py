@@ -17,9 +17,17 @@ from baracuda._routines.arguments import as_choice
 from baracuda._routines.conversion import as_array
 from baracuda._routines.joining import concatenate
 from baracuda._routines.ranges import arange
-from baracuda.errors import OutOfMemoryError, ShapeError, SingularError
+from baracuda.errors import ArgumentError, OutOfMemoryError, ShapeError, SingularError
 from baracuda.sparse._formats import as_sparse, coo_array, csc_array, is_any_sparse, sparray
-from baracuda.sparse.linalg._arguments import as_count, as_matrix, check_square, engine_of, working_dtype
+from baracuda.sparse.linalg._arguments import (
+    as_count,
+    as_matrix,
+    as_real,
+    as_tolerance,
+    check_square,
+    engine_of,
+    working_dtype,
+)
 from baracuda.sparse.linalg._factor import Factor, Method, inverts
 from baracuda.sparse.linalg._superlu import NOT_DEFINITE, HostCholesky, HostLeastSquares, HostLU
 
@@ -130,7 +138,7 @@ def qr(A: Any, *, check: bool = True) -> QR:
 
 
 class SuperLU(Factor):
-    """What ``splu`` returns. With ``perm_r`` and ``perm_c`` as new places for its rows and columns, A is ``L @ U``."""
+    """What ``splu`` and ``spilu`` return. With rows and columns at ``perm_r`` and ``perm_c``, A is ``L @ U``."""
 
     def __init__(self, A: Any, check: bool, **options: Any) -> None:
         self._options = options
@@ -172,10 +180,42 @@ def splu(
 
     The first factorization runs on the host. On a GPU, ``solve`` and ``refactor`` then run on the device.
     """
+    return SuperLU(_square(A), check, **_settings(permc_spec, diag_pivot_thresh, relax, panel_size, options))
+
+
+def spilu(
+    A: Any,
+    drop_tol: float | None = None,
+    fill_factor: float | None = None,
+    drop_rule: str | None = None,
+    permc_spec: str | None = None,
+    diag_pivot_thresh: float | None = None,
+    relax: int | None = None,
+    panel_size: int | None = None,
+    options: dict[str, Any] | None = None,
+) -> SuperLU:
+    """Return SciPy's incomplete factorization. As a preconditioner, pass ``LinearOperator(A.shape, result.solve)``.
+
+    Each factorization runs on the host. On a GPU, ``solve`` then runs on the device.
+    """
+    settings = _settings(permc_spec, diag_pivot_thresh, relax, panel_size, options)
+    if drop_tol is not None:
+        settings["drop_tol"] = as_tolerance(drop_tol, "drop_tol")
+    if fill_factor is not None:
+        settings["fill_factor"] = as_real(fill_factor, "fill_factor")
+        if not 1 <= settings["fill_factor"] < np.inf:  # SuperLU sizes its memory by it
+            raise ArgumentError(f"fill_factor must be finite and at least 1, not {fill_factor}")
+    return SuperLU(_square(A), False, incomplete=True, drop_rule=drop_rule, **settings)
+
+
+def _settings(permc_spec: Any, diag_pivot_thresh: Any, relax: Any, panel_size: Any, options: Any) -> dict[str, Any]:
     sizes = {"relax": relax, "panel_size": panel_size}
     settings: dict[str, Any] = {name: as_count(size, name, 1) for name, size in sizes.items() if size is not None}
-    settings |= {"diag_pivot_thresh": diag_pivot_thresh, "options": options}
-    return SuperLU(_square(A), check, permc_spec=_as_ordering(permc_spec), **settings)
+    return settings | {
+        "permc_spec": _as_ordering(permc_spec),
+        "diag_pivot_thresh": diag_pivot_thresh,
+        "options": options,
+    }
 
 
 class _Solver:

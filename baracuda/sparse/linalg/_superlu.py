@@ -16,15 +16,17 @@ NOT_DEFINITE = "the matrix is not positive definite; use splu or qr"
 _FIRST_CORNER, _SLACK = 1e-3, 100.0
 
 
-def superlu(matrix: Any, **options: Any) -> Any:
+def superlu(matrix: Any, incomplete: bool = False, **options: Any) -> Any:
     """Return SciPy's factorization of one of its own matrices."""
-    splu = optional_module("scipy.sparse.linalg").splu
+    factorize = getattr(optional_module("scipy.sparse.linalg"), "spilu" if incomplete else "splu")
     try:
         with translated():
-            return splu(matrix.tocsc(), **options)
+            return factorize(matrix.tocsc(), **options)
     except RuntimeError as error:
         if "singular" not in str(error) and "failed to factorize" not in str(error):
             raise
+        if incomplete:
+            raise SingularError("the incomplete factors are singular; lower drop_tol, or raise fill_factor") from None
         raise SingularError("the matrix is exactly singular; lsqr gives a least-squares solution") from None
 
 

@@ -221,3 +221,19 @@ def test_a_larger_system_on_a_stream():
             factor.refactor(2 * A)
             found = factor.solve(2 * (A @ x))
         assert_close(found, x.get(), 1e4)
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.complex64])
+def test_incomplete_factors_are_scipys_and_precondition(device, dtype):
+    A, b = (poisson(12) + general(144, dtype=dtype, diagonal=1) / 8).astype(dtype).tocsc(), normal(144, dtype)
+    found, expected = linalg.spilu(ours(A), drop_tol=0.02), theirs.spilu(A, drop_tol=0.02)
+    for trans in "NH":
+        assert_close(found.solve(b, trans), expected.solve(b, trans))
+    assert abs(A @ found.solve(b).get() - b).max() > 1e-3
+    x, info = linalg.gmres(ours(A), b, M=linalg.LinearOperator(A.shape, found.solve, dtype=dtype), rtol=1e-4, maxiter=3)
+    assert info == 0 and abs(A @ x.get() - b).max() < 1e-2
+    found.refactor(2 * A.data)
+    assert_close(found.solve(b), theirs.spilu(2 * A, drop_tol=0.02).solve(b))
+    for options in {"drop_tol": -1}, {"fill_factor": 0}, {"fill_factor": np.nan}, {"drop_rule": "some"}:
+        with pytest.raises(bc.errors.ArgumentError):
+            linalg.spilu(ours(A), **options)

@@ -16,6 +16,7 @@ SOLVERS = {
     "jacobi": (lambda A, b, n: linalg.cg(A, b, rtol=0, maxiter=n, M=linalg.jacobi(A)), 4),
     "bicgstab": (lambda A, b, n: linalg.bicgstab(A, b, rtol=0, maxiter=n), 8),
     "lsqr": (lambda A, b, n: linalg.lsqr(A, b, iter_lim=n), 8),
+    "lsmr": (lambda A, b, n: linalg.lsmr(A, b, maxiter=n), 9),
     "gmres": (lambda A, b, n: linalg.gmres(A, b, rtol=0, restart=6, maxiter=n // 6), 13),
 }
 

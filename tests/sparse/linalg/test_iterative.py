@@ -56,7 +56,7 @@ def test_every_kind_of_operand(device, name):
         assert_close(x, np.linalg.solve(A.toarray(), b), 10_000)
 
 
-@pytest.mark.parametrize("name", [*SOLVERS, "lsqr"])
+@pytest.mark.parametrize("name", [*SOLVERS, "lsqr", "lsmr"])
 def test_the_answer_does_not_depend_on_when_the_host_looks(device, name, looking):
     solve = getattr(linalg, name)
     for A in ours(poisson(6)), ours(sp.eye_array(36, format="csr") * 2), ours(definite(36, np.complex64)):
@@ -65,7 +65,7 @@ def test_the_answer_does_not_depend_on_when_the_host_looks(device, name, looking
             looking(always)
             results.append(solve(A, normal(36, A.dtype))[:3])
         assert results[0][1:] == results[1][1:]
-        if name == "lsqr":  # its scalars are computed by NumPy or by the device, whose hypot may differ in the last bit
+        if name not in SOLVERS:  # the scalars are NumPy's or the device's, whose hypot may differ in the last bit
             assert_close(results[0][0].astype(A.dtype), results[1][0].get().astype(A.dtype), 100)
         else:
             assert (results[0][0] == results[1][0]).all()
@@ -89,7 +89,7 @@ def test_degenerate_systems(device, name, looking):
     assert solve(np.zeros((3, 3)), np.ones(3))[1] != 0
 
 
-@pytest.mark.parametrize("name", [*SOLVERS, "lsqr"])
+@pytest.mark.parametrize("name", [*SOLVERS, "lsqr", "lsmr"])
 def test_a_right_side_whose_square_is_out_of_range(device, name):
     A, b = definite(6, np.float32), normal(6, np.float32)
     expected = getattr(linalg, name)(A, b)[0].get()
@@ -168,3 +168,26 @@ def test_lsqr_shows_its_steps(device, capsys):
     assert linalg.lsqr(A, [2.0, 0.0], show=True)[0].tolist() == [1.0, 0.0]
     lines = capsys.readouterr().out.splitlines()
     assert len(lines) == 4 and lines[2].split()[0] == "1" and "istop=1" in lines[3]
+
+
+@pytest.mark.parametrize("always", [True, False])
+def test_lsmr_returns_what_scipy_does(device, always, looking):
+    looking(always)
+    square, b = general(12), normal(12)
+    cases = [
+        (1, square, b, {"atol": 1e-3, "btol": 1e-3}),
+        (2, sp.hstack([general(12, 4)] * 2).tocsr(), b, {}),
+        (2, general(12, 20, np.complex128), normal(12, complex), {"damp": 2, "x0": normal(20, complex), "atol": 1e-3}),
+        (3, square, b, {"conlim": 1.1}),
+        (7, square, b, {"maxiter": 3}),
+        (0, square, 0 * b, {}),
+        (1, sp.eye_array(12, format="csr") * 2, b, {}),
+    ]
+    for istop, A, b, options in cases:
+        found, expected = linalg.lsmr(ours(A), b, **options), theirs.lsmr(A, b, **options)
+        assert found[1:3] == expected[1:3] and found[1] == istop
+        assert_close(found[0], expected[0], 1e5)
+        np.testing.assert_allclose(found[3:], expected[3:], rtol=1e-7, atol=1e-10)
+    assert_close(
+        linalg.lsmr(ours(square * 1e-12), b, maxiter=40, atol=0, btol=1e-13)[0], theirs.spsolve(square, b) * 1e12, 1e5
+    )
