@@ -115,7 +115,7 @@ def grid(t: Interpreter, ndim: int) -> Any:
 
 @intrinsic()
 def gridsize(t: Interpreter, ndim: int) -> Any:
-    """The same for ``global_size``."""
+    """Return ``global_size`` for the first ``ndim`` axes: one number, or a tuple."""
     return _for_axes(t, global_size, ndim)
 
 

@@ -39,7 +39,10 @@ def spline_filter1d(
 
 @repeatable()
 def spline_filter(input: Any, order: int = 3, output: Any = np.float64, mode: str = "mirror") -> DeviceArray:
-    """The same along every axis, for an order from 2 to 5. The other functions take these with ``prefilter=False``."""
+    """Return the coefficients of a spline of an order from 2 to 5, by ``spline_filter1d`` along every axis.
+
+    The other functions take these with ``prefilter=False``.
+    """
     order, x = _as_order(order, 2), as_array(input)
     return _filtered(x, range(x.ndim), order, mode, as_output(output, x, None, kind(x.dtype) == "c"))
 

@@ -17,9 +17,11 @@ import textwrap
 from collections.abc import Iterator
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, get_origin
 
+from docutils import nodes
 from numpy.typing import DTypeLike
+from sphinx.addnodes import pending_xref
 from sphinx.application import Sphinx
 from sphinx.util import logging
 from sphinx.util.inspect import stringify_signature
@@ -109,7 +111,15 @@ def description(value: Any, path: str) -> str:
     text = inspect.cleandoc(value.__doc__ or "")
     if not text:
         logger.warning("%s has no docstring", path)
-    return re.sub(r"\A\w+\(.*\)\n\n", "", text)  # a ufunc's begins with its signature, as NumPy's do
+    return text
+
+
+def function_entry(name: str, value: Any, path: str) -> str:
+    text = description(value, path)
+    # A ufunc's docstring begins with its operands, as NumPy's do, where its class may take any number.
+    if stated := re.match(r"\w+(\(.*\))\n\n", text):
+        return directive("function", name + stated[1], text[stated.end() :])
+    return directive("function", name + signature(value), text)
 
 
 def literals(items: Any) -> str:
@@ -176,6 +186,10 @@ def entry(module: ModuleType, name: str) -> tuple[str, str]:
         return "Values", directive("data", name, f"The prototypes of {literals(value)}.")
     if isinstance(value, PLAIN):
         return "Values", directive("data", name, options=f":value: {value!r}" if len(repr(value)) < 60 else "")
+    if get_origin(value):
+        return "Values", directive("data", name, f"An annotation, which stands for ``{value!r}``.")
+    if inspect.isclass(value) and issubclass(value, ctypes._CFuncPtr):
+        return "Values", directive("data", name, "The type of a callback, from ``ctypes.CFUNCTYPE``.")
     if not is_ours(value):
         origin = getattr(value, "__module__", type(value).__module__).partition(".")[0]
         return "From other packages", directive("data", name, f"As in ``{origin}``.")
@@ -185,7 +199,7 @@ def entry(module: ModuleType, name: str) -> tuple[str, str]:
     if inspect.isclass(value):
         return heading, class_entry(name, value, module)
     if callable(value):
-        return heading, directive("function", name + signature(value), description(value, path))
+        return heading, function_entry(name, value, path)
     return heading, directive("data", name, description(value, path))
 
 
@@ -225,6 +239,29 @@ def list_modules(_app: Sphinx, name: str, source: list[str]) -> None:
             source[0] += f"| [`{each}`](api/{each}.rst) | {summary} |\n"
 
 
+@functools.cache
+def class_homes() -> dict[str, str]:
+    """Map the names by which annotations know our classes, which are often private ones, to their entries."""
+    found = {}
+    for module in public_modules():
+        for name in public_names(module):
+            if inspect.isclass(value := getattr(module, name)) and is_ours(value):
+                found[f"{value.__module__}.{value.__name__}"] = found[f"{module.__name__}.{name}"] = homes()[id(value)]
+    return found
+
+
+def link_annotations(_app: Sphinx, tree: nodes.document) -> None:
+    """Sphinx would search every entry for each annotation, which is slow, and takes ``bool`` for ``bc.bool``."""
+    for node in list(tree.findall(pending_xref)):
+        if node["refdomain"] == "py" and "refspecific" in node:
+            target = node["reftarget"]
+            if home := class_homes().get(target) or class_homes().get(f"{node['py:module']}.{target}"):
+                node["reftarget"] = home
+                del node["refspecific"]
+            else:
+                node.replace_self(node.children)
+
+
 def check_coverage(app: Sphinx, _environment: Any) -> None:
     described = app.env.domains.python_domain.objects
     for module in public_modules():
@@ -236,5 +273,6 @@ def check_coverage(app: Sphinx, _environment: Any) -> None:
 def setup(app: Sphinx) -> dict[str, bool]:
     app.connect("builder-inited", write_pages)
     app.connect("source-read", list_modules)
+    app.connect("doctree-read", link_annotations)
     app.connect("env-check-consistency", check_coverage)
     return {"parallel_read_safe": True}
