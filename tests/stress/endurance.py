@@ -16,6 +16,7 @@ import numpy as np
 
 import baracuda as bc
 from baracuda import _counters, _disk_cache
+from baracuda._compiler.by_size import MAX_CACHED
 from baracuda._engine.devices import get_engine
 from tests.stress import harness
 
@@ -190,6 +191,7 @@ if __name__ == "__main__":
             print("    MiB of RSS:", *[each.get("rss", 0) >> 20 for each in measures])
             print(f"    the most in each third: {', '.join(sorted(_summary(measures)))}")
             if grown := growth(measures):
-                flat = False
-                print("    GROWING", grown)
+                filling = all(name not in TOTALS and late <= MAX_CACHED for name, (_, late) in grown.items())
+                flat &= filling
+                print("    caches that are short of their bound:" if filling else "    GROWING", grown)
     sys.exit(not flat)
