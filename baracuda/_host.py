@@ -1,9 +1,11 @@
 """How much of the host this process may use."""
 
 import contextlib
+import ctypes
 import functools
 import math
 import os
+import sys
 from pathlib import Path
 
 _CGROUP_ROOT = Path("/sys/fs/cgroup")
@@ -25,9 +27,12 @@ def usable_cores() -> int:
 @functools.cache
 def total_memory() -> int:
     """The bytes of memory that the machine has, or the container's limit if that is lower."""
+    if sys.platform == "win32":
+        status = (ctypes.c_uint64 * 8)(64)  # a MEMORYSTATUSEX, which begins with its size
+        return status[1] if ctypes.windll.kernel32.GlobalMemoryStatusEx(status) else _ASSUMED_MEMORY
     try:
         limits = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")]
-    except (AttributeError, OSError, ValueError):
+    except (OSError, ValueError):
         limits = [_ASSUMED_MEMORY]
     for folder in _cgroup_folders("memory"):
         limits += _read_limits(folder / "memory.max", folder / "memory.limit_in_bytes")

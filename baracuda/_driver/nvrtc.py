@@ -1,9 +1,11 @@
 """CUDA C++ to machine code, through NVRTC and the disk cache. Needs neither a driver nor a GPU."""
 
 import contextlib
+import ctypes
 import functools
 import os
 import re
+import sys
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -144,7 +146,7 @@ def compile_program(
     try:
         for name in names:
             _check(nvrtc.nvrtcAddNameExpression(program, name.encode()), f"adding the name {name!r}")
-        result = nvrtc.nvrtcCompileProgram(program, len(flags), [os.fsencode(flag) for flag in flags])
+        result = nvrtc.nvrtcCompileProgram(program, len(flags), [_encoded(flag) for flag in flags])
         log = _read(program, nvrtc.nvrtcGetProgramLogSize, nvrtc.nvrtcGetProgramLog).decode(errors="replace")
         log = log.rstrip("\0\n")
         if result[0] in (_COMPILATION, _INVALID_OPTION):
@@ -163,6 +165,18 @@ def compile_program(
         return Output(image, log, lowered)
     finally:
         nvrtc.nvrtcDestroyProgram(program)
+
+
+def _encoded(flag: str) -> bytes:
+    """On Windows, NVRTC opens files by names in the system's code page. A folder with none there has a short name."""
+    if sys.platform == "win32" and not flag.isascii():
+        with contextlib.suppress(UnicodeEncodeError):
+            return flag.encode("mbcs")
+        option, equals, folder = flag.partition("=")
+        short = ctypes.create_unicode_buffer(len(folder) + 1024)
+        if ctypes.windll.kernel32.GetShortPathNameW(folder, short, len(short)):
+            return os.fsencode(option + equals + short.value)
+    return os.fsencode(flag)
 
 
 def _read(program: Any, get_size: Any, get_content: Any) -> bytes:
