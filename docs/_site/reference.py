@@ -132,7 +132,8 @@ def members(owner: type) -> dict[str, Any]:
     for base in reversed(owner.__mro__):
         inherited = any(id(other) in homes() and issubclass(other, base) for other in owner.__mro__[1:])
         if is_ours(base) and not inherited:
-            found |= vars(base)
+            # Some descriptors only say what to use instead.
+            found |= {name: value for name, value in vars(base).items() if hasattr(owner, name)}
             found |= {name: Field(kind) for name, kind in inspect.get_annotations(base).items()}
     return {name: value for name, value in sorted(found.items()) if not name.startswith("_") or name == "__call__"}
 
