@@ -1,7 +1,6 @@
-"""NumPy on the GPU, with operations fused and no decorator: ``import baracuda as bc``.
+"""NumPy on the GPU, with operations fused and no decorator: ``import baracuda as bc``."""
 
-A file of ``_routines`` that defines public names lists them in its ``__all__``, and nothing else lists them.
-"""
+# A file of ``_routines`` that defines public names lists them in its ``__all__``, and nothing else lists them.
 
 import importlib as _importlib
 import typing as _typing
