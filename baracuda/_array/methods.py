@@ -295,14 +295,18 @@ class ArrayMethods:
     ) -> "DeviceArray":
         return late.sorting.argsort(self, axis, kind, order, stable=stable, descending=descending)
 
-    def partition(self: Any, kth: Any, axis: int = -1, kind: Any = "introselect", order: Any = None) -> None:
+    def partition(
+        self: Any, kth: Any, axis: int = -1, kind: Any = "introselect", order: Any = None, descending: Any = None
+    ) -> None:
         """Partition along ``axis``, in place."""
         late.elementwise.check_writable(self)
         axis = late.arguments.as_axis(axis, self.ndim)
-        late.elementwise.assign(self, late.sorting.partition(self, kth, axis, kind, order))
+        late.elementwise.assign(self, late.sorting.partition(self, kth, axis, kind, order, descending))
 
-    def argpartition(self, kth: Any, axis: Any = -1, kind: Any = "introselect", order: Any = None) -> "DeviceArray":
-        return late.sorting.argpartition(self, kth, axis, kind, order)
+    def argpartition(
+        self, kth: Any, axis: Any = -1, kind: Any = "introselect", order: Any = None, descending: Any = None
+    ) -> "DeviceArray":
+        return late.sorting.argpartition(self, kth, axis, kind, order, descending)
 
     def searchsorted(self, v: Any, side: str = "left", sorter: Any = None) -> "DeviceArray":
         return late.sorting.searchsorted(self, v, side, sorter)

@@ -48,6 +48,7 @@ __all__ = [
     "cumulative_sum",
     "max",
     "min",
+    "minmax",
     "prod",
     "sum",
 ]
@@ -100,6 +101,22 @@ def min(
     if isinstance(a, Sparse) and not keepdims and initial is NO_VALUE and where is True:
         return a.min(axis, out)
     return _reduction(MIN, a, axis, None, out, keepdims, initial, where)
+
+
+def minmax(
+    a: Any, axis: Any = None, out: Any = None, keepdims: bool = False, initial: Any = NO_VALUE, where: Any = True
+) -> tuple[DeviceArray, DeviceArray]:
+    """Return ``min`` and ``max``. ``out`` is a pair of arrays, and ``initial`` is one value for both or a pair."""
+    outs, initials = (None, None) if out is None else out, initial if isinstance(initial, tuple) else (initial, initial)
+    if not isinstance(outs, tuple):
+        raise ArgumentTypeError(f"out must be a tuple of two arrays, not {type(out).__name__}")
+    if len(outs) != 2 or len(initials) != 2:
+        raise ArgumentError("a tuple for out or initial must have two entries: the minimum's, and the maximum's")
+    a = a if isinstance(a, Sparse) else as_array(a)
+    # The first output may overlap what the second reduction reads.
+    if outs[0] is not None and not isinstance(a, Sparse):
+        a, where = a.copy("K"), where.copy() if isinstance(where, DeviceArray) else where
+    return min(a, axis, outs[0], keepdims, initials[0], where), max(a, axis, outs[1], keepdims, initials[1], where)
 
 
 amax, amin = max, min

@@ -22,7 +22,7 @@ from baracuda._routines.searching import pick
 from baracuda.dtypes import COMPLEX64, COMPLEX128, INT64, kind
 from baracuda.errors import ArgumentError, ArgumentTypeError, DTypeError, ShapeError
 
-__all__ = ["argpartition", "argsort", "lexsort", "partition", "searchsorted", "sort", "sort_complex"]
+__all__ = ["argpartition", "argsort", "lexsort", "partition", "searchsorted", "sort", "sort_complex", "top_k"]
 
 # More keys than this are merged in pairs, all at once, instead of being sorted one after another.
 _MAX_KEYS = 16
@@ -85,8 +85,11 @@ def _mirrored(a: DeviceArray) -> DeviceArray:
     return ~a if kind(a.dtype) in "biu" else -cast(a, key_dtype(a.dtype), copy=False)
 
 
-def _sort_down(rows: DeviceArray) -> DeviceArray:
-    return cast(_mirrored(sort_rows(_mirrored(rows))), rows.dtype, copy=False)
+def _downward(rearrange: _RowFunction, rows: DeviceArray) -> DeviceArray:
+    return cast(_mirrored(rearrange(_mirrored(rows))), rows.dtype, copy=False)
+
+
+_sort_down = functools.partial(_downward, sort_rows)
 
 
 def _along(function: _RowFunction, a: DeviceArray, axis: Any) -> DeviceArray:
@@ -110,17 +113,47 @@ def _indices(function: _RowFunction, a: DeviceArray, axis: Any) -> DeviceArray:
     return promise_reach(result if result.base is None else cast(result, INT64, "C"), a.shape[axis])
 
 
-def partition(a: Any, kth: Any, axis: Any = -1, kind: Any = "introselect", order: Any = None) -> DeviceArray:
+def partition(
+    a: Any, kth: Any, axis: Any = -1, kind: Any = "introselect", order: Any = None, descending: Any = None
+) -> DeviceArray:
     """Return a copy in which each ``kth`` element along ``axis`` is where a sort would put it.
 
-    Nothing before it is greater, and nothing after it is less. The order is otherwise unspecified.
+    Nothing before it is greater, and nothing after it is less; or the reverse if ``descending``, with NaNs still last.
+    The order is otherwise unspecified.
     """
-    return _rearranged(functools.partial(_partition_rows, _as_kth(kth, kind, order), False), as_array(a), axis)
+    upward = functools.partial(_partition_rows, _as_kth(kth, kind, order), False)
+    return _rearranged(functools.partial(_downward, upward) if descending else upward, as_array(a), axis)
 
 
-def argpartition(a: Any, kth: Any, axis: Any = -1, kind: Any = "introselect", order: Any = None) -> DeviceArray:
+def argpartition(
+    a: Any, kth: Any, axis: Any = -1, kind: Any = "introselect", order: Any = None, descending: Any = None
+) -> DeviceArray:
     """Return indices that partition along ``axis``, or the flattened array."""
-    return _indices(functools.partial(_partition_rows, _as_kth(kth, kind, order), True), as_array(a), axis)
+    upward = functools.partial(_partition_rows, _as_kth(kth, kind, order), True)
+    return _indices(upward, _mirrored(as_array(a)) if descending else as_array(a), axis)
+
+
+def top_k(
+    a: Any, k: Any, /, *, axis: Any = -1, mode: str = "largest", sorted: bool = True
+) -> tuple[DeviceArray, DeviceArray]:
+    """Return the ``k`` largest or smallest elements along ``axis``, or of the flattened array, and their indices.
+
+    NaNs are chosen last. Which of several equal elements is chosen is unspecified.
+    """
+    if (k := as_int(k)) < 0:
+        raise ArgumentError(f"k must not be negative, and it is {k}")
+    if not isinstance(mode, str) or mode not in ("largest", "smallest"):
+        raise ArgumentError(f"mode must be 'largest' or 'smallest', not {mode!r}")
+    a, largest = reshape(a, -1) if axis is None else as_array(a), mode == "largest"
+    axis = 0 if axis is None else as_axis(axis, a.ndim)
+    rows = swapaxes(a, axis, -1)
+    indices = argpartition(rows, k - 1 if k else np.empty(0, INT64), descending=largest)[..., :k]
+    if sorted:
+        indices = pick_in_rows(indices, argsort(pick_in_rows(rows, indices), descending=largest))
+    values, indices = (
+        cast(swapaxes(each, axis, -1), each.dtype, "C") for each in (pick_in_rows(rows, indices), indices)
+    )
+    return values, promise_reach(indices, a.shape[axis])
 
 
 def _as_kth(kth: Any, method: Any, order: Any) -> np.ndarray:

@@ -31,7 +31,7 @@ _HOST_ONLY = _names("""
     setfield to_device tobytes tofile tolist view
 """)
 # Many orders are right, and a program may print the one that NumPy happens to give.
-_HOST_ONLY |= _names("argpartition partition unique_values")
+_HOST_ONLY |= _names("argpartition partition top_k unique_values")
 # These give a view or a fact, and so run wherever the elements are.
 _IN_SITU = _names("""
     array_split asanyarray asarray ascontiguousarray asfortranarray atleast_1d atleast_2d atleast_3d broadcast_to

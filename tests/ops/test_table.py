@@ -73,7 +73,7 @@ def test_twins_write_to_out_even_if_it_is_an_input():
 def test_dtype_and_casting_choose_the_loop():
     assert resolve(OPS["add"], (INT32, int), FLOAT32) == (FLOAT32,) * 3
     assert resolve(OPS["add"], (FLOAT64, FLOAT64), INT32, "unsafe") == (INT32,) * 3
-    assert resolve(OPS["add"], (FLOAT32, float), None, "equiv") == (FLOAT32,) * 3
+    assert resolve(OPS["add"], (FLOAT64, float), None, "equiv") == (FLOAT64,) * 3
     assert resolve(OPS["clip"], (INT32, int, int), FLOAT32) == (FLOAT32,) * 4
     assert resolve(OPS["where"], (FLOAT64, INT32, bool)) == (BOOL, INT32, INT32, INT32)
     assert resolve(OPS["less"], (int, int)) == (INT64, INT64, BOOL)

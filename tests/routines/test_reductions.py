@@ -136,3 +136,19 @@ def test_too_few_elements_warn():
 
 def test_a_named_tuple_names_axes(device):
     compare(lambda xp, a: a.sum(collections.namedtuple("Axes", "y x")(0, 2)), sample((2, 3, 4)))
+
+
+def test_minmax(device):
+    host = noise((4, 5))
+    a = bc.asarray(host)
+    assert [float(each) for each in bc.minmax(a)] == [host.min(), host.max()]
+    least, greatest = bc.minmax(a, 1, keepdims=True, initial=(9, -9), where=a > 0)
+    assert_same(least.get(), host.min(1, keepdims=True, initial=9, where=host > 0))
+    assert_same(greatest.get(), host.max(1, keepdims=True, initial=-9, where=host > 0))
+    out = a[0], a[1]
+    assert all(found is given for found, given in zip(bc.minmax(a, 0, out), out, strict=True))
+    assert_same(a[:2].get(), np.stack([host.min(0), host.max(0)]))
+    with pytest.raises(TypeError, match="tuple of two"):
+        bc.minmax(a, 0, a[0])
+    with pytest.raises(ValueError, match="two entries"):
+        bc.minmax(a, initial=(1,))

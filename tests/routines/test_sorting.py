@@ -192,3 +192,26 @@ def test_narrow_floats_are_ordered_as_wide_ones(dtype):
 def test_results_stay_on_the_device_of_an_operand(function):
     a = bc.arange(3, device=open_device("planned"))
     assert {each.device for each in function(a)} == {"planned"}
+
+
+@pytest.mark.parametrize("dtype", [bool, np.int8, np.uint64, np.float16, np.float64, np.complex64])
+def test_descending_partitions_and_top_k(device, dtype):
+    host = sample((3, 9, 4), dtype)
+    if host.dtype.kind in "fc":
+        host[0, :8, 1] = np.nan
+    a = bc.asarray(host)
+    for axis, descending in (1, True), (1, False), (None, True):
+        ordered = bc.sort(a, axis, descending=descending).get()
+        along, source = axis or 0, host.ravel() if axis is None else host
+        parted = bc.partition(a, 3, axis, descending=descending)
+        placed = np.take_along_axis(source, a.argpartition(3, axis, descending=descending).get(), along)
+        for each in parted.get(), placed:
+            np.testing.assert_array_equal(each.take(3, along), ordered.take(3, along), strict=True)
+        for k in 0, 3, 9:
+            values, indices = bc.top_k(a, k, axis=axis, mode="largest" if descending else "smallest")
+            np.testing.assert_array_equal(values.get(), ordered.take(range(k), along), strict=True)
+            np.testing.assert_array_equal(np.take_along_axis(source, indices.get(), along), values.get())
+    assert sorted(bc.top_k([5, 1, 7, 6], 2, sorted=False)[1].tolist()) == [2, 3]
+    for k, options in (-1, {}), (5, {}), (1, {"mode": "least"}):
+        with pytest.raises(ValueError, match=r"must|out of bounds"):
+            bc.top_k(a, k, **options)
