@@ -103,7 +103,7 @@ ALONE = [
         coo_array(S).sum(axis=0); coo_array(S).T @ bc.sparse.coo_array(S); coo_array(S).reshape(-1)
         bsr_array(m, blocksize=S); eye(N); eye(2, N); eye(3, k=N); eye_array(N, 0); identity(N)
         diags([1], [0], shape=S); diags([1], [N], shape=(3, 3)); diags_array([v], offsets=[N])
-        spdiags(m, [0, 1, 2, 3], N, N); random(N, N); random(N, 2, 1e-12); random_array(S, density=1e-20); tril(m, N)
+        spdiags(m, [0, 1, 2, 3], N, N); random(N, N); random(N, 2, 1e-18); random_array(S, density=1e-20); tril(m, N)
         triu(m, N); csr_array(m).reshape(S); csr_array(m).resize(S); csr_array(m).diagonal(N)
         csr_array(m).setdiag(1, N); csr_array(m)[N, 0]; csr_array(m)[::N, :N]
         kron(*[bc.sparse.coo_array(([1.0], ([0], [0])), (N, N))] * 2); coo_array(([1.0], ([N], [N])))
