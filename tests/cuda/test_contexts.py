@@ -123,8 +123,13 @@ def test_a_context_made_elsewhere_is_used_and_not_destroyed():
 
 
 def test_green_contexts_keep_work_to_their_multiprocessors():
+    """In a process of its own: on Hopper, each gets two more once any module with dynamic parallelism is loaded."""
     if reason := features.lacking(cuda=(12, 5)):
         pytest.skip(f"green contexts need {reason}")
+    run_python(f"from {__name__} import check_green_contexts; check_green_contexts()")
+
+
+def check_green_contexts():
     where = cuda.Module(WHERE).kernel("where")
     parts = cuda.GreenContext.partition([16, None, 3])
     seen = []
