@@ -17,13 +17,18 @@ import pytest
 
 from baracuda._backends.cuda import backend
 from baracuda._backends.cuda.card import Card
-from baracuda._driver import memory, nvrtc
+from baracuda._driver import memory
+from baracuda.fft import _cuda_callbacks
+from baracuda.lang._targets.cuda import CudaProgram, CudaTarget
+from baracuda.lang._targets.cuda_building import source_of
 
 # Kernels load whole aligned packs, of which the last may end past the array, but never in another page.
 PACK_BYTES = 16
+# Each of these counts as a kind of its own, since its launches cannot be seen from here.
+_IN_OTHER_PROCESSES = "tests/lang/test_cuda_hardware.py::test_on_a_gpu"
 
 _schedules = {}  # the traits of each generated source
-_sources = {}  # by the id of the loaded kernel
+_sources = {}  # by the id of the loaded kernel or program
 _seen = set()
 _threads = [0]
 
@@ -40,7 +45,8 @@ def pytest_configure(config):
         if name.startswith(backend.__package__) and hasattr(module, "generate"):
             module.generate = _noting_schedule(module.generate)
     Card.build, Card.launcher = _noting_source(Card.build), _noting_launches(Card.launcher)
-    nvrtc.compile_cubin = _noting_compile(nvrtc.compile_cubin)  # Python kernels are launched by other means
+    CudaTarget.load, CudaProgram.launch = _noting_program(CudaTarget.load), _noting_program_launch(CudaProgram.launch)
+    _cuda_callbacks.compile_callback = _noting_compile(_cuda_callbacks.compile_callback)  # cuFFT launches those
 
 
 @pytest.hookimpl(wrapper=True)
@@ -50,6 +56,7 @@ def pytest_runtest_call(item):
     result = yield
     note = {"test": item.nodeid, "seconds": time.perf_counter() - start, "threads": _threads[0]}
     note["traits"] = sorted({trait for source in _seen.copy() for trait in traits_of(source)})
+    note["traits"] += [item.name] * item.nodeid.startswith(_IN_OTHER_PROCESSES)
     with (item.config.option.kernel_log / f"{os.getpid()}.jsonl").open("a", encoding="utf-8") as file:
         print(json.dumps(note), file=file)
     return result
@@ -103,9 +110,26 @@ def _noting_launches(launcher):
     return noted
 
 
-def _noting_compile(compile_cubin):
+def _noting_program(load):
+    def noted(target, translation, image):
+        program = load(target, translation, image)
+        _sources[id(program)] = source_of(translation)
+        return program
+
+    return noted
+
+
+def _noting_program_launch(launch):
+    def noted(program, *arguments):
+        _seen.add(_sources[id(program)])
+        launch(program, *arguments)
+
+    return noted
+
+
+def _noting_compile(compile_source):
     def noted(source, *arguments, **options):
         _seen.add(source)
-        return compile_cubin(source, *arguments, **options)
+        return compile_source(source, *arguments, **options)
 
     return noted

@@ -42,19 +42,25 @@ def traits_in(notes):
     return {trait for note in notes for trait in note["traits"]}
 
 
-def sanitize(tool, tests, folder, name, seconds):
+def sanitize(tool, tests, folder, name, options):
     """Return whether the tool found nothing, and all the tests passed."""
     log, listing = folder / f"{name}.log", folder / f"{name}.txt"
     listing.write_text("\n".join(tests), encoding="utf-8")
-    # Each of Baracuda's own kernels is called `run`. Some tests ask the driver for what it must refuse.
-    command = ["compute-sanitizer", "--tool", tool, "--kernel-name", "kne=run", "--error-exitcode", "9"]
-    command += ["--target-processes", "application-only", "--show-backtrace", "no"]
-    command += ["--report-api-errors", "no", "--padding", "256"] * (tool == "memcheck")
-    command += [*pytest_command(folder), "-v", "-v", "--exact-allocations", f"@{listing}"]
+    command = ["timeout", "-k", "5", str(options.seconds), "compute-sanitizer", "--tool", tool]
+    command += ["--error-exitcode", "9", "--target-processes", "all", "--show-backtrace", "no"]
+    if tool == "memcheck":
+        command += ["--padding", "256", "--report-api-errors", "no"]  # some tests ask for what the driver must refuse
+    if not options.libraries:
+        command += ["--kernel-name", "kne=run"]  # the name of each of our own kernels
+    command += [*pytest_command(folder), "-vvx", "--exact-allocations", f"@{listing}"]
     with log.open("w", encoding="utf-8") as file:
-        status = subprocess.run(["timeout", "-k", "5", str(seconds), *command], stdout=file, stderr=file).returncode
-    summary = re.findall(r"\w+ SUMMARY.*|\d+ (?:passed|failed)", log.read_text("utf-8", "replace"))
-    print(f"{log}: status {status}; {'; '.join(summary)}", flush=True)
+        status = subprocess.run(command, stdout=file, stderr=file).returncode
+    text = log.read_text("utf-8", "replace")
+    print(f"{log}: status {status}", *re.findall(r"\w+ SUMMARY.*|\d+ (?:passed|failed)", text), sep="; ", flush=True)
+    # A fault ends the context, so the tests after it need another process.
+    failed = [place for place, test in enumerate(tests[:-1]) if f"\nFAILED {test}" in text]
+    if failed:
+        sanitize(tool, tests[failed[0] + 1 :], folder, f"{name}+", options)
     return not status
 
 
@@ -64,13 +70,17 @@ def main():
     parser.add_argument("--processes", type=int, default=os.cpu_count())
     parser.add_argument("--seconds", type=int, default=1800, help="the most for one process")
     parser.add_argument("--more", type=int, default=0, help="also run this many other quick tests, drawn at random")
+    parser.add_argument("--tools", nargs="+", choices=TOOLS, default=TOOLS)
+    parser.add_argument(
+        "--libraries", action="store_true", help="also check NVIDIA's kernels, and so what we give them"
+    )
     options = parser.parse_args()
     folder, survey = options.folder.resolve(), options.folder.resolve() / "survey"
     if not survey.exists():
         subprocess.run([*pytest_command(survey), "-m", "gpu", "-n", str(options.processes)], check=True)
     notes = [note for note in kernel_log.read(survey) if note["traits"]]
-    everything, jobs, parts = traits_in(notes), [], max(1, options.processes // len(TOOLS))
-    for tool in TOOLS:
+    everything, jobs, parts = traits_in(notes), [], max(1, options.processes // len(options.tools))
+    for tool in options.tools:
         chosen = cover(notes, everything - traits_in(kernel_log.read(folder / tool)))
         others = [note for note in notes if note not in chosen and cost(note) < 1]
         chosen += random.Random(tool).sample(others, min(options.more, len(others)))
@@ -78,11 +88,12 @@ def main():
         shares = filter(None, ([note["test"] for note in chosen[part::parts]] for part in range(parts)))
         jobs += [(tool, tests, folder / tool, f"{os.getpid()}-{number}") for number, tests in enumerate(shares)]
     with ThreadPoolExecutor(options.processes) as pool:
-        clean = all(list(pool.map(lambda job: sanitize(*job, options.seconds), jobs)))
-    for tool in TOOLS:
+        clean = all(list(pool.map(lambda job: sanitize(*job, options), jobs)))
+    for tool in options.tools:
         done = kernel_log.read(folder / tool)
         missed = sorted(everything - traits_in(done))
-        print(f"{tool}: {len(done)} tests, with {len(everything) - len(missed)} of {len(everything)} traits", *missed)
+        print(f"{tool}: {len(done)} tests, with {len(everything) - len(missed)} of {len(everything)} traits")
+        print(*[f"  not seen: {trait}\n" for trait in missed], sep="", end="")
         clean = clean and not missed
     return not clean
 
