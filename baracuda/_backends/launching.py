@@ -5,6 +5,9 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
+import numpy as np
+
+from baracuda import _counters
 from baracuda._backends.procedures import Procedure
 from baracuda._backends.protocol import Task
 from baracuda.dtypes import FACTS, DType
@@ -58,6 +61,17 @@ def job_launcher(
         launch()
 
     return run
+
+
+def read_back(gpu: "Gpu", host: np.ndarray, address: int, name: str) -> None:
+    """Fill ``host`` with what kernels that were launched outside the engine found, so that a profile sees the wait."""
+    if _counters.listeners:
+        with _counters.timed("wait", "wait for a value"):
+            if (stream := gpu.activate()) is not None:
+                stream.synchronize()
+    with _counters.timed("transfer", name, host.nbytes):
+        gpu.download(host, address)
+    _counters.report("transfer", host.nbytes)
 
 
 def kernel_only(name: str, plan: Callable[..., Task]) -> Procedure:

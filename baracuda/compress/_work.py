@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from baracuda import _counters
-from baracuda._backends.launching import job_launcher
+from baracuda._backends.launching import job_launcher, read_back
 from baracuda._backends.protocol import Block
 from baracuda._engine.engine import Engine
 from baracuda._rounding import ceil_div, round_up
@@ -110,9 +110,7 @@ class Work:
     def fetch(self, address: int, count: int, dtype: Any = np.int64) -> np.ndarray:
         host = np.empty(count, dtype)
         if count:
-            with _counters.timed("transfer", "compression: sizes", host.nbytes):
-                self.gpu.download(host, int(address))
-            _counters.report("transfer", host.nbytes)
+            read_back(self.gpu, host, int(address), "compression: sizes")
         return host
 
     def launch(self, name: str, run: Callable[[], None]) -> None:

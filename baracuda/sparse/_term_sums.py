@@ -12,7 +12,7 @@ import numpy as np
 from baracuda import _counters
 from baracuda._array.core import DeviceArray
 from baracuda._backends.cuda.sort import plan_sort
-from baracuda._backends.launching import instance
+from baracuda._backends.launching import instance, read_back
 from baracuda._backends.protocol import Block
 from baracuda._compiler.layout import intern
 from baracuda._engine.engine import Engine
@@ -87,9 +87,7 @@ class Multiplication:
 
     def _read(self, address: int, count: int) -> Any:
         words = np.empty(count, INT64)
-        with _counters.timed("transfer", "sparse product: sizes", words.nbytes):
-            self._gpu.download(words, address)
-        _counters.report("transfer", words.nbytes)
+        read_back(self._gpu, words, address, "sparse product: sizes")
         return words.tolist()
 
     def _offsets(self, counts: str, size: int, *fields: int, file: str = "terms") -> DeviceArray:

@@ -100,8 +100,8 @@ def test_launches_and_transfers_do_not_grow_with_the_batch(gpu_place):
     for batch in (arrays[:2], arrays):
         with bc.profile() as profile:
             decompress_batch(compress_batch(batch, "gzip"), "gzip")
-        counts.append((profile.launches, profile.transfers))
-    assert counts[0] == counts[1]
+        counts.append((profile.launches, profile.transfers, profile.waits))
+    assert counts[0] == counts[1] and profile.waits
 
 
 def test_bad_arguments():

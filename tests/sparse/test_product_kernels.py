@@ -67,6 +67,14 @@ def test_rows_that_come_out_dense_have_scipys_very_bits(kernels, width):
     assert profile.launches <= 7
 
 
+def test_a_profile_sees_both_waits_of_a_sparse_product(kernels):
+    a = ours(with_row_lengths(np.random.default_rng(3), [3] * 20, 20))
+    a @ a
+    with bc.profile() as profile:
+        a @ a
+    assert profile.waits == 2
+
+
 def test_a_product_in_batches_is_the_same(kernels, monkeypatch):
     monkeypatch.setattr(_sparse_products, "MOST_TERMS", 900)
     rng = np.random.default_rng(9)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from baracuda import _counters
-from baracuda._backends.launching import job_launcher
+from baracuda._backends.launching import job_launcher, read_back
 from baracuda._workers import share, threads_for
 from baracuda.image._codecs.markers import Jpeg, Tables
 
@@ -76,7 +76,7 @@ def judge(gpu: "Gpu", jpegs: Sequence[Jpeg], host_memory: HostMemory = ordinary_
     with _counters.timed("kernel", "JPEG check", stream=gpu.activate()):
         launch(memory.ptr, memory.ptr, verdicts.ptr)
     _counters.report("launches")
-    gpu.download(found, verdicts.ptr)
+    read_back(gpu, found, verdicts.ptr, "JPEG check")
     for (index, _), verdict in zip(scans, found.tolist(), strict=True):
         worst[index] = max(worst[index], verdict)
     return worst
