@@ -22,6 +22,12 @@ _FUNCTIONS = [
     *["xp.take({a}, [{k}, 0, -1], {axis})", "xp.searchsorted(xp.sort({v}), {a})", "xp.array_equal({a}, {b})"],
     "xp.take_along_axis({a}, xp.argsort({b}, {axis}, kind='stable'), {axis})",
     "xp.partition({v}, {k})[{k}]",
+    *["xp.lexsort([{v}, {v} > 1])", "xp.digitize({a}, [0, 1, 3])", "xp.ediff1d({a})", "xp.resize({a}, (3, 5))"],
+    *["xp.lib.stride_tricks.sliding_window_view({a}, 2, {axis})", "xp.unstack({a}, axis={axis})[{k}]", "({a} ** 2)"],
+    *["xp.packbits({m}, {axis})", "xp.heaviside({a}, {b})", "xp.sign({a} - {b})", "xp.real({a})", "xp.round({a})"],
+    *["xp.bitwise_xor.reduce({a}, {axis})", "xp.prod(xp.sign({a}), {axis})", "xp.cumprod(xp.sign({a}), {axis})"],
+    *["xp.all({a} > 0, {axis}, where={m})", "xp.hstack([{v}, {v}[::-2]])", "xp.full_like({a}, {k})", "({a} / 2)"],
+    *["xp.meshgrid({v}, {v}[:3])[{k} % 2]", "{a}[xp.ix_([0, -1, 0])]", "{a}[..., [{k}, 0]]", "xp.gradient({v})"],
     "xp.bincount(xp.astype({v} > 0, 'i4') + ({v} > 2), minlength=3)",
 ]
 # The layout of these results is not promised to be NumPy's, and a later ``reshape`` would show it.
@@ -29,11 +35,28 @@ _IN_ANY_LAYOUT = [
     *["xp.stack([{a}, {b}], {axis})", "xp.delete({a}, {k}, {axis})", "xp.insert({a}, {k}, 1, {axis})"],
     *["xp.select([{m}, {a} > 1], [{a}, {b}], 1)", "xp.choose(xp.astype({m}, 'i4'), [{a}, {b}])"],
     *["xp.einsum('...i,...i->...', {a}, {b})", "xp.tensordot({a}, {v}, ({axis}, 0))", "xp.trace({a}, {k})"],
-    *["xp.vecdot({a}, {b}, axis={axis})", "xp.convolve({v}, {v}[:3])", "xp.median({a}, {axis})"],
+    *["xp.vecdot({a}, {b}, axis={axis})", "xp.convolve({v}, {v}[:3])", "xp.kron({v}, {v}[:2])"],
+    *["xp.median({a}, {axis})", "xp.quantile({a}, 0.3, {axis}, method='lower')", "xp.block([{v}, {v}[:1]])"],
 ]
 # Their lengths depend on the data.
 _OF_ANY_LENGTH = ["xp.unique({a})", "xp.nonzero({m})[-1]", "xp.argwhere({m})", "xp.compress({v} > 0, {a}, {axis})"]
 _OF_ANY_LENGTH += ["xp.extract({m}, {a})", "xp.intersect1d({a}, {a} * {k})", "xp.unique({a}, return_counts=True)[1]"]
+# ``a`` holds NaNs or infinities, which no named array may, since they would spread and hide other differences.
+_OF_NON_FINITE = [
+    *["xp.max({a}, {axis})", "xp.argmax({a}, {axis})", "xp.argmin({a})", "xp.minimum({a}, {b})", "xp.fmin({a}, 1)"],
+    *["xp.sort({a}, {axis})", "xp.argsort({a}, {axis}, kind='stable')", "xp.unique({a})", "xp.nan_to_num({a})"],
+    *["xp.minimum.accumulate({a}, {axis})", "xp.fmax.reduce({a}, {axis})", "({a} * 0)", "({a} - {b})", "({a} // 2)"],
+    *["({a} % 3)", "xp.sign({a})", "xp.clip({a}, 1, 3)", "xp.any({a}, {axis})", "xp.where({a} >= {b}, 1, 2)"],
+    *["{a}[~({a} < 1)]", "xp.searchsorted(xp.sort({v}), {a})", "xp.isclose({a}, {b})", "xp.isin({a}, {v})"],
+]
+# ``z`` is complex, and its parts are small whole numbers.
+_OF_COMPLEX = ["({z} * xp.conj({z}[::-1]))", "xp.sum({z}, {axis})", "xp.cumsum({z}, {axis})", "xp.sort({z}, {axis})"]
+_OF_COMPLEX += [
+    "({z}[{m}] ** 2 + 1j)",
+    "xp.where({m}, {z}, {a}).imag",
+    "xp.roll({z}.T, 1, 0)",
+    "xp.argmax({z}, {axis})",
+]
 # ``t`` is the target, whose dtype the values have.
 _WRITES = ["xp.copyto({t}, {a}, where={m})", "xp.putmask({t}, {m}, {a})", "xp.add({a}, {b}, out={t}, where={m})"]
 _WRITES += ["{t}.sort({axis})", "{t}.fill({k})", "xp.fill_diagonal({t}, {k})", "xp.put({t}, [{k}, -1], [1, 0])"]
@@ -91,6 +114,29 @@ class Calls(Expressions):
 
     def search(self):
         return f"read({self.filled(_OF_ANY_LENGTH, self.some_shape())})"
+
+    def non_finite(self):
+        dtype = self.rng.choice([each for each in self.palette if each[0] == "f"])
+
+        def spoiled(source):
+            value, mask = self.rng.choice(["xp.nan", "xp.nan", "xp.inf", "-xp.inf"]), self.mask(self.shape_of(source))
+            return f"xp.where({mask}, {value}, {self.cast(source, dtype)})"
+
+        return f"read({self.filled(_OF_NON_FINITE, self.some_shape(), spoiled)})"
+
+    def of_complex(self):
+        shape, dtype = self.some_shape(), self.float_dtype()
+        re, im = (f"xp.rint(xp.clip({self.real(shape, dtype)}, -5, 5))" for _ in range(2))
+        return f"read({self.filled(_OF_COMPLEX, shape, z=f'({re} + 1j * {im})')})"
+
+    def of_nothing(self):
+        """A function of arrays with no elements."""
+        shape = self.some_shape()
+        key = f"[{':, ' * self.rng.randrange(len(shape))}:0]"
+        operands = {name: f"{self.full(shape, 1)}{key}" for name in "ab"} | {"m": f"{self.mask(shape)}{key}"}
+        operands["v"] = f"{self.full(shape[:1], 0)}[:0]"
+        templates = [each for each in _FUNCTIONS + _IN_ANY_LAYOUT + _OF_ANY_LENGTH if "median" not in each]  # it warns
+        return f"read({self.filled(templates, shape, **operands)})"
 
     def write_by_function(self):
         source, array = self.part()

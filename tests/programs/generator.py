@@ -457,8 +457,8 @@ _ANYWHERE = {
     **{"write_masked": 4, "write_along_mask": 3, "read": 4, "wait": 1},
     **{"reinterpret": 2, "repeat": 3, "fill_some": 1, "shift": 5, "update_rows": 4},
     **{"update_planes": 3, "update_slices": 4, "surround": 3},
-    **{"function": 9, "search": 1, "write_by_function": 4, "refused": 1, "read_number": 2, "rounded": 2},
-    **{"draw": 2, "python_ufunc": 1, "python_kernel": 1},
+    **{"function": 11, "search": 1, "write_by_function": 4, "refused": 1, "read_number": 2, "rounded": 2},
+    **{"draw": 2, "python_ufunc": 1, "python_kernel": 1, "non_finite": 2, "of_complex": 1, "of_nothing": 1},
 }
 _LIBRARIES = {"blas": 2, "blas_in_place": 2, "transform": 2, "solve": 2, "sparse": 1}
 _OUTSIDE_LOOPS = {"upload": 2, "delete": 8, "loop": 3, "export": 3, "write_from_outside": 1, "sweep": 3, "lend": 1}

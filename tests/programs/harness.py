@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import re
 import textwrap
 import traceback
 from typing import NamedTuple
@@ -17,6 +18,11 @@ from baracuda._engine.tiers import Verdict
 from tests.conftest import open_device
 from tests.programs import compiled, rounding, sharing
 from tests.programs.model import INVALID, Model, Unspecified, data, raises
+
+# These choose between 0.0 and -0.0, or add up products, in ways that NumPy leaves to the platform.
+_ANY_ZERO = re.compile(
+    r"(?<!arg)(max|min)|clip|ptp|sort|unique|intersect|partition|median|quantile|blas|matmul|dot|einsum|convolve"
+)
 
 tally = collections.Counter()  # of what has been run and compared
 
@@ -128,7 +134,8 @@ def find_fault(program, device, strain=_USUAL, runs=2):
     Later runs meet the plans of the first, and count as repeated work.
     """
     try:
-        code, logged = compile("\n".join(program.statements), "<program>", "exec"), []
+        source = "\n".join(program.statements)
+        code, logged, signed = compile(source, "<program>", "exec"), [], not _ANY_ZERO.search(source)
         unfused = _run(code, device, _USUAL, logged)
         model = Model(program.exact, logged)
         try:
@@ -136,7 +143,8 @@ def find_fault(program, device, strain=_USUAL, runs=2):
         except Unspecified:  # other last bits than the generator saw have led to a cast that is out of range
             tally["cut short"] += 1
         tally.update({"statements": len(program.statements), "reads": len(model.reads), "rounded calls": len(logged)})
-        fault = _first_difference("the unfused run", unfused[: len(model.reads)], "NumPy", model.reads, bitwise=False)
+        tally["with NumPy's signs of zero"] += signed
+        fault = _first_difference("the unfused run", unfused[: len(model.reads)], "NumPy", model.reads, signed)
         for run in range(1, runs + 1):
             fault = fault or _first_difference(
                 f"run {run}", _run(code, device, strain), "the unfused run", unfused, True

@@ -13,7 +13,7 @@ import baracuda as bc
 from baracuda._array import elementwise
 from tests.programs import fuzz
 from tests.programs.generator import Program, generate
-from tests.programs.harness import Strain, find_fault, report
+from tests.programs.harness import Strain, find_fault, report, shrink
 
 SCALE = int(os.environ.get("BARACUDA_TEST_SCALE", "1"))
 
@@ -71,9 +71,11 @@ def test_a_wrong_result_is_found_shrunk_and_printed_as_a_script(monkeypatch, cap
     assert fuzz.main(["cpu", "0", "100", "--failures", "1", "--exact", "--no-parking"]) == 1
     script = capsys.readouterr().out
     assert "but NumPy gives" in script
-    assert script.count("\n    ") < 10
     exec(script, {})
     assert capsys.readouterr().out
+
+    program = Program(("a = xp.arange(3)", "b = a + 1", "read(b)", "read(xp.roll(a, 1, 0))"), exact=True)
+    assert shrink(program, lambda each: find_fault(each, "cpu")).statements == program.statements[::3]
 
 
 @pytest.mark.parametrize(("module", "name"), [(bc, "sin"), (bc, "sum"), (bc.fft, "fft")])
