@@ -23,11 +23,11 @@ from baracuda._workers import run_together, threads_for
 from baracuda.errors import OutOfMemoryError
 
 SMALL_BYTES = 64 << 10
-STAGED_BYTES = 12 << 20  # below this, waking the lanes' threads takes longer than they save
+STAGED_BYTES = 24 << 20  # below this, waking the lanes' threads takes longer than they save
 # Lanes speed a download up by faulting in its new pages. Below this, glibc hands out pages that it has used before.
 STAGED_DOWNLOAD_BYTES = 32 << 20
 
-_LEAST_PER_LANE = 2 << 20
+_LEAST_PER_LANE = 4 << 20
 _LANDING_BYTES = 256
 _MAX_LANES = 16
 # Past this many, a lane adds less than its pinned memory costs, unless it has this much to copy.
