@@ -12,7 +12,7 @@ import operator
 import sys
 import threading
 import traceback
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, ParamSpec, TypeVar
 
@@ -114,6 +114,15 @@ def locked(lock: threading.RLock, prepare: Callable[[], _Value]) -> AbstractCont
         return value
 
     return _Ends(enter, lock.__exit__)
+
+
+def call_under(locks: Sequence[AbstractContextManager[Any]], function: Callable[..., object], *arguments: Any) -> None:
+    """Call a function with these locks held. An ``ExitStack`` could be interrupted as it takes or frees one."""
+    with locks[0]:
+        if len(locks) > 1:
+            call_under(locks[1:], function, *arguments)
+        else:
+            function(*arguments)
 
 
 def undoing(undo: Callable[[], object]) -> AbstractContextManager[None]:

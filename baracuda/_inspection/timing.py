@@ -18,6 +18,7 @@ from baracuda._engine.engine import Engine
 from baracuda._engine.recipes import Recipe
 from baracuda._inspection.display import counted, duration
 from baracuda._inspection.profiling import Profile
+from baracuda._interrupts import guarded_context
 from baracuda._routines.arguments import whole_number
 from baracuda.errors import OutOfMemoryError
 
@@ -108,7 +109,7 @@ def measure(
     return Timing(times, number, first, warm - compiled, counts.launches, _counters.compiles - warm)
 
 
-@contextlib.contextmanager
+@guarded_context
 def _thoroughly() -> Iterator[None]:
     timing = object()
     try:

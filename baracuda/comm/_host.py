@@ -15,6 +15,7 @@ import numpy as np
 from baracuda._array.core import DeviceArray
 from baracuda._engine.buffer import Failure
 from baracuda._engine.engine import Engine
+from baracuda._interrupts import call_under
 from baracuda.comm._transport import SEND, TOKEN_BYTES, Transfer, Transport, describe
 from baracuda.errors import CommError
 
@@ -63,15 +64,19 @@ class HostTransport(Transport):
     def launch(cls, batch: Mapping[Self, Sequence[Transfer]]) -> None:
         # The engine's lock is not kept, since the other ranks may be threads that need it.
         views = {transport: transport._expose(transfers) for transport, transfers in batch.items()}
-        try:
+        transports = sorted(batch, key=id)
+
+        def exchange() -> None:
             with contextlib.ExitStack() as stack:
                 strands = []
-                for transport in sorted(batch, key=id):
-                    stack.enter_context(transport._lock)
+                for transport in transports:
                     transport.require_sound()
                     stack.enter_context(transport.or_abort())
                     strands += transport._strands(views[transport])
                 complete(strands)
+
+        try:
+            call_under([each._lock for each in transports], exchange)
         except BaseException:
             for transport, transfers in batch.items():
                 for each in transfers:

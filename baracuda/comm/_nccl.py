@@ -26,6 +26,7 @@ from baracuda._driver.status import check as check_driver
 from baracuda._driver.stream import PER_THREAD, Stream
 from baracuda._engine.doubts import Doubts
 from baracuda._engine.engine import Engine
+from baracuda._interrupts import call_under
 from baracuda.bindings import nccl
 from baracuda.comm._transport import RECV, SEND, TOKEN_BYTES, Transfer, Transport, describe, polling
 from baracuda.comm._watchdog import ENDED, STARTED, Ticket, Watchdog
@@ -132,9 +133,12 @@ class NcclTransport(Transport):
 
     @classmethod
     def launch(cls, batch: Mapping[Self, Sequence[Transfer]]) -> None:
+        engines = sorted({each.engine for each in batch}, key=lambda each: each.name)
+        call_under([each.lock for each in engines], cls._launch_locked, batch)
+
+    @classmethod
+    def _launch_locked(cls, batch: Mapping[Self, Sequence[Transfer]]) -> None:
         with contextlib.ExitStack() as stack:
-            for engine in sorted({each.engine for each in batch}, key=lambda each: each.name):
-                stack.enter_context(engine.lock)
             for transport, transfers in batch.items():
                 transport._prepare(transfers)
             launches = []

@@ -1,6 +1,5 @@
 """Compressing and decompressing vectors of bytes on a GPU."""
 
-import contextlib
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
@@ -10,6 +9,7 @@ from baracuda._array.core import DeviceArray
 from baracuda._array.transfer import upload
 from baracuda._compiler.layout import intern
 from baracuda._engine.engine import Engine
+from baracuda._interrupts import guarded_context
 from baracuda.compress import _deflate, _lz4, _nvidia, _snappy, _zstd
 from baracuda.compress._deflate import Wrapper
 from baracuda.compress._formats import SIGNATURE_BYTES, Allowance, Codec, Damage
@@ -55,7 +55,7 @@ def _uploaded(engine: Engine, sources: Sequence[Source]) -> tuple[list[DeviceArr
     return arrays, [offsets.get(i, 0) for i in range(len(sources))]
 
 
-@contextlib.contextmanager
+@guarded_context
 def _working(engine: Engine, sources: Sequence[Source]) -> Iterator[tuple[Nvcomp, Spans]]:
     """Give the sources' bytes on the device, after all that is pending on them, for use on the current stream."""
     with engine.lock:

@@ -11,7 +11,7 @@ from baracuda._driver import features, status
 from baracuda._driver.owned import Owned
 from baracuda._driver.status import check
 from baracuda._engine.devices import open_engines
-from baracuda._interrupts import guarded
+from baracuda._interrupts import guarded, guarded_context
 from baracuda.cuda import _ordering, _reset, _settings
 from baracuda.cuda._device import Device, DeviceLike
 from baracuda.cuda._handle import RawHandle, choice, lasting, raw_address
@@ -164,7 +164,7 @@ class Context(RawHandle):
         return next(ours, repr(self))
 
 
-@contextlib.contextmanager
+@guarded_context
 def _pushed(handle: Any) -> Iterator[Any]:
     cuda = status.driver()
     check(cuda.cuCtxPushCurrent(handle), "making a context current")

@@ -13,6 +13,7 @@ from baracuda._driver.owned import Owned
 from baracuda._driver.regions import Region
 from baracuda._driver.status import INVALID_VALUE, check
 from baracuda._engine.buffer import Failure
+from baracuda._interrupts import guarded_context
 from baracuda._routines.arguments import whole_number
 from baracuda.cuda import _ordering
 from baracuda.cuda._backing import shared_array
@@ -79,7 +80,7 @@ class GraphicsResource(RawHandle):
             )
         self._resource = Owned(context, result[1], context.cuda.cuGraphicsUnregisterResource)
 
-    @contextlib.contextmanager
+    @guarded_context
     def mapped(self, shape: Any = None, dtype: DTypeLike = np.uint8, offset: int = 0) -> Iterator[DeviceArray]:
         """Give a buffer's bytes as an array, for a ``with`` block. After it OpenGL has them, and the array raises."""
         with self._mapping() as resource:
@@ -98,7 +99,7 @@ class GraphicsResource(RawHandle):
                     card.acquire(block)
                     buffer.note = Failure(ClosedError("this array was over a buffer that is no longer mapped"))
 
-    @contextlib.contextmanager
+    @guarded_context
     def mapped_image(self, layer: int = 0, level: int = 0) -> Iterator[CudaArray]:
         """Give one level of an image's layer or face, for a ``with`` block. Textures of it are for that block too."""
         layer, level = whole_number(layer, "layer"), whole_number(level, "level")

@@ -9,6 +9,7 @@ from baracuda._driver import ending
 from baracuda._driver.capturing import refusal
 from baracuda._engine import devices
 from baracuda._engine.retirement import retire
+from baracuda._interrupts import guarded_context
 from baracuda._shortage import collect_garbage
 from baracuda.errors import Error, ExchangeError
 
@@ -46,7 +47,7 @@ def close_explicit(name: str, farewell: str) -> None:
             ending.end(context, farewell)
 
 
-@contextlib.contextmanager
+@guarded_context
 def _retired(name: str, farewell: str) -> Iterator[driver.Context | None]:
     """Retire the engine of that name and give its context, if it has one. No thread opens another meanwhile."""
     engine = next((each for each in devices.open_engines() if each.name == name), None)

@@ -1,6 +1,5 @@
 """A file that is read into and written from arrays, with the methods of KvikIO's."""
 
-import contextlib
 import io
 import os
 import threading
@@ -12,6 +11,7 @@ from baracuda._array.core import DeviceArray
 from baracuda._array.exchange import card_of
 from baracuda._array.file_transfer import Request, check_method, move
 from baracuda._backends.ports import Port, port_of
+from baracuda._interrupts import guarded_context
 from baracuda._routines.progress import Progress, ProgressLike
 from baracuda.errors import ArgumentError, ArgumentTypeError, ClosedError, Error, translated
 from baracuda.io._buffers import Transfer
@@ -179,7 +179,7 @@ class CuFile:
         with self._lock:
             return self._queued[0] if self._queued else None
 
-    @contextlib.contextmanager
+    @guarded_context
     def _using(self, reading: bool | None) -> Iterator[Port]:
         """Keep the file open for the block, even if another thread closes it."""
         with self._lock:

@@ -1,6 +1,5 @@
 """Calling cuSOLVERMg, which deals the columns of a matrix to a row of GPUs in tiles, as cards are dealt."""
 
-import contextlib
 import ctypes
 import itertools
 import threading
@@ -14,6 +13,7 @@ from baracuda._compiler.layout import Layout
 from baracuda._driver.device import Context, device_handle, get_context
 from baracuda._driver.libraries import LibraryObject, per_device
 from baracuda._driver.status import check
+from baracuda._interrupts import guarded_context
 from baracuda._rounding import ceil_div
 from baracuda.bindings import cusolver, cusolvermg
 from baracuda.bindings.cublas import FillMode, Operation
@@ -174,7 +174,7 @@ def _enable_peer(context: Context, peer: Context) -> None:
 _grids = per_device(Grid, _GRIDS_KEPT)
 
 
-@contextlib.contextmanager
+@guarded_context
 def open_grid(gpus: tuple[int, ...]) -> Iterator[Grid]:
     with _lock:
         yield _grids(get_context(gpus[0]))(gpus)

@@ -17,6 +17,7 @@ import numpy as np
 import baracuda as bc
 from baracuda import _counters, _disk_cache
 from baracuda._compiler.by_size import MAX_CACHED
+from baracuda._engine.buffer import Buffer
 from baracuda._engine.devices import get_engine
 from tests.stress import harness
 
@@ -25,7 +26,7 @@ _SAMPLES = 30
 _CHECK_EVERY = 997
 _CONTAINERS = (dict, set, list, collections.deque)
 # How much each may rise, beyond a tenth. The other measures are the counts of entries in caches.
-TOTALS = {"rss": 16 << 20, "pool": 4 << 20, "disk": 4 << 20, "objects": 20_000, "compiles": 20}
+TOTALS = {"rss": 16 << 20, "pool": 4 << 20, "disk": 4 << 20, "objects": 20_000, "buffers": 500, "compiles": 20}
 _ENTRY_MARGIN = 2000
 
 
@@ -134,7 +135,13 @@ def cache_sizes():
 
 def measure():
     gc.collect()
-    sizes = {"objects": len(gc.get_objects()), "compiles": _counters.compiles, "disk": _disk_cache.usage()[1]}
+    kinds = collections.Counter(map(type, gc.get_objects()))
+    sizes = {
+        "objects": kinds.total(),
+        "buffers": kinds[Buffer],
+        "compiles": _counters.compiles,
+        "disk": _disk_cache.usage()[1],
+    }
     if harness.is_real():
         sizes["pool"] = sum(bc.memory_use()[:2])
     if (statm := Path("/proc/self/statm")).exists():

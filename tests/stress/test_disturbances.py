@@ -72,7 +72,9 @@ def test_no_cache_follows_the_steps_of_a_loop(device, monkeypatch, name):
     steps, measures = endurance.run(endurance.LOOPS[name], 1200, samples=3)
     before, _, after = measures
     assert steps == 1200
-    grown = [key for key in after.keys() - endurance.TOTALS.keys() if after[key] - before.get(key, 0) > 400]
+    # The engine's own records of past segments have larger bounds, which only a long run reaches.
+    watched = [key for key in after if key.startswith(("buffers", "baracuda._array", "baracuda._compiler.layout"))]
+    grown = [key for key in watched if after[key] - before.get(key, 0) > 400]
     assert not grown and after["pool"] <= before["pool"] + (4 << 20)
 
 

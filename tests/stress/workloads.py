@@ -300,6 +300,51 @@ WORKLOADS = {
         2,
         needs="real",
     ),
+    "factors": Workload(
+        _ARRAYS + "import baracuda.sparse.linalg as sl\nm = bc.sparse.csr_array(a * (b > 4) + 99 * bc.eye(n))",
+        """
+        w = sl.spsolve(m, v)
+        u = sl.spsolve_triangular(bc.sparse.tril(m, format="csr"), v)
+        _ = float((m.T @ w + u).sum())
+        """,
+        2,
+        needs="real",
+    ),
+    "networks": Workload(
+        "x, w = array(0, 2, 3, n, n), array(1, 3, 3, 3, 3)\nmean, variance = bc.zeros(3), bc.ones(3)",
+        """
+        y = bc.dnn.conv2d(x, w, padding=1)
+        bc.dnn.batch_norm(y, mean, variance, training=True)
+        x += bc.tensor.contract("abij,cbkl->acij", x, w) / 1024
+        _ = bc.special.softmax(y, axis=1).get()
+        """,
+        3,
+        needs="real",
+    ),
+    "images": Workload(
+        _ARRAYS + "picture = (array(3, n, n, 3) + 8).astype('u1') * 15",
+        """
+        blurred = bc.image.gaussian_blur(picture, 3)
+        picture[...] = bc.image.decode(bc.image.encode(blurred))
+        bc.ndimage.uniform_filter(a, 3, output=b)
+        _ = int(bc.ndimage.label(b > 0)[1])
+        """,
+        3,
+        16,
+        "real",
+    ),
+    "queued copies": Workload(
+        _STREAMS + "\nhost = bc.cuda.pinned_empty((n, n), float)\nhost[...] = 1",
+        """
+        c = bc.cuda.upload(host, stream=s)
+        a += c
+        _ = bc.cuda.download(a, stream=t).result().copy()
+        _ = bc.blas.matmul(a.astype("f4"), b.astype("f4"), activation="relu").get()
+        """,
+        3,
+        16,
+        "cuda",
+    ),
     "kernels": Workload(
         _ARRAYS + "w = array(3, n)",
         "w += 1\nsaxpy.launch(n)(2.0, w, v)\na += halve(v)\n_ = float(a.sum())",

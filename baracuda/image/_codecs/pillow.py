@@ -10,7 +10,7 @@ from typing import IO, Any
 
 import numpy as np
 
-from baracuda._interrupts import is_interruption
+from baracuda._interrupts import guarded_context, is_interruption
 from baracuda._optional import optional_module
 from baracuda.errors import ArgumentError, Error, FormatError, LimitError, OutOfMemoryError, UnavailableError
 from baracuda.image._codecs.orientation import TAG, TURNS
@@ -180,7 +180,7 @@ def format_named(name: str) -> str | None:
     return found if found in pillow.SAVE else None
 
 
-@contextlib.contextmanager
+@guarded_context
 def _larger_blocks(more: int) -> Iterator[None]:
     """Pillow guesses how long an optimized JPEG will be, and noise outgrows that. More harms no other thread."""
     from PIL import ImageFile

@@ -15,6 +15,7 @@ from baracuda._backends.cuda.cublas_calls import LETTERS
 from baracuda._compiler.layout import intern
 from baracuda._driver.device import Context
 from baracuda._driver.libraries import LibraryObject, PerThread, runtime_stream
+from baracuda._interrupts import guarded_context
 from baracuda._optional import optional_module
 from baracuda._routines.arguments import check_fits
 from baracuda._routines.conversion import as_array, cast
@@ -62,7 +63,7 @@ class Analysis(LibraryObject):
         pattern = matrix._pattern()
         self.nnz, self._pattern = pattern.nnz, [cast(each, INT32) for each in (pattern.indptr, pattern.indices)]
 
-    @contextlib.contextmanager
+    @guarded_context
     def addresses(self, name: str, *arrays: DeviceArray) -> Iterator[list[int]]:
         """Give the addresses of these arrays, and then of the row starts and the columns, for work of that name."""
         every = (*arrays, *self._pattern)
