@@ -49,7 +49,7 @@ def repeated(routine: Callable[..., Results], operands: tuple[Any, ...], setting
         firsts = map(buffers.index, buffers)
         layouts += [(first, each._offset - arrays[first]._offset) for first, each in zip(firsts, arrays, strict=True)]
     # The cache tells 2 from 2.0, but not within a tuple.
-    inner_types = [type(item) for each in settings if isinstance(each, tuple) for item in each]
+    inner_types: list[Any] = [type(item) for each in settings if isinstance(each, tuple) for item in each]
     try:
         traces = _traces(routine, get_options(), *layouts, *settings, *inner_types)
     except TypeError:  # a setting is a list
