@@ -37,7 +37,10 @@ class Template:
         """Return dependencies as the bindings take them. By default, with edge data where CUDA 13 added that."""
         edge_data = _is_13(self._cuda) if edge_data is None else edge_data
         handles = [self.node(each) for each in nodes] or None
-        return (handles, None, len(nodes)) if edge_data else (handles, len(nodes))
+        if not edge_data:
+            return handles, len(nodes)
+        # The driver takes null for ordinary edges, but cuda-bindings up to 12.9.4 and 13.0 refuses it in a capture.
+        return handles, [self._cuda.CUgraphEdgeData() for _ in nodes] or None, len(nodes)
 
     def nodes(self) -> list[int]:
         count = check(self._cuda.cuGraphGetNodes(self.handle), "counting a graph's nodes")[1]

@@ -99,6 +99,20 @@ def test_bindings_newer_than_the_driver_say_what_to_install(tmp_path):
     assert printed.startswith("(12, 4) ") and "CUDA 12.8 or later" in printed and '"cuda-bindings==12.*"' in printed
 
 
+def test_the_bindings_take_the_dependencies_of_a_capture(tmp_path):
+    program = """
+        import types
+        from baracuda._driver import graph, status
+        cuda = status.driver()
+        after = graph.Template(types.SimpleNamespace(cuda=cuda), None).after([8, 16], edge_data=True)
+        try:
+            cuda.cuStreamBeginCaptureToGraph(0, 0, *after, cuda.CUstreamCaptureMode(0))
+        except Exception as error:
+            print(error)
+    """
+    assert "cuStreamBeginCaptureToGraph" in with_a_driver_for(13000, tmp_path, program)  # they got as far as the driver
+
+
 def test_with_no_visible_gpu_there_is_a_reason():
     program = "from baracuda._driver import device; print(device.device_count(), bool(device.unusable_reason()))"
     assert run_python(program, CUDA_VISIBLE_DEVICES="").split() == ["0", "True"]
