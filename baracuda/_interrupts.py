@@ -193,7 +193,7 @@ def _leaving(leave: Callable[..., object], named: int) -> Generator[int, Any, No
     try:
         yield 0
         yield 0
-        arguments = []
+        arguments: list[Any] = []
         while len(arguments) < named:
             arguments.append((yield 0))
         with Hold():
@@ -246,10 +246,10 @@ def _finalize_again(place: Any, finalizer: Any) -> None:
             finalizer(first)
 
 
-def _signal_behind(error: BaseException | None) -> int | None:
+def _signal_behind(error: BaseException | None) -> Any:
     """Return the signal whose handler raised this, if that can be told."""
     if type(error) is KeyboardInterrupt:
-        return int(_signal.SIGINT)
+        return _signal.SIGINT
     codes = {frame.f_code for frame, _ in traceback.walk_tb(getattr(error, "__traceback__", None))}
     found = [number for number in _HELD if _code(_get_handler(number)) in codes]
     return found[0] if len(found) == 1 else None
