@@ -15,6 +15,8 @@ Loop = tuple[DType, ...]
 
 # The ufunc behind np.clip has no public name.
 _CLIP: np.ufunc = np._core.umath.clip  # type: ignore[attr-defined]
+# Before NumPy 2.6, a ufunc's ``outer`` and ``at`` gave a Python scalar its default dtype, unlike a call.
+METHODS_KEEP_SCALARS_WEAK = np.add.outer(np.zeros(1, np.int8), 1).dtype == np.int8
 
 
 def resolve(op: Op, operands: Sequence[Operand], dtype: DType | None = None, casting: Any = "same_kind") -> Loop:

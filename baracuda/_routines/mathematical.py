@@ -198,5 +198,6 @@ def i0(x: Any) -> DeviceArray:
     """Return the modified Bessel function of the first kind and order zero, for real ``x``."""
     x = as_array(x)
     values = apply(OPS["i0"], (x,))
-    # NumPy divides one infinity by another, where SciPy gives infinity.
-    return never_scalar(apply(OPS["where"], (ufuncs.isinf(x), np.nan, values), None, values.dtype))
+    # Before 2.6, NumPy divides one infinity by another.
+    at_infinity = np.inf if np.lib.NumpyVersion(np.__version__) >= "2.6.0" else np.nan
+    return never_scalar(apply(OPS["where"], (ufuncs.isinf(x), at_infinity, values), None, values.dtype))

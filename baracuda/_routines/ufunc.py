@@ -18,6 +18,7 @@ from baracuda._array.sparse_operands import Sparse, apply_ufunc
 from baracuda._compiler.layout import broadcast_shapes
 from baracuda._interrupts import Hold
 from baracuda._ops.table import OPS, Op
+from baracuda._ops.typing_rules import METHODS_KEEP_SCALARS_WEAK
 from baracuda._routines.arguments import as_order, check_cast, has_order, never_scalar, ordered_layout
 from baracuda._routines.conversion import as_arrays, as_mask, as_operands, cast
 from baracuda.dtypes import BOOL, DType, as_dtype, from_argument, to_argument
@@ -28,6 +29,10 @@ _SHORT_OPERANDS = frozenset((DeviceArray, float, int, np.float64, np.float32, np
 
 class CoreDimensionsError(Error, RuntimeError):
     """A ufunc that works on whole vectors or matrices was asked to reduce."""
+
+
+class _TwoOutputsError(ArgumentError, TypeError):
+    """NumPy's was a ValueError until 2.6 made it a TypeError."""
 
 
 class Options(TypedDict, total=False):
@@ -181,6 +186,8 @@ class Ufunc:
         self._check_elementwise("outer")
         if self.nin != 2:
             raise ArgumentError(f"outer product only supported for binary functions, and {self.__name__} is not one")
+        if METHODS_KEEP_SCALARS_WEAK and (type(A) in PYTHON_SCALARS or type(B) in PYTHON_SCALARS):
+            return self(A, B, **options)
         left, right = as_arrays(A, B)
         return self(left[(..., *[None] * right.ndim)], right, **options)
 
@@ -204,7 +211,9 @@ class Ufunc:
         if self.signature is not None:
             raise CoreDimensionsError(f"{method} is not defined for {self.__name__}, of signature {self.signature}")
         if (self.nin, self.nout) != (2, 1):
-            raise ArgumentError(f"{method} needs two inputs and one output, which {self.__name__} does not have")
+            raise (_TwoOutputsError if self.nin == 2 else ArgumentError)(
+                f"{method} needs two inputs and one output, which {self.__name__} does not have"
+            )
         return self._ops[0]
 
     def __repr__(self) -> str:

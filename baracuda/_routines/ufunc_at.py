@@ -18,13 +18,13 @@ from baracuda._compiler.layout import MAX_DIMENSIONS, intern
 from baracuda._interrupts import Hold
 from baracuda._ops.reductions import ASSOCIATIVE, FMAX, FMIN, MAX, MIN, PROD, SUM, Reduction
 from baracuda._ops.table import Op
-from baracuda._ops.typing_rules import resolve
+from baracuda._ops.typing_rules import METHODS_KEEP_SCALARS_WEAK, resolve
 from baracuda._routines.conversion import as_array, asarray
 from baracuda._routines.manipulation import broadcast_to, reshape, transpose
 from baracuda._routines.searching import pick
 from baracuda._routines.ufunc_methods import check_exponents
 from baracuda.dtypes import BOOL, FLOAT32, INT32, INT64, DType, kind
-from baracuda.errors import ArgumentTypeError, ShapeError
+from baracuda.errors import ArgumentTypeError, ShapeError, translated
 
 # Copying the whole target beats sorting the updates, until it is this many times larger than they are.
 _MAX_COPIED = 32
@@ -39,8 +39,7 @@ def apply_at(a: Any, op: Op, indices: Any, b: Any) -> None:
     if type(indices) is DeviceArray and type(b) is DeviceArray and _scattered_rows(a, op, indices, b):
         return
     engine = common_engine((a, b))
-    # Unlike a call, ``at`` gives a Python scalar its default dtype.
-    operands = [] if b is None else [as_array(b, engine)]
+    operands = [] if b is None else [as_array(_typed(b, a.dtype, op), engine)]
     loop = resolve(op, [each.dtype for each in (a, *operands)], None, "unsafe")
     key = advanced_indexing.parse(indices, a.shape)
     view = getitem(a, key.basic if Ellipsis in key.basic else (*key.basic, ...))
@@ -64,6 +63,13 @@ def apply_at(a: Any, op: Op, indices: Any, b: Any) -> None:
             values = _spread(asarray(operands[0], loop[1]), shape)
             check_exponents(op, values)
         _in_order(Step(op, loop[0]), view, picks, axes, values)
+
+
+def _typed(value: Any, target: DType, op: Op) -> Any:
+    if not METHODS_KEEP_SCALARS_WEAK or type(value) not in (int, float, complex):
+        return value
+    with translated(), np.errstate(all="ignore"):
+        return np.asarray(value, resolve(op, (target, type(value)), None, "unsafe")[1])
 
 
 def _scattered_rows(a: DeviceArray, op: Op, index: DeviceArray, values: DeviceArray) -> bool:

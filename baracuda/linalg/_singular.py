@@ -82,8 +82,6 @@ def _for_each_matrix(tolerance: Any, s: DeviceArray) -> DeviceArray:
 
 
 def _default_tolerance(a: DeviceArray, dtype: DType) -> Any:
-    if not is_inexact(dtype):
-        raise ArgumentError(f"the default tolerance needs a floating-point or complex dtype, not {dtype}")
     return max(a.shape[-2:]) * np.finfo(dtype).eps
 
 
@@ -114,7 +112,13 @@ def pinv(a: Any, rcond: Any = None, hermitian: bool = False, *, rtol: Any = NO_V
         raise ArgumentError("`rtol` and `rcond` can't be both set.")
     a = as_matrices(beside(a, rcond, rtol))
     if rcond is None:
-        rcond = 1e-15 if rtol is NO_VALUE else _default_tolerance(a, a.dtype) if rtol is None else rtol
+        rcond = (
+            1e-15
+            if rtol is NO_VALUE
+            else _default_tolerance(a, a.dtype if is_inexact(a.dtype) else FLOAT64)
+            if rtol is None
+            else rtol
+        )
     *batch, m, n = a.shape
     if not m or not n:
         return unfilled(a, (*batch, n, m), a.dtype)

@@ -5,7 +5,7 @@ from typing import Any
 
 from baracuda._array.core import DeviceArray
 from baracuda._array.elementwise import copy
-from baracuda._routines.arguments import as_int, as_ints, layout_like
+from baracuda._routines.arguments import as_axis, as_int, as_ints, layout_like
 from baracuda._routines.conversion import as_array, as_arrays, asarray
 from baracuda._routines.manipulation import ravel, reshape, transpose
 from baracuda._routines.product_ufuncs import matmul
@@ -58,9 +58,7 @@ def tensorsolve(a: Any, b: Any, axes: Any = None) -> DeviceArray:
     if axes is not None:
         order = list(range(a.ndim))
         for axis in as_ints(axes):
-            if axis not in order:
-                raise ArgumentError(f"axes must be from 0 to {a.ndim - 1}, and one is {axis}")
-            order.append(order.pop(order.index(axis)))
+            order.append(order.pop(order.index(as_axis(axis, a.ndim))))
         a = transpose(a, order)
     shape = a.shape[b.ndim - a.ndim :]
     n = math.prod(shape)

@@ -48,6 +48,7 @@ int cuDriverGetVersion(int* version) { *version = VERSION; return 0; }
 #if VERSION >= 12000
 int cuGetProcAddress_v2(const char* name, void** found, int version, unsigned long long flags, int* status) {
     *found = 0;
+    if (!strcmp(name, "cuGetProcAddress")) *found = (void*)cuGetProcAddress_v2;
     if (!strcmp(name, "cuInit")) *found = (void*)cuInit;
     if (!strcmp(name, "cuDriverGetVersion")) *found = (void*)cuDriverGetVersion;
     return 0;

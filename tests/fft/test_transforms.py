@@ -228,7 +228,6 @@ def test_every_transform_fills_out(planned_device, name):
         lambda xp, a: xp.fft.fftn(a, 3),
         lambda xp, a: xp.fft.fftn(a, (3,), (0, 1)),
         lambda xp, a: xp.fft.fftn(a, (3, 0), (0, 1)),
-        lambda xp, a: xp.fft.rfftn(a, axes=()),
     ),
 )
 def test_errors(device, function):
@@ -263,3 +262,9 @@ def test_launches(planned_device, function, launches):
     with bc.profile() as profile:
         function(real, z).get()
     assert (profile.launches, profile.transfers) == (launches, 1)
+
+
+def test_a_real_transform_needs_an_axis():
+    """NumPy 2.6 gives back the input of ``rfftn``, where earlier releases and SciPy refuse."""
+    with pytest.raises(IndexError, match="at least one axis"):
+        bc.fft.rfftn(bc.ones(3), axes=())

@@ -76,7 +76,6 @@ def test_stacks_with_a_tolerance_for_each(dtype):
         lambda la, a: la.pinv(a[0]),
         lambda la, a: la.pinv(a, 0.1, rtol=0.1),
         lambda la, a: la.pinv(a, [0.1, 0.2]),
-        lambda la, a: la.pinv(a.astype(int), rtol=None),
         lambda la, a: la.matrix_rank(a, 0.1, rtol=0.1),
     ),
 )
@@ -104,3 +103,8 @@ def test_lstsq_at_the_ends_of_the_range(dtype, a_scale, b_scale):
     a, x = np.array([[1, 1], [1, -1], [1, 1], [1, -1]], dtype), np.array([1, 2], dtype)
     got = bc.linalg.lstsq(a * a_scale, a @ x * b_scale)[0]
     np.testing.assert_allclose(got.get(), x * (b_scale / a_scale), 1e-12)
+
+
+def test_integers_take_the_tolerance_of_float64(device):
+    a = np.array([[1, 2], [2, 4], [3, 6]])
+    np.testing.assert_allclose(bc.linalg.pinv(a, rtol=None).get(), np.linalg.pinv(a.astype(float), rtol=None))

@@ -10,7 +10,8 @@ from tests.linalg.support import agree, positive_definite
 
 
 def _parameters(function):
-    return [(each.name, each.kind, repr(each.default)) for each in inspect.signature(function).parameters.values()]
+    parameters = inspect.signature(function).parameters.values()
+    return [(each.kind is each.POSITIONAL_ONLY or each.name, each.kind, repr(each.default)) for each in parameters]
 
 
 def test_every_name_of_numpy_s_is_here_with_its_signature():

@@ -85,7 +85,7 @@ FUNCTIONS = cases(
     lambda xp, a: xp.histogram2d(a[:, 0], a[:, 1], (4, xp.asarray([-4, 0, 4])), density=True),
     lambda xp, a: (xp.digitize(a, [-1, 0, 0, 2]), xp.digitize(a.T, [2, 0, -1], True), xp.digitize(1, [3, 2])),
     lambda xp, a: (xp.digitize(a, xp.arange(3), True), xp.digitize(a, -xp.arange(3)), xp.digitize(a, [])),
-    lambda xp, a: (xp.digitize(a, [1, 1]), xp.digitize(a, [1, 2, NAN]), xp.digitize([NAN, 1], [NAN, 2, 1])),
+    lambda xp, a: (xp.digitize(a, [1, 1]), xp.digitize([NAN, 1], [3, 2, 1])),
 )
 
 
@@ -169,3 +169,8 @@ def test_more_bins_than_the_dtype_can_tell_apart(device):
 def test_ranges_that_only_compare_equal_keep_their_own_edges(device):
     for limits in [(-2, 0), (-2, -0.0), (-2, 0.0), (np.float32(-2), np.float32(0)), (-2, 0)]:
         compare(lambda xp, x, limits: xp.histogram(x, 3, limits), sample(9, np.int8), limits)
+
+
+@pytest.mark.skipif(np.lib.NumpyVersion(np.__version__) >= "2.6.0", reason="NumPy now refuses a NaN among the bins")
+def test_a_nan_may_be_the_last_bin(device):
+    compare(lambda xp, a: (xp.digitize(a, [1, 2, NAN]), xp.digitize([NAN, 1], [NAN, 2, 1])), sample(9), layout=False)

@@ -63,7 +63,7 @@ CALLS = cases(
     lambda xp, a, i: (xp.power.reduceat(xp.asarray([-2, 3, -1, 2]), [0, 2]), xp.add.reduceat(a, [0, 1], out=i[:2])),
     lambda xp, a, i: (xp.subtract.outer(a, i[0]), xp.add.outer(i, 1), xp.add.outer(1, 2), xp.divmod.outer(i[0], [3])),
     lambda xp, a, i: xp.add.outer(a[:, 0], i[0], out=a, where=i > 0),
-    lambda xp, a, i: (xp.add.at(a, REPEATED, i[0]), xp.add.at(i, (slice(None), REPEATED), 300), xp.add.at(a, [], 1)),
+    lambda xp, a, i: (xp.add.at(a, REPEATED, i[0]), xp.add.at(i, (slice(None), REPEATED), 100), xp.add.at(a, [], 1)),
     lambda xp, a, i: (xp.subtract.at(a, (xp.asarray([[0], [0]]), [1, 1, 3]), 0.5), xp.multiply.at(i, REPEATED, 1.5)),
     lambda xp, a, i: (xp.add.at(a, a > 0, 1), xp.add.at(i, (1, 2), 1), xp.maximum.at(a, ..., i), xp.add.at(a, 0, a[1])),
     lambda xp, a, i: (xp.negative.at(a, REPEATED), xp.square.at(i, ([0, 0], slice(1, 3))), xp.negative.at(a, 1)),
@@ -230,3 +230,9 @@ def test_nvrtc_takes_the_folds_and_atomics(monkeypatch):
     sources = [each for each in recorder.sources if any(word in each for word in ("fold.", "atomics.", "Number"))]
     assert len(sources) >= 9
     assert all(image.startswith(b"\x7fELF") for image in nvrtc.compile_many(sources, f"sm_{oldest}"))
+
+
+def test_python_scalars_are_as_weak_as_this_numpy_has_them(device):
+    weak = np.lib.NumpyVersion(np.__version__) >= "2.6.0"
+    compare(lambda xp, i: xp.add.at(i, [0, 0], 300), sample(4, np.int8), raises=weak)
+    compare(lambda xp, a: (xp.add.at(a, [0], 2**-24 + 2**-50), xp.add.outer(2.0, a)), np.ones(2, np.float32))
