@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import re
 
 import numpy as np
 import pytest
@@ -36,12 +37,20 @@ UNLIKE = _listed(
     {
         "pickles are written only when asked for": "save:allow_pickle savez:allow_pickle savez_compressed:allow_pickle",
         "ignored, and removed from later NumPy": "save:fix_imports array2string:style",
+        "deprecated, and removed from later NumPy": "reshape:newshape corrcoef:bias corrcoef:ddof "
+        "quantile:interpolation nanquantile:interpolation percentile:interpolation nanpercentile:interpolation",
         "the same default, spelled another way": "arange:step errstate:call fromfile:dtype fromstring:dtype",
         "NumPy declares *args in place of the real ones": "ndarray.view:args random.ranf:args random.sample:args",
     }
 )
 
-NAMES = [*np.__all__, *(f"ndarray.{name}" for name in dir(np.ndarray) if name[0] != "_" or name[1] == "_")]
+if np.lib.NumpyVersion(np.__version__) < "2.4.0":
+    _AFTER_STYLE = ("formatter", "threshold", "edgeitems", "sign", "floatmode", "suffix")
+    UNLIKE |= {f"array2string:{name}": "taken only by name, as in later NumPy" for name in _AFTER_STYLE}
+    UNLIKE["reshape:shape"] = "optional only because of newshape"
+
+NAMES = [name for name in np.__all__ if not re.match("_[a-z]", name)]
+NAMES += [f"ndarray.{name}" for name in dir(np.ndarray) if name[0] != "_" or name[1] == "_"]
 NAMES += [
     f"{module}.{name}"
     for module in ("dtypes", "emath", "fft", "random", "testing")
