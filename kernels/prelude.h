@@ -116,6 +116,14 @@ template <class T> BC_INLINE T negative(T x) {
     if constexpr (is_half<T>) return T{u16(x.bits ^ 0x8000)};
     else if constexpr (is_float8<T>) return x.with_sign(!op::signbit(x));
     else if constexpr (is_float<T>) return -x;
+#if BC_NVIDIA
+    // The assembler can lose a plain negation before a minimum or a maximum: see baracuda/_driver/miscompiles.py.
+    else if constexpr (is_signed_integer<T> && sizeof(T) <= 4) {
+        u32 inverted;
+        asm("not.b32 %0, %1;" : "=r"(inverted) : "r"(u32(x)));
+        return T(inverted + 1);
+    }
+#endif
     else return T(0 - detail::ring(x));
 }
 

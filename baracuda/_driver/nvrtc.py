@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from baracuda import _counters, _disk_cache, config
 from baracuda._driver import status
-from baracuda._driver.miscompiles import CHECKS, is_miscompiled
+from baracuda._driver.miscompiles import CHECKS, is_miscompiled, loses_negation
 from baracuda._workers import share, threads_for
 from baracuda.bindings._loader import path_of
 from baracuda.errors import ArgumentError, CompileError, NvrtcError, UnavailableError
@@ -116,16 +116,17 @@ def compile_cached(sources: Sequence[str], arch: str, options: Sequence[str]) ->
 
 
 def _compile(source: str, arch: str, options: Sequence[str]) -> bytes:
-    image = compile_program(source, arch, options).image
-    if is_miscompiled(image, capability_of(arch)):
+    output, capability = compile_program(source, arch, options), capability_of(arch)
+    if is_miscompiled(output.image, capability) or loses_negation(output.ptx, capability, version()):
         return compile_program(source, arch, (*options, "--ptxas-options=-O0")).image
-    return image
+    return output.image
 
 
 class Output(NamedTuple):
     image: bytes
     log: str
     lowered: dict[str, str]  # the symbol of each name expression
+    ptx: bytes = b""  # what the image was assembled from, if it is a cubin
 
 
 def compile_program(
@@ -152,17 +153,19 @@ def compile_program(
         if result[0] in (_COMPILATION, _INVALID_OPTION):
             raise CompileError(f"NVRTC could not compile for {chosen}:", log)
         _check(result, "compiling")
+        ptx = b""
         if "-dlto" in options or "--dlink-time-opt" in options:
             image = _read(program, nvrtc.nvrtcGetLTOIRSize, nvrtc.nvrtcGetLTOIR)
         elif chosen.startswith("compute"):
             image = _read(program, nvrtc.nvrtcGetPTXSize, nvrtc.nvrtcGetPTX)
         else:
             image = _read(program, nvrtc.nvrtcGetCUBINSize, nvrtc.nvrtcGetCUBIN)
+            ptx = _read(program, nvrtc.nvrtcGetPTXSize, nvrtc.nvrtcGetPTX)
         lowered = {
             name: _check(nvrtc.nvrtcGetLoweredName(program, name.encode()), f"lowering {name!r}").decode()
             for name in names
         }
-        return Output(image, log, lowered)
+        return Output(image, log, lowered, ptx)
     finally:
         nvrtc.nvrtcDestroyProgram(program)
 
