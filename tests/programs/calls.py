@@ -141,7 +141,8 @@ class Calls(Expressions):
     def write_by_function(self):
         source, array = self.part()
         # NumPy's own results are not always defined where these overlap their target.
-        return self.filled(_WRITES, array.shape, lambda each: f"{self.cast(each, array.dtype)}.copy()", t=source)
+        given = {"t": source, "m": f"{self.mask(array.shape)}.copy()"}
+        return self.filled(_WRITES, array.shape, lambda each: f"{self.cast(each, array.dtype)}.copy()", **given)
 
     def refused(self):
         """A statement that raises must change nothing."""

@@ -59,7 +59,13 @@ def magnitude(function, arguments, options):
 
 def reference(name, function, arguments, options):
     """Return a call's result in double precision, the size that its error goes by, and how many roundings it has."""
-    true = _evaluate(_widened, function, arguments, options)
+    # Along a slow axis NumPy adds in order, so its own sum of doubles is less accurate than ours must be.
+    widen = (
+        (lambda array: array.astype(np.result_type(array, np.longdouble)))
+        if name in ("sum", "mean", "std")
+        else _widened
+    )
+    true = _evaluate(widen, function, arguments, options)
     if name in _ELEMENTWISE:
         return true, np.abs(true), 5  # one is NumPy's own
     if name in _NORMWISE:

@@ -12,6 +12,7 @@ from hypothesis import strategies
 import baracuda as bc
 from baracuda._array import elementwise
 from tests.programs import fuzz
+from tests.programs.formulas import wrong_formulas
 from tests.programs.generator import Program, generate
 from tests.programs.harness import Strain, find_fault, report, shrink
 
@@ -59,6 +60,11 @@ def test_compiled_programs(compiled_device, exact):
     else:
         # The unfused run compiles a kernel for every operation.
         check_programs(compiled_device, exact, parking=exact, examples=1, statements=8)
+
+
+@pytest.mark.parametrize("name", ["planned", pytest.param("cuda", marks=pytest.mark.gpu)])
+def test_formulas(name):
+    assert not [wrong for seed in range(3 * SCALE) for wrong in wrong_formulas(seed, name)]
 
 
 def test_planned_programs(planned_device, capsys):
