@@ -68,6 +68,19 @@ class Hold:
                 self._deliver(*others)
 
 
+def give_way() -> None:
+    """Deliver at once any signal that is being held back. A wait that may never end calls this now and then."""
+    for number in _HELD if threading.current_thread() is threading.main_thread() else ():
+        handler: Any = _get_handler(number)
+        noted = False
+        while isinstance(hold := getattr(handler, "__self__", None), Hold):
+            noted |= number in hold.interrupted
+            hold.interrupted = tuple(each for each in hold.interrupted if each != number)
+            handler = hold._handlers[number]
+        if noted:
+            handler(number, None)
+
+
 def uninterrupted(function: Callable[_Parameters, _Value]) -> Callable[_Parameters, _Value]:
     """Decorate a function that makes several changes, so that it makes all of them or none."""
 

@@ -13,6 +13,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from baracuda._interrupts import give_way
 from baracuda.comm._transport import ABORTED, Transport, polling
 from baracuda.errors import CommError
 
@@ -81,6 +82,7 @@ class Watchdog:
                 return
             if waited > checked + _HEALTH_PERIOD:  # after a fault, the stream never gets there
                 checked = waited
+                give_way()
                 with self._transport.or_abort():
                     self._health()
 

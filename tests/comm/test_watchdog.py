@@ -1,5 +1,6 @@
 """What becomes of arrays while a collective is under way. A test plays the device, by writing to a ticket's memory."""
 
+import signal
 import threading
 
 import numpy as np
@@ -8,6 +9,7 @@ import pytest
 import baracuda as bc
 from baracuda import errors
 from baracuda._engine.doubts import Doubts
+from baracuda._interrupts import Hold
 from baracuda.comm._transport import ABORTED, TOKEN_BYTES, Transfer, Transport
 from baracuda.comm._watchdog import ENDED, STARTED, Ticket, Watchdog
 
@@ -102,3 +104,19 @@ def test_a_wrong_token_fails_a_collective_even_if_it_has_ended(x, transport, the
     ticket.progress[0] = progress
     with pytest.raises(error, match=words):
         (x + 1).get()
+
+
+@pytest.mark.parametrize("when", ["before", "during"])
+def test_ctrl_c_ends_a_wait_for_a_peer_even_where_it_is_held_back(x, transport, monkeypatch, when):
+    monkeypatch.setattr("baracuda.comm._watchdog._HEALTH_PERIOD", 0.01)
+    ticket, _ = transport.write(x)
+    transport.timeout, ticket.progress[0] = 5, STARTED
+    if when == "during":
+        transport.watchdog._health = lambda: signal.raise_signal(signal.SIGINT)
+    with pytest.raises(KeyboardInterrupt) as caught, Hold():  # as at the end of a stream's block, or a loan's
+        if when == "before":
+            signal.raise_signal(signal.SIGINT)
+        with Hold():
+            x.get()
+    assert not ticket.decided and caught.value.__context__ is None
+    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
