@@ -21,6 +21,7 @@ from baracuda._routines.arguments import (
     layout_like,
     ordered_layout,
 )
+from baracuda._routines.flags import Flags, UnknownFlagError  # noqa: F401 (older pickles look for them here)
 from baracuda._routines.manipulation import reshape
 from baracuda.dtypes import BOOL, DType, as_dtype
 from baracuda.errors import ArgumentError, ArgumentTypeError, DTypeError

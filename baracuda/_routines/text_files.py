@@ -275,9 +275,9 @@ class _Lines:
     def __iter__(self) -> Iterator[Any]:
         rest, keep, kept = iter(self._source), self._keep, self.kept
         for first in itertools.islice(rest, 1):
-            mark = b"#" if isinstance(first, bytes) else "#"
+            text, mark = (bytes, b"#") if isinstance(first, bytes) else (str, "#")
             for line in itertools.chain([_unmarked(first)], rest):
-                if keep or line[:1] == mark:
+                if keep or (isinstance(line, text) and line[:1] == mark):
                     kept.append(line)
                 yield line
 

@@ -42,6 +42,13 @@ def test_functions_can_be_sent_to_another_process():
             assert pickle.loads(pickle.dumps(function)) == function
 
 
+def test_classes_are_still_where_older_pickles_name_them():
+    flags = bc.zeros(1, device="cpu").flags
+    assert pickle.loads(b"cbaracuda._routines.memory\nFlags\n.") is type(flags)
+    with pytest.raises(pickle.loads(b"cbaracuda._routines.memory\nUnknownFlagError\n.")):
+        flags["Q"]
+
+
 def test_importing_loads_nothing_of_cuda():
     program = (
         "import sys; before = set(sys.modules); import baracuda\n"  # some releases of cuda-bindings load at startup
