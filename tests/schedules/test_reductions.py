@@ -133,6 +133,17 @@ def test_zeros_of_either_sign_tie(compiled_device):
         check(compiled_device, lambda xp, a: (a.argmax(), (-a).argmin()), values)
 
 
+def test_positions_in_rows_that_rise_and_tie_beside_other_work(compiled_device):
+    def positions(xp, a):
+        found = a.argmax(axis=1), a[:, ::-1].argmin(axis=1), a.max(axis=1)
+        a *= -1
+        return found
+
+    for n in (40, 1024, 2051):
+        steps = np.random.default_rng(n).integers(1, n, (9, 1))
+        check(compiled_device, positions, (np.arange(n) // steps).astype(f32))
+
+
 def test_a_position_in_a_large_transposed_array_counts_in_c_order(device):
     for values in ([3], [np.nan]):
         matrix = scattered((1031, 1033), f32, values, 1e-5)

@@ -2,7 +2,7 @@
 
 Along a row, element ``i`` goes to lane ``i % LANES``. Down a column, each lane is a separate result. Either way a
 lane adds up sixteen elements in order, and that total joins its own. A long reduction is split among items, whose
-results a second phase combines in pairs.
+results a second phase combines in pairs. Along a row, argmax and argmin instead search each step's values.
 """
 
 from collections.abc import Sequence
@@ -17,10 +17,12 @@ from baracuda._compiler.ir import Expression
 from baracuda._compiler.kernel import Kernel, Store, Structure
 from baracuda._compiler.site import Kind, Site
 from baracuda._compiler.target import SHORT_REDUCTION, Order, reduction_geometry
+from baracuda.dtypes import BOOL, FACTS, FLOAT32, FLOAT64, UINT8
 
 _ROUNDS = 16  # elements that a lane takes in one step
 _STEPS = 32  # in one split
 _MAX_UNROLLED_RESULTS = 4
+_SEARCHED = frozenset((FLOAT32, FLOAT64, *(each for each in FACTS if each.kind in "biu")))
 
 
 def order_of(site: Site) -> Order:
@@ -161,6 +163,17 @@ class _Writer:
             self._code.assign(state, emitter.accumulate(node, state, places[result], position))
         emitter.run_stores(stores, places)
 
+    def _searches(self, reduced: Sequence[int], results: int) -> dict[tuple[int, int], tuple[Expression, Expression]]:
+        """Return a state, and room for one step's values, for each argmax or argmin of C++'s own numbers."""
+        code, searches = self._code, {}
+        for node in reduced:
+            reducer = self._emitter.reducer(node)
+            if reducer.reduction.positional and reducer.dtype in _SEARCHED:
+                for result in range(results):
+                    values = code.array(UINT8 if reducer.dtype == BOOL else reducer.dtype, LANES * _ROUNDS)
+                    searches[node, result] = code.variable(ir.method(reducer, "start")), values
+        return searches
+
     def _along_rows(self, item: Expression, split: Expression, begin: Expression, end: Expression) -> list[Place]:
         emitter, code, structure = self._emitter, self._code, self._structure
         if self._choice.results:
@@ -170,18 +183,33 @@ class _Writer:
             places = [emitter.decode(item, structure.outer)]
         for reduced, stores in self._passes:
             emitter.evaluate(self._roots(reduced, stores), places)
-            states = self._start(reduced, len(places), LANES, LANES)
+            searches = self._searches(reduced, len(places))
+            by_lanes = [node for node in reduced if (node, 0) not in searches]
+            states = self._start(by_lanes, len(places), LANES, LANES)
             with code.loop(begin, end, LANES * _ROUNDS) as step:
-                totals = self._start(reduced, len(places), LANES, LANES)
+                totals = self._start(by_lanes, len(places), LANES, LANES)
+                stop = code.let(ir.least(step + LANES * _ROUNDS, end))
                 with (
-                    code.loop(step, code.let(ir.least(step + LANES * _ROUNDS, end)), LANES) as start,
+                    code.loop(step, stop, LANES) as start,
                     runs(emitter, structure.inner, start, code.let(ir.least(start + LANES, end))) as (inner, lane),
                 ):
-                    self._take(totals, stores, [place | inner for place in places], lane, start + lane)
+                    here = [place | inner for place in places]
+                    emitter.evaluate(self._roots(reduced, stores), here)
+                    for (node, result), (_, values) in searches.items():
+                        value = emitter.value(structure.nodes[node].arguments[0], here[result])
+                        value = ir.cast(value, UINT8) if value.type is BOOL else value
+                        code.assign(ir.element(values, start - step + lane), value)
+                    self._take(totals, stores, here, lane, start + lane)
                 self._join(states, totals, LANES)
-            for (node, result), array in states.items():
-                reducer = emitter.reducer(node)
-                state = code.let(ir.call(reducer, "combine_lanes", array, generics=(reducer, LANES)))
+                for state, values in searches.values():
+                    code.assign(
+                        state, ir.call(state.type, "with_run", state, values, step, stop, generics=(state.type,))
+                    )
+            finished = {key: state for key, (state, _) in searches.items()}
+            for key, array in states.items():
+                reducer = array.type.element
+                finished[key] = code.let(ir.call(reducer, "combine_lanes", array, generics=(reducer, LANES)))
+            for (node, result), state in finished.items():
                 if len(self._passes) > 1:
                     emitter.define(node, places[result], emitter.finish(node, state))
                 else:
