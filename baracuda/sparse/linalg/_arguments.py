@@ -82,8 +82,8 @@ def as_count(value: Any, name: str, default: int, least: int = 1) -> int:
     return count
 
 
-def announce_host_work(engine: Engine, name: str, reason: str) -> None:
+def announce_host_work(engine: Engine, name: str, reason: str, advice: str = "The result stays on the GPU") -> None:
     """On a GPU, warn once of a step that runs on the host, or refuse it if host copies are set to be errors."""
     if not in_host_memory(engine):
         check_host_work(name, reason)
-        warn_of_host_work(name, reason)
+        warn_of_host_work(name, reason, advice)

@@ -100,8 +100,8 @@ def as_operator(A: Any, engine: Engine | None) -> LinearOperator:
         return MatrixOperator(as_matrix(A, engine))
     if hasattr(A, "shape") and hasattr(A, "matvec"):
         if any(each.__module__.startswith("scipy.") for each in type(A).__mro__):
-            reason = "it multiplies NumPy's arrays, where one from bc.sparse.linalg would stay on the device"
-            announce_host_work(engine or get_engine(), "SciPy's LinearOperator", reason)
+            reason, advice = "it multiplies NumPy's arrays", "One from bc.sparse.linalg would stay on the device"
+            announce_host_work(engine or get_engine(), "SciPy's LinearOperator", reason, advice)
             A = _OnHost(A)
         optional = {name: getattr(A, name, None) for name in ("rmatvec", "matmat", "rmatmat", "dtype")}
         return LinearOperator(A.shape, A.matvec, **optional)
