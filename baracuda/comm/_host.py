@@ -83,6 +83,10 @@ class HostTransport(Transport):
                     if each.target is not None and transport.error is not None:
                         each.target._buffer.note = Failure(transport.error)
             raise
+        finally:
+            for target in [each.target for transfers in batch.values() for each in transfers]:
+                if target is not None:
+                    target._buffer.version += 1  # for what other threads learned of the values meanwhile
 
     def _expose(self, transfers: Sequence[Transfer]) -> list[tuple[Transfer, Any, Any]]:
         def elements(array: DeviceArray | None, transfer: Transfer) -> np.ndarray | None:

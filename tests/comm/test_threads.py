@@ -5,6 +5,7 @@ import contextvars
 import pickle
 import socket
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -272,3 +273,17 @@ def test_what_nccl_cannot_do_is_refused(monkeypatch):
         for _ in range(3000):  # which uses up the memory for tokens
             x = comm.send_recv(x, 0, 0)
         assert x.sum() == 4
+
+
+def test_what_another_thread_read_during_a_call_is_not_remembered():
+    x = bc.zeros(8, device="cpu")
+    bc.synchronize()
+    with ranks(2) as (sender, receiver), ThreadPoolExecutor(1) as threads:
+        before = x._buffer.version
+        received = threads.submit(receiver.recv, x, 0)
+        while x._buffer.version == before and not received.done():
+            time.sleep(0.001)
+        assert [x[i].item() for i in range(8)] == [0] * 8
+        sender.send(bc.ones(8, device="cpu"), 1)
+        received.result()
+    assert [x[i].item() for i in range(8)] == [1] * 8
