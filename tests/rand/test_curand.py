@@ -72,7 +72,11 @@ def assert_kinds_are_independent(generator, rounds=400):
 
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
 def test_distributions_fit(device, algorithm):
-    generator, n = Generator(algorithm, 1), 50001
+    try:
+        generator, n = Generator(algorithm, 1), 50001
+    except UnavailableError as error:
+        assert (device, algorithm) == ("cpu", "mt19937")
+        pytest.skip(str(error))
     words = generator.random_raw(n).get()
     if algorithm == "mt19937":
         assert words[0] == np.random.RandomState(1).randint(2**32, dtype=np.uint32)

@@ -20,7 +20,7 @@ from baracuda.bindings import curand
 from baracuda.bindings.curand import Ordering, RngType, Status
 from baracuda.cuda._handle import Handle
 from baracuda.dtypes import FLOAT64, INT64, UINT32, DType
-from baracuda.errors import ArgumentError, ArgumentTypeError, CaptureError, UnavailableError
+from baracuda.errors import ArgumentError, ArgumentTypeError, CaptureError, CurandError, UnavailableError
 from baracuda.rand._parameters import as_precision
 from baracuda.rand._twins import GOLDEN_RATIO
 from baracuda.rand.curand._arguments import as_seed, as_word
@@ -78,7 +78,14 @@ class Generator(Handle[list[State]]):
         self._choose(state, "curandSetGeneratorOrdering", _ORDERINGS[self._ordering], f"ordering {self._ordering!r}")
         if self._offset:
             self._choose(state, "curandSetGeneratorOffset", self._offset, "offset")
-        state.call("curandGenerateSeeds")
+        try:
+            state.call("curandGenerateSeeds")
+        except CurandError as error:
+            if stream is not None or error.status != Status.INTERNAL_ERROR:
+                raise
+            raise UnavailableError(
+                f"this cuRAND cannot run {self._algorithm} with no GPU, as that of CUDA 12.6 cannot; upgrade it"
+            ) from error
         return state
 
     def _state_for(self, kind: Any) -> State:
