@@ -12,13 +12,13 @@ from baracuda._array import primitives
 from baracuda._array.core import DeviceArray
 from baracuda._array.repeating import repeatable
 from baracuda._array.transfer import upload
-from baracuda._compiler.layout import Shape
-from baracuda._routines.arguments import as_axis, as_int, as_shape
+from baracuda._compiler.layout import Shape, intern
+from baracuda._routines.arguments import as_axis, as_int, as_shape, check_fits
 from baracuda._routines.conversion import as_array, as_arrays, cast, on_host
 from baracuda._routines.joining import stack
 from baracuda._routines.manipulation import broadcast_to
 from baracuda.dtypes import FLOAT64, DType, kind
-from baracuda.errors import ArgumentError, ArgumentTypeError, DTypeError, translated
+from baracuda.errors import ArgumentError, ArgumentTypeError, DTypeError
 from baracuda.ndimage._arguments import Output, UsageError, as_number, as_output, is_sequence, per_axis
 from baracuda.ndimage._splines import Mapping, Spline, at_coordinates, by_parts, coefficients, evaluated
 from baracuda.ndimage._splines_cpu import HUGE
@@ -92,8 +92,7 @@ def geometric_transform(
     wanted = as_output(output, x, shape, kind(x.dtype) == "c")
     if not callable(mapping):
         raise UsageError(f"mapping must be a Python function, not {type(mapping).__name__}")
-    with translated():
-        places = np.empty((x.ndim, *shape))
+    places = np.empty(check_fits(intern(x._layout.engine, FLOAT64, (x.ndim, *shape))).shape)
     for index in np.ndindex(shape) if places.size else ():
         place = mapping(index, *extra_arguments, **(extra_keywords or {}))
         if np.shape(place) != (x.ndim,):

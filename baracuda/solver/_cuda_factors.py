@@ -32,6 +32,7 @@ def plan_cholesky(card: Card, matrices: Layout, method: str) -> Task:
 
 
 def _geqrf(card: Card, a: Stack) -> Sweep:
+    a.check_reflectable("QR")
     geqrf = Routine(card, "geqrf", lambda r=0, tau=0: (a.rows, a.columns, a.type, r, a.rows, a.type, tau, a.type))
     return Sweep([a, a.vectors(a.dtype)], lambda _: geqrf)
 

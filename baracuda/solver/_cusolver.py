@@ -23,6 +23,7 @@ from baracuda.solver._arguments import real_dtype
 
 INFO_BYTES = 4
 _INT32_MAX = 2**31 - 1
+_MOST_REFLECTED, _MOST_REFLECTED_ROWS = 1 << 32, 1 << 30
 # The batched routines count in 32 bits, and the Jacobi ones take over 8 KB of workspace for the smallest matrix.
 BATCH_MATRICES = 1 << 14
 _BATCH_ELEMENTS = 1 << 26
@@ -77,6 +78,14 @@ class Stack(NamedTuple):
     def check_countable(self, what: str) -> None:
         if self.rows * self.columns > _INT32_MAX:
             raise ShapeError(f"{what} takes matrices of under 2**31 elements, not of shape {self.rows, self.columns}")
+
+    def check_reflectable(self, what: str) -> None:
+        """The routines that find reflectors take 64-bit sizes, but fault on the largest."""
+        if self.rows * self.columns >= _MOST_REFLECTED or self.rows >= _MOST_REFLECTED_ROWS:
+            raise ShapeError(
+                f"{what} takes matrices of under 2**32 elements and 2**30 rows on a GPU, not of shape "
+                f"{self.rows, self.columns}"
+            )
 
     def batches(self, most: int = BATCH_MATRICES) -> list[tuple[int, int]]:
         self.check_countable("a batched routine")

@@ -5,8 +5,10 @@ import pytest
 
 import baracuda as bc
 from baracuda._backends.cuda import emitter
+from baracuda._backends.cuda.backend import CudaBackend
 from baracuda._engine import devices
 from tests.compare import sample
+from tests.emulator import Emulator
 from tests.schedules.support import check, fresh_device, set_fusing
 
 FAMILIES = {
@@ -39,6 +41,22 @@ def wide_device(compiled_device, monkeypatch):
 @pytest.mark.parametrize("family", FAMILIES)
 def test_small_arrays(wide_device, family):
     check(wide_device, FAMILIES[family], sample((601, 67), np.int32))
+
+
+@on_cuda_kernels
+def test_many_axes(wide_device):
+    def function(xp, a):
+        a = a.transpose(np.random.default_rng(0).permutation(a.ndim).tolist())
+        return a[a > 0], a.argmax()
+
+    check(wide_device, function, sample((2,) * 15, np.int8))
+
+
+def test_few_places_are_written_out_when_each_takes_many_divisions(monkeypatch):
+    name = fresh_device(monkeypatch, CudaBackend(Emulator(total_memory=1 << 40), fuse_from=0))
+    a = bc.empty((2,) * 32, np.int8, device=name).T
+    for result in a.argmax(), a.cumsum(), a.take(a, mode="wrap"):
+        assert str(bc.explain(result)).count("divide<") < 300
 
 
 @on_cuda_kernels

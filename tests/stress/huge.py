@@ -22,7 +22,7 @@ CASES = huge_arrays.CASES | huge_libraries.CASES
 
 def run(name, size):
     try:
-        CASES[name](count_of(size))
+        return CASES[name](count_of(size))
     except MemoryError:
         raise Skipped("needs more memory") from None
 
@@ -47,7 +47,7 @@ def _run_afresh(name, size):
     """Memory that the last case left could hold the right answer."""
     gc.collect()
     bc.release_memory()
-    run(name, size)
+    return run(name, size)
 
 
 def main():

@@ -34,6 +34,7 @@ def _or_refused(case, message):
         except (bc.errors.ShapeError, bc.errors.ArgumentError) as error:
             if n < 1 << 28 or message not in str(error):
                 raise
+            return "refused"
 
     return run
 
@@ -46,6 +47,17 @@ def _sampled(x):
     grid = bc.broadcast_to(beside(x, (1, 8, 8, 2)), (len(x), 8, 8, 2))
     out = dnn.grid_sample(x, grid, align_corners=True)
     return out, dnn.grid_sample_backward(out, x, grid, align_corners=True, skip=["grid"])[0]
+
+
+def _solved(x):
+    a = sparse.diags_array([2.0, 1.0], offsets=[0, -len(x) // 2], shape=(len(x), len(x)), dtype="f4", device=x.device)
+    return sparse.spsolve_triangular(a.tocsr(), x)
+
+
+def _convolved(x):
+    forward, backward = (dnn.conv1d, dnn.conv1d_backward) if x.ndim == 3 else (dnn.conv2d, dnn.conv2d_backward)
+    weight = beside(x, (1, 1, *[3] * (x.ndim - 2)))
+    return backward(forward(x, weight, padding=1), x, weight, padding=1, skip="weight")[0]
 
 
 def _channels_last(x):
@@ -141,6 +153,9 @@ CASES = {
     "dnn.conv1d of a line": periodic(
         lambda x: dnn.conv1d(x, beside(x, (1, 1, 3)), padding=1), (1, 1, None), "f2", HALF
     ),
+    "dnn.conv1d and its gradient": periodic(_convolved, (1, 1, None), "f2", HALF),
+    "dnn.conv1d of a long batch": periodic(_convolved, (None, 1, 1), "f2", HALF),
+    "dnn.conv2d of a plane": periodic(_convolved, (1, 1, None, 3000), "f2", HALF),
     "dnn.attention": periodic(lambda x: dnn.scaled_dot_product_attention(x, x, x), (None, 2, 32, 64), "f2", HALF),
     "image colours": periodic(lambda x: image.convert_color(x, "rgb2hsv"), (None, 32, 40, 3), "u1", LEVEL),
     "image.lut": periodic(lambda x: image.lut(x, beside(x, (256,))), (None, 32, 40, 3), "u1"),
@@ -162,12 +177,7 @@ CASES = {
     "sparse times a tall matrix": periodic(lambda x: x @ _banded(x, 50), (None, 50), "f4", NEAR),
     "sparse from and to dense": periodic(lambda x: sparse.csr_array(x * (x > 97)).toarray(), (None, 500), "i1"),
     "sparse with many entries": periodic(lambda x: sparse.csr_array(x) @ beside(x, (500,)), (None, 500), "f4", NEAR),
-    "sparse triangular solve": periodic(
-        lambda x: sparse.spsolve_triangular(sparse.tril(_banded(x, 50), format="csr"), x, unit_diagonal=True),
-        (50, None),
-        "f4",
-        NEAR,
-    ),
+    "sparse triangular solve": periodic(_solved, (40_000, None), "f4", NEAR),
 }
 
 
@@ -222,12 +232,30 @@ def blas_syrk(n):
     assert_close(stored(blas.syrk(1, x, lower=True))[-1], x @ x[-1])
 
 
+def _tall(singular_values, columns):
+    def run(n):
+        block = np.random.default_rng(0).random((PERIOD, columns)).astype("f4")
+        count = max(1, n // block.size)
+        expected = np.linalg.svdvals(block) * np.float32(math.sqrt(count))
+        assert_close(singular_values(repeated(block, count)), expected, 1e-2)
+
+    return _or_refused(run, "matrices of under 2**")
+
+
+def _by_qr(x):
+    return linalg.svdvals(linalg.qr(x, "r"))
+
+
+CASES |= {f"qr of {columns} columns": _tall(_by_qr, columns) for columns in (2, 4, 64)}
+CASES |= {f"svd of {columns} columns": _tall(linalg.svdvals, columns) for columns in (2, 4, 64)}
+
+
 @case
-def linalg_of_a_tall_matrix(n):
-    block = np.random.default_rng(0).random((PERIOD, 4)).astype("f4")
-    count = max(1, n // block.size)
-    x, expected = repeated(block, count), np.linalg.svdvals(block) * np.float32(math.sqrt(count))
-    assert_close(linalg.svdvals(linalg.qr(x, "r")), expected, 1e-2)
+def lu_of_a_tall_matrix(n):
+    x = stored(bc.zeros((n // 4, 4), "f4"))
+    x[-4:] = 2 * bc.eye(4)
+    factors, pivots = bc.solver.lu_factor(x)
+    assert (pivots.tolist(), float(factors.sum())) == (list(range(len(x) - 4, len(x))), 8)
 
 
 def _square_system(solve):

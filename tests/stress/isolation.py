@@ -1,5 +1,6 @@
 """Running independent cases in a child process, which is replaced when one crashes it, hangs, or kills its context."""
 
+import contextlib
 import multiprocessing
 import time
 import traceback
@@ -7,6 +8,7 @@ from typing import NamedTuple
 
 import pytest
 
+from baracuda._engine import runner
 from tests.conftest import open_device
 
 
@@ -31,10 +33,15 @@ def use_device(name):
 def _device_works():
     import baracuda as bc
 
+    strict, runner.STRICT = runner.STRICT, False  # or work that a case left pending could fail this read
     try:
+        with contextlib.suppress(bc.Error):
+            bc.synchronize()
         return int(bc.arange(4).sum()) == 6
     except Exception:
         return False
+    finally:
+        runner.STRICT = strict
 
 
 def _serve(connection, prepare, run):

@@ -42,8 +42,12 @@ def test_the_checks_of_huge_arrays_hold_for_small_ones(device):
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("device", ["cuda"], indirect=True)
-def test_small_views_with_strides_past_32_bits(device):
-    run_each(huge.run, [(f"far apart: {name}", "2^31+2^24") for name in ("map", "sums", "matmul")])
+def test_strides_and_lengths_past_32_bits(device):
+    names = "far apart: map", "far apart: sums", "far apart: matmul", "dnn.conv1d of a line"
+    try:
+        run_each(huge.run, [(name, "2^31+2^24") for name in names])
+    finally:
+        bc.release_memory()
 
 
 @only_cpu

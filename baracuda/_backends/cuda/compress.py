@@ -4,12 +4,13 @@ A block turns its tile of the mask into bits, lists the positions of those that 
 tiles where its output starts. Only then does it compute values, so those that are not chosen cost nothing.
 """
 
+import contextlib
 import math
 from typing import NamedTuple
 
 import numpy as np
 
-from baracuda._backends.cuda.emitter import THREAD, THREADS, CudaEmitter, Schedule, is_wide
+from baracuda._backends.cuda.emitter import THREAD, THREADS, CudaEmitter, Schedule, finding_cost, is_wide
 from baracuda._backends.cuda.packs import Packs, find_packs
 from baracuda._backends.cuda.scans import board_bytes, board_words, take_turn
 from baracuda._compiler import ir
@@ -37,13 +38,14 @@ class _Choice(NamedTuple):
     wide: bool
     packs: Packs
     together: bool  # whether a run's elements differ only in the last inner variable
+    deep: bool  # whether places take so much finding that few may be written out
 
 
 def schedule_compress(kernel: Kernel) -> Schedule:
     inner, order = kernel.structure.inner, kernel.order
     assert order is not None
     together = bool(inner) and runs_together(len(inner), kernel.extent(inner[-1]))
-    choice = _Choice(is_wide(kernel), tuple(find_packs(kernel).items()), together)
+    choice = _Choice(is_wide(kernel), tuple(find_packs(kernel).items()), together, finding_cost(kernel) > 0)
     splits, scratch = compress_launch(order.length, choice.wide)
     geometry = {"length": order.length, "splits": splits}
     return Schedule(generate(_write, kernel.structure, choice), splits, geometry, scratch, scratch)
@@ -76,16 +78,18 @@ def _write(structure: Structure, choice: _Choice) -> tuple[Emitter, ir.Function]
 
     tested = (structure.nodes[each] for each in structure.reachable([condition]))
     loaded = sum(node.dtype.itemsize for node in tested if node.role is Role.LOAD)
-    light = _RUN * 4 * structure.cost() <= _INSTRUCTIONS
+    light = not choice.deep and _RUN * 4 * structure.cost() <= _INSTRUCTIONS
     runs = 1 if not light or loaded * _RUN >= _BYTES_IN_FLIGHT else 2 if loaded > 2 else 4
     with code.loop(THREAD, _TILE // _RUN, THREADS * runs, "rolled") as first:
         numbers = [code.let(first + THREADS * i) for i in range(runs)]
-        with code.when(start + (numbers[-1] + 1) * _RUN <= length):
-            batch = [emitter.neighbours(start + n * _RUN, structure.inner, _RUN, choice.together) for n in numbers]
-            emitter.evaluate([condition], [place for run in batch for place in run])
-            for number, run in zip(numbers, batch, strict=True):
-                code.assign(ir.element(flags, number), bits(run))
-        with code.otherwise(), code.loop(first, numbers[-1] + 1, THREADS, "rolled") as number:
+        if not choice.deep:
+            with code.when(start + (numbers[-1] + 1) * _RUN <= length):
+                batch = [emitter.neighbours(start + n * _RUN, structure.inner, _RUN, choice.together) for n in numbers]
+                emitter.evaluate([condition], [place for run in batch for place in run])
+                for number, run in zip(numbers, batch, strict=True):
+                    code.assign(ir.element(flags, number), bits(run))
+        rest = contextlib.nullcontext() if choice.deep else code.otherwise()
+        with rest, code.loop(first, numbers[-1] + 1, THREADS, "rolled") as number:
             byte, origin = code.variable(ir.index(0)), code.let(start + number * _RUN)
             with code.loop(origin, ir.least(origin + _RUN, length), 1, "rolled") as position:
                 place = emitter.decode(position, structure.inner)

@@ -12,13 +12,14 @@ from baracuda._compiler.code import Code
 from baracuda._compiler.emitter import Emitter, Place, Point, Static
 from baracuda._compiler.generated import Generated
 from baracuda._compiler.ir import Expression
-from baracuda._compiler.kernel import Kernel, Number, Role, Store, Structure
+from baracuda._compiler.kernel import Form, Kernel, Number, Role, Store, Structure
 from baracuda._rounding import power_of_two
 from baracuda.dtypes import FACTS, FLOAT32, FLOAT64, INT32, INT64, DType, kind
 
 THREADS = 256  # in every generated kernel's block; kernels/reduce.cuh knows this too
 # Indices stay 32 bits wide up to here, which leaves room for the tiles that overhang the end of a loop.
 _NARROW_REACH = (1 << 31) - (1 << 24)
+_WIDE_DIVISION, _FREE_DIVISIONS = 60, 4
 _EARLY_BYTES = 128  # of registers
 # With more long functions than this, a kernel calls them. Two hundred sines take NVRTC five seconds inline.
 _MOST_INLINED, _LONG_FROM = 16, 25
@@ -39,6 +40,17 @@ class Schedule(NamedTuple):
 
 def is_wide(kernel: Kernel) -> bool:
     return kernel.reach >= _NARROW_REACH
+
+
+def finding_cost(kernel: Kernel) -> int:
+    """Return what to add to an element's cost for finding its place, when choosing how many to write out.
+
+    The assembler takes minutes over a thousand 64-bit divisions, and three seconds if they have 32 bits.
+    """
+    structure = kernel.structure
+    loops = structure.inner if structure.form is Form.REDUCE else structure.outer + structure.inner
+    divisions = len(loops) + sum(node.role in (Role.QUOTIENT, Role.REMAINDER) for node in structure.nodes)
+    return _WIDE_DIVISION * max(divisions - _FREE_DIVISIONS, 0) if is_wide(kernel) else 0
 
 
 def _multiplier(bits: int, value: int) -> int:

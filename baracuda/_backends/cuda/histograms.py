@@ -23,10 +23,11 @@ _VALUES_PER_COPY = 4
 _WRITES_PER_MARK = 64
 
 
-def shared_bins(kernel: Kernel) -> int:
+def shared_bins(kernel: Kernel, multiprocessors: int) -> int:
     """Return how many bins a block should declare, or 0 if this is no histogram that fits."""
     structure = kernel.structure
-    if structure.stores[0].combine is None or not kernel.span or kernel.extent(*structure.outer) >= 1 << 32:
+    countable = multiprocessors * _LARGE_BLOCKS_PER_MULTIPROCESSOR << 31  # a block counts in 32 bits
+    if structure.stores[0].combine is None or not kernel.span or kernel.extent(*structure.outer) > countable:
         return 0
     most = _MOST_BYTES // _bin_dtype(structure).itemsize
     return _BINS if kernel.span <= _BINS else most if kernel.span <= most else 0

@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from baracuda._backends.cuda import runs
-from baracuda._backends.cuda.emitter import BLOCK, THREAD, THREADS, CudaEmitter, Schedule, is_wide
+from baracuda._backends.cuda.emitter import BLOCK, THREAD, THREADS, CudaEmitter, Schedule, finding_cost, is_wide
 from baracuda._backends.cuda.histograms import histogram_geometry, in_shared_bins, mark, marks_few_places, shared_bins
 from baracuda._backends.cuda.packs import FLAT, PACK_BYTES, Lead, Packing, Packs, Term, align, describe
 from baracuda._backends.cuda.rows import schedule_rows
@@ -24,6 +24,7 @@ from baracuda._rounding import ceil_div
 from baracuda.dtypes import UINT32
 
 _DECODING = 4  # instructions to find a place along one more loop
+_FINDING_SHARE = 4  # the elements of a run often share it, and runs matter more to a map's speed
 _LONGEST_UNROLLED = 8
 _CHANNELS = 4
 _MOST_DERIVED_INDICES = 5
@@ -59,13 +60,14 @@ def schedule_map(kernel: Kernel, multiprocessors: int, specialize: bool = True) 
         )
     cost = max(structure.cost(), 1)
     simple = _is_simple(structure)
-    bins, marks = shared_bins(kernel), marks_few_places(kernel)
+    bins, marks = shared_bins(kernel, multiprocessors), marks_few_places(kernel)
     unrolled = None
     if len(structure.outer) > 1 and not structure.inner and not bins and not marks:
         unrolled = _choose_unrolled(kernel, cost) if simple else None
         if unrolled is None and (better := schedule_tiles(kernel, cost) or (simple and schedule_rows(kernel, cost))):
             return better
 
+    cost += finding_cost(kernel) // _FINDING_SHARE
     choice, head = (simple and _choose_collecting(kernel, cost, unrolled)) or _choose_runs(kernel, cost, unrolled)
     choice = choice._replace(bins=bins, marks=marks)
     total = kernel.extent(*_counted(structure, unrolled))

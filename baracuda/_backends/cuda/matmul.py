@@ -118,6 +118,8 @@ def multiplies(dtype: dtypes.DType, m: int, n: int, k: int) -> bool:
     # A product with a vector is bound by memory, so it gains from fusing with its neighbours.
     if dtype.itemsize == 1 or m == 1 or n == 1:
         return False
+    if k > _INT32_MAX:  # cuBLAS's 64-bit kernels do not share such a sum out, and take a hundred times as long
+        return False
     cublas.library()
     return True
 

@@ -6,7 +6,7 @@ import itertools
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from baracuda._backends.cuda.emitter import BLOCK, THREAD, THREADS, CudaEmitter, Schedule, is_wide
+from baracuda._backends.cuda.emitter import BLOCK, THREAD, THREADS, CudaEmitter, Schedule, finding_cost, is_wide
 from baracuda._backends.cuda.packs import PACK_BYTES, Packs, accesses, find_packs
 from baracuda._backends.cuda.reduction_order import MAX_PACK, PARTIAL_ROUNDS, tree_levels
 from baracuda._backends.cuda.staging import Buffer, Stage, find_spans, plan_buffers
@@ -74,7 +74,7 @@ def schedule_reduction(kernel: Kernel, specialize: bool = True) -> Schedule:
     assert order is not None
     results, sharing = _choose_results(kernel, order) if specialize else (1, _Sharing.RUN)
     steps = ceil_div(order.length, order.lanes * order.pack * order.rounds)
-    per_round = structure.cost() * order.pack * results
+    per_round = (structure.cost() + finding_cost(kernel)) * order.pack * results
     rolled = not specialize or per_round * order.rounds > _INSTRUCTIONS
     line = kernel.extent(structure.inner[-1])
     packing = _Packing.TOGETHER

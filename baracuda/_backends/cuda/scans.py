@@ -9,7 +9,7 @@ import contextlib
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from baracuda._backends.cuda.emitter import BLOCK, THREAD, THREADS, CudaEmitter, Schedule, is_wide
+from baracuda._backends.cuda.emitter import BLOCK, THREAD, THREADS, CudaEmitter, Schedule, finding_cost, is_wide
 from baracuda._compiler import ir
 from baracuda._compiler.emitter import Emitter, Place
 from baracuda._compiler.generated import generate
@@ -65,7 +65,7 @@ def schedule_scan(kernel: Kernel) -> Schedule:
     groups, columns = order.tile
     itemsize = structure.bindings[structure.stores[0].binding].itemsize
     batch = _BYTES_IN_FLIGHT // max(4, itemsize)
-    while batch > 1 and batch * structure.cost() > _INSTRUCTIONS:
+    while batch > 1 and batch * (structure.cost() + finding_cost(kernel)) > _INSTRUCTIONS:
         batch //= 2
     items = kernel.extent(*structure.outer)
     blocks = ceil_div(items, groups * columns)

@@ -21,6 +21,7 @@ _PLANS_KEPT = 1024
 TRANSFORMS = frozenset((NumericalNote.FFT, NumericalNote.WINOGRAD))
 _COMPILED_FROM = 1 << 22  # multiplications; with fewer, a kernel that is made for the shapes saves only microseconds
 _TENSOR_CORE_CHANNELS = 8
+_MOST_PLACES = (1 << 31) - (1 << 24)  # which leaves room for the tiles that overhang
 
 
 class Method(NamedTuple):
@@ -75,7 +76,7 @@ def fused_method(
     """
     on_tensor_cores = dtype.itemsize == 2 or (dtype == FLOAT32 and tf32)
     whole_tiles = geometry.groups == 1 and not any(n % _TENSOR_CORE_CHANNELS for n in geometry.w[:2])
-    if not (on_tensor_cores and whole_tiles and pads_evenly(geometry)):
+    if not (on_tensor_cores and whole_tiles and pads_evenly(geometry) and is_countable(geometry)):
         return None
     geometry = with_two_axes(geometry)
     graph = OperationGraph()
@@ -113,6 +114,12 @@ def pads_evenly(geometry: Geometry) -> bool:
     return all(least <= before < least + stride for before, least, stride in axes)
 
 
+def is_countable(geometry: Geometry) -> bool:
+    """cuDNN takes arrays of any size, but accepts lengths that its kernels then count in 32 bits."""
+    padded = map(sum, zip(geometry.before, geometry.x[2:], geometry.before, strict=True))
+    return max(*geometry.x[:2], geometry.y[1], math.prod(padded), math.prod(geometry.y[2:])) <= _MOST_PLACES
+
+
 def convolution_graph(direction: str, geometry: Geometry, dtype: DType, channels_last: bool) -> OperationGraph:
     graph = OperationGraph(FLOAT64 if dtype == FLOAT64 else FLOAT32)
     tensors = [
@@ -127,6 +134,8 @@ def add_convolution(graph: OperationGraph, direction: str, geometry: Geometry, *
     """The tensors are x, w and y."""
     if not pads_evenly(geometry):
         raise CudnnError("cuDNN is not reliable with more padding on one side than on the other", Status.NOT_SUPPORTED)
+    if not is_countable(geometry):
+        raise CudnnError("cuDNN faults on a batch or a channel with 2**31 places", Status.NOT_SUPPORTED)
     x, w, y = tensors
     graph.convolution(direction, x, w, y, geometry.stride, geometry.dilation, geometry.before)
 
