@@ -16,7 +16,7 @@ from baracuda._compiler.layout import Layout, intern
 from baracuda._engine.devices import get_engine
 from baracuda._engine.engine import Engine
 from baracuda._ops.table import OPS
-from baracuda._routines.arguments import ZeroStepError, as_int, as_shape, check_fits, line_shape
+from baracuda._routines.arguments import ZeroStepError, as_int, as_shape, check_count, check_fits, line_shape
 from baracuda._routines.conversion import as_array, cast
 from baracuda._routines.creation import ones
 from baracuda._routines.data_types import result_type
@@ -223,7 +223,7 @@ def ix_(*args: Any) -> tuple[DeviceArray, ...]:
 
 def diag_indices(n: int, ndim: int = 2) -> tuple[DeviceArray, ...]:
     """Return the indices of the main diagonal of an array with ``ndim`` axes of length ``n``."""
-    return _diagonal(n, as_int(ndim), get_engine())
+    return _diagonal(n, check_count(as_int(ndim), "axes"), get_engine())
 
 
 def diag_indices_from(arr: Any) -> tuple[DeviceArray, ...]:
