@@ -83,6 +83,9 @@ WORKLOADS = {
         """,
         side=120,
     ),
+    "elements": Workload(
+        _ARRAYS + "k = bc.arange(n)", "_ = [float(v[k[j] + 1]) for j in range(5)]\nv += 1\nk //= 2", 3
+    ),
     "full tape": Workload(_ARRAYS, "c = functools.reduce(lambda x, k: x * 0.5 + b, range(70), a)\na += c", 8, 3),
     "windows": Workload(_ARRAYS, "a[...] = bc.minimum(a, a[:, i, None] + a[i])\nb -= b[i]\n_ = float(a[0, 0])", 10),
     "drift": Workload(
