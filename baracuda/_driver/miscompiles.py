@@ -15,7 +15,7 @@ import numpy as np
 from baracuda._driver import images
 
 # An instruction is two 64-bit words. These are fields of the first, and of the second.
-_OPERATION, _VIMNMX = 0x1FF, 0x48
+_OPERATION, _VIMNMX, _VIMNMX3 = 0x1FF, 0x48, 0x0F
 _RELU, _PREDICATES = 1 << 12, 0x3F << 17  # all of the latter are set if it writes none
 _FROM_CAPABILITY = 90
 _NEGATIONS_KEPT_FROM = (13, 5)
@@ -27,20 +27,24 @@ _EXTREME = re.compile(rb"\b((?:min|max)\.s(?:16|32))\s+(%\w+),\s*([^,]+),\s*([^;
 _MOVE = re.compile(rb"\bmov\.[bsu](?:16|32)\s+(%\w+),\s*(%\w+);")
 
 
+def _instructions(image: bytes, capability: int, operation: int) -> np.ndarray:
+    """Return the second word of each instruction of one kind."""
+    found = [np.empty(0, "<u8")]
+    if capability >= _FROM_CAPABILITY and images.kind_of(image) == "cubin":
+        for code in images.machine_code(image):
+            first, second = np.frombuffer(code, "<u8", len(code) // 16 * 2).reshape(-1, 2).T
+            found.append(second[first & _OPERATION == operation])
+    return np.concatenate(found)
+
+
 def is_miscompiled(image: bytes, capability: int) -> bool:
-    if capability < _FROM_CAPABILITY or images.kind_of(image) != "cubin":
-        return False
-    for code in images.machine_code(image):
-        first, second = np.frombuffer(code, "<u8", len(code) // 16 * 2).reshape(-1, 2).T
-        details = second[first & _OPERATION == _VIMNMX]
-        if np.any((details & _RELU != 0) & (details & _PREDICATES != _PREDICATES)):
-            return True
-    return False
+    details = _instructions(image, capability, _VIMNMX)
+    return bool(np.any((details & _RELU != 0) & (details & _PREDICATES != _PREDICATES)))
 
 
-def loses_negation(ptx: bytes, capability: int, version: tuple[int, int]) -> bool:
-    """Whether a negated integer enters one of two minima, or two maxima, of which one takes the other's result."""
-    if capability < _FROM_CAPABILITY or version >= _NEGATIONS_KEPT_FROM or not (negated := _NEGATION.findall(ptx)):
+def loses_negation(image: bytes, ptx: bytes, capability: int, version: tuple[int, int]) -> bool:
+    """Whether a negated integer enters one of two minima, or two maxima, that may have been made one."""
+    if version >= _NEGATIONS_KEPT_FROM or not _instructions(image, capability, _VIMNMX3).size:
         return False
     moves = _MOVE.findall(ptx)
 
@@ -51,7 +55,7 @@ def loses_negation(ptx: bytes, capability: int, version: tuple[int, int]) -> boo
             found |= more
         return found
 
-    suspects, extremes = copies(negated), _EXTREME.findall(ptx)
+    suspects, extremes = copies(_NEGATION.findall(ptx)), _EXTREME.findall(ptx)
     for name, result, *operands in extremes:
         if suspects.intersection(operands):
             alike = [each for each in extremes if each[0] == name]

@@ -117,7 +117,7 @@ def compile_cached(sources: Sequence[str], arch: str, options: Sequence[str]) ->
 
 def _compile(source: str, arch: str, options: Sequence[str]) -> bytes:
     output, capability = compile_program(source, arch, options), capability_of(arch)
-    if is_miscompiled(output.image, capability) or loses_negation(output.ptx, capability, version()):
+    if is_miscompiled(output.image, capability) or loses_negation(output.image, output.ptx, capability, version()):
         return compile_program(source, arch, (*options, "--ptxas-options=-O0")).image
     return output.image
 

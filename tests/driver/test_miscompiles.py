@@ -32,7 +32,8 @@ def test_the_faulty_instruction_is_found_and_avoided():
 EXTREMES = """
 #include "prelude.h"
 using namespace bc;
-extern "C" __global__ void run(%s* p, int n) {
+extern "C" __global__ void run(%s* all, int n) {
+    const auto p = all + threadIdx.x;
     const auto x = p[0], y = p[1], z = p[2];
     %s;
 }
@@ -44,7 +45,8 @@ extern "C" __global__ void run(%s* p, int n) {
     [
         ("i32", "p[3] = min(min(-x, y), z)", True),
         ("i16", "p[3] = op::maximum(op::maximum(x, op::subtract(i16(0), y)), z)", True),
-        ("i32", 'i32 m = x; _Pragma("unroll 1") for (int k = 0; k < n; ++k) m = min(m, -p[k]); p[0] = m', True),
+        ("i32", 'i32 m = x; _Pragma("unroll 1") for (int k = 0; k < n; ++k) m = min(m, -p[k]); p[0] = m', False),
+        ("i32", "i32 m = x; for (int k = 0; k < n; ++k) m = min(m, -p[k]); p[0] = m", True),
         ("i32", "p[3] = max(min(-x, y), z)", False),
         ("i32", "p[3] = min(min(op::negative(x), y), z)", False),
         ("i16", "p[3] = op::maximum(op::maximum(op::absolute(x), op::negative(y)), z)", False),
@@ -52,10 +54,10 @@ extern "C" __global__ void run(%s* p, int n) {
 )
 def test_a_negation_that_the_assembler_would_lose_is_found_and_ours_make_none(dtype, statement, lost):
     try:
-        ptx = nvrtc.compile_program(EXTREMES % (dtype, statement), "sm_90", nvrtc.EXACT_OPTIONS).ptx
+        output = nvrtc.compile_program(EXTREMES % (dtype, statement), "sm_90", nvrtc.EXACT_OPTIONS)
     except UnavailableError as error:
         pytest.skip(str(error))
-    assert loses_negation(ptx, 90, (13, 0)) == lost
+    assert loses_negation(output.image, output.ptx, 90, (13, 0)) == lost
 
 
 @pytest.mark.gpu
