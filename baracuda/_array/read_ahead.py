@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from baracuda._array.core import DeviceArray
-from baracuda._compiler.site import Kind, Source
+from baracuda._compiler.site import Kind, Site, Source
 from baracuda._engine.buffer import Buffer, TapeEntry
 from baracuda._ops.table import OPS
 from baracuda.dtypes import DType, from_argument
@@ -31,7 +31,6 @@ _ARITHMETIC: dict[Any, Callable[..., int]] = {
     OPS["minimum"]: min,
     OPS["maximum"]: max,
 }
-_FOLLOWED = frozenset((_COPY, *_ARITHMETIC))
 
 # A version, and for each page by its offset: its elements, or else the offsets of those that have been read.
 _pages: weakref.WeakKeyDictionary[Buffer, tuple[int, dict[int, Any]]] = weakref.WeakKeyDictionary()
@@ -43,7 +42,7 @@ def known_item(scalar: DeviceArray) -> Any:
     """Return the value of a pending 0-d array if the host can tell it, and otherwise None."""
     buffer, engine = scalar._buffer, scalar._layout.engine
     last = engine.tape[-1:]
-    if not last or (last[0][1] is buffer and last[0][0].op not in _FOLLOWED):
+    if not last or (last[0][1] is buffer and not _is_followed(last[0][0])):
         return None  # as for ``float(x.sum())``, which must lose no time here
     with engine.lock:
         if engine.capture is not None:
@@ -51,6 +50,10 @@ def known_item(scalar: DeviceArray) -> Any:
         tape = engine.tape[-_LOOKS_BACK:]
         formula = _formula(tape, len(tape), buffer, scalar._layout.dtype, _MAX_DEPTH)
         return None if formula is None else formula()
+
+
+def _is_followed(site: Site) -> bool:
+    return site.op is _COPY or (site.op in _ARITHMETIC and site.result.kind in "iu")
 
 
 def _formula(tape: list[TapeEntry], before: int, scalar: Buffer, dtype: DType, depth: int) -> _Formula | None:
@@ -61,7 +64,9 @@ def _formula(tape: list[TapeEntry], before: int, scalar: Buffer, dtype: DType, d
     if place is None:
         return None
     site, _, inputs, offsets, scalars = tape[place]
-    if site.kind is not Kind.MAP or not site.fresh or any(each.dtype != dtype for each in (*site.inputs, *site.reads)):
+    if site.kind is not Kind.MAP or not site.fresh or not _is_followed(site):
+        return None
+    if any(each.dtype != dtype for each in site.inputs) or any(each.dtype != dtype for each in site.reads):
         return None
     if site.op is _COPY and inputs:
         source, version = inputs[0], inputs[0].version
@@ -71,7 +76,7 @@ def _formula(tape: list[TapeEntry], before: int, scalar: Buffer, dtype: DType, d
         if _is_overwritten(source, tape[place]):
             return None
         return lambda: _element(source, version, offsets[1])
-    if not depth or dtype.kind not in "iu" or site.result != dtype or site.op not in _ARITHMETIC:
+    if not depth or site.result != dtype or site.op is _COPY:
         return None
     arrays, numbers, terms = iter(inputs), iter(scalars), []
     for kind, _, fixed in site.inputs:

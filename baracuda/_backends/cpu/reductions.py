@@ -165,7 +165,8 @@ class _Writer:
 
     def _searches(self, reduced: Sequence[int], results: int) -> dict[tuple[int, int], tuple[Expression, Expression]]:
         """Return a state, and room for one step's values, for each argmax or argmin of C++'s own numbers."""
-        code, searches = self._code, {}
+        code = self._code
+        searches: dict[tuple[int, int], tuple[Expression, Expression]] = {}
         for node in reduced:
             reducer = self._emitter.reducer(node)
             if reducer.reduction.positional and reducer.dtype in _SEARCHED:
