@@ -272,7 +272,7 @@ def reduce_over(
     signed = op is SUM and kind(dtype) in "fc" and initial is not NO_VALUE and _may_be_minus_zero(initial)
     if where is not True:
         mask = broadcast_to(as_mask(where, a._layout.engine), a.shape)
-        neutral = initial if op.identity is None else op.identity_as(dtype)
+        neutral: Any = initial if op.identity is None else op.identity_as(dtype)
         neutral = -neutral if signed else neutral
         a = apply(OPS["where"], (mask, a, neutral), None, dtype, "unsafe")
     if initial is NO_VALUE:
