@@ -11,7 +11,7 @@ import numpy as np
 from baracuda._array import elementwise
 from baracuda._array.core import READ_ONLY, DeviceArray
 from baracuda._array.operands import PYTHON_SCALARS, common_engine
-from baracuda._compiler.layout import MAX_DIMENSIONS, Layout, Shape, dense_strides, intern, memory_order
+from baracuda._compiler.layout import MAX_DIMENSIONS, Layout, Shape, dense_strides, intern
 from baracuda._engine.engine import Engine
 from baracuda._routines.arguments import (
     CACHE_SIZE,
@@ -162,14 +162,23 @@ def _plain_join(axis: int, *layouts: Layout) -> tuple[int, Layout]:
 
 def _joined(layouts: Sequence[Layout], axis: int, dtype: DType) -> Layout:
     shape = with_length(layouts[0].shape, axis, sum(layout.shape[axis] for layout in layouts))
-    order = memory_order(shape, [_voting(layout) for layout in set(layouts)])
+    order = _joined_order(set(layouts), len(shape))
     return check_fits(intern(layouts[0].engine, dtype, shape, dense_strides(shape, order)))
 
 
-def _voting(layout: Layout) -> Layout:
-    """Return the layout with no stride along axes of length one, which have no say in the result's memory order."""
-    strides = tuple(0 if n == 1 else stride for n, stride in zip(layout.shape, layout.strides, strict=True))
-    return layout.restride(layout.shape, strides)
+def _joined_order(layouts: set[Layout], rank: int) -> list[int]:
+    """Return the result's axes from slowest to fastest. Unlike in a ufunc, a broadcast axis counts as the fastest."""
+    order: list[int] = []
+    for axis in range(rank):
+        place = len(order)
+        for position, other in reversed(list(enumerate(order))):
+            voters = [each.strides for each in layouts if 1 not in (each.shape[axis], each.shape[other])]
+            if any(abs(strides[axis]) <= abs(strides[other]) for strides in voters):
+                break
+            if voters:
+                place = position
+        order.insert(place, axis)
+    return order
 
 
 def stack(arrays: Any, axis: int = 0, out: Any = None, *, dtype: Any = None, casting: str = "same_kind") -> DeviceArray:

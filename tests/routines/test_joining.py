@@ -109,3 +109,12 @@ def test_a_thousand_arrays_take_few_launches(device, make, launches, uploads):
     assert profile.launches <= launches
     assert profile.transfers == uploads + 1
     np.testing.assert_array_equal(joined[-len(parts[-1]) :], bc.asnumpy(parts[-1]))
+
+
+def test_the_result_lies_in_memory_as_numpys_does_even_if_parts_are_broadcast():
+    def joined(xp, a):
+        rows, planes = xp.broadcast_to(a[0, 0], (3, 4)), xp.broadcast_to(a[:, :1], a.shape)
+        groups = [rows, rows[:1]], [rows, a[0]], [rows.T, rows.T], [planes, planes], [planes.T, a.T], [a.T, a.T[:1]]
+        return [xp.concatenate(group).strides for group in groups]
+
+    compare(joined, np.zeros((2, 3, 4)))
