@@ -213,6 +213,11 @@ def _encoding(source: Any, encoding: str | None) -> str | None:
     with contextlib.suppress(LookupError):  # NumPy has encodings of its own, and reports unknown ones
         if _is_path(source) and codecs.lookup(encoding or locale.getpreferredencoding(False)).name == "utf-8":
             return "utf-8-sig"
+    if encoding is None and _is_path(source) and os.path.isfile(source):  # as on Windows, the default is not UTF-8
+        # NumPy reports what is wrong with a file that cannot be read.
+        with contextlib.suppress(Exception), open(source, "rb") as raw, through_compressor(source, raw, "rb") as stream:
+            if stream.read(len(codecs.BOM_UTF8)) == codecs.BOM_UTF8:
+                return "utf-8-sig"
     return encoding
 
 

@@ -105,7 +105,8 @@ def test_a_card_gives_the_same_answers(name):
 
 @pytest.mark.parametrize("name", FAULTY)
 def test_faults_are_reported_and_survived(name):
-    if name == "misaligned" and "-nodefaultlibs" not in toolchain.find_compiler().flags:
+    compiler = toolchain.find_compiler()
+    if name == "misaligned" and ("-nodefaultlibs" not in compiler.flags or "clang" in compiler.version):
         pytest.skip("alignment is not checked with this compiler")
     gpu = Emulator()
     with pytest.raises(KernelFault, match=FAULTY[name][1]):

@@ -142,9 +142,10 @@ def test_tables(device, reader, options):
 
 
 @pytest.mark.parametrize("reader", [bc.loadtxt, bc.genfromtxt])
-@pytest.mark.parametrize("encoding", [None, "utf-8"])
+@pytest.mark.parametrize(("encoding", "default"), [(None, "utf-8"), (None, "cp1252"), ("utf-8", "cp1252")])
 @pytest.mark.parametrize("name", ["saved.csv", "saved.csv.gz"])
-def test_a_spreadsheets_file_reads_like_a_clean_one(device, tmp_path, reader, encoding, name):
+def test_a_spreadsheets_file_reads_like_a_clean_one(device, tmp_path, monkeypatch, reader, encoding, name, default):
+    monkeypatch.setattr("locale.getpreferredencoding", lambda *_: default)
     content = "1,2\r\n3,4\r\n\r\n".encode("utf-8-sig")
     (tmp_path / name).write_bytes(gzip.compress(content) if name.endswith("gz") else content)
     assert reader(tmp_path / name, delimiter=",", encoding=encoding).tolist() == [[1, 2], [3, 4]]

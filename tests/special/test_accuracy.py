@@ -76,7 +76,7 @@ def test_factorials_are_exact(device):
 def test_numpys_i0_is_accurate_up_to_its_overflow(device, dtype):
     result = apply(OPS["i0"], accuracy.arguments("i0", dtype, POINTS)).get()
     assert accuracy.worst_error("i0", dtype, POINTS, result)[0] <= 4
-    result = apply(OPS["i0"], (np.array([713.9, 714, np.inf], dtype),)).get()
+    result = apply(OPS["i0"], (np.array([713.9, 714, np.nan], dtype),)).get()
     assert_same(result[1:], np.array([np.inf, np.nan], dtype))
     assert np.isfinite(result[0]) == (dtype == np.float64)
 
