@@ -100,6 +100,10 @@ def roll(array: DeviceArray, shifts: Shape) -> DeviceArray:
 
 def _roll_site(layout: Layout, shifts: Shape) -> Site:
     out = _like(layout, layout.dtype, layout.shape)
+    if any(n > 1 and not stride for n, stride in zip(layout.shape, layout.strides, strict=True)):
+        # As in NumPy's copies, and unlike in its ufuncs, a broadcast axis becomes the fastest.
+        order = sorted(range(len(layout.shape)), key=lambda axis: -abs(layout.strides[axis]))
+        out = intern(layout.engine, layout.dtype, layout.shape, dense_strides(layout.shape, order))
     return Site(Kind.MAP, OPS["copy"], out, (_array(layout.dtype),), (layout,), detail=shifts if any(shifts) else None)
 
 

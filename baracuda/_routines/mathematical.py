@@ -64,7 +64,7 @@ def round(a: Any, decimals: int = 0, out: Any = None) -> DeviceArray:
     if letter == "c":
         result = from_parts(round(part, decimals) for part in parts_of(a))
     elif letter in "iu" and decimals >= 0:
-        result = apply(OPS["copy"], (a,))
+        result = cast(a, a.dtype) if a.ndim else apply(OPS["copy"], (a,))
     elif decimals == 0:
         result = ufuncs.rint(a)
     elif letter == "b" and out is None:

@@ -33,7 +33,8 @@ def generate(seeds, exact, large=False, long_loops=True, palette=DTYPES, librari
         writer.add(writer.anywhere | _OUTSIDE_LOOPS | (_WHILE_EXPORTED if writer.model.consumers else {}))
     names = [*writer.model.arrays, *(f"{name}.get()" for name in writer.model.consumers)]
     writer.rng.shuffle(names)
-    return Program((*writer.model.statements, *(f"read({name})" for name in names)), exact)
+    ending = [f"read({name})" + (f"; read(strides({name}))" if name in writer.model.arrays else "") for name in names]
+    return Program((*writer.model.statements, *ending), exact)
 
 
 def _base(array):

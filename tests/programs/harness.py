@@ -17,7 +17,7 @@ from baracuda._engine import engine as engine_module
 from baracuda._engine.tiers import Verdict
 from tests.conftest import open_device
 from tests.programs import compiled, rounding, sharing
-from tests.programs.model import INVALID, Model, Unspecified, data, raises
+from tests.programs.model import INVALID, Model, Unspecified, data, raises, strides
 
 # These choose between 0.0 and -0.0, or add up products, in ways that NumPy leaves to the platform.
 _ANY_ZERO = re.compile(
@@ -81,7 +81,7 @@ def fusing(engine, fusion):
 def namespace(read, xp=bc):
     """Return the names that a program uses."""
     functions = sharing.adopt, sharing.borrow, sharing.consume, sharing.share, data, raises, compiled.add_twice
-    names = {"xp": xp, "read": read, "synchronize": bc.synchronize, "reduce_by": compiled.reduce_by}
+    names = {"xp": xp, "read": read, "strides": strides, "synchronize": bc.synchronize, "reduce_by": compiled.reduce_by}
     return names | {function.__name__: function for function in functions}
 
 

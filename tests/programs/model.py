@@ -28,6 +28,11 @@ def data(seed, shape, dtype, whole=True):
     return np.asarray(rng.integers(low, high, shape), dtype)
 
 
+def strides(array):
+    """Return those that matter. They decide whether a later ``reshape`` gives a view."""
+    return [stride for stride, n in zip(array.strides, array.shape, strict=True) if n > 1 and array.size]
+
+
 def _is_float(value):
     return isinstance(value, _ARRAYS) and value.dtype.kind == "f"
 
@@ -118,7 +123,7 @@ class Model:
         self.statements = []
         self.reads = []
         self.names = {
-            **{"xp": self._xp, "data": data, "raises": raises, "synchronize": lambda: None},
+            **{"xp": self._xp, "data": data, "raises": raises, "strides": strides, "synchronize": lambda: None},
             **{"reduce_by": twins.reduce_by, "add_twice": twins.add_twice, "consume": Unshared},
             "read": lambda value: self.reads.append(np.array(value)),
             "share": lambda array: array[...],

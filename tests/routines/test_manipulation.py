@@ -151,3 +151,7 @@ def test_copyto_takes_a_python_bool_for_a_bool():
             xp.copyto(a, True, "no")
         xp.copyto(a, True, "safe")
         assert a.tolist() == [1, 1]
+
+
+def test_a_roll_of_a_broadcast_array_lies_in_memory_as_numpys_does():
+    compare(lambda xp, a: xp.roll(xp.broadcast_to(a, (2, 3, 4)), 1, 2), np.arange(8).reshape(2, 1, 4))

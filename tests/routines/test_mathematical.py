@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+import baracuda as bc
 from tests.compare import cases, compare, noise, sample
 
 pytestmark = pytest.mark.usefixtures("device")
@@ -112,3 +113,8 @@ def test_the_parts_of_a_scalar_are_scalars(device):
 @pytest.mark.parametrize("dtype", [np.float32, np.complex64])
 def test_the_method_conjugate_takes_an_output(device, dtype):
     compare(lambda xp, a, out: a.conjugate(out), sample(3, dtype), np.zeros(3, dtype))
+
+
+def test_rounded_integers_lie_in_memory_as_a_copy_of_them_does():
+    rows = bc.broadcast_to(bc.arange(3), (4, 3))
+    assert bc.round(rows).strides == np.copy(np.broadcast_to(np.arange(3), (4, 3))).strides
