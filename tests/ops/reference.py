@@ -93,7 +93,7 @@ def _is_defined(case, inputs):
         return fits | (wraps & (np.abs(value) < (2.0**63 if target.itemsize == 8 else 2.0**31)))
     if case.name == "power":
         return inputs[1] >= 0
-    if case.name == "reciprocal" and kind(source) in "iu":
+    if case.name == "reciprocal" and kind(source) in "iuc":  # NumPy 2.6 changed a complex zero's from NaN to infinity
         return inputs[0] != 0
     if case.name == "frexp_exponent":
         return np.isfinite(inputs[0])

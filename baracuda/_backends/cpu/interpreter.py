@@ -97,6 +97,8 @@ def _reduce(site: Site, values: np.ndarray, out: np.ndarray) -> None:
             values = values.transpose([*[axis for axis in range(values.ndim) if axis not in axes], *axes])
         rows = np.ascontiguousarray(values).reshape(-1, length)
         out[...] = (site.op.twin(rows, axis=1) if by_rows else np.add.reduce(rows, 1)).reshape(out.shape)
+    elif values.ndim > 1 and min(values.strides) < 0:  # given ``out``, NumPy 2.1 can start from the wrong elements
+        out[...] = site.op.twin.reduce(values, axes, values.dtype, None, True)
     else:
         site.op.twin.reduce(values, axes, values.dtype, out, True)
 
