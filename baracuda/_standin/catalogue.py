@@ -108,6 +108,17 @@ def _numpys_order(argsort: Callable[..., DeviceArray]) -> Callable[..., DeviceAr
     return checked
 
 
+def _counting_in_python(count: Callable[..., Any]) -> Callable[..., Any]:
+    """Before NumPy 2.3, the count of a whole array is a Python integer."""
+
+    @functools.wraps(count)
+    def counted(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+        found = count(a, axis, keepdims=keepdims)
+        return int(found) if axis is None and not keepdims else found
+
+    return counted
+
+
 def on_device(value: Any) -> Any:
     return asarray(value) if type(value) is np.ndarray else value
 
@@ -125,6 +136,8 @@ def for_function(function: Any) -> Routine | None:
     ours = dispatch.find_function(function)
     if ours is None or ours is function:
         return None
+    if name == "count_nonzero" and type(function([1])) is int:
+        ours = _counting_in_python(ours)
     changed = _not_copied if name == "nan_to_num" else functools.partial(dispatch.written_by, function, ours)
     return Routine(
         f"{function.__module__}.{name}", function, _numpys_order(ours) if name == "argsort" else ours, changed

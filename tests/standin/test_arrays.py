@@ -8,7 +8,8 @@ from baracuda._standin.array import StandIn
 
 
 def test_every_attribute_of_ndarray_is_there_and_no_other():
-    assert {name for name in dir(StandIn) if name[0] != "_"} == {name for name in dir(np.ndarray) if name[0] != "_"}
+    theirs = {name for name in dir(np.ndarray) if hasattr(np.ones((1, 1)), name)}  # some are listed only to raise
+    assert {name for name in dir(StandIn) if name[0] != "_"} == {name for name in theirs if name[0] != "_"}
 
 
 def test_types_and_text(same_output):
