@@ -163,6 +163,8 @@ class _Loan:
         self._spare = spare
 
     def __del__(self, most: int = _MAX_SPARE_BYTES) -> None:  # bound early, since globals vanish at exit
+        if not hasattr(self, "_spare"):  # Ctrl-C cut __init__ short
+            return
         if sum([each.nbytes for each in self._spare.copy()]) + self._block.nbytes <= most:
             self._spare.append(self._block)
 
