@@ -36,6 +36,7 @@ struct Attendance {
             if (polls < 1024) ++polls, __nanosleep(64);
             else cluster_arrive(), cluster_wait();
         }
+        cluster_arrive(), cluster_wait();  // racecheck knows only this way to tell that a block has not ended
     }
 };
 
