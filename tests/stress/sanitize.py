@@ -16,8 +16,11 @@ from pathlib import Path
 from tests.stress import kernel_log
 
 TOOLS = ("memcheck", "racecheck")
+_TURNS = 3
 # racecheck follows each thread's use of shared memory on the host, at about this many threads a second.
 _THREADS_A_SECOND = 300_000
+# The racecheck of CUDA 13.0 makes some of cuBLASLt's float8 kernels fault if it is told to pass over them.
+_NEEDS_LIBRARIES = "tests/blas/test_matmul.py"
 
 
 def pytest_command(folder):
@@ -64,9 +67,25 @@ def sanitize(tool, tests, folder, name, options):
     return not status
 
 
+def jobs_for(tool, notes, everything, folder, turn, options):
+    """Share among the processes enough tests to show the traits that the tool has not yet seen."""
+    folder, parts = folder / tool, max(1, options.processes // len(options.tools))
+    folder.mkdir(exist_ok=True)
+    done = kernel_log.read(folder)
+    names = {note["test"] for note in done}
+    left = [note for note in notes if note["test"] not in names]
+    chosen = cover(left, everything - traits_in(done))
+    others = [note for note in left if note not in chosen and cost(note) < 1]
+    chosen += random.Random(tool).sample(others, 0 if turn else min(options.more, len(others)))
+    shares = filter(None, ([note["test"] for note in chosen[part::parts]] for part in range(parts)))
+    return [(tool, tests, folder, f"{os.getpid()}-{turn}-{number}") for number, tests in enumerate(shares)]
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("folder", type=Path, help="for the survey and the logs; a second run does what is left")
+    parser.add_argument(
+        "folder", type=Path, help="for the survey and the logs; a second run skips the tests that have run"
+    )
     parser.add_argument("--processes", type=int, default=os.cpu_count())
     parser.add_argument("--seconds", type=int, default=1800, help="the most for one process")
     parser.add_argument("--more", type=int, default=0, help="also run this many other quick tests, drawn at random")
@@ -79,22 +98,20 @@ def main():
     if not survey.exists():
         subprocess.run([*pytest_command(survey), "-m", "gpu", "-n", str(options.processes)], check=True)
     notes = [note for note in kernel_log.read(survey) if note["traits"]]
-    everything, jobs, parts = traits_in(notes), [], max(1, options.processes // len(options.tools))
-    for tool in options.tools:
-        chosen = cover(notes, everything - traits_in(kernel_log.read(folder / tool)))
-        others = [note for note in notes if note not in chosen and cost(note) < 1]
-        chosen += random.Random(tool).sample(others, min(options.more, len(others)))
-        (folder / tool).mkdir(exist_ok=True)
-        shares = filter(None, ([note["test"] for note in chosen[part::parts]] for part in range(parts)))
-        jobs += [(tool, tests, folder / tool, f"{os.getpid()}-{number}") for number, tests in enumerate(shares)]
-    with ThreadPoolExecutor(options.processes) as pool:
-        clean = all(list(pool.map(lambda job: sanitize(*job, options), jobs)))
+    everything, clean = traits_in(notes), True
+    notes = [note for note in notes if options.libraries or not note["test"].startswith(_NEEDS_LIBRARIES)]
+    # In the survey, a test may have run what an earlier one left pending. Others then make up for it.
+    for turn in range(_TURNS):
+        jobs = [job for tool in options.tools for job in jobs_for(tool, notes, everything, folder, turn, options)]
+        with ThreadPoolExecutor(options.processes) as pool:
+            clean &= all(list(pool.map(lambda job: sanitize(*job, options), jobs)))
     for tool in options.tools:
         done = kernel_log.read(folder / tool)
         missed = sorted(everything - traits_in(done))
         print(f"{tool}: {len(done)} tests, with {len(everything) - len(missed)} of {len(everything)} traits")
-        print(*[f"  not seen: {trait}\n" for trait in missed], sep="", end="")
-        clean = clean and not missed
+        for trait in missed:
+            print(f"  not seen: {trait}")
+        clean &= not missed
     return not clean
 
 
