@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import baracuda as bc
-from tests.compare import DTYPES, compare, noise, sample
+from tests.compare import DTYPES, compare, noise, sample, shared_with_numpy
 from tests.conftest import open_device
 
 
@@ -72,7 +72,7 @@ def test_an_element_keeps_the_value_that_it_had(device):
 def test_another_librarys_writes_are_seen():
     x = bc.asarray(np.arange(8), device="cpu")
     assert [int(each) for each in x] == list(range(8))
-    theirs = np.from_dlpack(x)
+    theirs = shared_with_numpy(x)
     theirs += 1
     assert [int(each) for each in x] == list(range(1, 9))
     theirs += 1

@@ -13,6 +13,7 @@ from baracuda.lang._targets.cpu import CpuTarget
 from baracuda.lang._targets.cuda import _FEATURES
 from baracuda.lang._targets.cuda_building import source_of
 from baracuda.lang._targets.protocol import Dialect
+from tests.cuda.kernel_support import needs_nvjitlink
 from tests.lang import cuda_programs as programs
 from tests.lang.cuda_programs import example
 from tests.lang.support import EVERYTHING, assert_refused, translate
@@ -88,6 +89,7 @@ def test_compiles_to_the_instructions(make, arguments, instructions, compiler):
     assert "__local_depot" not in text
 
 
+@needs_nvjitlink
 def test_linked_functions_are_inlined(compiler):
     image = example("lto_ir")["polyval"].compile(FLOATS, FLOATS, FLOATS, arch="sm_75").image
     assert image.startswith(b"\x7fELF")
@@ -194,6 +196,7 @@ def test_a_wrong_declaration_points_at_the_call(name, dtype, message, compiler):
         programs.call.compile(function, DOUBLES, arch="sm_90")
 
 
+@needs_nvjitlink
 def test_code_that_lacks_the_function_points_at_the_call(compiler):
     function = lang.Extern("square", np.float32, [np.float32], programs.cube_for("sm_90")._parts)
     with pytest.raises(errors.KernelCompileError, match=r"(?s)square.*function\(first_byte"):
