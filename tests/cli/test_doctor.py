@@ -14,6 +14,7 @@ from baracuda._engine import devices
 from tests.driver.support import run_python
 
 PIP = f"{shlex.quote(sys.executable)} -m pip install"
+on_linux = pytest.mark.skipif(sys.platform != "linux", reason="describes a machine with Linux")
 no_gpu = pytest.mark.skipif(driver.device_count() > 0, reason="needs a machine with no GPU")
 
 
@@ -29,6 +30,7 @@ def test_a_sound_machine_has_no_problems(device, capsys):
 
 
 @no_gpu
+@on_linux
 def test_a_gpu_with_no_driver_or_libraries(monkeypatch, capsys):
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
     monkeypatch.setattr(hardware, "has_gpu", lambda: True)
@@ -41,6 +43,7 @@ def test_a_gpu_with_no_driver_or_libraries(monkeypatch, capsys):
     assert f"{PIP} 'nvidia-cudnn-cu13==9.*'" in printed
 
 
+@on_linux
 @pytest.mark.parametrize(
     ("supported", "capability", "cuda", "cure"),
     [
@@ -85,6 +88,7 @@ def test_a_limit_too_low_is_named_and_a_closed_pipe_is_no_error():
 
 
 @no_gpu
+@on_linux
 @pytest.mark.parametrize(("visible", "warns"), [(None, True), ("0", True), ("", False), ("-1", False)])
 def test_falling_back_beside_a_gpu_warns(monkeypatch, recwarn, tmp_path, visible, warns):
     (tmp_path / "card").mkdir()
