@@ -32,7 +32,7 @@ def plan_cholesky(card: Card, matrices: Layout, method: str) -> Task:
 
 
 def _geqrf(card: Card, a: Stack) -> Sweep:
-    a.check_reflectable("QR")
+    a.check_not_too_tall("QR", a.columns - 1)  # it is enough that the last column begins in range
     geqrf = Routine(card, "geqrf", lambda r=0, tau=0: (a.rows, a.columns, a.type, r, a.rows, a.type, tau, a.type))
     return Sweep([a, a.vectors(a.dtype)], lambda _: geqrf)
 

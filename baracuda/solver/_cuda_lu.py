@@ -6,7 +6,6 @@ from baracuda._backends.sections import carving
 from baracuda._compiler.layout import Layout
 from baracuda.bindings.cublas import Operation
 from baracuda.dtypes import INT64
-from baracuda.errors import ShapeError
 from baracuda.solver import _kernels
 from baracuda.solver._cusolver import INFO_BYTES, Routine, Stack, Sweep, call, handle
 from baracuda.solver._methods import STANDARD
@@ -17,8 +16,7 @@ def plan_lu(card: Card, matrices: Layout, swaps: Layout, method: str) -> Task:
     if method != STANDARD:
         return carving(_kernels.elimination(card, a), ())
     m, n, kind, wide_pivots = a.rows, a.columns, a.type, a.vectors(INT64)
-    if m >= 1 << 31:
-        raise ShapeError(f"pivots are int32, so a matrix to factorize has under 2**31 rows, not {m}")
+    a.check_not_too_tall("LU", n)
     routine = Routine(card, "getrf", lambda lu, at: (m, n, kind, lu, m, at, kind), lambda: (m, n, kind, 0, m, kind))
     getrf = Sweep([a, wide_pivots], lambda _: routine)
     survey, mend = _kernels.surveyor(card, a), _kernels.mender(card, a)

@@ -23,7 +23,7 @@ from baracuda.solver._arguments import real_dtype
 
 INFO_BYTES = 4
 _INT32_MAX = 2**31 - 1
-_MOST_REFLECTED, _MOST_REFLECTED_ROWS = 1 << 32, 1 << 30
+_WIDEST_PANEL = 1024
 # The batched routines count in 32 bits, and the Jacobi ones take over 8 KB of workspace for the smallest matrix.
 BATCH_MATRICES = 1 << 14
 _BATCH_ELEMENTS = 1 << 26
@@ -79,12 +79,12 @@ class Stack(NamedTuple):
         if self.rows * self.columns > _INT32_MAX:
             raise ShapeError(f"{what} takes matrices of under 2**31 elements, not of shape {self.rows, self.columns}")
 
-    def check_reflectable(self, what: str) -> None:
-        """The routines that find reflectors take 64-bit sizes, but fault on the largest."""
-        if self.rows * self.columns >= _MOST_REFLECTED or self.rows >= _MOST_REFLECTED_ROWS:
+    def check_not_too_tall(self, what: str, columns: int) -> None:
+        """getrf and geqrf take 64-bit sizes, but fault on a tall matrix, as if a panel's offsets had 32 bits."""
+        if self.rows * min(max(columns, 1), _WIDEST_PANEL) > _INT32_MAX:
             raise ShapeError(
-                f"{what} takes matrices of under 2**32 elements and 2**30 rows on a GPU, not of shape "
-                f"{self.rows, self.columns}"
+                f"{what} on a GPU takes matrices of under 2**31 elements in their first {_WIDEST_PANEL:,} columns, not "
+                f"of shape {self.rows, self.columns}; factorize it in blocks of rows, or on the CPU"
             )
 
     def batches(self, most: int = BATCH_MATRICES) -> list[tuple[int, int]]:

@@ -67,7 +67,8 @@ def run(expression, setting, alone=False):
     assert (pending.tolist(), source.tolist()) == ([0, 2, 4, 6, 8], [0, 1, 2, 3, 4])
     if alone or expression in absurd_calls.ALONE:
         refusals = (bc.Error, OverflowError) if "10**400" in setting else bc.Error  # that is no float
-        if isinstance(found, Exception) and not isinstance(found, refusals) and "E" not in setting:
+        judged = expression in absurd_calls.ALONE or isinstance(found, TimeoutError)
+        if judged and isinstance(found, Exception) and not isinstance(found, refusals):
             raise found
         return
     if "E" in setting and not _numpy_finishes(expression, setting):

@@ -39,7 +39,7 @@ NUMPY = [
         pad(m[:0], ((0, 0), (N, 0))); take(v, N); take(v, [N], mode="clip"); put(v, N, 1); unravel_index(N, (2, 3))
         ravel_multi_index((1, 1), S); ravel_multi_index((N, 1), (2, 3)); partition(v, N); argpartition(v, N)
         bincount(i, minlength=N); bincount([N]); histogram(v, N); histogram_bin_edges(v, N); histogram2d(v, v, N)
-        histogramdd(m, N); histogramdd(m, 2**20 + N % 2); histogram(xp.append(v / 1e9, N), "fd"); diff(v[:0], -abs(N))
+        histogramdd(m, N); histogramdd(m, 2**20 + N % 2); histogram(xp.append(v / 1e14, N), "fd"); diff(v[:0], -abs(N))
         round(v, N); round(i, N); unpackbits(im[0, 0], count=N); add.reduceat(v, [N]); add.at(v, [N], 1); bartlett(N)
         blackman(N); hamming(N); hanning(N); kaiser(N, 2); polyfit(v, v, N); polyder(v, -abs(N))
         gradient(v, edge_order=N); linalg.matrix_power(xp.eye(2), N); linalg.tensorinv(m, N)

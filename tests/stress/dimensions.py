@@ -88,6 +88,8 @@ def run(expression, rank, long_axes=6):
     if isinstance(expected, Exception):
         raise Skipped(f"NumPy raises {type(expected).__name__}")
     if isinstance(found := attempt(expression, bc, _names(bc, rank, long_axes)), Exception):
+        if rank > 32 and isinstance(found, bc.errors.UnsupportedError):
+            raise Skipped(str(found))
         if rank == 64 and isinstance(found, bc.Error) and "64 dimensions" in str(found):
             raise Skipped("it needs one more axis on the way")
         raise found

@@ -250,12 +250,14 @@ CASES |= {f"qr of {columns} columns": _tall(_by_qr, columns) for columns in (2, 
 CASES |= {f"svd of {columns} columns": _tall(linalg.svdvals, columns) for columns in (2, 4, 64)}
 
 
-@case
-def lu_of_a_tall_matrix(n):
+def _lu_of_a_tall_matrix(n):
     x = stored(bc.zeros((n // 4, 4), "f4"))
     x[-4:] = 2 * bc.eye(4)
     factors, pivots = bc.solver.lu_factor(x)
     assert (pivots.tolist(), float(factors.sum())) == (list(range(len(x) - 4, len(x))), 8)
+
+
+CASES["lu of a tall matrix"] = _or_refused(_lu_of_a_tall_matrix, "matrices of under 2**")
 
 
 def _square_system(solve):

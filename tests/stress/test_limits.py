@@ -10,9 +10,14 @@ import pytest
 import baracuda as bc
 from baracuda._backends.cpu import toolchain
 from baracuda._backends.cpu.backend import COMPILE_FROM, CpuBackend
+from baracuda._compiler.layout import Layout
 from baracuda._engine import devices
 from baracuda._engine.engine import Engine
 from baracuda.errors import UnavailableError
+from baracuda.solver._cuda_factors import plan_reflectors
+from baracuda.solver._cuda_lu import plan_lu
+from baracuda.solver._cusolver import Stack
+from baracuda.solver._methods import STANDARD
 
 if sys.platform == "win32":
     pytest.skip("the drivers use POSIX's limits and signals", allow_module_level=True)
@@ -48,6 +53,15 @@ def test_strides_and_lengths_past_32_bits(device):
         run_each(huge.run, [(name, "2^31+2^24") for name in names])
     finally:
         bc.release_memory()
+
+
+@pytest.mark.parametrize("plan", ["lu", "qr"])
+def test_matrices_on_which_cusolver_faults_are_refused(plan):
+    tall, none = (Layout(None, np.dtype("f4"), shape, (1, 1)) for shape in ((2**30 - 100, 4), (0, 0)))
+    with pytest.raises(bc.errors.ShapeError, match=r"under 2\*\*31 elements"):
+        plan_lu(None, tall, none, STANDARD) if plan == "lu" else plan_reflectors(None, tall, none, none, STANDARD)
+    Stack(1, 2**29 + 2**22, 4, tall.dtype).check_not_too_tall("QR", 3)
+    Stack(1, 2**16, 2**16, tall.dtype).check_not_too_tall("LU", 2**16)
 
 
 @only_cpu
