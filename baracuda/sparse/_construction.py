@@ -5,6 +5,7 @@ Where SciPy would give a DIA array, these give CSR. Those that in SciPy give mat
 
 import math
 from collections.abc import Callable, Sequence
+from numbers import Number
 from typing import Any
 
 import numpy as np
@@ -201,7 +202,8 @@ def random_array(
     from baracuda import rand
 
     shape, dtype = as_sparse_shape(shape, as_format(format or "coo")), as_value_dtype(dtype)
-    check_number(density, "density")
+    if not isinstance(density, Number):  # which a Decimal is
+        check_number(density, "density")
     if np.ndim(density) or np.iscomplexobj(density) or not 0 <= density <= 1:
         raise ArgumentError(f"density expected to be 0 <= density <= 1, not {density}")
     if data_sampler is not None and not callable(data_sampler):

@@ -1,6 +1,8 @@
 """Functions that build arrays."""
 
 import itertools
+from decimal import Decimal
+from fractions import Fraction
 
 import numpy as np
 import pytest
@@ -63,6 +65,10 @@ def test_triangles_and_find(device):
 def test_random_names_a_bad_argument(how):
     with pytest.raises(bc.Error, match=r"density|sampler"):
         S.random(3, 3, **how)
+
+
+def test_random_takes_any_kind_of_density():
+    assert [S.random(4, 4, density=each).nnz for each in (Decimal("0.5"), Fraction(1, 2), np.float32(0.5))] == [8] * 3
 
 
 def test_random(device):
