@@ -336,7 +336,7 @@ def _from_host(value: Any, dtype: DType | None, engine: Engine | None) -> Device
     try:
         host = as_ndarray(value, dtype)
     except DTypeError:
-        if isinstance(value, np.ndarray) or not hasattr(type(value), "__dlpack__"):
+        if isinstance(value, np.ndarray | np.generic) or not hasattr(type(value), "__dlpack__"):
             raise
         host = as_ndarray(from_dlpack(value).get(), dtype)  # PyTorch gives NumPy no bfloat16 or float8
     layout = check_fits(intern(engine, check_numeric(host.dtype), host.shape))

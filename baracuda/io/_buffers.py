@@ -59,7 +59,7 @@ def _as_array(buf: Any, reading: bool) -> DeviceArray | np.ndarray:
         array: Any = np.asarray(buf)
     elif isinstance(buf, DeviceArray):
         array = buf
-    elif hasattr(buf, "__dlpack__") or hasattr(buf, "__cuda_array_interface__"):
+    elif (hasattr(buf, "__dlpack__") and not isinstance(buf, np.generic)) or hasattr(buf, "__cuda_array_interface__"):
         array = from_dlpack(buf, copy=False if reading else None)
     else:
         try:

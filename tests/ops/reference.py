@@ -31,6 +31,8 @@ def complaint(case, inputs, got):
     with np.errstate(all="ignore"):
         if _is_rounded(case):
             wrong = _too_far(case, inputs, got, expected)
+            if case.name == "reciprocal" and kind(got.dtype) == "c":  # NumPy 2.6 made that of zero infinite, not NaN
+                wrong &= (inputs[0] != 0) | np.isfinite(got)
         else:
             assert expected.dtype == got.dtype, case
             wrong = differs(got, expected, signed_zeros=_fixes_sign_of_zero(case)) & _is_defined(case, inputs)
@@ -93,7 +95,7 @@ def _is_defined(case, inputs):
         return fits | (wraps & (np.abs(value) < (2.0**63 if target.itemsize == 8 else 2.0**31)))
     if case.name == "power":
         return inputs[1] >= 0
-    if case.name == "reciprocal" and kind(source) in "iuc":  # NumPy 2.6 changed a complex zero's from NaN to infinity
+    if case.name == "reciprocal" and kind(source) in "iu":
         return inputs[0] != 0
     if case.name == "frexp_exponent":
         return np.isfinite(inputs[0])

@@ -87,7 +87,7 @@ def field_names(cls: Any) -> list[str]:
 
 
 def is_foreign(value: Any) -> bool:
-    if isinstance(value, np.ndarray | DeviceArray | type):
+    if isinstance(value, np.ndarray | np.generic | DeviceArray | type):  # from NumPy 2.6, scalars have DLPack too
         return False
     return hasattr(type(value), "__dlpack__") or hasattr(type(value), "__cuda_array_interface__")
 
