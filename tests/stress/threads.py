@@ -18,6 +18,7 @@ import numpy as np
 
 import baracuda as bc
 from baracuda._array.masks import count_true
+from baracuda._engine import devices
 from baracuda._engine.devices import get_engine
 from tests.stress import harness, interrupts, workloads
 from tests.stress.workloads import read_all
@@ -147,6 +148,9 @@ def checking_the_lock():
         return activate()
 
     with contextlib.ExitStack() as stack:
+        # Other tests leave an unfused twin open, with this back end and another lock, which `synchronize` would reach.
+        others = [each for each in devices.open_engines() if each is engine or each.backend is not engine.backend]
+        stack.enter_context(mock.patch.object(devices, "open_engines", lambda: others))
         for owner in {engine.backend, getattr(engine.backend, "gpu", engine.backend)}:
             stack.enter_context(mock.patch.object(owner, "activate", functools.partial(checked, owner.activate)))
         yield
