@@ -1,5 +1,7 @@
 """Giving a selection its own elements, side by side, once its mask has been counted."""
 
+from __future__ import annotations  # or each closure would build and keep its own
+
 import math
 import weakref
 from collections.abc import Callable
@@ -26,7 +28,7 @@ _new = object.__new__
 _latest: list[Callable[[], Buffer | None]] = [lambda: None]  # the buffer of the selection that was compressed last
 
 
-def compressed(owner: DeviceArray, state: "Deferred") -> tuple[Buffer, Layout]:
+def compressed(owner: DeviceArray, state: Deferred) -> tuple[Buffer, Layout]:
     """Return a buffer of the selected elements, and their layout. The state's ``values`` may then be gone."""
     whole, axis = state.values._layout, state.axis
     order = _memory_order[whole,]
@@ -77,7 +79,7 @@ def _memory_order(layout: Layout) -> list[int]:
     return sorted(range(len(layout.shape)), key=lambda each: (-layout.strides[each], layout.shape[each] == 1))
 
 
-def _run_earlier_work(state: "Deferred") -> None:
+def _run_earlier_work(state: Deferred) -> None:
     """Launch the start of the tape, if it reads the selection that was compressed last, and this one needs none of it.
 
     In a loop over groups that work has a new size each time. The rest, which counts the mask, then keeps one plan.
@@ -114,7 +116,7 @@ def _packed(owner: DeviceArray, values: DeviceArray, condition: DeviceArray, siz
     return buffer
 
 
-def _original(state: "Deferred") -> DeviceArray | None:
+def _original(state: Deferred) -> DeviceArray | None:
     """Return the array that the values are a copy of, if both are unchanged and nothing else uses the copy."""
     if state.origin is None or state.values._buffer.version or any(each() is not None for each in state.views):
         return None

@@ -1,5 +1,7 @@
 """What the engine asks of a back end."""
 
+from __future__ import annotations  # or each closure would build and keep its own
+
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol
 

@@ -17,6 +17,9 @@ _Value = TypeVar("_Value")
 # The bound on each cache. A loop whose slices change size fills a few entries at each step, and if it is run again and
 # again, it is fastest when they are all still there.
 MAX_CACHED = 1 << 15
+# The bound on all of them, which a loop of many kinds of step would otherwise go on filling, one after another.
+MAX_IN_ALL = 1 << 17
+_COUNTED_EVERY = 1 << 10  # entries of one cache
 # Such a loop keeps this many entries in all at once, so a short one is at full speed the second time. The rest are
 # judged in batches.
 _SPARED = 1 << 12
@@ -27,17 +30,29 @@ _journal: deque[dict[Any, Any]] = deque(maxlen=_SPARED)  # the cache of each ent
 new_layouts: deque[Hashable] = deque(maxlen=_SPARED)  # the parts of each layout among those
 _forgotten: set[int] = set()  # the hashes of those that have been taken back
 _forgotten_again: set[int] = set()
+_large: dict[int, dict[Any, Any]] = {}  # by its id, each cache that has been counted
 _turns = itertools.count()
 _spared = False  # whether the loop under way has had its share
 
 
 def remember(cache: dict[Any, Any], key: Any, value: _Value) -> _Value:
     """Add an entry for a key that the cache lacks, and return the value."""
-    if len(cache) >= MAX_CACHED:
+    if (length := len(cache)) >= MAX_CACHED:
         cache.clear()
+    elif length and not length % _COUNTED_EVERY:
+        _count(cache)
     cache[key] = value
     _journal.append(cache)
     return value
+
+
+def _count(cache: dict[Any, Any]) -> None:
+    _large[id(cache)] = cache
+    caches = list(_large.values())
+    if sum(map(len, caches)) >= MAX_IN_ALL:
+        _large.clear()
+        for each in caches:
+            each.clear()
 
 
 class Memo(dict[Any, _Value], Generic[_Value]):

@@ -1,5 +1,7 @@
 """A compiled plan, and its launch on the buffers and scalars of one flush."""
 
+from __future__ import annotations  # or each closure would build and keep its own
+
 from collections.abc import Callable, Sequence
 from operator import itemgetter
 from typing import Any

@@ -119,6 +119,17 @@ def _layouts_of(engine):
     return sum(each.engine is engine for each in list(layout._interned.values()))
 
 
+def test_the_caches_have_a_bound_in_all(monkeypatch):
+    for name, value in {"MAX_IN_ALL": 100, "_COUNTED_EVERY": 4, "_large": {}}.items():
+        monkeypatch.setattr(by_size, name, value)
+    memos, totals = [by_size.Memo(lambda n: -n) for _ in range(10)], []
+    for n in range(100):
+        assert [memo[n,] for memo in memos] == [-n] * 10
+        totals.append(sum(map(len, memos)))
+    by_size.keep()
+    assert 90 <= max(totals) <= 100 + 4 * len(memos)
+
+
 def test_a_long_loop_keeps_its_sizes_only_once_they_have_come_again(idle, forgetful):
     x, engine, counts = bc.zeros(600), devices.get_engine(), []
     for _ in range(4):
@@ -168,7 +179,8 @@ def test_masks_that_are_computed_almost_alike_are_told_apart(engine, other):
 
 
 def test_forgetting_spares_the_plans_of_other_work(idle, forgetful, monkeypatch):
-    monkeypatch.setattr(by_size, "MAX_CACHED", 1 << 30)  # what other tests have left must not fill a cache
+    for bound in "MAX_CACHED", "MAX_IN_ALL":
+        monkeypatch.setattr(by_size, bound, 1 << 30)  # what other tests have left must not fill a cache
     x, planned, plan = bc.asarray(np.ones(600)), [], runner.plan_segment
     monkeypatch.setattr(runner, "plan_segment", lambda *each: planned.append(1) or plan(*each))
     for _ in range(2):

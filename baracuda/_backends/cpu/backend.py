@@ -1,5 +1,7 @@
 """The CPU back end: compiled, vectorized loops on all cores for large work, and NumPy for small work."""
 
+from __future__ import annotations  # or each closure would build and keep its own
+
 import ctypes
 import warnings
 from collections.abc import Sequence

@@ -1,5 +1,7 @@
 """Running one entry through NumPy: the CPU's way with small work, and with all work where there is no compiler."""
 
+from __future__ import annotations  # or each closure would build and keep its own
+
 import contextvars
 from collections.abc import Callable, Sequence
 from functools import partial

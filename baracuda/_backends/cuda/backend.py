@@ -1,5 +1,7 @@
 """The CUDA back end: chooses each kernel's schedule, and binds it for launching."""
 
+from __future__ import annotations  # or each closure would build and keep its own
+
 import contextlib
 import functools
 from collections.abc import Callable, Sequence

@@ -4,6 +4,8 @@ A loop whose sizes change has new sites at every step. So all that does not depe
 kernel, and a site is only its numbers. Kernels are few: every index has 64 bits, and a map has at least two loops.
 """
 
+from __future__ import annotations  # or each closure would build and keep its own
+
 import ctypes
 from collections.abc import Callable, Sequence
 from operator import add, attrgetter, itemgetter
