@@ -41,11 +41,18 @@ _Formula = Callable[[], Any]  # gives a Python number, or None if only the devic
 def known_item(scalar: DeviceArray) -> Any:
     """Return the value of a pending 0-d array if the host can tell it, and otherwise None."""
     buffer, engine = scalar._buffer, scalar._layout.engine
-    last = engine.tape[-1:]
-    if not last or (last[0][1] is buffer and not _is_followed(last[0][0])):
-        return None  # as for ``float(x.sum())``, which must lose no time here
+    try:
+        site, out, inputs, offsets, _ = engine.tape[-1]
+    except IndexError:
+        return None
+    # Most reads go on to wait, and must lose no time here: ``float(x.sum())``, or one element that a loop watches.
+    if out is buffer and not _is_followed(site):
+        return None
     with engine.lock:
         if engine.capture is not None:
+            return None
+        source = inputs[0] if out is buffer and site.op is _COPY and inputs else None
+        if source is not None and (source.block is None or _visit(source, source.version, offsets[1]) is None):
             return None
         tape = engine.tape[-_LOOKS_BACK:]
         formula = _formula(tape, len(tape), buffer, scalar._layout.dtype, _MAX_DEPTH)
@@ -108,8 +115,9 @@ def _computed(function: Callable[..., int], operands: list[Any], dtype: DType) -
     return value if 0 <= value + half * (dtype.kind == "i") < 2 * half else None
 
 
-def _element(source: Buffer, version: int, offset: int) -> Any:
-    layout, start = source.layout, offset - offset % _PAGE
+def _visit(source: Buffer, version: int, offset: int) -> dict[int, Any] | None:
+    """Count a read. Return the buffer's pages if the element's is among them, or has earned a place."""
+    start = offset - offset % _PAGE
     known = _pages.get(source)
     if known is None or known[0] != version:
         known = _pages[source] = version, {}
@@ -122,6 +130,14 @@ def _element(source: Buffer, version: int, offset: int) -> Any:
         page.add(offset)
         if len(page) < _READS_FOR_A_PAGE:
             return None
+    return pages
+
+
+def _element(source: Buffer, version: int, offset: int) -> Any:
+    if (pages := _visit(source, version, offset)) is None:
+        return None
+    layout, start = source.layout, offset - offset % _PAGE
+    if isinstance(page := pages[start], set):
         page = np.empty(min(_PAGE, layout.nbytes - start) // layout.dtype.itemsize, layout.dtype)
         layout.engine.download(page, source, start)
         if source.version != version:
