@@ -133,6 +133,7 @@ def test_a_failure_is_its_own_tasks(device, monkeypatch):
     monkeypatch.setattr(runner, "STRICT", False)
     x = bc.asarray(np.ones(N, np.float32))
     bc.synchronize()
+    bc.release_memory()  # what other tests have left cached might be room enough
     bc.set_memory_limit(sum(bc.memory_use()[:2]) + (64 << 20))
     try:
         with pytest.raises(MemoryError) as failure:
