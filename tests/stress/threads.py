@@ -149,8 +149,9 @@ def checking_the_lock():
 
     with contextlib.ExitStack() as stack:
         # Other tests leave an unfused twin open, with this back end and another lock, which `synchronize` would reach.
-        others = [each for each in devices.open_engines() if each is engine or each.backend is not engine.backend]
-        stack.enter_context(mock.patch.object(devices, "open_engines", lambda: others))
+        for name, other in list(devices._engines.items()):
+            if other is not engine and other.backend is engine.backend:
+                stack.callback(devices._engines.update, {name: devices._engines.pop(name)})
         for owner in {engine.backend, getattr(engine.backend, "gpu", engine.backend)}:
             stack.enter_context(mock.patch.object(owner, "activate", functools.partial(checked, owner.activate)))
         yield
