@@ -21,11 +21,8 @@ SQUARE = HOST.T @ HOST + 8 * np.eye(8)
 
 @pytest.fixture(autouse=True)
 def on_the_device(device):
-    before = config.host_copies()
-    config.set_host_copies("error")
-    with dask.config.set(scheduler="sync"):
+    with config.set_host_copies("error"), dask.config.set(scheduler="sync"):
         yield
-    config.set_host_copies(before)
 
 
 def ours(host, chunks=(6, 4)):
